@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.20)
+project(retread VERSION 0.1.0 LANGUAGES C DESCRIPTION "A flight recorder for Linux programs")
+
+option(RETREAD_TESTS "Build the tests, where cmocka is installed" ON)
+option(RETREAD_WERROR "Treat compiler warnings as errors" OFF)
+set(RETREAD_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=: address,undefined or thread")
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+
+file(GLOB parts CONFIGURE_DEPENDS
+    plugin/CMakeLists.txt compat/*/CMakeLists.txt examples/CMakeLists.txt fuzz/CMakeLists.txt
+    bench/*/CMakeLists.txt packaging/CMakeLists.txt)
+foreach(part IN LISTS parts)
+    get_filename_component(folder ${part} DIRECTORY)
+    add_subdirectory(${folder})
+endforeach()
+
+if(RETREAD_TESTS AND CMOCKA_FOUND)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,74 @@
+/* What every command shares: its description, its options, its messages and its output file. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <retread/output.h>
+
+#define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum cli_exit { CLI_DONE, CLI_FAILED, CLI_USAGE, CLI_GAPS };
+
+struct cli_option;
+
+/* Stores an option's text in its target. Returns NULL, or what was expected instead. */
+typedef const char *cli_parser(const struct cli_option *option, const char *text);
+
+/* A list of options ends with a zeroed one. */
+struct cli_option {
+    const char *name;
+    const char *argument; /* as help shows it; NULL if the option takes none */
+    cli_parser *parse;
+    void *target;
+    const char *help;
+    char letter;
+};
+
+cli_parser cli_flag;     /* bool */
+cli_parser cli_text;     /* const char * */
+cli_parser cli_choice;   /* int: the place of the word in `argument`, which reads "one|two" */
+cli_parser cli_number;   /* uint64_t, decimal or 0x */
+cli_parser cli_size;     /* uint64_t: bytes, with K, M or G */
+cli_parser cli_duration; /* uint64_t: nanoseconds, from a number with ns, us, ms or s */
+
+/* Decimal, or hexadecimal after 0x; spaces around it are allowed. */
+bool cli_read_number(const char *text, uint64_t *number);
+/* A decimal fraction times `unit`, exactly. Sets *rest to what follows it and any spaces. */
+bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest);
+
+enum { CLI_OPTION_LISTS = 6 };
+
+struct cli_command {
+    const char *name;
+    const char *summary;  /* one line */
+    const char *operands; /* as help shows them */
+    const char *description;
+    const char *examples; /* lines, each ending in a newline */
+    const struct cli_option *options[CLI_OPTION_LISTS];
+    bool runs_program; /* options end at the first operand */
+    int (*run)(int operand_count, char **operands);
+};
+
+/* Ends with NULL. */
+extern const struct cli_command *const cli_commands[];
+
+/* Parses the options, or shows the help, and runs the command. */
+int cli_run(const struct cli_command *command, int argc, char **argv);
+void cli_print_help(FILE *stream, const struct cli_command *command);
+
+/* One line on standard error, in which untrusted text is harmless. */
+void cli_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* These say what is wrong and return the exit status for it. */
+int cli_fail(const struct retread_error *error);
+int cli_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* -o FILE. */
+extern const struct cli_option cli_output_options[];
+extern const char *cli_output_path;
+
+/*
+ * Calls `write` with the output stream. The file appears only if that returns CLI_DONE or CLI_GAPS.
+ * Returns the exit status.
+ */
+int cli_with_output(int (*write)(FILE *stream, void *context), void *context);
+
+#endif

@@ -1,0 +1,26 @@
+/* What the commands that follow a recording's flow share. */
+#ifndef CLI_DECODE_H
+#define CLI_DECODE_H
+
+#include "input.h"
+
+#include <retread/flow.h>
+
+/* --jobs, --tid, --time and --strict. */
+extern const struct cli_option cli_decode_options[];
+
+struct cli_decoding {
+    struct retread_recording *recording;
+    struct retread_flow *flow;
+    FILE *output;
+};
+
+typedef enum retread_status cli_view(const struct cli_decoding *decoding, struct retread_error *error);
+
+/*
+ * Opens the input, its flow and the output, calls the view, and sums up the gaps on standard error.
+ * `flow_flags` are enum retread_flow_flag. Returns the exit status.
+ */
+int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view);
+
+#endif

@@ -1,0 +1,59 @@
+#include "cli.h"
+
+#include <string.h>
+
+#define COMMAND(name) extern const struct cli_command cli_command_##name;
+#include "commands.inc"
+#undef COMMAND
+
+const struct cli_command *const cli_commands[] = {
+#define COMMAND(name) &cli_command_##name,
+#include "commands.inc" /* NOLINT(readability-duplicate-include) */
+    NULL
+};
+
+static void print_overview(FILE *stream)
+{
+    fputs("usage: retread COMMAND [OPTIONS] [INPUT]\n\n"
+          "A flight recorder for Linux programs, built on Intel Processor Trace.\n\n"
+          "Commands:\n",
+          stream);
+    for (const struct cli_command *const *command = cli_commands; *command; command++)
+        fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+    fputs("\n'retread COMMAND --help' gives a command's options and examples.\n", stream);
+}
+
+static const struct cli_command *find_command(const char *name)
+{
+    const struct cli_command *const *command = cli_commands;
+    while (*command && strcasecmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return CLI_USAGE;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        printf("retread %s\n", retread_version());
+        return CLI_DONE;
+    }
+
+    bool wants_help = !strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h");
+    const char *name = argv[wants_help ? 2 : 1];
+    if (!name) {
+        print_overview(stdout);
+        return CLI_DONE;
+    }
+    const struct cli_command *command = find_command(name);
+    if (!command)
+        return cli_misuse("there is no command '%s'", name);
+    if (wants_help) {
+        cli_print_help(stdout, command);
+        return CLI_DONE;
+    }
+    return cli_run(command, argc - 1, argv + 1);
+}

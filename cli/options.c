@@ -1,0 +1,86 @@
+/* From the argument vector to a command's options, and from its options to its help. */
+#include "cli.h"
+#include "messages.h"
+
+#include <getopt.h>
+#include <string.h>
+
+enum { MOST_OPTIONS = 96, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
+
+static size_t list_options(const struct cli_command *command, const struct cli_option **all)
+{
+    size_t count = 0;
+    for (size_t list = 0; list < CLI_OPTION_LISTS && command->options[list]; list++)
+        for (const struct cli_option *option = command->options[list]; option->name; option++)
+            if (count < MOST_OPTIONS)
+                all[count++] = option;
+    return count;
+}
+
+void cli_print_help(FILE *stream, const struct cli_command *command)
+{
+    const struct cli_option *all[MOST_OPTIONS];
+    size_t count = list_options(command, all);
+
+    fprintf(stream, "usage: retread %s [OPTIONS] %s\n\n%s\n\nOptions:\n", command->name, command->operands,
+            command->description);
+    for (size_t i = 0; i < count; i++) {
+        int width = all[i]->letter ? fprintf(stream, "  -%c, ", all[i]->letter) : fprintf(stream, "  ");
+        width += fprintf(stream, "--%s", all[i]->name);
+        if (all[i]->argument)
+            width += fprintf(stream, " %s", all[i]->argument);
+        if (width > HELP_COLUMN - 2) {
+            fputc('\n', stream);
+            width = 0;
+        }
+        fprintf(stream, "%*s%s\n", HELP_COLUMN - width, "", all[i]->help);
+    }
+    fprintf(stream, "%-*sshow this help\n\nExamples:\n", HELP_COLUMN, "  -h, --help");
+    for (const char *line = command->examples, *end; (end = strchr(line, '\n')); line = end + 1)
+        fprintf(stream, "  %.*s\n", (int)(end - line), line);
+}
+
+static int code_of(const struct cli_option *option, size_t index)
+{
+    return option->letter ? option->letter : FIRST_LONG_ONLY + (int)index;
+}
+
+static int refuse(int code, const char *word)
+{
+    if (code == ':')
+        return cli_misuse("%s needs a value", word);
+    if (optopt && optopt < FIRST_LONG_ONLY && strncmp(word, "--", 2) != 0)
+        return cli_misuse("there is no option -%c", optopt);
+    return cli_misuse(optopt ? "%s takes no value" : "there is no option %s", word);
+}
+
+int cli_run(const struct cli_command *command, int argc, char **argv)
+{
+    const struct cli_option *all[MOST_OPTIONS];
+    struct option table[MOST_OPTIONS + 2] = { { "help", no_argument, NULL, 'h' } };
+    char letters[2 * MOST_OPTIONS + 4] = "";
+    char *next_letter = stpcpy(letters, command->runs_program ? "+:h" : ":h");
+    size_t count = list_options(command, all);
+
+    cli_running = command;
+    for (size_t i = 0; i < count; i++) {
+        table[i + 1] = (struct option){ all[i]->name, all[i]->argument != NULL, NULL, code_of(all[i], i) };
+        if (all[i]->letter)
+            next_letter += sprintf(next_letter, all[i]->argument ? "%c:" : "%c", all[i]->letter);
+    }
+    for (int code; (code = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
+        if (code == 'h') {
+            cli_print_help(stdout, command);
+            return CLI_DONE;
+        }
+        size_t i = 0;
+        while (i < count && code_of(all[i], i) != code)
+            i++;
+        if (i == count)
+            return refuse(code, argv[optind - 1]);
+        const char *expected = all[i]->parse(all[i], optarg);
+        if (expected)
+            return cli_misuse("--%s '%s': expected %s", all[i]->name, optarg, expected);
+    }
+    return command->run(argc - optind, argv + optind);
+}

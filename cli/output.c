@@ -1,0 +1,35 @@
+#include "cli.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+const char *cli_output_path;
+
+const struct cli_option cli_output_options[] = {
+    { "output", "FILE", cli_text, &cli_output_path, "write to FILE, which appears only when it is whole",
+      'o' },
+    { 0 },
+};
+
+/* Whoever reads the output has seen enough. */
+static void end_quietly(int signal_number)
+{
+    (void)signal_number;
+    _exit(CLI_DONE);
+}
+
+int cli_with_output(int (*write)(FILE *stream, void *context), void *context)
+{
+    struct retread_output *output;
+    struct retread_error error;
+
+    signal(SIGPIPE, end_quietly);
+    if (retread_output_open(cli_output_path, &output, &error))
+        return cli_fail(&error);
+    int status = write(retread_output_stream(output), context);
+    if (status != CLI_DONE && status != CLI_GAPS) {
+        retread_output_discard(output);
+        return status;
+    }
+    return retread_output_commit(output, &error) ? cli_fail(&error) : status;
+}

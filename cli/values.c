@@ -1,0 +1,123 @@
+/* The kinds of value that options take. */
+#include "cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct unit {
+    const char *name;
+    uint64_t scale;
+};
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+/* Letter case and spaces around the text do not count. */
+static bool is_word(const char *text, const char *word, size_t length)
+{
+    text = skip_spaces(text);
+    return !strncasecmp(text, word, length) && !*skip_spaces(text + length);
+}
+
+bool cli_read_number(const char *text, uint64_t *number)
+{
+    char *end;
+    text = skip_spaces(text);
+    errno = 0;
+    *number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+    return isdigit((unsigned char)*text) && !errno && !*skip_spaces(end);
+}
+
+bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest)
+{
+    unsigned __int128 digits = 0, divisor = 1;
+    bool fraction = false, any = false;
+
+    for (text = skip_spaces(text); isdigit((unsigned char)*text) || (*text == '.' && !fraction); text++) {
+        if (*text == '.') {
+            fraction = true;
+            continue;
+        }
+        if ((digits | divisor) >> 80)
+            return false;
+        digits = digits * 10 + (*text - '0');
+        divisor *= fraction ? 10 : 1;
+        any = true;
+    }
+    digits = digits * unit / divisor;
+    *value = (uint64_t)digits;
+    *rest = skip_spaces(text);
+    return any && digits <= UINT64_MAX;
+}
+
+static bool read_with_unit(const char *text, const struct unit *units, size_t count, uint64_t *value)
+{
+    const char *rest;
+    for (size_t i = 0; i < count; i++)
+        if (cli_read_scaled(text, units[i].scale, value, &rest) &&
+            is_word(rest, units[i].name, strlen(units[i].name)))
+            return true;
+    return false;
+}
+
+const char *cli_flag(const struct cli_option *option, const char *text)
+{
+    (void)text;
+    *(bool *)option->target = true;
+    return NULL;
+}
+
+const char *cli_text(const struct cli_option *option, const char *text)
+{
+    *(const char **)option->target = text;
+    return *text ? NULL : "a value";
+}
+
+const char *cli_choice(const struct cli_option *option, const char *text)
+{
+    const char *word = option->argument;
+    for (int place = 0;; place++) {
+        size_t length = strcspn(word, "|");
+        if (is_word(text, word, length)) {
+            *(int *)option->target = place;
+            return NULL;
+        }
+        if (!word[length])
+            return option->argument;
+        word += length + 1;
+    }
+}
+
+const char *cli_number(const struct cli_option *option, const char *text)
+{
+    return cli_read_number(text, option->target) ? NULL : "a whole number, such as 12 or 0x1f";
+}
+
+const char *cli_size(const struct cli_option *option, const char *text)
+{
+    static const struct unit units[] = {
+        { "b", 1 },        { "k", 1 << 10 },   { "kb", 1 << 10 }, { "kib", 1 << 10 }, { "m", 1 << 20 },
+        { "mb", 1 << 20 }, { "mib", 1 << 20 }, { "g", 1 << 30 },  { "gb", 1 << 30 },  { "gib", 1 << 30 },
+    };
+    bool valid = cli_read_number(text, option->target) ||
+                 read_with_unit(text, units, CLI_COUNT(units), option->target);
+    return valid ? NULL : "a size, such as 4096, 64K or 1.5M";
+}
+
+const char *cli_duration(const struct cli_option *option, const char *text)
+{
+    static const struct unit units[] = {
+        { "ns", 1 },         { "us", 1000 },    { "\u00b5s", 1000 },
+        { "\u03bcs", 1000 }, { "ms", 1000000 }, { "s", 1000000000 },
+    };
+    uint64_t *duration = option->target;
+    bool valid = read_with_unit(text, units, CLI_COUNT(units), duration) ||
+                 (cli_read_number(text, duration) && !*duration);
+    return valid ? NULL : "a duration with its unit, such as 250ns, 10us, 1.5ms or 2s";
+}

@@ -1,0 +1,23 @@
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
+                    -ffunction-sections -fdata-sections -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+add_link_options(LINKER:--as-needed LINKER:--gc-sections)
+if(RETREAD_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(RETREAD_SANITIZE)
+    set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
+    add_compile_options(-fsanitize=${RETREAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${RETREAD_SANITIZE})
+endif()

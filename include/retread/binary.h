@@ -1,0 +1,64 @@
+/*
+ * A file of code, with its symbols and source lines. Places in it are file offsets. It is found and opened
+ * on first use, is safe to share between threads, and owns every string and struct that it returns.
+ */
+#ifndef RETREAD_BINARY_H
+#define RETREAD_BINARY_H
+
+#include <retread/section.h>
+
+struct retread_binary;
+
+enum retread_file_role { RETREAD_FILE_CODE, RETREAD_FILE_DEBUG };
+
+/*
+ * Finds a binary, or its debug file, by the recorded path and build id. On RETREAD_OK the library owns
+ * *section, the whole file. On RETREAD_ERR_NOT_FOUND it goes on to the usual places.
+ */
+typedef enum retread_status retread_find_file(void *context, enum retread_file_role role, const char *path,
+                                              const uint8_t *build_id, size_t build_id_size,
+                                              struct retread_section **section, struct retread_error *error);
+
+/* As recorded: "/usr/bin/ls", "[vdso]". */
+RETREAD_API const char *retread_binary_path(const struct retread_binary *binary);
+
+/* The recorded build id, else the file's own. Returns its size, which is 0 if there is none. */
+RETREAD_API size_t retread_binary_build_id(struct retread_binary *binary, const uint8_t **build_id);
+
+/* The whole file. A failure, such as a missing file or a wrong build id, is the same on every call. */
+RETREAD_API enum retread_status retread_binary_section(struct retread_binary *binary,
+                                                       struct retread_section **section,
+                                                       struct retread_error *error);
+
+/* The address that the ELF file itself gives to an offset. False if no load segment holds it. */
+RETREAD_API bool retread_binary_link_address(struct retread_binary *binary, uint64_t offset,
+                                             uint64_t *address);
+
+enum retread_symbol_flag { RETREAD_SYMBOL_PLT = 1 };
+
+struct retread_symbol {
+    uint64_t offset, size;
+    const char *linker_name; /* "name@plt" for a PLT stub */
+    uint32_t index;          /* dense within its binary */
+    uint32_t flags;
+};
+
+/* The function that holds an offset, or NULL. */
+RETREAD_API const struct retread_symbol *retread_binary_symbol(struct retread_binary *binary,
+                                                               uint64_t offset);
+
+/* The demangled name, or the linker's if it is not mangled or is malformed. */
+RETREAD_API const char *retread_symbol_name(struct retread_binary *binary,
+                                            const struct retread_symbol *symbol);
+
+struct retread_line {
+    const char *file;
+    uint32_t number;
+    uint64_t end; /* the first offset after this one at which the answer may differ */
+};
+
+/* False if the line is not known. */
+RETREAD_API bool retread_binary_line(struct retread_binary *binary, uint64_t offset,
+                                     struct retread_line *line);
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * A recording: trace streams, and the sideband that says which thread and code they belong to. Once open, it
+ * is safe to read from any thread, and owns everything that it returns. Times are on the recording's clock:
+ * see retread_time_of_tsc().
+ */
+#ifndef RETREAD_RECORDING_H
+#define RETREAD_RECORDING_H
+
+#include <retread/image.h>
+#include <retread/processor.h>
+
+struct retread_recording;
+
+struct retread_recording_options {
+    size_t size;
+    const struct retread_image_options *image; /* may be NULL */
+    const struct retread_processor *processor; /* its non-zero fields override the file's; may be NULL */
+};
+
+/* `path` is a perf.data file or folder, a raw PT stream, or "-" for standard input. */
+RETREAD_API enum retread_status retread_recording_open(const char *path,
+                                                       const struct retread_recording_options *options,
+                                                       struct retread_recording **recording,
+                                                       struct retread_error *error);
+
+/* A raw PT stream in memory, which must outlive the recording. Add its code to its image. */
+RETREAD_API enum retread_status retread_recording_open_memory(const void *trace, size_t size,
+                                                              const struct retread_recording_options *options,
+                                                              struct retread_recording **recording,
+                                                              struct retread_error *error);
+RETREAD_API void retread_recording_close(struct retread_recording *recording);
+
+RETREAD_API const struct retread_processor *
+retread_recording_processor(const struct retread_recording *recording);
+RETREAD_API struct retread_image *retread_recording_image(const struct retread_recording *recording);
+
+enum retread_recording_flag {
+    RETREAD_RECORDING_RAW = 1 << 0,      /* no sideband */
+    RETREAD_RECORDING_PER_CPU = 1 << 1,  /* a stream for each CPU, not for each thread */
+    RETREAD_RECORDING_KERNEL = 1 << 2,   /* kernel code was traced */
+    RETREAD_RECORDING_EMULATED = 1 << 3, /* an emulator wrote it, and its time is modelled */
+};
+
+RETREAD_API uint32_t retread_recording_flags(const struct retread_recording *recording);
+
+/* Damage that did not stop the recording from opening, such as a cut. NULL past the last. */
+RETREAD_API const struct retread_error *retread_recording_warning(const struct retread_recording *recording,
+                                                                  size_t index);
+
+enum retread_stretch_start {
+    RETREAD_STRETCH_FIRST,    /* the start of its stream */
+    RETREAD_STRETCH_LOST,     /* trace was lost just before it */
+    RETREAD_STRETCH_SNAPSHOT, /* a snapshot or an AUX sample: it starts at any byte */
+};
+
+/* Trace with nothing missing inside it. A loss at a stream's end is an empty stretch. */
+struct retread_stretch {
+    uint32_t stream; /* dense, from 0 */
+    int32_t cpu;     /* -1 if the stream follows a thread, or is raw */
+    enum retread_stretch_start start;
+    uint64_t offset, size; /* in its stream, whose stretches lie end to end */
+    uint64_t reference;    /* a TSC value near it, for the bits that packets lack; 0 if unknown */
+};
+
+/* In order of stream, then offset. NULL past the last. */
+RETREAD_API const struct retread_stretch *retread_recording_stretch(const struct retread_recording *recording,
+                                                                    size_t index);
+
+/* Copies exactly `size` bytes, from `offset` within the stretch. */
+RETREAD_API enum retread_status retread_recording_read(const struct retread_recording *recording,
+                                                       size_t stretch, uint64_t offset, void *buffer,
+                                                       size_t size, struct retread_error *error);
+
+/* Who ran. The ids are -1 where that is not known. */
+struct retread_turn {
+    int32_t pid, tid;
+    uint64_t from, until; /* `until` is the first time that it no longer holds, or UINT64_MAX */
+};
+
+RETREAD_API struct retread_turn retread_recording_turn(const struct retread_recording *recording,
+                                                       size_t stretch, uint64_t time);
+
+/* NULL if it is not known. */
+RETREAD_API const char *retread_recording_thread_name(const struct retread_recording *recording, int32_t tid,
+                                                      uint64_t time);
+
+#endif
