@@ -14,11 +14,12 @@ enum { RETREAD_BLOCK_MAX_INSTRUCTIONS = 15 };
 struct retread_block {
     uint64_t offset; /* in its binary */
     uint32_t id;     /* unique within its flow, and small: an index for side tables */
-    uint16_t size;
+    uint8_t size;
     uint8_t instructions;
     uint8_t branch; /* enum retread_branch */
     uint8_t mode;   /* enum retread_mode */
     uint8_t lengths[RETREAD_BLOCK_MAX_INSTRUCTIONS];
+    uint8_t reserved;
 };
 
 /* The block's `size` bytes of code. */

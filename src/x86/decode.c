@@ -340,7 +340,33 @@ RT_INLINE bool decode(const uint8_t *bytes, enum retread_mode mode, struct rt_x8
 
 bool rt_x86_decode(const uint8_t *bytes, enum retread_mode mode, struct rt_x86_instruction *instruction)
 {
-    if (RT_LIKELY(mode == RETREAD_MODE_64))
-        return decode(bytes, RETREAD_MODE_64, instruction);
     return decode(bytes, mode, instruction);
+}
+
+unsigned rt_x86_decode_run(const uint8_t *bytes, uint64_t available, enum retread_mode mode, uint8_t *lengths,
+                           unsigned most, size_t *size, struct rt_x86_instruction *last)
+{
+    unsigned count = 0;
+    size_t used = 0;
+
+    *last = (struct rt_x86_instruction){ 0 };
+    while (count < most) {
+        struct rt_x86_instruction next, other;
+        bool valid;
+        if (RT_LIKELY(mode == RETREAD_MODE_64)) {
+            valid = decode(bytes + used, RETREAD_MODE_64, &next);
+        } else {
+            valid = rt_x86_decode(bytes + used, mode, &other);
+            next = other;
+        }
+        if (!valid || used + next.length > available)
+            break;
+        used += lengths[count++] = next.length;
+        if (next.branch | next.role) {
+            *last = next;
+            break;
+        }
+    }
+    *size = used;
+    return count;
 }

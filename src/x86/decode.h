@@ -32,4 +32,11 @@ enum { RT_X86_LOOKAHEAD = 32 };
  */
 bool rt_x86_decode(const uint8_t *bytes, enum retread_mode mode, struct rt_x86_instruction *instruction);
 
+/*
+ * Decodes up to `most` instructions within `available` bytes, through the first that branches or has a role,
+ * and stops before an invalid one. Returns their number. The same lookahead applies after each.
+ */
+unsigned rt_x86_decode_run(const uint8_t *bytes, uint64_t available, enum retread_mode mode, uint8_t *lengths,
+                           unsigned most, size_t *size, struct rt_x86_instruction *last);
+
 #endif

@@ -1,0 +1,159 @@
+/* Reading packets, and the items that need only one. */
+#include "flow/items_private.h"
+
+struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, enum retread_packet_type packet)
+{
+    struct rt_item *item = &items->queue[items->head + items->queued++];
+
+    item->kind = kind;
+    item->binding = RT_BIND_NOW;
+    item->packet = packet;
+    item->has_tsc = items->clock.has_tsc;
+    item->lost_mtc = items->clock.lost_mtc;
+    item->lost_cyc = items->clock.lost_cyc;
+    item->offset = item->last_offset = items->packet_offset;
+    item->end_offset = items->window.position;
+    item->tsc = items->clock.tsc;
+    item->coarse_tsc = items->clock.coarse;
+    return item;
+}
+
+static void forget_packets(struct rt_items *items)
+{
+    items->waiting_count = items->bip_bytes = items->has_data = 0;
+    items->mode = RETREAD_MODE_UNKNOWN;
+    items->tracing = items->in_psb = items->skip_fup = items->skip_pgd = items->seeking_address = false;
+}
+
+void rt_items_damage(struct rt_items *items, enum rt_damage damage)
+{
+    rt_items_emit(items, RT_ITEM_DAMAGE, RETREAD_PACKET_UNKNOWN)->damage = damage;
+    forget_packets(items);
+    items->after_damage = true;
+}
+
+void rt_items_restart(struct rt_items *items, uint64_t offset)
+{
+    forget_packets(items);
+    items->after_damage = false;
+    items->queued = 0;
+    items->last_ip = 0;
+    items->clock = (struct rt_clock){ .reference = items->clock.reference };
+    rt_window_seek(&items->window, offset);
+}
+
+static void take_outcomes(struct rt_items *items, enum retread_packet_type type, uint64_t bits,
+                          unsigned count)
+{
+    struct rt_item *item = rt_items_emit(items, RT_ITEM_OUTCOMES, type);
+    item->outcomes.bits = bits;
+    item->outcomes.count = count;
+}
+
+static void take_packet(struct rt_items *items, const struct retread_packet *packet)
+{
+    switch (packet->type) {
+    case RETREAD_PACKET_UNKNOWN:
+    case RETREAD_PACKET_PAD:
+    case RETREAD_PACKET_BBP:
+    case RETREAD_PACKET_BIP: break;
+    case RETREAD_PACKET_TSC:
+    case RETREAD_PACKET_TMA:
+    case RETREAD_PACKET_MTC:
+    case RETREAD_PACKET_CYC:
+        rt_clock_update(&items->clock, items->options.processor, packet, items->in_psb);
+        items->psb.psb.stands_alone |= packet->type == RETREAD_PACKET_TSC;
+        break;
+    case RETREAD_PACKET_TNT8:
+    case RETREAD_PACKET_TNT64:
+        if (!items->seeking_address && rt_items_give_up_waiting(items, packet->type))
+            take_outcomes(items, packet->type, packet->tnt.bits, packet->tnt.count);
+        break;
+    default: rt_items_take_event_packet(items, packet); break;
+    }
+}
+
+static void take_end(struct rt_items *items)
+{
+    if (items->in_psb)
+        rt_items_damage(items, RT_DAMAGE_TRUNCATED);
+    else if (rt_items_give_up_waiting(items, RETREAD_PACKET_UNKNOWN))
+        rt_items_emit(items, RT_ITEM_END, RETREAD_PACKET_UNKNOWN);
+}
+
+static void read_any_packet(struct rt_items *items)
+{
+    struct rt_window *window = &items->window;
+    const uint8_t *bytes = rt_window_at(window, window->position);
+    size_t available = window->seam - window->position;
+    struct retread_packet packet;
+    enum retread_status status = rt_packet_parse(bytes, available, items->bip_bytes, &packet);
+
+    if (items->options.processor->errata)
+        status = rt_items_repair(items, bytes, available, &packet, status);
+    if (status == RETREAD_ERR_UNKNOWN_OPCODE && items->options.unknown) {
+        size_t size = items->options.unknown(items->options.unknown_context, bytes, available);
+        packet = (struct retread_packet){ .type = RETREAD_PACKET_UNKNOWN, .size = size };
+        status = !size ? status : size > available ? RETREAD_ERR_TRUNCATED : RETREAD_OK;
+    }
+    switch (status) {
+    case RETREAD_OK:
+        window->position += packet.size;
+        items->bip_bytes = rt_packet_bip_bytes(&packet, items->bip_bytes);
+        take_packet(items, &packet);
+        break;
+    case RETREAD_END: take_end(items); break;
+    case RETREAD_ERR_UNKNOWN_OPCODE: rt_items_damage(items, RT_DAMAGE_UNKNOWN_OPCODE); break;
+    case RETREAD_ERR_TRUNCATED: rt_items_damage(items, RT_DAMAGE_TRUNCATED); break;
+    default: rt_items_damage(items, RT_DAMAGE_BAD_PACKET); break;
+    }
+}
+
+/* PAD, TNT.8 and TIP are nearly all of a trace. False if the next packet takes the general way. */
+static bool read_common_packet(struct rt_items *items)
+{
+    struct rt_window *window = &items->window;
+    if (window->seam - window->position <= sizeof(uint64_t))
+        return false;
+
+    const uint8_t *bytes = rt_window_at(window, window->position);
+    unsigned opcode = bytes[0], compression = opcode >> 5;
+    if (!(opcode & 1) && opcode != RT_OP_EXTENDED) {
+        window->position++;
+        if (opcode) {
+            unsigned count = 30 - __builtin_clz(opcode);
+            take_outcomes(items, RETREAD_PACKET_TNT8, opcode >> 1 ^ 1U << count, count);
+        }
+        return true;
+    }
+    if ((opcode & RT_OP_IP_MASK) != RT_OP_TIP || rt_ip_bytes(compression) <= 0)
+        return false;
+    window->position += 1 + rt_ip_bytes(compression);
+    items->last_ip = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
+    struct rt_item *item = rt_items_emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
+    item->target.address = items->last_ip;
+    item->target.known = true;
+    return true;
+}
+
+void rt_items_fill(struct rt_items *items)
+{
+    struct rt_window *window = &items->window;
+
+    items->head = 0;
+    if (RT_UNLIKELY(items->after_damage)) {
+        /* The packet at fault may be a PSB that is only out of place. */
+        bool was_read = window->position > items->packet_offset;
+        rt_window_seek(window, items->packet_offset + !was_read);
+        rt_window_find_psb(window, UINT64_MAX);
+        window->position = RT_MIN(window->position, window->total);
+        items->after_damage = false;
+    }
+    while (!items->queued) {
+        if (window->position >= window->limit)
+            rt_window_advance(window);
+        items->packet_offset = window->position;
+        if (!rt_items_are_plain(items) || !read_common_packet(items))
+            read_any_packet(items);
+    }
+}

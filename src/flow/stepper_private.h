@@ -1,0 +1,47 @@
+/* What stepper.c and stepper_events.c share. */
+#ifndef RT_FLOW_STEPPER_PRIVATE_H
+#define RT_FLOW_STEPPER_PRIVATE_H
+
+#include "flow/stepper.h"
+
+/* For the functions below: nothing to report, and the poll goes on. */
+#define RT_STEP_AGAIN ((enum rt_step_kind)(RT_STEP_NO_MEMORY + 1))
+
+static inline void rt_stepper_mark_progress(struct rt_stepper *stepper)
+{
+    stepper->blocks_unaided = stepper->instructions_unaided = 0;
+}
+
+static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_item *item)
+{
+    stepper->tsc = item->tsc;
+    stepper->coarse_tsc = item->coarse_tsc;
+    stepper->has_tsc = item->has_tsc;
+    rt_items_pop(&stepper->items);
+}
+
+static inline void rt_stepper_jump(struct rt_stepper *stepper, uint64_t address)
+{
+    stepper->ip = address;
+    stepper->place.block = NULL;
+    rt_stepper_mark_progress(stepper);
+}
+
+/* The address of the held block's last instruction. */
+static inline uint64_t rt_stepper_held_address(const struct rt_stepper *stepper)
+{
+    const struct retread_block *block = &stepper->held->shown;
+    return stepper->held_end - block->lengths[block->instructions - 1];
+}
+
+enum rt_step_kind rt_stepper_fault(struct rt_stepper *stepper, struct rt_step *step, enum rt_fault fault);
+
+/* The next item is no outcome or target, and no block is held. */
+enum rt_step_kind rt_stepper_take_item(struct rt_stepper *stepper, struct rt_item *item,
+                                       struct rt_step *step);
+
+/* Whether the held block's last instruction causes the event. */
+bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_item *item);
+enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item *item, struct rt_step *step);
+
+#endif
