@@ -9,6 +9,7 @@ struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, en
     item->binding = RT_BIND_NOW;
     item->packet = packet;
     item->has_tsc = items->clock.has_tsc;
+    item->cbr = items->clock.cbr + items->clock.has_cbr;
     item->lost_mtc = items->clock.lost_mtc;
     item->lost_cyc = items->clock.lost_cyc;
     item->offset = item->last_offset = items->packet_offset;
@@ -91,11 +92,8 @@ static void read_any_packet(struct rt_items *items)
 
     if (items->options.processor->errata)
         status = rt_items_repair(items, bytes, available, &packet, status);
-    if (status == RETREAD_ERR_UNKNOWN_OPCODE && items->options.unknown) {
-        size_t size = items->options.unknown(items->options.unknown_context, bytes, available);
-        packet = (struct retread_packet){ .type = RETREAD_PACKET_UNKNOWN, .size = size };
-        status = !size ? status : size > available ? RETREAD_ERR_TRUNCATED : RETREAD_OK;
-    }
+    if (items->options.dialect)
+        status = items->options.dialect->amend(items, &packet, status);
     switch (status) {
     case RETREAD_OK:
         window->position += packet.size;
@@ -107,6 +105,8 @@ static void read_any_packet(struct rt_items *items)
     case RETREAD_ERR_TRUNCATED: rt_items_damage(items, RT_DAMAGE_TRUNCATED); break;
     default: rt_items_damage(items, RT_DAMAGE_BAD_PACKET); break;
     }
+    if (items->options.dialect)
+        items->options.dialect->revise(items, &packet);
 }
 
 /* PAD, TNT.8 and TIP are nearly all of a trace. False if the next packet takes the general way. */
@@ -136,11 +136,11 @@ static bool read_common_packet(struct rt_items *items)
     return true;
 }
 
-void rt_items_fill(struct rt_items *items)
+RT_INLINE void fill_at(struct rt_items *items, unsigned head)
 {
     struct rt_window *window = &items->window;
 
-    items->head = 0;
+    items->head = head;
     if (RT_UNLIKELY(items->after_damage)) {
         /* The packet at fault may be a PSB that is only out of place. */
         bool was_read = window->position > items->packet_offset;
@@ -156,4 +156,23 @@ void rt_items_fill(struct rt_items *items)
         if (!rt_items_are_plain(items) || !read_common_packet(items))
             read_any_packet(items);
     }
+}
+
+void rt_items_fill(struct rt_items *items)
+{
+    fill_at(items, 0);
+}
+
+struct rt_item *rt_items_peek_second(struct rt_items *items)
+{
+    const struct rt_item *first = rt_items_peek(items);
+
+    if (items->queued == 1) {
+        memmove(items->queue, first, sizeof *first);
+        items->queued = 0;
+        fill_at(items, 1);
+        items->head = 0;
+        items->queued++;
+    }
+    return &items->queue[items->head + 1];
 }

@@ -40,6 +40,7 @@ struct rt_item {
     uint8_t binding; /* enum rt_binding */
     uint8_t packet;  /* enum retread_packet_type, of its last packet */
     bool has_tsc;
+    uint16_t cbr; /* the core:bus ratio plus one; 0 if it is not known */
     uint32_t lost_mtc, lost_cyc;
     uint64_t offset, last_offset, end_offset; /* its first packet, its last one, and the byte after that */
     uint64_t tsc, coarse_tsc;
@@ -63,16 +64,25 @@ struct rt_item {
     };
 };
 
+struct rt_items;
+
+/* Lets an adapter read packets as another decoder does. Neither sees a plain PAD, TNT.8 or TIP. */
+struct rt_items_dialect {
+    /* May change a packet that was just parsed, or accept one that was refused. Returns the new status. */
+    enum retread_status (*amend)(struct rt_items *items, struct retread_packet *packet,
+                                 enum retread_status status);
+    /* May change the items that the packet queued, which start at `head`, and those that wait. */
+    void (*revise)(struct rt_items *items, const struct retread_packet *packet);
+};
+
 struct rt_items_options {
     const struct retread_processor *processor;
     bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
     bool keep_calibration_on_overflow;
-    /* May be NULL. Returns the size of an unknown packet, which is then skipped, or 0. */
-    size_t (*unknown)(void *context, const uint8_t *bytes, size_t available);
-    void *unknown_context;
+    const struct rt_items_dialect *dialect; /* may be NULL */
 };
 
-enum { RT_ITEMS_QUEUE = 16, RT_ITEMS_WAITING = 12 };
+enum { RT_ITEMS_QUEUE = 17, RT_ITEMS_WAITING = 12 };
 
 /* Zero it, set `window`, `options` and `clock.reference`, and put the window on a PSB. */
 struct rt_items {
@@ -97,6 +107,9 @@ struct rt_items {
 };
 
 void rt_items_fill(struct rt_items *items);
+
+/* The item after the next one. Both last until the first is popped; earlier pointers to it do not. */
+struct rt_item *rt_items_peek_second(struct rt_items *items);
 
 /* The next item, which lasts until it is popped. The end is never used up. */
 static inline struct rt_item *rt_items_peek(struct rt_items *items)

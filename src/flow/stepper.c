@@ -183,6 +183,12 @@ static void skip_branch(struct rt_stepper *stepper, const struct rt_item *item)
     }
 }
 
+enum rt_step_kind rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_step *step)
+{
+    enum rt_step_kind kind = stepper->held ? branch(stepper, step) : RT_STEP_AGAIN;
+    return kind == RT_STEP_AGAIN ? RT_STEP_READY : kind;
+}
+
 enum rt_step_kind rt_stepper_poll(struct rt_stepper *stepper, struct rt_step *step)
 {
     for (;;) {
@@ -245,7 +251,7 @@ enum rt_step_kind rt_stepper_walk(struct rt_stepper *stepper, struct rt_step *st
         stepper->place = rt_fetch(fetcher, stepper->view, rt_stepper_mode(stepper), stepper->ip);
 
     struct rt_block *block = stepper->place.block;
-    if (RT_UNLIKELY(block && item && item->kind > RT_ITEM_TARGET)) {
+    if (RT_UNLIKELY(block && item && (item->kind == RT_ITEM_EVENT || item->kind == RT_ITEM_PSB))) {
         unsigned instructions = instructions_before(stepper, &block->shown, item);
         if (instructions < block->shown.instructions)
             block = rt_code_cut(&fetcher->writer, block, instructions);

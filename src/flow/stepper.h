@@ -86,6 +86,8 @@ struct rt_stepper {
 
     uint64_t tsc, coarse_tsc; /* of the last item used */
     bool has_tsc;
+    uint16_t cbr;
+    uint32_t lost_mtc, lost_cyc;
     uint64_t resume_address; /* where tracing is expected to start again; 0 for nowhere */
     uint64_t deferred_targets;
 
@@ -113,7 +115,11 @@ static inline void rt_stepper_set_view(struct rt_stepper *stepper, uint64_t view
  */
 enum rt_step_kind rt_stepper_poll(struct rt_stepper *stepper, struct rt_step *step);
 
-/* Only after RT_STEP_READY. Gives a block, a fault or RT_STEP_NO_MEMORY. */
+/* Only the start of a poll: gives what comes before the last block has branched, and then RT_STEP_READY. */
+enum rt_step_kind rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_step *step);
+
+/* Only after RT_STEP_READY, or after RT_STEP_END to go on as far as needs no trace. Gives a block, a fault or
+ * RT_STEP_NO_MEMORY. */
 enum rt_step_kind rt_stepper_walk(struct rt_stepper *stepper, struct rt_step *step);
 
 /* Goes on as after a fault: nothing is known until the trace gives an address. */

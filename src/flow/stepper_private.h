@@ -17,6 +17,9 @@ static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_it
     stepper->tsc = item->tsc;
     stepper->coarse_tsc = item->coarse_tsc;
     stepper->has_tsc = item->has_tsc;
+    stepper->cbr = item->cbr;
+    stepper->lost_mtc = item->lost_mtc;
+    stepper->lost_cyc = item->lost_cyc;
     rt_items_pop(&stepper->items);
 }
 
