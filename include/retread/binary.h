@@ -34,7 +34,14 @@ RETREAD_API enum retread_status retread_binary_section(struct retread_binary *bi
 RETREAD_API bool retread_binary_link_address(struct retread_binary *binary, uint64_t offset,
                                              uint64_t *address);
 
-enum retread_symbol_flag { RETREAD_SYMBOL_PLT = 1 };
+/* The reverse. False if the file holds no byte for the address. */
+RETREAD_API bool retread_binary_offset(struct retread_binary *binary, uint64_t link_address,
+                                       uint64_t *offset);
+
+enum retread_symbol_flag {
+    RETREAD_SYMBOL_PLT = 1 << 0,
+    RETREAD_SYMBOL_IFUNC = 1 << 1, /* the code only chooses the function that has this name */
+};
 
 struct retread_symbol {
     uint64_t offset, size;
@@ -46,6 +53,19 @@ struct retread_symbol {
 /* The function that holds an offset, or NULL. */
 RETREAD_API const struct retread_symbol *retread_binary_symbol(struct retread_binary *binary,
                                                                uint64_t offset);
+
+/* Every function, in order of offset and so of index. Aliases count as one. */
+RETREAD_API enum retread_status retread_binary_symbols(struct retread_binary *binary,
+                                                       const struct retread_symbol **symbols, size_t *count,
+                                                       struct retread_error *error);
+
+/*
+ * The next function after `previous` (NULL for the first) that has this name or alias, or NULL. The name is
+ * the linker's, or the demangled one with or without its parameters.
+ */
+RETREAD_API const struct retread_symbol *retread_binary_find_symbol(struct retread_binary *binary,
+                                                                    const char *name,
+                                                                    const struct retread_symbol *previous);
 
 /* The demangled name, or the linker's if it is not mangled or is malformed. */
 RETREAD_API const char *retread_symbol_name(struct retread_binary *binary,
@@ -60,5 +80,30 @@ struct retread_line {
 /* False if the line is not known. */
 RETREAD_API bool retread_binary_line(struct retread_binary *binary, uint64_t offset,
                                      struct retread_line *line);
+
+struct retread_line_row {
+    uint64_t offset, size; /* the size is 0 if the next row starts at the same instruction */
+    const char *file;
+    uint32_t number;
+    bool is_statement;
+};
+
+/* The whole line table, in order of offset. It is empty if the binary has no readable line data. */
+RETREAD_API enum retread_status retread_binary_lines(struct retread_binary *binary,
+                                                     const struct retread_line_row **rows, size_t *count,
+                                                     struct retread_error *error);
+
+/* One place where a function was inlined. */
+struct retread_inline {
+    const char *name; /* demangled */
+    const char *linker_name;
+    const char *call_file;               /* NULL if it is not known */
+    uint32_t call_line;                  /* 0 if it is not known */
+    const struct retread_inline *caller; /* NULL if it was inlined straight into the symbol */
+};
+
+/* The innermost inlined function at an offset, or NULL. */
+RETREAD_API const struct retread_inline *retread_binary_inline(struct retread_binary *binary,
+                                                               uint64_t offset);
 
 #endif

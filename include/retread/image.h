@@ -45,6 +45,15 @@ RETREAD_API enum retread_status retread_image_binary(struct retread_image *image
                                                      struct retread_binary **binary,
                                                      struct retread_error *error);
 
+/* A new binary whose bytes are a section, which it retains. It is never searched for, nor shared by path. */
+RETREAD_API enum retread_status retread_image_add_binary(struct retread_image *image, const char *path,
+                                                         struct retread_section *section,
+                                                         struct retread_binary **binary,
+                                                         struct retread_error *error);
+
+/* In order of creation. NULL past the last. */
+RETREAD_API struct retread_binary *retread_image_binary_at(const struct retread_image *image, size_t index);
+
 /*
  * The history, which must be told in order of time, by one thread, before anything is looked up. Lookups
  * are then safe from any thread.
@@ -57,11 +66,22 @@ RETREAD_API enum retread_status retread_image_exec(struct retread_image *image, 
 RETREAD_API enum retread_status retread_image_fork(struct retread_image *image, int32_t parent, int32_t child,
                                                    uint64_t time, struct retread_error *error);
 
+/*
+ * Maps the executable segments of the ELF file at `path`, which is taken as it is. `base` is the address of
+ * the first page of its lowest segment, or 0 for the addresses that it was linked at.
+ */
+RETREAD_API enum retread_status retread_image_map_elf(struct retread_image *image, int32_t pid, uint64_t time,
+                                                      const char *path, uint64_t base,
+                                                      struct retread_error *error);
+
 /* A process that the image has not heard of sees only the mappings of RETREAD_ALL_PROCESSES. */
 RETREAD_API struct retread_view retread_image_view(const struct retread_image *image, int32_t pid,
                                                    uint64_t time);
 
-/* NULL if nothing is mapped there. No other mapping of the view overlaps the result. */
+/*
+ * NULL if nothing is mapped there. No other mapping of the view overlaps the result, unless a process was
+ * given addresses that RETREAD_ALL_PROCESSES has too: then its own mapping wins.
+ */
 RETREAD_API const struct retread_mapping *retread_image_find(const struct retread_image *image, uint64_t view,
                                                              uint64_t address);
 

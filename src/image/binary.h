@@ -1,0 +1,60 @@
+/* A binary's parts. Each is made on first use, under the binary's lock, and then only read. */
+#ifndef RT_IMAGE_BINARY_H
+#define RT_IMAGE_BINARY_H
+
+#include "base/arena.h"
+#include "image/finder.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum rt_binary_part {
+    RT_PART_FILE,
+    RT_PART_ELF,
+    RT_PART_DEBUG_ELF,
+    RT_PART_SYMBOLS,
+    RT_PART_DWARF,
+    RT_PARTS
+};
+
+/* How the making of a part ended. */
+struct rt_outcome {
+    atomic_bool known;
+    enum retread_status status;
+    const char *message;
+};
+
+struct retread_binary {
+    const struct rt_finder *finder;
+    const char *path;
+    struct rt_build_id recorded_id;
+
+    pthread_mutex_t lock; /* recursive, because one part needs another */
+    struct rt_arena arena;
+    struct rt_outcome outcomes[RT_PARTS];
+    struct retread_section *file;
+    struct rt_elf elf, debug_elf;
+    struct rt_symbols *symbols;
+    struct rt_dwarf *dwarf;
+};
+
+struct retread_binary *rt_binary_create(const struct rt_finder *finder, const char *path,
+                                        const struct rt_build_id *id);
+void rt_binary_destroy(struct retread_binary *binary);
+
+/* Gives a new binary its bytes, so that they are not searched for. It retains the section. */
+void rt_binary_set_file(struct retread_binary *binary, struct retread_section *file);
+
+typedef enum retread_status rt_part_maker(struct retread_binary *binary, struct retread_error *error);
+
+/* Makes the part unless that was tried before. Every call has the same result. */
+enum retread_status rt_binary_need(struct retread_binary *binary, enum rt_binary_part part,
+                                   rt_part_maker *make, struct retread_error *error);
+
+/* Both last as long as the binary. Having no debug file is RETREAD_ERR_NOT_FOUND. */
+enum retread_status rt_binary_elf(struct retread_binary *binary, const struct rt_elf **elf,
+                                  struct retread_error *error);
+enum retread_status rt_binary_debug_elf(struct retread_binary *binary, const struct rt_elf **elf,
+                                        struct retread_error *error);
+
+#endif

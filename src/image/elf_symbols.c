@@ -1,0 +1,83 @@
+#include "base/error.h"
+#include "base/util.h"
+#include "image/symbols.h"
+
+static uint32_t flags_of(const GElf_Sym *symbol)
+{
+    unsigned type = GELF_ST_TYPE(symbol->st_info), binding = GELF_ST_BIND(symbol->st_info);
+    return (type == STT_GNU_IFUNC ? RETREAD_SYMBOL_IFUNC : 0) | (type == STT_NOTYPE ? RT_SYMBOL_LABEL : 0) |
+           (binding == STB_LOCAL ? RT_SYMBOL_LOCAL : 0) | (binding == STB_WEAK ? RT_SYMBOL_WEAK : 0) |
+           (symbol->st_size ? 0 : RT_SYMBOL_UNSIZED);
+}
+
+static bool names_code(const GElf_Sym *symbol, const char *name, const GElf_Shdr *section)
+{
+    switch (GELF_ST_TYPE(symbol->st_info)) {
+    case STT_FUNC:
+    case STT_GNU_IFUNC: return true;
+    case STT_NOTYPE: return (section->sh_flags & SHF_EXECINSTR) && *name && strncmp(name, ".L", 2) != 0;
+    default: return false;
+    }
+}
+
+/* The table is in `holder`, which is `code` or its debug file. Only `code` has the true file offsets. */
+static bool gather_table(const struct rt_elf *code, const struct rt_elf *holder, size_t table_section,
+                         struct rt_symbols *symbols)
+{
+    struct rt_elf_symbols table = rt_elf_symbols(holder, table_section);
+    if (!RT_RESERVE(&symbols->functions, symbols->functions.count + table.count))
+        return false;
+
+    for (size_t i = 1; i < table.count; i++) {
+        GElf_Sym symbol;
+        uint32_t index;
+        const char *name = rt_elf_symbol(&table, i, &symbol, &index);
+        if (!name || !index || index >= holder->sections.count)
+            continue;
+        const GElf_Shdr *section = &holder->sections.items[index].header;
+        uint64_t within = symbol.st_value - section->sh_addr;
+        if (!names_code(&symbol, name, section) || within >= section->sh_size)
+            continue;
+
+        uint64_t size = symbol.st_size ? symbol.st_size : section->sh_size - within;
+        struct rt_segment whole_section = { section->sh_addr, section->sh_offset, section->sh_size };
+        const struct rt_segment *segment = code->header.e_type == ET_REL && code == holder
+                                               ? &whole_section
+                                               : rt_elf_segment_at_address(code, symbol.st_value);
+        if (!segment)
+            continue;
+        within = symbol.st_value - segment->address;
+        if (!rt_symbols_add(symbols, name, segment->offset + within, RT_MIN(size, segment->size - within),
+                            flags_of(&symbol)))
+            return false;
+    }
+    return true;
+}
+
+/* 0 if there is none. */
+static size_t section_of_type(const struct rt_elf *elf, uint32_t type)
+{
+    RT_EACH (section, &elf->sections)
+        if (section->header.sh_type == type && section->bytes)
+            return section - elf->sections.items;
+    return 0;
+}
+
+enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct rt_symbols *symbols,
+                                          struct retread_error *error)
+{
+    const struct rt_elf *code, *debug;
+    struct retread_section *file;
+
+    RT_TRY(retread_binary_section(binary, &file, error));
+    enum retread_status status = rt_binary_elf(binary, &code, error);
+    if (status != RETREAD_OK)
+        return status == RETREAD_ERR_FORMAT ? RETREAD_OK : status;
+
+    bool fits = gather_table(code, code, section_of_type(code, SHT_SYMTAB), symbols);
+    if (!symbols->functions.count && rt_binary_debug_elf(binary, &debug, NULL) == RETREAD_OK)
+        fits = fits && gather_table(code, debug, section_of_type(debug, SHT_SYMTAB), symbols);
+    fits = fits && gather_table(code, code, section_of_type(code, SHT_DYNSYM), symbols) &&
+           rt_gather_plt_stubs(code, symbols, &binary->arena);
+    return fits ? RETREAD_OK : rt_fail_memory(error);
+}

@@ -1,0 +1,38 @@
+/* Where binaries and their debug files are looked for. */
+#ifndef RT_IMAGE_FINDER_H
+#define RT_IMAGE_FINDER_H
+
+#include "image/elf.h"
+
+#include <retread/image.h>
+
+struct rt_finder {
+    char *symfs, *build_id_cache; /* either may be NULL */
+    bool use_debuginfod;
+    retread_find_file *find;
+    void *find_context;
+    struct retread_section_cache *sections;
+};
+
+/* Release the finder even after a failure. */
+enum retread_status rt_finder_init(struct rt_finder *finder, const struct retread_image_options *options,
+                                   struct retread_error *error);
+void rt_finder_release(struct rt_finder *finder);
+
+/* Whether a recorded path stands for memory that no file holds, where JIT code lives. */
+bool rt_is_anonymous(const char *path);
+
+/* The id may be empty. */
+enum retread_status rt_find_code(const struct rt_finder *finder, const char *path,
+                                 const struct rt_build_id *id, struct retread_section **file,
+                                 struct retread_error *error);
+
+/* `code` is the ELF file that was found for `path`. NULL if there is no debug file. */
+struct retread_section *rt_find_debug_file(const struct rt_finder *finder, const char *path,
+                                           const struct rt_elf *code);
+
+/* The file in which dwz put what several debug files share. `link` is the name that `user` has for it. */
+struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder, const struct rt_elf *user,
+                                                  const char *link, const struct rt_build_id *id);
+
+#endif

@@ -1,0 +1,29 @@
+/* The address spaces of all processes over time. A zeroed history is empty. */
+#ifndef RT_IMAGE_HISTORY_H
+#define RT_IMAGE_HISTORY_H
+
+#include "base/array.h"
+#include "base/map.h"
+#include "image/space.h"
+
+struct rt_era {
+    uint64_t from;
+    uint32_t space; /* an index into the history's spaces */
+};
+
+struct rt_process {
+    RT_ARRAY(struct rt_era) eras; /* the first is from 0 */
+    uint64_t stamp;               /* of the nodes that only its last space uses */
+};
+
+struct rt_history {
+    struct rt_arena arena;
+    RT_ARRAY(struct rt_space *) spaces;
+    RT_ARRAY(struct rt_process) processes;
+    struct rt_map process_of_pid; /* to an index + 1 */
+    uint64_t stamps;
+};
+
+void rt_history_release(struct rt_history *history);
+
+#endif

@@ -1,0 +1,10 @@
+#ifndef RT_IMAGE_SECTION_H
+#define RT_IMAGE_SECTION_H
+
+#include <retread/section.h>
+
+/* A writable copy of a section that is not empty, made lazily where possible. End it with rt_file_unmap(). */
+enum retread_status rt_section_copy(struct retread_section *section, uint8_t **bytes,
+                                    struct retread_error *error);
+
+#endif

@@ -1,0 +1,46 @@
+/* A binary's functions: gathered in any order from its symbol sources, then sorted and freed of aliases. */
+#ifndef RT_IMAGE_SYMBOLS_H
+#define RT_IMAGE_SYMBOLS_H
+
+#include "image/binary.h"
+#include "image/spans.h"
+
+/* Flags that a symbol has only while it is gathered. */
+enum {
+    RT_SYMBOL_UNSIZED = 1 << 8, /* its size is only a bound: it ends where the next one starts */
+    RT_SYMBOL_LABEL = 1 << 9,   /* not declared as a function */
+    RT_SYMBOL_LOCAL = 1 << 10,
+    RT_SYMBOL_WEAK = 1 << 11,
+};
+
+struct rt_symbols {
+    RT_ARRAY(struct retread_symbol) functions;
+    RT_ARRAY(struct rt_alias {
+        const char *name;
+        uint32_t index;
+    })
+    aliases; /* in order of index */
+    struct rt_spans spans;
+    _Atomic(const char *) *demangled; /* by index; NULL until it is asked for */
+};
+
+/* The name must last as long as the binary. False when memory runs out. */
+static inline bool rt_symbols_add(struct rt_symbols *symbols, const char *name, uint64_t offset,
+                                  uint64_t size, uint32_t flags)
+{
+    return RT_PUSH(&symbols->functions,
+                   (struct retread_symbol){ offset, size, .linker_name = name, .flags = flags });
+}
+
+/* Whether, of two gathered symbols at one place, the first has the name that people know. */
+bool rt_symbol_is_better(const struct retread_symbol *symbol, const struct retread_symbol *other);
+
+bool rt_symbols_finish(struct rt_symbols *symbols);
+void rt_symbols_destroy(struct rt_symbols *symbols);
+
+/* The sources. Stubs come last, because some are named after other symbols. */
+enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct rt_symbols *symbols,
+                                          struct retread_error *error);
+bool rt_gather_plt_stubs(const struct rt_elf *elf, struct rt_symbols *symbols, struct rt_arena *names);
+
+#endif
