@@ -30,6 +30,20 @@ RETREAD_API enum retread_status retread_recording_open_memory(const void *trace,
                                                               struct retread_error *error);
 RETREAD_API void retread_recording_close(struct retread_recording *recording);
 
+/*
+ * Adds code to a raw stream from a list in the form of /proc/PID/maps, whose paths are looked up as a
+ * perf.data's are. Other code goes straight into the image, for RETREAD_ALL_PROCESSES at time 0.
+ */
+RETREAD_API enum retread_status retread_recording_add_maps(struct retread_recording *recording,
+                                                           const char *path, struct retread_error *error);
+
+/* The same for `size` bytes of a file, or with a size of 0, the rest of it. The path is taken as it is. */
+RETREAD_API enum retread_status retread_recording_add_bytes(struct retread_recording *recording,
+                                                            const char *path, uint64_t offset, uint64_t size,
+                                                            uint64_t address, struct retread_error *error);
+
+/* Its path, or "standard input": for messages. */
+RETREAD_API const char *retread_recording_name(const struct retread_recording *recording);
 RETREAD_API const struct retread_processor *
 retread_recording_processor(const struct retread_recording *recording);
 RETREAD_API struct retread_image *retread_recording_image(const struct retread_recording *recording);
@@ -79,6 +93,9 @@ struct retread_turn {
 
 RETREAD_API struct retread_turn retread_recording_turn(const struct retread_recording *recording,
                                                        size_t stretch, uint64_t time);
+
+/* The time at which to look up the thread and the code of a stretch that has no timestamps. */
+RETREAD_API uint64_t retread_recording_untimed(const struct retread_recording *recording, size_t stretch);
 
 /* NULL if it is not known. */
 RETREAD_API const char *retread_recording_thread_name(const struct retread_recording *recording, int32_t tid,

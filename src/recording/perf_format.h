@@ -1,0 +1,72 @@
+/* What perf adds to the kernel's records to make a perf.data file. */
+#ifndef RT_RECORDING_PERF_FORMAT_H
+#define RT_RECORDING_PERF_FORMAT_H
+
+#include <linux/perf_event.h>
+#include <stdint.h>
+
+#define RT_PERF_MAGIC "PERFILE2"
+/* The CPU description of an emulated recording starts with this. */
+#define RT_PERF_EMULATOR "retread emulator"
+/* "RTRD-EMU", in config1 of one of its software events: a recorder that is killed writes no description. */
+#define RT_PERF_EMULATOR_CONFIG 0x554d452d44525452ULL
+
+struct rt_perf_section {
+    uint64_t offset, size;
+};
+
+/* A pipe's header ends after `size`. */
+struct rt_perf_header {
+    char magic[8];
+    uint64_t size, attr_size;
+    struct rt_perf_section attrs, data, event_types;
+    uint64_t features[4];
+};
+
+enum { RT_PERF_PIPE_HEADER_SIZE = 16, RT_PERF_RECORD_MAX_SIZE = UINT16_MAX, RT_PERF_BUILD_ID_SIZE = 20 };
+
+enum rt_perf_record_type {
+    RT_PERF_LAST_KERNEL_TYPE = 21,
+    RT_PERF_ATTR = 64,
+    RT_PERF_TRACING_DATA = 66,
+    RT_PERF_BUILD_ID = 67,
+    RT_PERF_FINISHED_ROUND = 68,
+    RT_PERF_ID_INDEX = 69,
+    RT_PERF_AUXTRACE_INFO = 70,
+    RT_PERF_AUXTRACE = 71,
+    RT_PERF_TIME_CONV = 79,
+    RT_PERF_FEATURE = 80,
+    RT_PERF_COMPRESSED = 81,
+    RT_PERF_COMPRESSED2 = 83,
+};
+
+enum rt_perf_feature {
+    RT_PERF_FEATURE_BUILD_ID = 2,
+    RT_PERF_FEATURE_ARCH = 6,
+    RT_PERF_FEATURE_CPUDESC = 8,
+    RT_PERF_FEATURE_CPUID = 9,
+    RT_PERF_FEATURE_AUXTRACE = 18,
+};
+
+enum { RT_PERF_MISC_BUILD_ID_SIZE = 1 << 15, RT_PERF_AUXTRACE_INTEL_PT = 1 };
+
+/* `size` bytes of trace follow it, outside the size in its header. */
+struct rt_perf_auxtrace {
+    struct perf_event_header header;
+    uint64_t size, offset, reference;
+    uint32_t queue;
+    int32_t tid, cpu;
+    uint32_t reserved;
+};
+
+/* The body of AUXTRACE_INFO after its type. Older files stop earlier. The filter's text follows. */
+struct rt_perf_pt_info {
+    uint64_t pmu_type, time_shift, time_mult, time_zero, has_time_zero;
+    uint64_t tsc_bit, noretcomp_bit, switch_mode, snapshot, per_cpu;
+    uint64_t mtc_bit, mtc_period_bits, tsc_ctc_numerator, tsc_ctc_denominator;
+    uint64_t cyc_bit, nominal_ratio, filter_length;
+};
+
+enum { RT_PERF_SWITCH_BY_TRACEPOINT = 1 };
+
+#endif

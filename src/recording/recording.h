@@ -1,0 +1,69 @@
+/* What an open recording holds. */
+#ifndef RT_RECORDING_RECORDING_H
+#define RT_RECORDING_RECORDING_H
+
+#include "base/arena.h"
+#include "recording/attrs.h"
+#include "recording/store.h"
+#include "recording/threads.h"
+
+/* Bytes of a stretch that lie together in a file. They reach to the next extent, or to the stretch's end. */
+struct rt_extent {
+    uint64_t offset, place;
+};
+
+struct rt_stretch {
+    struct retread_stretch public;
+    size_t first_extent, extent_count;
+    const struct rt_cpu *turns; /* NULL if all of it is the one thread's */
+    int32_t pid, tid;
+    uint64_t untimed;
+};
+
+struct rt_sample_place {
+    uint64_t time, place;
+    uint32_t size; /* of its record */
+};
+
+/* Where the trace inside the sample at `place` went. */
+struct rt_sample_trace {
+    uint64_t place;
+    size_t stretch;
+    uint64_t end;
+};
+
+struct retread_recording {
+    const char *name;
+    uint32_t flags;
+    struct retread_processor processor;
+    struct retread_image *image;
+    struct rt_store store;
+    struct rt_arena arena;
+    struct rt_threads threads;
+    struct rt_attrs attrs;
+    RT_ARRAY(struct rt_stretch) stretches;
+    RT_ARRAY(struct rt_extent) extents;
+    RT_ARRAY(struct rt_sample_place) samples;       /* by time */
+    RT_ARRAY(struct rt_sample_trace) sample_traces; /* by place */
+    RT_ARRAY(struct retread_error) warnings;
+};
+
+/* Notes damage at a place. The message starts with the file and the offset. Fails only for lack of memory. */
+enum retread_status rt_recording_warn(struct retread_recording *recording, struct retread_error *error,
+                                      enum retread_status code, uint64_t place, const char *format, ...)
+    __attribute__((format(printf, 5, 6), cold));
+
+enum rt_input_kind { RT_INPUT_PERF, RT_INPUT_RAW };
+
+/* A raw stream has a PSB within this many bytes, the longest PSB period. */
+enum { RT_IDENTIFY_SIZE = 64 << 20 };
+
+/* Tells by its first bytes what the file at `start` is, or fails and says what it is instead. */
+enum retread_status rt_identify(const struct rt_store *store, uint64_t start, enum rt_input_kind *kind,
+                                struct retread_error *error);
+
+/* Reads the perf.data at `start`. The `part_count` files after it in the store hold more of its records. */
+enum retread_status rt_perf_load(struct retread_recording *recording, uint64_t start, size_t part_count,
+                                 struct retread_error *error);
+
+#endif

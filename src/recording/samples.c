@@ -1,0 +1,121 @@
+#include <retread/sample.h>
+
+#include "base/error.h"
+#include "recording/bisect.h"
+#include "recording/recording.h"
+
+#include <inttypes.h>
+
+struct retread_sample_reader {
+    const struct retread_recording *recording;
+    struct retread_sample sample;
+    uint64_t
+        record[RT_PERF_RECORD_MAX_SIZE / sizeof(uint64_t) + 1]; /* words, so that a callchain is aligned */
+};
+
+size_t retread_sample_count(const struct retread_recording *recording)
+{
+    return recording ? recording->samples.count : 0;
+}
+
+enum retread_status retread_sample_reader_create(const struct retread_recording *recording,
+                                                 struct retread_sample_reader **reader,
+                                                 struct retread_error *error)
+{
+    RT_REQUIRE(recording && reader, error);
+    *reader = malloc(sizeof **reader);
+    if (!*reader)
+        return rt_fail_memory(error);
+    (*reader)->recording = recording;
+    return RETREAD_OK;
+}
+
+void retread_sample_reader_destroy(struct retread_sample_reader *reader)
+{
+    free(reader);
+}
+
+/* A callchain is runs of addresses, each after a word that says whose they are. */
+static void split_callchain(struct retread_sample *sample, struct rt_reader callchain)
+{
+    const uint64_t *words = (const void *)callchain.bytes;
+    struct retread_sample_chain *chain =
+        sample->flags & RETREAD_SAMPLE_IN_KERNEL ? &sample->kernel_chain : &sample->user_chain;
+
+    for (size_t i = 0; i < callchain.size / sizeof *words; i++) {
+        if (words[i] >= (uint64_t)PERF_CONTEXT_MAX) {
+            chain = words[i] == (uint64_t)PERF_CONTEXT_KERNEL ? &sample->kernel_chain
+                    : words[i] == (uint64_t)PERF_CONTEXT_USER ? &sample->user_chain
+                                                              : NULL;
+            chain = chain && !chain->count ? chain : NULL;
+        } else if (chain && !chain->count++) {
+            chain->addresses = &words[i];
+        }
+    }
+}
+
+static void spread_registers(struct retread_sample *sample, struct rt_sample_fields *fields)
+{
+    if (!fields->register_abi)
+        return;
+    if (fields->register_abi == PERF_SAMPLE_REGS_ABI_32)
+        sample->flags |= RETREAD_SAMPLE_32_BIT;
+    sample->known_registers = fields->attr->sample_regs_user & ((1U << RETREAD_SAMPLE_REGISTERS) - 1);
+    for (uint32_t left = sample->known_registers; left; left &= left - 1)
+        sample->registers[__builtin_ctz(left)] = rt_read_u64(&fields->registers);
+}
+
+static void find_trace(const struct retread_recording *recording, struct retread_sample *sample, uint64_t at)
+{
+    const struct rt_sample_trace *traces = recording->sample_traces.items;
+    size_t index = RT_LAST_AT_MOST(traces, recording->sample_traces.count, place, at);
+
+    if (!traces || traces[index].place != at)
+        return;
+    sample->flags |= RETREAD_SAMPLE_HAS_TRACE;
+    sample->stretch = traces[index].stretch;
+    sample->trace_end = RT_MIN(traces[index].end, recording->stretches.items[sample->stretch].public.size);
+}
+
+enum retread_status retread_sample_read(struct retread_sample_reader *reader, size_t index,
+                                        const struct retread_sample **sample, struct retread_error *error)
+{
+    RT_REQUIRE(reader && sample, error);
+    const struct retread_recording *recording = reader->recording;
+    if (index >= recording->samples.count)
+        return RETREAD_END;
+
+    const struct rt_sample_place *at = &recording->samples.items[index];
+    struct perf_event_header header;
+    struct rt_sample_fields fields;
+    struct rt_reader body = rt_reader_of(reader->record + 1, at->size - sizeof header);
+
+    RT_TRY(rt_store_read(&recording->store, at->place, reader->record, at->size, error));
+    memcpy(&header, reader->record, sizeof header);
+    if (!rt_attrs_read_sample_head(&recording->attrs, &body, &fields) ||
+        !rt_attrs_read_sample_tail(&body, &fields))
+        return rt_fail_at(error, RETREAD_ERR_FORMAT, rt_place_offset(at->place),
+                          "%s: offset 0x%" PRIx64 ": the sample is damaged: its fields run past its end",
+                          rt_store_file(&recording->store, at->place)->name, rt_place_offset(at->place));
+
+    bool in_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    reader->sample = (struct retread_sample){
+        .pid = fields.origin.pid,
+        .tid = fields.origin.tid,
+        .cpu = fields.origin.cpu,
+        .flags = in_kernel ? RETREAD_SAMPLE_IN_KERNEL : 0,
+        .time = fields.origin.time,
+        .period = fields.period,
+        .ip = fields.ip,
+        .event = fields.attr - recording->attrs.list.items,
+        .event_type = fields.attr->type,
+        .event_config = { fields.attr->config, fields.attr->config1 },
+        .stack = fields.stack.bytes,
+        .stack_size = fields.stack.size,
+    };
+    split_callchain(&reader->sample, fields.callchain);
+    spread_registers(&reader->sample, &fields);
+    find_trace(recording, &reader->sample, at->place);
+    *sample = &reader->sample;
+    return RETREAD_OK;
+}

@@ -1,0 +1,141 @@
+/*
+ * What one pass over a perf.data collects. Records are only roughly in order of time, so the sideband and
+ * the streams are made from it afterwards.
+ */
+#ifndef RT_RECORDING_SCAN_H
+#define RT_RECORDING_SCAN_H
+
+#include "base/error.h"
+#include "recording/recording.h"
+
+struct rt_build_id {
+    uint8_t bytes[RT_PERF_BUILD_ID_SIZE], size;
+};
+
+struct rt_named_build_id {
+    const char *path;
+    struct rt_build_id id;
+};
+
+/* A mapping whose binary is not looked up yet. */
+struct rt_scanned_mapping {
+    struct retread_mapping range;
+    const char *path;
+    struct rt_build_id build_id;
+};
+
+enum rt_change_kind {
+    RT_CHANGE_MAP,
+    RT_CHANGE_NAME,
+    RT_CHANGE_EXEC,
+    RT_CHANGE_FORK,
+    RT_CHANGE_EXISTING, /* a fork from before the recording, whose mappings are told separately */
+    RT_CHANGE_EXIT,
+    RT_CHANGE_RUNS,
+    RT_CHANGE_SWITCH_IN,
+    RT_CHANGE_SWITCH_OUT,
+};
+
+/* A sideband record. */
+struct rt_change {
+    uint64_t time;
+    size_t order; /* in the file */
+    enum rt_change_kind kind;
+    int32_t pid, tid, cpu;
+    union {
+        struct rt_scanned_mapping *mapping;
+        const char *name;
+        struct {
+            int32_t pid, tid;
+        } other; /* the parent, or the other side of a switch; -1 if not known */
+    };
+};
+
+/* Trace from one AUXTRACE record or one sample. */
+struct rt_piece {
+    uint64_t place, size;
+    uint64_t offset;    /* in the kernel's buffer, counting every byte that went through it */
+    uint64_t reference; /* a TSC value */
+    uint64_t sample;    /* the place of the sample that holds it, or 0 */
+    uint64_t time;      /* of that sample */
+    size_t order;
+    uint32_t queue;
+    int32_t cpu, pid, tid;
+};
+
+/* An AUX record: the kernel had written trace up to `end` at `time`. */
+struct rt_chunk {
+    uint64_t owner; /* see rt_owner() */
+    uint64_t end, time;
+    bool truncated;
+};
+
+static inline uint64_t rt_owner(int32_t cpu, int32_t tid)
+{
+    return cpu >= 0 ? 1ULL << 32 | (uint32_t)cpu : (uint32_t)tid;
+}
+
+/* The buffer that an event id writes to. */
+struct rt_buffer {
+    uint32_t queue;
+    int32_t cpu;
+};
+
+struct rt_scan {
+    struct retread_recording *recording;
+    struct retread_error *error;
+    struct rt_window window;
+
+    struct rt_perf_pt_info info;
+    bool has_info, has_other_trace;
+    const char *filter;
+
+    RT_ARRAY(struct rt_change) changes;
+    RT_ARRAY(struct rt_piece) pieces;
+    RT_ARRAY(struct rt_chunk) chunks;
+    RT_ARRAY(struct rt_buffer) buffers;
+    RT_ARRAY(struct rt_named_build_id) build_ids;
+    struct rt_map buffer_of_id;
+};
+
+#define rt_scan_warn(scan, ...) rt_recording_warn((scan)->recording, (scan)->error, __VA_ARGS__)
+/* The status of a step that can only run out of memory. */
+#define rt_scan_check(scan, done) ((done) ? RETREAD_OK : rt_fail_memory((scan)->error))
+
+struct rt_record {
+    uint64_t place;
+    struct perf_event_header header;
+    uint64_t trailing; /* how many bytes after it belong to it */
+};
+
+/* perf_walk.c: every record from `place` to `end`. With `is_cut`, the file should have gone on. */
+enum retread_status rt_scan_records(struct rt_scan *scan, uint64_t place, uint64_t end, bool is_cut);
+
+/* perf_records.c */
+enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_window *window,
+                                   const struct rt_record *record);
+
+/* perf_features.c: each of these marks its reader as failed if the bytes are damaged. */
+enum retread_status rt_scan_feature(struct rt_scan *scan, uint64_t feature, struct rt_reader *body);
+enum retread_status rt_scan_build_id(struct rt_scan *scan, uint16_t misc, struct rt_reader *body);
+enum retread_status rt_scan_trace_info(struct rt_scan *scan, uint64_t place, struct rt_reader *body);
+void rt_scan_time_conversion(struct rt_scan *scan, struct rt_reader *body);
+
+/* What follows the pass, in this order. */
+void rt_scan_settle_processor(struct rt_scan *scan);
+enum retread_status rt_scan_replay_sideband(struct rt_scan *scan);
+void rt_scan_resolve_filters(struct rt_scan *scan);
+enum retread_status rt_scan_build_stretches(struct rt_scan *scan);
+
+/* Where a snapshot goes on from the one before it. */
+struct rt_overlap {
+    bool found;
+    uint64_t padding;  /* bytes to drop from the end of the earlier one */
+    uint64_t repeated; /* bytes to drop from the start of the later one */
+};
+
+enum retread_status rt_find_overlap(const struct rt_store *store, const struct rt_piece *earlier,
+                                    const struct rt_piece *later, struct rt_overlap *overlap,
+                                    struct retread_error *error);
+
+#endif

@@ -1,0 +1,94 @@
+/* Tells the sideband, in order of time, to the image and to the table of threads. */
+#include "recording/scan.h"
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct rt_change *a = left, *b = right;
+    return RT_ORDER(a->time, b->time) ?: RT_ORDER(a->order, b->order);
+}
+
+static int compare_build_ids(const void *left, const void *right)
+{
+    const struct rt_named_build_id *a = left, *b = right;
+    return strcmp(a->path, b->path);
+}
+
+static const struct rt_build_id *build_id_of(const struct rt_scan *scan,
+                                             const struct rt_scanned_mapping *mapping)
+{
+    struct rt_named_build_id wanted = { .path = mapping->path };
+    if (mapping->build_id.size || !scan->build_ids.count)
+        return &mapping->build_id;
+    const struct rt_named_build_id *listed =
+        bsearch(&wanted, scan->build_ids.items, scan->build_ids.count, sizeof wanted, compare_build_ids);
+    return listed ? &listed->id : &mapping->build_id;
+}
+
+static enum retread_status map(struct rt_scan *scan, const struct rt_change *change)
+{
+    struct retread_image *image = scan->recording->image;
+    struct rt_scanned_mapping *mapping = change->mapping;
+    const struct rt_build_id *id = build_id_of(scan, mapping);
+
+    RT_TRY(
+        retread_image_binary(image, mapping->path, id->bytes, id->size, &mapping->range.binary, scan->error));
+    return retread_image_map(image, change->pid, change->time, &mapping->range, scan->error);
+}
+
+static enum retread_status tell_image(struct rt_scan *scan, const struct rt_change *change)
+{
+    struct retread_image *image = scan->recording->image;
+
+    if (change->kind == RT_CHANGE_MAP)
+        return map(scan, change);
+    if (change->kind == RT_CHANGE_EXEC && change->pid >= 0)
+        return retread_image_exec(image, change->pid, change->time, scan->error);
+    if (change->kind == RT_CHANGE_FORK && change->pid != change->other.pid && change->pid >= 0 &&
+        change->other.pid >= 0)
+        return retread_image_fork(image, change->other.pid, change->pid, change->time, scan->error);
+    return RETREAD_OK;
+}
+
+static const char *new_name(const struct rt_threads *threads, const struct rt_change *change)
+{
+    if (change->kind == RT_CHANGE_NAME || change->kind == RT_CHANGE_EXEC)
+        return change->name;
+    if (change->kind != RT_CHANGE_FORK)
+        return NULL;
+    const struct rt_thread_state *parent = rt_threads_state(threads, change->other.tid, change->time);
+    return parent ? parent->name : NULL;
+}
+
+/* A switch away from a thread ends its turn only if it names the next: nothing is traced in between. */
+static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
+{
+    struct rt_turn_start own = { change->time, change->pid, change->tid };
+
+    if (change->kind == RT_CHANGE_RUNS)
+        return rt_threads_run(threads, change->cpu, own, false);
+    if (change->kind != RT_CHANGE_SWITCH_IN && change->kind != RT_CHANGE_SWITCH_OUT)
+        return true;
+
+    struct rt_turn_start other = { change->time, change->other.pid, change->other.tid };
+    struct rt_turn_start before = change->kind == RT_CHANGE_SWITCH_IN ? other : own;
+    struct rt_turn_start after = change->kind == RT_CHANGE_SWITCH_IN ? own : other;
+    if (!rt_threads_cpu(threads, change->cpu) && !rt_threads_run(threads, change->cpu, before, true))
+        return false;
+    return rt_threads_run(threads, change->cpu, after, true);
+}
+
+enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
+{
+    struct rt_threads *threads = &scan->recording->threads;
+
+    RT_SORT(&scan->changes, compare_changes);
+    RT_SORT(&scan->build_ids, compare_build_ids);
+    RT_EACH (change, &scan->changes) {
+        RT_TRY(tell_image(scan, change));
+        bool told =
+            rt_threads_see(threads, change->pid, change->tid, change->time, new_name(threads, change)) &&
+            tell_cpu(threads, change);
+        RT_TRY(rt_scan_check(scan, told));
+    }
+    return RETREAD_OK;
+}

@@ -1,0 +1,91 @@
+#include "recording/threads.h"
+
+#include "base/util.h"
+#include "recording/bisect.h"
+
+/* The maps hold an index plus one, so that a new entry's 0 means "none yet". */
+#define FIND_OR_ADD(map, key, array)                                                                         \
+    ({                                                                                                       \
+        uint64_t *number_ = rt_map_insert(map, (uint32_t)(key));                                             \
+        if (number_ && !*number_ && RT_EXTEND(array, (array)->count + 1))                                    \
+            *number_ = (array)->count;                                                                       \
+        (number_ && *number_) ? &(array)->items[*number_ - 1] : NULL;                                        \
+    })
+
+bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64_t time, const char *name)
+{
+    if (pid < 0 || tid < 0)
+        return true;
+    struct rt_thread *thread = FIND_OR_ADD(&threads->thread_of_tid, tid, &threads->threads);
+    if (!thread)
+        return false;
+    thread->last_seen = time;
+    if (!name && thread->states.count && thread->states.items[thread->states.count - 1].pid == pid)
+        return true;
+    return RT_PUSH(&thread->states, (struct rt_thread_state){ time, pid, name });
+}
+
+bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_start turn, bool is_switch)
+{
+    if (cpu < 0 || turn.tid < 0)
+        return true;
+    struct rt_cpu *on = FIND_OR_ADD(&threads->cpu_of_number, cpu, &threads->cpus);
+    if (!on)
+        return false;
+    on->has_switches |= is_switch;
+    if (turn.pid < 0)
+        turn.pid = rt_threads_pid(threads, turn.tid, turn.from);
+
+    const struct rt_turn_start *last = on->turns.count ? &on->turns.items[on->turns.count - 1] : NULL;
+    return (last && last->pid == turn.pid && last->tid == turn.tid) || RT_PUSH(&on->turns, turn);
+}
+
+const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int32_t tid)
+{
+    const uint64_t *number = rt_map_find(&threads->thread_of_tid, (uint32_t)tid);
+    return number ? &threads->threads.items[*number - 1] : NULL;
+}
+
+const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time)
+{
+    const struct rt_thread *thread = rt_threads_thread(threads, tid);
+    if (!thread)
+        return NULL;
+    return &thread->states.items[RT_LAST_AT_MOST(thread->states.items, thread->states.count, from, time)];
+}
+
+const struct rt_cpu *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu)
+{
+    const uint64_t *number = rt_map_find(&threads->cpu_of_number, (uint32_t)cpu);
+    return number ? &threads->cpus.items[*number - 1] : NULL;
+}
+
+int32_t rt_threads_pid(const struct rt_threads *threads, int32_t tid, uint64_t time)
+{
+    const struct rt_thread_state *state = rt_threads_state(threads, tid, time);
+    return state ? state->pid : tid;
+}
+
+struct retread_turn rt_cpu_turn(const struct rt_cpu *cpu, uint64_t time)
+{
+    size_t index = RT_LAST_AT_MOST(cpu->turns.items, cpu->turns.count, from, time);
+    const struct rt_turn_start *turn = &cpu->turns.items[index];
+    return (struct retread_turn){
+        .pid = turn->pid,
+        .tid = turn->tid,
+        .from = index ? turn->from : 0,
+        .until = index + 1 < cpu->turns.count ? turn[1].from : UINT64_MAX,
+    };
+}
+
+void rt_threads_release(struct rt_threads *threads)
+{
+    RT_EACH (thread, &threads->threads)
+        RT_RELEASE(&thread->states);
+    RT_EACH (cpu, &threads->cpus)
+        RT_RELEASE(&cpu->turns);
+    RT_RELEASE(&threads->threads);
+    RT_RELEASE(&threads->cpus);
+    rt_map_release(&threads->thread_of_tid);
+    rt_map_release(&threads->cpu_of_number);
+}

@@ -1,0 +1,57 @@
+/* Threads over time: their processes, their names, and which of them ran on each CPU. */
+#ifndef RT_RECORDING_THREADS_H
+#define RT_RECORDING_THREADS_H
+
+#include "base/array.h"
+#include "base/map.h"
+
+#include <retread/recording.h>
+
+struct rt_thread_state {
+    uint64_t from;
+    int32_t pid;
+    const char *name;
+};
+
+struct rt_thread {
+    RT_ARRAY(struct rt_thread_state) states;
+    uint64_t last_seen;
+};
+
+struct rt_turn_start {
+    uint64_t from;
+    int32_t pid, tid;
+};
+
+struct rt_cpu {
+    RT_ARRAY(struct rt_turn_start) turns;
+    bool has_switches;
+};
+
+/* A zeroed one knows nothing. */
+struct rt_threads {
+    RT_ARRAY(struct rt_thread) threads;
+    RT_ARRAY(struct rt_cpu) cpus;
+    struct rt_map thread_of_tid, cpu_of_number;
+};
+
+/*
+ * The history, each kind in order of time. These give false when memory runs out. A NULL name leaves the
+ * thread's as it was; any other must outlive the table.
+ */
+bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64_t time, const char *name);
+bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_start turn, bool is_switch);
+
+/* These give NULL for a thread or CPU of which nothing is known. The first state holds for all earlier times.
+ */
+const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int32_t tid);
+const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time);
+const struct rt_cpu *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu);
+
+/* A thread of which nothing is known counts as the first of its process. */
+int32_t rt_threads_pid(const struct rt_threads *threads, int32_t tid, uint64_t time);
+struct retread_turn rt_cpu_turn(const struct rt_cpu *cpu, uint64_t time);
+
+void rt_threads_release(struct rt_threads *threads);
+
+#endif
