@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "image/lock.h"
 #include "image/symbols.h"
+#include "image/units.h"
 
 struct retread_binary *rt_binary_create(const struct rt_finder *finder, const char *path,
                                         const struct rt_build_id *id)
@@ -19,6 +20,7 @@ struct retread_binary *rt_binary_create(const struct rt_finder *finder, const ch
 
 void rt_binary_destroy(struct retread_binary *binary)
 {
+    rt_dwarf_destroy(binary->dwarf);
     rt_symbols_destroy(binary->symbols);
     rt_elf_close(&binary->debug_elf);
     rt_elf_close(&binary->elf);

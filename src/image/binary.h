@@ -14,6 +14,7 @@ enum rt_binary_part {
     RT_PART_DEBUG_ELF,
     RT_PART_SYMBOLS,
     RT_PART_DWARF,
+    RT_PART_LINE_TABLE,
     RT_PARTS
 };
 

@@ -15,6 +15,12 @@ struct rt_segment {
     bool executable;
 };
 
+struct rt_elf_section {
+    const char *name;
+    const uint8_t *bytes; /* NULL if they are not in the file; as stored, so perhaps compressed */
+    GElf_Shdr header;
+};
+
 struct rt_elf {
     struct retread_section *file; /* mapped while this is open */
     const uint8_t *bytes;
@@ -23,12 +29,7 @@ struct rt_elf {
     GElf_Ehdr header;
     struct rt_build_id build_id;
     RT_ARRAY(struct rt_segment) segments;
-    RT_ARRAY(struct rt_elf_section {
-        const char *name;
-        const uint8_t *bytes; /* NULL if they are not in the file; as stored, so perhaps compressed */
-        GElf_Shdr header;
-    })
-    sections; /* by their index */
+    RT_ARRAY(struct rt_elf_section) sections; /* by their index */
 };
 
 /* A failed or zeroed one is safe to close. */

@@ -11,14 +11,15 @@ struct rt_span {
     const void *owner; /* up to the next span's start; may be NULL */
 };
 
+struct rt_open_span {
+    uint64_t end;
+    const void *owner;
+};
+
 /* A zeroed one is empty. */
 struct rt_spans {
     RT_ARRAY(struct rt_span) flat;
-    RT_ARRAY(struct rt_open_span {
-        uint64_t end;
-        const void *owner;
-    })
-    open; /* each ends before the one under it */
+    RT_ARRAY(struct rt_open_span) open; /* each ends before the one under it */
 };
 
 /* Add in order of start, then finish. Both give false when memory runs out. */

@@ -13,13 +13,14 @@ enum {
     RT_SYMBOL_WEAK = 1 << 11,
 };
 
+struct rt_alias {
+    const char *name;
+    uint32_t index;
+};
+
 struct rt_symbols {
     RT_ARRAY(struct retread_symbol) functions;
-    RT_ARRAY(struct rt_alias {
-        const char *name;
-        uint32_t index;
-    })
-    aliases; /* in order of index */
+    RT_ARRAY(struct rt_alias) aliases; /* in order of index */
     struct rt_spans spans;
     _Atomic(const char *) *demangled; /* by index; NULL until it is asked for */
 };

@@ -1,0 +1,101 @@
+#include "base/util.h"
+#include "image/demangle.h"
+#include "image/lock.h"
+#include "image/units.h"
+
+#include <dwarf.h>
+
+enum { DEEPEST_ENTRY = 512 };
+
+struct walk {
+    struct rt_dwarf *dwarf;
+    struct rt_unit *unit;
+    Dwarf_Files *files;
+    struct rt_die_ranges ranges;
+    Dwarf_Off reached; /* a damaged sibling link must not lead to an entry twice */
+};
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+}
+
+/* Its name is demangled when it is first asked for. */
+static struct retread_inline *add_inline(struct walk *walk, Dwarf_Die *die,
+                                         const struct retread_inline *caller)
+{
+    struct retread_inline *call = rt_arena_alloc(&walk->dwarf->binary->arena, sizeof *call);
+    Dwarf_Word number;
+    if (!call)
+        return NULL;
+    call->caller = caller;
+    call->linker_name = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
+    call->linker_name = call->linker_name ?: text_of(die, DW_AT_name) ?: "[unknown]";
+    if (number_of(die, DW_AT_call_line, &number) && number <= UINT32_MAX)
+        call->call_line = number;
+    if (number_of(die, DW_AT_call_file, &number)) {
+        const char *name = dwarf_filesrc(walk->files, number, NULL, NULL);
+        call->call_file = name ? rt_unit_path(walk->dwarf, walk->unit, name) : NULL;
+    }
+    return rt_die_ranges_add(&walk->ranges, walk->dwarf, die, call) ? call : NULL;
+}
+
+static bool visit_children(struct walk *walk, Dwarf_Die *parent, const struct retread_inline *caller,
+                           unsigned depth)
+{
+    Dwarf_Die die;
+    if (depth == DEEPEST_ENTRY || dwarf_child(parent, &die) != 0)
+        return true;
+    do {
+        if (dwarf_dieoffset(&die) <= walk->reached)
+            break;
+        walk->reached = dwarf_dieoffset(&die);
+        int tag = dwarf_tag(&die);
+        const struct retread_inline *inner = tag == DW_TAG_subprogram ? NULL : caller;
+        if (tag == DW_TAG_inlined_subroutine) {
+            inner = add_inline(walk, &die, caller);
+            if (!inner)
+                return false;
+        }
+        if (!visit_children(walk, &die, inner, depth + 1))
+            return false;
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return true;
+}
+
+static void read_inlines(struct rt_dwarf *dwarf, struct rt_unit *unit)
+{
+    struct walk walk = { dwarf, unit };
+    if (dwarf_getsrcfiles(&unit->die, &walk.files, NULL) != 0)
+        walk.files = NULL;
+    unit->has_inlines =
+        visit_children(&walk, &unit->die, NULL, 0) && rt_die_ranges_flatten(&walk.ranges, &unit->inlines);
+    if (!unit->has_inlines)
+        rt_spans_release(&unit->inlines);
+    RT_RELEASE(&walk.ranges.all);
+}
+
+const struct retread_inline *retread_binary_inline(struct retread_binary *binary, uint64_t offset)
+{
+    struct rt_dwarf *dwarf = NULL;
+    if (!binary || rt_binary_dwarf(binary, &dwarf, NULL) != RETREAD_OK)
+        return NULL;
+
+    RT_LOCK(&binary->lock);
+    struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, NULL);
+    if (!unit)
+        return NULL;
+    if (!unit->has_inlines)
+        read_inlines(dwarf, unit);
+    const struct retread_inline *innermost = rt_spans_find(&unit->inlines, offset, NULL);
+    for (const struct retread_inline *call = innermost; call && !call->name; call = call->caller)
+        ((struct retread_inline *)call)->name = rt_demangled_copy(call->linker_name, &binary->arena);
+    return innermost;
+}

@@ -1,0 +1,107 @@
+#include "base/error.h"
+#include "base/util.h"
+#include "image/lock.h"
+#include "image/search.h"
+#include "image/units.h"
+
+/* libdw has sorted the table by address, so a row ends where the next one starts. */
+static bool add_row(struct rt_dwarf *dwarf, struct rt_unit *unit, Dwarf_Line *line, Dwarf_Line *next)
+{
+    struct retread_line_row row;
+    Dwarf_Addr start, end;
+    bool ends_sequence;
+    int number;
+    const char *name = dwarf_linesrc(line, NULL, NULL);
+
+    if (!name || dwarf_lineendsequence(line, &ends_sequence) || ends_sequence ||
+        dwarf_lineno(line, &number) || number <= 0 || dwarf_linebeginstatement(line, &row.is_statement) ||
+        dwarf_lineaddr(line, &start) || dwarf_lineaddr(next, &end) ||
+        !rt_dwarf_offset(dwarf, start, &row.offset))
+        return true;
+    if (unit->rows.count && row.offset < unit->rows.items[unit->rows.count - 1].offset)
+        return true;
+    row.size = RT_MIN(end - start, dwarf->binary->elf.size - row.offset);
+    row.number = number;
+    row.file = rt_unit_path(dwarf, unit, name);
+    return row.file && RT_PUSH(&unit->rows, row);
+}
+
+static bool need_rows(struct rt_dwarf *dwarf, struct rt_unit *unit)
+{
+    Dwarf_Lines *lines;
+    size_t count;
+    if (!unit->has_rows && dwarf_getsrclines(&unit->die, &lines, &count) == 0) {
+        unit->rows.count = 0;
+        for (size_t i = 0; i + 1 < count; i++)
+            if (!add_row(dwarf, unit, dwarf_onesrcline(lines, i), dwarf_onesrcline(lines, i + 1)))
+                return false;
+    }
+    unit->has_rows = true;
+    return true;
+}
+
+bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct retread_line *line)
+{
+    struct rt_dwarf *dwarf = NULL;
+    if (!binary || !line)
+        return false;
+    *line = (struct retread_line){ .end = UINT64_MAX };
+    if (rt_binary_dwarf(binary, &dwarf, NULL) != RETREAD_OK)
+        return false;
+
+    RT_LOCK(&binary->lock);
+    struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, &line->end);
+    if (!unit || !need_rows(dwarf, unit))
+        return false;
+    const struct retread_line_row *rows = unit->rows.items;
+    size_t next = RT_COUNT_UP_TO(rows, unit->rows.count, offset, offset);
+    if (next < unit->rows.count)
+        line->end = RT_MIN(line->end, rows[next].offset);
+    const struct retread_line_row *row = next ? &rows[next - 1] : NULL;
+    if (!row || offset - row->offset >= row->size)
+        return false;
+    *line = (struct retread_line){ row->file, row->number, RT_MIN(line->end, row->offset + row->size) };
+    return true;
+}
+
+/* Copies what the unit says about the offsets from `start` up to `end`. */
+static bool copy_rows(struct rt_dwarf *dwarf, struct rt_unit *unit, uint64_t start, uint64_t end)
+{
+    if (!need_rows(dwarf, unit))
+        return false;
+    const struct retread_line_row *rows = unit->rows.items;
+    size_t i = RT_COUNT_UP_TO(rows, unit->rows.count, offset, start - 1);
+    if (i && rows[i - 1].offset + rows[i - 1].size > start)
+        i--;
+    for (; i < unit->rows.count && rows[i].offset < end; i++) {
+        struct retread_line_row row = rows[i];
+        row.offset = RT_MAX(row.offset, start);
+        row.size = RT_MIN(rows[i].offset + rows[i].size, end) - row.offset;
+        if (!RT_PUSH(&dwarf->all_rows, row))
+            return false;
+    }
+    return true;
+}
+
+static enum retread_status join_tables(struct retread_binary *binary, struct retread_error *error)
+{
+    struct rt_dwarf *dwarf = NULL;
+    RT_TRY(rt_binary_dwarf(binary, &dwarf, error));
+    /* The last span has no owner. */
+    RT_EACH (span, &dwarf->unit_spans.flat)
+        if (span->owner && !copy_rows(dwarf, (struct rt_unit *)span->owner, span[0].start, span[1].start))
+            return rt_fail_memory(error);
+    return RETREAD_OK;
+}
+
+enum retread_status retread_binary_lines(struct retread_binary *binary, const struct retread_line_row **rows,
+                                         size_t *count, struct retread_error *error)
+{
+    RT_REQUIRE(binary && rows && count, error);
+    *rows = NULL;
+    *count = 0;
+    RT_TRY(rt_binary_need(binary, RT_PART_LINE_TABLE, join_tables, error));
+    *rows = binary->dwarf->all_rows.items;
+    *count = binary->dwarf->all_rows.count;
+    return RETREAD_OK;
+}
