@@ -56,6 +56,12 @@ struct retread_event {
 };
 /* clang-format on */
 
+/*
+ * The emulator's maintenance payload just before a DISABLE whose address is inexact: the thread faulted or
+ * was killed somewhere in the block that starts there.
+ */
+#define RETREAD_MAINTENANCE_INEXACT 0x0054434158454e49ULL /* "INEXACT" */
+
 /* "enable", "ptwrite" and so on; NULL past the last type. */
 RETREAD_API const char *retread_event_name(enum retread_event_type type);
 

@@ -1,0 +1,22 @@
+/* Finding and running other programs, never through a shell. */
+#ifndef RT_RECORD_PROCESS_H
+#define RT_RECORD_PROCESS_H
+
+#include <retread/base.h>
+
+#include <limits.h>
+#include <sys/types.h>
+
+/* Looks through PATH, unless the name has a slash. On failure, errno says why. */
+bool rt_find_program(const char *name, char path[static PATH_MAX]);
+/* The same for the user's command, with a message. */
+enum retread_status rt_find_command(const char *name, char path[static PATH_MAX],
+                                    struct retread_error *error);
+
+/* The first line that `PROGRAM --version` prints. False if it fails or prints nothing. */
+bool rt_program_version(const char *path, char *line, size_t capacity);
+
+/* Returns the wait status. */
+int rt_wait_for(pid_t child);
+
+#endif

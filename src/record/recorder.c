@@ -1,0 +1,185 @@
+#include "record/recorder.h"
+
+#include "base/error.h"
+#include "record/machine.h"
+#include "record/process.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/shm.h>
+
+enum {
+    SMALLEST_RING = 4 << 10,
+    LARGEST_RING = 1 << 30,
+    TRIGGER_RING = 1 << 20,
+    KNOWN_FLAGS = RETREAD_RECORDER_KERNEL | RETREAD_RECORDER_NO_USER | RETREAD_RECORDER_EXACT_FAULTS,
+};
+
+static enum retread_status settle_options(struct retread_recorder_options *options,
+                                          struct retread_error *error)
+{
+    RT_REQUIRE(options->backend <= RETREAD_BACKEND_EMULATOR && options->timing <= RETREAD_TIMING_FINE, error);
+    RT_REQUIRE(!(options->flags & ~KNOWN_FLAGS) && options->pid >= 0, error);
+    if ((options->command && options->command[0]) == (options->pid > 0))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "give either a command to run or a process to record");
+    if (options->flags & RETREAD_RECORDER_NO_USER && !(options->flags & RETREAD_RECORDER_KERNEL))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "nothing to trace: neither user nor kernel code");
+    if (!options->trigger && (options->skip || options->count || options->slower_than))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "--skip, --count and --slower-than need a --trigger");
+    if (options->snapshot_size &&
+        (options->snapshot_size < SMALLEST_RING || options->snapshot_size > LARGEST_RING))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "a snapshot of %lu bytes: give a size from 4K to 1G",
+                       options->snapshot_size);
+    if (!options->output)
+        options->output = "perf.data";
+    if (options->trigger && !options->snapshot_size)
+        options->snapshot_size = TRIGGER_RING;
+    options->count = RT_MAX(options->count, 1);
+    return RETREAD_OK;
+}
+
+/* The first thing asked for that the emulator cannot do, or NULL. */
+static const char *hardware_only_wish(const struct retread_recorder_options *options)
+{
+    if (options->pid)
+        return "recording a process that is running";
+    if (options->flags & RETREAD_RECORDER_KERNEL)
+        return "tracing the kernel";
+    return options->filter ? "an address filter" : NULL;
+}
+
+static enum retread_status choose_backend(struct retread_recorder *recorder, struct retread_error *error)
+{
+    struct retread_recorder_options *options = &recorder->options;
+    const char *wish = hardware_only_wish(options);
+    struct retread_error obstacle;
+
+    strcpy(recorder->reason, "it was asked for");
+    if (options->backend == RETREAD_BACKEND_EMULATOR)
+        return wish ? rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s needs PT hardware, not the emulator", wish)
+                    : RETREAD_OK;
+    if (rt_check_hardware(options, &obstacle) == RETREAD_OK) {
+        if (options->backend == RETREAD_BACKEND_AUTO)
+            strcpy(recorder->reason, "this processor has Intel PT, and you may use it");
+        options->backend = RETREAD_BACKEND_HARDWARE;
+        return RETREAD_OK;
+    }
+    if (options->backend == RETREAD_BACKEND_HARDWARE)
+        return rt_fail(error, obstacle.code, "%s", obstacle.message);
+    if (wish)
+        return rt_fail(error, obstacle.code, "%s needs PT hardware, but %s", wish, obstacle.message);
+    options->backend = RETREAD_BACKEND_EMULATOR;
+    /* The cause without its remedy. */
+    snprintf(recorder->reason, sizeof recorder->reason, "%.*s", (int)strcspn(obstacle.message, ";"),
+             obstacle.message);
+    return RETREAD_OK;
+}
+
+static enum retread_status prepare(struct retread_recorder *recorder,
+                                   const struct retread_recorder_options *options,
+                                   struct retread_error *error)
+{
+    RT_TRY(rt_copy_options(&recorder->options, sizeof recorder->options, options, error));
+    RT_TRY(settle_options(&recorder->options, error));
+    if (!recorder->options.pid)
+        RT_TRY(rt_find_command(recorder->options.command[0], recorder->program, error));
+    return choose_backend(recorder, error);
+}
+
+enum retread_status retread_recorder_open(const struct retread_recorder_options *options,
+                                          struct retread_recorder **recorder, struct retread_error *error)
+{
+    RT_REQUIRE(options && recorder, error);
+    RT_AUTO_FREE struct retread_recorder *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return rt_fail_memory(error);
+    RT_TRY(prepare(opened, options, error));
+    *recorder = RT_TAKE(opened);
+    return RETREAD_OK;
+}
+
+void retread_recorder_close(struct retread_recorder *recorder)
+{
+    if (!recorder)
+        return;
+    if (recorder->area)
+        shmdt(recorder->area);
+    RT_EACH (warning, &recorder->warnings)
+        free(*warning);
+    RT_RELEASE(&recorder->warnings);
+    free(recorder);
+}
+
+enum retread_backend retread_recorder_backend(const struct retread_recorder *recorder, const char **reason)
+{
+    if (reason)
+        *reason = recorder ? recorder->reason : NULL;
+    return recorder ? recorder->options.backend : RETREAD_BACKEND_AUTO;
+}
+
+enum retread_status retread_recorder_run(struct retread_recorder *recorder, int *wait_status,
+                                         struct retread_error *error)
+{
+    RT_REQUIRE(recorder && wait_status && !recorder->has_run, error);
+    const struct retread_recorder_options *options = &recorder->options;
+
+    recorder->has_run = true;
+    RT_TRY(rt_destination_open(&recorder->destination, options->output,
+                               options->flags & RETREAD_RECORDER_KERNEL, error));
+    enum retread_status status = options->backend == RETREAD_BACKEND_HARDWARE
+                                     ? rt_record_with_hardware(recorder, error)
+                                     : rt_record_with_emulator(recorder, error);
+    *wait_status = recorder->wait_status;
+    return rt_destination_close(&recorder->destination, status, error);
+}
+
+void rt_recorder_warn(struct retread_recorder *recorder, const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) >= 0 && !RT_PUSH(&recorder->warnings, text))
+        free(text);
+    va_end(arguments);
+}
+
+const char *retread_recorder_warning(const struct retread_recorder *recorder, size_t index)
+{
+    return recorder && index < recorder->warnings.count ? recorder->warnings.items[index] : NULL;
+}
+
+static void wake(struct retread_recorder *recorder)
+{
+    struct rt_area *area = RT_LOAD(recorder->area);
+    if (area)
+        rt_area_ring_doorbell(area);
+}
+
+void retread_recorder_snapshot(struct retread_recorder *recorder)
+{
+    if (!recorder)
+        return;
+    RT_STORE(recorder->snapshot_wanted, 1);
+    wake(recorder);
+}
+
+void retread_recorder_interrupt(struct retread_recorder *recorder, int signal)
+{
+    if (!recorder)
+        return;
+    if (signal)
+        RT_STORE(recorder->signal_wanted, signal);
+    RT_STORE(recorder->stop_wanted, 1);
+    wake(recorder);
+}
+
+bool rt_recorder_take_wishes(struct retread_recorder *recorder)
+{
+    int signal = (int)__atomic_exchange_n(&recorder->signal_wanted, 0, __ATOMIC_ACQ_REL);
+    if (signal && recorder->child > 0)
+        kill(recorder->child, signal);
+    return __atomic_exchange_n(&recorder->snapshot_wanted, 0, __ATOMIC_ACQ_REL) &&
+           recorder->options.snapshot_size;
+}

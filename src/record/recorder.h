@@ -1,0 +1,37 @@
+/* What the two back ends share. */
+#ifndef RT_RECORD_RECORDER_H
+#define RT_RECORD_RECORDER_H
+
+#include <retread/record.h>
+
+#include "base/array.h"
+#include "record/destination.h"
+#include "record/emulator/area.h"
+
+struct retread_recorder {
+    struct retread_recorder_options options; /* with the defaults filled in */
+    char reason[sizeof(((struct retread_error *)0)->message) + 64];
+    char program[PATH_MAX]; /* the command's file */
+    RT_ARRAY(char *) warnings;
+    bool has_run;
+
+    struct rt_destination destination;
+    pid_t child;
+    int wait_status;
+
+    /* Signal handlers set these. */
+    uint32_t snapshot_wanted, stop_wanted, signal_wanted;
+    struct rt_area *area; /* the emulator's; it stays mapped until the recorder is closed */
+};
+
+void rt_recorder_warn(struct retread_recorder *recorder, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Passes on a signal for the command, and says whether a snapshot is wanted. */
+bool rt_recorder_take_wishes(struct retread_recorder *recorder);
+
+/* These record into the destination, wait for the command, and say in the destination what it then holds. */
+enum retread_status rt_record_with_hardware(struct retread_recorder *recorder, struct retread_error *error);
+enum retread_status rt_record_with_emulator(struct retread_recorder *recorder, struct retread_error *error);
+
+#endif
