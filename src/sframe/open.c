@@ -1,0 +1,106 @@
+/* Making a table of a file or a buffer. */
+#include "base/error.h"
+#include "sframe/container.h"
+#include "sframe/format.h"
+
+#include <retread/section.h>
+
+#include <elf.h>
+
+static enum retread_status read_container(const struct rt_container *container,
+                                          const struct retread_sframe_options *options,
+                                          struct retread_sframe *table, struct retread_error *error)
+{
+    const struct rt_cfi *cfi = &container->cfi;
+
+    table->format.machine = cfi->machine->id;
+    table->format.big_endian = cfi->big_endian;
+    if (options->source == RETREAD_SFRAME_FROM_SFRAME) {
+        if (container->sframe.section.bytes)
+            return rt_sframe_decode(&container->sframe, table, error);
+        return rt_fail(
+            error, RETREAD_ERR_NOT_FOUND,
+            "%s: there is no .sframe section; build it with -Wa,--gsframe, or convert its .eh_frame",
+            options->name);
+    }
+    if (!cfi->frames.bytes)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "%s: there is no .eh_frame section; build it with -fasynchronous-unwind-tables",
+                       options->name);
+    return rt_cfi_convert(cfi, table) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+static enum retread_status read_input(const uint8_t *bytes, size_t size,
+                                      const struct retread_sframe_options *options,
+                                      struct retread_sframe *table, struct retread_error *error)
+{
+    if (size >= SELFMAG && !memcmp(bytes, ELFMAG, SELFMAG)) {
+        struct rt_container container;
+        enum retread_status status = rt_container_open(&container, bytes, size, options->name, error)
+                                         ?: read_container(&container, options, table, error);
+        rt_container_release(&container);
+        return status;
+    }
+    if (size && !rt_sframe_has_magic(bytes, size))
+        return rt_fail_at(
+            error, RETREAD_ERR_FORMAT, 0,
+            "%s: offset 0x0: neither an ELF file nor an SFrame table; give a program, a library, "
+            "an object file or the bytes of an .sframe section",
+            options->name);
+    if (options->source == RETREAD_SFRAME_FROM_EH_FRAME)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND, "%s: a bare table has no .eh_frame; give its ELF file",
+                       options->name);
+    struct rt_sframe_input input = { { bytes, size, options->address }, options->name };
+    return rt_sframe_decode(&input, table, error);
+}
+
+static enum retread_status fill_table(const uint8_t *bytes, size_t size,
+                                      const struct retread_sframe_options *options,
+                                      struct retread_sframe *table, struct retread_error *error)
+{
+    table->format.size = sizeof table->format;
+    RT_TRY(read_input(bytes, size, options, table, error));
+    RT_EACH (omission, &table->omissions)
+        if (omission->damaged && !options->salvage)
+            return rt_sframe_fail_damaged(error, options->name, omission->position, omission->cause);
+    return rt_table_seal(table) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+enum retread_status retread_sframe_open_memory(const void *bytes, size_t size,
+                                               const struct retread_sframe_options *options,
+                                               struct retread_sframe **table, struct retread_error *error)
+{
+    struct retread_sframe_options chosen;
+
+    RT_REQUIRE((bytes || !size) && table, error);
+    RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
+    RT_REQUIRE(chosen.source <= RETREAD_SFRAME_FROM_EH_FRAME, error);
+    chosen.name = chosen.name ?: "buffer";
+    *table = calloc(1, sizeof **table);
+    enum retread_status status =
+        *table ? fill_table(bytes, size, &chosen, *table, error) : rt_fail_memory(error);
+    if (status)
+        retread_sframe_close(RT_TAKE(*table));
+    return status;
+}
+
+enum retread_status retread_sframe_open(const char *path, const struct retread_sframe_options *options,
+                                        struct retread_sframe **table, struct retread_error *error)
+{
+    struct retread_sframe_options chosen;
+    struct retread_section *file;
+    const uint8_t *bytes;
+    uint64_t size;
+
+    RT_REQUIRE(path && table, error);
+    RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
+    chosen.name = path;
+    RT_TRY(retread_section_open(path, NULL, &file, error));
+    enum retread_status status = retread_section_map(file, &bytes, &size, error);
+    if (!status) {
+        status = retread_sframe_open_memory(bytes, size, &chosen, table, error);
+        retread_section_unmap(file, NULL);
+    }
+    retread_section_release(file);
+    return status;
+}

@@ -1,0 +1,198 @@
+/* Walking copies of stacks, with the code of an image. */
+#include "base/arena.h"
+#include "base/error.h"
+#include "sframe/walk.h"
+
+#include <asm/perf_regs.h>
+
+/* Frames that take no room on the stack, beyond one for each word of it. */
+enum { EXTRA_FRAMES = 16 };
+
+struct file {
+    struct rt_module module;
+    struct retread_section *section; /* mapped, unless it is NULL */
+    uint64_t first_key;
+    const char *failure; /* why it cannot be used */
+};
+
+struct retread_unwinder {
+    const struct retread_image *image;
+    uint64_t view, next_key;
+    struct rt_map files; /* by binary */
+    struct rt_arena arena;
+    bool out_of_memory;
+    RT_ARRAY(struct retread_unwind_frame) frames;
+    struct rt_walk_cache cache;
+};
+
+struct retread_unwind_registers retread_unwind_registers_of_perf(uint64_t mask, const void *values)
+{
+    static const uint8_t perf_numbers[RETREAD_UNWIND_REGISTERS] = {
+        PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
+        PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
+        PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
+        PERF_REG_X86_R15, PERF_REG_X86_IP,
+    };
+    struct retread_unwind_registers registers = { 0 };
+
+    for (unsigned reg = 0; values && reg < RETREAD_UNWIND_REGISTERS; reg++) {
+        uint64_t bit = 1ULL << perf_numbers[reg];
+        if (mask & bit) {
+            size_t place = __builtin_popcountll(mask & (bit - 1));
+            registers.values[reg] =
+                rt_load((const char *)values + place * sizeof(uint64_t), sizeof(uint64_t));
+            registers.known |= 1U << reg;
+        }
+    }
+    return registers;
+}
+
+enum retread_status retread_unwinder_create(const struct retread_image *image,
+                                            struct retread_unwinder **unwinder, struct retread_error *error)
+{
+    RT_REQUIRE(image && unwinder, error);
+    *unwinder = calloc(1, sizeof **unwinder);
+    if (!*unwinder)
+        return rt_fail_memory(error);
+    (*unwinder)->image = image;
+    (*unwinder)->next_key = RT_WALK_FIRST_KEY;
+    return RETREAD_OK;
+}
+
+static void release_file(struct file *file)
+{
+    rt_module_release(&file->module);
+    if (file->section)
+        retread_section_unmap(file->section, NULL);
+}
+
+void retread_unwinder_destroy(struct retread_unwinder *unwinder)
+{
+    const struct rt_map_entry *entry;
+
+    if (!unwinder)
+        return;
+    for (size_t cursor = 0; (entry = rt_map_next(&unwinder->files, &cursor));)
+        if (entry->value)
+            release_file((struct file *)entry->value);
+    rt_map_release(&unwinder->files);
+    rt_arena_release(&unwinder->arena);
+    RT_RELEASE(&unwinder->frames);
+    free(unwinder);
+}
+
+static enum retread_status load_file(struct retread_unwinder *unwinder, struct retread_binary *binary,
+                                     struct file *file, struct retread_error *error)
+{
+    const char *path = retread_binary_path(binary);
+    struct retread_section *section;
+    const uint8_t *bytes;
+    uint64_t size;
+
+    RT_TRY(retread_binary_section(binary, &section, error));
+    RT_TRY(retread_section_map(section, &bytes, &size, error));
+    file->section = section;
+    file->first_key = unwinder->next_key;
+    unwinder->next_key += size;
+    RT_TRY(rt_container_open(&file->module.container, bytes, size, path, error));
+    if (file->module.container.cfi.machine->id != RETREAD_SFRAME_X86_64)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s: only x86-64 code can be unwound", path);
+    return rt_module_prepare(&file->module) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+/* NULL when memory runs out. */
+static const struct file *file_of(struct retread_unwinder *unwinder, struct retread_binary *binary)
+{
+    uint64_t *known = rt_map_insert(&unwinder->files, (uintptr_t)binary);
+    struct retread_error error;
+
+    if (!known || *known)
+        return known ? (const struct file *)*known : NULL;
+    struct file *file = rt_arena_alloc(&unwinder->arena, sizeof *file);
+    if (!file)
+        return NULL;
+    enum retread_status status = load_file(unwinder, binary, file, &error);
+    if (status && status != RETREAD_ERR_MEMORY)
+        file->failure = rt_arena_text(&unwinder->arena, error.message, strlen(error.message));
+    if (status && !file->failure) {
+        release_file(file);
+        return NULL;
+    }
+    *known = (uintptr_t)file;
+    return file;
+}
+
+/* The region is what a mapping and a segment of its file have in common. Keys go by file offset. */
+static bool enter_mapping(struct rt_walk *walk, uint64_t address)
+{
+    struct retread_unwinder *unwinder = walk->context;
+    const struct retread_mapping *mapping = retread_image_find(unwinder->image, unwinder->view, address);
+
+    if (!mapping)
+        return rt_walk_end(walk, RETREAD_UNWIND_NOT_MAPPED, walk->pc, NULL);
+    const struct file *file = file_of(unwinder, mapping->binary);
+    unwinder->out_of_memory |= !file;
+    if (!file || file->failure)
+        return rt_walk_end(walk, RETREAD_UNWIND_NO_FILE, walk->pc, file ? file->failure : NULL);
+
+    uint64_t offset = address - mapping->start + mapping->offset;
+    RT_EACH (segment, &file->module.container.code) {
+        uint64_t within = offset - segment->position;
+        if (within >= segment->size)
+            continue;
+        uint64_t before = RT_MIN(within, address - mapping->start);
+        walk->region = (struct rt_walk_region){
+            .start = address - before,
+            .size = before + RT_MIN(segment->size - within, mapping->end - address),
+            .to_key = file->first_key + offset - address,
+            .to_link = segment->address + within - address,
+            .module = &file->module,
+            .code = segment->bytes + (within - before),
+        };
+        return true;
+    }
+    return rt_walk_end(walk, RETREAD_UNWIND_NO_RULE, walk->pc, NULL);
+}
+
+static bool add_frame(struct retread_unwinder *unwinder, const struct rt_walk *walk)
+{
+    size_t count = unwinder->frames.count;
+    const struct retread_mapping *mapping = count ? unwinder->frames.items[count - 1].mapping : NULL;
+    uint64_t address = walk->pc - walk->is_return;
+
+    if (!mapping || address < mapping->start || address >= mapping->end)
+        mapping = retread_image_find(unwinder->image, unwinder->view, address);
+    return RT_PUSH(&unwinder->frames,
+                   (struct retread_unwind_frame){ walk->pc, walk->sp, mapping, walk->is_return });
+}
+
+enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t view,
+                                   const struct retread_unwind_registers *registers, const void *copy,
+                                   size_t size, struct retread_unwind_stack *stack,
+                                   struct retread_error *error)
+{
+    RT_REQUIRE(unwinder && registers && (copy || !size) && stack, error);
+    RT_REQUIRE(registers->known >> RETREAD_UNWIND_RIP & registers->known >> RETREAD_UNWIND_RSP & 1, error);
+
+    uint64_t sp = registers->values[RETREAD_UNWIND_RSP], caller;
+    struct rt_walk walk = {
+        .enter = enter_mapping,
+        .context = unwinder,
+        .cache = &unwinder->cache,
+        .window = { sp, size >= sizeof sp ? size - sizeof sp + 1 : 0, (uintptr_t)copy - sp },
+        .full.registers = *registers,
+    };
+    unwinder->view = view;
+    unwinder->frames.count = 0;
+    unwinder->out_of_memory = false;
+    rt_walk_start(&walk);
+    do {
+        if (!add_frame(unwinder, &walk))
+            return rt_fail_memory(error);
+    } while (walk.depth < size / sizeof sp + EXTRA_FRAMES
+                 ? rt_walk_run(&walk, &caller, 1)
+                 : rt_walk_end(&walk, RETREAD_UNWIND_TOO_DEEP, walk.pc, "the frames go round in a loop"));
+
+    *stack = (struct retread_unwind_stack){ unwinder->frames.items, unwinder->frames.count, walk.end };
+    return unwinder->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
+}

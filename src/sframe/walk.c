@@ -1,0 +1,249 @@
+#include "sframe/walk.h"
+
+#include "sframe/words.h"
+
+enum { FP = RETREAD_UNWIND_RBP, SP = RETREAD_UNWIND_RSP, PC = RETREAD_UNWIND_RIP, WORD = 8 };
+
+/*
+ * A cache entry, from its low bits up: the CFA's offset, the frame pointer's slot in words below the return
+ * address (0 if it is not saved), whether the CFA is based on it, the kind, and the high bits of the key.
+ */
+enum { OFFSET_BITS = 21, SLOT_BITS = 8, FROM_FP = 1 << 29, KIND_SHIFT = 30, TAG_SHIFT = 32 };
+enum entry_kind { PLAIN, OUTERMOST, SIGRETURN };
+
+static _Atomic uint64_t *entry_of(struct rt_walk_cache *cache, uint64_t key)
+{
+    return &cache->words[key % RT_COUNT(cache->words)];
+}
+
+static uint32_t entry_offset(uint64_t entry)
+{
+    return entry % (1 << OFFSET_BITS);
+}
+
+static uint32_t entry_slot(uint64_t entry)
+{
+    return (entry >> OFFSET_BITS) % (1 << SLOT_BITS);
+}
+
+static struct retread_sframe_rule unpack(uint32_t entry)
+{
+    switch (entry >> KIND_SHIFT) {
+    case OUTERMOST: return (struct retread_sframe_rule){ .flags = RETREAD_SFRAME_OUTERMOST };
+    case SIGRETURN: return rt_sigreturn_rule;
+    default:
+        return (struct retread_sframe_rule){
+            .cfa = { RETREAD_SFRAME_REGISTER, entry & FROM_FP ? FP : SP, entry_offset(entry) },
+            .fp = entry_slot(entry) ? rt_sframe_at_cfa(-WORD - WORD * entry_slot(entry))
+                                    : (struct retread_sframe_value){ 0 },
+            .ra = rt_sframe_at_cfa(-WORD),
+        };
+    }
+}
+
+/* Keeps a rule only if it survives the packing. */
+static void remember(struct rt_walk_cache *cache, uint64_t key, const struct retread_sframe_rule *rule)
+{
+    uint32_t slot = rule->fp.kind ? -(uint32_t)rule->fp.offset / WORD - 1 : 0;
+    uint32_t entry = entry_offset(rule->cfa.offset) | slot % (1 << SLOT_BITS) << OFFSET_BITS |
+                     (rule->cfa.reg == FP ? FROM_FP : 0);
+    uint64_t tag = key >> RT_WALK_CACHE_BITS;
+
+    if (rule->flags)
+        entry = (uint32_t)(rule->flags & RETREAD_SFRAME_OUTERMOST ? OUTERMOST : SIGRETURN) << KIND_SHIFT;
+    struct retread_sframe_rule unpacked = unpack(entry);
+    if (tag <= UINT32_MAX && !memcmp(&unpacked, rule, sizeof *rule))
+        atomic_store_explicit(entry_of(cache, key), tag << TAG_SHIFT | entry, memory_order_relaxed);
+}
+
+bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64_t position,
+                 const char *cause)
+{
+    static const char *const causes[] = {
+        [RETREAD_UNWIND_COMPLETE] = "the outermost frame",
+        [RETREAD_UNWIND_STACK_ENDS] = "the caller's frame is outside the readable stack",
+        [RETREAD_UNWIND_NOT_MAPPED] = "no code is mapped at the address",
+        [RETREAD_UNWIND_NO_FILE] = "the file cannot be read",
+        [RETREAD_UNWIND_NO_RULE] = "neither .sframe nor .eh_frame has a rule for the address",
+        [RETREAD_UNWIND_NO_REGISTER] = "the rule needs a register whose value is not known",
+        [RETREAD_UNWIND_BAD_TABLE] = "the table is damaged",
+        [RETREAD_UNWIND_NO_PROGRESS] = "the stack pointer does not advance",
+        [RETREAD_UNWIND_TOO_DEEP] = "there is no room for more frames",
+    };
+    walk->end = (struct retread_unwind_end){ reason, position, cause ?: causes[reason] };
+    return false;
+}
+
+void rt_walk_start(struct rt_walk *walk)
+{
+    const struct retread_unwind_registers *registers = &walk->full.registers;
+
+    walk->pc = registers->values[PC];
+    walk->sp = registers->values[SP];
+    walk->fp = registers->known >> FP & 1 ? registers->values[FP] : 0;
+    walk->is_return = walk->full.is_return = false;
+    walk->depth = walk->full.depth = 0;
+    walk->region.size = walk->region.start = 0;
+}
+
+static bool enter(struct rt_walk *walk, uint64_t address)
+{
+    return address - walk->region.start < walk->region.size || walk->enter(walk, address);
+}
+
+/* The row of .eh_frame for an address. Without one, run->problem may say why. */
+static bool find_row(const struct rt_cfi *cfi, uint64_t link_address, struct rt_cfi_function *function,
+                     struct rt_cfi_run *run)
+{
+    if (!rt_cfi_find_function(cfi, link_address, function, &run->problem))
+        return false;
+    rt_cfi_start(run, cfi, function);
+    while (rt_cfi_next_row(run))
+        if (run->until > link_address - function->address)
+            return true;
+    return false;
+}
+
+static bool step_without_table(struct rt_walk *walk, struct rt_walk_frame *frame,
+                               const struct rt_cfi_problem *problem)
+{
+    const struct rt_walk_region *region = &walk->region;
+    uint64_t pc = frame->registers.values[PC];
+    struct retread_sframe_rule rule;
+
+    if (region->code && rt_stub_rule(region->code, region->size, pc - region->start, frame->is_return, &rule))
+        return rt_step_by_rule(walk, &rule, frame);
+    if (!problem->cause)
+        problem = &region->module->damage;
+    return problem->damaged ? rt_walk_end(walk, RETREAD_UNWIND_BAD_TABLE, problem->position, problem->cause)
+                            : rt_walk_end(walk, RETREAD_UNWIND_NO_RULE, pc, problem->cause);
+}
+
+/* Takes the SFrame rule where there is one, unless all registers are wanted, which only .eh_frame gives. */
+static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bool wants_registers)
+{
+    uint64_t address = frame->registers.values[PC] - frame->is_return;
+    struct rt_cfi_function function;
+    struct retread_sframe_rule converted;
+    struct rt_cfi_run run;
+
+    if (!enter(walk, address))
+        return false;
+    const struct rt_module *module = walk->region.module;
+    uint64_t link_address = address + walk->region.to_link;
+    const struct retread_sframe_rule *rule = retread_sframe_lookup(module->table, link_address);
+
+    if ((!rule || wants_registers) && find_row(&module->container.cfi, link_address, &function, &run)) {
+        if (wants_registers || rt_cfi_rule(&run, link_address, &converted))
+            return rt_step_by_cfi(walk, &run, frame);
+        rule = &converted;
+    }
+    if (!rule)
+        return step_without_table(walk, frame, &run.problem);
+    remember(walk->cache, address + walk->region.to_key, rule);
+    return rt_step_by_rule(walk, rule, frame);
+}
+
+/* Brings the cursor with all the registers to the current frame, and takes the step with it. */
+static bool step_with_all_registers(struct rt_walk *walk)
+{
+    struct rt_walk_frame *full = &walk->full;
+
+    while (full->depth < walk->depth && step_by_tables(walk, full, true))
+        continue;
+    if (full->depth != walk->depth || full->registers.values[PC] != walk->pc ||
+        full->registers.values[SP] != walk->sp)
+        return rt_walk_end(walk, RETREAD_UNWIND_NO_REGISTER, walk->pc, NULL);
+    return step_by_tables(walk, full, true);
+}
+
+/* `entry` is NULL if the cache lacks the frame's rule. */
+__attribute__((noinline)) static bool step_slowly(struct rt_walk *walk, const uint64_t *entry)
+{
+    struct rt_walk_frame frame = { .is_return = walk->is_return };
+    struct retread_unwind_registers *registers = &frame.registers;
+    bool has_stepped;
+
+    registers->values[PC] = walk->pc;
+    registers->values[SP] = walk->sp;
+    registers->values[FP] = walk->fp;
+    registers->known = 1 << PC | 1 << SP | (walk->fp ? 1 << FP : 0);
+    if (entry) {
+        struct retread_sframe_rule rule = unpack(*entry);
+        has_stepped = rt_step_by_rule(walk, &rule, &frame);
+    } else {
+        has_stepped = step_by_tables(walk, &frame, false);
+    }
+    if (!has_stepped) {
+        if (walk->end.reason != RETREAD_UNWIND_NO_REGISTER || !step_with_all_registers(walk))
+            return false;
+        frame = walk->full;
+    }
+    walk->pc = registers->values[PC];
+    walk->sp = registers->values[SP];
+    walk->fp = registers->known >> FP & 1 ? registers->values[FP] : 0;
+    walk->is_return = frame.is_return;
+    walk->depth++;
+    return true;
+}
+
+/* Follows cached plain rules for as long as the code stays in the region, and the stack in the window. */
+RT_INLINE size_t run_quickly(struct rt_walk *walk, uint64_t *restrict addresses, size_t capacity)
+{
+    const struct rt_walk_window window = walk->window;
+    const uint64_t first_key = walk->region.start + walk->region.to_key, region_size = walk->region.size;
+    const uint64_t return_to_key = walk->region.to_key - 1;
+    uint64_t key = walk->pc - walk->is_return + walk->region.to_key, sp = walk->sp, fp = walk->fp;
+    struct rt_walk_cache *cache = walk->cache;
+    size_t count = 0;
+
+    while (count < capacity && key - first_key < region_size) {
+        uint64_t entry = atomic_load_explicit(entry_of(cache, key), memory_order_relaxed);
+        if (entry >> KIND_SHIFT != key >> RT_WALK_CACHE_BITS << (TAG_SHIFT - KIND_SHIFT))
+            break;
+        uint64_t cfa = (entry & FROM_FP ? fp : sp) + entry_offset(entry);
+        uint64_t ra_at = cfa - WORD, fp_at = ra_at - WORD * entry_slot(entry);
+        if (cfa <= sp || ra_at - window.start >= window.size || fp_at - window.start >= window.size)
+            break;
+        uint64_t ra = rt_load((const void *)(ra_at + window.to_host), WORD);
+        uint64_t saved_fp = rt_load((const void *)(fp_at + window.to_host), WORD);
+        if (!ra)
+            break;
+        fp = fp_at == ra_at ? fp : saved_fp;
+        sp = cfa;
+        addresses[count++] = ra;
+        key = ra + return_to_key;
+    }
+    if (count) {
+        walk->pc = addresses[count - 1];
+        walk->sp = sp;
+        walk->fp = fp;
+        walk->is_return = true;
+        walk->depth += count;
+    }
+    return count;
+}
+
+size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity)
+{
+    size_t count = 0;
+
+    while (count < capacity && enter(walk, walk->pc - walk->is_return)) {
+        size_t quick = run_quickly(walk, addresses + count, capacity - count);
+        count += quick;
+        if (quick)
+            continue;
+
+        uint64_t key = walk->pc - walk->is_return + walk->region.to_key;
+        uint64_t entry = atomic_load_explicit(entry_of(walk->cache, key), memory_order_relaxed);
+        bool is_cached = entry >> TAG_SHIFT == key >> RT_WALK_CACHE_BITS;
+        if (is_cached && (uint32_t)entry >> KIND_SHIFT == OUTERMOST) {
+            rt_walk_end(walk, RETREAD_UNWIND_COMPLETE, walk->pc, NULL);
+            break;
+        }
+        if (!step_slowly(walk, is_cached ? &entry : NULL))
+            break;
+        addresses[count++] = walk->pc;
+    }
+    return count;
+}
