@@ -1,0 +1,79 @@
+#include "base/error.h"
+#include "probe/kallsyms.h"
+#include "probe/suggest.h"
+#include "probe/user.h"
+
+#include <retread/image.h>
+
+#include <inttypes.h>
+
+static enum retread_status resolve_kernel(const struct retread_probe *probe, const char *kallsyms,
+                                          uint64_t *address, struct retread_error *error)
+{
+    struct rt_kernel_symbol symbol;
+    RT_TRY(rt_kallsyms_find(kallsyms, probe->symbol, &symbol, error));
+    if (!symbol.address)
+        return rt_fail(error, RETREAD_ERR_PERMISSION,
+                       "the kernel has '%s', but hides its address: run as root, with the sysctl "
+                       "kernel.kptr_restrict at 0 or 1",
+                       probe->symbol);
+    if (__builtin_add_overflow(symbol.address, probe->number, address))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "'%s' is past the last address: give a smaller offset",
+                       probe->text);
+    return RETREAD_OK;
+}
+
+static enum retread_status resolve_in(const struct retread_probe *probe, struct retread_image *image,
+                                      const char *path, uint64_t *address, struct retread_error *error)
+{
+    struct retread_binary *binary;
+    struct rt_probe_sites sites;
+    struct rt_name_list places = { 0 };
+
+    RT_TRY(retread_image_binary(image, path, NULL, 0, &binary, error));
+    RT_TRY(rt_probe_sites(probe, binary, &sites, error));
+    for (size_t i = 0; i < sites.count; i++) {
+        if (!retread_binary_link_address(binary, sites.offsets[i], address))
+            return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                           "%s is not linked, so its code has no address: name a program or a library", path);
+        rt_name_list_add(&places, "0x%" PRIx64 " %s", *address,
+                         retread_symbol_name(binary, retread_binary_symbol(binary, sites.offsets[i])) ?: "");
+    }
+    if (sites.count > 1)
+        return rt_fail(error, RETREAD_ERR_MISMATCH, "'%.200s' is ambiguous: %zu functions have that name: %s",
+                       probe->text, sites.count, places.text);
+    return RETREAD_OK;
+}
+
+static enum retread_status resolve_user(const struct retread_probe *probe, const char *program,
+                                        uint64_t *address, struct retread_error *error)
+{
+    struct retread_image *image;
+    char path[PATH_MAX];
+
+    if (!probe->file && !program)
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "'%s' is in a program, but none is named: write FILE%s",
+                       probe->text, probe->text);
+    RT_TRY(rt_probe_find_file(probe->file ?: program, path, error));
+    RT_TRY(retread_image_create(NULL, &image, error));
+    enum retread_status status = resolve_in(probe, image, path, address, error);
+    retread_image_destroy(image);
+    return status;
+}
+
+enum retread_status retread_probe_resolve(const struct retread_probe *probe,
+                                          const struct retread_resolve_options *options, uint64_t *address,
+                                          struct retread_error *error)
+{
+    struct retread_resolve_options chosen;
+    RT_REQUIRE(probe && address, error);
+    RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
+
+    switch (probe->kind) {
+    case RETREAD_PROBE_KERNEL_SYMBOL: return resolve_kernel(probe, chosen.kallsyms, address, error);
+    case RETREAD_PROBE_KERNEL_ADDRESS: *address = probe->number; return RETREAD_OK;
+    case RETREAD_PROBE_SIGNAL:
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "'%s' is a signal, which has no address", probe->text);
+    default: return resolve_user(probe, chosen.program, address, error);
+    }
+}

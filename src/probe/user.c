@@ -1,0 +1,109 @@
+#include "probe/user.h"
+
+#include "base/error.h"
+#include "image/binary.h"
+#include "image/demangle.h"
+#include "probe/suggest.h"
+#include "x86/decode.h"
+
+#include <inttypes.h>
+
+static enum retread_status refuse_unknown(const struct retread_probe *probe, struct retread_binary *binary,
+                                          struct retread_error *error)
+{
+    struct rt_suggestions suggestions = { .wanted = probe->symbol };
+    const struct retread_symbol *symbols;
+    struct rt_demangled demangled;
+    size_t count, length = strlen(probe->symbol);
+    const char *path = retread_binary_path(binary);
+
+    RT_TRY(retread_binary_symbols(binary, &symbols, &count, error));
+    for (size_t i = 0; i < count; i++) {
+        const char *name = symbols[i].linker_name;
+        if (rt_demangle(name, strchr(probe->symbol, '('), &demangled))
+            name = demangled.text;
+        if (strncmp(name, probe->symbol, length) == 0 && strcmp(name + length, "@plt") == 0)
+            return rt_fail(
+                error, RETREAD_ERR_NOT_FOUND,
+                "%s takes '%s' from a library: name that, as in libc.so.6:%s, or write %s:%s@plt for "
+                "this file's calls alone",
+                path, probe->symbol, probe->symbol, probe->file ?: "", probe->symbol);
+        rt_suggestions_offer(&suggestions, name);
+    }
+    struct rt_name_list near = rt_suggestions_list(&suggestions);
+    return rt_fail(error, RETREAD_ERR_NOT_FOUND, "%s has no function '%.200s': %s%s", path, probe->symbol,
+                   near.count ? "near matches are "
+                              : "if it is inlined, name a caller; if the file is stripped, install its debug "
+                                "file or write FILE:ADDRESS",
+                   near.text);
+}
+
+static enum retread_status find_symbols(const struct retread_probe *probe, struct retread_binary *binary,
+                                        struct rt_probe_sites *sites, struct retread_error *error)
+{
+    const struct retread_symbol *symbol = NULL;
+    while ((symbol = retread_binary_find_symbol(binary, probe->symbol, symbol))) {
+        if (symbol->flags & RETREAD_SYMBOL_IFUNC)
+            return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                           "'%s' in %s only chooses an implementation as the program loads (an IFUNC): name "
+                           "that implementation, or a caller's stub, as in :%s@plt",
+                           probe->symbol, retread_binary_path(binary), probe->symbol);
+        if (probe->number && probe->number >= symbol->size)
+            return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                           "'%s' is past the end of the function: give an offset below 0x%" PRIx64,
+                           probe->text, symbol->size);
+        if (sites->count == RT_MOST_SITES)
+            return rt_fail(error, RETREAD_ERR_LIMIT,
+                           "'%s' names more than %d functions: add its parameters, or write FILE:ADDRESS",
+                           probe->text, RT_MOST_SITES);
+        sites->offsets[sites->count++] = symbol->offset + probe->number;
+    }
+    return sites->count ? RETREAD_OK : refuse_unknown(probe, binary, error);
+}
+
+/* Inside an instruction, a breakpoint would never fire, and a uprobe would damage the code. */
+static enum retread_status check_boundary(const struct retread_probe *probe, struct retread_binary *binary,
+                                          const struct rt_elf *elf, uint64_t offset,
+                                          struct retread_error *error)
+{
+    const struct retread_symbol *function = retread_binary_symbol(binary, offset);
+    enum retread_mode mode = elf->header.e_machine == EM_386 ? RETREAD_MODE_32 : RETREAD_MODE_64;
+    struct rt_x86_instruction instruction;
+
+    for (uint64_t start = function ? function->offset : offset; start < offset && start < elf->size;
+         start += instruction.length) {
+        uint8_t bytes[RT_X86_LOOKAHEAD] = { 0 };
+        memcpy(bytes, elf->bytes + start, RT_MIN(sizeof bytes, elf->size - start));
+        if (!rt_x86_decode(bytes, mode, &instruction))
+            break;
+        if (start + instruction.length > offset)
+            return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                           "'%s' is inside an instruction: the nearest ones start at +0x%" PRIx64
+                           " and +0x%" PRIx64 " in %s",
+                           probe->text, start - function->offset,
+                           start + instruction.length - function->offset,
+                           retread_symbol_name(binary, function));
+    }
+    return RETREAD_OK;
+}
+
+enum retread_status rt_probe_sites(const struct retread_probe *probe, struct retread_binary *binary,
+                                   struct rt_probe_sites *sites, struct retread_error *error)
+{
+    const struct rt_elf *elf;
+    sites->count = 0;
+    RT_TRY(rt_binary_elf(binary, &elf, error));
+    if (probe->symbol) {
+        RT_TRY(find_symbols(probe, binary, sites, error));
+    } else {
+        const struct rt_segment *segment = rt_elf_segment_at_address(elf, probe->number);
+        if (!segment || !segment->executable)
+            return rt_fail(error, RETREAD_ERR_NOT_MAPPED,
+                           "%s has no code at 0x%" PRIx64 ": give the address as nm or objdump shows it",
+                           retread_binary_path(binary), probe->number);
+        sites->offsets[sites->count++] = probe->number - segment->address + segment->offset;
+    }
+    for (size_t i = 0; i < sites->count; i++)
+        RT_TRY(check_boundary(probe, binary, elf, sites->offsets[i], error));
+    return RETREAD_OK;
+}

@@ -1,0 +1,32 @@
+/* User locations in their files. */
+#ifndef RT_PROBE_USER_H
+#define RT_PROBE_USER_H
+
+#include "probe/location.h"
+
+#include <retread/binary.h>
+
+#include <limits.h>
+
+enum { RT_MOST_SITES = 64 };
+
+/* Overloads, versions and static functions give a name several places. */
+struct rt_probe_sites {
+    size_t count;
+    uint64_t offsets[RT_MOST_SITES]; /* in the file */
+};
+
+/* Finds at least one, or says why not. */
+enum retread_status rt_probe_sites(const struct retread_probe *probe, struct retread_binary *binary,
+                                   struct rt_probe_sites *sites, struct retread_error *error);
+
+/*
+ * Whether the location's FILE, which it must have, means the mapped file at `path`. Without a slash, it may
+ * leave out the folder and the end of a library's name: "libc" and "libc.so" mean /usr/lib/libc.so.6.
+ */
+bool rt_probe_names_file(const struct retread_probe *probe, const char *path);
+
+/* Finds a FILE without a process: as it stands, then among programs, then among libraries. */
+enum retread_status rt_probe_find_file(const char *file, char path[PATH_MAX], struct retread_error *error);
+
+#endif
