@@ -1,0 +1,95 @@
+#include "record/attach/plan.h"
+
+#include "base/error.h"
+#include "record/attach/refusals.h"
+
+#include <errno.h>
+
+static void find_function(struct retread_binary *binary, const char *name, struct rt_probe_sites *sites)
+{
+    const struct retread_symbol *symbol = retread_binary_find_symbol(binary, name, NULL);
+    if (symbol)
+        sites->offsets[sites->count++] = symbol->offset;
+}
+
+static bool name_starts_with(const char *path, const char *prefix)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && strncmp(slash + 1, prefix, strlen(prefix)) == 0;
+}
+
+static enum retread_status examine(const struct rt_planner *planner, struct rt_known_file *file,
+                                   struct retread_error *error)
+{
+    const struct rt_watcher_options *options = &planner->watcher->options;
+    const char *path = retread_binary_path(file->binary);
+    const struct retread_probe *probe = options->probe;
+    bool is_program = strcmp(path, planner->program) == 0;
+
+    if (options->snapshot_calls && (is_program || name_starts_with(path, "libretread.so")))
+        find_function(file->binary, "retread_snapshot", &file->sites[RT_AT_SNAPSHOT_CALL]);
+    if ((options->snapshot_calls || retread_probe_file(probe)) &&
+        (is_program || name_starts_with(path, "ld-")))
+        find_function(file->binary, "_dl_debug_state", &file->sites[RT_AT_LOADER]);
+    if (probe && rt_probe_is_user(probe) && (probe->file ? rt_probe_names_file(probe, path) : is_program))
+        return rt_probe_sites(probe, file->binary, &file->sites[RT_AT_PROBE], error);
+    return RETREAD_OK;
+}
+
+static const struct rt_known_file *find_file(const struct rt_planner *planner,
+                                             const struct retread_binary *binary)
+{
+    RT_EACH (file, &planner->files)
+        if (file->binary == binary)
+            return file;
+    return NULL;
+}
+
+static enum retread_status examine_new_files(struct rt_planner *planner, const struct rt_layout *layout,
+                                             struct retread_error *error)
+{
+    RT_EACH (mapping, &layout->code) {
+        if (find_file(planner, mapping->binary))
+            continue;
+        struct rt_known_file file = { mapping->binary };
+        RT_TRY(examine(planner, &file, error));
+        if (!RT_PUSH(&planner->files, file))
+            return rt_fail_memory(error);
+    }
+    return RETREAD_OK;
+}
+
+/* False if some did not fit. */
+static bool place(const struct rt_planner *planner, const struct rt_layout *layout,
+                  enum rt_breakpoint_role role, struct rt_plan *plan)
+{
+    size_t capacity = RT_DEBUG_REGISTERS - (planner->watcher->options.slower_than != 0);
+    RT_EACH (mapping, &layout->code) {
+        const struct rt_probe_sites *sites = &find_file(planner, mapping->binary)->sites[role];
+        for (size_t i = 0; i < sites->count; i++) {
+            uint64_t within = sites->offsets[i] - mapping->offset;
+            if (within >= mapping->end - mapping->start)
+                continue;
+            if (plan->count == capacity)
+                return false;
+            plan->addresses[plan->count] = mapping->start + within;
+            plan->roles[plan->count++] = role;
+        }
+    }
+    return true;
+}
+
+enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const struct rt_layout *layout,
+                                        struct rt_plan *plan, struct retread_error *error)
+{
+    struct rt_watcher *watcher = planner->watcher;
+
+    *plan = (struct rt_plan){ 0 };
+    RT_TRY(examine_new_files(planner, layout, error));
+    if (!rt_watcher_has_enough(watcher) && !place(planner, layout, RT_AT_PROBE, plan))
+        return rt_fail_to_attach(watcher->options.probe, RT_BREAKPOINT, ENOSPC, error);
+    watcher->tally.placed |= plan->count > 0;
+    place(planner, layout, RT_AT_SNAPSHOT_CALL, plan);
+    place(planner, layout, RT_AT_LOADER, plan);
+    return RETREAD_OK;
+}

@@ -1,0 +1,30 @@
+/* What /proc says of a living process. One that has just ended reads as empty. */
+#ifndef RT_RECORD_ATTACH_PROCFS_H
+#define RT_RECORD_ATTACH_PROCFS_H
+
+#include "base/array.h"
+#include "record/attach/watcher_private.h"
+
+#include <limits.h>
+
+typedef RT_ARRAY(int32_t) rt_thread_ids;
+
+/* False when memory runs out. */
+bool rt_list_threads(int32_t pid, rt_thread_ids *threads);
+
+/* The thread's own id if that is not known. */
+int32_t rt_process_of_thread(int32_t tid);
+
+bool rt_program_of_thread(int32_t tid, char path[PATH_MAX]);
+
+struct rt_layout {
+    RT_ARRAY(struct retread_mapping) code;
+    uint64_t stack_end; /* of the mapping that holds the stack pointer, else that pointer */
+};
+
+/* Reads a thread's mappings anew, and tells the watcher's image of those with code. */
+enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int32_t tid,
+                                   uint64_t stack_pointer, struct rt_layout *layout,
+                                   struct retread_error *error);
+
+#endif

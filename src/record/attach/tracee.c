@@ -1,0 +1,96 @@
+#include "record/attach/tracee.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/uio.h>
+#include <time.h>
+
+enum { CONTROL_REGISTER = 7 };
+
+static int set_debug_register(const struct rt_tracee *tracee, size_t index, uint64_t value)
+{
+    size_t place = offsetof(struct user, u_debugreg) + index * sizeof(uint64_t);
+    return ptrace(PTRACE_POKEUSER, tracee->tid, place, value) == 0 ? 0 : errno;
+}
+
+/* Only the local enable bits are set: zeros in the other fields mean a break on execution. */
+static uint64_t control_for(const uint64_t addresses[RT_DEBUG_REGISTERS])
+{
+    uint64_t control = 0;
+    for (size_t i = 0; i < RT_DEBUG_REGISTERS; i++)
+        control |= (uint64_t)(addresses[i] != 0) << (2 * i);
+    return control;
+}
+
+int rt_tracee_arm(struct rt_tracee *tracee)
+{
+    uint64_t wanted[RT_DEBUG_REGISTERS];
+    int number = 0;
+
+    memcpy(wanted, tracee->plan.addresses, sizeof wanted);
+    if (tracee->calls.count)
+        wanted[RT_DEBUG_REGISTERS - 1] = tracee->calls.items[tracee->calls.count - 1].return_address;
+    for (size_t i = 0; i < RT_DEBUG_REGISTERS && !number; i++)
+        if (wanted[i] && wanted[i] != tracee->armed[i])
+            number = set_debug_register(tracee, i, wanted[i]);
+    if (!number && control_for(wanted) != control_for(tracee->armed))
+        number = set_debug_register(tracee, CONTROL_REGISTER, control_for(wanted));
+    if (!number)
+        memcpy(tracee->armed, wanted, sizeof wanted);
+    /* It may be killed at any moment. */
+    return number == ESRCH ? 0 : number;
+}
+
+bool rt_tracee_has_pending_trap(const struct rt_tracee *tracee)
+{
+    siginfo_t pending;
+    for (struct __ptrace_peeksiginfo_args which = { .nr = 1 };
+         ptrace(PTRACE_PEEKSIGINFO, tracee->tid, &which, &pending) == 1; which.off++)
+        if (pending.si_signo == SIGTRAP && pending.si_code == TRAP_HWBKPT)
+            return true;
+    return false;
+}
+
+size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *buffer, size_t size)
+{
+    struct iovec here = { buffer, size };
+    struct iovec there = { (void *)address, size }; /* NOLINT(performance-no-int-to-ptr) */
+    ssize_t got = process_vm_readv(tracee->tid, &here, 1, &there, 1, 0);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static uint64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
+/* Those that longjmp or an exception has left. */
+static void drop_calls_below(struct rt_tracee *tracee, uint64_t stack_pointer)
+{
+    while (tracee->calls.count && tracee->calls.items[tracee->calls.count - 1].stack_pointer < stack_pointer)
+        tracee->calls.count--;
+}
+
+bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers)
+{
+    struct rt_open_call call = { .stack_pointer = registers->rsp + sizeof call.return_address };
+
+    drop_calls_below(tracee, call.stack_pointer + 1);
+    if (!rt_tracee_read(tracee, registers->rsp, &call.return_address, sizeof call.return_address))
+        return true;
+    call.start = now();
+    return RT_PUSH(&tracee->calls, call);
+}
+
+uint64_t rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers)
+{
+    drop_calls_below(tracee, registers->rsp);
+    const struct rt_open_call *call =
+        tracee->calls.count ? &tracee->calls.items[tracee->calls.count - 1] : NULL;
+    if (!call || call->stack_pointer != registers->rsp || call->return_address != registers->rip)
+        return 0;
+    tracee->calls.count--;
+    return now() - call->start;
+}

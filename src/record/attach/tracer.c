@@ -1,0 +1,336 @@
+/*
+ * Breakpoints and signals, through ptrace. A stop at exec and another in the dynamic loader give each
+ * file's address before any of its code runs, and a thread that is held can lose neither a hit nor trace.
+ */
+#include "base/error.h"
+#include "record/attach/refusals.h"
+#include "record/attach/tracee.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+enum {
+    OPTIONS = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+              PTRACE_O_TRACEEXIT,
+    /* The loader reports before and after it maps the first libraries. */
+    LOADER_STOPS_BEFORE_MAIN = 2,
+};
+
+struct tracer {
+    struct rt_watcher *watcher;
+    struct rt_planner planner;
+    struct rt_layout layout;
+    RT_ARRAY(struct rt_tracee) tracees;
+    RT_ARRAY(uint8_t) stack;
+    pid_t bell; /* a child that ends when it is time to finish, since waitid() cannot also poll */
+    bool leaving;
+    uint64_t loader_stops;
+};
+
+static struct rt_tracee *find_tracee(const struct tracer *tracer, int32_t tid)
+{
+    RT_EACH (tracee, &tracer->tracees)
+        if (tracee->tid == tid)
+            return tracee;
+    return NULL;
+}
+
+static void forget(struct tracer *tracer, int32_t tid)
+{
+    struct rt_tracee *tracee = find_tracee(tracer, tid);
+    if (!tracee)
+        return;
+    RT_RELEASE(&tracee->calls);
+    *tracee = tracer->tracees.items[--tracer->tracees.count];
+}
+
+/* Each thread is let go at its next stop, once its breakpoints are off. */
+static void leave(struct tracer *tracer)
+{
+    if (tracer->leaving)
+        return;
+    tracer->leaving = true;
+    for (size_t i = tracer->tracees.count; i--;)
+        if (rt_ptrace(PTRACE_INTERRUPT, tracer->tracees.items[i].tid, 0) != 0)
+            forget(tracer, tracer->tracees.items[i].tid);
+}
+
+/* Gives the new plan to every thread of the process. The others take it up at a stop of their own. */
+static enum retread_status replan(struct tracer *tracer, const struct rt_tracee *stopped,
+                                  struct retread_error *error)
+{
+    struct rt_plan plan;
+    RT_TRY(rt_read_layout(tracer->watcher, stopped->pid, stopped->tid, 0, &tracer->layout, error));
+    RT_TRY(rt_plan_breakpoints(&tracer->planner, &tracer->layout, &plan, error));
+    RT_EACH (tracee, &tracer->tracees) {
+        if (tracee->pid != stopped->pid || memcmp(&tracee->plan, &plan, sizeof plan) == 0)
+            continue;
+        tracee->plan = plan;
+        if (tracee != stopped)
+            rt_ptrace(PTRACE_INTERRUPT, tracee->tid, 0);
+    }
+    return RETREAD_OK;
+}
+
+static enum retread_status adopt(struct tracer *tracer, int32_t tid, struct retread_error *error)
+{
+    struct rt_tracee added = { rt_process_of_thread(tid), tid };
+    bool has_plan = !*tracer->planner.program;
+
+    for (size_t i = 0; i < tracer->tracees.count && !has_plan; i++) {
+        has_plan = tracer->tracees.items[i].pid == added.pid;
+        if (has_plan)
+            added.plan = tracer->tracees.items[i].plan;
+    }
+    if (!RT_PUSH(&tracer->tracees, added))
+        return rt_fail_memory(error);
+    return has_plan ? RETREAD_OK : replan(tracer, find_tracee(tracer, tid), error);
+}
+
+static enum retread_status report(struct tracer *tracer, const struct rt_tracee *tracee,
+                                  const struct user_regs_struct *r, uint64_t number,
+                                  struct retread_error *error)
+{
+    const struct rt_watcher_options *options = &tracer->watcher->options;
+    struct rt_hit hit = {
+        tracee->pid,
+        tracee->tid,
+        number,
+        .registers = { r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi, r->rbp, r->rsp, r->rip, r->eflags,
+                       r->cs,  r->ss,  r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15 },
+    };
+
+    RT_TRY(rt_read_layout(tracer->watcher, tracee->pid, tracee->tid, r->rsp, &tracer->layout, error));
+    size_t size = RT_MIN(tracer->layout.stack_end - r->rsp, options->stack_limit);
+    if (!RT_RESERVE(&tracer->stack, size + 1))
+        return rt_fail_memory(error);
+    hit.stack = tracer->stack.items;
+    hit.stack_size = rt_tracee_read(tracee, r->rsp, tracer->stack.items, size);
+    hit.view = retread_image_view(options->image, tracee->pid, tracer->watcher->moment).id;
+    return options->handle(options->context, &hit, error);
+}
+
+static enum retread_status count_hit(struct tracer *tracer, const struct rt_tracee *tracee,
+                                     const struct user_regs_struct *registers, struct retread_error *error)
+{
+    uint64_t number = rt_watcher_count_hit(tracer->watcher);
+    if (number)
+        RT_TRY(report(tracer, tracee, registers, number, error));
+    if (!rt_watcher_has_enough(tracer->watcher))
+        return RETREAD_OK;
+    if (tracer->watcher->options.snapshot_calls)
+        return replan(tracer, tracee, error);
+    leave(tracer);
+    return RETREAD_OK;
+}
+
+static enum retread_status at_role(struct tracer *tracer, struct rt_tracee *tracee,
+                                   enum rt_breakpoint_role role, const struct user_regs_struct *registers,
+                                   struct retread_error *error)
+{
+    if (role == RT_AT_SNAPSHOT_CALL)
+        return report(tracer, tracee, registers, 0, error);
+    if (role == RT_AT_LOADER) {
+        tracer->loader_stops++;
+        return replan(tracer, tracee, error);
+    }
+    if (!tracer->watcher->options.slower_than)
+        return count_hit(tracer, tracee, registers, error);
+    return rt_tracee_begin_call(tracee, registers) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+static enum retread_status at_breakpoint(struct tracer *tracer, struct rt_tracee *tracee,
+                                         const struct user_regs_struct *registers,
+                                         struct retread_error *error)
+{
+    if (rt_tracee_end_call(tracee, registers) > tracer->watcher->options.slower_than)
+        RT_TRY(count_hit(tracer, tracee, registers, error));
+    for (size_t i = 0; !tracer->leaving && i < tracee->plan.count; i++)
+        if (tracee->plan.addresses[i] == registers->rip)
+            return at_role(tracer, tracee, tracee->plan.roles[i], registers, error);
+    return RETREAD_OK;
+}
+
+static bool is_our_trap(int32_t tid, int signal)
+{
+    siginfo_t cause;
+    return signal == SIGTRAP && ptrace(PTRACE_GETSIGINFO, tid, NULL, &cause) == 0 &&
+           cause.si_code == TRAP_HWBKPT;
+}
+
+/* Follows a stop that was for `event`, or else for `signal`, which is 0 at a breakpoint. */
+static enum retread_status react(struct tracer *tracer, int32_t tid, int event, int signal,
+                                 struct retread_error *error)
+{
+    struct user_regs_struct registers;
+    unsigned long former_tid;
+
+    if (event == PTRACE_EVENT_EXEC) {
+        if (!*tracer->planner.program)
+            rt_program_of_thread(tid, tracer->planner.program);
+        else
+            tracer->loader_stops += LOADER_STOPS_BEFORE_MAIN;
+        if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former_tid) == 0)
+            forget(tracer, (int32_t)former_tid);
+        forget(tracer, tid);
+    }
+    if (!find_tracee(tracer, tid))
+        RT_TRY(adopt(tracer, tid, error));
+    bool is_probe = signal && signal == retread_probe_signal(tracer->watcher->options.probe);
+    if (event || (signal && !is_probe) || ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0)
+        return RETREAD_OK;
+    struct rt_tracee *tracee = find_tracee(tracer, tid);
+    return is_probe ? count_hit(tracer, tracee, &registers, error)
+                    : at_breakpoint(tracer, tracee, &registers, error);
+}
+
+static void let_go(struct tracer *tracer, int32_t tid, int signal)
+{
+    struct rt_tracee *tracee = find_tracee(tracer, tid);
+    if (tracee) {
+        tracee->plan = (struct rt_plan){ 0 };
+        tracee->calls.count = 0;
+        rt_tracee_arm(tracee);
+        /* That signal would kill it. It stops for it at once, and is let go then. */
+        if (rt_tracee_has_pending_trap(tracee) && rt_ptrace(PTRACE_CONT, tid, signal) == 0)
+            return;
+    }
+    rt_ptrace(PTRACE_DETACH, tid, signal);
+    forget(tracer, tid);
+}
+
+static enum retread_status at_stop(struct tracer *tracer, int32_t tid, int code, struct retread_error *error)
+{
+    const struct rt_watcher_options *options = &tracer->watcher->options;
+    int event = code >> 8, stop_signal = code & 0xff;
+    int signal = event || is_our_trap(tid, stop_signal) ? 0 : stop_signal;
+    enum retread_status status = RETREAD_OK;
+
+    if (event == PTRACE_EVENT_EXEC || (event != PTRACE_EVENT_EXIT && !tracer->leaving))
+        status = react(tracer, tid, event, signal, error);
+    struct rt_tracee *tracee = find_tracee(tracer, tid);
+    int number = tracee && status == RETREAD_OK && !tracer->leaving ? rt_tracee_arm(tracee) : 0;
+    if (number)
+        status = rt_fail_to_attach(options->probe, RT_BREAKPOINT, number, error);
+    if (status != RETREAD_OK) {
+        bool loading = event == PTRACE_EVENT_EXEC || !tracer->watcher->tally.placed;
+        if (options->starting && tid == options->pid && loading &&
+            tracer->loader_stops <= LOADER_STOPS_BEFORE_MAIN)
+            kill(tid, SIGKILL);
+        leave(tracer);
+    }
+
+    if (tracer->leaving || event == PTRACE_EVENT_EXIT)
+        let_go(tracer, tid, signal);
+    else
+        rt_ptrace(event == PTRACE_EVENT_STOP && stop_signal != SIGTRAP ? PTRACE_LISTEN : PTRACE_CONT, tid,
+                  signal);
+    return status;
+}
+
+/* The status of the process itself is left for its parent. False if nothing more can be waited for. */
+static bool at_end(struct tracer *tracer, int32_t tid)
+{
+    forget(tracer, tid);
+    if (tid == tracer->bell || tid == tracer->watcher->options.pid)
+        leave(tracer);
+    if (tid == tracer->watcher->options.pid && tracer->watcher->options.starting)
+        return false;
+    waitpid(tid, NULL, __WALL);
+    if (tid == tracer->bell)
+        tracer->bell = 0;
+    return true;
+}
+
+static enum retread_status follow(struct tracer *tracer, struct retread_error *error)
+{
+    enum { WAIT = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD };
+    enum retread_status status = RETREAD_OK;
+    bool any = true;
+    siginfo_t news;
+
+    while (!tracer->leaving || tracer->tracees.count) {
+        int32_t only = any ? 0 : tracer->tracees.items[tracer->tracees.count - 1].tid;
+        if (waitid(any ? P_ALL : P_PID, only, &news, WAIT) != 0) {
+            if (any)
+                break;
+            forget(tracer, only);
+        } else if (news.si_code == CLD_TRAPPED) {
+            enum retread_status outcome = at_stop(tracer, news.si_pid, news.si_status, status ? NULL : error);
+            status = status ?: outcome;
+        } else if (news.si_code == CLD_STOPPED) {
+            waitpid(news.si_pid, NULL, WUNTRACED | WNOHANG);
+        } else {
+            any &= at_end(tracer, news.si_pid);
+        }
+    }
+    return status;
+}
+
+/* A thread that starts meanwhile is caught by the next round, or through the thread that made it. */
+static enum retread_status seize(struct tracer *tracer, struct retread_error *error)
+{
+    const struct rt_watcher_options *options = &tracer->watcher->options;
+    enum retread_status status = RETREAD_OK;
+    rt_thread_ids threads = { 0 };
+    int refusal = ESRCH;
+
+    if (!options->starting)
+        rt_program_of_thread(options->pid, tracer->planner.program);
+    for (size_t known = SIZE_MAX; status == RETREAD_OK && known != tracer->tracees.count;) {
+        known = tracer->tracees.count;
+        if (!rt_list_threads(options->pid, &threads))
+            status = rt_fail_memory(error);
+        RT_EACH (tid, &threads) {
+            if (status != RETREAD_OK || find_tracee(tracer, *tid))
+                continue;
+            if (rt_ptrace(PTRACE_SEIZE, *tid, OPTIONS) != 0) {
+                refusal = errno;
+                continue;
+            }
+            rt_ptrace(PTRACE_INTERRUPT, *tid, 0);
+            status = adopt(tracer, *tid, error);
+        }
+    }
+    RT_RELEASE(&threads);
+    if (status == RETREAD_OK && !tracer->tracees.count)
+        return rt_fail_to_attach(options->probe, RT_PTRACE, refusal, error);
+    return status;
+}
+
+static enum retread_status start_bell(struct tracer *tracer, struct retread_error *error)
+{
+    char byte;
+    tracer->bell = fork();
+    if (tracer->bell == 0) {
+        dup2(tracer->watcher->stop[0], STDIN_FILENO);
+        closefrom(STDIN_FILENO + 1);
+        _exit(read(STDIN_FILENO, &byte, 1) < 0);
+    }
+    return tracer->bell < 0 ? rt_fail_errno(error, "cannot start a process to watch the probe") : RETREAD_OK;
+}
+
+enum retread_status rt_watch_by_ptrace(struct rt_watcher *watcher, struct retread_error *error)
+{
+    struct tracer tracer = { watcher, .planner.watcher = watcher };
+
+    watcher->tally.placed = retread_probe_signal(watcher->options.probe);
+    RT_TRY(start_bell(&tracer, error));
+    enum retread_status status = seize(&tracer, error);
+    if (status == RETREAD_OK)
+        rt_watcher_attached(watcher);
+    else
+        leave(&tracer);
+    enum retread_status outcome = follow(&tracer, status ? NULL : error);
+
+    if (tracer.bell && kill(tracer.bell, SIGKILL) == 0)
+        waitpid(tracer.bell, NULL, 0);
+    while (tracer.tracees.count)
+        forget(&tracer, tracer.tracees.items->tid);
+    RT_RELEASE(&tracer.tracees);
+    RT_RELEASE(&tracer.stack);
+    RT_RELEASE(&tracer.layout.code);
+    RT_RELEASE(&tracer.planner.files);
+    return status ?: outcome;
+}

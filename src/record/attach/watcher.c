@@ -1,0 +1,108 @@
+#include "base/error.h"
+#include "probe/location.h"
+#include "record/attach/watcher_private.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+void rt_watcher_attached(struct rt_watcher *watcher)
+{
+    watcher->attached = true;
+    sem_post(&watcher->settled);
+}
+
+enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, const char *path,
+                                   struct retread_mapping *mapping, struct retread_error *error)
+{
+    RT_TRY(retread_image_binary(watcher->options.image, path, NULL, 0, &mapping->binary, error));
+    return retread_image_map(watcher->options.image, pid, ++watcher->moment, mapping, error);
+}
+
+static void *watch(void *argument)
+{
+    struct rt_watcher *watcher = argument;
+    const struct retread_probe *probe = watcher->options.probe;
+
+    if (probe && (rt_probe_is_kernel(probe) || watcher->options.use_uprobe))
+        watcher->status = rt_watch_by_sampling(watcher, &watcher->error);
+    else
+        watcher->status = rt_watch_by_ptrace(watcher, &watcher->error);
+    if (!watcher->attached)
+        sem_post(&watcher->settled);
+    return NULL;
+}
+
+static enum retread_status check(const struct rt_watcher_options *options, struct retread_error *error)
+{
+    const struct retread_probe *probe = options->probe;
+    bool is_function = probe && rt_probe_is_user(probe) && !retread_probe_offset(probe);
+
+    if (options->slower_than && (!is_function || options->use_uprobe))
+        return rt_fail(
+            error, RETREAD_ERR_ARGUMENT,
+            "only the calls of a program's function can be timed: write FILE:SYMBOL, with no offset");
+    if (options->use_uprobe && !(probe && rt_probe_is_user(probe)))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT, "a uprobe needs a place in a file: write FILE:SYMBOL");
+    if (retread_probe_signal(probe) == SIGKILL)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "SIGKILL ends a program before it can be looked at: choose another signal");
+    return RETREAD_OK;
+}
+
+static void destroy(struct rt_watcher *watcher)
+{
+    rt_close_at(&watcher->stop[0]);
+    rt_close_at(&watcher->stop[1]);
+    sem_destroy(&watcher->settled);
+    free(watcher);
+}
+
+/* The thread blocks every signal, so that the caller's handlers run where the caller expects. */
+static int start_thread(struct rt_watcher *watcher)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int number = pthread_create(&watcher->thread, NULL, watch, watcher);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return number;
+}
+
+enum retread_status rt_watcher_start(const struct rt_watcher_options *options, struct rt_watcher **watcher,
+                                     struct retread_error *error)
+{
+    RT_TRY(check(options, error));
+    struct rt_watcher *made = malloc(sizeof *made);
+    if (!made)
+        return rt_fail_memory(error);
+    *made = (struct rt_watcher){ .options = *options, .stop = { -1, -1 } };
+    sem_init(&made->settled, 0, 0);
+
+    int number = pipe2(made->stop, O_CLOEXEC) == 0 ? start_thread(made) : errno;
+    if (number) {
+        destroy(made);
+        errno = number;
+        return rt_fail_errno(error, "cannot start a thread to watch the probe");
+    }
+    while (sem_wait(&made->settled) != 0)
+        continue;
+    if (!made->attached)
+        return rt_watcher_finish(made, &(struct rt_watch_tally){ 0 }, error);
+    *watcher = made;
+    return RETREAD_OK;
+}
+
+enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,
+                                      struct retread_error *error)
+{
+    (void)!write(watcher->stop[1], "", 1);
+    pthread_join(watcher->thread, NULL);
+
+    enum retread_status status = watcher->status;
+    if (status != RETREAD_OK && error)
+        *error = watcher->error;
+    *tally = watcher->tally;
+    destroy(watcher);
+    return status;
+}

@@ -1,0 +1,64 @@
+/*
+ * Watches a process, with its threads and children, for the hits of a probe. It works on a thread of its
+ * own, in one of two ways:
+ *  - a breakpoint or a signal holds the thread that hit it, through ptrace, until the hit is dealt with;
+ *  - a kprobe or a uprobe leaves a sample in a ring, and the thread runs on.
+ */
+#ifndef RT_RECORD_ATTACH_WATCHER_H
+#define RT_RECORD_ATTACH_WATCHER_H
+
+#include <retread/image.h>
+#include <retread/probe.h>
+
+/* perf's mask for the registers from AX to SS, and from R8 to R15. */
+#define RT_HIT_REGISTER_MASK 0xff0fffULL
+enum { RT_HIT_REGISTERS = 20, RT_HIT_IP = 8 };
+
+struct rt_hit {
+    int32_t pid, tid;
+    uint64_t number; /* from 1, counting skipped hits; 0 for a call of retread_snapshot() */
+    uint64_t time;   /* on perf's clock; 0 if the thread is being held */
+    uint64_t registers[RT_HIT_REGISTERS];
+    const uint8_t *stack; /* from SP up */
+    size_t stack_size;
+    uint64_t view; /* of the image */
+};
+
+typedef enum retread_status rt_hit_handler(void *context, const struct rt_hit *hit,
+                                           struct retread_error *error);
+
+struct rt_watcher_options {
+    int32_t pid;
+    bool starting; /* a child of ours that has yet to exec; it is killed if the probe proves to be wrong */
+    const char *program;               /* what it will exec, for a uprobe that names no file */
+    const struct retread_probe *probe; /* may be NULL with `snapshot_calls` */
+    bool snapshot_calls; /* calls of retread_snapshot() are hits too, unless probes are sampled */
+    bool use_uprobe;
+    uint64_t skip, count; /* a count of 0 is no limit */
+    uint64_t slower_than; /* if not 0, a hit is the return of a call that took more nanoseconds */
+    size_t stack_limit;
+    struct retread_image *image; /* the watcher tells it the mappings; use it only in the handler */
+    rt_hit_handler *handle;      /* runs on the watcher's thread */
+    void *context;
+};
+
+struct rt_watch_tally {
+    uint64_t hits; /* with those that were skipped */
+    uint64_t lost;
+    bool placed; /* false if the probe's file was never loaded */
+};
+
+struct rt_watcher;
+
+/*
+ * Returns once the probe is attached. Until the watcher is finished, waiting for the process would take the
+ * watcher's events: poll its pidfd instead.
+ */
+enum retread_status rt_watcher_start(const struct rt_watcher_options *options, struct rt_watcher **watcher,
+                                     struct retread_error *error);
+
+/* Deals with the hits that are left, detaches, and frees the watcher. Gives the first failure. */
+enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,
+                                      struct retread_error *error);
+
+#endif

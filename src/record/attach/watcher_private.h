@@ -1,0 +1,47 @@
+#ifndef RT_RECORD_ATTACH_WATCHER_PRIVATE_H
+#define RT_RECORD_ATTACH_WATCHER_PRIVATE_H
+
+#include "record/attach/watcher.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+
+struct rt_watcher {
+    struct rt_watcher_options options;
+    struct rt_watch_tally tally;
+    uint64_t moment; /* the image's time, which only orders the changes */
+    int stop[2];     /* a pipe that becomes readable when it is time to finish */
+    pthread_t thread;
+    sem_t settled; /* posted once it has attached, or failed to */
+    bool attached;
+    enum retread_status status;
+    struct retread_error error;
+};
+
+/* The two ways. Each calls rt_watcher_attached(), and returns when it has detached. */
+enum retread_status rt_watch_by_ptrace(struct rt_watcher *watcher, struct retread_error *error);
+enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retread_error *error);
+
+void rt_watcher_attached(struct rt_watcher *watcher);
+
+/* Whether the probe has had all the hits that are wanted. */
+static inline bool rt_watcher_has_enough(const struct rt_watcher *watcher)
+{
+    const struct rt_watcher_options *options = &watcher->options;
+    return options->count && watcher->tally.hits > options->skip &&
+           watcher->tally.hits - options->skip >= options->count;
+}
+
+/* Counts a hit. Returns its number if it is wanted, else 0. */
+static inline uint64_t rt_watcher_count_hit(struct rt_watcher *watcher)
+{
+    if (rt_watcher_has_enough(watcher))
+        return 0;
+    return ++watcher->tally.hits > watcher->options.skip ? watcher->tally.hits : 0;
+}
+
+/* Tells the image of code at these addresses. `mapping` lacks its binary, and gets it. */
+enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, const char *path,
+                                   struct retread_mapping *mapping, struct retread_error *error);
+
+#endif
