@@ -71,7 +71,7 @@ struct retread_record {
     uint32_t count;   /* of blocks */
     int32_t pid, tid; /* -1 if they are not known */
     uint64_t time;    /* by which it had happened; it never decreases within a thread */
-    uint64_t bias;    /* a block's address is this plus its offset */
+    uint64_t bias;    /* a block's address is this plus its offset; all have one binary */
     union {
         const struct retread_block *const *blocks;
         const struct retread_event *event;
@@ -83,6 +83,7 @@ enum retread_flow_flag {
     RETREAD_FLOW_STEPPER_ONLY = 1 << 0, /* leave out the fast paths */
     RETREAD_FLOW_PORTABLE = 1 << 1,     /* use no vector instructions that need a run-time check */
     RETREAD_FLOW_EDGES = 1 << 2,        /* retread_flow_count() also counts indirect branches by target */
+    RETREAD_FLOW_TOTALS_ONLY = 1 << 3,  /* retread_flow_count() lists no blocks */
 };
 
 struct retread_flow_options {
@@ -104,6 +105,12 @@ RETREAD_API enum retread_status retread_flow_open(const struct retread_recording
                                                   const struct retread_flow_options *options,
                                                   struct retread_flow **flow, struct retread_error *error);
 RETREAD_API void retread_flow_close(struct retread_flow *flow);
+
+/* Whether the trace tells the time. */
+RETREAD_API bool retread_flow_is_timed(const struct retread_flow *flow);
+
+/* Starts again, with no gaps counted. Blocks and their ids stay valid; records and counts do not. */
+RETREAD_API enum retread_status retread_flow_rewind(struct retread_flow *flow, struct retread_error *error);
 
 /*
  * The next batch of records, valid until the next call; RETREAD_END after the last. Each thread's records
@@ -138,8 +145,8 @@ struct retread_counts {
 };
 
 /*
- * How often each block ran: far faster than the records, and on all cores. A flow does this or gives
- * records, once. It owns the result.
+ * How often each block ran: far faster than the records, and on all cores. It rewinds the flow first. The
+ * flow owns the result.
  */
 RETREAD_API enum retread_status retread_flow_count(struct retread_flow *flow,
                                                    const struct retread_counts **counts,

@@ -29,15 +29,6 @@ enum rt_step_kind rt_stepper_fault(struct rt_stepper *stepper, struct rt_step *s
     return RT_STEP_FAULT;
 }
 
-static void load_outcomes(struct rt_stepper *stepper, const struct rt_item *item)
-{
-    stepper->bits = stepper->bits << item->outcomes.count | item->outcomes.bits;
-    stepper->bit_count += item->outcomes.count;
-    stepper->deferral_limit = RT_MAX(item->outcomes.count, RT_SHORT_OUTCOMES);
-    stepper->bits_offset = item->offset;
-    rt_stepper_use(stepper, item);
-}
-
 static bool has_outcome(struct rt_stepper *stepper)
 {
     return stepper->bit_count || rt_items_peek(&stepper->items)->kind == RT_ITEM_OUTCOMES;
@@ -46,7 +37,7 @@ static bool has_outcome(struct rt_stepper *stepper)
 static bool take_outcome(struct rt_stepper *stepper)
 {
     if (!stepper->bit_count)
-        load_outcomes(stepper, rt_items_peek(&stepper->items));
+        rt_stepper_load_outcomes(stepper, rt_items_peek(&stepper->items));
     rt_stepper_mark_progress(stepper);
     return stepper->bits >> --stepper->bit_count & 1;
 }
@@ -83,7 +74,7 @@ static enum rt_step_kind take_target(struct rt_stepper *stepper, struct rt_step 
     /* A deferred TIP comes after the outcomes of later branches. */
     while (item->kind == RT_ITEM_OUTCOMES && stepper->bit_count + item->outcomes.count <= RT_LONG_OUTCOMES &&
            stepper->bit_count < RT_SHORT_OUTCOMES) {
-        load_outcomes(stepper, item);
+        rt_stepper_load_outcomes(stepper, item);
         item = rt_items_peek(&stepper->items);
     }
     if (item->kind != RT_ITEM_TARGET)
@@ -95,7 +86,9 @@ static enum rt_step_kind take_target(struct rt_stepper *stepper, struct rt_step 
         return rt_stepper_fault(stepper, step, RT_FAULT_NO_TARGET);
 
     struct rt_return_stack *returns = &stepper->returns;
-    enum retread_branch branch = RT_TAKE(stepper->held)->shown.branch;
+    enum retread_branch branch = stepper->held->shown.branch;
+    stepper->last_jump.from = RT_TAKE(stepper->held);
+    stepper->last_jump.to = item->target.address;
     if (branch == RETREAD_BRANCH_INDIRECT_CALL) {
         rt_return_stack_push(returns, stepper->held_end);
     } else if (branch == RETREAD_BRANCH_RETURN && returns->depth) {

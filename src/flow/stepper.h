@@ -90,6 +90,10 @@ struct rt_stepper {
     uint32_t lost_mtc, lost_cyc;
     uint64_t resume_address; /* where tracing is expected to start again; 0 for nowhere */
     uint64_t deferred_targets;
+    struct {
+        const struct rt_block *from;
+        uint64_t to;
+    } last_jump; /* the last branch that took a TIP */
 
     /* Since the last item was used. */
     uint64_t blocks_unaided, instructions_unaided, loop_mark;

@@ -1,4 +1,4 @@
-/* What stepper.c and stepper_events.c share. */
+/* What the stepper's files share, with each other and with the lanes that borrow its state. */
 #ifndef RT_FLOW_STEPPER_PRIVATE_H
 #define RT_FLOW_STEPPER_PRIVATE_H
 
@@ -21,6 +21,15 @@ static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_it
     stepper->lost_mtc = item->lost_mtc;
     stepper->lost_cyc = item->lost_cyc;
     rt_items_pop(&stepper->items);
+}
+
+static inline void rt_stepper_load_outcomes(struct rt_stepper *stepper, const struct rt_item *item)
+{
+    stepper->bits = stepper->bits << item->outcomes.count | item->outcomes.bits;
+    stepper->bit_count += item->outcomes.count;
+    stepper->deferral_limit = RT_MAX(item->outcomes.count, RT_SHORT_OUTCOMES);
+    stepper->bits_offset = item->offset;
+    rt_stepper_use(stepper, item);
 }
 
 static inline void rt_stepper_jump(struct rt_stepper *stepper, uint64_t address)

@@ -1,0 +1,230 @@
+#include "base/error.h"
+#include "base/pages.h"
+#include "flow/count.h"
+#include "flow/lane.h"
+
+#include <pthread.h>
+
+enum {
+    BUFFER_SIZE = 96 << 10,
+    /* Shares shrink towards the end, so that all lanes finish together. */
+    SMALLEST_SHARE = 16 << 10,
+    LARGEST_SHARE = 256 << 10,
+    TRACE_FOR_A_JOB = 128 << 10,
+    LARGE_TRACE = 1 << 20,
+};
+
+struct shares {
+    struct retread_flow *flow;
+    pthread_mutex_t lock;
+    size_t jobs, stretch;
+    uint64_t offset, given;
+    enum retread_status status;
+    struct retread_error error;
+};
+
+struct worker {
+    struct rt_lanes lanes;
+    struct shares *shares;
+    struct rt_image_fetcher *fetcher;
+    struct rt_tally tally;
+    int32_t last_tid;
+    bool leads; /* it runs on the caller's thread */
+    pthread_t thread;
+    struct rt_lane lane[RT_LANES];
+};
+
+static const size_t WORKER_SIZE = (sizeof(struct worker) + RT_HUGE_PAGE - 1) / RT_HUGE_PAGE * RT_HUGE_PAGE;
+
+static void stop_all(struct shares *shares, const struct retread_error *error)
+{
+    pthread_mutex_lock(&shares->lock);
+    if (shares->status == RETREAD_OK) {
+        shares->status = error ? error->code : rt_fail_memory(&shares->error);
+        shares->error = error ? *error : shares->error;
+    }
+    pthread_mutex_unlock(&shares->lock);
+}
+
+static bool take_share(struct worker *worker, size_t *stretch, uint64_t *from, uint64_t *until)
+{
+    struct shares *shares = worker->shares;
+    const struct retread_flow *flow = shares->flow;
+
+    pthread_mutex_lock(&shares->lock);
+    uint64_t given = shares->given;
+    bool found = shares->status == RETREAD_OK && shares->stretch < flow->stretch_count;
+    if (found) {
+        uint64_t size = retread_recording_stretch(flow->recording, shares->stretch)->size;
+        uint64_t share = (flow->trace_size - given) / (2 * shares->jobs * RT_LANES);
+        *stretch = shares->stretch;
+        *from = shares->offset;
+        *until = RT_MIN(size, *from + RT_MIN(RT_MAX(share, SMALLEST_SHARE), LARGEST_SHARE));
+        shares->given += *until - *from;
+        shares->offset = *until < size ? *until : 0;
+        shares->stretch += *until == size;
+    }
+    pthread_mutex_unlock(&shares->lock);
+    if (worker->leads)
+        rt_flow_report_progress(flow, given);
+    return found;
+}
+
+static bool start_share(struct worker *worker, struct rt_lane *lane)
+{
+    struct retread_flow *flow = worker->shares->flow;
+    size_t stretch;
+    uint64_t from, until;
+
+    while (take_share(worker, &stretch, &from, &until)) {
+        lane->cursor = lane->cursor ?: rt_cursor_create(flow, &worker->fetcher->fetcher, BUFFER_SIZE);
+        if (!lane->cursor)
+            stop_all(worker->shares, NULL);
+        else if (rt_cursor_start(lane->cursor, stretch, from, until))
+            return true;
+    }
+    return false;
+}
+
+static void count_thread(struct worker *worker, const struct rt_cursor *cursor)
+{
+    if (cursor->turn.tid != worker->last_tid || !worker->tally.tids.count)
+        rt_tally_add_thread(&worker->tally, worker->last_tid = cursor->turn.tid);
+}
+
+static bool next_outcome(struct rt_stepper *stepper)
+{
+    if (stepper->bit_count)
+        return stepper->bits >> (stepper->bit_count - 1) & 1;
+    const struct rt_item *item = rt_items_peek(&stepper->items);
+    return item->kind == RT_ITEM_OUTCOMES && item->outcomes.bits >> (item->outcomes.count - 1);
+}
+
+static void count_move(struct worker *worker, struct rt_cursor *cursor, enum rt_move move)
+{
+    if (move == RT_MOVE_BLOCK) {
+        const struct retread_block *block = &cursor->step.place.block->shown;
+        bool taken = block->branch == RETREAD_BRANCH_CONDITIONAL && next_outcome(&cursor->stepper);
+        rt_tally_add(&worker->tally, rt_exit_of(block, taken), 1);
+    } else if (move == RT_MOVE_GAP) {
+        worker->tally.out_of_memory |= !rt_gap_groups_add(&worker->tally.gaps, &cursor->gap, 1);
+    } else if (move != RT_MOVE_EVENT || !rt_event_shows_thread(&cursor->step.item->event)) {
+        return;
+    }
+    count_thread(worker, cursor);
+}
+
+/* `kept` is from before the branch, since the thread may change with it. */
+static void count_jump(struct worker *worker, struct rt_cursor *cursor, bool kept)
+{
+    const struct rt_block *from = RT_TAKE(cursor->stepper.last_jump.from);
+    if (from && kept && worker->lanes.counts_edges)
+        rt_count_edge(cursor->flow, &worker->tally, &from->shown, cursor->view.id,
+                      cursor->stepper.last_jump.to);
+}
+
+static void pass_over(struct rt_cursor *cursor)
+{
+    const struct retread_block *blocks[2048];
+    struct rt_run runs[512];
+    rt_cursor_sprint(cursor, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
+                                                  runs + RT_COUNT(runs), UINT64_MAX, UINT64_MAX });
+}
+
+/* Steps, from share to share, until the lane can run or all is done. */
+static void refill(struct worker *worker, struct rt_lane *lane)
+{
+    for (struct rt_cursor *cursor = lane->cursor;;) {
+        bool kept = cursor->kept;
+        enum rt_move move = rt_cursor_move(cursor);
+        count_jump(worker, cursor, kept);
+        if (move == RT_MOVE_FAILED)
+            stop_all(worker->shares, &cursor->error);
+        if (move >= RT_MOVE_END) {
+            if (!start_share(worker, lane))
+                return;
+            continue;
+        }
+        kept = cursor->kept;
+        if (kept)
+            count_move(worker, cursor, move);
+
+        bool can_hurry = rt_cursor_can_hurry(cursor);
+        count_jump(worker, cursor, kept);
+        if (can_hurry && !cursor->kept) {
+            pass_over(cursor);
+        } else if (can_hurry && rt_lanes_enter(&worker->lanes, lane)) {
+            count_thread(worker, cursor);
+            return;
+        }
+    }
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    struct retread_flow *flow = worker->shares->flow;
+    struct rt_lanes *lanes = &worker->lanes;
+
+    lanes->portable = flow->options.flags & RETREAD_FLOW_PORTABLE || !rt_unpack_avx2_pays();
+    lanes->counts_edges = flow->options.flags & RETREAD_FLOW_EDGES;
+    worker->fetcher = rt_image_fetcher_create(flow->regions);
+    if (!worker->fetcher || !rt_memo_init(&lanes->memo, &worker->fetcher->fetcher.writer, &worker->tally,
+                                          flow->trace_size > LARGE_TRACE)) {
+        stop_all(worker->shares, NULL);
+    } else {
+        for (size_t i = 0; i < RT_LANES && start_share(worker, &worker->lane[i]); i++)
+            refill(worker, &worker->lane[i]);
+        while (lanes->running)
+            refill(worker, rt_lanes_run(lanes));
+        rt_lanes_flush(lanes);
+        worker->tally.out_of_memory |= worker->fetcher->fetcher.writer.out_of_memory;
+    }
+    for (size_t i = 0; i < RT_LANES; i++)
+        rt_cursor_destroy(worker->lane[i].cursor);
+    rt_memo_release(&lanes->memo);
+    free(worker->fetcher);
+    return NULL;
+}
+
+static struct worker *create_worker(struct shares *shares)
+{
+    struct worker *worker = rt_pages_alloc(WORKER_SIZE, shares->flow->trace_size > LARGE_TRACE);
+    if (worker)
+        worker->shares = shares;
+    return worker;
+}
+
+enum retread_status rt_count_shares(struct retread_flow *flow, struct rt_tally *tally,
+                                    struct retread_error *error)
+{
+    struct shares shares = { flow, PTHREAD_MUTEX_INITIALIZER,
+                             .jobs = RT_MIN(flow->options.jobs, 1 + flow->trace_size / TRACE_FOR_A_JOB) };
+    RT_AUTO_FREE struct worker **workers = calloc(shares.jobs, sizeof *workers);
+    size_t started = 1;
+
+    if (!workers || !(workers[0] = create_worker(&shares)))
+        return rt_fail_memory(error);
+    /* A thread that cannot be had leaves its part to the others. */
+    for (; started < shares.jobs && (workers[started] = create_worker(&shares)); started++) {
+        if (pthread_create(&workers[started]->thread, NULL, work, workers[started])) {
+            rt_pages_free(workers[started], WORKER_SIZE);
+            break;
+        }
+    }
+    workers[0]->leads = true;
+    work(workers[0]);
+
+    *tally = workers[0]->tally;
+    for (size_t i = 0; i < started; i++) {
+        if (i) {
+            pthread_join(workers[i]->thread, NULL);
+            rt_tally_absorb(tally, &workers[i]->tally);
+            rt_tally_release(&workers[i]->tally);
+        }
+        rt_pages_free(workers[i], WORKER_SIZE);
+    }
+    if (shares.status != RETREAD_OK && error)
+        *error = shares.error;
+    return shares.status;
+}

@@ -1,0 +1,163 @@
+/*
+ * Segments nearly always decode alone, so nothing is handed from one to the next. In the rare case that one
+ * needs something from before its start, it decodes ever more of what came before, until it knows.
+ */
+#include "flow/cursor.h"
+
+#include "base/error.h"
+
+enum {
+    BUFFER_SIZE = 4 * RT_WINDOW_LEAST,
+    FIRST_LOOK_BACK = 32 << 10,
+    DEFERRAL_SAMPLE = 256 << 10,
+    /* Damage can look like a few deferred TIPs; a processor that defers does so all the time. */
+    CONVINCING_DEFERRALS = 16,
+    STRETCHES_SEARCHED = 64,
+};
+
+static struct rt_cursor *create_replay(struct rt_cursor *cursor)
+{
+    struct rt_cursor *replay = rt_cursor_create(cursor->flow, cursor->stepper.fetcher, BUFFER_SIZE);
+    if (replay)
+        replay->replaying = true;
+    else
+        (void)rt_fail_memory(&cursor->error);
+    return replay;
+}
+
+static bool end_replay(struct rt_cursor *cursor, struct rt_cursor *replay, enum rt_move last)
+{
+    if (last == RT_MOVE_FAILED)
+        cursor->error = replay->error;
+    rt_cursor_destroy(replay);
+    return last != RT_MOVE_FAILED;
+}
+
+/* One move, after as much as a sprint can do before the offset. */
+static enum rt_move hurry(struct rt_cursor *replay, uint64_t offset_limit)
+{
+    const struct retread_block *blocks[1024];
+    struct rt_run runs[256];
+
+    if (rt_cursor_can_hurry(replay))
+        rt_cursor_sprint(replay, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
+                                                      runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
+    return rt_cursor_move(replay);
+}
+
+/* Outcomes that have been read and not used. */
+static unsigned outcomes_in_hand(const struct rt_stepper *stepper)
+{
+    const struct rt_item *next = &stepper->items.queue[stepper->items.head];
+    return stepper->bit_count +
+           (stepper->items.queued && next->kind == RT_ITEM_OUTCOMES ? next->outcomes.count : 0);
+}
+
+static bool is_at_same_return(const struct rt_stepper *a, const struct rt_stepper *b)
+{
+    return a->items.window.position == b->items.window.position && a->held_end == b->held_end &&
+           outcomes_in_hand(a) == outcomes_in_hand(b);
+}
+
+bool rt_cursor_recall_callers(struct rt_cursor *cursor)
+{
+    struct rt_stepper *stepper = &cursor->stepper;
+    struct rt_cursor *replay = create_replay(cursor);
+    if (!replay)
+        return false;
+
+    uint64_t sprint_end =
+        stepper->items.packet_offset - RT_MIN(stepper->items.packet_offset, RT_WINDOW_SLACK);
+    const struct rt_return_stack *found = &replay->stepper.returns;
+    enum rt_move move = RT_MOVE_END;
+    for (uint64_t back = FIRST_LOOK_BACK, from = 1; from && move != RT_MOVE_FAILED; back *= 2) {
+        from = cursor->first_psb - RT_MIN(back, cursor->first_psb);
+        if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->stop))
+            continue;
+        do
+            move = hurry(replay, sprint_end);
+        while (move < RT_MOVE_END &&
+               !(move == RT_MOVE_BLOCK && is_at_same_return(&replay->stepper, stepper)));
+        if (move == RT_MOVE_BLOCK && (found->depth || !found->partial))
+            break;
+    }
+    if (move == RT_MOVE_BLOCK)
+        stepper->returns = *found;
+    else
+        stepper->returns.partial = false;
+    return end_replay(cursor, replay, move);
+}
+
+bool rt_cursor_recall_gap(struct rt_cursor *cursor)
+{
+    struct rt_cursor *replay = create_replay(cursor);
+    if (!replay)
+        return false;
+
+    enum rt_move move = RT_MOVE_END;
+    for (uint64_t back = FIRST_LOOK_BACK, from = 1; from && move != RT_MOVE_FAILED; back *= 2) {
+        from = cursor->first_psb - RT_MIN(back, cursor->first_psb);
+        if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->first_psb))
+            continue;
+        do
+            move = hurry(replay, UINT64_MAX);
+        while (move < RT_MOVE_END);
+        if (move == RT_MOVE_END && replay->open_gap.known)
+            break;
+    }
+    cursor->open_gap = replay->open_gap;
+    return end_replay(cursor, replay, move);
+}
+
+/* Every thread that asks comes to the same answer, so there is no lock. */
+bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
+{
+    struct retread_flow *flow = cursor->flow;
+
+    if (flow->defers < 0) {
+        struct rt_cursor *probe = create_replay(cursor);
+        if (!probe)
+            return false;
+        probe->probing = true;
+
+        enum rt_move move = RT_MOVE_END;
+        bool saw_mismatch = false;
+        for (size_t i = 0, left = DEFERRAL_SAMPLE; i < flow->stretch_count && left && move != RT_MOVE_FAILED;
+             i++) {
+            rt_cursor_start(probe, i, 0, UINT64_MAX);
+            do {
+                move = rt_cursor_move(probe);
+                saw_mismatch |= move == RT_MOVE_GAP && probe->gap.cause != RETREAD_GAP_NO_CODE;
+            } while (move < RT_MOVE_END && probe->stepper.items.window.position < left);
+            left -= RT_MIN(left, probe->stretch->size);
+        }
+        int defers = probe->stepper.deferred_targets >= (saw_mismatch ? CONVINCING_DEFERRALS : 1);
+        if (!end_replay(cursor, probe, move))
+            return false;
+        flow->defers = defers;
+    }
+    cursor->stepper.distrust_targets = flow->defers;
+    return true;
+}
+
+enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retread_error *error)
+{
+    struct rt_cursor *probe = rt_cursor_create(flow, NULL, BUFFER_SIZE);
+    if (!probe)
+        return rt_fail_memory(error);
+
+    /* A few items, in case the first PSB+ is damaged. */
+    struct rt_items *items = &probe->stepper.items;
+    for (size_t i = 0; i < RT_MIN(flow->stretch_count, STRETCHES_SEARCHED) && !flow->timed; i++) {
+        rt_cursor_start(probe, i, 0, 1);
+        for (unsigned seen = 0; seen < RT_ITEMS_QUEUE && rt_items_peek(items)->kind != RT_ITEM_END; seen++) {
+            flow->timed |= rt_items_peek(items)->has_tsc;
+            rt_items_pop(items);
+        }
+    }
+    enum retread_status status = items->window.failed ? probe->error.code : RETREAD_OK;
+    if (status != RETREAD_OK && error)
+        *error = probe->error;
+    rt_cursor_destroy(probe);
+    return status;
+}

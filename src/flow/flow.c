@@ -1,0 +1,115 @@
+#include "flow/flow.h"
+
+#include "base/error.h"
+#include "flow/cursor.h"
+
+#include <sched.h>
+
+enum { MOST_JOBS = 256, LARGE_TRACE = 1 << 20 };
+
+int rt_compare_tids(const void *a, const void *b)
+{
+    return RT_ORDER(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid)
+{
+    return !flow->options.tid_count ||
+           bsearch(&tid, flow->options.tids, flow->options.tid_count, sizeof tid, rt_compare_tids);
+}
+
+static uint32_t usable_cpus(void)
+{
+    cpu_set_t set;
+    return sched_getaffinity(0, sizeof set, &set) ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN)
+                                                  : (uint32_t)CPU_COUNT(&set);
+}
+
+static enum retread_status take_options(struct retread_flow *flow, const struct retread_flow_options *options,
+                                        struct retread_error *error)
+{
+    struct retread_flow_options own;
+    int32_t *tids = NULL;
+
+    RT_TRY(rt_copy_options(&own, sizeof own, options, error));
+    RT_REQUIRE(own.tids || !own.tid_count, error);
+    own.jobs = own.jobs ?: usable_cpus();
+    own.jobs = RT_MIN(own.jobs, MOST_JOBS);
+    if (own.tid_count) {
+        tids = reallocarray(NULL, own.tid_count, sizeof *tids);
+        if (!tids)
+            return rt_fail_memory(error);
+        qsort(memcpy(tids, own.tids, own.tid_count * sizeof *tids), own.tid_count, sizeof *tids,
+              rt_compare_tids);
+    }
+    own.tids = tids;
+    flow->options = own;
+    return RETREAD_OK;
+}
+
+static enum retread_status set_up(struct retread_flow *flow, struct retread_error *error)
+{
+    const struct retread_stretch *stretch;
+
+    for (; (stretch = retread_recording_stretch(flow->recording, flow->stretch_count)); flow->stretch_count++)
+        flow->trace_size += stretch->size;
+    flow->processor = retread_recording_processor(flow->recording);
+    flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
+    flow->defers = -1;
+    flow->code = rt_code_create(flow->trace_size > LARGE_TRACE);
+    flow->regions =
+        flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
+    if (!flow->regions)
+        return rt_fail_memory(error);
+    return rt_cursor_probe_time(flow, error);
+}
+
+enum retread_status retread_flow_open(const struct retread_recording *recording,
+                                      const struct retread_flow_options *options, struct retread_flow **flow,
+                                      struct retread_error *error)
+{
+    RT_REQUIRE(recording && flow, error);
+    struct retread_flow *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return rt_fail_memory(error);
+
+    opened->recording = recording;
+    enum retread_status status = take_options(opened, options, error);
+    if (status == RETREAD_OK)
+        status = set_up(opened, error);
+    if (status == RETREAD_OK)
+        *flow = opened;
+    else
+        retread_flow_close(opened);
+    return status;
+}
+
+enum retread_status retread_flow_rewind(struct retread_flow *flow, struct retread_error *error)
+{
+    RT_REQUIRE(flow, error);
+    rt_ordered_destroy(RT_TAKE(flow->ordered));
+    rt_counted_destroy(RT_TAKE(flow->counted));
+    rt_gap_groups_release(&flow->gaps);
+    return RETREAD_OK;
+}
+
+void retread_flow_close(struct retread_flow *flow)
+{
+    if (!flow)
+        return;
+    retread_flow_rewind(flow, NULL);
+    rt_regions_destroy(flow->regions);
+    rt_code_destroy(flow->code);
+    free((void *)flow->options.tids);
+    free(flow);
+}
+
+bool retread_flow_is_timed(const struct retread_flow *flow)
+{
+    return flow && flow->timed;
+}
+
+const struct retread_gap_group *retread_flow_gaps(struct retread_flow *flow, size_t index)
+{
+    return flow ? rt_gap_groups_at(&flow->gaps, index) : NULL;
+}

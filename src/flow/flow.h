@@ -1,0 +1,43 @@
+/* The state of a flow, which its two ways of decoding share. */
+#ifndef RT_FLOW_FLOW_H
+#define RT_FLOW_FLOW_H
+
+#include "flow/gaps.h"
+#include "flow/regions.h"
+
+struct retread_flow {
+    const struct retread_recording *recording;
+    const struct retread_processor *processor;
+    struct retread_flow_options options; /* `jobs` is not 0, and `tids` is a sorted copy */
+    size_t stretch_count;
+    uint64_t trace_size;
+    bool timed;         /* it has TSC packets, by which it is matched to the sideband */
+    bool traces_kernel; /* so threads can change while tracing is on */
+    _Atomic int defers; /* whether the processor defers TIPs: 1, 0, or -1 until that matters */
+
+    struct rt_code *code;
+    struct rt_regions *regions;
+
+    struct rt_gap_groups gaps;
+    struct rt_ordered *ordered;
+    struct rt_counted *counted;
+};
+
+int rt_compare_tids(const void *a, const void *b);
+bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
+
+static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)
+{
+    return flow->options.from || flow->options.until;
+}
+
+static inline void rt_flow_report_progress(const struct retread_flow *flow, uint64_t done)
+{
+    if (flow->options.progress)
+        flow->options.progress(flow->options.progress_context, done, flow->trace_size);
+}
+
+void rt_ordered_destroy(struct rt_ordered *ordered);
+void rt_counted_destroy(struct rt_counted *counted);
+
+#endif
