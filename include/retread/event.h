@@ -26,6 +26,9 @@ enum retread_event_type {
     RETREAD_EVENT_TRIGGER,
 };
 
+/* A MAINTENANCE value from the emulator: the thread stopped somewhere in the block at the next address. */
+#define RETREAD_MAINTENANCE_INEXACT 0x0054434158454e49ULL
+
 enum retread_event_flag {
     RETREAD_EVENT_HAS_ADDRESS = 1 << 0,
     RETREAD_EVENT_HAS_TARGET = 1 << 1,

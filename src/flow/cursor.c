@@ -94,13 +94,16 @@ uint64_t rt_cursor_deadline(const struct rt_cursor *cursor)
     return ticks < UINT64_MAX - tsc ? tsc + (uint64_t)ticks : UINT64_MAX - 1;
 }
 
-/* Before the first PSB, only padding is expected. Returns the first byte that is something else. */
+/* Before the first PSB, only padding and time are expected. Returns the offset of anything else. */
 static uint64_t skip_padding(struct rt_window *window)
 {
-    for (;; window->position++) {
+    for (struct retread_packet packet;; window->position += packet.size) {
         if (window->position >= window->limit)
             rt_window_advance(window);
-        if (window->position >= window->total || *rt_window_at(window, window->position))
+        if (rt_packet_parse(rt_window_at(window, window->position), window->seam - window->position, 0,
+                            &packet) ||
+            (packet.type != RETREAD_PACKET_PAD && packet.type != RETREAD_PACKET_CYC &&
+             packet.type != RETREAD_PACKET_MTC))
             return window->position;
     }
 }
