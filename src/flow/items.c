@@ -91,7 +91,7 @@ static void read_any_packet(struct rt_items *items)
     enum retread_status status = rt_packet_parse(bytes, available, items->bip_bytes, &packet);
 
     if (items->options.processor->errata)
-        status = rt_items_repair(items, bytes, available, &packet, status);
+        status = rt_packet_repair(items->options.processor->errata, bytes, available, &packet, status);
     if (items->options.dialect)
         status = items->options.dialect->amend(items, &packet, status);
     switch (status) {

@@ -288,8 +288,7 @@ static void take_enable(struct rt_items *items, const packet_t *packet)
 
 static void take_mode(struct rt_items *items, const packet_t *packet)
 {
-    enum retread_mode mode = packet->exec.cs_l ? (packet->exec.cs_d ? RETREAD_MODE_UNKNOWN : RETREAD_MODE_64)
-                                               : (packet->exec.cs_d ? RETREAD_MODE_32 : RETREAD_MODE_16);
+    enum retread_mode mode = rt_mode_of(packet);
     struct retread_event event = { RETREAD_EVENT_MODE, .mode = { mode, packet->exec.interrupts } };
     struct rt_item *earlier = waiting(items, RETREAD_EVENT_MODE);
 

@@ -29,10 +29,6 @@ struct rt_scout rt_items_scout(const struct rt_items *items);
 /* The next packet that is not padding, time, MNT or unknown data; its type is UNKNOWN if there is none. */
 struct retread_packet rt_scout_next(struct rt_scout *scout);
 
-/* Rewrites a packet that SKD007 or SKZ84 spoilt, and returns its status. */
-enum retread_status rt_items_repair(const struct rt_items *items, const uint8_t *bytes, size_t available,
-                                    struct retread_packet *packet, enum retread_status status);
-
 /* BDM70: whether the PSB+ that just ended wrongly says that tracing is on. */
 bool rt_items_psb_is_early(const struct rt_items *items);
 

@@ -2,6 +2,7 @@
 #ifndef RT_PACKET_PACKET_H
 #define RT_PACKET_PACKET_H
 
+#include <retread/instruction.h>
 #include <retread/packet.h>
 
 #include "base/util.h"
@@ -63,12 +64,24 @@ static inline uint64_t rt_ip_expand(uint64_t bits, unsigned compression, uint64_
     return last ^ ((last ^ bits) & replaced[compression & 7]);
 }
 
+/* Of a MODE.Exec. */
+static inline enum retread_mode rt_mode_of(const struct retread_packet *packet)
+{
+    if (packet->exec.cs_l)
+        return packet->exec.cs_d ? RETREAD_MODE_UNKNOWN : RETREAD_MODE_64;
+    return packet->exec.cs_d ? RETREAD_MODE_32 : RETREAD_MODE_16;
+}
+
 /*
  * Parses the packet at `bytes`, with the statuses of retread_packet_read(). `bip_bytes` is the item size of
  * the open PEBS block, or 0: keep it current with rt_packet_bip_bytes().
  */
 enum retread_status rt_packet_parse(const uint8_t *bytes, size_t available, unsigned bip_bytes,
                                     struct retread_packet *packet);
+
+/* Amends the result of rt_packet_parse(). SKD007 gives an OVF, and SKZ84 an unknown packet to be skipped. */
+enum retread_status rt_packet_repair(uint32_t errata, const uint8_t *bytes, size_t available,
+                                     struct retread_packet *packet, enum retread_status status);
 
 /* The item size after `packet`. Only timing and power packets may come inside a block. */
 unsigned rt_packet_bip_bytes(const struct retread_packet *packet, unsigned bip_bytes);

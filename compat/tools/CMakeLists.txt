@@ -1,0 +1,10 @@
+add_library(compat_tools STATIC tool.c files.c trace_options.c sideband.c sideband_record.c)
+target_link_libraries(compat_tools PUBLIC compat_common)
+
+add_executable(pttc pttc.c)
+add_executable(ptdump ptdump.c ptdump_packet.c)
+add_executable(ptxed ptxed.c ptxed_code.c ptxed_decode.c ptxed_event.c ptxed_instruction.c ptxed_processes.c)
+foreach(tool pttc ptdump ptxed)
+    target_link_libraries(${tool} PRIVATE compat_tools)
+    set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/compat/bin)
+endforeach()
