@@ -1,7 +1,6 @@
 /* Drives the stepper, and adds what ptxed shows beyond it: ticks, long blocks, and its own places for errors.
  */
 #include "common/errors.h"
-#include "common/grouping.h"
 #include "ptxed.h"
 #include "ptxed_processes.h"
 #include "trace_options.h"
@@ -73,20 +72,30 @@ static void take_psb(struct decoder *decoder, const struct rt_item *item)
     after_event(decoder, item->psb.tracing ? location_of_address(item->psb.address) : LOCATION_ELSEWHERE);
 }
 
+static bool ends_long_block(const struct rt_block *block)
+{
+    switch (block->shown.branch) {
+    case RETREAD_BRANCH_NONE: return false;
+    case RETREAD_BRANCH_JUMP: return ptxed_settings.end_on_jump;
+    case RETREAD_BRANCH_CALL:
+    case RETREAD_BRANCH_CALL_NEXT: return ptxed_settings.end_on_call;
+    default: return true;
+    }
+}
+
+/* ptxed's blocks are longer than the stepper's: they run on through direct branches, within one section. */
 static void group_block(struct decoder *decoder, struct rt_place place)
 {
     const struct rt_block *block = place.block;
 
     decoder->block_instructions += block->shown.instructions;
-    if (place.region != decoder->block_region || rt_block_traits(block) & RT_BLOCK_STRADDLES ||
-        decoder->block_instructions > COMPAT_BLOCK_MAX_INSTRUCTIONS) {
+    if (place.region != decoder->block_region || decoder->block_instructions > UINT16_MAX) {
         decoder->block_instructions = block->shown.instructions;
         decoder->counts->blocks++;
         if (ptxed_settings.show_blocks && !ptxed_settings.quiet)
             puts("[block]");
     }
-    bool ends = compat_ends_block(block, ptxed_settings.end_on_call, ptxed_settings.end_on_jump);
-    decoder->block_region = ends ? NULL : place.region;
+    decoder->block_region = ends_long_block(block) ? NULL : place.region;
 }
 
 static void take_block(struct decoder *decoder, const struct rt_step *step)
