@@ -84,6 +84,10 @@ enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item 
 
     if (stepper->held && item->binding == RT_BIND_TO_INSTRUCTION) {
         stepper->held_events |= 1U << event->type;
+        /* A trigger counts from the last address in the trace: here that of the instruction which just ran.
+         */
+        if (event->flags & RETREAD_EVENT_HAS_ADDRESS)
+            stepper->instructions_unaided = 1;
         if (event->type == RETREAD_EVENT_PTWRITE || event->type == RETREAD_EVENT_CONTROL) {
             event->address = rt_stepper_held_address(stepper);
             event->flags |= RETREAD_EVENT_HAS_ADDRESS;
@@ -112,7 +116,9 @@ enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item 
     case RETREAD_EVENT_TRANSACTION: stepper->speculative = event->transaction.in_transaction; break;
     default: break;
     }
-    if (item->binding != RT_BIND_NOW)
+    if (item->binding == RT_BIND_TO_INSTRUCTION)
+        stepper->blocks_unaided = 0;
+    else if (item->binding != RT_BIND_NOW)
         rt_stepper_mark_progress(stepper);
     rt_stepper_use(stepper, item);
     step->item = item;

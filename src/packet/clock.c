@@ -111,7 +111,7 @@ static void advance_tsc(struct rt_clock *clock, uint64_t tsc)
     clock->tsc = clock->coarse = clock->base = tsc;
     clock->elapsed = clock->ctc = clock->ctc_of_cyc = clock->lost_mtc = clock->lost_cyc = 0;
     clock->has_tsc = true;
-    clock->has_tma = clock->has_mtc = false;
+    clock->has_tma = clock->has_mtc = clock->dropped_cyc = false;
 }
 
 static enum rt_clock_result advance_tma(struct rt_clock *clock, const struct retread_processor *processor,
@@ -136,9 +136,10 @@ static enum rt_clock_result advance_mtc(struct rt_clock *clock, const struct ret
     uint32_t earlier = clock->ctc;
     bool first = !clock->has_mtc;
     clock->ctc = (uint32_t)payload << mtc_period(processor);
-    if (clock->elapsed || first)
+    if (clock->elapsed || clock->dropped_cyc || first)
         clock->ctc_of_cyc = clock->ctc;
     clock->elapsed = 0;
+    clock->dropped_cyc = false;
     clock->has_mtc = true;
     if (first && !clock->has_tma)
         return RT_CLOCK_OK;
@@ -159,6 +160,7 @@ static enum rt_clock_result advance_cyc(struct rt_clock *clock, const struct ret
     uint64_t ratio = clock->calibration.ratio;
     if (!clock->calibration.known || !ratio) {
         clock->lost_cyc++;
+        clock->dropped_cyc = true;
         return RT_CLOCK_UNCALIBRATED;
     }
     /* MTCs that came with no CYC between them have already moved the clock. */

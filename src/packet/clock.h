@@ -27,6 +27,7 @@ struct rt_clock {
     uint32_t lost_mtc, lost_cyc;
     uint8_t cbr;
     bool has_tsc, has_tma, has_mtc, has_cbr;
+    bool dropped_cyc; /* since `base`, so that cycles passed although `elapsed` may be 0 */
     struct rt_calibration calibration;
 };
 
