@@ -139,7 +139,6 @@ static void diagnose(uint64_t offset, uint64_t address, const char *activity, en
     printf("[%lx, %lx: %s: %s]\n", offset, address, activity, compat_error_text(error));
 }
 
-/* `offset` is that from before the fault, which may have used up outcomes. */
 static void take_fault(struct decoder *decoder, const struct rt_step *step, uint64_t offset)
 {
     enum compat_error error = compat_error_of_fault(&decoder->stepper, step);
@@ -160,6 +159,13 @@ static void take_fault(struct decoder *decoder, const struct rt_step *step, uint
         start_at(decoder, psb_after_error(decoder->trace, decoder->last_psb, offset));
 }
 
+static bool uses_its_item(enum rt_fault fault)
+{
+    return fault == RT_FAULT_DAMAGE || fault == RT_FAULT_NO_TARGET || fault == RT_FAULT_RETURN_NOT_TAKEN ||
+           fault == RT_FAULT_NO_CALLER;
+}
+
+/* Sets *offset to the place for a fault's message. */
 static enum rt_step_kind next_step(struct decoder *decoder, struct rt_step *step, uint64_t *offset)
 {
     struct rt_stepper *stepper = &decoder->stepper;
@@ -172,9 +178,7 @@ static enum rt_step_kind next_step(struct decoder *decoder, struct rt_step *step
 
     was_held = stepper->held;
     enum rt_step_kind kind = rt_stepper_poll(stepper, step);
-    bool lacks_outcome = kind == RT_STEP_FAULT && step->fault != RT_FAULT_RETURN_NOT_TAKEN &&
-                         step->fault != RT_FAULT_NO_CALLER && step->fault != RT_FAULT_NO_TARGET;
-    if (lacks_outcome || kind == RT_STEP_READY)
+    if (kind == RT_STEP_READY || (kind == RT_STEP_FAULT && !uses_its_item(step->fault)))
         *offset = current_offset(decoder);
     if (kind != RT_STEP_READY)
         return kind;
