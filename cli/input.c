@@ -1,5 +1,7 @@
 #include "input.h"
 
+#include <retread/sample.h>
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,4 +218,14 @@ int cli_open_input(int operand_count, char **operands, struct retread_recording 
     for (size_t i = 0; (warning = retread_recording_warning(*recording, i)); i++)
         cli_note("warning: %s", warning->message);
     return CLI_DONE;
+}
+
+int cli_require_trace(const struct retread_recording *recording)
+{
+    if (retread_recording_stretch(recording, 0))
+        return CLI_DONE;
+    cli_note("%s: it holds no Intel PT trace; record with 'retread record' or 'perf record -e intel_pt//u'%s",
+             retread_recording_name(recording),
+             retread_sample_count(recording) ? ", or read its samples with 'retread stacks'" : "");
+    return CLI_FAILED;
 }

@@ -1,0 +1,14 @@
+/* Packets as text. Listings run to millions of lines, so the common packets avoid printf. */
+#ifndef CLI_PACKET_TEXT_H
+#define CLI_PACKET_TEXT_H
+
+#include <retread/packet.h>
+
+enum { CLI_PACKET_TEXT_SIZE = 96 };
+
+/* These write at `text`, without a terminator, and return the end. */
+char *cli_put_hex(char *text, uint64_t value, int least_digits);
+/* The name and the payload. `address` is what a TIP or FUP stands for. */
+char *cli_put_packet(char *text, const struct retread_packet *packet, uint64_t address);
+
+#endif
