@@ -1,0 +1,59 @@
+#include "decode.h"
+
+#include <retread/calls.h>
+
+static struct retread_calls_view view = { sizeof view };
+static const char *slowest;
+static int format;
+
+static const char *count(const struct cli_option *option, const char *text)
+{
+    return cli_number(option, text) || !*(uint64_t *)option->target ? "a whole number, from 1" : NULL;
+}
+
+static const struct cli_option options[] = {
+    { "function", "NAME", cli_text, &view.function, "only the calls of NAME, and those within them" },
+    { "depth", "N", count, &view.levels, "only N levels of the tree" },
+    { "min-duration", "DURATION", cli_duration, &view.min_duration, "only calls that took at least so long" },
+    { "last", "N", count, &view.last, "only the N calls that began last" },
+    { "slowest", "NAME", cli_text, &slowest, "compare the slowest call of NAME with its median one" },
+    { "format", "text|json", cli_choice, &format, "(default: text); json is one line a call" },
+    { 0 },
+};
+
+static enum retread_status write_calls(const struct cli_decoding *decoding, struct retread_error *error)
+{
+    if (slowest)
+        return retread_write_slowest(decoding->recording, decoding->flow, slowest, format, decoding->output, error);
+
+    view.format = format;
+    enum retread_status status =
+        retread_write_calls(decoding->recording, decoding->flow, &view, decoding->output, error);
+    /* JSON Lines has no place to say so. */
+    if (!status && format == RETREAD_CALLS_JSON &&
+        retread_recording_flags(decoding->recording) & RETREAD_RECORDING_EMULATED)
+        cli_note("time is emulated");
+    return status;
+}
+
+static int run(int operand_count, char **operands)
+{
+    if (slowest && (view.function || view.levels || view.min_duration || view.last))
+        return cli_misuse("--slowest does not go with --function, --depth, --min-duration or --last");
+    return cli_decode(operand_count, operands, 0, write_calls);
+}
+
+const struct cli_command cli_command_calls = {
+    .name = "calls",
+    .summary = "show the call tree over time, or why one call was slow",
+    .operands = "[INPUT]",
+    .description = "Lists each thread's calls in the order in which they began. A frame whose call was not seen is\n"
+                   "marked as inferred; one that did not end by returning says how it ended.",
+    .examples = "retread calls --function main --depth 3\n"
+                "retread calls --min-duration 100us\n"
+                "retread calls --last 50\n"
+                "retread calls --slowest handle_request\n"
+                "retread calls --format json | jq 'select(.name == \"malloc\")'\n",
+    .options = { options, cli_output_options, cli_decode_options, cli_input_options },
+    .run = run,
+};

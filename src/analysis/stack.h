@@ -1,0 +1,106 @@
+/* One thread's stack: how frames open and close. stack.c moves them; transfers.c and landing.c decide. */
+#ifndef RT_ANALYSIS_STACK_H
+#define RT_ANALYSIS_STACK_H
+
+#include "analysis/walker.h"
+
+/* The block at which control has arrived. */
+struct rt_arrival {
+    const struct retread_block *block;
+    uint64_t address;
+    struct rt_fact fact;
+};
+
+/* Makes room for one more frame, and begins an era if there is none. */
+bool rt_stack_prepare(struct rt_thread *thread);
+
+RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
+{
+    const struct rt_walker *walker = thread->walker;
+    if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->era) &&
+        !rt_stack_prepare(thread))
+        return;
+    struct rt_frame *top = &thread->frames.items[thread->frames.count++];
+    *top = frame;
+    if (walker->observer.enter)
+        walker->observer.enter(walker->context, thread, top, offset);
+}
+
+RT_INLINE void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
+                             uint64_t return_address)
+{
+    flags |= arrival->fact.flags & RT_FACT_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
+    rt_stack_push(thread,
+                  (struct rt_frame){ return_address, .flags = flags, .function = arrival->fact.function },
+                  arrival->block->offset);
+}
+
+/* `ending` is a flag that says how, or 0 for a return. */
+RT_INLINE void rt_stack_pop(struct rt_thread *thread, unsigned ending)
+{
+    const struct rt_walker *walker = thread->walker;
+    struct rt_frame *top = rt_top(thread);
+    top->flags |= ending;
+    if (walker->observer.leave)
+        walker->observer.leave(walker->context, thread, top);
+    thread->frames.count--;
+    thread->lowest_depth = RT_MIN(thread->lowest_depth, rt_depth(thread));
+}
+
+RT_INLINE void rt_stack_cut(struct rt_thread *thread, size_t depth, unsigned ending)
+{
+    while (rt_depth(thread) > depth)
+        rt_stack_pop(thread, ending);
+}
+
+/* The frame that the next return ends, along with its tail calls; the floor if the stack is empty. */
+RT_INLINE struct rt_frame *rt_stack_callee(const struct rt_thread *thread)
+{
+    struct rt_frame *frame = rt_top(thread);
+    while (frame->flags & RETREAD_FRAME_TAIL)
+        frame--;
+    return frame;
+}
+
+RT_INLINE size_t rt_depth_of(const struct rt_thread *thread, const struct rt_frame *frame)
+{
+    return frame - thread->frames.items;
+}
+
+RT_INLINE uint64_t rt_return_site_bit(uint64_t address)
+{
+    return 1ULL << (rt_hash(address) >> 58);
+}
+
+/* Opens the caller of everything that the era has held. The stack is empty. */
+void rt_stack_reveal(struct rt_thread *thread, const struct rt_arrival *arrival);
+void rt_stack_end_era(struct rt_thread *thread, unsigned ending);
+/* At a gap or an end: nothing that is known of the thread holds any longer. */
+void rt_stack_forget(struct rt_thread *thread);
+void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *known);
+void rt_stack_release(struct rt_thread *thread);
+
+/* Shelves the stack as a coroutine's, and ends the era. */
+void rt_stack_suspend(struct rt_thread *thread);
+/* Changes to the suspended stack that waits for a return to this address, if there is one. */
+bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival);
+
+void rt_stack_begin_transaction(struct rt_thread *thread);
+void rt_stack_abort_transaction(struct rt_thread *thread);
+
+/* landing.c */
+
+enum rt_landing { RT_LANDED, RT_LANDING_PAD_UNCLAIMED, RT_LANDING_UNCLAIMED };
+
+/* Unwinds to the frame that goes on at an address in the middle of a function, if there is one. */
+enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival);
+
+/* transfers.c */
+
+/* Completes the thread's transfer, whatever it is. */
+void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
+/* Begins the transfer at the end of a stub or a system call. */
+void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address);
+void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
+
+#endif

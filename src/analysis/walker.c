@@ -1,0 +1,266 @@
+/* From records to threads, and from the trace's few times to a time for every call. */
+#include "analysis/walker.h"
+
+#include "analysis/runs.h"
+#include "analysis/stack.h"
+#include "base/error.h"
+
+enum { LARGEST_SLICE = 1 << 16 };
+
+static struct rt_thread *add_thread(struct rt_walker *walker, const struct retread_record *record)
+{
+    struct rt_thread *thread = malloc(sizeof *thread);
+
+    if (!thread || !RT_PUSH(&walker->threads, thread)) {
+        free(thread);
+        return NULL;
+    }
+    *thread = (struct rt_thread){ walker, .time = walker->first_time, .pause = RT_PAUSE_UNKNOWN,
+                                  .tid = record->tid, .index = walker->threads.count - 1 };
+    return RT_EXTEND(&thread->frames, 1) ? thread : NULL;
+}
+
+static struct rt_thread *thread_of(struct rt_walker *walker, const struct retread_record *record)
+{
+    if (walker->recent && walker->recent->tid == record->tid)
+        return walker->recent;
+
+    /* Every CPU has an idle thread with the id 0, and may run threads that are not known. */
+    uint64_t cpu = record->tid <= 0 ? (uint16_t)record->cpu : 0;
+    uint64_t *slot = rt_map_insert(&walker->thread_of_tid, cpu << 32 | (uint32_t)record->tid);
+    if (slot && !*slot)
+        *slot = (uintptr_t)add_thread(walker, record);
+    struct rt_thread *thread = slot ? (struct rt_thread *)*slot : NULL;
+    walker->recent = record->tid > 0 || record->cpu < 0 ? thread : NULL;
+    return thread;
+}
+
+static void walk_slice(struct rt_walker *walker)
+{
+    struct rt_slice *slice = &walker->slice;
+    const struct retread_block **blocks = slice->blocks.items;
+
+    if (!slice->blocks.count)
+        return;
+    RT_EACH (block, &slice->blocks)
+        slice->instructions += (*block)->instructions;
+    slice->from = slice->thread->time;
+    slice->first_instruction = slice->thread->instructions;
+    slice->pace = (double)(slice->until - slice->from) / (double)slice->instructions;
+    RT_EACH (part, &slice->parts) {
+        rt_walk_blocks(slice->thread, blocks, part->count, part->bias);
+        blocks += part->count;
+    }
+    slice->instructions = slice->blocks.count = slice->parts.count = 0;
+}
+
+/* A slice ends at the same block however the flow has cut its records, so that the times are the same. */
+static void add_to_slice(struct rt_thread *thread, const struct retread_record *record, uint64_t time)
+{
+    struct rt_walker *walker = thread->walker;
+    struct rt_slice *slice = &walker->slice;
+
+    slice->thread = thread;
+    slice->until = time;
+    for (size_t done = 0, count; done < record->count; done += count) {
+        count = RT_MIN(record->count - done, LARGEST_SLICE - slice->blocks.count);
+        if (!rt_walker_has(walker, RT_RESERVE(&slice->blocks, slice->blocks.count + count) &&
+                                       RT_PUSH(&slice->parts, (struct rt_slice_part){ record->bias, count })))
+            return;
+        memcpy(slice->blocks.items + slice->blocks.count, record->blocks + done, count * sizeof *record->blocks);
+        slice->blocks.count += count;
+        if (slice->blocks.count == LARGEST_SLICE)
+            walk_slice(walker);
+    }
+}
+
+/* Time in which the thread ran nothing that is traced goes to its top frame. */
+static void wait_until(struct rt_thread *thread, uint64_t time)
+{
+    const struct rt_walker *walker = thread->walker;
+    struct rt_run run = { .time = time - thread->time, .function = rt_top(thread)->function };
+
+    if (time <= thread->time)
+        return;
+    thread->time = time;
+    if (thread->timed && rt_depth(thread) && walker->observer.run && !walker->failure)
+        walker->observer.run(walker->context, thread, &run);
+}
+
+/* Uses the first of the thread's known stacks that are older than `time`, and passes over the others. */
+static void adopt_known_stack(struct rt_thread *thread, uint64_t time)
+{
+    const struct retread_calls_options *options = &thread->walker->options;
+    bool adopted = false;
+
+    for (; thread->next_known_stack < options->stack_count; thread->next_known_stack++) {
+        const struct retread_known_stack *known = &options->stacks[thread->next_known_stack];
+        if (known->time >= time)
+            break;
+        if (known->tid == thread->tid && !adopted) {
+            walk_slice(thread->walker);
+            rt_stack_adopt(thread, known);
+            adopted = true;
+        }
+    }
+}
+
+/* A snapshot or a loss on a CPU also breaks the stacks of the threads that come to it later. */
+static void follow_cpu(struct rt_thread *thread, const struct retread_record *record, bool continues_slice)
+{
+    struct rt_walker *walker = thread->walker;
+
+    if (!rt_walker_has(walker, RT_EXTEND(&walker->cpus, (size_t)record->cpu + 1)))
+        return;
+    struct rt_cpu *cpu = &walker->cpus.items[record->cpu];
+    if (thread->last_record < cpu->last_break) {
+        walk_slice(walker);
+        rt_stack_forget(thread);
+    }
+    if (!continues_slice)
+        wait_until(thread, RT_MIN(cpu->time, record->time));
+    cpu->time = record->time;
+    if (record->kind == RETREAD_RECORD_SNAPSHOT ||
+        (record->kind == RETREAD_RECORD_GAP && record->gap->cause == RETREAD_GAP_LOST))
+        cpu->last_break = walker->records;
+}
+
+static void note_time(struct rt_thread *thread, uint64_t time)
+{
+    struct rt_walker *walker = thread->walker;
+
+    walker->first_time = walker->timed ? RT_MIN(walker->first_time, time) : time;
+    walker->last_time = RT_MAX(walker->last_time, time);
+    walker->timed = true;
+    if (!thread->timed)
+        wait_until(thread, time);
+    thread->timed = true;
+}
+
+static void take_marker(struct rt_thread *thread, const struct retread_record *record, uint64_t time)
+{
+    const struct rt_walker *walker = thread->walker;
+    bool breaks = record->kind != RETREAD_RECORD_EVENT || record->event->type == RETREAD_EVENT_OVERFLOW;
+
+    if (breaks)
+        rt_stack_forget(thread);
+    wait_until(thread, time);
+    if (breaks)
+        thread->timed = false; /* the time up to the next block belongs to no function */
+    else
+        rt_transfer_event(thread, record->event);
+    if (walker->observer.record)
+        walker->observer.record(walker->context, thread, record);
+}
+
+static void take_record(struct rt_walker *walker, const struct retread_record *record)
+{
+    struct rt_thread *thread = thread_of(walker, record);
+    if (!rt_walker_has(walker, thread))
+        return;
+
+    bool timed = record->flags & RETREAD_RECORD_TIMED;
+    uint64_t time = RT_MAX(thread->time, timed ? record->time : 0);
+    bool continues_slice = record->kind == RETREAD_RECORD_BLOCKS && walker->slice.thread == thread &&
+                           walker->slice.until == time && walker->slice.blocks.count;
+    if (!continues_slice)
+        walk_slice(walker);
+    time = RT_MAX(time, thread->time);
+
+    walker->records++;
+    adopt_known_stack(thread, time);
+    if (record->cpu >= 0)
+        follow_cpu(thread, record, continues_slice);
+    if (timed)
+        note_time(thread, time);
+    thread->last_record = walker->records;
+    thread->pid = record->pid;
+
+    if (record->kind != RETREAD_RECORD_BLOCKS) {
+        take_marker(thread, record, time);
+    } else if (walker->spreads_time && timed) {
+        add_to_slice(thread, record, time);
+    } else {
+        walk_slice(walker);
+        rt_walk_blocks(thread, record->blocks, record->count, record->bias);
+        thread->time = time;
+    }
+}
+
+/* Also after a failure, so that observers free their notes. */
+static void finish(struct rt_walker *walker)
+{
+    walk_slice(walker);
+    RT_EACH (thread, &walker->threads) {
+        if (!(*thread)->frames.count)
+            continue;
+        adopt_known_stack(*thread, UINT64_MAX);
+        rt_stack_forget(*thread);
+    }
+    walker->finished = true;
+}
+
+static void drop_threads(struct rt_walker *walker)
+{
+    RT_EACH (thread, &walker->threads) {
+        rt_stack_release(*thread);
+        free(*thread);
+    }
+    RT_RELEASE(&walker->threads);
+    rt_map_release(&walker->thread_of_tid);
+    RT_RELEASE(&walker->cpus);
+    RT_RELEASE(&walker->slice.blocks);
+    RT_RELEASE(&walker->slice.parts);
+    walker->recent = NULL;
+}
+
+enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_observer *observer,
+                                    void *context, bool spreads_time, struct retread_error *error)
+{
+    RT_REQUIRE(walker->options.stacks || !walker->options.stack_count, error);
+    drop_threads(walker);
+    walker->observer = *observer;
+    walker->context = context;
+    walker->spreads_time = spreads_time;
+    walker->finished = false;
+    walker->records = walker->eras = 0;
+    return retread_flow_rewind(walker->flow, error);
+}
+
+enum retread_status rt_walker_advance(struct rt_walker *walker, struct retread_error *error)
+{
+    const struct retread_record *records;
+    size_t count;
+
+    if (walker->finished)
+        return RETREAD_END;
+    enum retread_status status = retread_flow_next(walker->flow, &records, &count, error);
+    for (size_t i = 0; status == RETREAD_OK && i < count && !walker->failure; i++)
+        take_record(walker, &records[i]);
+    if (status != RETREAD_OK || walker->failure)
+        finish(walker);
+
+    if (walker->failure == RETREAD_ERR_LIMIT)
+        return rt_fail(error, RETREAD_ERR_LIMIT,
+                       "a call stack is deeper than the limit of %d frames; look at a part of the trace with "
+                       "--time, or use a flat profile",
+                       RT_DEEPEST_STACK);
+    if (walker->failure)
+        return rt_fail_memory(error);
+    return status == RETREAD_END ? RETREAD_OK : status;
+}
+
+enum retread_status rt_walker_run(struct rt_walker *walker, const struct rt_observer *observer, void *context,
+                                  bool spreads_time, struct retread_error *error)
+{
+    enum retread_status status = rt_walker_start(walker, observer, context, spreads_time, error);
+    while (status == RETREAD_OK)
+        status = rt_walker_advance(walker, error);
+    return status == RETREAD_END ? RETREAD_OK : status;
+}
+
+void rt_walker_release(struct rt_walker *walker)
+{
+    drop_threads(walker);
+    rt_facts_release(&walker->facts);
+}
