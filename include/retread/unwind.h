@@ -43,6 +43,7 @@ enum retread_unwind_reason {
     RETREAD_UNWIND_BAD_TABLE,   /* the place of the damage in the last frame's file */
     RETREAD_UNWIND_NO_PROGRESS, /* the stack pointer, which the last frame's rule does not advance */
     RETREAD_UNWIND_TOO_DEEP,    /* the last frame's address; there is no room for its caller */
+    RETREAD_UNWIND_NO_COPY,     /* none: the frames are only those that a sample lists itself */
 };
 
 struct retread_unwind_end {
@@ -55,9 +56,10 @@ struct retread_unwind_end {
 
 struct retread_unwind_frame {
     uint64_t address;
-    uint64_t stack_pointer;
+    uint64_t stack_pointer;                /* 0 if it is not known */
     const struct retread_mapping *mapping; /* NULL if there is none */
     bool is_return; /* a return address, whose call is one byte back; false if it was interrupted there */
+    bool in_kernel;
 };
 
 struct retread_unwind_stack {
@@ -80,6 +82,17 @@ RETREAD_API enum retread_status retread_unwind(struct retread_unwinder *unwinder
                                                const void *copy, size_t size,
                                                struct retread_unwind_stack *stack,
                                                struct retread_error *error);
+
+struct retread_sample;
+
+/*
+ * The stack of a sample of the image's recording: the kernel frames that it lists, then the user frames,
+ * which are unwound from its copy of the stack or, without one, are those that it lists.
+ */
+RETREAD_API enum retread_status retread_unwind_sample(struct retread_unwinder *unwinder,
+                                                      const struct retread_sample *sample,
+                                                      struct retread_unwind_stack *stack,
+                                                      struct retread_error *error);
 
 /* A program's own stack. */
 

@@ -16,7 +16,7 @@ enum {
 
 struct loaded {
     struct rt_module module;
-    struct retread_section *file; /* mapped, if the tables had to come from there */
+
     struct loaded *next;
 };
 
@@ -56,26 +56,16 @@ static void find_tables(const struct dl_phdr_info *object, struct rt_container *
 }
 
 /* A static program has no segment that points to .eh_frame. If its file cannot be read, it has no rules. */
-static bool find_tables_in_program(struct loaded *loaded)
+static bool find_tables_in_program(struct rt_container *container)
 {
-    static const char path[] = "/proc/self/exe";
     struct retread_section *file = NULL;
-    struct rt_container container = { 0 };
-    const uint8_t *bytes;
-    uint64_t size;
-
+    struct rt_container opened;
     enum retread_status status =
-        retread_section_open(path, NULL, &file, NULL) ?: retread_section_map(file, &bytes, &size, NULL);
-    if (status) {
-        retread_section_release(file);
-        return status != RETREAD_ERR_MEMORY;
-    }
-    loaded->file = file;
-    status = rt_container_open(&container, bytes, size, path, NULL);
-    if (status)
-        rt_container_release(&container);
-    else
-        loaded->module.container = container;
+        retread_section_open("/proc/self/exe", NULL, &file, NULL) ?: rt_container_open(&opened, file, NULL);
+
+    retread_section_release(file);
+    if (!status)
+        *container = opened;
     return status != RETREAD_ERR_MEMORY;
 }
 
@@ -92,7 +82,8 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *context)
     backtracer->modules = loaded;
     find_tables(object, &loaded->module.container);
     bool is_program = !loaded->next;
-    if (is_program && !loaded->module.container.cfi.frames.size && !find_tables_in_program(loaded))
+    if (is_program && !loaded->module.container.cfi.frames.size &&
+        !find_tables_in_program(&loaded->module.container))
         return 1;
 
     for (const Elf64_Phdr *load = object->dlpi_phdr; load < object->dlpi_phdr + object->dlpi_phnum; load++)
@@ -139,9 +130,6 @@ void retread_backtracer_destroy(struct retread_backtracer *backtracer)
     for (struct loaded *loaded = backtracer->modules, *next; loaded; loaded = next) {
         next = loaded->next;
         rt_module_release(&loaded->module);
-        if (loaded->file)
-            retread_section_unmap(loaded->file, NULL);
-        retread_section_release(loaded->file);
         free(loaded);
     }
     RT_RELEASE(&backtracer->regions);

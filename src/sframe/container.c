@@ -2,106 +2,75 @@
 
 #include "base/error.h"
 
-#include <gelf.h>
-
-struct opening {
-    struct rt_container *container;
-    struct rt_sframe_section file;
-    const char *name;
-    Elf *elf;
-    GElf_Ehdr header;
-    size_t sframe_index, frames_index;
-    RT_ARRAY(uint64_t) section_addresses;
-    struct retread_error *error;
-};
+static enum retread_status fail_damaged(const struct rt_container *container, uint64_t position,
+                                        const char *cause, struct retread_error *error)
+{
+    return rt_sframe_fail_damaged(error, container->sframe.name, position, cause);
+}
 
 /* What the file holds of a range. */
-static struct rt_sframe_section clip(const struct opening *opening, uint64_t offset, uint64_t size,
+static struct rt_sframe_section clip(const struct rt_elf *elf, uint64_t offset, uint64_t size,
                                      uint64_t address)
 {
-    offset = RT_MIN(offset, opening->file.size);
-    return (struct rt_sframe_section){ opening->file.bytes + offset,
-                                       RT_MIN(size, opening->file.size - offset), address, offset };
+    offset = RT_MIN(offset, elf->size);
+    return (struct rt_sframe_section){ elf->bytes + offset, RT_MIN(size, elf->size - offset), address,
+                                       offset };
 }
 
-static enum retread_status fail_damaged(const struct opening *opening, uint64_t position, const char *cause)
+/* The index of a section, which may be empty, or 0. A debug file keeps the names of sections that it lacks.
+ */
+static size_t section_named(const struct rt_elf *elf, const char *name)
 {
-    return rt_sframe_fail_damaged(opening->error, opening->name, position, cause);
+    RT_EACH (section, &elf->sections)
+        if (section->header.sh_type != SHT_NOBITS && !strcmp(section->name, name))
+            return section - elf->sections.items;
+    return 0;
 }
 
-static enum retread_status take_section(const struct opening *opening, const GElf_Shdr *header,
-                                        struct rt_sframe_section *section)
+static enum retread_status find_section(const struct rt_container *container, const char *name,
+                                        struct rt_sframe_section *section, struct retread_error *error)
 {
-    *section = clip(opening, header->sh_offset, header->sh_size, header->sh_addr);
+    size_t index = section_named(&container->elf, name);
+
+    if (!index)
+        return RETREAD_OK;
+    const GElf_Shdr *header = &container->elf.sections.items[index].header;
+    *section = clip(&container->elf, header->sh_offset, header->sh_size, header->sh_addr);
     if (section->size < header->sh_size)
-        return fail_damaged(opening, section->position, "a section reaches past the end of the file");
+        return fail_damaged(container, section->position, "a section reaches past the end of the file",
+                            error);
     return RETREAD_OK;
 }
 
-static enum retread_status find_sections(struct opening *opening)
+/* Without section headers, only the start of .eh_frame is known. Its last entry marks its end. */
+static void use_search_table(struct rt_container *container, const struct rt_sframe_section *header)
 {
-    struct rt_container *container = opening->container;
-    uint64_t next_address = 0;
-    size_t names = 0;
-    GElf_Shdr header;
+    uint64_t address = rt_cfi_use_header(&container->cfi, header);
+    const struct rt_segment *segment = rt_elf_segment_at_address(&container->elf, address);
 
-    elf_getshdrstrndx(opening->elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(opening->elf, section));) {
-        size_t index = elf_ndxscn(section);
-        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
-            continue;
-        const char *name = elf_strptr(opening->elf, names, header.sh_name) ?: "";
-        if (!strcmp(name, ".sframe")) {
-            opening->sframe_index = index;
-            RT_TRY(take_section(opening, &header, &container->sframe.section));
-        } else if (!strcmp(name, ".eh_frame")) {
-            opening->frames_index = index;
-            RT_TRY(take_section(opening, &header, &container->cfi.frames));
-        } else if (header.sh_flags & SHF_EXECINSTR && opening->header.e_type == ET_REL) {
-            if (!RT_EXTEND(&opening->section_addresses, index + 1))
-                return rt_fail_memory(opening->error);
-            opening->section_addresses.items[index] = next_address;
-            next_address += header.sh_size;
-        }
-    }
-    return RETREAD_OK;
-}
-
-/* A file without section headers says only where .eh_frame starts. Its last entry marks its end. */
-static void find_frames_by_address(struct opening *opening, size_t segment_count, uint64_t address)
-{
-    GElf_Phdr header;
-
-    for (size_t i = 0; i < segment_count && gelf_getphdr(opening->elf, i, &header); i++) {
-        uint64_t skipped = address - header.p_vaddr;
-        if (header.p_type == PT_LOAD && skipped < header.p_filesz)
-            opening->container->cfi.frames =
-                clip(opening, header.p_offset + skipped, header.p_filesz - skipped, address);
+    if (address && segment && !container->cfi.frames.bytes) {
+        uint64_t skipped = address - segment->address;
+        container->cfi.frames =
+            clip(&container->elf, segment->offset + skipped, segment->size - skipped, address);
     }
 }
 
-static enum retread_status find_segments(struct opening *opening)
+static enum retread_status find_segments(struct rt_container *container, struct retread_error *error)
 {
-    struct rt_container *container = opening->container;
-    uint64_t frames_address = 0;
-    size_t count = 0;
     GElf_Phdr header;
 
-    elf_getphdrnum(opening->elf, &count);
-    for (size_t i = 0; i < count && gelf_getphdr(opening->elf, i, &header); i++) {
-        struct rt_sframe_section segment = clip(opening, header.p_offset, header.p_filesz, header.p_vaddr);
-        if (header.p_type == PT_LOAD && header.p_flags & PF_X && !RT_PUSH(&container->code, segment))
-            return rt_fail_memory(opening->error);
-        if (header.p_type == RT_PT_GNU_SFRAME && header.p_filesz && !container->sframe.section.bytes) {
-            if (segment.size < header.p_filesz)
-                return fail_damaged(opening, segment.position, "a segment reaches past the end of the file");
-            container->sframe.section = segment;
-        }
+    for (int i = 0; gelf_getphdr(container->elf.handle, i, &header); i++) {
+        struct rt_sframe_section segment =
+            clip(&container->elf, header.p_offset, header.p_filesz, header.p_vaddr);
         if (header.p_type == PT_GNU_EH_FRAME)
-            frames_address = rt_cfi_use_header(&container->cfi, &segment);
+            use_search_table(container, &segment);
+        if (header.p_type != RT_PT_GNU_SFRAME || !header.p_filesz || container->sframe.section.bytes)
+            continue;
+        if (segment.size < header.p_filesz)
+            return fail_damaged(container, segment.position, "a segment reaches past the end of the file",
+                                error);
+        container->sframe.section = segment;
     }
-    if (frames_address && !container->cfi.frames.bytes)
-        find_frames_by_address(opening, count, frames_address);
     return RETREAD_OK;
 }
 
@@ -124,116 +93,120 @@ static int field_size(uint16_t machine, uint32_t type)
     return 0;
 }
 
-static bool patch_frames(const struct opening *opening, const GElf_Rela *relocation, uint64_t target)
+static bool patch_frames(struct rt_container *container, const GElf_Rela *relocation, uint64_t target)
 {
-    const struct rt_cfi *cfi = &opening->container->cfi;
-    int field = field_size(opening->header.e_machine, GELF_R_TYPE(relocation->r_info));
+    const struct rt_cfi *cfi = &container->cfi;
+    int field = field_size(container->elf.header.e_machine, GELF_R_TYPE(relocation->r_info));
     size_t size = abs(field);
 
-    if (relocation->r_offset > cfi->frames.size || size > cfi->frames.size - relocation->r_offset)
+    if (relocation->r_offset >= cfi->frames.size || size > cfi->frames.size - relocation->r_offset)
         return false;
     uint64_t value = target - (field < 0 ? cfi->frames.address + relocation->r_offset : 0);
     if (cfi->big_endian && size)
         value = __builtin_bswap64(value) >> (64 - 8 * size);
-    memcpy(opening->container->relocated_frames + relocation->r_offset, &value, size);
+    memcpy(container->relocated_frames + relocation->r_offset, &value, size);
     return true;
 }
 
-/* Those of .sframe are taken in order, because `ld -r` has been known to misplace them. */
-static enum retread_status apply_relocations(struct opening *opening, Elf_Scn *section,
-                                             const GElf_Shdr *header)
+static const struct rt_elf_section *relocations_of(const struct rt_elf *elf, size_t index)
 {
-    Elf_Data *relocations = elf_getdata(section, NULL);
-    Elf_Data *symbols = elf_getdata(elf_getscn(opening->elf, header->sh_link), NULL);
+    RT_EACH (section, &elf->sections)
+        if (index && section->bytes && section->header.sh_type == SHT_RELA &&
+            section->header.sh_info == index)
+            return section;
+    return NULL;
+}
+
+/* Those of .sframe are taken in order, because `ld -r` has been known to misplace them. */
+static enum retread_status relocate_section(struct rt_container *container, bool is_sframe,
+                                            struct retread_error *error)
+{
+    const struct rt_elf *elf = &container->elf;
+    const struct rt_elf_section *section =
+        relocations_of(elf, section_named(elf, is_sframe ? ".sframe" : ".eh_frame"));
+
+    if (!section)
+        return RETREAD_OK;
+    Elf_Data *relocations = elf_getdata(elf_getscn(elf->handle, section - elf->sections.items), NULL);
+    struct rt_elf_symbols symbols = rt_elf_symbols(elf, section->header.sh_link);
     GElf_Rela relocation;
-    GElf_Sym symbol;
 
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-        uint64_t position = header->sh_offset + i * sizeof relocation;
-        if (!gelf_getsym(symbols, GELF_R_SYM(relocation.r_info), &symbol))
-            return fail_damaged(opening, position, "a relocation names no symbol");
-        uint64_t target = symbol.st_value + relocation.r_addend;
-        if (symbol.st_shndx < opening->section_addresses.count)
-            target += opening->section_addresses.items[symbol.st_shndx];
+        uint64_t position = section->header.sh_offset + i * sizeof relocation;
+        GElf_Sym symbol = { 0 };
+        uint32_t home = UINT32_MAX;
 
-        if (header->sh_info == opening->sframe_index) {
-            if (!RT_PUSH(&opening->container->function_addresses, target))
-                return rt_fail_memory(opening->error);
-        } else if (!patch_frames(opening, &relocation, target)) {
-            return fail_damaged(opening, position, "a relocation lies outside .eh_frame");
-        }
+        rt_elf_symbol(&symbols, GELF_R_SYM(relocation.r_info), &symbol, &home);
+        if (home >= container->section_addresses.count)
+            return fail_damaged(container, position, "a relocation names no symbol", error);
+        uint64_t target = container->section_addresses.items[home] + symbol.st_value + relocation.r_addend;
+        if (is_sframe && !RT_PUSH(&container->function_addresses, target))
+            return rt_fail_memory(error);
+        if (!is_sframe && !patch_frames(container, &relocation, target))
+            return fail_damaged(container, position, "a relocation lies outside .eh_frame", error);
     }
     return RETREAD_OK;
 }
 
-static enum retread_status relocate(struct opening *opening)
+static enum retread_status relocate(struct rt_container *container, struct retread_error *error)
 {
-    struct rt_container *container = opening->container;
     struct rt_sframe_section *frames = &container->cfi.frames;
-    size_t targets[] = { opening->sframe_index, opening->frames_index };
-    GElf_Shdr header;
+    uint64_t address = 0;
 
+    RT_EACH (section, &container->elf.sections) {
+        if (!RT_PUSH(&container->section_addresses, address))
+            return rt_fail_memory(error);
+        address += section->header.sh_flags & SHF_EXECINSTR ? section->header.sh_size : 0;
+    }
     if (frames->size) {
         container->relocated_frames = malloc(frames->size);
         if (!container->relocated_frames)
-            return rt_fail_memory(opening->error);
+            return rt_fail_memory(error);
         frames->bytes = memcpy(container->relocated_frames, frames->bytes, frames->size);
     }
-    for (size_t i = 0; i < RT_COUNT(targets); i++) {
-        Elf_Scn *section = NULL;
-        while (
-            (section = elf_nextscn(opening->elf, section)) &&
-            !(gelf_getshdr(section, &header) && header.sh_type == SHT_RELA && header.sh_info == targets[i]))
-            continue;
-        if (section && targets[i])
-            RT_TRY(apply_relocations(opening, section, &header));
-    }
+    RT_TRY(relocate_section(container, true, error));
     container->sframe.is_relocatable = true;
     container->sframe.addresses = container->function_addresses.items;
     container->sframe.address_count = container->function_addresses.count;
-    return RETREAD_OK;
+    return relocate_section(container, false, error);
 }
 
-static enum retread_status read_container(struct opening *opening)
+static enum retread_status find_tables(struct rt_container *container, struct retread_error *error)
 {
-    struct rt_container *container = opening->container;
-    const GElf_Ehdr *header = &opening->header;
+    const struct rt_elf *elf = &container->elf;
 
-    if (!opening->elf || !gelf_getehdr(opening->elf, &opening->header))
-        return rt_fail_at(opening->error, RETREAD_ERR_FORMAT, 0,
-                          "%s: not an ELF file, or one that is cut short", opening->name);
-    container->cfi.machine = rt_sframe_machine_of_elf(header->e_machine);
-    container->cfi.big_endian = header->e_ident[EI_DATA] == ELFDATA2MSB;
-    if (!container->cfi.machine || header->e_ident[EI_CLASS] != ELFCLASS64)
-        return rt_fail(opening->error, RETREAD_ERR_UNSUPPORTED,
-                       "%s: SFrame covers only 64-bit code for x86-64, AArch64 and s390x", opening->name);
-    RT_TRY(find_sections(opening));
-    RT_TRY(find_segments(opening));
-    if (!container->sframe.section.bytes && !container->cfi.frames.bytes &&
-        header->e_shoff >= opening->file.size)
-        return fail_damaged(opening, opening->file.size, "the file ends before its section headers");
-    container->sframe.is_linked = header->e_type != ET_REL;
-    return container->sframe.is_linked ? RETREAD_OK : relocate(opening);
+    container->cfi.machine = rt_sframe_machine_of_elf(elf->header.e_machine);
+    container->cfi.big_endian = elf->header.e_ident[EI_DATA] == ELFDATA2MSB;
+    if (!container->cfi.machine || elf->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "%s: SFrame covers only 64-bit code for x86-64, AArch64 and s390x",
+                       container->sframe.name);
+    RT_TRY(find_section(container, ".sframe", &container->sframe.section, error));
+    RT_TRY(find_section(container, ".eh_frame", &container->cfi.frames, error));
+    RT_TRY(find_segments(container, error));
+    if (!container->sframe.section.bytes && !container->cfi.frames.bytes && elf->header.e_shoff &&
+        !elf->sections.count)
+        return fail_damaged(container, elf->size, "the file ends before its section headers do", error);
+    container->sframe.is_linked = elf->header.e_type != ET_REL;
+    return container->sframe.is_linked ? RETREAD_OK : relocate(container, error);
 }
 
-enum retread_status rt_container_open(struct rt_container *container, const uint8_t *bytes, size_t size,
-                                      const char *name, struct retread_error *error)
+enum retread_status rt_container_open(struct rt_container *container, struct retread_section *file,
+                                      struct retread_error *error)
 {
-    struct opening opening = { container, { bytes, size }, name, .error = error };
-
-    *container = (struct rt_container){ .sframe.name = name };
-    elf_version(EV_CURRENT);
-    opening.elf = elf_memory((char *)bytes, size);
-    enum retread_status status = read_container(&opening);
-    elf_end(opening.elf);
-    RT_RELEASE(&opening.section_addresses);
+    *container = (struct rt_container){ .sframe.name = retread_section_name(file) };
+    enum retread_status status = rt_elf_open(&container->elf, file, error) ?: find_tables(container, error);
+    if (status)
+        rt_container_close(container);
     return status;
 }
 
-void rt_container_release(struct rt_container *container)
+void rt_container_close(struct rt_container *container)
 {
-    RT_RELEASE(&container->code);
+    rt_elf_close(&container->elf);
     RT_RELEASE(&container->cfi.places);
+    RT_RELEASE(&container->section_addresses);
     RT_RELEASE(&container->function_addresses);
-    free(RT_TAKE(container->relocated_frames));
+    free(container->relocated_frames);
+    *container = (struct rt_container){ 0 };
 }

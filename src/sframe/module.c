@@ -33,7 +33,7 @@ bool rt_module_prepare(struct rt_module *module)
 void rt_module_release(struct rt_module *module)
 {
     retread_sframe_close(RT_TAKE(module->table));
-    rt_container_release(&module->container);
+    rt_container_close(&module->container);
 }
 
 #define SAVED(name)                                                                                          \

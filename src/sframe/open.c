@@ -3,10 +3,6 @@
 #include "sframe/container.h"
 #include "sframe/format.h"
 
-#include <retread/section.h>
-
-#include <elf.h>
-
 static enum retread_status read_container(const struct rt_container *container,
                                           const struct retread_sframe_options *options,
                                           struct retread_sframe *table, struct retread_error *error)
@@ -30,17 +26,10 @@ static enum retread_status read_container(const struct rt_container *container,
     return rt_cfi_convert(cfi, table) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-static enum retread_status read_input(const uint8_t *bytes, size_t size,
-                                      const struct retread_sframe_options *options,
-                                      struct retread_sframe *table, struct retread_error *error)
+static enum retread_status read_bare(const uint8_t *bytes, size_t size,
+                                     const struct retread_sframe_options *options,
+                                     struct retread_sframe *table, struct retread_error *error)
 {
-    if (size >= SELFMAG && !memcmp(bytes, ELFMAG, SELFMAG)) {
-        struct rt_container container;
-        enum retread_status status = rt_container_open(&container, bytes, size, options->name, error)
-                                         ?: read_container(&container, options, table, error);
-        rt_container_release(&container);
-        return status;
-    }
     if (size && !rt_sframe_has_magic(bytes, size))
         return rt_fail_at(
             error, RETREAD_ERR_FORMAT, 0,
@@ -54,16 +43,49 @@ static enum retread_status read_input(const uint8_t *bytes, size_t size,
     return rt_sframe_decode(&input, table, error);
 }
 
-static enum retread_status fill_table(const uint8_t *bytes, size_t size,
+static enum retread_status read_input(struct retread_section *file,
+                                      const struct retread_sframe_options *options,
+                                      struct retread_sframe *table, struct retread_error *error)
+{
+    struct rt_container container = { 0 };
+    enum retread_status status;
+    const uint8_t *bytes;
+    uint64_t size;
+
+    RT_TRY(retread_section_map(file, &bytes, &size, error));
+    if (size >= SELFMAG && !memcmp(bytes, ELFMAG, SELFMAG))
+        status =
+            rt_container_open(&container, file, error) ?: read_container(&container, options, table, error);
+    else
+        status = read_bare(bytes, size, options, table, error);
+    rt_container_close(&container);
+    retread_section_unmap(file, NULL);
+    return status;
+}
+
+static enum retread_status fill_table(struct retread_section *file,
                                       const struct retread_sframe_options *options,
                                       struct retread_sframe *table, struct retread_error *error)
 {
     table->format.size = sizeof table->format;
-    RT_TRY(read_input(bytes, size, options, table, error));
+    RT_TRY(read_input(file, options, table, error));
     RT_EACH (omission, &table->omissions)
         if (omission->damaged && !options->salvage)
             return rt_sframe_fail_damaged(error, options->name, omission->position, omission->cause);
     return rt_table_seal(table) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+/* Releases the file. */
+static enum retread_status open_table(struct retread_section *file, struct retread_sframe_options *options,
+                                      struct retread_sframe **table, struct retread_error *error)
+{
+    options->name = retread_section_name(file);
+    *table = calloc(1, sizeof **table);
+    enum retread_status status = *table ? fill_table(file, options, *table, error) : rt_fail_memory(error);
+    if (status)
+        retread_sframe_close(RT_TAKE(*table));
+    retread_section_release(file);
+    return status;
 }
 
 enum retread_status retread_sframe_open_memory(const void *bytes, size_t size,
@@ -71,17 +93,12 @@ enum retread_status retread_sframe_open_memory(const void *bytes, size_t size,
                                                struct retread_sframe **table, struct retread_error *error)
 {
     struct retread_sframe_options chosen;
+    struct retread_section *file;
 
-    RT_REQUIRE((bytes || !size) && table, error);
     RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
-    RT_REQUIRE(chosen.source <= RETREAD_SFRAME_FROM_EH_FRAME, error);
-    chosen.name = chosen.name ?: "buffer";
-    *table = calloc(1, sizeof **table);
-    enum retread_status status =
-        *table ? fill_table(bytes, size, &chosen, *table, error) : rt_fail_memory(error);
-    if (status)
-        retread_sframe_close(RT_TAKE(*table));
-    return status;
+    RT_REQUIRE((bytes || !size) && table && chosen.source <= RETREAD_SFRAME_FROM_EH_FRAME, error);
+    RT_TRY(retread_section_open_memory(bytes ?: "", size, NULL, chosen.name ?: "buffer", &file, error));
+    return open_table(file, &chosen, table, error);
 }
 
 enum retread_status retread_sframe_open(const char *path, const struct retread_sframe_options *options,
@@ -89,18 +106,9 @@ enum retread_status retread_sframe_open(const char *path, const struct retread_s
 {
     struct retread_sframe_options chosen;
     struct retread_section *file;
-    const uint8_t *bytes;
-    uint64_t size;
 
-    RT_REQUIRE(path && table, error);
     RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
-    chosen.name = path;
+    RT_REQUIRE(path && table && chosen.source <= RETREAD_SFRAME_FROM_EH_FRAME, error);
     RT_TRY(retread_section_open(path, NULL, &file, error));
-    enum retread_status status = retread_section_map(file, &bytes, &size, error);
-    if (!status) {
-        status = retread_sframe_open_memory(bytes, size, &chosen, table, error);
-        retread_section_unmap(file, NULL);
-    }
-    retread_section_release(file);
-    return status;
+    return open_table(file, &chosen, table, error);
 }

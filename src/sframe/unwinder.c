@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "sframe/walk.h"
 
+#include <retread/sample.h>
+
 #include <asm/perf_regs.h>
 
 /* Frames that take no room on the stack, beyond one for each word of it. */
@@ -10,7 +12,6 @@ enum { EXTRA_FRAMES = 16 };
 
 struct file {
     struct rt_module module;
-    struct retread_section *section; /* mapped, unless it is NULL */
     uint64_t first_key;
     const char *failure; /* why it cannot be used */
 };
@@ -25,14 +26,15 @@ struct retread_unwinder {
     struct rt_walk_cache cache;
 };
 
+static const uint8_t perf_numbers[RETREAD_UNWIND_REGISTERS] = {
+    PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
+    PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
+    PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
+    PERF_REG_X86_R15, PERF_REG_X86_IP,
+};
+
 struct retread_unwind_registers retread_unwind_registers_of_perf(uint64_t mask, const void *values)
 {
-    static const uint8_t perf_numbers[RETREAD_UNWIND_REGISTERS] = {
-        PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
-        PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
-        PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
-        PERF_REG_X86_R15, PERF_REG_X86_IP,
-    };
     struct retread_unwind_registers registers = { 0 };
 
     for (unsigned reg = 0; values && reg < RETREAD_UNWIND_REGISTERS; reg++) {
@@ -59,13 +61,6 @@ enum retread_status retread_unwinder_create(const struct retread_image *image,
     return RETREAD_OK;
 }
 
-static void release_file(struct file *file)
-{
-    rt_module_release(&file->module);
-    if (file->section)
-        retread_section_unmap(file->section, NULL);
-}
-
 void retread_unwinder_destroy(struct retread_unwinder *unwinder)
 {
     const struct rt_map_entry *entry;
@@ -74,7 +69,7 @@ void retread_unwinder_destroy(struct retread_unwinder *unwinder)
         return;
     for (size_t cursor = 0; (entry = rt_map_next(&unwinder->files, &cursor));)
         if (entry->value)
-            release_file((struct file *)entry->value);
+            rt_module_release(&((struct file *)entry->value)->module);
     rt_map_release(&unwinder->files);
     rt_arena_release(&unwinder->arena);
     RT_RELEASE(&unwinder->frames);
@@ -84,19 +79,16 @@ void retread_unwinder_destroy(struct retread_unwinder *unwinder)
 static enum retread_status load_file(struct retread_unwinder *unwinder, struct retread_binary *binary,
                                      struct file *file, struct retread_error *error)
 {
-    const char *path = retread_binary_path(binary);
+    struct rt_container *container = &file->module.container;
     struct retread_section *section;
-    const uint8_t *bytes;
-    uint64_t size;
 
     RT_TRY(retread_binary_section(binary, &section, error));
-    RT_TRY(retread_section_map(section, &bytes, &size, error));
-    file->section = section;
+    RT_TRY(rt_container_open(container, section, error));
+    if (container->cfi.machine->id != RETREAD_SFRAME_X86_64)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s: only x86-64 code can be unwound",
+                       retread_binary_path(binary));
     file->first_key = unwinder->next_key;
-    unwinder->next_key += size;
-    RT_TRY(rt_container_open(&file->module.container, bytes, size, path, error));
-    if (file->module.container.cfi.machine->id != RETREAD_SFRAME_X86_64)
-        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s: only x86-64 code can be unwound", path);
+    unwinder->next_key += container->elf.size;
     return rt_module_prepare(&file->module) ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -115,7 +107,7 @@ static const struct file *file_of(struct retread_unwinder *unwinder, struct retr
     if (status && status != RETREAD_ERR_MEMORY)
         file->failure = rt_arena_text(&unwinder->arena, error.message, strlen(error.message));
     if (status && !file->failure) {
-        release_file(file);
+        rt_module_release(&file->module);
         return NULL;
     }
     *known = (uintptr_t)file;
@@ -135,45 +127,54 @@ static bool enter_mapping(struct rt_walk *walk, uint64_t address)
     if (!file || file->failure)
         return rt_walk_end(walk, RETREAD_UNWIND_NO_FILE, walk->pc, file ? file->failure : NULL);
 
+    const struct rt_elf *elf = &file->module.container.elf;
     uint64_t offset = address - mapping->start + mapping->offset;
-    RT_EACH (segment, &file->module.container.code) {
-        uint64_t within = offset - segment->position;
-        if (within >= segment->size)
-            continue;
-        uint64_t before = RT_MIN(within, address - mapping->start);
-        walk->region = (struct rt_walk_region){
-            .start = address - before,
-            .size = before + RT_MIN(segment->size - within, mapping->end - address),
-            .to_key = file->first_key + offset - address,
-            .to_link = segment->address + within - address,
-            .module = &file->module,
-            .code = segment->bytes + (within - before),
-        };
-        return true;
-    }
-    return rt_walk_end(walk, RETREAD_UNWIND_NO_RULE, walk->pc, NULL);
+    const struct rt_segment *segment = rt_elf_segment_at_offset(elf, offset);
+    if (!segment)
+        return rt_walk_end(walk, RETREAD_UNWIND_NO_RULE, walk->pc, NULL);
+
+    uint64_t within = offset - segment->offset, before = RT_MIN(within, address - mapping->start);
+    walk->region = (struct rt_walk_region){
+        .start = address - before,
+        .size = before + RT_MIN(segment->size - within, mapping->end - address),
+        .to_key = file->first_key + offset - address,
+        .to_link = segment->address + within - address,
+        .module = &file->module,
+        .code = elf->bytes + (offset - before),
+    };
+    return true;
 }
 
-static bool add_frame(struct retread_unwinder *unwinder, const struct rt_walk *walk)
+static void begin_stack(struct retread_unwinder *unwinder, uint64_t view)
+{
+    unwinder->view = view;
+    unwinder->frames.count = 0;
+    unwinder->out_of_memory = false;
+}
+
+static void add_frame(struct retread_unwinder *unwinder, struct retread_unwind_frame frame)
 {
     size_t count = unwinder->frames.count;
-    const struct retread_mapping *mapping = count ? unwinder->frames.items[count - 1].mapping : NULL;
-    uint64_t address = walk->pc - walk->is_return;
+    uint64_t address = frame.address - frame.is_return;
 
-    if (!mapping || address < mapping->start || address >= mapping->end)
-        mapping = retread_image_find(unwinder->image, unwinder->view, address);
-    return RT_PUSH(&unwinder->frames,
-                   (struct retread_unwind_frame){ walk->pc, walk->sp, mapping, walk->is_return });
+    frame.mapping = count ? unwinder->frames.items[count - 1].mapping : NULL;
+    if (!frame.mapping || address < frame.mapping->start || address >= frame.mapping->end)
+        frame.mapping = retread_image_find(unwinder->image, unwinder->view, address);
+    unwinder->out_of_memory |= !RT_PUSH(&unwinder->frames, frame);
 }
 
-enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t view,
-                                   const struct retread_unwind_registers *registers, const void *copy,
-                                   size_t size, struct retread_unwind_stack *stack,
-                                   struct retread_error *error)
+static enum retread_status finish_stack(const struct retread_unwinder *unwinder,
+                                        struct retread_unwind_end end, struct retread_unwind_stack *stack,
+                                        struct retread_error *error)
 {
-    RT_REQUIRE(unwinder && registers && (copy || !size) && stack, error);
-    RT_REQUIRE(registers->known >> RETREAD_UNWIND_RIP & registers->known >> RETREAD_UNWIND_RSP & 1, error);
+    *stack = (struct retread_unwind_stack){ unwinder->frames.items, unwinder->frames.count, end };
+    return unwinder->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
+}
 
+static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
+                                          const struct retread_unwind_registers *registers, const void *copy,
+                                          size_t size)
+{
     uint64_t sp = registers->values[RETREAD_UNWIND_RSP], caller;
     struct rt_walk walk = {
         .enter = enter_mapping,
@@ -182,17 +183,60 @@ enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t v
         .window = { sp, size >= sizeof sp ? size - sizeof sp + 1 : 0, (uintptr_t)copy - sp },
         .full.registers = *registers,
     };
-    unwinder->view = view;
-    unwinder->frames.count = 0;
-    unwinder->out_of_memory = false;
+
     rt_walk_start(&walk);
     do {
-        if (!add_frame(unwinder, &walk))
-            return rt_fail_memory(error);
-    } while (walk.depth < size / sizeof sp + EXTRA_FRAMES
-                 ? rt_walk_run(&walk, &caller, 1)
-                 : rt_walk_end(&walk, RETREAD_UNWIND_TOO_DEEP, walk.pc, "the frames go round in a loop"));
+        add_frame(unwinder, (struct retread_unwind_frame){ walk.pc, walk.sp, .is_return = walk.is_return });
+        if (walk.depth == size / sizeof sp + EXTRA_FRAMES)
+            return (struct retread_unwind_end){ RETREAD_UNWIND_TOO_DEEP, walk.pc,
+                                                "the frames go round in a loop" };
+    } while (rt_walk_run(&walk, &caller, 1));
+    return walk.end;
+}
 
-    *stack = (struct retread_unwind_stack){ unwinder->frames.items, unwinder->frames.count, walk.end };
-    return unwinder->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
+static bool can_start(const struct retread_unwind_registers *registers)
+{
+    return registers->known >> RETREAD_UNWIND_RIP & registers->known >> RETREAD_UNWIND_RSP & 1;
+}
+
+enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t view,
+                                   const struct retread_unwind_registers *registers, const void *copy,
+                                   size_t size, struct retread_unwind_stack *stack,
+                                   struct retread_error *error)
+{
+    RT_REQUIRE(unwinder && registers && can_start(registers) && (copy || !size) && stack, error);
+    begin_stack(unwinder, view);
+    return finish_stack(unwinder, add_walk(unwinder, registers, copy, size), stack, error);
+}
+
+static void add_chain(struct retread_unwinder *unwinder, struct retread_sample_chain chain, bool in_kernel)
+{
+    for (size_t i = 0; i < chain.count; i++)
+        add_frame(unwinder, (struct retread_unwind_frame){ chain.addresses[i], .is_return = i > 0,
+                                                           .in_kernel = in_kernel });
+}
+
+enum retread_status retread_unwind_sample(struct retread_unwinder *unwinder,
+                                          const struct retread_sample *sample,
+                                          struct retread_unwind_stack *stack, struct retread_error *error)
+{
+    RT_REQUIRE(unwinder && sample && stack, error);
+    struct retread_unwind_registers registers = { 0 };
+    struct retread_sample_chain only_ip = { &sample->ip, 1 };
+    bool in_kernel = sample->flags & RETREAD_SAMPLE_IN_KERNEL;
+
+    for (unsigned reg = 0; reg < RETREAD_UNWIND_REGISTERS; reg++) {
+        registers.values[reg] = sample->registers[perf_numbers[reg]];
+        registers.known |= (sample->known_registers >> perf_numbers[reg] & 1) << reg;
+    }
+    begin_stack(unwinder, retread_image_view(unwinder->image, sample->pid, sample->time).id);
+    add_chain(unwinder, in_kernel && !sample->kernel_chain.count ? only_ip : sample->kernel_chain, true);
+    if (can_start(&registers) && (sample->stack_size || !sample->user_chain.count))
+        return finish_stack(unwinder, add_walk(unwinder, &registers, sample->stack, sample->stack_size),
+                            stack, error);
+
+    add_chain(unwinder, !in_kernel && !sample->user_chain.count ? only_ip : sample->user_chain, false);
+    struct retread_unwind_end end = { RETREAD_UNWIND_NO_COPY, RETREAD_NO_POSITION,
+                                      "the sample has no copy of the stack" };
+    return finish_stack(unwinder, end, stack, error);
 }
