@@ -1,4 +1,5 @@
 #include "decode.h"
+#include "stack_text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -116,7 +117,8 @@ static int run_view(FILE *stream, void *context)
     enum retread_status status = job->view(&job->decoding, &error);
     cli_progress_end();
     fflush(stream);
-    uint64_t gaps = report_gaps(job->decoding.flow);
+    uint64_t gaps =
+        job->decoding.stacks ? cli_report_stacks(job->decoding.stacks) : report_gaps(job->decoding.flow);
     if (status != RETREAD_OK)
         return cli_fail(&error);
     return strict && (gaps || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS : CLI_DONE;
@@ -143,14 +145,41 @@ static int decode(struct job *job, const char *input, uint32_t flow_flags)
     return cli_with_output(run_view, job);
 }
 
-int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view)
+static int unwind(struct job *job, cli_view *sample_view)
+{
+    struct retread_error error;
+
+    if (!retread_sample_count(job->decoding.recording)) {
+        cli_note("%s: it holds no samples; record some with 'perf record --call-graph dwarf'",
+                 retread_recording_name(job->decoding.recording));
+        return CLI_FAILED;
+    }
+    if (retread_stacks_open(job->decoding.recording, &options, &job->decoding.stacks, &error))
+        return cli_fail(&error);
+    job->view = sample_view;
+    return cli_with_output(run_view, job);
+}
+
+int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, cli_view *view,
+                      cli_view *sample_view)
 {
     struct job job = { .view = view };
     int status = cli_open_input(operand_count, operands, &job.decoding.recording);
 
-    if (status == CLI_DONE)
-        status = decode(&job, operand_count ? operands[0] : "perf.data", flow_flags);
+    if (status == CLI_DONE) {
+        const struct retread_recording *recording = job.decoding.recording;
+        bool only_samples = !retread_recording_stretch(recording, 0) && retread_sample_count(recording);
+        status = !view || (sample_view && only_samples)
+                     ? unwind(&job, sample_view)
+                     : decode(&job, operand_count ? operands[0] : "perf.data", flow_flags);
+    }
+    retread_stacks_close(job.decoding.stacks);
     retread_flow_close(job.decoding.flow);
     retread_recording_close(job.decoding.recording);
     return status;
+}
+
+int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view)
+{
+    return cli_decode_either(operand_count, operands, flow_flags, view, NULL);
 }

@@ -12,6 +12,7 @@ extern const struct cli_option cli_decode_options[];
 struct cli_decoding {
     struct retread_recording *recording;
     struct retread_flow *flow;
+    struct retread_stacks *stacks; /* instead of the flow, for a view of samples */
     FILE *output;
 };
 
@@ -22,5 +23,9 @@ typedef enum retread_status cli_view(const struct cli_decoding *decoding, struct
  * `flow_flags` are enum retread_flow_flag. Returns the exit status.
  */
 int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view);
+
+/* The same, but a recording with no trace goes to `sample_view`. If `view` is NULL, every recording does. */
+int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, cli_view *view,
+                      cli_view *sample_view);
 
 #endif

@@ -104,6 +104,16 @@ static bool find_row(const struct rt_cfi *cfi, uint64_t link_address, struct rt_
     return false;
 }
 
+/* The dynamic loader's entry code has no rules. The ABI marks such a frame with a frame pointer of 0. */
+static bool is_entry_code(const struct rt_walk_region *region, const struct rt_walk_frame *frame)
+{
+    enum { LONGEST_ENTRY_CODE = 128 };
+    uint64_t entry = region->module->container.elf.header.e_entry;
+
+    return entry && frame->registers.values[PC] + region->to_link - entry < LONGEST_ENTRY_CODE &&
+           !frame->registers.values[FP];
+}
+
 static bool step_without_table(struct rt_walk *walk, struct rt_walk_frame *frame,
                                const struct rt_cfi_problem *problem)
 {
@@ -113,6 +123,8 @@ static bool step_without_table(struct rt_walk *walk, struct rt_walk_frame *frame
 
     if (region->code && rt_stub_rule(region->code, region->size, pc - region->start, frame->is_return, &rule))
         return rt_step_by_rule(walk, &rule, frame);
+    if (is_entry_code(region, frame))
+        return rt_walk_end(walk, RETREAD_UNWIND_COMPLETE, pc, NULL);
     if (!problem->cause)
         problem = &region->module->damage;
     return problem->damaged ? rt_walk_end(walk, RETREAD_UNWIND_BAD_TABLE, problem->position, problem->cause)

@@ -1,0 +1,46 @@
+#include "decode.h"
+#include "stack_text.h"
+
+static int format;
+
+static const struct cli_option options[] = {
+    { "format", "text|addr|offset", cli_choice, &format,
+      "names; or a sample a line, as addresses, or as perf script's file offsets" },
+    { 0 },
+};
+
+static enum retread_status print_stacks(const struct cli_decoding *decoding, struct retread_error *error)
+{
+    const struct retread_sample *sample;
+    struct retread_unwind_stack stack;
+    enum retread_status status;
+
+    while (!(status = retread_stacks_next(decoding->stacks, &sample, &stack, error))) {
+        struct cli_stack_owner owner = {
+            retread_recording_thread_name(decoding->recording, sample->tid, sample->time),
+            sample->pid,
+            sample->tid,
+            sample->time,
+        };
+        cli_print_stack(decoding->output, format, &owner, &stack);
+    }
+    return status == RETREAD_END ? RETREAD_OK : status;
+}
+
+static int run(int operand_count, char **operands)
+{
+    return cli_decode_either(operand_count, operands, 0, NULL, print_stacks);
+}
+
+const struct cli_command cli_command_stacks = {
+    .name = "stacks",
+    .summary = "unwind the stack samples of a recording",
+    .operands = "[INPUT]",
+    .description =
+        "Unwinds the samples of 'perf record --call-graph dwarf', innermost frame first, with each\n"
+        "binary's .sframe or else its .eh_frame. It needs neither PT nor frame pointers.",
+    .examples = "perf record -e cpu-clock:u --call-graph dwarf -- ./server && retread stacks\n"
+                "retread stacks --format addr --tid 4242 perf.data | sort | uniq -c | sort -rn\n",
+    .options = { options, cli_output_options, cli_decode_options, cli_input_options },
+    .run = run,
+};
