@@ -32,6 +32,9 @@ static int run(int operand_count, char **operands)
     if (retread_compile(operands[0], &compile_options, &compilation, &error))
         return cli_fail(&error);
 
+    const char *warning;
+    for (size_t i = 0; (warning = retread_compilation_warning(compilation, i)); i++)
+        cli_note("%s", warning);
     int status = retread_compilation_write(compilation, folder, &error) ? cli_fail(&error) : CLI_DONE;
     if (status == CLI_DONE)
         list_files(compilation);

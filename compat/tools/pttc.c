@@ -21,6 +21,7 @@ int main(int argc, char **argv)
                                                .flags = RETREAD_COMPILE_CUT_ADDRESSES };
     struct retread_compilation *compilation = NULL;
     const struct retread_compiled_file *file;
+    const char *warning;
     struct retread_error error;
 
     if (retread_compile(path, &options, &compilation, &error) ||
@@ -28,6 +29,8 @@ int main(int argc, char **argv)
         retread_compilation_destroy(compilation);
         tool_fail("%s", error.message);
     }
+    for (size_t i = 0; (warning = retread_compilation_warning(compilation, i)); i++)
+        tool_note("%s", warning);
     for (size_t i = 0; (file = retread_compilation_file(compilation, i)); i++)
         if (file->kind == RETREAD_COMPILED_SIDEBAND || file->kind == RETREAD_COMPILED_EXPECTATION)
             puts(file->name);

@@ -47,6 +47,10 @@ RETREAD_API void retread_compilation_destroy(struct retread_compilation *compila
 RETREAD_API const struct retread_compiled_file *
 retread_compilation_file(const struct retread_compilation *compilation, size_t index);
 
+/* What the assembler warned of, a line at a time. NULL past the last. */
+RETREAD_API const char *retread_compilation_warning(const struct retread_compilation *compilation,
+                                                    size_t index);
+
 /* A code label's address, or a directive's offset in its stream. False if there is no such label. */
 RETREAD_API bool retread_compilation_label(const struct retread_compilation *compilation, const char *name,
                                            uint64_t *value);

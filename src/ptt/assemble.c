@@ -63,7 +63,6 @@ static int spawn(const struct assembly *assembly, char *include_folder, pid_t *c
     snprintf(map_option, sizeof map_option, "--mapfile=%s", paths[MAP]);
 
     char *arguments[] = { (char *)assembly->program,
-                          "-w",
                           "-f",
                           "bin",
                           "-o",
@@ -117,7 +116,26 @@ static enum retread_status collect(struct assembly *assembly, enum channel chann
     return rt_ptt_read(file, assembly->fds[channel], "the assembler's output", assembly->error);
 }
 
-/* yasm says "-:LINE: error: CAUSE" of its standard input, and gives no column. */
+/* Of its standard input yasm says "-:LINE: error: CAUSE", with no column. Gives 0 for any other message. */
+static size_t take_line_number(char **message)
+{
+    return strncmp(*message, "-:", 2) != 0 ? 0 : strtoul(*message + 2, message, 10);
+}
+
+static bool keep_warning(struct rt_compiler *compiler, char *message)
+{
+    struct retread_compilation *result = compiler->result;
+    size_t line_number = take_line_number(&message);
+    char text[1024];
+
+    if (line_number)
+        snprintf(text, sizeof text, "%s:%zu%s", compiler->scanner.path, line_number, message);
+    else
+        snprintf(text, sizeof text, "%s", message);
+    const char *kept = rt_arena_text(&result->names, text, strlen(text));
+    return kept && RT_PUSH(&result->warnings, kept);
+}
+
 static enum retread_status explain_failure(struct assembly *assembly, int wait_status)
 {
     struct rt_scanner *scanner = &assembly->compiler->scanner;
@@ -129,9 +147,12 @@ static enum retread_status explain_failure(struct assembly *assembly, int wait_s
                        RT_PTT_LARGEST_FILE >> 20);
 
     RT_TRY(collect(assembly, MESSAGES, &assembly->scratch));
-    char *message = assembly->scratch.content.items, *cause = message;
-    *strchrnul(message, '\n') = '\0';
-    size_t line_number = strncmp(message, "-:", 2) ? 0 : strtoul(message + 2, &cause, 10);
+    char *rest = assembly->scratch.content.items, *message;
+    do
+        message = strsep(&rest, "\n");
+    while (rest && *rest && strstr(message, ": warning: "));
+    char *cause = message;
+    size_t line_number = take_line_number(&cause);
     if (!line_number)
         return rt_fail(assembly->error, RETREAD_ERR_TOOL, "%s: %s failed: %s", scanner->path,
                        assembly->program, message);
@@ -188,6 +209,10 @@ static enum retread_status assemble(struct assembly *assembly)
 
     RT_TRY(collect(assembly, CODE, &result->files[RETREAD_COMPILED_CODE]));
     RT_TRY(collect(assembly, LISTING, &result->files[RETREAD_COMPILED_LISTING]));
+    RT_TRY(collect(assembly, MESSAGES, &assembly->scratch));
+    for (char *rest = assembly->scratch.content.items; rest && *rest;)
+        if (!keep_warning(assembly->compiler, strsep(&rest, "\n")))
+            return rt_fail_memory(assembly->error);
     RT_TRY(collect(assembly, MAP, &assembly->scratch));
     for (char *rest = assembly->scratch.content.items; rest;)
         if (!read_map_row(result, strsep(&rest, "\n")))

@@ -132,16 +132,21 @@ static enum retread_status compile_text(struct rt_compiler *compiler)
     RT_TRY(scanner->status);
     RT_TRY(rt_ptt_assemble(compiler));
 
+    bool is_empty = !compiler->result->files[RETREAD_COMPILED_CODE].content.count;
     while (rt_scan_line(scanner)) {
         if (!find_comment(scanner))
             continue;
         enum marker marker = read_marker(scanner);
+        is_empty &= !marker;
         if (marker)
             compile_directive(compiler, marker);
         else if (compiler->expectation)
             rt_ptt_expect_line(compiler);
     }
     RT_TRY(scanner->status);
+    if (is_empty)
+        return rt_fail(scanner->error, RETREAD_ERR_FORMAT, "%s is empty: it has neither code nor directives",
+                       scanner->path);
     end_trace(compiler);
 
     for (size_t i = 0; i < compiler->result->file_count; i++) {
@@ -201,9 +206,15 @@ void retread_compilation_destroy(struct retread_compilation *compilation)
         return;
     for (size_t i = 0; i < compilation->file_count; i++)
         RT_RELEASE(&compilation->files[i].content);
+    RT_RELEASE(&compilation->warnings);
     rt_labels_release(&compilation->labels);
     rt_arena_release(&compilation->names);
     free(compilation);
+}
+
+const char *retread_compilation_warning(const struct retread_compilation *compilation, size_t index)
+{
+    return compilation && index < compilation->warnings.count ? compilation->warnings.items[index] : NULL;
 }
 
 bool retread_compilation_label(const struct retread_compilation *compilation, const char *name,

@@ -23,7 +23,8 @@ struct retread_compilation {
     struct rt_ptt_file files[RT_PTT_MOST_FILES];
     size_t file_count;
     struct rt_labels labels;
-    struct rt_arena names;
+    RT_ARRAY(const char *) warnings;
+    struct rt_arena names; /* and warnings */
     struct stat source;
 };
 

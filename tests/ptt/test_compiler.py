@@ -21,7 +21,8 @@ PACKETS = [
     ("tsc(0xff01020304050607)", "1907060504030201"), ("mtc(017)", "590f"), ("cbr(255)", "0203ff00"),
     ("cyc(31)", "fb"), ("cyc(32)", "0702"), ("tma(0xbeef, 0x1ff)", "0273efbe00ff01"),
     ("pip(0x12340, nr)", "0243351200000000"), ("vmcs(0x12345000)", "02c84523010000"),
-    ("mnt(1)", "02c3880100000000000000"), ("ptw(0: 2, ip)", "029202000000"), ("ptw(1: 3)", "02320300000000000000"),
+    ("mnt(1)", "02c3880100000000000000"), ("ptw(0: 2, ip)", "029202000000"),
+    ("ptw(1: 3)", "02320300000000000000"),
     ("exstop()", "0262"), ("exstop(ip)", "02e2"), ("mwait(0x21, 1)", "02c22100000001000000"),
     ("pwre(c2.1, hw)", "02220810"), ("pwrx(st: c1, c7)", "02a20604000000"),
     ("cfe(9: 0x20, ip)", "02138920"), ("evd(1: 5)", "0253010500000000000000"),
@@ -78,6 +79,8 @@ MISTAKES = [
     ("; @sb primary(pevent)\n; @sb pevent-lost(1, 2)\n; @sb pevent-sample_type(^id)", "cannot change"),
     ("; @sb primary(pevent)\n; @sb pevent-mmap-section(^data, 1, 1)", "unknown section 'data'"),
     ("  ^jmp nowhere", "cannot assemble: undefined symbol `nowhere'"),
+    ("db 256\n^jmp nowhere", "cannot assemble: undefined symbol"),
+    ("%error odd\n^mov 1, 2", "cannot assemble: invalid combination"),
     ("nop ; ^\0", "save the source as UTF-8"),
 ]
 
@@ -129,18 +132,18 @@ class Compiler(harness.TestCase):
 
     def test_text_as_editors_save_it(self):
         clean = ("org 0x1000\nbits 64\n; @sb primary(pevent)\n; @sb pevent-comm(1, 1, name )\n"
-                 "; @pt first: tip(3: %end)\nnop ; @pt tnt(t n)\nend: hlt\n; @pt .exp(tool)\n;%0first\n;%end\n")
+                 "; @pt first: tip(3: %end)\n"
+                 "nop ; @pt tnt(t n)\nend: hlt\n; @pt .exp(tool)\n;%0first\n;%end\n")
         self.compile(clean)
         wanted = self.outputs()
-        del wanted["x.lst"]
-        variants = {"CRLF": clean.replace("\n", "\r\n"), "CR": clean.replace("\n", "\r"), "BOM": "\ufeff" + clean,
-                    "tabs": clean.replace(" ", "\t"), "no final newline": clean.rstrip(),
-                    "spaces": clean.replace("\n", "  \n\n"),
+        variants = {"CRLF": clean.replace("\n", "\r\n"), "CR": clean.replace("\n", "\r"),
+                    "BOM": "\ufeff" + clean, "tabs": clean.replace(" ", "\t"),
+                    "no final newline": clean.rstrip(), "spaces": clean.replace("\n", "  \n\n"),
                     "all": "\ufeff" + clean.replace("\n", "\r\n").replace(" ", "\t").rstrip()}
         for name, text in variants.items():
             with self.subTest(name):
                 self.compile(text)
-                self.assertEqual({key: value for key, value in self.outputs().items() if key != "x.lst"}, wanted)
+                self.assertEqual({**self.outputs(), "x.lst": wanted["x.lst"]}, wanted)
         self.assertIn("x.ptt:2:11:", self.compile("\ufeffnop\r\n; @pt cbr(x)\r\n", status=1).stderr)
         self.assertIn("UTF-16", self.compile(clean.encode("utf-16"), status=1).stderr)
 
@@ -168,6 +171,11 @@ class Compiler(harness.TestCase):
         (self.folder / "out").mkdir()
         harness.retread("compile", "-o", self.folder / "out", self.folder / "x.ptt", cwd="/")
         self.assertEqual((self.folder / "out/x.pt").read_bytes(), b"\x2d\x20\x00")
+
+    def test_warnings_and_empty_sources(self):
+        self.assertIn("x.ptt:2: warning: value does not fit", self.compile("nop\ndb 256\n").stderr)
+        self.assertEqual(self.compile(CODE).stderr, "")
+        self.assertIn("neither code nor directives", self.compile("; a comment\n", status=1).stderr)
 
     def test_without_yasm(self):
         result = self.compile(CODE, status=1, env={**os.environ, "PATH": str(self.folder)})

@@ -8,8 +8,8 @@ import harness
 class Conformance(harness.TestCase):
     def test_all_pass(self):
         tests = harness.SHARED / "data/ptt"
-        result = harness.run(sys.executable, harness.SHARED / "tools/ptt-check", "-v", harness.BUILD / "compat/bin",
-                             tests, status=None, timeout=550)
+        result = harness.run(sys.executable, harness.SHARED / "tools/ptt-check", "-v",
+                             harness.BUILD / "compat/bin", tests, status=None, timeout=550)
         count = len(list(tests.glob("*.ptt")))
         self.assertGreaterEqual(count, 194)
         self.assertEqual(result.stdout + result.stderr, f"{count} passed, 0 failed\n")

@@ -55,7 +55,8 @@ class Recordings(harness.TestCase):
         dumped = harness.run("perf", "report", "-D", "-f", "-i", recording).stdout
 
         for ours, perfs in {"tnt.8": "TNT", "tip": "TIP", "fup": "FUP", "mtc": "MTC", "psb": "PSB"}.items():
-            self.assertEqual(packets[ours], len(re.findall(rf"^\.  \w+: [ \w]+? {perfs}\b(?!\.)", dumped, re.M)), ours)
+            counted = len(re.findall(rf"^\.  \w+: [ \w]+? {perfs}\b(?!\.)", dumped, re.M))
+            self.assertEqual(packets[ours], counted, ours)
         self.assertGreater(packets["tip"], 10000)
         files = re.findall(r"PERF_RECORD_MMAP2 .*\]: \S+ (.*)", dumped)
         self.assertTrue(files)

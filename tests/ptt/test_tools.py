@@ -36,7 +36,8 @@ def mapping(name, offset=0):
 
 def elf(code, address):
     """Two segments: the headers one page below `address`, and the code at it."""
-    header = struct.pack("<4s5B7x HHIQQQI6H", b"\x7fELF", 2, 1, 1, 0, 0, 2, 62, 1, address, 64, 0, 0, 64, 56, 2, 0, 0, 0)
+    header = struct.pack("<4s5B7x HHIQQQI6H", b"\x7fELF", 2, 1, 1, 0, 0,
+                         2, 62, 1, address, 64, 0, 0, 64, 56, 2, 0, 0, 0)
     segments = [(0, address - 0x1000, 0xb0), (0xb0, address, len(code))]
     return header + b"".join(struct.pack("<II6Q", 1, 5, offset, start, start, size, size, 1)
                              for offset, start, size in segments) + code
@@ -76,7 +77,8 @@ class Tools(harness.TestCase):
         self.assertEqual(self.ptxed("--no-inst", "--elf", "fixed", "--iscache-limit", "1"), FLOW)
         self.assertEqual(self.ptxed("--no-inst", "--pevent:kcore", "fixed"), FLOW)
         self.assertEqual(self.ptxed("--no-inst", "--elf", "moved:0x3ff000", "-v"), [
-            "moved: offset=0x0 size=0xb0 vaddr=0x3ff000.", "moved: offset=0xb0 size=0xb vaddr=0x400000.", *FLOW])
+            "moved: offset=0x0 size=0xb0 vaddr=0x3ff000.",
+            "moved: offset=0xb0 size=0xb vaddr=0x400000.", *FLOW])
 
     def test_ranges(self):
         self.write("padded", b"\xcc" * 16 + self.code)
@@ -92,19 +94,21 @@ class Tools(harness.TestCase):
         self.write("root/my lib/code", b"\0" * 0x20 + self.code)
         self.write("file.sb", mapping("/my lib/code", 0x20) + start)
         self.write("vdso.sb", mapping("[vdso]") + start)
-        self.assertEqual(self.ptxed("--no-inst", "--pevent:sysroot", "root", "--pevent:primary", "file.sb"), FLOW)
-        self.assertEqual(self.ptxed("--no-inst", "--pevent:vdso-x64", "x.bin", "--pevent:primary", "vdso.sb"), FLOW)
+        for flags in (["--pevent:sysroot", "root", "--pevent:primary", "file.sb"],
+                      ["--pevent:vdso-x64", "x.bin", "--pevent:primary", "vdso.sb"]):
+            self.assertEqual(self.ptxed("--no-inst", *flags), FLOW)
         self.assertEqual(self.ptxed("--pevent:primary", "file.sb")[0],
                          "[file.sb:0000000000000000 sideband error: bad file]")
 
     def test_sideband_time_becomes_tsc(self):
-        self.write("t.sb", record(LOST_SAMPLES, struct.pack("<Q", 1), struct.pack("<Q", 1000 + 0x180 * 3 // 4)))
+        self.write("t.sb", record(LOST_SAMPLES, struct.pack("<QQ", 1, 1000 + 0x180 * 3 // 4)))
         flags = ["--no-offset", "--sb:time", "--sb:filename", "--sb:offset", "--pevent:sample-type", TIME,
                  "--pevent:time-zero", 1000, "--pevent:time-shift", 2, "--pevent:time-mult", 3]
         line = "t.sb:0000000000000000 %016x PERF_RECORD_LOST_SAMPLES 1 { 508 }"
-        self.assertEqual(self.ptdump(*flags, "--pevent:primary", "t.sb", "x.pt")[5:7], [line % 0x180, "tsc 200"])
-        self.assertEqual(self.ptdump(*flags, "--pevent:tsc-offset", 0x80, "--pevent:primary", "t.sb", "x.pt")[1:3],
-                         [line % 0x100, "tsc 100"])
+        inputs = ["--pevent:primary", "t.sb", "x.pt"]
+        self.assertEqual(self.ptdump(*flags, *inputs)[5:7], [line % 0x180, "tsc 200"])
+        flags += ["--pevent:tsc-offset", 0x80]
+        self.assertEqual(self.ptdump(*flags, *inputs)[1:3], [line % 0x100, "tsc 100"])
 
     def test_sample_types_by_identifier(self):
         self.write("c.sb", record(LOST_SAMPLES, bytes(8), struct.pack("<QQ", 5, 0x11))
@@ -124,10 +128,13 @@ class Tools(harness.TestCase):
         self.write("empty", b"")
         for status, cause, *command in [
             (2, "is missing", "ptdump"), (2, "--pt FILE", "ptxed"), (2, "is missing", "pttc"),
-            (2, "no option --nothing", "ptdump", "--nothing", "x.pt"), (2, "needs N", "ptdump", "x.pt", "--nom-freq"),
-            (2, "from 0 to 0xf", "ptdump", "--mtc-freq=16", "x.pt"), (2, "FAMILY/MODEL", "ptdump", "--cpu", "6", "x.pt"),
+            (2, "no option --nothing", "ptdump", "--nothing", "x.pt"),
+            (2, "needs N", "ptdump", "x.pt", "--nom-freq"),
+            (2, "from 0 to 0xf", "ptdump", "--mtc-freq=16", "x.pt"),
+            (2, "FAMILY/MODEL", "ptdump", "--cpu", "6", "x.pt"),
             (2, "range is empty", "ptdump", "x.pt:9-9"), (1, "starts past", "ptdump", "x.pt:0x999"),
-            (1, "absent", "ptdump", "absent"), (1, "no PSB", "ptdump", "empty"), (1, "no PSB", "ptxed", "--pt", "x.bin"),
+            (1, "absent", "ptdump", "absent"), (1, "no PSB", "ptdump", "empty"),
+            (1, "no PSB", "ptxed", "--pt", "x.bin"),
             (2, ":BASE", "ptxed", "--pt", "x.pt", "--raw", "x.bin"),
             (1, "no ELF file", "ptxed", "--pt", "x.pt", "--elf", "x.bin"),
         ]:
@@ -138,7 +145,8 @@ class Tools(harness.TestCase):
 
     def test_help(self):
         for name in ("pttc", "ptdump", "ptxed"):
-            self.assertRegex(self.tool(name, "--help").stdout, rf"(?s)^usage: {name} .*--cpu.*Examples:\n  {name} ")
+            self.assertRegex(self.tool(name, "--help").stdout,
+                             rf"(?s)^usage: {name} .*--cpu.*Examples:\n  {name} ")
 
     def test_damage_never_hides_the_last_intact_segment(self):
         generator, damaged = random.Random(7), b""
