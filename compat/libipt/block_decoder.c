@@ -1,0 +1,91 @@
+/* Joins the stepper's blocks into libipt's, which go on through direct branches. */
+#include "flow_functions.h"
+
+struct pt_block_decoder {
+    struct ipt_flow flow;
+    uint32_t ending_branches; /* a bit for each enum retread_branch */
+};
+
+IPT_FLOW_FUNCTIONS(pt_blk, pt_block_decoder)
+
+struct pt_block_decoder *pt_blk_alloc_decoder(const struct pt_config *config)
+{
+    RT_AUTO_FREE struct pt_block_decoder *decoder = calloc(1, sizeof *decoder);
+
+    if (!decoder || !ipt_flow_init(&decoder->flow, config))
+        return NULL;
+    __auto_type flags = decoder->flow.cursor.config.flags.variant.block;
+    decoder->flow.wants_ticks = flags.enable_tick_events;
+    decoder->flow.gives_blocks = true;
+    decoder->ending_branches = ~0U << RETREAD_BRANCH_CONDITIONAL;
+    if (flags.end_on_call)
+        decoder->ending_branches |= 1U << RETREAD_BRANCH_CALL | 1U << RETREAD_BRANCH_CALL_NEXT;
+    if (flags.end_on_jump)
+        decoder->ending_branches |= 1U << RETREAD_BRANCH_JUMP;
+    return RT_TAKE(decoder);
+}
+
+/* Whether the located block may be added to those so far. */
+static bool continues(const struct ipt_flow *flow, const struct pt_block *block,
+                      const struct rt_region *region)
+{
+    return flow->cursor.stepper.place.region == region &&
+           block->ninsn <= UINT16_MAX - RETREAD_BLOCK_MAX_INSTRUCTIONS;
+}
+
+static void append_held(const struct ipt_flow *flow, struct pt_block *block)
+{
+    const struct rt_stepper *stepper = &flow->cursor.stepper;
+    const struct retread_block *held = &stepper->held->shown;
+
+    block->ninsn += held->instructions;
+    block->end_ip = stepper->held_end - held->lengths[held->instructions - 1];
+    block->iclass = ipt_class_of(stepper->held);
+    if (RT_UNLIKELY(ipt_flow_is_truncated(flow))) {
+        block->truncated = true;
+        block->size = held->size;
+        memcpy(block->raw, retread_block_code(held), held->size);
+    }
+}
+
+static int next(struct pt_block_decoder *decoder, struct pt_block *block)
+{
+    struct ipt_flow *flow = &decoder->flow;
+    const struct rt_stepper *stepper = &flow->cursor.stepper;
+
+    *block = (struct pt_block){ .ip = stepper->ip,
+                                .mode = (enum pt_exec_mode)stepper->mode,
+                                .speculative = stepper->speculative };
+    if (RT_UNLIKELY(flow->obstacle))
+        return flow->has_event ? flow->status : flow->obstacle;
+    if (RT_UNLIKELY(ipt_memory_has_changed(&flow->memory)))
+        ipt_flow_refresh(flow);
+    int status = RT_UNLIKELY(flow->must_look) ? ipt_flow_look_ahead(flow) : 0;
+    if (flow->obstacle || (status = ipt_flow_locate(flow)) < 0)
+        return status;
+
+    const struct rt_region *region = stepper->place.region;
+    block->isid = ipt_flow_isid(flow);
+    for (;;) {
+        if ((status = ipt_flow_walk(flow)) < 0)
+            return status;
+        append_held(flow, block);
+        bool ends = decoder->ending_branches >> stepper->held->shown.branch & 1 || block->truncated;
+        status = ipt_flow_branch(flow);
+        if (ends || flow->obstacle || ipt_flow_locate(flow) < 0 || !continues(flow, block, region))
+            return status;
+    }
+}
+
+int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t size)
+{
+    if (RT_UNLIKELY(!decoder || !block))
+        return -pte_invalid;
+    if (RT_LIKELY(size == sizeof *block))
+        return next(decoder, block);
+
+    struct pt_block ours;
+    int status = pt_blk_next(decoder, &ours, sizeof ours);
+    ipt_copy_out(block, size, &ours, sizeof ours);
+    return status;
+}

@@ -1,0 +1,87 @@
+/* What the instruction and block decoders share: the stepper, driven one block or event at a time. */
+#ifndef IPT_FLOW_H
+#define IPT_FLOW_H
+
+#include "cursor.h"
+#include "memory.h"
+
+struct ipt_flow {
+    struct ipt_cursor cursor;
+    int obstacle; /* the error of asking for code now; 0 if code runs next */
+    int status;   /* the flags that hold until the block that runs next has branched */
+    bool wants_ticks;
+    bool gives_blocks;
+    /* After a branch that an event held up, the block decoder looks for the next only when called again. */
+    bool must_look;
+
+    /* The stepper acts on an event at once, but the caller sees no change until it asks for the event. */
+    bool enabled;
+    bool has_event;
+    int event_error;
+    struct pt_event event; /* the one that is pending, or the last one */
+    struct ipt_memory memory;
+};
+
+/* Those that take a flow from the caller accept NULL, as libipt's functions do. */
+bool ipt_flow_init(struct ipt_flow *flow, const struct pt_config *config);
+int ipt_flow_sync(struct ipt_flow *flow, enum ipt_direction direction, uint64_t offset);
+int ipt_flow_event(struct ipt_flow *flow, struct pt_event *event, size_t size);
+int ipt_flow_asid(const struct ipt_flow *flow, struct pt_asid *asid, size_t size);
+int ipt_flow_set_image(struct ipt_flow *flow, struct pt_image *image);
+
+/* To be called, with no block held, when the memory has changed. */
+void ipt_flow_refresh(struct ipt_flow *flow);
+
+int ipt_flow_locate_anew(struct ipt_flow *flow);
+
+/* Sets the stepper's place. After an error nothing has moved, so the caller may add the code and ask again.
+ */
+static inline int ipt_flow_locate(struct ipt_flow *flow)
+{
+    return RT_LIKELY(flow->cursor.stepper.place.block) ? 0 : ipt_flow_locate_anew(flow);
+}
+
+/* Runs the located block, or the part of it before an event, which the stepper then holds. 0 or an error. */
+int ipt_flow_walk(struct ipt_flow *flow);
+
+/* Lets the held block branch. Returns the new status. */
+int ipt_flow_branch(struct ipt_flow *flow);
+
+/* No block is held. Returns the new status. */
+int ipt_flow_look_ahead(struct ipt_flow *flow);
+
+/* Whether the located block is one instruction that goes on past its section or read. */
+static inline bool ipt_flow_is_truncated(const struct ipt_flow *flow)
+{
+    const struct rt_place *place = &flow->cursor.stepper.place;
+    return rt_block_traits(place->block) & RT_BLOCK_STRADDLES &&
+           place->block->shown.size > flow->memory.first_piece;
+}
+
+static inline int ipt_flow_isid(const struct ipt_flow *flow)
+{
+    const struct ipt_region *region = ipt_region_of(&flow->memory, flow->cursor.stepper.place.region);
+    return region ? region->isid : 0;
+}
+
+/* Of its last instruction. */
+static inline enum pt_insn_class ipt_class_of(const struct rt_block *block)
+{
+    static const uint8_t classes[] = {
+        [RETREAD_BRANCH_NONE] = ptic_other,
+        [RETREAD_BRANCH_JUMP] = ptic_jump,
+        [RETREAD_BRANCH_CALL_NEXT] = ptic_call,
+        [RETREAD_BRANCH_CALL] = ptic_call,
+        [RETREAD_BRANCH_CONDITIONAL] = ptic_cond_jump,
+        [RETREAD_BRANCH_RETURN] = ptic_return,
+        [RETREAD_BRANCH_INDIRECT_JUMP] = ptic_jump,
+        [RETREAD_BRANCH_INDIRECT_CALL] = ptic_call,
+        [RETREAD_BRANCH_FAR_JUMP] = ptic_far_jump,
+        [RETREAD_BRANCH_FAR_CALL] = ptic_far_call,
+        [RETREAD_BRANCH_FAR_RETURN] = ptic_far_return,
+    };
+    return (rt_block_traits(block) & RT_BLOCK_ROLE) == RT_X86_PTWRITE ? ptic_ptwrite
+                                                                      : classes[block->shown.branch];
+}
+
+#endif

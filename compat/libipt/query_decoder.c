@@ -1,0 +1,175 @@
+#include "cursor.h"
+#include "events.h"
+#include "flow/stepper_private.h"
+
+#include <stddef.h>
+
+struct pt_query_decoder {
+    struct ipt_cursor cursor;
+};
+
+struct pt_query_decoder *pt_qry_alloc_decoder(const struct pt_config *config)
+{
+    RT_AUTO_FREE struct pt_query_decoder *decoder = calloc(1, sizeof *decoder);
+    return decoder && ipt_cursor_init(&decoder->cursor, config) ? RT_TAKE(decoder) : NULL;
+}
+
+void pt_qry_free_decoder(struct pt_query_decoder *decoder)
+{
+    free(decoder);
+}
+
+/* The next item. The events that take effect at a TIP's target come before that target. */
+static struct rt_item *next_item(struct ipt_cursor *cursor)
+{
+    struct rt_items *items = &cursor->stepper.items;
+    struct rt_item *item = rt_items_peek(items);
+
+    if (item->kind == RT_ITEM_TARGET && items->queued > 1) {
+        struct rt_item target = *item;
+        memmove(item, item + 1, (items->queued - 1) * sizeof *item);
+        item->last_offset = target.last_offset;
+        target.last_offset = target.offset;
+        item[items->queued - 1] = target;
+    }
+    return item;
+}
+
+static int read_ahead(struct ipt_cursor *cursor)
+{
+    return ipt_cursor_error_before(cursor, next_item(cursor)) ?: ipt_cursor_status(cursor);
+}
+
+static int synchronize(struct pt_query_decoder *decoder, enum ipt_direction direction, uint64_t offset,
+                       uint64_t *ip)
+{
+    if (!decoder)
+        return -pte_invalid;
+
+    struct ipt_cursor *cursor = &decoder->cursor;
+    int status = ipt_cursor_sync(cursor, direction, offset);
+    if (status < 0)
+        return status;
+    if (ip && cursor->stepper.tracing)
+        *ip = cursor->stepper.ip;
+    return read_ahead(cursor) | (ip && !cursor->stepper.tracing ? pts_ip_suppressed : 0);
+}
+
+int pt_qry_sync_forward(struct pt_query_decoder *decoder, uint64_t *ip)
+{
+    return synchronize(decoder, IPT_FORWARD, 0, ip);
+}
+
+int pt_qry_sync_backward(struct pt_query_decoder *decoder, uint64_t *ip)
+{
+    return synchronize(decoder, IPT_BACKWARD, 0, ip);
+}
+
+int pt_qry_sync_set(struct pt_query_decoder *decoder, uint64_t *ip, uint64_t offset)
+{
+    return synchronize(decoder, IPT_EXACTLY, offset, ip);
+}
+
+int pt_qry_get_offset(const struct pt_query_decoder *decoder, uint64_t *offset)
+{
+    return ipt_cursor_offset((const struct ipt_cursor *)decoder, offset);
+}
+
+int pt_qry_get_sync_offset(const struct pt_query_decoder *decoder, uint64_t *offset)
+{
+    return ipt_cursor_sync_offset((const struct ipt_cursor *)decoder, offset);
+}
+
+const struct pt_config *pt_qry_get_config(const struct pt_query_decoder *decoder)
+{
+    return decoder ? &decoder->cursor.config : NULL;
+}
+
+/* Only while there are none left. Returns 0 or an error. */
+static int load_outcomes(struct ipt_cursor *cursor, bool takes_time)
+{
+    struct rt_stepper *stepper = &cursor->stepper;
+    const struct rt_item *item = next_item(cursor);
+
+    if (item->kind != RT_ITEM_OUTCOMES)
+        return ipt_cursor_refusal(cursor, IPT_DAMAGE_OUTCOMES);
+    stepper->bits = item->outcomes.bits;
+    stepper->bit_count = item->outcomes.count;
+    if (takes_time)
+        rt_stepper_use(stepper, item);
+    else
+        rt_items_pop(&stepper->items);
+    return ipt_cursor_error_before(cursor, next_item(cursor));
+}
+
+int pt_qry_cond_branch(struct pt_query_decoder *decoder, int *taken)
+{
+    if (!decoder || !taken)
+        return -pte_invalid;
+    if (!decoder->cursor.synchronized)
+        return -pte_nosync;
+
+    struct rt_stepper *stepper = &decoder->cursor.stepper;
+    int status = stepper->bit_count ? 0 : load_outcomes(&decoder->cursor, true);
+    if (status < 0)
+        return status;
+    *taken = stepper->bits >> --stepper->bit_count & 1;
+    return stepper->bit_count ? 0 : ipt_cursor_status(&decoder->cursor);
+}
+
+int pt_qry_indirect_branch(struct pt_query_decoder *decoder, uint64_t *ip)
+{
+    if (!decoder || !ip)
+        return -pte_invalid;
+    if (!decoder->cursor.synchronized)
+        return -pte_nosync;
+
+    /* A deferred TIP comes after the outcomes of later branches. */
+    struct ipt_cursor *cursor = &decoder->cursor;
+    int status = next_item(cursor)->kind == RT_ITEM_OUTCOMES && !cursor->stepper.bit_count
+                     ? load_outcomes(cursor, false)
+                     : 0;
+    if (status < 0)
+        return status;
+
+    const struct rt_item *item = next_item(cursor);
+    if (item->kind != RT_ITEM_TARGET)
+        return ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
+    bool known = item->target.known;
+    if (known)
+        *ip = item->target.address;
+    rt_stepper_use(&cursor->stepper, item);
+    status = read_ahead(cursor);
+    return status < 0 || known ? status : status | pts_ip_suppressed;
+}
+
+int pt_qry_event(struct pt_query_decoder *decoder, struct pt_event *event, size_t size)
+{
+    if (!decoder || !event || size < offsetof(struct pt_event, variant))
+        return -pte_invalid;
+    if (!decoder->cursor.synchronized)
+        return -pte_nosync;
+
+    struct ipt_cursor *cursor = &decoder->cursor;
+    const struct rt_item *item = next_item(cursor);
+    if (cursor->stepper.bit_count)
+        return -pte_bad_query;
+    if (item->kind != RT_ITEM_EVENT)
+        return ipt_cursor_refusal(cursor, IPT_DAMAGE_EVENT);
+
+    struct pt_event exported;
+    ipt_event_export(&item->event, &exported);
+    memcpy(event, &exported, RT_MIN(size, sizeof exported));
+    rt_stepper_use(&cursor->stepper, item);
+    return read_ahead(cursor);
+}
+
+int pt_qry_time(struct pt_query_decoder *decoder, uint64_t *time, uint32_t *lost_mtc, uint32_t *lost_cyc)
+{
+    return ipt_cursor_time((const struct ipt_cursor *)decoder, time, lost_mtc, lost_cyc);
+}
+
+int pt_qry_core_bus_ratio(struct pt_query_decoder *decoder, uint32_t *cbr)
+{
+    return ipt_cursor_core_bus_ratio((const struct ipt_cursor *)decoder, cbr);
+}
