@@ -28,7 +28,8 @@ static void unpack(const struct rt_lanes *lanes, struct rt_lane *lane)
     if (items->clock.coarse < lane->unpacker.deadline)
         (lanes->portable ? rt_unpack_portable : rt_unpack_avx2)(&lane->unpacker);
     /* A step that would take this one is left to the stepper. */
-    *lane->unpacker.targets = (struct rt_target){ RT_STATE_NONE, lane->unpacker.outcome_count };
+    lane->unpacker.targets[RT_TARGET_STATE] = RT_STATE_NONE;
+    lane->unpacker.targets[RT_TARGET_POSITION] = lane->unpacker.outcome_count;
 }
 
 static uint64_t *return_entry(struct rt_return_stack *returns, uint32_t below_top)
@@ -125,10 +126,10 @@ static void flush_edge(struct rt_lanes *lanes, struct rt_edge_count_slot *slot)
 /* The walk has left the id of each branch in the place of its target's position. */
 static void count_edges(struct rt_lanes *lanes, const struct rt_lane_head *head)
 {
-    for (const struct rt_target *target = head->lane->targets; target < head->target; target++) {
-        if (!target->position)
+    for (const uint32_t *target = head->lane->targets; target < head->target; target++) {
+        if (!target[RT_TARGET_POSITION])
             continue;
-        uint64_t key = (uint64_t)target->position << 32 | target->state;
+        uint64_t key = (uint64_t)target[RT_TARGET_POSITION] << 32 | target[RT_TARGET_STATE];
         struct rt_edge_count_slot *slot = &lanes->edges[(rt_hash(key) >> 40) % RT_COUNT(lanes->edges)];
         if (slot->key != key)
             flush_edge(lanes, slot);

@@ -22,7 +22,7 @@ struct rt_lane_head {
     _Alignas(64) struct rt_memo_entry *slot; /* the key's home */
     uint64_t key;
     uint32_t *stack; /* above the top entry; below the lowest is RT_STATE_NONE */
-    struct rt_target *target;
+    uint32_t *target;
     const uint8_t *outcomes;
     uint32_t position;
     struct rt_lane *lane;
@@ -38,7 +38,7 @@ struct rt_lane {
     struct rt_translation translation;
     uint32_t stack[RT_LANE_STACK];
     uint8_t outcomes[RT_UNPACK_OUTCOME_BYTES];
-    struct rt_target targets[RT_UNPACK_TARGETS];
+    uint32_t targets[2 * RT_UNPACK_TARGETS];
 };
 
 struct rt_lanes {

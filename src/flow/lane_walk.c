@@ -15,9 +15,9 @@ RT_INLINE struct table table_of(const struct rt_memo *memo)
 }
 
 RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t state, uint32_t position,
-                   const struct rt_target *target)
+                   const uint32_t *target)
 {
-    uint32_t count = RT_MIN(target->position - position, table.width), stop_bit = 1U << count;
+    uint32_t count = RT_MIN(target[RT_TARGET_POSITION] - position, table.width), stop_bit = 1U << count;
     uint32_t outcomes = (uint32_t)rt_load(head->outcomes + position / 8, 4) >> position % 8;
 
     head->key = rt_memo_key(state, (outcomes & (stop_bit - 1)) | stop_bit);
@@ -35,10 +35,10 @@ RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct 
                     bool edges)
 {
     uint32_t *stack = head->stack;
-    struct rt_target *target = head->target;
+    uint32_t *target = head->target;
     size_t takes_target = entry->takes_target;
     ptrdiff_t change = entry->stack_change;
-    uint32_t position = head->position + entry->outcomes_used, target_state = target->state;
+    uint32_t position = head->position + entry->outcomes_used, target_state = target[RT_TARGET_STATE];
 
     memcpy(stack, entry->words, sizeof entry->words);
     uint32_t top = stack[change];
@@ -48,7 +48,7 @@ RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct 
         return false;
 
     if (edges)
-        target->position = takes_target ? stack[RT_MAX(change, 0)] : target->position;
+        target[RT_TARGET_POSITION] = takes_target ? stack[RT_MAX(change, 0)] : target[RT_TARGET_POSITION];
     /* The processor's stack forgets its oldest entries. */
     memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
            sizeof entry->words);
@@ -66,22 +66,34 @@ static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
     return step(table_of(&lanes->memo), head, entry, lanes->counts_edges);
 }
 
-/* The entry is not in its home slot. */
+/* No target follows the last outcomes, whatever their key says, so their walk is not for the memo. */
+static bool step_near_end(struct rt_lanes *lanes, struct rt_lane_head *head)
+{
+    struct rt_memo_walk walk;
+
+    if (head->position == head->target[RT_TARGET_POSITION] || !rt_memo_walk(&lanes->memo, head->key, false, &walk) ||
+        !step_anywhere(lanes, head, &walk.entry))
+        return false;
+    rt_memo_count_once(&lanes->memo, &walk);
+    return true;
+}
+
+/* The entry is not in its home slot, or did not do. */
 __attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo *memo = &lanes->memo;
-    struct rt_memo_entry *slot = rt_memo_find(memo, head->key), *slots = memo->slots;
-    struct rt_memo_walk walk;
+    bool target_follows = head->target[RT_TARGET_POSITION] - head->position < memo->width;
+    if (target_follows && head->target[RT_TARGET_STATE] == RT_STATE_NONE)
+        return step_near_end(lanes, head);
 
+    struct rt_memo_entry *slot = rt_memo_find(memo, head->key), *slots = memo->slots;
     if (slot->key) {
         bool stepped = step_anywhere(lanes, head, slot);
         slot->count += stepped;
         return stepped;
     }
-    if (!rt_memo_walk(memo, head->key, &walk))
-        return false;
-    bool at_end = head->position == head->target->position && head->target->state == RT_STATE_NONE;
-    if (at_end || !step_anywhere(lanes, head, &walk.entry))
+    struct rt_memo_walk walk;
+    if (!rt_memo_walk(memo, head->key, target_follows, &walk) || !step_anywhere(lanes, head, &walk.entry))
         return false;
     rt_memo_add(memo, slot, &walk);
     for (size_t i = 0; memo->slots != slots && i < lanes->running; i++)
@@ -98,15 +110,13 @@ RT_INLINE struct rt_lane_head *walk_round(struct rt_lanes *lanes, bool edges)
         struct rt_lane_head *head = lanes->heads;
         do {
             struct rt_memo_entry *entry = head->slot;
-            if (RT_UNLIKELY(entry->key != head->key)) {
-                if (!step_slowly(lanes, head))
-                    return head;
-                table = table_of(&lanes->memo);
-            } else if (step(table, head, entry, edges)) {
+            if (RT_LIKELY(entry->key == head->key && step(table, head, entry, edges))) {
                 entry->count++;
-            } else {
-                return head;
+                continue;
             }
+            if (!step_slowly(lanes, head))
+                return head;
+            table = table_of(&lanes->memo);
         } while (++head < end);
     }
     return NULL;

@@ -64,7 +64,7 @@ bool rt_memo_init(struct rt_memo *memo, struct rt_code_writer *writer, struct rt
 {
     memo->writer = writer;
     memo->tally = tally;
-    memo->width = getenv("W") ? atoi(getenv("W")) : 8;
+    memo->width = getenv("W") ? atoi(getenv("W")) : 12;
     return resize(memo, large ? LARGE_SLOTS : SMALL_SLOTS);
 }
 
@@ -123,14 +123,19 @@ static void make_room(struct rt_memo *memo)
     memo->entry_count = memo->path_words = 0;
 }
 
+void rt_memo_count_once(struct rt_memo *memo, const struct rt_memo_walk *walk)
+{
+    for (unsigned i = 0; i < walk->exit_count; i++)
+        rt_tally_add(memo->tally, walk->exits[i], 1);
+}
+
 void rt_memo_add(struct rt_memo *memo, struct rt_memo_entry *slot, const struct rt_memo_walk *walk)
 {
     const struct rt_memo_entry *entry = &walk->entry;
 
     /* With no outcome ahead, only the lane knows whether a target follows or an event that comes sooner. */
     if (entry->key >> 32 == 1 && !entry->takes_target) {
-        for (unsigned i = 0; i < walk->exit_count; i++)
-            rt_tally_add(memo->tally, walk->exits[i], 1);
+        rt_memo_count_once(memo, walk);
         return;
     }
     *slot = *entry;

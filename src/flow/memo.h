@@ -68,7 +68,8 @@ static inline struct rt_memo_entry *rt_memo_home(const struct rt_memo *memo, uin
 struct rt_memo_entry *rt_memo_find(struct rt_memo *memo, uint64_t key);
 
 /* False if the walk cannot even start: the stepper must look at it. */
-bool rt_memo_walk(struct rt_memo *memo, uint64_t key, struct rt_memo_walk *walk);
+bool rt_memo_walk(struct rt_memo *memo, uint64_t key, bool target_follows, struct rt_memo_walk *walk);
+void rt_memo_count_once(struct rt_memo *memo, const struct rt_memo_walk *walk);
 
 /* Counts a walk once, and keeps it in `slot` if that is safe. May move the table. */
 void rt_memo_add(struct rt_memo *memo, struct rt_memo_entry *slot, const struct rt_memo_walk *walk);

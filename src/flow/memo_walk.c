@@ -127,7 +127,7 @@ static bool comes_to_trace(struct rt_code_writer *writer, struct rt_block *block
     return false;
 }
 
-bool rt_memo_walk(struct rt_memo *memo, uint64_t key, struct rt_memo_walk *walk)
+bool rt_memo_walk(struct rt_memo *memo, uint64_t key, bool target_follows, struct rt_memo_walk *walk)
 {
     const struct rt_state_range *range = rt_states_range(&memo->states, (uint32_t)key);
     uint32_t within = (uint32_t)key - range->first;
@@ -138,9 +138,9 @@ bool rt_memo_walk(struct rt_memo *memo, uint64_t key, struct rt_memo_walk *walk)
         .state_bias = range->first - range->unit->first,
         .outcomes = key >> 32,
         .outcome_count = 31 - __builtin_clz(key >> 32),
+        .target_follows = target_follows,
     };
 
-    w.target_follows = w.outcome_count < memo->width;
     w.block = within < w.unit->size ? rt_code_find(w.writer, range->unit, w.unit->first + within, range->mode)
                                     : NULL;
     walk->entry = (struct rt_memo_entry){ .key = key };

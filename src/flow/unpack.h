@@ -13,10 +13,8 @@ enum {
     RT_UNPACK_TARGETS = RT_UNPACK_MOST_BYTES / 3 + 32,
 };
 
-struct rt_target {
-    uint32_t state;
-    uint32_t position; /* how many outcomes come before its packet */
-};
+/* Targets are an array of states and, this far after it, one of how many outcomes come before each. */
+enum { RT_TARGET_STATE = 0, RT_TARGET_POSITION = RT_UNPACK_TARGETS };
 
 struct rt_unpacker {
     /* Packets that start before `limit` and end by `seam` are read. */
@@ -30,7 +28,7 @@ struct rt_unpacker {
 
     uint8_t *outcomes; /* the oldest is bit 0 of byte 0 */
     uint32_t outcome_count;
-    struct rt_target *targets; /* moves on */
+    uint32_t *targets; /* moves on */
 };
 
 typedef void rt_unpack_function(struct rt_unpacker *unpacker);
