@@ -18,8 +18,10 @@ static const char *temporary_folder(void)
 
 static enum retread_status fail_file(struct retread_error *error)
 {
-    return rt_fail_errno(error, "%s: cannot keep the call tree there; set TMPDIR to another folder, or select "
-                                "fewer calls", temporary_folder());
+    return rt_fail_errno(error,
+                         "%s: cannot keep the call tree there; set TMPDIR to another folder, or select "
+                         "fewer calls",
+                         temporary_folder());
 }
 
 static enum retread_status store(struct rt_call_log *log, const void *bytes, size_t size, uint64_t place,
@@ -69,7 +71,7 @@ static enum retread_status append(struct rt_call_log *log, struct rt_call_thread
         memcpy(latest, latest + RT_CALLS_A_PAGE, PAGE_SIZE);
         thread->latest.count = RT_CALLS_A_PAGE;
     }
-    row.sequence = ++log->sequence;
+    row.start.sequence = ++log->sequence;
     thread->count++;
     return RT_PUSH(&thread->latest, row) ? RETREAD_OK : rt_fail_memory(error);
 }
@@ -90,8 +92,9 @@ static enum retread_status end_call(struct rt_call_log *log, struct rt_call_thre
                                     const struct retread_step *step, struct retread_error *error)
 {
     bool stored = index < stored_rows(thread);
-    uint64_t place =
-        stored ? thread->pages.items[index / RT_CALLS_A_PAGE] + index % RT_CALLS_A_PAGE * sizeof(struct rt_call) : 0;
+    uint64_t place = stored ? thread->pages.items[index / RT_CALLS_A_PAGE] +
+                                  index % RT_CALLS_A_PAGE * sizeof(struct rt_call)
+                            : 0;
     struct rt_call copy, *row = stored ? &copy : &thread->latest.items[index - stored_rows(thread)];
 
     if (stored)
@@ -109,12 +112,13 @@ static enum retread_status take_step(struct rt_call_log *log, const struct retre
     if (!RT_EXTEND(&log->threads, (size_t)step->thread + 1))
         return rt_fail_memory(error);
     struct rt_call_thread *thread = &log->threads.items[step->thread];
-    struct rt_call row = { .start = step->time, .end = step->time, .depth = step->depth };
+    struct rt_call row = { .start.time = step->time, .end = step->time, .depth = step->depth };
 
     thread->pid = step->pid;
     thread->tid = step->tid;
     if (step->kind == RETREAD_STEP_RECORD) {
-        if (step->record->kind == RETREAD_RECORD_EVENT || view->function || view->format != RETREAD_CALLS_TEXT)
+        if (step->record->kind == RETREAD_RECORD_EVENT || view->function ||
+            view->format != RETREAD_CALLS_TEXT)
             return RETREAD_OK;
         row.gap_cause = step->record->kind == RETREAD_RECORD_GAP ? step->record->gap->cause : RT_NEW_SNAPSHOT;
         return append(log, thread, row, error);
@@ -177,13 +181,13 @@ enum retread_status rt_call_log_page(const struct rt_call_log *log, const struct
 
 static int compare_falling(const void *left, const void *right)
 {
-    return RT_ORDER(*(const uint64_t *)right, *(const uint64_t *)left);
+    return rt_compare_call_orders(right, left);
 }
 
-typedef RT_ARRAY(uint64_t) sequences;
+typedef RT_ARRAY(struct rt_call_order) starts;
 
 static enum retread_status gather_last(const struct rt_call_log *log, const struct rt_call_thread *thread,
-                                       uint64_t wanted, sequences *last, struct retread_error *error)
+                                       uint64_t wanted, starts *last, struct retread_error *error)
 {
     struct rt_call buffer[RT_CALLS_A_PAGE];
     const struct rt_call *rows;
@@ -191,22 +195,22 @@ static enum retread_status gather_last(const struct rt_call_log *log, const stru
     for (size_t page = (thread->count + RT_CALLS_A_PAGE - 1) / RT_CALLS_A_PAGE, count; wanted && page--;) {
         RT_TRY(rt_call_log_page(log, thread, page, buffer, &rows, &count, error));
         for (size_t i = count; wanted && i--; wanted -= !!rows[i].function)
-            if (rows[i].function && !RT_PUSH(last, rows[i].sequence))
+            if (rows[i].function && !RT_PUSH(last, rows[i].start))
                 return rt_fail_memory(error);
     }
     return RETREAD_OK;
 }
 
-enum retread_status rt_call_log_last(const struct rt_call_log *log, uint64_t count, uint64_t *sequence,
-                                     struct retread_error *error)
+enum retread_status rt_call_log_last(const struct rt_call_log *log, uint64_t count,
+                                     struct rt_call_order *first, struct retread_error *error)
 {
     enum retread_status status = RETREAD_OK;
-    sequences last = { 0 };
+    starts last = { 0 };
 
     RT_EACH (thread, &log->threads)
         status = status ?: gather_last(log, thread, count, &last, error);
     RT_SORT(&last, compare_falling);
-    *sequence = count && last.count >= count ? last.items[count - 1] : 0;
+    *first = count && last.count >= count ? last.items[count - 1] : (struct rt_call_order){ 0 };
     RT_RELEASE(&last);
     return status;
 }

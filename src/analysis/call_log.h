@@ -6,16 +6,27 @@
 #define RT_ANALYSIS_CALL_LOG_H
 
 #include "base/array.h"
+#include "base/util.h"
 
 #include <retread/calls.h>
 
+/* When a call began, among those of all threads. */
+struct rt_call_order {
+    uint64_t time, sequence;
+};
+
+static inline int rt_compare_call_orders(const struct rt_call_order *a, const struct rt_call_order *b)
+{
+    return RT_ORDER(a->time, b->time) ?: RT_ORDER(a->sequence, b->sequence);
+}
+
 struct rt_call {
     const struct retread_function *function; /* NULL for a gap or the start of a snapshot */
-    uint64_t sequence;                       /* over all threads */
-    uint64_t start, end, instructions;
+    struct rt_call_order start;
+    uint64_t end, instructions;
     uint32_t depth : 24;
     uint32_t flags : 8;     /* enum retread_frame_flag */
-    uint32_t level : 24; /* its depth below the outermost call that is in view */
+    uint32_t level : 24;    /* its depth below the outermost call that is in view */
     uint32_t gap_cause : 8; /* or RT_NEW_SNAPSHOT */
 };
 
@@ -47,9 +58,9 @@ enum retread_status rt_call_log_page(const struct rt_call_log *log, const struct
                                      size_t index, struct rt_call buffer[RT_CALLS_A_PAGE],
                                      const struct rt_call **rows, size_t *count, struct retread_error *error);
 
-/* The sequence number from which on there are `count` calls, or 0 if there are no more than that. */
-enum retread_status rt_call_log_last(const struct rt_call_log *log, uint64_t count, uint64_t *sequence,
-                                     struct retread_error *error);
+/* The start from which on there are `count` calls; zero if there are fewer. */
+enum retread_status rt_call_log_last(const struct rt_call_log *log, uint64_t count,
+                                     struct rt_call_order *first, struct retread_error *error);
 
 void rt_call_log_release(struct rt_call_log *log);
 

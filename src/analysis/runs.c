@@ -70,15 +70,16 @@ RT_INLINE void depart(struct rt_thread *thread, struct rt_fact fact, uint64_t en
     thread->last_function = fact.function;
 }
 
-RT_INLINE uint64_t time_after(const struct rt_slice *slice, uint64_t instructions)
+RT_INLINE uint64_t time_after(const struct rt_pace *pace, uint64_t instructions)
 {
-    uint64_t done = instructions - slice->first_instruction, span = slice->until - slice->from;
-    double passed = (double)(int64_t)done * slice->pace;
-    return done < slice->instructions && passed < (double)span ? slice->from + (uint64_t)passed : slice->until;
+    uint64_t done = instructions - pace->first_instruction;
+    double passed = (double)(int64_t)done * pace->step;
+    bool is_last = done == pace->instructions || passed >= (double)(pace->until - pace->from);
+    return is_last ? pace->until : pace->from + (uint64_t)passed;
 }
 
 static void walk_chunk(struct rt_thread *thread, const struct retread_block *const *blocks,
-                       const struct chunk *chunk, uint64_t bias)
+                       const struct chunk *chunk, uint64_t bias, const struct rt_pace *pace)
 {
     struct rt_walker *walker = thread->walker;
 
@@ -86,15 +87,14 @@ static void walk_chunk(struct rt_thread *thread, const struct retread_block *con
         size_t first = start->block, last = start[1].block - 1;
         struct rt_arrival arrival = { blocks[first], bias + blocks[first]->offset, chunk->facts[first] };
         struct rt_run run = { blocks + first, last + 1 - first, start[1].instructions - start->instructions,
-                              .function = arrival.fact.function,
-                              .straddles = arrival.fact.straddles };
+                              .function = arrival.fact.function, .straddles = arrival.fact.straddles };
 
         arrive(thread, &arrival);
         if (RT_UNLIKELY(walker->failure))
             return;
         thread->instructions += run.instructions;
-        if (walker->slice.instructions) {
-            run.time = time_after(&walker->slice, thread->instructions) - thread->time;
+        if (pace) {
+            run.time = time_after(pace, thread->instructions) - thread->time;
             thread->time += run.time;
         }
         if (walker->observer.run)
@@ -104,7 +104,7 @@ static void walk_chunk(struct rt_thread *thread, const struct retread_block *con
 }
 
 void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const *blocks, size_t count,
-                    uint64_t bias)
+                    uint64_t bias, const struct rt_pace *pace)
 {
     struct rt_walker *walker = thread->walker;
     struct chunk chunk;
@@ -112,6 +112,6 @@ void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const 
     for (size_t done = 0; done < count && !walker->failure; done += CHUNK) {
         size_t size = RT_MIN(count - done, (size_t)CHUNK);
         if (rt_walker_has(walker, cut_into_runs(&walker->facts, blocks + done, size, &chunk)))
-            walk_chunk(thread, blocks + done, &chunk, bias);
+            walk_chunk(thread, blocks + done, &chunk, bias, pace);
     }
 }

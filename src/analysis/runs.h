@@ -4,8 +4,8 @@
 
 #include "analysis/walker.h"
 
-/* The thread's clock moves at the pace of the walker's slice, if that has one. */
+/* Without a pace, the thread's time stands still. */
 void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const *blocks, size_t count,
-                    uint64_t bias);
+                    uint64_t bias, const struct rt_pace *pace);
 
 #endif

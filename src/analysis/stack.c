@@ -12,7 +12,7 @@ bool rt_stack_prepare(struct rt_thread *thread)
 {
     struct rt_walker *walker = thread->walker;
 
-    thread->era = thread->era ?: ++walker->eras;
+    thread->era = thread->era ?: ++thread->eras;
     if (rt_depth(thread) + 1 < RT_DEEPEST_STACK)
         return rt_walker_has(walker, RT_RESERVE(&thread->frames, thread->frames.count + 1));
     walker->failure = RETREAD_ERR_LIMIT;
@@ -156,7 +156,8 @@ void rt_stack_suspend(struct rt_thread *thread)
 
     if (thread->suspended.count == MOST_SUSPENDED)
         free(take_suspended(thread, 0).frames);
-    if (callee_depth < 2 || !stack.count || !rt_walker_has(thread->walker, RT_PUSH(&thread->suspended, stack)))
+    if (callee_depth < 2 || !stack.count ||
+        !rt_walker_has(thread->walker, RT_PUSH(&thread->suspended, stack)))
         free(stack.frames);
     /* The call that switches is over: its return went to the other stack. */
     rt_stack_cut(thread, callee_depth - !!callee_depth, 0);
@@ -202,7 +203,8 @@ void rt_stack_abort_transaction(struct rt_thread *thread)
     size_t returned = RT_MIN(thread->transaction_depth - thread->lowest_depth, before->count);
 
     /* A caller that the transaction revealed was there all along. */
-    bool keeps_outer = !thread->lowest_depth && rt_depth(thread) && thread->frames.items[1].flags & RT_FRAME_OUTER;
+    bool keeps_outer =
+        !thread->lowest_depth && rt_depth(thread) && thread->frames.items[1].flags & RT_FRAME_OUTER;
     rt_stack_cut(thread, thread->lowest_depth + keeps_outer, RETREAD_FRAME_ABORTED);
     if (returned)
         reopen(thread, before->frames + before->count - returned, returned);

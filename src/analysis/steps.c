@@ -6,22 +6,22 @@ enum { START_TIME, START_INSTRUCTIONS };
 
 struct outer_frame {
     uint64_t era;
-    uint32_t function;
-    uint32_t order; /* of discovery, so from the inside out */
+    uint32_t thread, function;
+    size_t order; /* of discovery, so from the inside out */
 };
 
 /* A thread's present era. */
 struct era {
     uint64_t number, start_time, start_instructions;
     uint32_t unrevealed; /* outer frames that have been opened, but that the walker has yet to find */
+    size_t next_outer_frame;
 };
 
 struct retread_calls {
     struct rt_walker walker;
     struct retread_calls_summary summary;
-    RT_ARRAY(struct outer_frame) outer_frames; /* by era, from the outside in */
-    size_t next_outer_frame;
-    RT_ARRAY(struct era) eras; /* by thread */
+    RT_ARRAY(struct outer_frame) outer_frames; /* by thread and era, from the outside in */
+    RT_ARRAY(struct era) eras;                 /* by thread */
     RT_ARRAY(struct retread_step) steps;
 };
 
@@ -38,7 +38,7 @@ const char *retread_frame_flag_name(uint32_t flag)
 static void survey_frame(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct retread_calls *calls = context;
-    struct outer_frame outer = { thread->era, frame->function, calls->outer_frames.count };
+    struct outer_frame outer = { thread->era, thread->index, frame->function, calls->outer_frames.count };
 
     (void)offset;
     calls->summary.frames++;
@@ -49,7 +49,7 @@ static void survey_frame(void *context, struct rt_thread *thread, struct rt_fram
 static int compare_outer_frames(const void *left, const void *right)
 {
     const struct outer_frame *a = left, *b = right;
-    return RT_ORDER(a->era, b->era) ?: RT_ORDER(b->order, a->order);
+    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->era, b->era) ?: RT_ORDER(b->order, a->order);
 }
 
 static enum retread_status survey(struct retread_calls *calls, struct retread_error *error)
@@ -58,6 +58,10 @@ static enum retread_status survey(struct retread_calls *calls, struct retread_er
 
     RT_TRY(rt_walker_run(walker, &(struct rt_observer){ .enter = survey_frame }, calls, false, error));
     RT_SORT(&calls->outer_frames, compare_outer_frames);
+    if (!RT_EXTEND(&calls->eras, walker->threads.count))
+        return rt_fail_memory(error);
+    for (size_t i = calls->outer_frames.count; i--;)
+        calls->eras.items[calls->outer_frames.items[i].thread].next_outer_frame = i;
     RT_EACH (thread, &walker->threads)
         calls->summary.instructions += (*thread)->instructions;
     calls->summary.first_time = walker->first_time;
@@ -80,9 +84,9 @@ static struct retread_step *add_step(struct retread_calls *calls, const struct r
     if (!rt_walker_has(&calls->walker, RT_RESERVE(&calls->steps, calls->steps.count + 1)))
         return NULL;
     struct retread_step *step = &calls->steps.items[calls->steps.count++];
-    *step = (struct retread_step){ kind,          0,           depth,
-                                   thread->pid,   thread->tid, thread->index,
-                                   thread->time,  thread->instructions };
+    *step = (struct retread_step){
+        kind, 0, depth, thread->pid, thread->tid, thread->index, thread->time, thread->instructions
+    };
     return step;
 }
 
@@ -101,13 +105,13 @@ static void add_frame_step(struct retread_calls *calls, const struct rt_thread *
 
 static void begin_era(struct retread_calls *calls, const struct rt_thread *thread, struct era *era)
 {
-    *era = (struct era){ thread->era, thread->time, thread->instructions };
-    for (; calls->next_outer_frame < calls->outer_frames.count; calls->next_outer_frame++) {
-        const struct outer_frame *outer = &calls->outer_frames.items[calls->next_outer_frame];
+    *era = (struct era){ thread->era, thread->time, thread->instructions, 0, era->next_outer_frame };
+    for (; era->next_outer_frame < calls->outer_frames.count; era->next_outer_frame++) {
+        const struct outer_frame *outer = &calls->outer_frames.items[era->next_outer_frame];
         struct rt_frame frame = { .notes = { thread->time, thread->instructions },
                                   .flags = RETREAD_FRAME_INFERRED,
                                   .function = outer->function };
-        if (outer->era != thread->era)
+        if (outer->thread != thread->index || outer->era != thread->era)
             break;
         add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed++, &frame);
     }

@@ -39,7 +39,8 @@ static void finish_call(struct rt_thread *thread)
 
     thread->transfer = (struct rt_transfer){ 0 };
     if (callee->flags & RETREAD_FRAME_HANDLER) {
-        thread->transfer = (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit };
+        thread->transfer =
+            (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit };
         thread->pause = RT_PAUSE_UNTRACED;
     }
     thread->resume_address = callee->return_address;
@@ -122,6 +123,8 @@ static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arr
         indirect && thread->stack_moved && thread->instructions - thread->stack_moved <= LONGEST_STACK_SWITCH;
     bool stays = function == thread->last_function || function == rt_top(thread)->function;
 
+    if (indirect)
+        thread->stack_moved = 0;
     if (stays && !(moved_stack && is_at(arrival, RT_FACT_UNBOUNDED)))
         return;
     if (indirect)
@@ -201,7 +204,8 @@ static bool end_pause(struct rt_thread *thread, const struct rt_arrival *arrival
                     arrival->address == thread->resume_address - SYSTEM_CALL_SIZE;
 
     thread->pause = RT_PAUSE_NONE;
-    if (rt_depth(thread) && pause <= RT_PAUSE_UNTRACED && (arrival->address == thread->resume_address || restarts))
+    if (rt_depth(thread) && pause <= RT_PAUSE_UNTRACED &&
+        (arrival->address == thread->resume_address || restarts))
         return true;
     if (rt_block_starts_program(arrival->block))
         start_program(thread, arrival);
@@ -266,7 +270,8 @@ void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t e
     struct rt_transfer *transfer = &thread->transfer;
     const struct rt_frame *callee = rt_stack_callee(thread);
 
-    if (fact.exit == RT_EXIT_SIGRETURN && (callee->flags & RETREAD_FRAME_HANDLER || !callee->return_address)) {
+    if (fact.exit == RT_EXIT_SIGRETURN &&
+        (callee->flags & RETREAD_FRAME_HANDLER || !callee->return_address)) {
         return_unseen(thread);
     } else if (fact.exit >= RT_EXIT_SYSTEM_CALL) {
         *transfer = (struct rt_transfer){ .exit = RT_EXIT_SYSTEM_CALL };

@@ -1,11 +1,9 @@
-/* From records to threads, and from the trace's few times to a time for every call. */
+/* From a flow's records to the threads that they belong to. */
 #include "analysis/walker.h"
 
 #include "analysis/runs.h"
 #include "analysis/stack.h"
 #include "base/error.h"
-
-enum { LARGEST_SLICE = 1 << 16 };
 
 static struct rt_thread *add_thread(struct rt_walker *walker, const struct retread_record *record)
 {
@@ -35,45 +33,6 @@ static struct rt_thread *thread_of(struct rt_walker *walker, const struct retrea
     return thread;
 }
 
-static void walk_slice(struct rt_walker *walker)
-{
-    struct rt_slice *slice = &walker->slice;
-    const struct retread_block **blocks = slice->blocks.items;
-
-    if (!slice->blocks.count)
-        return;
-    RT_EACH (block, &slice->blocks)
-        slice->instructions += (*block)->instructions;
-    slice->from = slice->thread->time;
-    slice->first_instruction = slice->thread->instructions;
-    slice->pace = (double)(slice->until - slice->from) / (double)slice->instructions;
-    RT_EACH (part, &slice->parts) {
-        rt_walk_blocks(slice->thread, blocks, part->count, part->bias);
-        blocks += part->count;
-    }
-    slice->instructions = slice->blocks.count = slice->parts.count = 0;
-}
-
-/* A slice ends at the same block however the flow has cut its records, so that the times are the same. */
-static void add_to_slice(struct rt_thread *thread, const struct retread_record *record, uint64_t time)
-{
-    struct rt_walker *walker = thread->walker;
-    struct rt_slice *slice = &walker->slice;
-
-    slice->thread = thread;
-    slice->until = time;
-    for (size_t done = 0, count; done < record->count; done += count) {
-        count = RT_MIN(record->count - done, LARGEST_SLICE - slice->blocks.count);
-        if (!rt_walker_has(walker, RT_RESERVE(&slice->blocks, slice->blocks.count + count) &&
-                                       RT_PUSH(&slice->parts, (struct rt_slice_part){ record->bias, count })))
-            return;
-        memcpy(slice->blocks.items + slice->blocks.count, record->blocks + done, count * sizeof *record->blocks);
-        slice->blocks.count += count;
-        if (slice->blocks.count == LARGEST_SLICE)
-            walk_slice(walker);
-    }
-}
-
 /* Time in which the thread ran nothing that is traced goes to its top frame. */
 static void wait_until(struct rt_thread *thread, uint64_t time)
 {
@@ -98,7 +57,7 @@ static void adopt_known_stack(struct rt_thread *thread, uint64_t time)
         if (known->time >= time)
             break;
         if (known->tid == thread->tid && !adopted) {
-            walk_slice(thread->walker);
+            rt_slice_finish(thread, 0);
             rt_stack_adopt(thread, known);
             adopted = true;
         }
@@ -106,19 +65,20 @@ static void adopt_known_stack(struct rt_thread *thread, uint64_t time)
 }
 
 /* A snapshot or a loss on a CPU also breaks the stacks of the threads that come to it later. */
-static void follow_cpu(struct rt_thread *thread, const struct retread_record *record, bool continues_slice)
+static void follow_cpu(struct rt_thread *thread, const struct retread_record *record)
 {
     struct rt_walker *walker = thread->walker;
 
     if (!rt_walker_has(walker, RT_EXTEND(&walker->cpus, (size_t)record->cpu + 1)))
         return;
     struct rt_cpu *cpu = &walker->cpus.items[record->cpu];
-    if (thread->last_record < cpu->last_break) {
-        walk_slice(walker);
-        rt_stack_forget(thread);
-    }
-    if (!continues_slice)
+    if (cpu->thread != thread || thread->last_record < cpu->last_break) {
+        rt_slice_finish(thread, 0);
+        if (thread->last_record < cpu->last_break)
+            rt_stack_forget(thread);
         wait_until(thread, RT_MIN(cpu->time, record->time));
+    }
+    cpu->thread = thread;
     cpu->time = record->time;
     if (record->kind == RETREAD_RECORD_SNAPSHOT ||
         (record->kind == RETREAD_RECORD_GAP && record->gap->cause == RETREAD_GAP_LOST))
@@ -142,6 +102,7 @@ static void take_marker(struct rt_thread *thread, const struct retread_record *r
     const struct rt_walker *walker = thread->walker;
     bool breaks = record->kind != RETREAD_RECORD_EVENT || record->event->type == RETREAD_EVENT_OVERFLOW;
 
+    rt_slice_finish(thread, breaks ? 0 : time);
     if (breaks)
         rt_stack_forget(thread);
     wait_until(thread, time);
@@ -161,16 +122,11 @@ static void take_record(struct rt_walker *walker, const struct retread_record *r
 
     bool timed = record->flags & RETREAD_RECORD_TIMED;
     uint64_t time = RT_MAX(thread->time, timed ? record->time : 0);
-    bool continues_slice = record->kind == RETREAD_RECORD_BLOCKS && walker->slice.thread == thread &&
-                           walker->slice.until == time && walker->slice.blocks.count;
-    if (!continues_slice)
-        walk_slice(walker);
-    time = RT_MAX(time, thread->time);
 
     walker->records++;
     adopt_known_stack(thread, time);
     if (record->cpu >= 0)
-        follow_cpu(thread, record, continues_slice);
+        follow_cpu(thread, record);
     if (timed)
         note_time(thread, time);
     thread->last_record = walker->records;
@@ -179,21 +135,22 @@ static void take_record(struct rt_walker *walker, const struct retread_record *r
     if (record->kind != RETREAD_RECORD_BLOCKS) {
         take_marker(thread, record, time);
     } else if (walker->spreads_time && timed) {
-        add_to_slice(thread, record, time);
+        rt_slice_add(thread, record, time);
     } else {
-        walk_slice(walker);
-        rt_walk_blocks(thread, record->blocks, record->count, record->bias);
-        thread->time = time;
+        if (thread->slice.blocks.count)
+            rt_slice_finish(thread, 0);
+        rt_walk_blocks(thread, record->blocks, record->count, record->bias, NULL);
+        thread->time = RT_MAX(thread->time, time);
     }
 }
 
 /* Also after a failure, so that observers free their notes. */
 static void finish(struct rt_walker *walker)
 {
-    walk_slice(walker);
     RT_EACH (thread, &walker->threads) {
         if (!(*thread)->frames.count)
             continue;
+        rt_slice_finish(*thread, 0);
         adopt_known_stack(*thread, UINT64_MAX);
         rt_stack_forget(*thread);
     }
@@ -204,13 +161,12 @@ static void drop_threads(struct rt_walker *walker)
 {
     RT_EACH (thread, &walker->threads) {
         rt_stack_release(*thread);
+        rt_slice_release(&(*thread)->slice);
         free(*thread);
     }
     RT_RELEASE(&walker->threads);
     rt_map_release(&walker->thread_of_tid);
     RT_RELEASE(&walker->cpus);
-    RT_RELEASE(&walker->slice.blocks);
-    RT_RELEASE(&walker->slice.parts);
     walker->recent = NULL;
 }
 
@@ -223,7 +179,7 @@ enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_ob
     walker->context = context;
     walker->spreads_time = spreads_time;
     walker->finished = false;
-    walker->records = walker->eras = 0;
+    walker->records = 0;
     return retread_flow_rewind(walker->flow, error);
 }
 

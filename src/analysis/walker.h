@@ -3,6 +3,7 @@
 #define RT_ANALYSIS_WALKER_H
 
 #include "analysis/facts.h"
+#include "analysis/slice.h"
 
 enum { RT_DEEPEST_STACK = 1 << 22 };
 
@@ -60,6 +61,7 @@ struct rt_thread {
     uint64_t searched;    /* frames that were looked at in vain */
     bool just_enabled, timed;
     void *notes; /* the observer's, for one era */
+    struct rt_slice slice;
 
     RT_ARRAY(struct rt_shelved) suspended; /* coroutines, oldest first */
     struct rt_shelved before_transaction;
@@ -68,7 +70,8 @@ struct rt_thread {
     const struct retread_location *callers; /* beyond the outermost frame, from a known stack */
     size_t caller_count, next_known_stack;
 
-    uint64_t era; /* a stretch of one unbroken stack; unique, from 1; 0 between two */
+    uint64_t era; /* a stretch of one unbroken stack: its number, from 1, or 0 between two */
+    uint64_t eras;
     uint64_t last_record;
     int32_t pid, tid;
     uint32_t index;
@@ -93,22 +96,8 @@ struct rt_observer {
     void (*record)(void *context, struct rt_thread *thread, const struct retread_record *record);
 };
 
-struct rt_slice_part {
-    uint64_t bias, count;
-};
-
-/* Blocks of one thread that share a time, held back until it can be spread over all of them. */
-struct rt_slice {
-    struct rt_thread *thread;
-    uint64_t until;
-    RT_ARRAY(const struct retread_block *) blocks;
-    RT_ARRAY(struct rt_slice_part) parts;
-    /* While they are walked: */
-    uint64_t from, first_instruction, instructions;
-    double pace;
-};
-
 struct rt_cpu {
+    const struct rt_thread *thread;
     uint64_t time;
     uint64_t last_break; /* the number of the record */
 };
@@ -131,8 +120,7 @@ struct rt_walker {
     struct rt_map thread_of_tid;
     struct rt_thread *recent;
     RT_ARRAY(struct rt_cpu) cpus;
-    struct rt_slice slice;
-    uint64_t records, eras;
+    uint64_t records;
 };
 
 /* Begins a pass at the flow's start. Unless it `spreads_time`, a thread's clock moves only with records. */

@@ -17,7 +17,7 @@ struct writer {
     const struct retread_calls_view *view;
     struct rt_call_log log;
     FILE *stream;
-    uint64_t first_sequence;
+    struct rt_call_order first;
     bool has_written;
     RT_ARRAY(struct rt_call) context; /* the calls that are open where a thread's listing starts */
 };
@@ -46,10 +46,11 @@ static void write_json(const struct writer *writer, const struct rt_call_thread 
     retread_write_json(stream, call->function->name);
     fputs(",\"module\":", stream);
     retread_write_json(stream, module_of(call->function));
-    fprintf(stream, ",\"pid\":%" PRId32 ",\"tid\":%" PRId32 ",\"depth\":%" PRIu32 ",\"instructions\":%" PRIu64,
+    fprintf(stream,
+            ",\"pid\":%" PRId32 ",\"tid\":%" PRId32 ",\"depth\":%" PRIu32 ",\"instructions\":%" PRIu64,
             thread->pid, thread->tid, (uint32_t)call->depth, call->instructions);
     if (writer->log.timed)
-        fprintf(stream, ",\"start_ns\":%" PRIu64 ",\"end_ns\":%" PRIu64, call->start, call->end);
+        fprintf(stream, ",\"start_ns\":%" PRIu64 ",\"end_ns\":%" PRIu64, call->start.time, call->end);
     else
         fputs(",\"start_ns\":null,\"end_ns\":null", stream);
     write_flags(stream, call->flags, ",\"", "\":true,\"", "\":true");
@@ -62,8 +63,8 @@ static void write_text(const struct writer *writer, const struct rt_call *call)
     int level = call->level;
 
     if (writer->log.timed)
-        fprintf(stream, "%18s  %10s  ", rt_moment_text(call->start).text,
-                call->function ? rt_duration_text(call->end - call->start).text : "");
+        fprintf(stream, "%18s  %10s  ", rt_moment_text(call->start.time).text,
+                call->function ? rt_duration_text(call->end - call->start.time).text : "");
     if (!call->function) {
         if (call->gap_cause == RT_NEW_SNAPSHOT)
             fprintf(stream, "%12s  -- snapshot --\n", "");
@@ -83,10 +84,12 @@ static void write_text(const struct writer *writer, const struct rt_call *call)
     fputc('\n', stream);
 }
 
-/* The thread's name, the columns, and the callers of the first call, if they are before the listing's start. */
-static void begin_text(struct writer *writer, const struct rt_call_thread *thread, const struct rt_call *first)
+/* The thread's name, the columns, and the callers of the first call, if they are before the listing's start.
+ */
+static void begin_text(struct writer *writer, const struct rt_call_thread *thread,
+                       const struct rt_call *first)
 {
-    const char *name = retread_recording_thread_name(writer->recording, thread->tid, first->start);
+    const char *name = retread_recording_thread_name(writer->recording, thread->tid, first->start.time);
     bool emulated = retread_recording_flags(writer->recording) & RETREAD_RECORDING_EMULATED;
     FILE *stream = writer->stream;
     size_t count = writer->context.count;
@@ -98,7 +101,8 @@ static void begin_text(struct writer *writer, const struct rt_call_thread *threa
     writer->has_written = true;
 
     if (thread->tid >= 0) {
-        fprintf(stream, "thread %" PRId32 " of process %" PRId32 "%s", thread->tid, thread->pid, name ? ": " : "");
+        fprintf(stream, "thread %" PRId32 " of process %" PRId32 "%s", thread->tid, thread->pid,
+                name ? ": " : "");
         retread_write_text(stream, name);
         fputc('\n', stream);
     }
@@ -123,13 +127,14 @@ static enum retread_status write_thread(struct writer *writer, const struct rt_c
     for (size_t page = 0, count; (uint64_t)page * RT_CALLS_A_PAGE < thread->count; page++) {
         RT_TRY(rt_call_log_page(&writer->log, thread, page, buffer, &calls, &count, error));
         for (const struct rt_call *call = calls; call < calls + count; call++) {
+            bool is_listed = rt_compare_call_orders(&call->start, &writer->first) >= 0;
             if (writer->view->format == RETREAD_CALLS_JSON) {
-                if (call->sequence >= writer->first_sequence)
+                if (is_listed)
                     write_json(writer, thread, call);
                 continue;
             }
             context->count = RT_MIN(context->count, (size_t)call->level);
-            if (call->sequence < writer->first_sequence) {
+            if (!is_listed) {
                 if (call->function && !RT_PUSH(context, *call))
                     return rt_fail_memory(error);
                 continue;
@@ -153,7 +158,7 @@ static enum retread_status write_calls(struct writer *writer, struct retread_cal
                        "the trace has no timing packets, so its calls have no duration; leave out "
                        "--min-duration, or record with tsc=1");
     RT_TRY(rt_call_log_fill(&writer->log, calls, writer->view, error));
-    RT_TRY(rt_call_log_last(&writer->log, writer->view->last, &writer->first_sequence, error));
+    RT_TRY(rt_call_log_last(&writer->log, writer->view->last, &writer->first, error));
     RT_EACH (thread, &writer->log.threads)
         RT_TRY(write_thread(writer, thread, error));
     return RETREAD_OK;

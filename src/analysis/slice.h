@@ -1,0 +1,38 @@
+/*
+ * From the trace's few times to a time for every call. A record's time is that of its first branch that needs
+ * the trace, so a thread's blocks are held back until the next time is known, and share the span evenly.
+ */
+#ifndef RT_ANALYSIS_SLICE_H
+#define RT_ANALYSIS_SLICE_H
+
+#include "base/array.h"
+
+#include <retread/flow.h>
+
+struct rt_thread;
+
+struct rt_slice_part {
+    uint64_t bias, count;
+};
+
+/* A zeroed one is empty. */
+struct rt_slice {
+    RT_ARRAY(const struct retread_block *) blocks;
+    RT_ARRAY(struct rt_slice_part) parts;
+    uint64_t until;   /* the latest time that is known */
+    bool awaits_tick; /* the branch that has that time is still to come */
+};
+
+/* How the clock moves while a slice is walked. */
+struct rt_pace {
+    uint64_t from, until;
+    uint64_t first_instruction, instructions;
+    double step; /* for one instruction */
+};
+
+void rt_slice_add(struct rt_thread *thread, const struct retread_record *record, uint64_t time);
+/* Walks the blocks that were held back. They end at `time`, or at the latest one known if that is later. */
+void rt_slice_finish(struct rt_thread *thread, uint64_t time);
+void rt_slice_release(struct rt_slice *slice);
+
+#endif
