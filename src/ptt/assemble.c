@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <libgen.h>
-#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -22,6 +21,7 @@ struct assembly {
     struct retread_error *error;
     const char *program;
     int fds[CHANNELS];
+    uint64_t code_end; /* by the map */
     struct rt_ptt_file scratch;
 };
 
@@ -62,19 +62,10 @@ static int spawn(const struct assembly *assembly, char *include_folder, pid_t *c
         snprintf(paths[channel], sizeof paths[channel], "/proc/self/fd/%d", fds[channel]);
     snprintf(map_option, sizeof map_option, "--mapfile=%s", paths[MAP]);
 
-    char *arguments[] = { (char *)assembly->program,
-                          "-f",
-                          "bin",
-                          "-o",
-                          paths[CODE],
-                          "-L",
-                          "nasm",
-                          "-l",
-                          paths[LISTING],
-                          map_option,
-                          include_folder,
-                          "-",
-                          NULL };
+    /* clang-format off */
+    char *arguments[] = { (char *)assembly->program, "-f", "bin", "-o", paths[CODE], "-L", "nasm",
+                          "-l", paths[LISTING], map_option, include_folder, "-", NULL };
+    /* clang-format on */
     if (!failure)
         failure = posix_spawnp(child, assembly->program, &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
@@ -166,9 +157,10 @@ static enum retread_status explain_failure(struct assembly *assembly, int wait_s
 }
 
 /* The rows of the map that matter start with numbers, and their count tells the tables apart. */
-static bool read_map_row(struct retread_compilation *result, char *row)
+static bool read_map_row(struct assembly *assembly, char *row)
 {
-    enum { SECTION_NUMBERS = 5 };
+    enum { VSTART, START = 2, STOP, LENGTH, SECTION_NUMBERS };
+    struct retread_compilation *result = assembly->compiler->result;
     uint64_t numbers[SECTION_NUMBERS];
     size_t count = 0;
 
@@ -181,10 +173,13 @@ static bool read_map_row(struct retread_compilation *result, char *row)
         row += strspn(row, " ");
     }
     const char *last_space = strrchr(row, ' '), *name = last_space ? last_space + 1 : row;
+    if (count == SECTION_NUMBERS && numbers[LENGTH] && !strncmp(row, "progbits", strlen("progbits")))
+        assembly->code_end = RT_MAX(assembly->code_end, numbers[STOP]);
     if (count == SECTION_NUMBERS)
-        return rt_label_set_section(
-            &result->labels, name,
-            (struct rt_ptt_section){ .vstart = numbers[0], .start = numbers[2], .length = numbers[4] });
+        return rt_label_set_section(&result->labels, name,
+                                    (struct rt_ptt_section){ .vstart = numbers[VSTART],
+                                                             .start = numbers[START],
+                                                             .length = numbers[LENGTH] });
     if (count && *name)
         return rt_label_set(&result->labels, (struct rt_span){ name, strlen(name) }, numbers[count - 1]);
     if (count)
@@ -215,8 +210,16 @@ static enum retread_status assemble(struct assembly *assembly)
             return rt_fail_memory(assembly->error);
     RT_TRY(collect(assembly, MAP, &assembly->scratch));
     for (char *rest = assembly->scratch.content.items; rest;)
-        if (!read_map_row(result, strsep(&rest, "\n")))
+        if (!read_map_row(assembly, strsep(&rest, "\n")))
             return rt_fail_memory(assembly->error);
+
+    /* yasm overlooks a failed write. */
+    const struct rt_ptt_file *code = &result->files[RETREAD_COMPILED_CODE];
+    if (assembly->code_end > code->view.address + code->content.count)
+        return rt_fail(
+            assembly->error, RETREAD_ERR_LIMIT,
+            "%s: the code may span %d MiB: keep each 'start' near 'org', and place sections with 'vstart'",
+            assembly->compiler->scanner.path, RT_PTT_LARGEST_FILE >> 20);
     return RETREAD_OK;
 }
 

@@ -177,6 +177,14 @@ class Compiler(harness.TestCase):
         self.assertEqual(self.compile(CODE).stderr, "")
         self.assertIn("neither code nor directives", self.compile("; a comment\n", status=1).stderr)
 
+    def test_oversized_code_is_refused_not_cut(self):
+        for start in (1 << 30, 1 << 40):
+            for restore_signals in (False, True):
+                source = f"nop\nsection far_away start={start}\nnop\n"
+                result = self.compile(source, status=1, restore_signals=restore_signals)
+                self.assertIn("256 MiB", result.stderr)
+        self.compile(f"nop\nsection .bss start={1 << 30}\nresb 8\n")
+
     def test_without_yasm(self):
         result = self.compile(CODE, status=1, env={**os.environ, "PATH": str(self.folder)})
         self.assertIn("install the package yasm", result.stderr)
