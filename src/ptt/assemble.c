@@ -156,19 +156,18 @@ static enum retread_status explain_failure(struct assembly *assembly, int wait_s
     return scanner->status;
 }
 
-/* The rows of the map that matter start with numbers, and their count tells the tables apart. */
+/* A number alone is the origin. A section's row starts with five, and a label's with one or two. */
 static bool read_map_row(struct assembly *assembly, char *row)
 {
+    static const char digits[] = "0123456789ABCDEF";
     enum { VSTART, START = 2, STOP, LENGTH, SECTION_NUMBERS };
     struct retread_compilation *result = assembly->compiler->result;
     uint64_t numbers[SECTION_NUMBERS];
     size_t count = 0;
 
-    while (count < SECTION_NUMBERS) {
-        size_t digits = strspn(row, "0123456789ABCDEF");
-        bool is_origin = !count && !row[digits];
-        if (!digits || (row[digits] != ' ' && !is_origin))
-            break;
+    if (*row && !row[strspn(row, digits)])
+        result->files[RETREAD_COMPILED_CODE].view.address = strtoull(row, NULL, 16);
+    while (count < SECTION_NUMBERS && *row != ' ' && row[strspn(row, digits)] == ' ') {
         numbers[count++] = strtoull(row, &row, 16);
         row += strspn(row, " ");
     }
@@ -182,8 +181,6 @@ static bool read_map_row(struct assembly *assembly, char *row)
                                                              .length = numbers[LENGTH] });
     if (count && *name)
         return rt_label_set(&result->labels, (struct rt_span){ name, strlen(name) }, numbers[count - 1]);
-    if (count)
-        result->files[RETREAD_COMPILED_CODE].view.address = numbers[0];
     return true;
 }
 

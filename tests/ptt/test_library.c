@@ -12,7 +12,8 @@ static const char *source(const char *text)
 
 static void gives_files_and_labels_in_memory(void **state)
 {
-    const char *path = source("org 0x8000\nnop\nlast: hlt\n; @pt pad()\n; @pt end: ovf()\n; @pt .exp(t)\n");
+    const char *path = source("org 0x8000\nnop\nlast: jmp 0x9000\n"
+                              "; @pt pad()\n; @pt end: ovf()\n; @pt .exp(t)\n");
     struct retread_compilation *compilation;
     uint64_t value;
 
@@ -24,7 +25,7 @@ static void gives_files_and_labels_in_memory(void **state)
     assert_int_equal(trace->size, 3);
     assert_memory_equal(trace->bytes, "\x00\x02\xf3", 3);
     assert_int_equal(code->address, 0x8000);
-    assert_int_equal(code->size, 2);
+    assert_int_equal(code->size, 4);
     assert_int_equal(retread_compilation_file(compilation, 3)->kind, RETREAD_COMPILED_EXPECTATION);
     assert_null(retread_compilation_file(compilation, 4));
 
