@@ -1,5 +1,5 @@
 #include "decode.h"
-#include "stack_text.h"
+#include "stacks_at.h"
 
 static int format;
 
@@ -29,18 +29,25 @@ static enum retread_status print_stacks(const struct cli_decoding *decoding, str
 
 static int run(int operand_count, char **operands)
 {
+    if (cli_wants_stacks_at())
+        return cli_stacks_at(operands, format);
     return cli_decode_either(operand_count, operands, 0, NULL, print_stacks);
 }
 
 const struct cli_command cli_command_stacks = {
     .name = "stacks",
-    .summary = "unwind the stack samples of a recording",
-    .operands = "[INPUT]",
+    .summary = "unwind a recording's stack samples, or a command's stack at a probe",
+    .operands = "[INPUT] | --at LOC -- COMMAND [ARGUMENT...]",
     .description =
         "Unwinds the samples of 'perf record --call-graph dwarf', innermost frame first, with each\n"
-        "binary's .sframe or else its .eh_frame. It needs neither PT nor frame pointers.",
+        "binary's .sframe or else its .eh_frame. It needs neither PT nor frame pointers.\n\n"
+        "With --at, it runs a command and exits with its status. LOC is :SYMBOL or FILE:SYMBOL[+OFFSET] for "
+        "a\n"
+        "function, SYMBOL[+OFFSET] or an address in the kernel, or signal:NAME.",
     .examples = "perf record -e cpu-clock:u --call-graph dwarf -- ./server && retread stacks\n"
-                "retread stacks --format addr --tid 4242 perf.data | sort | uniq -c | sort -rn\n",
-    .options = { options, cli_output_options, cli_decode_options, cli_input_options },
+                "retread stacks --format addr --tid 4242 perf.data | sort | uniq -c | sort -rn\n"
+                "retread stacks --at libc.so.6:connect -- ./client\n"
+                "sudo retread stacks --at vfs_fsync_range --count 10 -- ./database\n",
+    .options = { options, cli_stacks_at_options, cli_output_options, cli_decode_options, cli_input_options },
     .run = run,
 };

@@ -67,7 +67,8 @@ struct retread_step {
 
 struct retread_calls_options {
     size_t size;
-    const struct retread_known_stack *stacks; /* in order of time; they must outlive their use */
+    /* In order of time; they must outlive their use. NULL for those that the recording's triggers took. */
+    const struct retread_known_stack *stacks;
     size_t stack_count;
 };
 

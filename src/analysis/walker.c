@@ -4,6 +4,7 @@
 #include "analysis/runs.h"
 #include "analysis/stack.h"
 #include "base/error.h"
+#include "flow/flow.h"
 
 static struct rt_thread *add_thread(struct rt_walker *walker, const struct retread_record *record)
 {
@@ -170,10 +171,21 @@ static void drop_threads(struct rt_walker *walker)
     walker->recent = NULL;
 }
 
+static enum retread_status find_known_stacks(struct rt_walker *walker, struct retread_error *error)
+{
+    if (walker->options.stacks)
+        return RETREAD_OK;
+    RT_TRY(rt_known_stacks_read(&walker->recorded_stacks, walker->flow->recording, error));
+    walker->options.stacks = walker->recorded_stacks.stacks.items;
+    walker->options.stack_count = walker->recorded_stacks.stacks.count;
+    return RETREAD_OK;
+}
+
 enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_observer *observer,
                                     void *context, bool spreads_time, struct retread_error *error)
 {
     RT_REQUIRE(walker->options.stacks || !walker->options.stack_count, error);
+    RT_TRY(find_known_stacks(walker, error));
     drop_threads(walker);
     walker->observer = *observer;
     walker->context = context;
@@ -219,4 +231,5 @@ void rt_walker_release(struct rt_walker *walker)
 {
     drop_threads(walker);
     rt_facts_release(&walker->facts);
+    rt_known_stacks_release(&walker->recorded_stacks);
 }

@@ -3,6 +3,7 @@
 #define RT_ANALYSIS_WALKER_H
 
 #include "analysis/facts.h"
+#include "analysis/known_stacks.h"
 #include "analysis/slice.h"
 
 enum { RT_DEEPEST_STACK = 1 << 22 };
@@ -106,6 +107,7 @@ struct rt_cpu {
 struct rt_walker {
     struct retread_flow *flow;
     struct retread_calls_options options;
+    struct rt_known_stacks recorded_stacks; /* they serve if the options give none */
     struct rt_facts facts;
     bool timed; /* some record had a time */
     uint64_t first_time, last_time;

@@ -23,6 +23,6 @@ struct rt_build_id_text rt_build_id_text(const struct rt_build_id *id)
 
 bool rt_build_id_matches(const struct rt_build_id *recorded, const struct rt_build_id *actual)
 {
-    bool comparable = recorded->size == actual->size || recorded->size == RT_PERF_BUILD_ID_SIZE;
+    bool comparable = recorded->size == actual->size || recorded->size == RT_PADDED_BUILD_ID_SIZE;
     return actual->size && comparable && memcmp(recorded->bytes, actual->bytes, recorded->size) == 0;
 }

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* perf keeps at most 20 bytes of an id, and old versions pad a shorter one to that with zeros. */
-enum { RT_BUILD_ID_MAX = 64, RT_PERF_BUILD_ID_SIZE = 20 };
+enum { RT_BUILD_ID_MAX = 64, RT_PADDED_BUILD_ID_SIZE = 20 };
 
 struct rt_build_id {
     size_t size;

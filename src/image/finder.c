@@ -71,14 +71,19 @@ static size_t length_without_deleted(const char *path)
     return length > suffix && strcmp(path + length - suffix, deleted_suffix) == 0 ? length - suffix : length;
 }
 
-static void try_own_vdso(struct rt_search *search)
+enum retread_status rt_open_own_vdso(struct retread_section **file)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    struct retread_section *file;
-    if (!header || !search->id.size)
-        return;
+    if (!header)
+        return RETREAD_ERR_NOT_FOUND;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    if (retread_section_open_memory(header, size, NULL, "this kernel's [vdso]", &file, NULL) == RETREAD_OK)
+    return retread_section_open_memory(header, size, NULL, "this kernel's [vdso]", file, NULL);
+}
+
+static void try_own_vdso(struct rt_search *search)
+{
+    struct retread_section *file;
+    if (search->id.size && rt_open_own_vdso(&file) == RETREAD_OK)
         rt_search_try_section(search, file);
 }
 

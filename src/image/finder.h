@@ -22,6 +22,9 @@ void rt_finder_release(struct rt_finder *finder);
 /* Whether a recorded path stands for memory that no file holds, where JIT code lives. */
 bool rt_is_anonymous(const char *path);
 
+/* The vdso of the kernel that is running. */
+enum retread_status rt_open_own_vdso(struct retread_section **file);
+
 /* The id may be empty. */
 enum retread_status rt_find_code(const struct rt_finder *finder, const char *path,
                                  const struct rt_build_id *id, struct retread_section **file,

@@ -155,7 +155,7 @@ static enum retread_status spawn(struct rt_perf_tool *perf, struct command *comm
         return rt_fail_errno(error, "cannot start perf");
     if (!pid)
         become_perf(command, theirs, messages);
-    *perf = (struct rt_perf_tool){ pid, ours, messages };
+    *perf = (struct rt_perf_tool){ pid, ours, messages, .turn = PTHREAD_MUTEX_INITIALIZER };
     ours = messages = -1;
     return RETREAD_OK;
 }
@@ -183,10 +183,20 @@ bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order)
     return !perf->ended;
 }
 
+/* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf)
+{
+    pthread_mutex_lock(&perf->turn);
+    if (rt_perf_tool_order(perf, "snapshot"))
+        rt_perf_tool_order(perf, "ping");
+    pthread_mutex_unlock(&perf->turn);
+}
+
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)
 {
     struct pollfd hang_up = { .fd = perf->ended ? -1 : perf->control, .events = POLLRDHUP };
-    perf->ended |= poll(&hang_up, 1, milliseconds) > 0;
+    if (poll(&hang_up, 1, milliseconds) > 0)
+        perf->ended = true;
 }
 
 enum retread_status rt_perf_tool_stop(struct rt_perf_tool *perf, struct retread_error *error)

@@ -4,13 +4,16 @@
 
 #include <retread/record.h>
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 struct rt_perf_tool {
     pid_t pid;
     int control;  /* orders go out, and acknowledgements come in */
     int messages; /* a file that holds what it has printed */
-    bool ended;
+    atomic_bool ended;
+    pthread_mutex_t turn; /* a trigger gives its orders from another thread */
 };
 
 /* Returns once perf is tracing the process. After success, rt_perf_tool_stop() must follow. */
@@ -20,6 +23,9 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
 
 /* Waits for the acknowledgement. False if perf has ended. */
 bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order);
+
+/* Returns when the snapshot is written and tracing is on again. */
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf);
 
 /* Sleeps until perf ends, a signal comes or the time is up. */
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds);

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -54,6 +55,39 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
                        "cannot run %s: command not found in PATH; for a file in this folder, write ./%s",
                        name, name);
     return rt_fail_errno(error, "cannot run %s", name);
+}
+
+/* The child waits for a byte on the gate. If it then cannot run the program, it sends the errno back. */
+enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
+                                  struct retread_error *error)
+{
+    enum { CANNOT_RUN = 127 };
+    int ends[2];
+    char go;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return rt_fail_errno(error, "cannot start %s", program);
+    RT_AUTO_CLOSE int child_end = ends[1];
+    *gate = ends[0];
+    *child = fork();
+    if (*child)
+        return *child < 0 ? rt_fail_errno(error, "cannot start %s", program) : RETREAD_OK;
+
+    close(*gate);
+    if (read(child_end, &go, 1) == 1) {
+        execvp(program, command);
+        send(child_end, &errno, sizeof errno, MSG_NOSIGNAL);
+    }
+    _exit(CANNOT_RUN);
+}
+
+enum retread_status rt_release_held(const char *program, int gate, struct retread_error *error)
+{
+    int cause;
+    if (send(gate, "", 1, MSG_NOSIGNAL) < 0 || TEMP_FAILURE_RETRY(read(gate, &cause, sizeof cause)) <= 0)
+        return RETREAD_OK;
+    errno = cause;
+    return rt_fail_errno(error, "cannot run %s", program);
 }
 
 int rt_wait_for(pid_t child)

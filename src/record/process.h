@@ -16,6 +16,12 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
 /* The first line that `PROGRAM --version` prints. False if it fails or prints nothing. */
 bool rt_program_version(const char *path, char *line, size_t capacity);
 
+/* Starts a child that waits at a gate before it runs the program. If the gate closes instead, it ends. */
+enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
+                                  struct retread_error *error);
+/* Returns once the child runs the program. */
+enum retread_status rt_release_held(const char *program, int gate, struct retread_error *error);
+
 /* Returns the wait status. */
 int rt_wait_for(pid_t child);
 

@@ -10,6 +10,8 @@
 #define RT_PERF_EMULATOR "retread emulator"
 /* "RTRD-EMU", in config1 of one of its software events: a recorder that is killed writes no description. */
 #define RT_PERF_EMULATOR_CONFIG 0x554d452d44525452ULL
+/* "RTRD-TRG", in config1 of the software event whose samples are the stacks at a trigger. */
+#define RT_PERF_TRIGGER_CONFIG 0x4752542d44525452ULL
 
 struct rt_perf_section {
     uint64_t offset, size;
@@ -28,6 +30,7 @@ enum { RT_PERF_PIPE_HEADER_SIZE = 16, RT_PERF_RECORD_MAX_SIZE = UINT16_MAX, RT_P
 enum rt_perf_record_type {
     RT_PERF_LAST_KERNEL_TYPE = 21,
     RT_PERF_ATTR = 64,
+    RT_PERF_EVENT_TYPE = 65, /* obsolete: every reader passes over it */
     RT_PERF_TRACING_DATA = 66,
     RT_PERF_BUILD_ID = 67,
     RT_PERF_FINISHED_ROUND = 68,

@@ -10,7 +10,6 @@
 
 /* In the events' config1, which they ignore. Unlike the header's features, these survive a kill. */
 #define EMULATOR_MARK 0x554d452d44525452ULL /* "RTRD-EMU" */
-#define TRIGGER_MARK 0x4752542d44525452ULL  /* "RTRD-TRG" */
 
 enum event { TRACE_EVENT = 1, SIDEBAND_EVENT, TRIGGER_EVENT };
 
@@ -118,7 +117,7 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_wr
         attributes.mmap = attributes.mmap2 = attributes.build_id = 1;
         attributes.comm = attributes.comm_exec = attributes.task = 1;
     } else {
-        attributes.config1 = TRIGGER_MARK;
+        attributes.config1 = RT_PERF_TRIGGER_CONFIG;
         attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
     }
     return attributes;

@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 struct proc_path {
@@ -46,6 +47,16 @@ int32_t rt_process_of_thread(int32_t tid)
             pid = (int32_t)strtol(line + strlen(key), NULL, 10);
     fclose(file);
     return pid ?: tid;
+}
+
+const char *rt_name_of_thread(int32_t tid, char name[RT_THREAD_NAME_SIZE])
+{
+    RT_AUTO_CLOSE int fd = open(path_of(tid, "comm").text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, name, RT_THREAD_NAME_SIZE);
+    if (size <= 0)
+        return NULL;
+    name[size - 1] = '\0'; /* in place of the line's end */
+    return name;
 }
 
 bool rt_program_of_thread(int32_t tid, char path[PATH_MAX])

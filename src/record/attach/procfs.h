@@ -15,6 +15,11 @@ bool rt_list_threads(int32_t pid, rt_thread_ids *threads);
 /* The thread's own id if that is not known. */
 int32_t rt_process_of_thread(int32_t tid);
 
+enum { RT_THREAD_NAME_SIZE = 16 };
+
+/* Returns `name`, or NULL. */
+const char *rt_name_of_thread(int32_t tid, char name[RT_THREAD_NAME_SIZE]);
+
 bool rt_program_of_thread(int32_t tid, char path[PATH_MAX]);
 
 struct rt_layout {

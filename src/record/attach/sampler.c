@@ -1,5 +1,7 @@
 /* Kprobes and uprobes. An event that is inherited can have a ring only if it is opened once for each CPU. */
+#include "base/arena.h"
 #include "base/error.h"
+#include "base/map.h"
 #include "base/reader.h"
 #include "record/attach/event.h"
 #include "record/attach/procfs.h"
@@ -25,6 +27,8 @@ struct sampler {
     RT_ARRAY(struct pending) queue;
     uint64_t newest; /* the latest time that was read */
     uint64_t samples;
+    struct rt_map name_of_tid; /* to a string in `names` */
+    struct rt_arena names;
 };
 
 static enum retread_status create_event(struct sampler *sampler, struct retread_error *error)
@@ -104,11 +108,26 @@ static enum retread_status attach(struct sampler *sampler, struct retread_error 
     return status;
 }
 
+static const char *name_of(const struct sampler *sampler, int32_t tid)
+{
+    const uint64_t *name = rt_map_find(&sampler->name_of_tid, (uint32_t)tid);
+    return name ? (const char *)*name : NULL;
+}
+
+/* Without the memory, the thread merely stays nameless. */
+static void set_name(struct sampler *sampler, int32_t tid, const char *name)
+{
+    uint64_t *slot = rt_map_insert(&sampler->name_of_tid, (uint32_t)tid);
+    if (slot)
+        *slot = name ? (uintptr_t)rt_arena_text(&sampler->names, name, strlen(name)) : 0;
+}
+
 static enum retread_status take_sample(struct sampler *sampler, int32_t pid, int32_t tid,
                                        struct rt_reader *body, struct retread_error *error)
 {
     struct rt_watcher *watcher = sampler->watcher;
-    struct rt_hit hit = { pid, tid, rt_watcher_count_hit(watcher), .time = rt_read_u64(body) };
+    struct rt_hit hit = { pid, tid, rt_watcher_count_hit(watcher), .time = rt_read_u64(body),
+                          .thread_name = name_of(sampler, tid) };
 
     sampler->samples++;
     if (!hit.number)
@@ -130,12 +149,16 @@ static enum retread_status take_record(struct sampler *sampler, const struct per
     struct rt_reader body = rt_reader_of(record + 1, record->size - sizeof *record);
     int32_t pid = (int32_t)rt_read_u32(&body), other = (int32_t)rt_read_u32(&body);
     struct retread_mapping mapping;
+    int32_t new_thread;
 
     switch (record->type) {
     case PERF_RECORD_SAMPLE: return take_sample(sampler, pid, other, &body, error);
     case PERF_RECORD_FORK:
+        new_thread = (int32_t)rt_read_u32(&body);
+        set_name(sampler, new_thread, name_of(sampler, (int32_t)rt_read_u32(&body)));
         return retread_image_fork(watcher->options.image, other, pid, ++watcher->moment, error);
     case PERF_RECORD_COMM:
+        set_name(sampler, other, rt_read_string(&body));
         return record->misc & PERF_RECORD_MISC_COMM_EXEC
                    ? retread_image_exec(watcher->options.image, pid, ++watcher->moment, error)
                    : RETREAD_OK;
@@ -243,6 +266,8 @@ enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retr
     for (size_t i = 1; i < sampler.files.count; i++)
         close(abs(sampler.files.items[i].fd));
     rt_probe_event_release(&sampler.event);
+    rt_map_release(&sampler.name_of_tid);
+    rt_arena_release(&sampler.names);
     RT_RELEASE(&sampler.queue);
     RT_RELEASE(&sampler.rings);
     RT_RELEASE(&sampler.files);

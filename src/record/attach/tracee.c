@@ -59,7 +59,7 @@ size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *bu
     return got > 0 ? (size_t)got : 0;
 }
 
-static uint64_t now(void)
+uint64_t rt_monotonic_time(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -80,7 +80,7 @@ bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struc
     drop_calls_below(tracee, call.stack_pointer + 1);
     if (!rt_tracee_read(tracee, registers->rsp, &call.return_address, sizeof call.return_address))
         return true;
-    call.start = now();
+    call.start = rt_monotonic_time();
     return RT_PUSH(&tracee->calls, call);
 }
 
@@ -92,5 +92,5 @@ uint64_t rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_str
     if (!call || call->stack_pointer != registers->rsp || call->return_address != registers->rip)
         return 0;
     tracee->calls.count--;
-    return now() - call->start;
+    return rt_monotonic_time() - call->start;
 }

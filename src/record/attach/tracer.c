@@ -93,10 +93,14 @@ static enum retread_status report(struct tracer *tracer, const struct rt_tracee 
                                   struct retread_error *error)
 {
     const struct rt_watcher_options *options = &tracer->watcher->options;
+    char name[RT_THREAD_NAME_SIZE];
     struct rt_hit hit = {
         tracee->pid,
         tracee->tid,
         number,
+        rt_monotonic_time(),
+        .held = true,
+        .thread_name = rt_name_of_thread(tracee->tid, name),
         .registers = { r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi, r->rbp, r->rsp, r->rip, r->eflags,
                        r->cs,  r->ss,  r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15 },
     };

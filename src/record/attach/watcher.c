@@ -1,10 +1,26 @@
 #include "base/error.h"
+#include "image/finder.h"
 #include "probe/location.h"
 #include "record/attach/watcher_private.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+
+static enum retread_status find_vdso(void *context, enum retread_file_role role, const char *path,
+                                     const uint8_t *build_id, size_t build_id_size,
+                                     struct retread_section **section, struct retread_error *error)
+{
+    (void)context, (void)build_id, (void)build_id_size, (void)error;
+    return role == RETREAD_FILE_CODE && strcmp(path, "[vdso]") == 0 ? rt_open_own_vdso(section)
+                                                                    : RETREAD_ERR_NOT_FOUND;
+}
+
+enum retread_status rt_live_image_create(struct retread_image **image, struct retread_error *error)
+{
+    struct retread_image_options options = { .size = sizeof options, .find = find_vdso };
+    return retread_image_create(&options, image, error);
+}
 
 void rt_watcher_attached(struct rt_watcher *watcher)
 {

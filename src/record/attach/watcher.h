@@ -17,7 +17,9 @@ enum { RT_HIT_REGISTERS = 20, RT_HIT_IP = 8 };
 struct rt_hit {
     int32_t pid, tid;
     uint64_t number; /* from 1, counting skipped hits; 0 for a call of retread_snapshot() */
-    uint64_t time;   /* on perf's clock; 0 if the thread is being held */
+    uint64_t time;   /* on CLOCK_MONOTONIC if the thread is being held, else on perf's clock */
+    bool held;
+    const char *thread_name; /* may be NULL */
     uint64_t registers[RT_HIT_REGISTERS];
     const uint8_t *stack; /* from SP up */
     size_t stack_size;
@@ -37,7 +39,7 @@ struct rt_watcher_options {
     uint64_t skip, count; /* a count of 0 is no limit */
     uint64_t slower_than; /* if not 0, a hit is the return of a call that took more nanoseconds */
     size_t stack_limit;
-    struct retread_image *image; /* the watcher tells it the mappings; use it only in the handler */
+    struct retread_image *image; /* from rt_live_image_create(); use it only in the handler */
     rt_hit_handler *handle;      /* runs on the watcher's thread */
     void *context;
 };
@@ -47,6 +49,9 @@ struct rt_watch_tally {
     uint64_t lost;
     bool placed; /* false if the probe's file was never loaded */
 };
+
+/* An image for processes that run on this machine, now. The watcher tells it their mappings. */
+enum retread_status rt_live_image_create(struct retread_image **image, struct retread_error *error);
 
 struct rt_watcher;
 

@@ -1,0 +1,22 @@
+/* The stacks that a recording holds from its triggers: they give each snapshot its outer frames. */
+#ifndef RT_ANALYSIS_KNOWN_STACKS_H
+#define RT_ANALYSIS_KNOWN_STACKS_H
+
+#include "base/arena.h"
+#include "base/array.h"
+
+#include <retread/calls.h>
+
+/* A zeroed one is empty. */
+struct rt_known_stacks {
+    RT_ARRAY(struct retread_known_stack) stacks; /* in order of time */
+    struct rt_arena frames;
+};
+
+/* Release them even after a failure. */
+enum retread_status rt_known_stacks_read(struct rt_known_stacks *known,
+                                         const struct retread_recording *recording,
+                                         struct retread_error *error);
+void rt_known_stacks_release(struct rt_known_stacks *known);
+
+#endif

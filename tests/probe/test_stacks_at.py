@@ -1,0 +1,114 @@
+"""'retread stacks --at' with breakpoints and signals. Kprobes and uprobes are tested in a guest."""
+import os
+import signal
+import subprocess
+
+import harness
+from harness import RETREAD, retread
+from subject import LEVELS, build, stacks_in
+
+
+def stacks_at(location, *command, options=(), **more):
+    return stacks_in(retread("stacks", "--at", location, *options, "--", *command, **more).stdout)
+
+
+class Functions(harness.TestCase):
+    def test_each_way_of_linking(self):
+        for name, options in ("subject", []), ("fixed", ["-no-pie"]), ("static pie", ["-static-pie"]):
+            [(_, stack)] = stacks_at(":target", build(name, *options), "thread")
+            self.assertEqual(stack[:22], ["target", *LEVELS, "worker"])
+
+    def test_threads_children_and_their_programs(self):
+        stacks = stacks_at(":target", build(), "family")
+        self.assertEqual([stack[1] for _, stack in stacks], ["family", "level0", "family", "repeat"])
+        self.assertEqual(len({owner for owner, _ in stacks}), 3)
+
+    def test_a_program_that_a_script_starts(self):
+        self.assertEqual(len(stacks_at("subject:target", "sh", "-c", f"{build()} repeat 2; {build()} repeat 1")), 3)
+
+    def test_no_hit_is_lost(self):
+        result = retread("stacks", "--at", ":target", "--format", "addr", "--", build(), "crowd", 250)
+        self.assertEqual(len(result.stdout.splitlines()), 2000)
+        self.assertEqual(len(set(result.stdout.splitlines())), 1)
+
+    def test_the_program_survives_losing_its_probe_among_busy_threads(self):
+        for _ in range(10):
+            self.assertEqual(len(stacks_at(":target", build(), "crowd", 3000, options=["--count", 50])), 50)
+
+    def test_skip_and_count(self):
+        stacks = stacks_at(":target", build(), "family", options=["--skip", 1, "--count", 2])
+        self.assertEqual([stack[1] for _, stack in stacks], ["level0", "family"])
+
+    def test_a_stack_of_any_depth(self):
+        [(_, stack)] = stacks_at(":target", build(), "recurse", 50000)
+        self.assertEqual(stack.count("descend"), 50001)
+        self.assertEqual(stack[-1], "_start")
+
+    def test_a_library(self):
+        [(_, stack)] = stacks_at("libc.so.6:getppid", build(), "repeat", 1)
+        self.assertEqual(stack[:4], ["getppid", "target", "repeat", "main"])
+
+    def test_a_library_that_is_loaded_later(self):
+        plugin = build("libplug.so.1", "-shared", "-fPIC", source="""
+            __attribute__((noipa)) void plugged(void) {}
+            __attribute__((constructor)) static void on_load(void) { plugged(); __asm__(""); }""")
+        stacks = stacks_at("libplug:plugged", build(), "plugin", env={**os.environ, "PLUGIN": str(plugin)})
+        self.assertEqual([stack[1] for _, stack in stacks], ["on_load", "call_plugin"] * 2)
+
+    def test_overloads_up_to_the_number_of_registers(self):
+        def overloads(*kinds):
+            return build(f"overloads{len(kinds)}", source="".join(
+                f"__attribute__((noipa)) void _Z1f{kind}(void) {{}}" for kind in kinds)
+                + "int main(void) {" + "".join(f"_Z1f{kind}();" for kind in kinds) + "}")
+
+        self.assertEqual([stack[0] for _, stack in stacks_at(":f", overloads(*"cilf"))],
+                         ["f(char)", "f(int)", "f(long)", "f(float)"])
+        self.assertIn("only four", retread("stacks", "--at", ":f", "--", overloads(*"cilfd"), status=1).stderr)
+
+    def test_a_signal(self):
+        [(_, stack)] = stacks_at("signal:SEGV", build(), "crash", status=128 + signal.SIGSEGV)
+        self.assertEqual(stack[:2], ["crash", "main"])
+
+
+class TheCommand(harness.TestCase):
+    def test_its_status_and_a_probe_that_never_fires(self):
+        self.assertIn("never hit", retread("stacks", "--at", ":never", "--", build(), "exit", 7, status=7).stderr)
+        self.assertIn("no process loaded", retread("stacks", "--at", "libabsent:f", "--", build()).stderr)
+
+    def test_a_wrong_name_stops_it_before_it_runs(self):
+        kept = self.folder / "kept"
+        kept.write_text("as it was")
+        for location, near in (":tagret", "target"), ("libc:getppdi", "getppid"):
+            result = retread("stacks", "--at", location, "-o", kept, "--", build(), "obey", status=1)
+            self.assertIn(f"near matches are {near}", result.stderr)
+            self.assertEqual((result.stdout, kept.read_text()), ("", "as it was"))
+
+    def test_wrong_usage(self):
+        for words in ["--at", ":main"], ["--count", "1"], ["--at", ":f+x", "true"]:
+            retread("stacks", *words, status=2)
+        self.assertIn("not found", retread("stacks", "--at", ":main", "--", "no such program", status=1).stderr)
+
+    def test_it_can_be_stopped_continued_and_ended(self):
+        with subprocess.Popen([RETREAD, "stacks", "--at", ":target", "--", build(), "obey"], text=True,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as watch:
+            def next_hit():
+                print(file=watch.stdin, flush=True)
+                return next(line for line in watch.stdout if line.startswith("subject "))
+
+            pid = int(next_hit().split()[1].split("/")[0])
+            os.kill(pid, signal.SIGSTOP)
+            os.kill(pid, signal.SIGCONT)
+            next_hit()
+            watch.terminate()
+            self.assertEqual(watch.wait(60), 128 + signal.SIGTERM)
+
+    def test_a_closed_pipe_ends_it_quietly(self):
+        with subprocess.Popen([RETREAD, "stacks", "--at", ":target", "--", build(), "repeat", str(10 ** 15)],
+                              stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
+            watch.stdout.readline()
+            watch.stdout.close()
+            self.assertEqual((watch.wait(60), watch.stderr.read()), (0, b""))
+
+
+if __name__ == "__main__":
+    harness.main()
