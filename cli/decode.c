@@ -129,12 +129,8 @@ static int decode(struct job *job, const char *input, uint32_t flow_flags)
     static const uint32_t engine_flags[] = { 0, RETREAD_FLOW_PORTABLE, RETREAD_FLOW_STEPPER_ONLY };
     struct retread_error error;
 
-    if (!retread_recording_stretch(job->decoding.recording, 0)) {
-        cli_note(
-            "%s holds no processor trace: record one with 'retread record' or 'perf record -e intel_pt//u'",
-            input);
+    if (cli_require_trace(job->decoding.recording))
         return CLI_FAILED;
-    }
     options.flags = flow_flags | engine_flags[engine];
     if (retread_flow_open(job->decoding.recording, &options, &job->decoding.flow, &error))
         return cli_fail(&error);

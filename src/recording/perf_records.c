@@ -154,7 +154,10 @@ static enum retread_status read_aux(struct reading *reading)
     chunk.end = rt_read_u64(&reading->body);
     chunk.end += rt_read_u64(&reading->body);
     chunk.truncated = rt_read_u64(&reading->body) & PERF_AUX_FLAG_TRUNCATED;
-    return rt_scan_check(reading->scan, reading->body.failed || RT_PUSH(&reading->scan->chunks, chunk));
+    RT_TRY(rt_scan_check(reading->scan, reading->body.failed || RT_PUSH(&reading->scan->chunks, chunk)));
+    return add_change(
+        reading,
+        (struct rt_change){ .kind = RT_CHANGE_RAN, .pid = reading->origin.pid, .tid = reading->origin.tid });
 }
 
 static enum retread_status add_piece(struct rt_scan *scan, struct rt_piece piece)

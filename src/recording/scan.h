@@ -32,6 +32,7 @@ enum rt_change_kind {
     RT_CHANGE_EXISTING, /* a fork from before the recording, whose mappings are told separately */
     RT_CHANGE_EXIT,
     RT_CHANGE_RUNS,
+    RT_CHANGE_RAN, /* its trace stopped only now */
     RT_CHANGE_SWITCH_IN,
     RT_CHANGE_SWITCH_OUT,
 };

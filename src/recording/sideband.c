@@ -64,12 +64,14 @@ static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
 {
     struct rt_turn_start own = { change->time, change->pid, change->tid };
 
+    if (change->kind == RT_CHANGE_RAN)
+        rt_threads_prolong(threads, change->cpu, change->tid, change->time);
     if (change->kind == RT_CHANGE_RUNS)
         return rt_threads_run(threads, change->cpu, own, false);
     if (change->kind != RT_CHANGE_SWITCH_IN && change->kind != RT_CHANGE_SWITCH_OUT)
         return true;
 
-    struct rt_turn_start other = { change->time, change->other.pid, change->other.tid };
+    struct rt_turn_start other = { change->time, change->other.pid, change->other.tid, .is_announced = true };
     struct rt_turn_start before = change->kind == RT_CHANGE_SWITCH_IN ? other : own;
     struct rt_turn_start after = change->kind == RT_CHANGE_SWITCH_IN ? own : other;
     if (!rt_threads_cpu(threads, change->cpu) && !rt_threads_run(threads, change->cpu, before, true))

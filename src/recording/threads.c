@@ -36,8 +36,22 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
     if (turn.pid < 0)
         turn.pid = rt_threads_pid(threads, turn.tid, turn.from);
 
-    const struct rt_turn_start *last = on->turns.count ? &on->turns.items[on->turns.count - 1] : NULL;
-    return (last && last->pid == turn.pid && last->tid == turn.tid) || RT_PUSH(&on->turns, turn);
+    struct rt_turn_start *last = on->turns.count ? &on->turns.items[on->turns.count - 1] : NULL;
+    if (!last || last->pid != turn.pid || last->tid != turn.tid)
+        return RT_PUSH(&on->turns, turn);
+    last->is_announced = false;
+    return true;
+}
+
+void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time)
+{
+    const struct rt_cpu *on = rt_threads_cpu(threads, cpu);
+    if (!on || on->turns.count < 2)
+        return;
+
+    struct rt_turn_start *last = &on->turns.items[on->turns.count - 1];
+    if (last->is_announced && last[-1].tid == tid)
+        last->from = time;
 }
 
 const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int32_t tid)

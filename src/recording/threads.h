@@ -21,6 +21,7 @@ struct rt_thread {
 struct rt_turn_start {
     uint64_t from;
     int32_t pid, tid;
+    bool is_announced; /* by the thread before it, and not yet borne out */
 };
 
 struct rt_cpu {
@@ -41,6 +42,8 @@ struct rt_threads {
  */
 bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64_t time, const char *name);
 bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_start turn, bool is_switch);
+/* The kernel announces a switch a little before it happens. This tells that the old thread still ran. */
+void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time);
 
 /* These give NULL for a thread or CPU of which nothing is known. The first state holds for all earlier times.
  */

@@ -152,7 +152,7 @@ class PerfData:
     def aux(self, offset, size, tid, time=0, cpu=-1, truncated=False):
         self.sideband(AUX, words(offset, size, truncated), tid, tid, time, cpu, event=PT_EVENT)
 
-    def trace(self, data, tid=-1, cpu=-1, offset=None, reference=0):
+    def trace(self, data, tid=-1, cpu=-1, offset=None, reference=1):
         """A piece of a stream, padded as perf does it. By default it follows the stream's last piece."""
         queue = cpu if cpu >= 0 else self.queues.setdefault(tid, len(self.queues))
         offset = self.offsets.get(queue, 0) if offset is None else offset
