@@ -17,7 +17,7 @@ struct retread_recording_options {
     const struct retread_processor *processor; /* its non-zero fields override the file's; may be NULL */
 };
 
-/* `path` is a perf.data file or folder, a raw PT stream, or "-" for standard input. */
+/* `path` is a perf.data file or folder, a bundle, a raw PT stream, or "-" for standard input. */
 RETREAD_API enum retread_status retread_recording_open(const char *path,
                                                        const struct retread_recording_options *options,
                                                        struct retread_recording **recording,

@@ -59,7 +59,7 @@ void rt_search_try_section(struct rt_search *search, struct retread_section *fil
 
 void rt_search_try_path(struct rt_search *search, const char *format, ...)
 {
-    if (search->found)
+    if (search->found || search->finder->is_sealed)
         return;
     char path[PATH_MAX];
     va_list arguments;

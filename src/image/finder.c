@@ -120,6 +120,10 @@ static enum retread_status explain_absence(const struct rt_search *search, const
     if (path[0] == '[')
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "%s is code that the kernel provides, and the recording has no copy of it", path);
+    if (search->finder->is_sealed)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "%s%s%s is not in the bundle: pack again where it exists, or give a copy with --symfs",
+                       path, id_label, id.hex);
     if (length_without_deleted(path) < strlen(path) && !search->id.size)
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "%s was deleted while it ran: put a copy of it, with this name, under --symfs", path);

@@ -9,6 +9,7 @@
 struct rt_finder {
     char *symfs, *build_id_cache; /* either may be NULL */
     bool use_debuginfod;
+    bool is_sealed; /* only `find` supplies files, as for a bundle */
     retread_find_file *find;
     void *find_context;
     struct retread_section_cache *sections;

@@ -1,7 +1,7 @@
 /* What kind of file an input is. */
 #include "base/error.h"
 #include "packet/packet.h"
-#include "recording/recording.h"
+#include "recording/bundle.h"
 
 #define UNPACK_IT "unpack it first"
 #define GIVE_A_RECORDING "give a perf.data or a raw PT stream"
@@ -74,8 +74,8 @@ enum retread_status rt_identify(const struct rt_store *store, uint64_t start, en
     if (!size)
         return rt_fail(error, RETREAD_ERR_FORMAT, "%s: it is empty; " GIVE_A_RECORDING, file->name);
     RT_TRY(rt_store_read(store, start, head, size, error));
-    *kind = RT_INPUT_PERF;
-    if (holds(head, 0, RT_PERF_MAGIC))
+    *kind = holds(head, 0, RT_BUNDLE_INDEX_NAME) ? RT_INPUT_BUNDLE : RT_INPUT_PERF;
+    if (*kind == RT_INPUT_BUNDLE || holds(head, 0, RT_PERF_MAGIC))
         return RETREAD_OK;
     for (size_t i = 0; i < RT_COUNT(foreign); i++)
         if (holds(head, foreign[i].offset, foreign[i].magic))

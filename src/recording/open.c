@@ -1,6 +1,6 @@
 /* From a path, a folder, a pipe or memory to an open recording. */
 #include "base/error.h"
-#include "recording/recording.h"
+#include "recording/bundle.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -138,10 +138,9 @@ static int is_part(const struct dirent *entry)
 }
 
 /* perf record --kcore writes `data`; with --threads, the records are in data.0, data.1 and so on. */
-static enum retread_status add_folder(struct retread_recording *recording, int folder, uint64_t *start,
-                                      size_t *part_count, struct retread_error *error)
+static enum retread_status add_folder(struct retread_recording *recording, int folder, struct retread_error *error)
 {
-    enum retread_status status = add_from_folder(recording, folder, "data", start, error);
+    enum retread_status status = add_from_folder(recording, folder, "data", &recording->start, error);
     struct dirent **parts;
 
     if (status == RETREAD_ERR_NOT_FOUND)
@@ -159,11 +158,11 @@ static enum retread_status add_folder(struct retread_recording *recording, int f
         free(parts[i]);
     }
     free(parts);
-    *part_count = count;
+    recording->part_count = count;
     return status;
 }
 
-static enum retread_status load_path(struct retread_recording *recording, const char *path,
+static enum retread_status load_path(struct retread_recording *recording, const char *path, const struct retread_image_options *image,
                                      struct retread_error *error)
 {
     bool is_standard_input = !strcmp(path, "-");
@@ -171,8 +170,6 @@ static enum retread_status load_path(struct retread_recording *recording, const 
         is_standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     enum rt_input_kind kind;
-    uint64_t start;
-    size_t part_count = 0;
 
     recording->name =
         is_standard_input ? "standard input" : rt_arena_text(&recording->arena, path, strlen(path));
@@ -180,11 +177,14 @@ static enum retread_status load_path(struct retread_recording *recording, const 
         return rt_fail_memory(error);
     if (fd < 0 || fstat(fd, &status))
         return rt_fail_errno(error, "cannot open %s", recording->name);
-    RT_TRY(S_ISDIR(status.st_mode) ? add_folder(recording, fd, &start, &part_count, error)
-                                   : add_input(recording, fd, recording->name, &start, error));
-    RT_TRY(rt_identify(&recording->store, start, &kind, error));
-    return kind == RT_INPUT_RAW ? load_raw(recording, start, error)
-                                : rt_perf_load(recording, start, part_count, error);
+    RT_TRY(S_ISDIR(status.st_mode) ? add_folder(recording, fd, error)
+                                   : add_input(recording, fd, recording->name, &recording->start, error));
+    RT_TRY(rt_identify(&recording->store, recording->start, &kind, error));
+    if (kind == RT_INPUT_RAW)
+        return load_raw(recording, recording->start, error);
+    if (kind == RT_INPUT_BUNDLE)
+        RT_TRY(rt_bundle_open(recording, image, error));
+    return rt_perf_load(recording, error);
 }
 
 static enum retread_status load_memory(struct retread_recording *recording, const void *trace, size_t size,
@@ -213,7 +213,7 @@ static enum retread_status open_recording(const char *path, const void *trace, s
 
     enum retread_status status = retread_image_create(options.image, &recording->image, error);
     if (!status)
-        status = path ? load_path(recording, path, error) : load_memory(recording, trace, size, error);
+        status = path ? load_path(recording, path, options.image, error) : load_memory(recording, trace, size, error);
     if (!status)
         status = override_processor(&recording->processor, options.processor, error);
     if (status)
@@ -244,6 +244,7 @@ void retread_recording_close(struct retread_recording *recording)
     if (!recording)
         return;
     retread_image_destroy(recording->image);
+    rt_bundle_close(recording->bundle);
     rt_store_release(&recording->store);
     rt_threads_release(&recording->threads);
     rt_attrs_release(&recording->attrs);

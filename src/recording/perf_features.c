@@ -1,19 +1,6 @@
 /* What a perf.data says about the machine and its files: build ids, the CPU and the clock. */
 #include "recording/scan.h"
 
-/* Before Linux 5.10, a short id was padded with zeros and its size was not kept. */
-static uint8_t guess_build_id_size(const uint8_t *bytes)
-{
-    enum { MD5_SIZE = 16, FAST_HASH_SIZE = 8 };
-    static const uint8_t zeros[RT_PERF_BUILD_ID_SIZE];
-    static const uint8_t sizes[] = { 0, FAST_HASH_SIZE, MD5_SIZE };
-
-    for (size_t i = 0; i < RT_COUNT(sizes); i++)
-        if (!memcmp(bytes + sizes[i], zeros, RT_PERF_BUILD_ID_SIZE - sizes[i]))
-            return sizes[i];
-    return RT_PERF_BUILD_ID_SIZE;
-}
-
 enum retread_status rt_scan_build_id(struct rt_scan *scan, uint16_t misc, struct rt_reader *body)
 {
     enum { FIELD_SIZE = 24 };
@@ -26,10 +13,9 @@ enum retread_status rt_scan_build_id(struct rt_scan *scan, uint16_t misc, struct
     if (!path || mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
         return RETREAD_OK;
 
-    memcpy(entry.id.bytes, field, RT_PERF_BUILD_ID_SIZE);
-    entry.id.size = misc & RT_PERF_MISC_BUILD_ID_SIZE
-                        ? RT_MIN(field[RT_PERF_BUILD_ID_SIZE], RT_PERF_BUILD_ID_SIZE)
-                        : guess_build_id_size(field);
+    size_t size =
+        misc & RT_PERF_MISC_BUILD_ID_SIZE ? field[RT_PADDED_BUILD_ID_SIZE] : RT_PADDED_BUILD_ID_SIZE;
+    entry.id = rt_build_id_of(field, RT_MIN(size, (size_t)RT_PADDED_BUILD_ID_SIZE));
     entry.path = rt_arena_text(&scan->recording->arena, path, strlen(path));
     return rt_scan_check(scan, entry.path && RT_PUSH(&scan->build_ids, entry));
 }

@@ -132,11 +132,11 @@ static int compare_samples(const void *left, const void *right)
     return RT_ORDER(a->time, b->time) ?: RT_ORDER(a->place, b->place);
 }
 
-static enum retread_status load(struct rt_scan *scan, uint64_t start, size_t part_count)
+static enum retread_status load(struct rt_scan *scan)
 {
-    RT_TRY(read_file(scan, start));
-    for (size_t i = 1; i <= part_count; i++) {
-        uint64_t part = start + rt_place(i, 0);
+    RT_TRY(read_file(scan, scan->recording->start));
+    for (size_t i = 1; i <= scan->recording->part_count; i++) {
+        uint64_t part = scan->recording->start + rt_place(i, 0);
         RT_TRY(rt_scan_records(scan, part, part + file_at(scan, part)->size, false));
     }
     RT_SORT(&scan->recording->samples, compare_samples);
@@ -146,11 +146,10 @@ static enum retread_status load(struct rt_scan *scan, uint64_t start, size_t par
     return rt_scan_build_stretches(scan);
 }
 
-enum retread_status rt_perf_load(struct retread_recording *recording, uint64_t start, size_t part_count,
-                                 struct retread_error *error)
+enum retread_status rt_perf_load(struct retread_recording *recording, struct retread_error *error)
 {
     struct rt_scan scan = { .recording = recording, .error = error, .window.store = &recording->store };
-    enum retread_status status = load(&scan, start, part_count);
+    enum retread_status status = load(&scan);
 
     free(scan.window.bytes);
     RT_RELEASE(&scan.changes);

@@ -25,7 +25,7 @@ struct rt_perf_header {
     uint64_t features[4];
 };
 
-enum { RT_PERF_PIPE_HEADER_SIZE = 16, RT_PERF_RECORD_MAX_SIZE = UINT16_MAX, RT_PERF_BUILD_ID_SIZE = 20 };
+enum { RT_PERF_PIPE_HEADER_SIZE = 16, RT_PERF_RECORD_MAX_SIZE = UINT16_MAX };
 
 enum rt_perf_record_type {
     RT_PERF_LAST_KERNEL_TYPE = 21,

@@ -42,10 +42,8 @@ static bool read_mmap2_fields(struct reading *reading, struct rt_build_id *build
     uint32_t protection = rt_read_u32(&reading->body);
 
     rt_read_bytes(&reading->body, sizeof(uint32_t));
-    if (identity && reading->record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-        build_id->size = RT_MIN(identity[0], RT_PERF_BUILD_ID_SIZE);
-        memcpy(build_id->bytes, identity + BUILD_ID_AT, build_id->size);
-    }
+    if (identity && reading->record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+        *build_id = rt_build_id_of(identity + BUILD_ID_AT, RT_MIN(identity[0], RT_PADDED_BUILD_ID_SIZE));
     /* Old versions of perf leave it zero in the records that they make up. */
     return !protection || protection & PROT_EXECUTABLE;
 }

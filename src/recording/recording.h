@@ -38,6 +38,9 @@ struct retread_recording {
     struct retread_processor processor;
     struct retread_image *image;
     struct rt_store store;
+    uint64_t start;    /* the place of the perf.data */
+    size_t part_count; /* how many files after that one in the store hold more of its records */
+    struct rt_bundle *bundle;
     struct rt_arena arena;
     struct rt_threads threads;
     struct rt_attrs attrs;
@@ -53,7 +56,7 @@ enum retread_status rt_recording_warn(struct retread_recording *recording, struc
                                       enum retread_status code, uint64_t place, const char *format, ...)
     __attribute__((format(printf, 5, 6), cold));
 
-enum rt_input_kind { RT_INPUT_PERF, RT_INPUT_RAW };
+enum rt_input_kind { RT_INPUT_PERF, RT_INPUT_RAW, RT_INPUT_BUNDLE };
 
 /* A raw stream has a PSB within this many bytes, the longest PSB period. */
 enum { RT_IDENTIFY_SIZE = 64 << 20 };
@@ -62,8 +65,7 @@ enum { RT_IDENTIFY_SIZE = 64 << 20 };
 enum retread_status rt_identify(const struct rt_store *store, uint64_t start, enum rt_input_kind *kind,
                                 struct retread_error *error);
 
-/* Reads the perf.data at `start`. The `part_count` files after it in the store hold more of its records. */
-enum retread_status rt_perf_load(struct retread_recording *recording, uint64_t start, size_t part_count,
-                                 struct retread_error *error);
+/* Reads the perf.data at the recording's start. */
+enum retread_status rt_perf_load(struct retread_recording *recording, struct retread_error *error);
 
 #endif

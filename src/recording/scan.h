@@ -6,11 +6,8 @@
 #define RT_RECORDING_SCAN_H
 
 #include "base/error.h"
+#include "image/build_id.h"
 #include "recording/recording.h"
-
-struct rt_build_id {
-    uint8_t bytes[RT_PERF_BUILD_ID_SIZE], size;
-};
 
 struct rt_named_build_id {
     const char *path;

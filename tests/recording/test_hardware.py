@@ -53,13 +53,14 @@ class Hardware(loops.TestCase):
 
     def test_ptwrite_values_of_aux_samples(self):
         listing = perf_script("aux-samples.perf.data", "--itrace=w", "-G", "-F", "tid,cpu,time,ip,synth")
-        theirs = [(int(tid), int(cpu), nanoseconds(time), int(value, 16), int(address, 16))
-                  for tid, cpu, time, value, address
-                  in re.findall(r"(\d+) \[(\d+)\] (\S+): +IP: 1 payload: (\w+) .* (\w+)$", listing, re.M)]
-        ours = [(row["tid"], row["cpu"], row["time_ns"], int(row["detail"], 16), int(row["at"], 16))
-                for row in self.rows(FILES / "aux-samples.perf.data") if row.get("event") == "ptwrite"]
+        theirs = re.findall(r"(\d+) \[(\d+)\] (\S+): +IP: 1 payload: (\w+) .* (\w+)$", listing, re.M)
+        ours = [row for row in self.rows(FILES / "aux-samples.perf.data") if row.get("event") == "ptwrite"]
         self.assertEqual((len(ours), len(theirs)), (85859, 85859))
-        self.assertEqual([pair for pair in zip(ours, theirs) if pair[0] != pair[1]][:3], [])
+        for row, (tid, cpu, time, value, address) in zip(ours, theirs):
+            self.assertEqual((row["tid"], row["cpu"], int(row["detail"], 16), int(row["at"], 16)),
+                             (int(tid), int(cpu), int(value, 16), int(address, 16)))
+            # Where a TSC is just below the time of the MTC before it, perf keeps the MTC's.
+            self.assertIn(nanoseconds(time) - row["time_ns"], range(12))
 
 
 if __name__ == "__main__":
