@@ -4,32 +4,38 @@
 
 enum { NANOSECONDS = 1000000000, MOST_GROUPS_SHOWN = 20 };
 
-/* There may be millions, and printf would take longer than the unwinding. */
-static void print_hex(FILE *stream, uint64_t value)
+/* There may be millions, and printf would take longer than the unwinding. Returns the end. */
+static char *put_hex(char *to, uint64_t value)
 {
-    char digits[16], *first = digits + sizeof digits;
+    char *end = to + (67 - __builtin_clzll(value | 1)) / 4;
 
-    do
-        *--first = "0123456789abcdef"[value % 16];
-    while (value /= 16);
-    fwrite_unlocked(first, 1, digits + sizeof digits - first, stream);
+    for (char *digit = end; digit > to; value /= 16)
+        *--digit = "0123456789abcdef"[value % 16];
+    return end;
+}
+
+static uint64_t number_of(const struct retread_unwind_frame *frame, enum cli_stack_format format)
+{
+    if (format == CLI_STACK_ADDR || frame->in_kernel)
+        return frame->address;
+    return frame->mapping ? retread_location_of_frame(frame).offset : frame->address - frame->is_return;
 }
 
 static void print_numbers(FILE *stream, enum cli_stack_format format,
                           const struct retread_unwind_stack *stack)
 {
-    for (size_t i = 0; i < stack->count; i++) {
-        const struct retread_unwind_frame *frame = &stack->frames[i];
+    char text[1024], *end = text;
 
-        if (i)
-            putc_unlocked(' ', stream);
-        if (format == CLI_STACK_ADDR || frame->in_kernel)
-            print_hex(stream, frame->address);
-        else
-            print_hex(stream, frame->mapping ? retread_location_of_frame(frame).offset
-                                             : frame->address - frame->is_return);
+    for (size_t i = 0; i < stack->count; i++) {
+        bool is_last = i + 1 == stack->count;
+
+        end = put_hex(end, number_of(&stack->frames[i], format));
+        *end++ = is_last ? '\n' : ' ';
+        if (is_last || end > text + sizeof text - sizeof "0123456789abcdef") {
+            fwrite_unlocked(text, 1, end - text, stream);
+            end = text;
+        }
     }
-    putc_unlocked('\n', stream);
 }
 
 static void print_frame(FILE *stream, const struct retread_unwind_frame *frame)

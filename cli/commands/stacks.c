@@ -17,7 +17,9 @@ static enum retread_status print_stacks(const struct cli_decoding *decoding, str
 
     while (!(status = retread_stacks_next(decoding->stacks, &sample, &stack, error))) {
         struct cli_stack_owner owner = {
-            retread_recording_thread_name(decoding->recording, sample->tid, sample->time),
+            format == CLI_STACK_TEXT
+                ? retread_recording_thread_name(decoding->recording, sample->tid, sample->time)
+                : NULL,
             sample->pid,
             sample->tid,
             sample->time,

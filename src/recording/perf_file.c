@@ -151,7 +151,7 @@ enum retread_status rt_perf_load(struct retread_recording *recording, struct ret
     struct rt_scan scan = { .recording = recording, .error = error, .window.store = &recording->store };
     enum retread_status status = load(&scan);
 
-    free(scan.window.bytes);
+    rt_window_release(&scan.window);
     RT_RELEASE(&scan.changes);
     RT_RELEASE(&scan.pieces);
     RT_RELEASE(&scan.chunks);

@@ -226,6 +226,7 @@ static enum retread_status read_sample(struct reading *reading, struct rt_window
     struct rt_scan *scan = reading->scan;
     struct rt_sample_fields sample;
 
+    rt_file_span_follow(&window->span, window->store, reading->record->place, reading->record->header.size);
     RT_TRY(peek_body(reading, window, RT_SAMPLE_HEAD_SIZE));
     reading->body.failed = !rt_attrs_read_sample_head(&scan->recording->attrs, &reading->body, &sample);
     if (reading->body.failed)

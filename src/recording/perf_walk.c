@@ -290,6 +290,6 @@ enum retread_status rt_scan_records(struct rt_scan *scan, uint64_t place, uint64
 
     ZSTD_freeDStream(unpacker.stream);
     free(unpacker.buffer);
-    free(unpacker.window.bytes);
+    rt_window_release(&unpacker.window);
     return status;
 }

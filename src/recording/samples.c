@@ -9,6 +9,7 @@
 struct retread_sample_reader {
     const struct retread_recording *recording;
     struct retread_sample sample;
+    struct rt_file_span span;
     uint64_t
         record[RT_PERF_RECORD_MAX_SIZE / sizeof(uint64_t) + 1]; /* words, so that a callchain is aligned */
 };
@@ -27,11 +28,14 @@ enum retread_status retread_sample_reader_create(const struct retread_recording 
     if (!*reader)
         return rt_fail_memory(error);
     (*reader)->recording = recording;
+    (*reader)->span = (struct rt_file_span){ 0 };
     return RETREAD_OK;
 }
 
 void retread_sample_reader_destroy(struct retread_sample_reader *reader)
 {
+    if (reader)
+        rt_file_span_release(&reader->span);
     free(reader);
 }
 
@@ -77,6 +81,36 @@ static void find_trace(const struct retread_recording *recording, struct retread
     sample->trace_end = RT_MIN(traces[index].end, recording->stretches.items[sample->stretch].public.size);
 }
 
+static enum retread_status fetch_record(struct retread_sample_reader *reader,
+                                        const struct rt_sample_place *at, const uint8_t **record,
+                                        struct retread_error *error)
+{
+    const struct rt_store *store = &reader->recording->store;
+
+    rt_file_span_follow(&reader->span, store, at->place, at->size);
+    *record = rt_file_span_find(&reader->span, at->place, at->size);
+    if (*record && !((uintptr_t)*record % sizeof *reader->record))
+        return RETREAD_OK;
+    *record = (const uint8_t *)reader->record;
+    return rt_store_read(store, at->place, reader->record, at->size, error);
+}
+
+/* Samples are mostly read in order, and each is far from the last. A stack copy's size is at its end. */
+RT_INLINE void prefetch_record(const struct retread_sample_reader *reader, size_t index)
+{
+    enum { LINE = 64, HEAD = 5 * LINE };
+
+    if (index >= reader->recording->samples.count)
+        return;
+    const struct rt_sample_place *at = &reader->recording->samples.items[index];
+    const uint8_t *record = rt_file_span_find(&reader->span, at->place, at->size);
+    if (!record || at->size < HEAD)
+        return;
+    for (size_t offset = 0; offset < HEAD; offset += LINE)
+        __builtin_prefetch(record + offset);
+    __builtin_prefetch(record + at->size - 2 * sizeof(uint64_t));
+}
+
 enum retread_status retread_sample_read(struct retread_sample_reader *reader, size_t index,
                                         const struct retread_sample **sample, struct retread_error *error)
 {
@@ -88,10 +122,12 @@ enum retread_status retread_sample_read(struct retread_sample_reader *reader, si
     const struct rt_sample_place *at = &recording->samples.items[index];
     struct perf_event_header header;
     struct rt_sample_fields fields;
-    struct rt_reader body = rt_reader_of(reader->record + 1, at->size - sizeof header);
+    const uint8_t *record;
 
-    RT_TRY(rt_store_read(&recording->store, at->place, reader->record, at->size, error));
-    memcpy(&header, reader->record, sizeof header);
+    RT_TRY(fetch_record(reader, at, &record, error));
+    prefetch_record(reader, index + 2);
+    memcpy(&header, record, sizeof header);
+    struct rt_reader body = rt_reader_of(record + sizeof header, at->size - sizeof header);
     if (!rt_attrs_read_sample_head(&recording->attrs, &body, &fields) ||
         !rt_attrs_read_sample_tail(&body, &fields))
         return rt_fail_at(error, RETREAD_ERR_FORMAT, rt_place_offset(at->place),

@@ -129,8 +129,17 @@ static enum retread_status refill(struct rt_window *window, uint64_t place, size
 enum retread_status rt_window_peek(struct rt_window *window, uint64_t place, size_t size,
                                    const uint8_t **bytes, struct retread_error *error)
 {
+    *bytes = rt_file_span_find(&window->span, place, size);
+    if (*bytes)
+        return RETREAD_OK;
     if (!window->count || place < window->start || place - window->start + size > window->count)
         RT_TRY(refill(window, place, size, error));
     *bytes = window->bytes + (place - window->start);
     return RETREAD_OK;
+}
+
+void rt_window_release(struct rt_window *window)
+{
+    free(window->bytes);
+    rt_file_span_release(&window->span);
 }

@@ -3,6 +3,7 @@
 #define RT_RECORDING_STORE_H
 
 #include "base/array.h"
+#include "recording/span.h"
 
 #include <retread/base.h>
 
@@ -58,11 +59,13 @@ struct rt_window {
     const struct rt_store *store;
     uint64_t start;
     size_t count, ahead;
-    uint8_t *bytes; /* free() it */
+    uint8_t *bytes;
+    struct rt_file_span span; /* serves first, once its user has made it follow */
 };
 
 /* Sets *bytes to `size` bytes, at most RT_WINDOW_SIZE, which last until the next call. */
 enum retread_status rt_window_peek(struct rt_window *window, uint64_t place, size_t size,
                                    const uint8_t **bytes, struct retread_error *error);
+void rt_window_release(struct rt_window *window);
 
 #endif

@@ -10,6 +10,8 @@
 /* Frames that take no room on the stack, beyond one for each word of it. */
 enum { EXTRA_FRAMES = 16 };
 
+enum { CACHE_LINE = 64 };
+
 struct file {
     struct rt_module module;
     uint64_t first_key;
@@ -22,6 +24,7 @@ struct retread_unwinder {
     struct rt_map files; /* by binary */
     struct rt_arena arena;
     bool out_of_memory;
+    size_t stack_used; /* by the last walk */
     RT_ARRAY(struct retread_unwind_frame) frames;
     struct rt_walk_cache cache;
 };
@@ -184,6 +187,9 @@ static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
         .full.registers = *registers,
     };
 
+    /* Each load depends on the one before, and a copy is cold. It is likely to be as deep as the last. */
+    for (size_t offset = 0; offset < RT_MIN(size, unwinder->stack_used); offset += CACHE_LINE)
+        __builtin_prefetch((const char *)copy + offset);
     rt_walk_start(&walk);
     do {
         add_frame(unwinder, (struct retread_unwind_frame){ walk.pc, walk.sp, .is_return = walk.is_return });
@@ -191,6 +197,7 @@ static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
             return (struct retread_unwind_end){ RETREAD_UNWIND_TOO_DEEP, walk.pc,
                                                 "the frames go round in a loop" };
     } while (rt_walk_run(&walk, &caller, 1));
+    unwinder->stack_used = walk.sp - sp;
     return walk.end;
 }
 
