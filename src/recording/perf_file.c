@@ -151,6 +151,8 @@ enum retread_status rt_perf_load(struct retread_recording *recording, struct ret
     struct rt_scan scan = { .recording = recording, .error = error, .window.store = &recording->store };
     enum retread_status status = load(&scan);
 
+    recording->last_span = scan.window.span;
+    scan.window.span = (struct rt_file_span){ 0 };
     rt_window_release(&scan.window);
     RT_RELEASE(&scan.changes);
     RT_RELEASE(&scan.pieces);

@@ -227,6 +227,9 @@ static enum retread_status read_sample(struct reading *reading, struct rt_window
     struct rt_sample_fields sample;
 
     rt_file_span_follow(&window->span, window->store, reading->record->place, reading->record->header.size);
+    /* The next records are probably samples of the same size. */
+    __builtin_prefetch(rt_file_span_find(
+        &window->span, reading->record->place + 2 * reading->record->header.size, HEADER_SIZE));
     RT_TRY(peek_body(reading, window, RT_SAMPLE_HEAD_SIZE));
     reading->body.failed = !rt_attrs_read_sample_head(&scan->recording->attrs, &reading->body, &sample);
     if (reading->body.failed)

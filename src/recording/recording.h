@@ -46,7 +46,8 @@ struct retread_recording {
     struct rt_attrs attrs;
     RT_ARRAY(struct rt_stretch) stretches;
     RT_ARRAY(struct rt_extent) extents;
-    RT_ARRAY(struct rt_sample_place) samples;       /* by time */
+    RT_ARRAY(struct rt_sample_place) samples; /* by time */
+    struct rt_file_span last_span;            /* of the scan: kept, so that its pages are not mapped twice */
     RT_ARRAY(struct rt_sample_trace) sample_traces; /* by place */
     RT_ARRAY(struct retread_error) warnings;
 };

@@ -81,14 +81,22 @@ static void find_trace(const struct retread_recording *recording, struct retread
     sample->trace_end = RT_MIN(traces[index].end, recording->stretches.items[sample->stretch].public.size);
 }
 
+static const uint8_t *find_mapped(const struct retread_sample_reader *reader,
+                                  const struct rt_sample_place *at)
+{
+    return rt_file_span_find(&reader->recording->last_span, at->place, at->size)
+               ?: rt_file_span_find(&reader->span, at->place, at->size);
+}
+
 static enum retread_status fetch_record(struct retread_sample_reader *reader,
                                         const struct rt_sample_place *at, const uint8_t **record,
                                         struct retread_error *error)
 {
     const struct rt_store *store = &reader->recording->store;
 
-    rt_file_span_follow(&reader->span, store, at->place, at->size);
-    *record = rt_file_span_find(&reader->span, at->place, at->size);
+    *record = find_mapped(reader, at);
+    if (!*record)
+        rt_file_span_follow(&reader->span, store, at->place, at->size);
     if (*record && !((uintptr_t)*record % sizeof *reader->record))
         return RETREAD_OK;
     *record = (const uint8_t *)reader->record;
@@ -103,7 +111,7 @@ RT_INLINE void prefetch_record(const struct retread_sample_reader *reader, size_
     if (index >= reader->recording->samples.count)
         return;
     const struct rt_sample_place *at = &reader->recording->samples.items[index];
-    const uint8_t *record = rt_file_span_find(&reader->span, at->place, at->size);
+    const uint8_t *record = find_mapped(reader, at);
     if (!record || at->size < HEAD)
         return;
     for (size_t offset = 0; offset < HEAD; offset += LINE)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 /* In order of time, samples hop back and forth between the buffers of the processors. */
-enum { BEHIND = 8 << 20, SPAN_SIZE = 32 << 20, LARGE_RECORD = 1024, MISSES_TO_MOVE = 32 };
+enum { BEHIND = 8 << 20, SPAN_SIZE = 96 << 20, LARGE_RECORD = 1024, MISSES_TO_MOVE = 32 };
 
 void rt_file_span_follow(struct rt_file_span *span, const struct rt_store *store, uint64_t place, size_t size)
 {

@@ -91,7 +91,7 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *context)
             !RT_PUSH(&backtracer->regions, (struct rt_walk_region){
                                                .start = object->dlpi_addr + load->p_vaddr,
                                                .size = load->p_filesz,
-                                               .to_key = RT_WALK_FIRST_KEY,
+
                                                .to_link = -object->dlpi_addr,
                                                .module = &loaded->module,
                                                .code = loaded_from(object, load->p_vaddr).bytes,
@@ -182,7 +182,7 @@ RT_INLINE uint64_t run_from(struct retread_backtracer *backtracer, uint64_t page
 }
 
 /* Sets the window to the pages from `first` on, if they are readable up to `last`; those before `end` are. */
-static bool cover(struct rt_walk *walk, uint64_t first, uint64_t end, uint64_t last)
+RT_INLINE bool cover(struct rt_walk *walk, uint64_t first, uint64_t end, uint64_t last)
 {
     uint64_t length = 0;
     bool has_joined = end > first;
@@ -235,9 +235,11 @@ __attribute__((noinline)) size_t retread_backtrace(struct retread_backtracer *ba
     walk.widen = widen;
     walk.context = backtracer;
     walk.cache = &backtracer->cache;
+    walk.keys = (struct rt_walk_keys){ 0, UINT64_MAX - RT_WALK_FIRST_KEY, RT_WALK_FIRST_KEY };
     walk.window = (struct rt_walk_window){ 0 };
     rt_walk_start(&walk);
-    widen(&walk, walk.sp);
+    uint64_t page = walk.sp >> PAGE_BITS;
+    cover(&walk, page, page, page);
 
     size_t count = rt_walk_run(&walk, addresses, capacity);
     if (end) {

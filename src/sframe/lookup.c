@@ -1,9 +1,10 @@
 /* Sealing a table into ranges of addresses, and finding the rule for one. */
+#include "base/pages.h"
 #include "base/util.h"
 #include "sframe/table.h"
 
-/* A lookup compares this many starts at once, with no branch to mispredict. */
-enum { SCAN = 6 };
+/* A lookup chooses among twice this many ranges with no branch to mispredict. */
+enum { SCAN = 4 };
 
 static int by_address(const void *left, const void *right)
 {
@@ -26,12 +27,9 @@ uint64_t rt_table_function_end(const struct retread_sframe *table, size_t functi
 /* Replaces a range that would be empty. The room is reserved. */
 static void add_range(struct rt_table_index *index, uint64_t start, uint32_t answer)
 {
-    size_t at = index->starts.count;
-    if (at && index->starts.items[at - 1] == start)
-        at--;
-    index->starts.items[at] = start;
-    index->answers.items[at] = answer;
-    index->starts.count = index->answers.count = at + 1;
+    if (index->count && index->ranges[index->count - 1].start == start)
+        index->count--;
+    index->ranges[index->count++] = (struct rt_table_range){ start, answer };
 }
 
 static void add_ranges(struct retread_sframe *table, size_t number)
@@ -51,62 +49,66 @@ static void add_ranges(struct retread_sframe *table, size_t number)
     add_range(&table->index, end, RT_TABLE_NOTHING);
 }
 
-static bool fill_buckets(struct rt_table_index *index)
+static void fill_buckets(struct rt_table_index *index)
 {
-    size_t count = index->starts.count;
-    const uint64_t *starts = index->starts.items;
+    const struct rt_table_range *ranges = index->ranges;
 
-    index->low = starts[0];
-    index->span = starts[count - 1] - starts[0];
-    while (index->span >> index->shift > count)
+    index->low = ranges[0].start;
+    index->span = ranges[index->count - 1].start - index->low;
+    while (index->span >> index->shift > index->count)
         index->shift++;
     size_t last = index->span >> index->shift;
-    index->buckets = malloc((last + 2) * sizeof *index->buckets);
-    if (!index->buckets)
-        return false;
     for (size_t bucket = 0, range = 0; bucket <= last; bucket++) {
-        while (range + 1 < count && starts[range + 1] - index->low <= (uint64_t)bucket << index->shift)
+        while (range + 1 < index->count && ranges[range + 1].start - index->low <= (uint64_t)bucket
+                                                                                       << index->shift)
             range++;
         index->buckets[bucket] = range;
     }
-    index->buckets[last + 1] = count - 1;
-    return true;
+    index->buckets[last + 1] = index->count - 1;
 }
 
 bool rt_table_seal(struct retread_sframe *table)
 {
     struct rt_table_index *index = &table->index;
     size_t most = table->rows.count + 2 * table->functions.count + SCAN;
+    size_t size = most * (sizeof *index->ranges + sizeof *index->buckets);
+    bool is_huge = size >= RT_HUGE_PAGE / 2;
 
     rt_map_release(&table->rule_by_hash);
     RT_SORT(&table->functions, by_address);
-    if (!RT_RESERVE(&index->starts, most) || !RT_RESERVE(&index->answers, most))
+    index->size = size + (is_huge ? -size % RT_HUGE_PAGE : 0);
+    index->ranges = rt_pages_alloc(index->size, is_huge);
+    if (!index->ranges)
         return false;
     for (size_t i = 0; i < table->functions.count; i++)
         add_ranges(table, i);
     for (size_t i = 0; i < SCAN; i++)
-        index->starts.items[index->starts.count + i] = UINT64_MAX;
-    return !index->starts.count || fill_buckets(index);
+        index->ranges[index->count + i].start = UINT64_MAX;
+    index->buckets = (void *)&index->ranges[index->count + SCAN];
+    if (index->count)
+        fill_buckets(index);
+    return true;
 }
 
 /* The address is within the index's span. */
-RT_INLINE size_t find_range(const struct rt_table_index *index, uint64_t address)
+RT_INLINE const struct rt_table_range *find_range(const struct rt_table_index *index, uint64_t address)
 {
     const uint32_t *bucket = &index->buckets[(address - index->low) >> index->shift];
-    const uint64_t *starts = index->starts.items;
+    const struct rt_table_range *ranges = index->ranges;
     size_t first = bucket[0], last = bucket[1];
 
-    while (RT_UNLIKELY(last - first > SCAN)) {
+    while (RT_UNLIKELY(last - first > 2 * SCAN)) {
         size_t middle = first + (last - first + 1) / 2;
-        bool is_before = starts[middle] <= address;
+        bool is_before = ranges[middle].start <= address;
         first = is_before ? middle : first;
         last = is_before ? last : middle - 1;
     }
+    first += SCAN * (ranges[first + SCAN].start <= address);
     size_t range = first;
-#pragma GCC unroll 8
+#pragma GCC unroll 4
     for (size_t i = 1; i <= SCAN; i++)
-        range += starts[first + i] <= address;
-    return range;
+        range += ranges[first + i].start <= address;
+    return &ranges[range];
 }
 
 static const struct retread_sframe_rule *
@@ -129,7 +131,7 @@ const struct retread_sframe_rule *retread_sframe_lookup(const struct retread_sfr
 {
     if (!table || address - table->index.low >= table->index.span)
         return NULL;
-    uint32_t answer = table->index.answers.items[find_range(&table->index, address)];
+    uint32_t answer = find_range(&table->index, address)->answer;
     if (RT_LIKELY(answer < RT_TABLE_REPEATING))
         return &table->rules.items[answer];
     if (answer == RT_TABLE_NOTHING)
@@ -144,9 +146,9 @@ uint64_t rt_table_range_end(const struct retread_sframe *table, uint64_t address
     *period = 1;
     if (address - index->low >= index->span)
         return address < index->low ? index->low : UINT64_MAX;
-    size_t range = find_range(index, address);
-    uint32_t answer = index->answers.items[range];
+    const struct rt_table_range *range = find_range(index, address);
+    uint32_t answer = range->answer;
     if (answer >= RT_TABLE_REPEATING && answer != RT_TABLE_NOTHING)
         *period = table->functions.items[answer - RT_TABLE_REPEATING].public.repeat;
-    return index->starts.items[range + 1];
+    return range[1].start;
 }

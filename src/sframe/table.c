@@ -1,5 +1,6 @@
 #include "sframe/table.h"
 
+#include "base/pages.h"
 #include "base/util.h"
 
 /* Keeps the numbers of functions, rules and ranges below RT_TABLE_REPEATING. */
@@ -47,10 +48,9 @@ void retread_sframe_close(struct retread_sframe *table)
     RT_RELEASE(&table->rows);
     RT_RELEASE(&table->rules);
     RT_RELEASE(&table->omissions);
-    RT_RELEASE(&table->index.starts);
-    RT_RELEASE(&table->index.answers);
+
     rt_map_release(&table->rule_by_hash);
-    free(table->index.buckets);
+    rt_pages_free(table->index.ranges, table->index.size);
     free(table);
 }
 

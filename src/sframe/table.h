@@ -22,14 +22,19 @@ struct rt_table_function {
     uint32_t first_row;
 };
 
+struct __attribute__((packed, aligned(4))) rt_table_range {
+    uint64_t start;
+    uint32_t answer; /* a rule, RT_TABLE_REPEATING and a function, or RT_TABLE_NOTHING */
+};
+
 /*
  * All addresses, cut into ranges wherever the answer changes. Each bucket of 2^shift addresses knows its
  * first range, so a lookup compares only a few starts.
  */
 struct rt_table_index {
-    RT_ARRAY(uint64_t) starts;
-    RT_ARRAY(uint32_t) answers; /* a rule, RT_TABLE_REPEATING and a function, or RT_TABLE_NOTHING */
-    uint32_t *buckets;
+    struct rt_table_range *ranges;
+    uint32_t *buckets; /* in the same pages */
+    size_t count, size;
     uint64_t low, span;
     unsigned shift;
 };

@@ -140,11 +140,13 @@ static bool enter_mapping(struct rt_walk *walk, uint64_t address)
     walk->region = (struct rt_walk_region){
         .start = address - before,
         .size = before + RT_MIN(segment->size - within, mapping->end - address),
-        .to_key = file->first_key + offset - address,
+
         .to_link = segment->address + within - address,
         .module = &file->module,
         .code = elf->bytes + (offset - before),
     };
+    walk->keys =
+        (struct rt_walk_keys){ walk->region.start, walk->region.size, file->first_key + offset - address };
     return true;
 }
 

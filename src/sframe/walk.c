@@ -152,7 +152,7 @@ static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bo
     }
     if (!rule)
         return step_without_table(walk, frame, &run.problem);
-    remember(walk->cache, address + walk->region.to_key, rule);
+    remember(walk->cache, address + walk->keys.to_key, rule);
     return rt_step_by_rule(walk, rule, frame);
 }
 
@@ -170,7 +170,7 @@ static bool step_with_all_registers(struct rt_walk *walk)
 }
 
 /* `entry` is NULL if the cache lacks the frame's rule. */
-__attribute__((noinline)) static bool step_slowly(struct rt_walk *walk, const uint64_t *entry)
+__attribute__((noinline)) static bool step_slowly(struct rt_walk *walk, const uint32_t *entry)
 {
     struct rt_walk_frame frame = { .is_return = walk->is_return };
     struct retread_unwind_registers *registers = &frame.registers;
@@ -199,63 +199,97 @@ __attribute__((noinline)) static bool step_slowly(struct rt_walk *walk, const ui
     return true;
 }
 
-/* Follows cached plain rules for as long as the code stays in the region, and the stack in the window. */
-RT_INLINE size_t run_quickly(struct rt_walk *walk, uint64_t *restrict addresses, size_t capacity)
+RT_INLINE bool holds(const struct rt_walk_window *window, uint64_t address)
+{
+    return address - window->start < window->size;
+}
+
+RT_INLINE uint64_t load(const struct rt_walk_window *window, uint64_t address)
+{
+    return rt_load((const void *)(address + window->to_host), WORD);
+}
+
+/* Follows cached plain rules for as long as the code stays within the keys, and the stack in the window. */
+RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, const uint64_t *end)
 {
     const struct rt_walk_window window = walk->window;
-    const uint64_t first_key = walk->region.start + walk->region.to_key, region_size = walk->region.size;
-    const uint64_t return_to_key = walk->region.to_key - 1;
-    uint64_t key = walk->pc - walk->is_return + walk->region.to_key, sp = walk->sp, fp = walk->fp;
+    const struct rt_walk_keys keys = walk->keys;
     struct rt_walk_cache *cache = walk->cache;
-    size_t count = 0;
+    uint64_t address = walk->pc - walk->is_return, sp = walk->sp, fp = walk->fp;
+    const uint64_t *first = next;
 
-    while (count < capacity && key - first_key < region_size) {
+    while (next < end && address - keys.start < keys.size) {
+        uint64_t key = address + keys.to_key;
         uint64_t entry = atomic_load_explicit(entry_of(cache, key), memory_order_relaxed);
         if (entry >> KIND_SHIFT != key >> RT_WALK_CACHE_BITS << (TAG_SHIFT - KIND_SHIFT))
             break;
-        uint64_t cfa = (entry & FROM_FP ? fp : sp) + entry_offset(entry);
-        uint64_t ra_at = cfa - WORD, fp_at = ra_at - WORD * entry_slot(entry);
-        if (cfa <= sp || ra_at - window.start >= window.size || fp_at - window.start >= window.size)
+        uint64_t cfa = (entry & FROM_FP ? fp : sp) + entry_offset(entry), ra_at = cfa - WORD;
+        if (cfa <= sp || !holds(&window, ra_at) || !load(&window, ra_at))
             break;
-        uint64_t ra = rt_load((const void *)(ra_at + window.to_host), WORD);
-        uint64_t saved_fp = rt_load((const void *)(fp_at + window.to_host), WORD);
-        if (!ra)
-            break;
-        fp = fp_at == ra_at ? fp : saved_fp;
+        if (entry_slot(entry)) {
+            uint64_t fp_at = ra_at - WORD * entry_slot(entry);
+            if (!holds(&window, fp_at))
+                break;
+            fp = load(&window, fp_at);
+        }
         sp = cfa;
-        addresses[count++] = ra;
-        key = ra + return_to_key;
+        address = (*next++ = load(&window, ra_at)) - 1;
     }
-    if (count) {
-        walk->pc = addresses[count - 1];
+    if (next > first) {
+        walk->pc = address + 1;
         walk->sp = sp;
         walk->fp = fp;
         walk->is_return = true;
-        walk->depth += count;
+        walk->depth += next - first;
     }
-    return count;
+    return next;
+}
+
+/* A profiler crosses a signal frame in every walk. False if that needs the slow step. */
+RT_INLINE bool cross_signal_frame(struct rt_walk *walk)
+{
+    const struct rt_walk_window *window = &walk->window;
+    uint64_t sp_at = walk->sp + rt_sigreturn_rule.cfa.offset, fp_at = walk->sp + rt_sigreturn_rule.fp.offset;
+    uint64_t pc_at = walk->sp + rt_sigreturn_rule.ra.offset;
+
+    if (!holds(window, sp_at) || !holds(window, fp_at) || !holds(window, pc_at) ||
+        load(window, sp_at) == walk->sp)
+        return false;
+    walk->pc = load(window, pc_at);
+    walk->sp = load(window, sp_at);
+    walk->fp = load(window, fp_at);
+    walk->is_return = false;
+    walk->depth++;
+    return true;
+}
+
+RT_INLINE bool step_otherwise(struct rt_walk *walk, uint64_t key)
+{
+    uint64_t entry = atomic_load_explicit(entry_of(walk->cache, key), memory_order_relaxed);
+    enum entry_kind kind = (uint32_t)entry >> KIND_SHIFT;
+
+    if (entry >> TAG_SHIFT != key >> RT_WALK_CACHE_BITS)
+        return step_slowly(walk, NULL);
+    if (kind == OUTERMOST)
+        return rt_walk_end(walk, RETREAD_UNWIND_COMPLETE, walk->pc, NULL);
+    return (kind == SIGRETURN && cross_signal_frame(walk)) || step_slowly(walk, &(uint32_t){ entry });
 }
 
 size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity)
 {
-    size_t count = 0;
+    uint64_t *next = addresses, *end = addresses + capacity;
 
-    while (count < capacity && enter(walk, walk->pc - walk->is_return)) {
-        size_t quick = run_quickly(walk, addresses + count, capacity - count);
-        count += quick;
-        if (quick)
-            continue;
+    while ((next = run_quickly(walk, next, end)) < end) {
+        uint64_t address = walk->pc - walk->is_return;
 
-        uint64_t key = walk->pc - walk->is_return + walk->region.to_key;
-        uint64_t entry = atomic_load_explicit(entry_of(walk->cache, key), memory_order_relaxed);
-        bool is_cached = entry >> TAG_SHIFT == key >> RT_WALK_CACHE_BITS;
-        if (is_cached && (uint32_t)entry >> KIND_SHIFT == OUTERMOST) {
-            rt_walk_end(walk, RETREAD_UNWIND_COMPLETE, walk->pc, NULL);
+        if (address - walk->keys.start >= walk->keys.size) {
+            if (!walk->enter(walk, address))
+                break;
+        } else if (step_otherwise(walk, address + walk->keys.to_key)) {
+            *next++ = walk->pc;
+        } else {
             break;
         }
-        if (!step_slowly(walk, is_cached ? &entry : NULL))
-            break;
-        addresses[count++] = walk->pc;
     }
-    return count;
+    return next - addresses;
 }

@@ -22,10 +22,16 @@ struct rt_walk_cache {
 /* An empty entry would match a key below this. */
 #define RT_WALK_FIRST_KEY ((uint64_t)1 << RT_WALK_CACHE_BITS)
 
-/* Addresses that hold part of one module. Equal keys, within one cache, stand for the same code. */
+/* Addresses whose keys run on with them. Equal keys, within one cache, stand for the same code. */
+struct rt_walk_keys {
+    uint64_t start, size;
+    uint64_t to_key; /* added to an address */
+};
+
+/* Addresses that hold part of one module. */
 struct rt_walk_region {
     uint64_t start, size;
-    uint64_t to_key, to_link; /* added to an address */
+    uint64_t to_link; /* added to an address */
     const struct rt_module *module;
     const uint8_t *code; /* at `start`; NULL if it cannot be read */
 };
@@ -43,15 +49,17 @@ struct rt_walk_frame {
 };
 
 struct rt_walk {
-    /* Sets `region` to the one that holds an address, or ends the walk and gives false. */
+    /* Makes `region` and `keys` hold an address, or ends the walk and gives false. */
     bool (*enter)(struct rt_walk *walk, uint64_t address);
     /* Moves `window` so that it holds an address, if it can. NULL if the window is all there is. */
     bool (*widen)(struct rt_walk *walk, uint64_t address);
     void *context;
     struct rt_walk_cache *cache;
 
-    struct rt_walk_region region;
+    struct rt_walk_keys keys;
     struct rt_walk_window window;
+
+    struct rt_walk_region region;
     uint64_t pc, sp, fp; /* `fp` is 0 if it is not known */
     bool is_return;
     size_t depth;
