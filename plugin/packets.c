@@ -6,29 +6,6 @@ enum { MODE_EXEC_64 = RT_OP_MODE | 0x01 << 8 };
 
 #define EXTENDED(opcode) (RT_OP_EXTENDED | (opcode) << 8)
 
-void put_bytes(struct thread *thread, uint64_t bytes, unsigned size)
-{
-    uint64_t head = thread->slot->head, at = head & thread->ring_mask;
-    if (RT_LIKELY(at + sizeof bytes <= thread->ring_mask))
-        memcpy(thread->ring + at, &bytes, sizeof bytes);
-    else
-        for (unsigned i = 0; i < size; i++)
-            thread->ring[(at + i) & thread->ring_mask] = bytes >> 8 * i;
-    thread->slot->head = head + size;
-}
-
-static void put_address(struct thread *thread, unsigned opcode, unsigned compression, uint64_t address)
-{
-    put_bytes(thread, opcode | compression << 5 | address << 8, 1 + 2 * compression);
-    thread->last_ip = address;
-}
-
-static void put_short_address(struct thread *thread, unsigned opcode, uint64_t address)
-{
-    uint64_t changed = address ^ thread->last_ip;
-    put_address(thread, opcode, 1 + (changed > UINT16_MAX) + (changed > UINT32_MAX), address);
-}
-
 static void put_cyc(struct thread *thread, uint64_t time)
 {
     if (setup.timing != RETREAD_TIMING_FINE || time <= thread->last_cyc)
@@ -68,15 +45,10 @@ static void put_tsc(struct thread *thread, bool in_psb)
     thread->last_mtc = time / RT_TSC_PER_MTC;
 }
 
-void put_tip(struct thread *thread, const struct block *target)
+void catch_up_with(struct thread *thread, const struct block *code)
 {
-    flush_outcomes(thread);
-    /* Another thread mapped this code at a time that this one's trace has yet to reach. */
-    if (RT_UNLIKELY(target->mapped_at >= thread->last_tsc)) {
-        thread->slot->time = RT_MAX(thread->slot->time, target->mapped_at + 1);
-        put_tsc(thread, false);
-    }
-    put_short_address(thread, RT_OP_TIP, target->start);
+    thread->slot->time = RT_MAX(thread->slot->time, code->mapped_at + 1);
+    put_tsc(thread, false);
 }
 
 bool psb_is_due(const struct thread *thread)
@@ -118,12 +90,13 @@ void stop_before(struct thread *thread, uint64_t address, bool inexact)
 {
     put_time(thread);
     flush_outcomes(thread);
+    put_short_address(thread, RT_OP_FUP, address);
+    put_pgd(thread, address);
     if (inexact) {
         put_bytes(thread, EXTENDED(RT_EXT_MNT) | RT_EXT_MNT_SECOND << 16, 3);
         put_bytes(thread, RETREAD_MAINTENANCE_INEXACT, 8);
+        commit(thread, 0);
     }
-    put_short_address(thread, RT_OP_FUP, address);
-    put_pgd(thread, address);
 }
 
 void start_at(struct thread *thread, uint64_t address, uint64_t mapped_at)

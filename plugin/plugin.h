@@ -13,9 +13,9 @@
 
 enum block_ending {
     ENDS_CONDITIONAL,
-    ENDS_CALL,
     ENDS_JUMP,
     ENDS_PLAIN, /* QEMU cut the block, or its last instruction repeats */
+    ENDS_CALL,
     /* Those from here on can lead anywhere. */
     ENDS_RETURN,
     ENDS_INDIRECT_CALL,
@@ -28,7 +28,8 @@ enum block_ending {
 };
 
 struct block {
-    uint64_t start, end, target;
+    uint64_t start, end;
+    uint64_t target, other_target; /* the same, except that a conditional branch may go to the end */
     uint32_t instructions;
     uint8_t ending;
     uint8_t last_length;

@@ -15,33 +15,32 @@ RT_INLINE bool returns_to_caller(const struct thread *thread, uint64_t address)
     return callers->addresses[(callers->depth - 1) % RT_CALLERS] == address;
 }
 
-/* The steps that nothing but the block's own ending can explain. False for any other. */
+/* Takes and commits a step that nothing but the block's own ending can explain. False for any other. */
 RT_INLINE bool follow_plainly(struct thread *thread, const struct block *block, uint64_t address)
 {
-    if (RT_LIKELY(block->ending == ENDS_CONDITIONAL)) {
-        bool taken = address != block->end;
-        if (RT_UNLIKELY(taken & (address != block->target)))
+    if (RT_LIKELY(block->ending <= ENDS_PLAIN)) {
+        uint64_t taken = address != block->other_target;
+        if (RT_UNLIKELY((address ^ block->target) & -taken))
             return false;
-        put_outcome(thread, taken);
+        commit_outcomes(thread, block->ending == ENDS_CONDITIONAL, taken, address);
+    } else if (block->ending == ENDS_CALL) {
+        if (RT_UNLIKELY(address != block->target))
+            return false;
+        call(thread, block);
+        commit(thread, address);
     } else if (block->ending == ENDS_RETURN) {
-        if (!thread->compressible || !returns_to_caller(thread, address))
+        if (RT_UNLIKELY(!thread->compressible || !returns_to_caller(thread, address)))
             return false;
         thread->compressible--;
         thread->slot->callers.depth--;
-        put_outcome(thread, true);
-    } else if (block->ending > ENDS_PLAIN) {
+        commit_outcomes(thread, 1, true, address);
+    } else {
         return false;
-    } else if (address != block->target) {
-        if (block->ending != ENDS_PLAIN || address != last_address(block))
-            return false;
-        thread->slot->time--; /* QEMU enters a repeated instruction once a round; it counts once */
-    } else if (block->ending == ENDS_CALL) {
-        call(thread, block);
     }
     return true;
 }
 
-static void follow_indirectly(struct thread *thread, const struct block *block, struct block *next)
+RT_INLINE void follow_indirectly(struct thread *thread, const struct block *block, struct block *next)
 {
     struct rt_callers *callers = &thread->slot->callers;
 
@@ -75,26 +74,29 @@ bool can_lead_to(const struct block *block, uint64_t address)
 
 void follow_branch(struct thread *thread, const struct block *block, struct block *next)
 {
-    if (!follow_plainly(thread, block, next->start))
+    if (!follow_plainly(thread, block, next->start) && block->ending >= ENDS_RETURN)
         follow_indirectly(thread, block, next);
 }
 
-/* QEMU abandons a block, and runs one instruction alone, for a store into code or an awkward atomic. */
+/*
+ * QEMU runs one instruction of a block again, alone: for each round of a repeated one, and after abandoning
+ * the block at a store into code or an awkward atomic.
+ */
 static bool restarts_inside(const struct block *block, const struct block *next)
 {
     return next->instructions == 1 && next->start >= block->start && next->start < block->end &&
            (next->ending == ENDS_PLAIN || !can_lead_to(block, next->start));
 }
 
-static void follow_unusually(struct thread *thread, const struct block *block, struct block *next)
+RT_INLINE void follow_unusually(struct thread *thread, const struct block *block, struct block *next)
 {
     if (block == &no_block) {
         signal_resume(thread, next);
     } else if (handler_filter & handler_bit(next->start) && signal_interrupts(thread, block, next)) {
         return;
     } else if (restarts_inside(block, next)) {
-        return;
-    } else if (can_lead_to(block, next->start)) {
+        thread->slot->time--; /* it counts once */
+    } else if (block->ending >= ENDS_RETURN && block->ending < ENDS_INVALID) {
         follow_indirectly(thread, block, next);
     } else {
         stop_before(thread, rt_position_address(thread->slot->position), !setup.exact_faults);
@@ -144,21 +146,30 @@ static __attribute__((noinline)) void step_with_upkeep(struct thread *thread, co
     keep_up(thread, block, next->start);
 }
 
-void on_block(unsigned cpu, void *data)
+RT_INLINE void step(struct thread *thread, struct block *next)
 {
-    struct thread *thread = current_thread();
     const struct block *block = thread->block;
-    struct block *next = data;
 
-    (void)cpu;
     thread->block = next;
     thread->slot->time += block->instructions;
     if (RT_UNLIKELY(thread->slot->time >= thread->deadline))
         step_with_upkeep(thread, block, next);
-    else if (RT_LIKELY(follow_plainly(thread, block, next->start)))
-        commit(thread, next->start);
-    else
+    else if (!follow_plainly(thread, block, next->start))
         step_unusually(thread, block, next);
+}
+
+static __attribute__((noinline, cold)) void first_step(struct block *next)
+{
+    step(thread_start(), next);
+}
+
+void on_block(unsigned cpu, void *data)
+{
+    (void)cpu;
+    if (RT_LIKELY(this_thread))
+        step(this_thread, data);
+    else
+        first_step(data);
 }
 
 void on_instruction(unsigned cpu, void *data)

@@ -118,7 +118,7 @@ static void claim_slot(struct thread *thread, uint64_t time)
     }
 
     struct rt_slot *slot = thread->slot;
-    slot->asking = slot->signal = slot->in_exec = 0;
+    slot->asking = slot->signal = slot->in_exec = slot->in_last_call = 0;
     slot->head = slot->tail = slot->stopped_at = slot->callers.depth = slot->callers.oldest = 0;
     slot->time = slot->request.time = time;
     slot->pid = getpid();

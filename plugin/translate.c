@@ -75,7 +75,9 @@ static struct block describe(const struct qemu_block *translated)
         .ending = ending_of(&last),
         .last_length = last.size,
     };
-    block.target = block.end + (block.ending < ENDS_PLAIN ? last.decoded.displacement : 0);
+    block.target =
+        block.end + (block.ending <= ENDS_CALL && block.ending != ENDS_PLAIN ? last.decoded.displacement : 0);
+    block.other_target = block.ending == ENDS_CONDITIONAL ? block.end : block.target;
     for (size_t i = 0; i < count && block.ending >= ENDS_RETURN; i++) {
         const struct qemu_instruction *handle = qemu_plugin_tb_get_insn(translated, i);
         block.loads_stack_pointer |=

@@ -81,8 +81,6 @@ void trigger_start_thread(struct thread *thread)
     thread->probe = NULL; /* a fork does not copy the mapping */
     if (setup.trigger.kind != RT_TRIGGER_KERNEL || !thread_has_recorder(thread))
         return;
-    if (*setup.trigger.symbol)
-        attributes.config1 = (uint64_t)setup.trigger.symbol;
     RT_AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attributes, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     void *page = fd < 0 ? MAP_FAILED : mmap(NULL, PROBE_MAPPING, PROT_READ, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
@@ -102,6 +100,7 @@ void trigger_before_syscall(struct thread *thread, bool may_not_return)
 {
     if (!thread->probe)
         return;
+    thread->slot->in_last_call = may_not_return;
     if (may_not_return)
         thread_ask(thread, RT_REQUEST_WATCH_END);
     thread->probe_head = RT_LOAD(thread->probe->data_head);
@@ -111,6 +110,7 @@ void trigger_after_syscall(struct thread *thread)
 {
     if (!thread->probe)
         return;
+    thread->slot->in_last_call = false;
     uint64_t hits =
         (RT_LOAD(thread->probe->data_head) - thread->probe_head) / sizeof(struct perf_event_header);
     for (; hits; hits--)

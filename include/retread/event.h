@@ -26,7 +26,7 @@ enum retread_event_type {
     RETREAD_EVENT_TRIGGER,
 };
 
-/* A MAINTENANCE value from the emulator: the thread stopped somewhere in the block at the next address. */
+/* A MAINTENANCE value from the emulator, after a DISABLE: the thread stopped somewhere in the block there. */
 #define RETREAD_MAINTENANCE_INEXACT 0x0054434158454e49ULL
 
 enum retread_event_flag {
@@ -58,12 +58,6 @@ struct retread_event {
     };
 };
 /* clang-format on */
-
-/*
- * The emulator's maintenance payload just before a DISABLE whose address is inexact: the thread faulted or
- * was killed somewhere in the block that starts there.
- */
-#define RETREAD_MAINTENANCE_INEXACT 0x0054434158454e49ULL /* "INEXACT" */
 
 /* "enable", "ptwrite" and so on; NULL past the last type. */
 RETREAD_API const char *retread_event_name(enum retread_event_type type);

@@ -8,9 +8,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-/* In the events' config1, which they ignore. Unlike the header's features, these survive a kill. */
-#define EMULATOR_MARK 0x554d452d44525452ULL /* "RTRD-EMU" */
-
 enum event { TRACE_EVENT = 1, SIDEBAND_EVENT, TRIGGER_EVENT };
 
 /* The PMU's number differs from machine to machine; the bits of its config do not. */
@@ -24,6 +21,8 @@ enum {
     PT_BRANCH = 1 << 13,
     PT_MTC_PERIOD_SHIFT = 14,
 };
+
+enum { EVENT_UPDATE = 78, UPDATE_NAME = 2 };
 
 struct record {
     size_t size;
@@ -113,10 +112,11 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_wr
         attributes.config = PT_ENABLE | PT_BRANCH | PT_TSC | (setup->cyc ? PT_CYC : 0) |
                             (setup->mtc ? PT_MTC | setup->mtc_period << PT_MTC_PERIOD_SHIFT : 0);
     } else if (event == SIDEBAND_EVENT) {
-        attributes.config1 = EMULATOR_MARK;
+        attributes.config1 = RT_PERF_EMULATOR_CONFIG;
         attributes.mmap = attributes.mmap2 = attributes.build_id = 1;
         attributes.comm = attributes.comm_exec = attributes.task = 1;
     } else {
+        attributes.config = PERF_COUNT_SW_EMULATION_FAULTS; /* perf would not show a dummy's frames */
         attributes.config1 = RT_PERF_TRIGGER_CONFIG;
         attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
     }
@@ -144,6 +144,16 @@ static void rewrite_header(struct rt_writer *writer, struct rt_perf_header heade
 {
     if (!writer->failure && pwrite(writer->fd, &header, sizeof header, 0) < 0)
         writer->failure = errno;
+}
+
+static void name_event(struct rt_writer *writer, enum event event, const char *name)
+{
+    struct record record;
+    begin(&record, EVENT_UPDATE, 0);
+    add_word(&record, UPDATE_NAME);
+    add_word(&record, event);
+    add_text(&record, name);
+    end(writer, &record);
 }
 
 static void write_trace_information(struct rt_writer *writer, const struct rt_writer_setup *setup)
@@ -195,10 +205,11 @@ void rt_writer_start(struct rt_writer *writer, int fd, const struct rt_writer_se
     write_trace_information(writer, setup);
 }
 
-void rt_writer_finish(struct rt_writer *writer, const char *processor)
+void rt_writer_finish(struct rt_writer *writer)
 {
     struct rt_perf_header header = header_for(writer);
-    const char *texts[] = { "x86_64", processor }; /* in the order of their features' bits */
+    const char *texts[] = { "x86_64",
+                            RT_PERF_EMULATOR ": one instruction a nanosecond" }; /* by feature bit */
     uint64_t offset = writer->size + RT_COUNT(texts) * sizeof(struct rt_perf_section);
     struct record features = { 0 };
 
@@ -296,8 +307,11 @@ void rt_write_frames(struct rt_writer *writer, struct rt_stamp stamp, const uint
 {
     struct record record;
 
-    writer->has_samples = true;
-    rewrite_header(writer, header_for(writer));
+    if (!writer->has_samples) {
+        writer->has_samples = true;
+        rewrite_header(writer, header_for(writer));
+        name_event(writer, TRIGGER_EVENT, "trigger");
+    }
     count = RT_MIN(count, (size_t)RT_WRITER_MOST_FRAMES);
     begin(&record, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER | (hit ? PERF_RECORD_MISC_EXACT_IP : 0));
     add_word(&record, TRIGGER_EVENT);

@@ -37,8 +37,7 @@ struct rt_written_mapping {
 };
 
 void rt_writer_start(struct rt_writer *writer, int fd, const struct rt_writer_setup *setup);
-/* `processor` is the description for perf's header. */
-void rt_writer_finish(struct rt_writer *writer, const char *processor);
+void rt_writer_finish(struct rt_writer *writer);
 
 void rt_write_name(struct rt_writer *writer, struct rt_stamp stamp, const char *name, bool exec);
 void rt_write_fork(struct rt_writer *writer, struct rt_stamp stamp, int32_t parent_pid, int32_t parent_tid);

@@ -72,6 +72,7 @@ struct rt_slot {
     int32_t pid, tid;
     int32_t signal; /* one that has come, and whose handler has not begun */
     bool in_exec;
+    bool in_last_call; /* a system call that has not returned, and may never */
     uint64_t tail;
     uint64_t stopped_at; /* where the thread goes on, while tracing is off */
     pthread_mutex_t alive;
@@ -87,8 +88,7 @@ struct rt_trigger_setup {
     enum rt_trigger_kind kind;
     int32_t signal;
     uint64_t skip, count, slower_than;
-    struct perf_event_attr probe; /* if it has a symbol, config1 is to point at `symbol` */
-    char symbol[256];
+    struct perf_event_attr probe;
 };
 
 /* What the recorder fixes before the program starts. */

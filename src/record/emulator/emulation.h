@@ -2,6 +2,7 @@
 #ifndef RT_RECORD_EMULATOR_EMULATION_H
 #define RT_RECORD_EMULATOR_EMULATION_H
 
+#include "analysis/functions.h"
 #include "record/recorder.h"
 #include "recording/writer.h"
 
@@ -9,6 +10,8 @@
 struct rt_traced {
     bool announced;
     bool ended;
+    bool watched; /* `watch` is open: it counts the hits of the kernel probe */
+    int watch;
     int32_t pid, tid;
     uint32_t stream;
     uint64_t offset; /* in the stream, of the next piece */
@@ -26,6 +29,11 @@ struct rt_emulation {
     uint8_t *piece;           /* room for a ring and an ending */
     uint32_t streams;
     uint32_t program_ended;
+    int fatal_signal; /* that ended it, or 0 */
+
+    /* Symbols, which only snapshots need. */
+    struct retread_image *image;
+    struct rt_functions functions;
 
     /* The slots of the threads that ended last, whose rings wait for a snapshot. */
     uint32_t ended[RT_ENDED_RINGS];
@@ -60,6 +68,8 @@ void rt_take_snapshot(struct rt_emulation *emulation, enum rt_snapshot_content c
 void rt_answer_request(struct rt_emulation *emulation, uint32_t index);
 
 /* mappings.c */
+/* NULL when memory runs out. */
+struct retread_binary *rt_binary_of(struct rt_emulation *emulation, const struct rt_written_mapping *mapping);
 /* Answers with the extent of the function at an address. */
 void rt_find_function(struct rt_emulation *emulation, const struct rt_traced *traced,
                       struct rt_request *request);

@@ -75,3 +75,30 @@ bool rt_find_mapping(int32_t tid, uint64_t address, struct rt_written_mapping *m
     parse_rest(line, mapping, path);
     return true;
 }
+
+struct retread_binary *rt_binary_of(struct rt_emulation *emulation, const struct rt_written_mapping *mapping)
+{
+    struct retread_binary *binary = NULL;
+    retread_image_binary(emulation->image, mapping->path, mapping->build_id, mapping->build_id_size, &binary,
+                         NULL);
+    return binary;
+}
+
+void rt_find_function(struct rt_emulation *emulation, const struct rt_traced *traced,
+                      struct rt_request *request)
+{
+    struct rt_written_mapping mapping;
+    char path[PATH_MAX];
+
+    request->start = request->end = request->address;
+    if (!emulation->image || !rt_find_mapping(traced->tid, request->address, &mapping, path))
+        return;
+    struct retread_binary *binary = rt_binary_of(emulation, &mapping);
+    uint64_t bias = mapping.start - mapping.offset;
+    const struct rt_extent *extent =
+        binary ? rt_functions_find(&emulation->functions, binary, request->address - bias) : NULL;
+    if (extent && extent->kind != RT_EXTENT_UNBOUNDED) {
+        request->start = extent->start + bias;
+        request->end = extent->end + bias;
+    }
+}

@@ -45,7 +45,7 @@ static void answer_mapping(struct rt_emulation *emulation, const struct rt_trace
     request->end = mapping.end;
     rt_write_mapping(&emulation->writer, (struct rt_stamp){ traced->pid, traced->pid, request->time },
                      &mapping);
-    rt_trigger_find_in(emulation, traced, &mapping, request);
+    rt_trigger_find_in(emulation, &mapping, request);
 }
 
 static void answer(struct rt_emulation *emulation, uint32_t index, struct rt_request *request)

@@ -5,7 +5,6 @@
 #include "record/emulator/tools.h"
 #include "record/emulator/trigger.h"
 #include "record/process.h"
-#include "recording/perf_format.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -101,10 +100,11 @@ static enum retread_status start_program(struct rt_emulation *emulation, int are
 static void *await_program(void *context)
 {
     struct rt_emulation *emulation = context;
-    siginfo_t ended;
+    siginfo_t ended = { 0 };
 
     while (waitid(P_PID, emulation->recorder->child, &ended, WEXITED | WNOWAIT) && errno == EINTR) {
     }
+    emulation->fatal_signal = ended.si_code == CLD_EXITED ? 0 : ended.si_status;
     RT_STORE(emulation->program_ended, 1);
     rt_area_ring_doorbell(emulation->area);
     return NULL;
@@ -171,11 +171,20 @@ static void finish_recording(struct rt_emulation *emulation)
         rt_futex_wake(&area->slots[i].asking);
         rt_futex_wake(&area->slots[i].drains);
     }
-    rt_writer_finish(&emulation->writer, RT_PERF_EMULATOR ": one instruction a nanosecond");
+    rt_writer_finish(&emulation->writer);
 }
 
-static void warn_of_omissions(struct rt_emulation *emulation, uint32_t threads, uint32_t programs)
+static void warn_of_omissions(struct rt_emulation *emulation)
 {
+    const struct rt_area *area = emulation->area;
+    uint32_t threads = RT_LOAD(area->untraced_threads), programs = RT_LOAD(area->untraced_programs);
+    uint32_t unprobed = RT_LOAD(area->unprobed_threads);
+
+    if (unprobed)
+        rt_recorder_warn(emulation->recorder,
+                         "the kernel probe did not cover %u threads: each needs the right to set it, and 8 "
+                         "KB of locked memory",
+                         unprobed);
     if (threads)
         rt_recorder_warn(emulation->recorder, "%u threads were not recorded: at most %u can be at one time",
                          threads, emulation->setup.slot_count);
@@ -200,7 +209,7 @@ static enum retread_status follow_program(struct rt_emulation *emulation, struct
         return rt_fail(error, RETREAD_ERR_MEMORY, "cannot start a thread: %s", strerror(failure));
     }
     serve(emulation);
-    warn_of_omissions(emulation, RT_LOAD(area->untraced_threads), RT_LOAD(area->untraced_programs));
+    warn_of_omissions(emulation);
     finish_recording(emulation);
     for (uint32_t doorbell; doorbell = RT_LOAD(area->doorbell), !RT_LOAD(emulation->program_ended);) {
         rt_recorder_take_wishes(recorder);
@@ -253,6 +262,8 @@ static enum retread_status set_up_and_run(struct rt_emulation *emulation, struct
 
     choose_sizes(&emulation->recorder->options, &emulation->setup);
     RT_TRY(rt_find_emulator(&emulation->setup, error));
+    if (emulation->setup.overwrite)
+        RT_TRY(retread_image_create(NULL, &emulation->image, error));
     RT_TRY(rt_trigger_open(emulation, error));
     emulation->traced = calloc(emulation->setup.slot_count, sizeof *emulation->traced);
     emulation->piece = malloc(emulation->setup.ring_size + RT_ENDING_BYTES);
@@ -273,6 +284,8 @@ enum retread_status rt_record_with_emulator(struct retread_recorder *recorder, s
 
     recorder->child = 0;
     rt_trigger_close(&emulation);
+    rt_functions_release(&emulation.functions);
+    retread_image_destroy(emulation.image);
     free(emulation.traced);
     free(emulation.piece);
     return status;

@@ -57,9 +57,9 @@ static size_t put_ending(uint8_t *bytes, const struct progress *progress, bool i
         return 0;
     if (progress->outcomes > 1)
         *end++ = progress->outcomes << 1;
+    end = mempcpy(end, &fup_and_pgd, sizeof fup_and_pgd);
     if (inexact)
         end = mempcpy(mempcpy(end, maintenance, sizeof maintenance), &payload, sizeof payload);
-    end = mempcpy(end, &fup_and_pgd, sizeof fup_and_pgd);
     return end - bytes;
 }
 

@@ -13,8 +13,8 @@ enum retread_status rt_trigger_aim(struct rt_emulation *emulation, const char *p
                                    struct retread_error *error);
 
 /* Answers with the trigger's addresses in a new mapping. */
-void rt_trigger_find_in(struct rt_emulation *emulation, const struct rt_traced *traced,
-                        const struct rt_written_mapping *mapping, struct rt_request *request);
+void rt_trigger_find_in(struct rt_emulation *emulation, const struct rt_written_mapping *mapping,
+                        struct rt_request *request);
 
 void rt_trigger_fire(struct rt_emulation *emulation, int slot);
 

@@ -1,0 +1,23 @@
+#include <retread/record.h>
+
+static volatile long sink;
+
+__attribute__((noipa)) void work(void)
+{
+    for (long i = 0; i < 1000000; i++)
+        sink += i;
+}
+
+__attribute__((noipa)) void complain(void)
+{
+    work();
+    retread_snapshot();
+    sink++;
+}
+
+int main(void)
+{
+    complain();
+    work();
+    return 0;
+}
