@@ -48,11 +48,12 @@ static int write_bundle(FILE *stream, void *context)
     cli_progress_end();
     if (status)
         return cli_fail(&error);
-    cli_note("packed the recording with %" PRIu64 " file%s (%.1f MB)", packing->files, packing->files == 1 ? "" : "s",
-             packing->bytes / 1e6);
+    cli_note("packed the recording with %" PRIu64 " file%s (%.1f MB)", packing->files,
+             packing->files == 1 ? "" : "s", packing->bytes / 1e6);
     if (packing->missing > MOST_MISSING_LISTED && !is_verbose)
         cli_note("%" PRIu64 " files are left out in all; --verbose lists them", packing->missing);
-    return is_strict && (packing->missing || retread_recording_warning(packing->recording, 0)) ? CLI_GAPS : CLI_DONE;
+    return is_strict && (packing->missing || retread_recording_warning(packing->recording, 0)) ? CLI_GAPS
+                                                                                               : CLI_DONE;
 }
 
 static int run(int operand_count, char **operands)
@@ -72,7 +73,8 @@ static int run(int operand_count, char **operands)
 static const struct cli_option options[] = {
     { "no-debug-files", NULL, cli_flag, &without_debug_files, "leave out separate debug files" },
     { "verbose", NULL, cli_flag, &is_verbose, "list each file", 'v' },
-    { "strict", NULL, cli_flag, &is_strict, "exit with status 3 if a binary is missing or the input is damaged" },
+    { "strict", NULL, cli_flag, &is_strict,
+      "exit with status 3 if a binary is missing or the input is damaged" },
     { 0 },
 };
 
@@ -80,8 +82,9 @@ const struct cli_command cli_command_pack = {
     .name = "pack",
     .summary = "bundle a recording with its code, to decode it anywhere",
     .operands = "[INPUT]",
-    .description = "Writes one file with a perf.data and every binary, vdso and debug file that it names. All\n"
-                   "commands read such a bundle directly, and it needs nothing from the machine that reads it.",
+    .description =
+        "Writes one file with a perf.data and every binary, vdso and debug file that it names. All\n"
+        "commands read such a bundle directly, and it needs nothing from the machine that reads it.",
     .examples = "retread pack -o crash.bundle\n"
                 "retread profile crash.bundle\n"
                 "retread pack --symfs target-root perf.data | zstd > run.bundle.zst\n"

@@ -12,7 +12,7 @@ enum retread_bundle_flag { RETREAD_BUNDLE_NO_DEBUG_FILES = 1 << 0 };
 struct retread_bundle_options {
     size_t size;
     uint64_t flags;
-    void (*packed)(void *context, const char *source, uint64_t size); /* a binary or debug file */
+    void (*packed)(void *context, const char *source, uint64_t size);  /* a binary or debug file */
     void (*missing)(void *context, const struct retread_error *cause); /* a binary that is left out */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
@@ -20,7 +20,7 @@ struct retread_bundle_options {
 
 /* The stream need not be seekable. A raw stream cannot be packed. `options` may be NULL. */
 RETREAD_API enum retread_status retread_bundle_write(const struct retread_recording *recording,
-                                                     const struct retread_bundle_options *options, FILE *stream,
-                                                     struct retread_error *error);
+                                                     const struct retread_bundle_options *options,
+                                                     FILE *stream, struct retread_error *error);
 
 #endif

@@ -33,9 +33,9 @@ static char *decode_path(struct rt_arena *arena, const char *text)
 static json_t *format_member(const struct rt_member *member)
 {
     RT_AUTO_FREE char *path = encode_path(member->path);
-    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:I}", "role", role_names[member->role], "path", path, "build_id",
-                     member->build_id.hex, "offset", (json_int_t)member->offset, "size", (json_int_t)member->size,
-                     "crc32", (json_int_t)member->checksum);
+    return json_pack("{s:s, s:s, s:s, s:I, s:I, s:I}", "role", role_names[member->role], "path", path,
+                     "build_id", member->build_id.hex, "offset", (json_int_t)member->offset, "size",
+                     (json_int_t)member->size, "crc32", (json_int_t)member->checksum);
 }
 
 char *rt_bundle_format_index(const struct rt_members *members)
@@ -51,7 +51,8 @@ char *rt_bundle_format_index(const struct rt_members *members)
 enum retread_status rt_bundle_refuse_index(const char *name, const char *cause, struct retread_error *error)
 {
     return rt_fail_at(error, RETREAD_ERR_FORMAT, 0,
-                      "%s: the index at the start of the bundle is damaged (%s); copy or pack it again", name, cause);
+                      "%s: the index at the start of the bundle is damaged (%s); copy or pack it again", name,
+                      cause);
 }
 
 static enum retread_status parse_member(json_t *entry, const char *name, struct rt_arena *arena,
@@ -62,8 +63,8 @@ static enum retread_status parse_member(json_t *entry, const char *name, struct 
     json_error_t problem;
     struct rt_member member = { 0 };
 
-    if (json_unpack_ex(entry, &problem, 0, "{s:s, s:s, s:s, s:I, s:I, s:I}", "role", &role, "path", &path, "build_id",
-                       &build_id, "offset", &offset, "size", &size, "crc32", &checksum))
+    if (json_unpack_ex(entry, &problem, 0, "{s:s, s:s, s:s, s:I, s:I, s:I}", "role", &role, "path", &path,
+                       "build_id", &build_id, "offset", &offset, "size", &size, "crc32", &checksum))
         return rt_bundle_refuse_index(name, problem.text, error);
     while (member.role < RT_COUNT(role_names) && strcmp(role, role_names[member.role]) != 0)
         member.role++;
@@ -79,8 +80,9 @@ static enum retread_status parse_member(json_t *entry, const char *name, struct 
     return member.path && RT_PUSH(&members->all, member) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-enum retread_status rt_bundle_parse_index(const char *text, size_t size, const char *name, struct rt_arena *arena,
-                                          struct rt_members *members, struct retread_error *error)
+enum retread_status rt_bundle_parse_index(const char *text, size_t size, const char *name,
+                                          struct rt_arena *arena, struct rt_members *members,
+                                          struct retread_error *error)
 {
     json_error_t problem;
     json_auto_t *index = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
@@ -89,9 +91,10 @@ enum retread_status rt_bundle_parse_index(const char *text, size_t size, const c
     if (!index || json_unpack_ex(index, &problem, 0, "{s:I}", "version", &version))
         return rt_bundle_refuse_index(name, problem.text, error);
     if (version != RT_BUNDLE_VERSION)
-        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
-                       "%s: this bundle is of version %lld, and this retread reads version %d; upgrade retread",
-                       name, version, RT_BUNDLE_VERSION);
+        return rt_fail(
+            error, RETREAD_ERR_UNSUPPORTED,
+            "%s: this bundle is of version %lld, and this retread reads version %d; upgrade retread", name,
+            version, RT_BUNDLE_VERSION);
 
     json_t *entries = json_object_get(index, "members");
     for (size_t i = 0; i < json_array_size(entries); i++)

@@ -138,7 +138,8 @@ static int is_part(const struct dirent *entry)
 }
 
 /* perf record --kcore writes `data`; with --threads, the records are in data.0, data.1 and so on. */
-static enum retread_status add_folder(struct retread_recording *recording, int folder, struct retread_error *error)
+static enum retread_status add_folder(struct retread_recording *recording, int folder,
+                                      struct retread_error *error)
 {
     enum retread_status status = add_from_folder(recording, folder, "data", &recording->start, error);
     struct dirent **parts;
@@ -162,8 +163,8 @@ static enum retread_status add_folder(struct retread_recording *recording, int f
     return status;
 }
 
-static enum retread_status load_path(struct retread_recording *recording, const char *path, const struct retread_image_options *image,
-                                     struct retread_error *error)
+static enum retread_status load_path(struct retread_recording *recording, const char *path,
+                                     const struct retread_image_options *image, struct retread_error *error)
 {
     bool is_standard_input = !strcmp(path, "-");
     RT_AUTO_CLOSE int fd =
@@ -213,7 +214,8 @@ static enum retread_status open_recording(const char *path, const void *trace, s
 
     enum retread_status status = retread_image_create(options.image, &recording->image, error);
     if (!status)
-        status = path ? load_path(recording, path, options.image, error) : load_memory(recording, trace, size, error);
+        status = path ? load_path(recording, path, options.image, error)
+                      : load_memory(recording, trace, size, error);
     if (!status)
         status = override_processor(&recording->processor, options.processor, error);
     if (status)

@@ -94,6 +94,9 @@ static enum retread_status refuse_line(const char *path, size_t number, const ch
 {
     if (!strncmp(line, "\xff\xfe", 2) || !strncmp(line, "\xfe\xff", 2))
         return rt_fail(error, RETREAD_ERR_FORMAT, "%s: this is UTF-16 text; save it as UTF-8", path);
+    if (strchr(line, '\r'))
+        return rt_fail(error, RETREAD_ERR_FORMAT, "%s: its lines end in CR alone; save it with LF or CRLF",
+                       path);
     return rt_fail(error, RETREAD_ERR_FORMAT,
                    "%s:%zu: expected 'START-END PERMISSIONS OFFSET DEVICE INODE PATH', as in /proc/PID/maps, "
                    "or 'ADDRESS SIZE OFFSET PATH' in hexadecimal, but found '%.80s'",

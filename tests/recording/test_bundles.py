@@ -14,7 +14,11 @@ from loops import BASE, addresses, run
 from perfdata import PerfData
 
 INDEX = "retread-bundle.json"
-SOURCE = ".text\n.globl _start\n_start:\n.type spin, @function\nspin: nop\njnz spin\njmp *%rax\n.size spin, . - spin\n"
+SOURCE = """.globl _start
+.type spin, @function
+_start: spin: nop; jnz spin; jmp *%rax
+.size spin, . - spin
+"""
 
 
 def archive(index, *members):
@@ -101,7 +105,8 @@ class Bundles(loops.TestCase):
             index = json.load(tar.extractfile(first))
             for member, listed in zip(others, index["members"], strict=True):
                 self.assertRegex(member.name, r"^(recording|files)/\w[\w.+-]*$")
-                self.assertEqual((member.offset_data - others[0].offset, zlib.crc32(tar.extractfile(member).read())),
+                self.assertEqual((member.offset_data - others[0].offset,
+                                  zlib.crc32(tar.extractfile(member).read())),
                                  (listed["offset"], listed["crc32"]))
 
     def test_what_it_lacks_is_not_taken_from_this_machine(self):
@@ -147,13 +152,15 @@ class Bundles(loops.TestCase):
             self.bundle.write_bytes(content[:at] if chance.random() < 0.3 else content)
             result = harness.retread("insns", "--format", "addr", self.bundle, status=None)
             self.assertIn(result.returncode, (0, 1), result.stderr)
+            self.assertNotRegex(result.stderr, "Sanitizer|runtime error")
             if [int(line, 16) for line in result.stdout.split()] != addresses(3):
                 self.assertRegex(result.stderr, "^retread: .*(bundle|damaged)")
 
     def test_damaged_binary_is_not_used(self):
         self.pack(self.data.write(self.path))
         whole = self.bundle.read_bytes()
-        for content, cause in (whole.replace(loops.CODE, b"\x90" * 5), "wrong checksum"), (whole[:-2000], "cut short"):
+        for content, cause in (whole.replace(loops.CODE, b"\x90" * 5), "wrong checksum"), (whole[:-2000],
+                                                                                           "cut short"):
             self.bundle.write_bytes(content)
             listed, messages = self.listed(self.bundle)
             self.assertEqual(listed, [])
@@ -176,7 +183,8 @@ class Bundles(loops.TestCase):
         inputs = "--symfs", folder / "root", folder / "perf.data"
         self.pack(*inputs)
         for command in ["stats"], ["profile", "--flat"], ["packets", "--count"]:
-            self.assertEqual(harness.retread(*command, self.bundle).stdout, harness.retread(*command, *inputs).stdout)
+            self.assertEqual(harness.retread(*command, self.bundle).stdout,
+                             harness.retread(*command, *inputs).stdout)
 
 
 if __name__ == "__main__":

@@ -135,7 +135,8 @@ class Sideband(loops.TestCase):
                 data.build_id("/gone/other", bytes([9] * 20))
                 data.build_id("/gone/program", build_id)
             data.trace(run(1, tsc=100), tid=7)
-            self.assertIn(build_id.hex(), self.listed(data.write(self.path, pipe=source == "pipe"))[1], source)
+            self.assertIn(build_id.hex(), self.listed(data.write(self.path, pipe=source == "pipe"))[1],
+                          source)
 
     def test_clock_comes_from_the_file(self):
         data = self.process(time_mult=3, time_shift=1, time_zero=1000)
@@ -158,7 +159,8 @@ class Sideband(loops.TestCase):
 
     def test_address_filter_from_the_file(self):
         self.code.write_bytes(b"\x90\xe8" + struct.pack("<i", 0x100000))
-        for filters, gaps in (f"filter 0x0/0x10@{self.code}", 0), (f"filter 0x1/0x1,filter {BASE:#x}/0x10", 0), ("", 1):
+        for filters, gaps in (f"filter 0x0/0x10@{self.code}", 0), (f"filter 0x1/0x1,filter {BASE:#x}/0x10",
+                                                                   0), ("", 1):
             data = self.process(filters=filters)
             data.trace(psb(100) + pge(BASE) + pgd(), tid=7)
             stats = self.stats(data.write(self.path))

@@ -36,7 +36,8 @@ class Hardware(loops.TestCase):
         pattern = r"time (\S+) cpu (\d+) pid (\d+) tid (\d+) ip (\S+)"
         theirs = [(nanoseconds(time), int(cpu), int(pid), int(tid), address) for time, cpu, pid, tid, address
                   in re.findall(pattern, perf_script("per-cpu.perf.data", "--itrace=e"))]
-        ours = [(row["time_ns"], row["cpu"], row["pid"], row["tid"], re.search(r"address (\w+)", row["detail"])[1])
+        ours = [(row["time_ns"], row["cpu"], row["pid"], row["tid"],
+                 re.search(r"address (\w+)", row["detail"])[1])
                 for row in self.rows(FILES / "per-cpu.perf.data") if row.get("event") == "gap"]
         self.assertEqual({gap[1:4] for gap in ours}, {gap[1:4] for gap in theirs})
         self.assertEqual(ours[0], theirs[0])

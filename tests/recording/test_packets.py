@@ -13,7 +13,8 @@ def counts(*arguments):
 class Packets(loops.TestCase):
     def test_listing(self):
         data = self.process()
-        data.trace(psb(0x1234) + pge(BASE) + tnt("ttn") + b"\x2d\x22\x11" + b"\x02\x92\x2a\0\0\0" + b"\x01", tid=7)
+        data.trace(psb(0x1234) + pge(BASE) + tnt("ttn") + b"\x2d\x22\x11" + b"\x02\x92\x2a\0\0\0" + b"\x01",
+                   tid=7)
         self.assertEqual(harness.retread("packets", data.write(self.path)).stdout.splitlines(), [
             "0/tid7  00000000  psb",
             "0/tid7  00000010  tsc        0x1234",
@@ -30,9 +31,11 @@ class Packets(loops.TestCase):
         parts = [b"junk", run(1), b"\x02\xff and more", run(1), b"\x99\xe0", run(1), b"\xcd\x01"]
         self.path.write_bytes(b"".join(parts))
         found, messages = counts(self.path)
-        self.assertEqual(found, dict.fromkeys(["tnt.8", "tip.pge", "tip.pgd", "mode.exec", "psb", "psbend"], 3))
+        self.assertEqual(found,
+                         dict.fromkeys(["tnt.8", "tip.pge", "tip.pgd", "mode.exec", "psb", "psbend"], 3))
         self.assertEqual(messages.count("\n"), 4)
-        for index, cause in (0, "bytes before"), (2, "unknown opcode"), (4, "bad packet"), (6, "the trace ends"):
+        for index, cause in (0, "bytes before"), (2, "unknown opcode"), (4, "bad packet"), (6,
+                                                                                            "the trace ends"):
             self.assertIn(f"offset {len(b''.join(parts[:index])):#x}: {cause}", messages)
         harness.retread("packets", "--strict", self.path, status=3)
 

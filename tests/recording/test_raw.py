@@ -12,9 +12,11 @@ class Raw(loops.TestCase):
         self.expected = addresses(2), ""
 
     def test_raw_bytes_with_odd_names_and_ranges(self):
-        for name, lead, suffix in ("a b:c.bin", 0, ""), ("x:16", 0, ""), ("y", 16, ":16"), ("z:1", 16, ":0x10-0x15"):
+        for name, lead, suffix in ("a b:c.bin", 0, ""), ("x:16", 0, ""), ("y", 16, ":16"), ("z:1", 16,
+                                                                                            ":0x10-0x15"):
             (self.folder / name).write_bytes(b"\xcc" * lead + CODE)
-            listed = self.listed("--symfs", "/absent", "--raw", f"{self.folder / name}{suffix}:{BASE:#x}", self.path)
+            listed = self.listed("--symfs", "/absent", "--raw", f"{self.folder / name}{suffix}:{BASE:#x}",
+                                 self.path)
             self.assertEqual(listed, self.expected, name)
 
     def test_several_files_and_standard_input(self):
@@ -39,11 +41,13 @@ class Raw(loops.TestCase):
                 "7ffd0000-7ffd1000 rw-p 00000000 00:00 0 \n"
                 "ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0   [vsyscall]\n")
         maps = self.folder / "maps"
-        for content in (proc, "\ufeff" + proc.replace("\n", " \r\n\r\n"), proc.replace("r-xp", "R-XP").rstrip(),
+        for content in (proc, "\ufeff" + proc.replace("\n", " \r\n\r\n"),
+                        proc.replace("r-xp", "R-XP").rstrip(),
                         "# made by me\n\t0x401000\t1000  0 /my loop"):
             maps.write_bytes(content.encode())
             self.assertEqual(self.listed("--maps", maps, "--symfs", self.folder, self.path), self.expected)
         for content, cause in ((proc.encode("utf-16"), "UTF-16"), (b"\n\n401000 what\n", "maps:3:"),
+                               (proc.replace("\n", "\r").encode(), "CR alone"),
                                (b"", "no executable mapping"), (b"2000-1000 r-xp 0 0:0 0 /x", "maps:1:")):
             maps.write_bytes(content)
             self.assertIn(cause, harness.retread("stats", "--maps", maps, self.path, status=1).stderr)
@@ -52,8 +56,8 @@ class Raw(loops.TestCase):
         tma, mtc = b"\x02\x73" + bytes(5), b"\x59\x01"
         self.path.write_bytes(psb(1000)[:24] + tma + psb()[16:] + mtc + pge(BASE) + tnt("n") + pgd())
         rows = self.instructions("--raw", f"{self.code}:{BASE}", "--mtc-freq", 3, "--cpuid-0x15.eax", 2,
-                                 "--cpuid-0x15.ebx", 50, "--time-zero", 7, "--time-mult", 6, "--time-shift", 1,
-                                 "--nom-freq", 24, "--cpu", "6/0x55/4", self.path)
+                                 "--cpuid-0x15.ebx", 50, "--time-zero", 7, "--time-mult", 6,
+                                 "--time-shift", 1, "--nom-freq", 24, "--cpu", "6/0x55/4", self.path)
         self.assertEqual(rows[0]["time_ns"], 7 + (1000 + 8 * 25) * 3)
 
     def test_filter(self):
@@ -63,7 +67,8 @@ class Raw(loops.TestCase):
         self.assertEqual(listed, ([BASE, BASE + 1], ""))
 
     def test_wrong_usage(self):
-        for option in (["--raw", self.code], ["--raw", f"{self.code}:9-3:0"], ["--elf", "absent:zz"], ["--cpu", "6"],
+        for option in (["--raw", self.code], ["--raw", f"{self.code}:9-3:0"], ["--elf", "absent:zz"],
+                       ["--cpu", "6"],
                        ["--mtc-freq", "16"], ["--filter", "5"], ["--cpuid-0x15.eax", "2"], ["other.pt"]):
             harness.retread("stats", *option, self.path, status=2)
         for option in ["--raw", f"{self.code}:0x9000:0"], ["--raw", "absent:0"], ["--elf", self.code]:

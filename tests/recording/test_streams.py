@@ -43,7 +43,8 @@ class Switches(loops.TestCase):
         data.trace_start(7, time=50, cpu=2)
         data.trace_start(7, tid=8, time=150, cpu=2)
         data.trace(run(1, tsc=100) + run(2, tsc=200), cpu=2)
-        self.assertEqual(turns(row["tid"] for row in self.instructions(data.write(self.path))), [(7, 3), (8, 5)])
+        self.assertEqual(turns(row["tid"] for row in self.instructions(data.write(self.path))),
+                         [(7, 3), (8, 5)])
 
     def test_kernel_code_after_a_switch_is_announced_is_the_old_threads(self):
         data = self.process(per_cpu=True, switches="wide", kernel=True)
@@ -93,7 +94,8 @@ class Losses(loops.TestCase):
     def test_overflow_is_told_apart(self):
         data = self.process()
         data.trace(self.before + b"\x02\xf3" + fup(BASE) + tnt("n") + pgd(), tid=7)
-        self.assertEqual([row["cause"] for row in self.rows(data.write(self.path)) if "cause" in row], ["overflow"])
+        self.assertEqual([row["cause"] for row in self.rows(data.write(self.path)) if "cause" in row],
+                         ["overflow"])
 
 
 class Snapshots(loops.TestCase):
@@ -101,7 +103,8 @@ class Snapshots(loops.TestCase):
         """Twelve runs, and where each starts."""
         chance = random.Random(seed)
         self.rounds = chance.sample(range(2, longest), 12)
-        runs = [run(rounds, tsc=100 * (number + 1) if timed else None) for number, rounds in enumerate(self.rounds)]
+        runs = [run(rounds, tsc=100 * (number + 1) if timed else None) for number,
+                rounds in enumerate(self.rounds)]
         self.starts = [0, *itertools.accumulate(map(len, runs))]
         return b"".join(runs), chance
 
@@ -140,7 +143,8 @@ class Snapshots(loops.TestCase):
         data = self.process(snapshot=True)
         data.trace(trace[5:self.starts[3]], tid=7)
         data.trace(trace[self.starts[6] + 20:], tid=7)
-        self.assertEqual(self.listed(data.write(self.path)), (addresses(*self.rounds[1:3], *self.rounds[7:]), ""))
+        self.assertEqual(self.listed(data.write(self.path)),
+                         (addresses(*self.rounds[1:3], *self.rounds[7:]), ""))
         self.assertEqual(self.snapshots(), 2)
 
     def test_aux_samples_are_their_own_threads(self):

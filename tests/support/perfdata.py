@@ -118,7 +118,8 @@ class PerfData:
     def mmap(self, pid, address, size, path, offset=0, time=0, build_id=None, executable=True, cpu=-1):
         """The pid -1 is the kernel."""
         identity = struct.pack("<B3x20s", len(build_id), build_id) if build_id else bytes(24)
-        body = struct.pack("<iiQQQ24sII", pid, pid, address, size, offset, identity, 5 if executable else 3, 2)
+        body = struct.pack("<iiQQQ24sII", pid, pid, address, size, offset, identity, 5 if executable else 3,
+                           2)
         misc = (KERNEL if pid < 0 else USER) | (not executable) << 13 | bool(build_id) << 14
         self.sideband(MMAP2, body + text(path), pid, pid, time, cpu, misc)
 
@@ -170,7 +171,8 @@ class PerfData:
             raw=struct.pack("<I", len(raw)) + raw, registers=words(2 if values else 0, *values),
             stack=words(room) + (stack.ljust(room, b"\0") + words(len(stack)) if room else b""),
             aux=words(len(pad(aux))) + pad(aux))
-        body = words(self.id_of(SAMPLED_EVENT, cpu), ip) + struct.pack("<ii", pid, tid) + words(time, max(cpu, 0))
+        body = words(self.id_of(SAMPLED_EVENT, cpu), ip) + struct.pack("<ii", pid, tid) + words(time,
+                                                                                                max(cpu, 0))
         self.add(SAMPLE, body + b"".join(fields[name] for name in fields if name in self.sampled), misc)
 
     def build_id(self, path, build_id, kernel=False):
@@ -235,7 +237,8 @@ class PerfData:
         for bit in sorted(features):
             places += words(data_at + len(data) + 16 * len(features) + len(bodies), len(features[bit]))
             bodies += features[bit]
-        header = words(HEADER_SIZE, ATTR_SIZE + 16, HEADER_SIZE + len(ids), len(table), data_at, len(data), 0, 0)
+        header = words(HEADER_SIZE, ATTR_SIZE + 16, HEADER_SIZE + len(ids), len(table), data_at, len(data),
+                       0, 0)
         bits = sum(1 << bit for bit in features).to_bytes(32, "little")
         return b"PERFILE2" + header + bits + ids + table + data + places + bodies
 
