@@ -12,7 +12,7 @@ enum byte_order { SAME_ORDER, LITTLE, BIG };
 
 static int source, byte_order, version = -1;
 static uint64_t table_address;
-static bool table_relative;
+static bool pc_relative;
 
 struct job {
     struct cli_table table, reference;
@@ -44,8 +44,8 @@ static const struct cli_option options[] = {
       "where a bare table lies, read or written (default 0)" },
     { "version", "1|2|3", cli_choice, &version, "convert: the version to write (default 3)" },
     { "byte-order", "same|little|big", cli_choice, &byte_order, "convert: the byte order to write" },
-    { "table-relative", NULL, cli_flag, &table_relative,
-      "convert: no PC-relative addresses, for readers of version 2 before binutils 2.45" },
+    { "pc-relative", NULL, cli_flag, &pc_relative,
+      "convert: in version 2, the addresses of binutils 2.45 and not of 2.44" },
     { 0 },
 };
 
@@ -163,7 +163,7 @@ static int convert(FILE *stream, void *context)
     format.address = table_address;
     format.version = version < 0 ? 3 : version + 1;
     format.big_endian = byte_order == SAME_ORDER ? format.big_endian : byte_order == BIG;
-    format.pc_relative = format.version > 1 && !table_relative;
+    format.pc_relative = format.version > 2 || pc_relative;
     if (retread_sframe_writer_create(&format, &writer, &error))
         return cli_fail(&error);
     int status = write_functions(stream, &job->table, writer);
@@ -234,8 +234,8 @@ static int check_usage(const struct action *action, const struct job *job)
 
     if (job->count < action->fewest || job->count > action->most)
         return cli_misuse("sframe %s takes %s", action->name, action->operands);
-    if (action->write != convert && (version >= 0 || byte_order || table_relative))
-        return cli_misuse("--version, --byte-order and --table-relative belong to sframe convert");
+    if (action->write != convert && (version >= 0 || byte_order || pc_relative))
+        return cli_misuse("--version, --byte-order and --pc-relative belong to sframe convert");
     if (action->write == verify && source == FROM_EH_FRAME)
         return cli_misuse("sframe verify checks an .sframe table, so it takes no --from eh-frame");
     for (int i = 0; action->write == lookup && i < job->count; i++)

@@ -14,11 +14,4 @@ struct rt_module {
 bool rt_module_prepare(struct rt_module *module);
 void rt_module_release(struct rt_module *module);
 
-/* The rule of the kernel's signal frame, on which the C library's trampoline runs. */
-extern const struct retread_sframe_rule rt_sigreturn_rule;
-
-/* Knows, by their instructions, the stubs that often have no table: PLT entries and the signal trampoline. */
-bool rt_stub_rule(const uint8_t *code, uint64_t size, uint64_t offset, bool is_return,
-                  struct retread_sframe_rule *rule);
-
 #endif

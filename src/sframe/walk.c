@@ -1,5 +1,6 @@
 #include "sframe/walk.h"
 
+#include "sframe/stubs.h"
 #include "sframe/words.h"
 
 enum { FP = RETREAD_UNWIND_RBP, SP = RETREAD_UNWIND_RSP, PC = RETREAD_UNWIND_RIP, WORD = 8 };
@@ -131,7 +132,28 @@ static bool step_without_table(struct rt_walk *walk, struct rt_walk_frame *frame
                             : rt_walk_end(walk, RETREAD_UNWIND_NO_RULE, pc, problem->cause);
 }
 
-/* Takes the SFrame rule where there is one, unless all registers are wanted, which only .eh_frame gives. */
+static bool is_plain(const struct retread_sframe_rule *rule)
+{
+    return !rule->flags && rule->cfa.kind == RETREAD_SFRAME_REGISTER &&
+           (rule->cfa.reg == SP || rule->cfa.reg == FP) && rule->fp.kind <= RETREAD_SFRAME_AT_CFA &&
+           rt_sframe_same_value(rule->ra, rt_sframe_at_cfa(-WORD));
+}
+
+/*
+ * How far the rule of .sframe is to be believed. Every GNU linker gets some PLT rows wrong, and before
+ * version 3 the assembler writes plain rows for frames that are not.
+ */
+enum trust { TRUST_NONE, TRUST_IF_PLAIN, TRUST_ALL };
+
+static enum trust trust_in(const struct retread_sframe *table, uint64_t link_address)
+{
+    uint32_t period;
+
+    rt_table_range_end(table, link_address, &period);
+    return period > 1 ? TRUST_NONE : table->format.version < 3 ? TRUST_IF_PLAIN : TRUST_ALL;
+}
+
+/* Takes the rule of .sframe where there is one, unless all registers are wanted: only .eh_frame has them. */
 static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bool wants_registers)
 {
     uint64_t address = frame->registers.values[PC] - frame->is_return;
@@ -144,11 +166,12 @@ static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bo
     const struct rt_module *module = walk->region.module;
     uint64_t link_address = address + walk->region.to_link;
     const struct retread_sframe_rule *rule = retread_sframe_lookup(module->table, link_address);
+    enum trust trust = rule && !wants_registers ? trust_in(module->table, link_address) : TRUST_NONE;
 
-    if ((!rule || wants_registers) && find_row(&module->container.cfi, link_address, &function, &run)) {
+    if (trust != TRUST_ALL && find_row(&module->container.cfi, link_address, &function, &run)) {
         if (wants_registers || rt_cfi_rule(&run, link_address, &converted))
             return rt_step_by_cfi(walk, &run, frame);
-        rule = &converted;
+        rule = trust == TRUST_IF_PLAIN && is_plain(&converted) ? rule : &converted;
     }
     if (!rule)
         return step_without_table(walk, frame, &run.problem);

@@ -193,8 +193,9 @@ const char *rt_sframe_words_of_rule(const struct rt_sframe_header *header, enum 
     struct word_list list = { row };
 
     row->info = 0;
+    /* Version 2 allows a row with no words, but the releases of binutils that write it misread one. */
     if (rule->flags & RETREAD_SFRAME_OUTERMOST)
-        return header->version == 1 ? "it is an outermost frame, which needs version 2" : NULL;
+        return header->version < 3 ? "it is an outermost frame, which needs version 3" : NULL;
 
     struct retread_sframe_rule stored = *rule;
     int64_t unbiased = (int64_t)rule->cfa.offset - machine->cfa_bias;

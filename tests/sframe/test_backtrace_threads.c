@@ -124,11 +124,44 @@ static void a_damaged_stack_is_an_error(void **state)
     assert_int_equal(end.reason, RETREAD_UNWIND_NO_PROGRESS);
 }
 
+/* Defines a function that calls its argument from a frame of 16 bytes, whose CFA is the given expression. */
+#define CALLER(name, expression)                                                                             \
+    bool name(bool (*function)(void));                                                                       \
+    __asm__(".text\n" #name ": .cfi_startproc\n lea 8(%rsp), %rax\n push %rax\n"                             \
+            ".cfi_escape 0x0f, " expression "\n call *%rdi\n pop %rcx\n ret\n .cfi_endproc\n")
+
+/* [rsp] - 8 + 8, as in OpenSSL. */
+CALLER(after_a_load, "7, 0x77, 0, 0x06, 0x38, 0x1c, 0x23, 8");
+/* rsp + 16, by way of abs(-4) * 6 / 3 << 1, and of swap, over, rot, drop and a branch that is taken. */
+CALLER(by_arithmetic,
+       "23, 0x09, 0xfc, 0x19, 0x36, 0x1e, 0x33, 0x1b, 0x31, 0x24, 0x77, 0, 0x16, 0x14, 0x17, 0x22, "
+       "0x16, 0x13, 0x31, 0x28, 1, 0, 0x30, 0x96");
+/* A branch to itself. */
+CALLER(endlessly, "3, 0x2f, 0xfd, 0xff");
+
+static bool finds_a_bad_table(void)
+{
+    uint64_t addresses[DEEPEST];
+    struct retread_unwind_end end;
+
+    return retread_backtrace(backtracer, addresses, DEEPEST, &end) == 2 &&
+           end.reason == RETREAD_UNWIND_BAD_TABLE;
+}
+
+static void expressions_beyond_sframe_are_followed(void **state)
+{
+    (void)state;
+    assert_true(after_a_load(agrees));
+    assert_true(by_arithmetic(agrees));
+    assert_true(endlessly(finds_a_bad_table));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_share_a_backtracer),
         cmocka_unit_test(nested_signal_frames_are_crossed),
+        cmocka_unit_test(expressions_beyond_sframe_are_followed),
         cmocka_unit_test(a_full_buffer_is_a_reason),
         cmocka_unit_test(a_damaged_stack_is_an_error),
     };

@@ -111,6 +111,18 @@ static void flexible_rows_as_the_assembler_writes_them(void **state)
     retread_sframe_close(table);
 }
 
+static void version_2_may_have_a_row_with_no_words(void **state)
+{
+    (void)state;
+    struct test_table bytes = write_table((struct retread_sframe_format){ .version = 2 }, &functions[2], 1);
+
+    bytes.bytes[28 + 20 + 1] = 0;
+    struct retread_sframe *table = read_table(bytes.bytes, bytes.size, 0);
+    assert_rule(retread_sframe_lookup(table, 0x1240),
+                &(struct retread_sframe_rule){ .flags = RETREAD_SFRAME_OUTERMOST });
+    retread_sframe_close(table);
+}
+
 static void damage_has_a_position(void **state)
 {
     (void)state;
@@ -247,6 +259,7 @@ int main(void)
         cmocka_unit_test(no_data_is_no_error),
         cmocka_unit_test(concatenated_tables_are_all_read),
         cmocka_unit_test(flexible_rows_as_the_assembler_writes_them),
+        cmocka_unit_test(version_2_may_have_a_row_with_no_words),
         cmocka_unit_test(damage_has_a_position),
         cmocka_unit_test(salvage_keeps_the_intact_functions),
         cmocka_unit_test(mutated_tables_are_read_or_refused),

@@ -51,7 +51,7 @@ static struct retread_sframe_rule random_rule(struct model *model)
     uint16_t bases[2];
 
     if (one_in(model, 30)) {
-        needs(model, 2);
+        needs(model, 3);
         return (struct retread_sframe_rule){ .flags = RETREAD_SFRAME_OUTERMOST };
     }
     assert_true(retread_sframe_registers(model->machine, &bases[0], &bases[1]));

@@ -75,6 +75,7 @@ __attribute__((noinline)) static void step_through(void)
     raise(SIGTRAP);
     by_rbx(realigned);
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    __asm__ volatile("" : : "r"(clock_gettime));
     stepping = false;
 }
 

@@ -1,0 +1,134 @@
+"""The sframe command."""
+import random
+import re
+import struct
+
+import harness
+from harness import retread, run
+from toolchains import address_of, build, in_elf_file, our_rows
+
+UNUSUAL = """
+    .macro function name
+    .globl \\name; .type \\name, @function; .size \\name, 1; \\name: .cfi_startproc
+    .endm
+    function ordinary; ret; .cfi_endproc
+    function in_rbx; .cfi_def_cfa rbx, 8; ret; .cfi_endproc
+    function computed; .cfi_escape 0x0f, 5, 0x77, 8, 0x06, 0x23, 8; ret; .cfi_endproc
+    function switches; .cfi_register rsp, r8; ret; .cfi_endproc
+    function entry; .cfi_undefined rip; ret; .cfi_endproc
+"""
+
+
+def section_of(path, name):
+    """Its offset and size."""
+    found = re.search(rf" {re.escape(name)}\s+\S+\s+\w+ (\w+) (\w+)", run("readelf", "-SW", path).stdout)
+    return int(found[1], 16), int(found[2], 16)
+
+
+class Command(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.program, self.table = self.folder / "shapes", self.folder / "table"
+
+    def unusual_library(self):
+        (self.folder / "unusual.s").write_text(UNUSUAL)
+        run("gcc", "-shared", "-nostdlib", "-Wl,-z,noexecstack", self.folder / "unusual.s", "-o", self.program)
+        return self.program
+
+    def test_lookup(self):
+        start = address_of("variable_frame", build(self.program, "-O0"))
+        lines = retread("sframe", "lookup", self.program, hex(start), f" {start + 1:X}\r", f"{start + 4:x}", "0")
+        self.assertEqual(lines.stdout.splitlines(), [
+            f"{start:#x} cfa=sp+8 fp=u ra=cfa-8", f"{start + 1:X} cfa=sp+16 fp=cfa-16 ra=cfa-8",
+            f"{start + 4:x} cfa=fp+16 fp=cfa-16 ra=cfa-8", "0 none"])
+        self.assertIn(f"{start:#x} size=", retread("sframe", "dump", self.program).stdout)
+
+    def test_convert_says_what_it_left_out_and_why(self):
+        library = self.unusual_library()
+        always = {"computed": "at most one load", "switches": "stack pointer is not the CFA"}
+        before_3 = {**always, "in_rbx": "needs version 3", "entry": "outermost"}
+        for version, expected in ((3, always), (2, before_3), (1, before_3)):
+            notes = retread("sframe", "convert", library, "--version", version, "-o", self.table).stderr
+            left_out = dict(re.findall(r"left out 0x\w+ (\w+): (.*)", notes))
+            self.assertEqual(left_out.keys(), expected.keys())
+            for name, words in expected.items():
+                self.assertIn(words, left_out[name])
+            self.assertIn(f"converted {5 - len(expected)} of 5 functions", notes)
+            self.assertEqual(len(our_rows(self.table)), 5 - len(expected))
+
+    def test_versions_convert_into_each_other_at_any_address(self):
+        source = build(self.program)
+        expected = our_rows(source)
+        for step, version in enumerate((3, 2, 1, 3)):
+            retread("sframe", "convert", source, "--version", version, "--address", "0x500000", "-o",
+                    self.folder / str(step))
+            source = self.folder / str(step)
+            self.assertEqual(our_rows(source, "--address", "500000"), expected)
+        retread("sframe", "verify", self.program, source, "--address", "0x500000")
+        retread("sframe", "verify", self.program, source, "--address", "0x900000", status=1)
+
+    def test_verify_finds_a_wrong_row(self):
+        library = self.unusual_library()
+        retread("sframe", "convert", library, "--version", "1", "-o", self.table)
+        self.assertIn("1 agree", retread("sframe", "verify", library, self.table).stdout)
+        self.table.write_bytes(self.table.read_bytes()[:-1] + b"\x18")
+        self.assertIn("in ordinary: the table has cfa=sp+24 fp=u ra=cfa-8, but .eh_frame has cfa=sp+8 ",
+                      retread("sframe", "verify", library, self.table, status=1).stdout)
+
+    def test_no_data(self):
+        for content in (b"", struct.pack("<HBBBbbB5I", 0xdee2, 2, 1, 3, 0, -8, 0, 0, 0, 0, 0, 0)):
+            self.table.write_bytes(content)
+            for path in (self.table, in_elf_file(self.table)):
+                self.assertEqual(retread("sframe", "dump", path).stdout, "no data\n")
+                self.assertEqual(retread("sframe", "lookup", path, "10").stdout, "10 none\n")
+
+    def test_a_file_without_section_headers(self):
+        expected = our_rows(build(self.program)), our_rows(self.program, "--from", "eh-frame")
+        data = bytearray(self.program.read_bytes())
+        data[0x28:0x30], data[0x3c:0x40] = bytes(8), bytes(4)
+        self.program.write_bytes(data)
+        self.assertEqual((our_rows(self.program), our_rows(self.program, "--from", "eh-frame")), expected)
+
+    def test_damage_is_placed_and_spares_the_rest(self):
+        count = len(our_rows(build(self.program)))
+        place = section_of(self.program, ".sframe")[0] + 28 + 17
+        data = bytearray(self.program.read_bytes())
+        data[place + 11] = 0x7f
+        self.program.write_bytes(data)
+        result = retread("sframe", "dump", self.program, status=1)
+        self.assertIn(f"{self.program}: offset {place:#x}: ", result.stderr)
+        self.assertEqual(result.stdout.count("\nfunction "), count - 1)
+
+        self.table.write_text("precious")
+        retread("sframe", "convert", self.program, "-o", self.table, status=1)
+        self.assertEqual(self.table.read_text(), "precious")
+
+    def test_mutated_files_never_crash(self):
+        generator = random.Random(1)
+        statuses = set()
+        for path in (build(self.program), build(self.folder / "shapes.o", "-c")):
+            good = path.read_bytes()
+            ranges = [section_of(path, ".sframe"), section_of(path, ".eh_frame"), (0, 800),
+                      (len(good) - 2000, 2000)]
+            for start, size in ranges * 12:
+                data = bytearray(good)
+                for _ in range(6):
+                    data[start + generator.randrange(size)] = generator.choice([0, 255, generator.randrange(256)])
+                self.table.write_bytes(data)
+                result = retread("sframe", "verify", self.table, status=None, timeout=20)
+                self.assertRegex(result.stderr, r"\A(retread: .*\n)*\Z")
+                statuses.add(result.returncode)
+        self.assertEqual(statuses, {0, 1})
+
+    def test_wrong_input_and_usage(self):
+        self.table.write_text("some text")
+        self.assertIn("neither an ELF file nor", retread("sframe", "dump", self.table, status=1).stderr)
+        self.assertIn("--gsframe", retread("sframe", "dump", "/bin/ls", status=1).stderr)
+        self.assertIn("nowhere", retread("sframe", "lookup", self.folder / "nowhere", "1", status=1).stderr)
+        for words in ([], ["show", "/bin/ls"], ["dump"], ["lookup", "/bin/ls"], ["lookup", "/bin/ls", "main"],
+                      ["dump", "/bin/ls", "--version", "2"], ["convert", "/bin/ls", "--version", "4"]):
+            retread("sframe", *words, status=2)
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -1,0 +1,143 @@
+"""stacks, profile and report on real recordings of `perf record --call-graph dwarf`."""
+import json
+import re
+import unittest
+
+import harness
+from harness import SOURCE, retread, run
+from toolchains import PROGRAMS, build
+
+PYTHON_JOB = """
+import json, threading, zlib
+def work():
+    for _ in range(25): zlib.compress(json.dumps([{'n': [i]} for i in range(1000)], indent=1).encode())
+thread = threading.Thread(target=work)
+thread.start(), work(), thread.join()
+"""
+SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000)
+                select count(distinct hex(i * 7919 % 100003)) from n"""
+HANDLER_STACK = r"spin handler (\S+ )+realigned main (\S+ )+_start"
+
+
+def is_same(ours, theirs):
+    """Where the copy ends, perf adds an address of -1, and it never reads the copy's last word."""
+    return ours == theirs or (theirs[-1] == "f" * 16 and theirs[:-1] in (ours, ours[:-1]))
+
+
+class Recorded(harness.TestCase):
+    def record(self, *command, event="cpu-clock:u", options=("--call-graph", "dwarf")):
+        self.recording = self.folder / "perf.data"
+        result = run("perf", "record", "-N", "-e", event, *options, "-o", self.recording, "--", *command,
+                     status=None)
+        if re.search("perf_event_paranoid|sys_perf_event_open", result.stderr) and result.returncode:
+            raise unittest.SkipTest("perf cannot sample here")
+        self.assertEqual(result.returncode, 0, result.stderr)
+
+    def record_sampled(self, *flags, **options):
+        self.program = self.folder / "sampled"
+        run("gcc", "-O2", *flags, PROGRAMS / "sampled.c", "-o", self.program)
+        self.record(self.program, **options)
+
+    def stacks(self, form, *options):
+        return [line.split() for line in retread("stacks", "--format", form, *options,
+                                                 self.recording).stdout.splitlines()]
+
+    def named_stacks(self):
+        samples = retread("stacks", self.recording).stdout.split("\n\n")[:-1]
+        return [" ".join(re.findall(r"^ +[0-9a-f]+ ([^+ ]+)", sample, re.M)) for sample in samples]
+
+    def assert_most_match(self, pattern, stacks):
+        self.assertGreater(len(stacks), 100)
+        self.assertGreater(sum(bool(re.search(pattern, stack)) for stack in stacks), 0.9 * len(stacks), stacks[50])
+
+
+class BesidePerf(Recorded):
+    def check(self, *command):
+        self.record(*command)
+        text = run("perf", "script", "--no-inline", "--max-stack", 9999, "-F", "ip", "-i", self.recording).stdout
+        theirs, ours = [sample.split() for sample in text.split("\n\n\n")], self.stacks("offset")
+        self.assertEqual(len(ours), len(theirs))
+        self.assertGreater(len(ours), 200)
+        different = [pair for pair in zip(ours, theirs) if not is_same(*pair)]
+        self.assertLessEqual(len(different), len(ours) / 100, different[:3])
+
+    def test_python_with_threads(self):
+        self.check("/usr/bin/python3", "-c", PYTHON_JOB)
+
+    def test_cc1(self):
+        self.check(run("gcc", "-print-prog-name=cc1").stdout.strip(), "-quiet", "-O3", "-imultiarch",
+                   "x86_64-linux-gnu", "-D_GNU_SOURCE", f"-I{SOURCE}/include", f"-I{SOURCE}/src",
+                   SOURCE / "src/sframe/cfi_program.c", "-o", self.folder / "out.s")
+
+    def test_sqlite(self):
+        self.check("sqlite3", ":memory:", SQLITE_JOB)
+
+
+class KnownStack(Recorded):
+    def test_formats_and_selection(self):
+        self.record_sampled("-no-pie")
+        self.assert_most_match(HANDLER_STACK, self.named_stacks())
+        stacks = self.stacks("addr")
+        after_call = re.search(r"call .*<spin>\n +(\w+):", run("objdump", "-d", self.program).stdout)[1]
+        self.assertEqual(max(set(stack[1] for stack in stacks), key=[stack[1] for stack in stacks].count),
+                         after_call)
+
+        heads = re.findall(r"^sampled \d+/(\d+) (\S+)$", retread("stacks", self.recording).stdout, re.M)
+        self.assertEqual(len(heads), len(stacks))
+        self.assertEqual(self.stacks("addr", "--time", f"{heads[10][1]},{heads[19][1]}"), stacks[10:20])
+        self.assertEqual(self.stacks("addr", "--tid", heads[0][0]), stacks)
+        self.assertEqual(self.stacks("addr", "--tid", 1), [])
+
+    def test_a_binary_with_only_sframe(self):
+        program = build(self.folder / "sampled", release="2.46.1", source="sampled.c")
+        run("objcopy", "--dump-section", f".eh_frame={self.folder}/frames", program, "/dev/null")
+        frames = (self.folder / "frames").read_bytes()
+        program.write_bytes(program.read_bytes().replace(frames, bytes(len(frames))))
+        self.record(program)
+        self.assert_most_match(HANDLER_STACK, self.named_stacks())
+
+    def test_early_ends_are_summed_up_with_their_remedy(self):
+        self.record_sampled(options=("--call-graph", "dwarf,256"))
+        self.assertRegex(retread("stacks", "--strict", self.recording, status=3).stderr,
+                         r"\d+ stacks end early.*dwarf,65528")
+        self.program.unlink()
+        result = retread("stacks", self.recording)
+        self.assertIn(f"stacks end early in {self.program}", result.stderr)
+        self.assertIn("    ends early, at address", result.stdout)
+
+    def test_samples_that_list_their_own_frames(self):
+        self.record_sampled("-O0", options=("-g",))
+        self.assert_most_match("spin handler", self.named_stacks())
+
+    def test_a_recording_that_is_piped_compressed_or_cut(self):
+        self.record_sampled(options=("--call-graph", "dwarf", "-z"))
+        self.assert_most_match(HANDLER_STACK, self.named_stacks())
+        self.record(self.program)
+        whole, data = self.stacks("addr"), self.recording.read_bytes()
+        piped = retread("stacks", "--format", "addr", "-", input=data, text=False).stdout.decode()
+        self.assertEqual([line.split() for line in piped.splitlines()], whole)
+        self.recording.write_bytes(data[:len(data) // 2])
+        part = self.stacks("addr")
+        self.assertGreater(len(part), len(whole) / 3)
+        self.assertLessEqual(set(map(tuple, part)), set(map(tuple, whole)))
+
+    def test_profile(self):
+        self.record_sampled(options=("--call-graph", "dwarf", "-c", "250000"))
+        stacks = self.named_stacks()
+
+        def rows(*options):
+            text = retread("profile", "--format", "json", *options, self.recording).stdout
+            return {row["name"]: row for row in json.loads(text)["functions"]}
+        counted = rows()
+        self.assertEqual(counted["spin"]["self"], sum(stack.startswith("spin ") for stack in stacks))
+        self.assertEqual(counted["main"]["total"], sum("main" in stack.split() for stack in stacks))
+        self.assertEqual(rows("--flat")["spin"]["self"], counted["spin"]["self"])
+        self.assertEqual(rows("--weight", "time")["spin"]["self"], counted["spin"]["self"] * 250000)
+        self.assertRegex(retread("profile", "--format", "folded", self.recording).stdout,
+                         rf"main;realigned;.*;handler;spin {counted['spin']['self']}\n")
+        self.assertIn("do not measure instructions",
+                      retread("profile", "--weight", "instructions", self.recording, status=1).stderr)
+
+
+if __name__ == "__main__":
+    harness.main()
