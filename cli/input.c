@@ -21,6 +21,7 @@ struct code_file {
 
 static struct code_file code_files[MOST_CODE_FILES];
 static size_t code_file_count;
+static const char *vmlinux, *kallsyms;
 static struct retread_image_options image = { .size = sizeof image };
 static struct retread_processor processor = { .size = sizeof processor };
 
@@ -147,6 +148,8 @@ const struct cli_option cli_input_options[] = {
     { "symfs", "DIR", cli_text, &image.symfs, "look for binaries under DIR, as if it were /" },
     { "build-id-cache", "DIR", cli_text, &image.build_id_cache,
       "perf's copies of binaries (default: ~/.debug)" },
+    { "vmlinux", "FILE", cli_text, &vmlinux, "the recorded kernel, for its code, names and lines" },
+    { "kallsyms", "FILE", cli_text, &kallsyms, "a copy of the recorded kernel's /proc/kallsyms" },
     { "elf", "FILE[:BASE]", parse_elf, NULL, "raw streams: a program or library, loaded at BASE" },
     { "raw", "FILE[:FROM[-TO]]:ADDRESS", parse_raw, NULL, "raw streams: plain code at ADDRESS" },
     { "maps", "FILE", parse_maps, NULL, "raw streams: mappings, as in /proc/PID/maps" },
@@ -195,7 +198,7 @@ static int add_all_code(struct retread_recording *recording)
 
 int cli_open_input(int operand_count, char **operands, struct retread_recording **recording)
 {
-    struct retread_recording_options options = { sizeof options, &image, &processor };
+    struct retread_recording_options options = { sizeof options, &image, &processor, vmlinux, kallsyms };
     const struct retread_error *warning;
     struct retread_error error;
 

@@ -15,6 +15,8 @@ struct retread_recording_options {
     size_t size;
     const struct retread_image_options *image; /* may be NULL */
     const struct retread_processor *processor; /* its non-zero fields override the file's; may be NULL */
+    const char *vmlinux;                       /* the recorded kernel's ELF file; may be NULL */
+    const char *kallsyms;                      /* a copy of its /proc/kallsyms; may be NULL */
 };
 
 /* `path` is a perf.data file or folder, a bundle, a raw PT stream, or "-" for standard input. */

@@ -22,9 +22,11 @@ static size_t parent_length(const char *name)
     return is_cold ? (size_t)(suffix - name) : strlen(name);
 }
 
-static bool identify(struct rt_functions *functions, struct rt_extent *extent, const char *name, size_t length)
+static bool identify(struct rt_functions *functions, struct rt_extent *extent, const char *name,
+                     size_t length)
 {
-    const void *identity[] = { extent->binary, rt_intern_text(&functions->names, name, length) };
+    const void *identity[] = { rt_binary_original(extent->binary),
+                               rt_intern_text(&functions->names, name, length) };
     uint32_t index;
 
     if (!identity[1] || !rt_intern(&functions->identities, identity, sizeof identity, &index) ||
@@ -34,7 +36,8 @@ static bool identify(struct rt_functions *functions, struct rt_extent *extent, c
 
     struct rt_function **function = &functions->by_id.items[extent->function];
     if (!*function && (*function = rt_arena_alloc(&functions->arena, sizeof **function)))
-        **function = (struct rt_function){ { NULL, extent->binary, extent->function }, identity[1] };
+        **function = (struct rt_function){ { NULL, rt_binary_original(extent->binary), extent->function },
+                                           identity[1] };
     return *function;
 }
 
@@ -79,7 +82,8 @@ const struct rt_extent *rt_functions_search(struct rt_functions *functions, stru
     struct rt_extent extent = { binary, offset, UINT64_MAX };
     const struct retread_symbol *symbols, *symbol = NULL;
     size_t count;
-    enum retread_status status = binary ? retread_binary_symbols(binary, &symbols, &count, NULL) : RETREAD_END;
+    enum retread_status status =
+        binary ? retread_binary_symbols(binary, &symbols, &count, NULL) : RETREAD_END;
 
     if (status == RETREAD_ERR_MEMORY)
         return NULL;

@@ -1,6 +1,7 @@
 #include "flow/gaps.h"
 
 #include "base/util.h"
+#include "image/derived.h"
 
 #include <stdio.h>
 
@@ -45,10 +46,13 @@ void retread_gap_describe(const struct retread_gap *gap, char *text, size_t capa
     if (!gap || !retread_gap_name(gap->cause))
         return;
 
-    char place[96];
+    char place[384];
     int used = snprintf(place, sizeof place, "stream %u, offset 0x%lx", gap->stream, gap->offset);
     if (gap->address)
-        snprintf(place + used, sizeof place - used, ", address 0x%lx", gap->address);
+        used += snprintf(place + used, sizeof place - used, ", address 0x%lx", gap->address);
+    const char *function = rt_area_function(gap->binary, gap->address);
+    if (function)
+        snprintf(place + used, sizeof place - used, " in %s", function);
 
     struct retread_section *section;
     struct retread_error error;

@@ -32,7 +32,21 @@ void rt_binary_destroy(struct retread_binary *binary)
 void rt_binary_set_file(struct retread_binary *binary, struct retread_section *file)
 {
     binary->file = retread_section_retain(file);
+    binary->outcomes[RT_PART_FILE].status = RETREAD_OK;
     binary->outcomes[RT_PART_FILE].known = true;
+}
+
+enum retread_status rt_binary_set_path(struct retread_binary *binary, const char *path,
+                                       struct retread_error *error)
+{
+    struct retread_section_options options = { .size = sizeof options, .cache = binary->finder->sections };
+    struct retread_section *file;
+
+    RT_TRY(retread_section_open(path, &options, &file, error));
+    retread_section_release(binary->file);
+    rt_binary_set_file(binary, file);
+    retread_section_release(file);
+    return RETREAD_OK;
 }
 
 static void make_once(struct retread_binary *binary, struct rt_outcome *outcome, rt_part_maker *make)
@@ -61,6 +75,8 @@ enum retread_status rt_binary_need(struct retread_binary *binary, enum rt_binary
 
 static enum retread_status find_file(struct retread_binary *binary, struct retread_error *error)
 {
+    if (binary->kind.open)
+        return binary->kind.open(binary, error);
     return rt_find_code(binary->finder, binary->path, &binary->recorded_id, &binary->file, error);
 }
 
@@ -83,6 +99,7 @@ static enum retread_status open_elf(struct retread_binary *binary, struct retrea
 enum retread_status rt_binary_elf(struct retread_binary *binary, const struct rt_elf **elf,
                                   struct retread_error *error)
 {
+    binary = rt_binary_original(binary);
     *elf = &binary->elf;
     return rt_binary_need(binary, RT_PART_ELF, open_elf, error);
 }
@@ -102,6 +119,7 @@ static enum retread_status open_debug_elf(struct retread_binary *binary, struct 
 enum retread_status rt_binary_debug_elf(struct retread_binary *binary, const struct rt_elf **elf,
                                         struct retread_error *error)
 {
+    binary = rt_binary_original(binary);
     *elf = &binary->debug_elf;
     return rt_binary_need(binary, RT_PART_DEBUG_ELF, open_debug_elf, error);
 }
@@ -123,24 +141,34 @@ size_t retread_binary_build_id(struct retread_binary *binary, const uint8_t **bu
     return id->size;
 }
 
+/* The segment that holds an address, or else an offset. Its size is 0 if there is none. */
+static struct rt_segment segment_at(struct retread_binary *binary, uint64_t place, bool is_address)
+{
+    const struct rt_segment *segment = NULL;
+    const struct rt_elf *elf;
+
+    binary = rt_binary_original(binary);
+    if (binary && binary->end)
+        return (struct rt_segment){ .address = binary->start, .size = binary->end - binary->start };
+    if (binary && rt_binary_elf(binary, &elf, NULL) == RETREAD_OK)
+        segment = is_address ? rt_elf_segment_at_address(elf, place) : rt_elf_segment_at_offset(elf, place);
+    return segment ? *segment : (struct rt_segment){ 0 };
+}
+
 bool retread_binary_link_address(struct retread_binary *binary, uint64_t offset, uint64_t *address)
 {
-    const struct rt_elf *elf;
-    if (!binary || !address || rt_binary_elf(binary, &elf, NULL) != RETREAD_OK)
+    struct rt_segment segment = segment_at(binary, offset, false);
+    if (!address || offset - segment.offset >= segment.size)
         return false;
-    const struct rt_segment *segment = rt_elf_segment_at_offset(elf, offset);
-    if (segment)
-        *address = segment->address + (offset - segment->offset);
-    return segment;
+    *address = segment.address + (offset - segment.offset);
+    return true;
 }
 
 bool retread_binary_offset(struct retread_binary *binary, uint64_t link_address, uint64_t *offset)
 {
-    const struct rt_elf *elf;
-    if (!binary || !offset || rt_binary_elf(binary, &elf, NULL) != RETREAD_OK)
+    struct rt_segment segment = segment_at(binary, link_address, true);
+    if (!offset || link_address - segment.address >= segment.size)
         return false;
-    const struct rt_segment *segment = rt_elf_segment_at_address(elf, link_address);
-    if (segment)
-        *offset = segment->offset + (link_address - segment->address);
-    return segment;
+    *offset = segment.offset + (link_address - segment.address);
+    return true;
 }

@@ -25,10 +25,27 @@ struct rt_outcome {
     const char *message;
 };
 
+typedef enum retread_status rt_part_maker(struct retread_binary *binary, struct retread_error *error);
+
+struct rt_symbols;
+struct rt_unit;
+
+/* How the parts of a binary that is no ELF file are made. Each may be NULL, for the usual way. */
+struct rt_binary_kind {
+    rt_part_maker *open; /* sets the binary's `file` */
+    enum retread_status (*gather_symbols)(struct retread_binary *binary, struct rt_symbols *symbols,
+                                          struct retread_error *error);
+    bool (*gather_rows)(struct retread_binary *binary, struct rt_unit *unit); /* false without memory */
+};
+
 struct retread_binary {
     const struct rt_finder *finder;
     const char *path;
     struct rt_build_id recorded_id;
+    struct rt_binary_kind kind;
+    void *context;                   /* its kind's */
+    struct retread_binary *original; /* of which this is a patched copy, or NULL */
+    uint64_t start, end;             /* the addresses of a binary that is only ever in one place, or 0 */
 
     pthread_mutex_t lock; /* recursive, because one part needs another */
     struct rt_arena arena;
@@ -46,7 +63,21 @@ void rt_binary_destroy(struct retread_binary *binary);
 /* Gives a new binary its bytes, so that they are not searched for. It retains the section. */
 void rt_binary_set_file(struct retread_binary *binary, struct retread_section *file);
 
-typedef enum retread_status rt_part_maker(struct retread_binary *binary, struct retread_error *error);
+/* The same with the file at `path`, which is taken as it is. This also mends a search that failed. */
+enum retread_status rt_binary_set_path(struct retread_binary *binary, const char *path,
+                                       struct retread_error *error);
+
+/* Made from a recording's records or from other binaries, not from a file of its own. */
+static inline bool rt_binary_is_derived(const struct retread_binary *binary)
+{
+    return binary->kind.open;
+}
+
+/* The binary that answers every question but that for the bytes. NULL for NULL. */
+static inline struct retread_binary *rt_binary_original(struct retread_binary *binary)
+{
+    return binary && binary->original ? binary->original : binary;
+}
 
 /* Makes the part unless that was tried before. Every call has the same result. */
 enum retread_status rt_binary_need(struct retread_binary *binary, enum rt_binary_part part,

@@ -4,6 +4,8 @@
 
 #include "image/finder.h"
 
+#define RT_DEBUG_ROOT "/usr/lib/debug"
+
 struct rt_search {
     const struct rt_finder *finder;
     struct rt_build_id id; /* if it is not empty, the file must have it... */

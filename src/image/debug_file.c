@@ -4,8 +4,6 @@
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 
-static const char debug_root[] = "/usr/lib/debug";
-
 /* The client is loaded only when it is needed, as elfutils does: its libraries take milliseconds to start. */
 static void try_debuginfod(struct rt_search *search)
 {
@@ -31,8 +29,8 @@ static void try_debuginfod(struct rt_search *search)
 
 static void try_build_id(struct rt_search *search)
 {
-    rt_search_try_id(search, search->finder->symfs, debug_root, ".debug");
-    rt_search_try_id(search, "", debug_root, ".debug");
+    rt_search_try_id(search, search->finder->symfs, RT_DEBUG_ROOT, ".debug");
+    rt_search_try_id(search, "", RT_DEBUG_ROOT, ".debug");
     rt_search_try_caches(search, "/debug");
 }
 
@@ -47,7 +45,7 @@ static void try_link_under(struct rt_search *search, const char *root, const cha
     int folder = folder_length(path);
     rt_search_try_path(search, "%s%.*s%s", root, folder, path, link);
     rt_search_try_path(search, "%s%.*s.debug/%s", root, folder, path, link);
-    rt_search_try_path(search, "%s%s/%.*s%s", root, debug_root, folder, path, link);
+    rt_search_try_path(search, "%s%s/%.*s%s", root, RT_DEBUG_ROOT, folder, path, link);
 }
 
 static void try_debug_link(struct rt_search *search, const char *path, const struct rt_elf *code)

@@ -87,6 +87,18 @@ static void try_own_vdso(struct rt_search *search)
         rt_search_try_section(search, file);
 }
 
+/* Distributions ship the whole vmlinux as the kernel's debug file. */
+static void try_vmlinux(struct rt_search *search)
+{
+    const char *symfs = search->finder->symfs;
+    if (symfs) {
+        rt_search_try_path(search, "%s/vmlinux", symfs);
+        rt_search_try_path(search, "%s/boot/vmlinux", symfs);
+    }
+    rt_search_try_id(search, symfs, RT_DEBUG_ROOT, ".debug");
+    rt_search_try_id(search, "", RT_DEBUG_ROOT, ".debug");
+}
+
 static void try_recorded_path(struct rt_search *search, const char *path)
 {
     const char *symfs = search->finder->symfs;
@@ -117,6 +129,10 @@ static enum retread_status explain_absence(const struct rt_search *search, const
                        "the recorded %s%s%s was not found: copy perf's build-id cache (~/.debug) from the "
                        "recording machine, with `perf archive`",
                        path, id_label, id.hex);
+    if (strcmp(path, RT_KERNEL_PATH) == 0)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "no vmlinux%s%s was found: record with `perf record --kcore`, or give --vmlinux",
+                       id_label, id.hex);
     if (path[0] == '[')
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "%s is code that the kernel provides, and the recording has no copy of it", path);
@@ -152,6 +168,8 @@ enum retread_status rt_find_code(const struct rt_finder *finder, const char *pat
         rt_search_try_caches(&search, "");
         if (is_vdso(path))
             try_own_vdso(&search);
+        if (strcmp(path, RT_KERNEL_PATH) == 0)
+            try_vmlinux(&search);
     }
 
     *file = search.found;

@@ -6,6 +6,8 @@
 
 #include <retread/image.h>
 
+#define RT_KERNEL_PATH "[kernel.kallsyms]"
+
 struct rt_finder {
     char *symfs, *build_id_cache; /* either may be NULL */
     bool use_debuginfod;

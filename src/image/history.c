@@ -22,7 +22,7 @@ static struct rt_process *find_process(const struct rt_history *history, int32_t
     return number && *number ? &history->processes.items[*number - 1] : NULL;
 }
 
-static struct rt_space **last_space(const struct rt_history *history, const struct rt_process *process)
+static struct rt_layers *last_space(const struct rt_history *history, const struct rt_process *process)
 {
     return &history->spaces.items[process->eras.items[process->eras.count - 1].space];
 }
@@ -30,7 +30,8 @@ static struct rt_space **last_space(const struct rt_history *history, const stru
 static bool add_era(struct rt_history *history, struct rt_process *process, uint64_t from)
 {
     struct rt_era era = { from, history->spaces.count };
-    return era.space < UINT32_MAX && RT_PUSH(&history->spaces, NULL) && RT_PUSH(&process->eras, era);
+    return era.space < UINT32_MAX && RT_PUSH(&history->spaces, (struct rt_layers){ 0 }) &&
+           RT_PUSH(&process->eras, era);
 }
 
 static struct rt_process *need_process(struct rt_history *history, int32_t pid)
@@ -48,9 +49,10 @@ static struct rt_process *need_process(struct rt_history *history, int32_t pid)
 
 /* Gives the process this space from `time` on. An era that is empty, or lasted no time, is not kept. */
 static bool switch_space(struct rt_history *history, struct rt_process *process, uint64_t time,
-                         struct rt_space *space)
+                         struct rt_layers space)
 {
-    bool keep = *last_space(history, process) && time > process->eras.items[process->eras.count - 1].from;
+    bool keep =
+        last_space(history, process)->code && time > process->eras.items[process->eras.count - 1].from;
     if (keep && !add_era(history, process, time))
         return false;
     *last_space(history, process) = space;
@@ -69,15 +71,32 @@ enum retread_status retread_image_map(struct retread_image *image, int32_t pid, 
     if (!process)
         return rt_fail_memory(error);
 
-    struct rt_space *space = *last_space(history, process);
-    enum rt_space_effect effect = rt_space_effect_of(space, mapping);
+    struct rt_layers space = *last_space(history, process);
+    enum rt_space_effect effect = rt_space_effect_of(space.code, mapping);
     if (effect == RT_SPACE_UNCHANGED)
         return RETREAD_OK;
     if (effect == RT_SPACE_REPLACES && !switch_space(history, process, time, space))
         return rt_fail_memory(error);
-    if (!rt_space_map(last_space(history, process), mapping, process->stamp, &history->arena))
+    if (!rt_space_map(&last_space(history, process)->code, mapping, process->stamp, &history->arena))
         return rt_fail_memory(error);
     return RETREAD_OK;
+}
+
+enum retread_status rt_image_map_backdrop(struct retread_image *image, int32_t pid,
+                                          const struct retread_mapping *mapping, struct retread_error *error)
+{
+    struct rt_history *history = &image->history;
+    struct rt_process *process = need_process(history, pid);
+    if (!process ||
+        !rt_space_map(&last_space(history, process)->backdrop, mapping, process->stamp, &history->arena))
+        return rt_fail_memory(error);
+    return RETREAD_OK;
+}
+
+const struct retread_mapping *rt_image_latest(const struct retread_image *image, int32_t pid,
+                                              uint64_t address)
+{
+    return retread_image_find(image, retread_image_view(image, pid, UINT64_MAX).id, address);
 }
 
 enum retread_status retread_image_exec(struct retread_image *image, int32_t pid, uint64_t time,
@@ -85,7 +104,9 @@ enum retread_status retread_image_exec(struct retread_image *image, int32_t pid,
 {
     RT_REQUIRE(image, error);
     struct rt_process *process = need_process(&image->history, pid);
-    return process && switch_space(&image->history, process, time, NULL) ? RETREAD_OK : rt_fail_memory(error);
+    return process && switch_space(&image->history, process, time, (struct rt_layers){ 0 })
+               ? RETREAD_OK
+               : rt_fail_memory(error);
 }
 
 enum retread_status retread_image_fork(struct retread_image *image, int32_t parent, int32_t child,
@@ -96,7 +117,7 @@ enum retread_status retread_image_fork(struct retread_image *image, int32_t pare
         return RETREAD_OK;
     struct rt_history *history = &image->history;
     struct rt_process *process = parent == RETREAD_ALL_PROCESSES ? NULL : find_process(history, parent);
-    struct rt_space *inherited = NULL;
+    struct rt_layers inherited = { 0 };
     if (process) {
         inherited = *last_space(history, process);
         process->stamp = ++history->stamps;
@@ -132,8 +153,10 @@ struct retread_view retread_image_view(const struct retread_image *image, int32_
 static const struct retread_mapping *find_in(const struct rt_history *history, uint32_t number,
                                              uint64_t address)
 {
-    bool exists = number && number <= history->spaces.count;
-    return exists ? rt_space_find(history->spaces.items[number - 1], address) : NULL;
+    if (!number || number > history->spaces.count)
+        return NULL;
+    const struct rt_layers *space = &history->spaces.items[number - 1];
+    return rt_space_find(space->code, address) ?: rt_space_find(space->backdrop, address);
 }
 
 const struct retread_mapping *retread_image_find(const struct retread_image *image, uint64_t view,

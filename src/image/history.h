@@ -6,6 +6,11 @@
 #include "base/map.h"
 #include "image/space.h"
 
+/* The backdrop only puts names to addresses at which no code is known, so changing it starts no view. */
+struct rt_layers {
+    struct rt_space *code, *backdrop;
+};
+
 struct rt_era {
     uint64_t from;
     uint32_t space; /* an index into the history's spaces */
@@ -18,7 +23,7 @@ struct rt_process {
 
 struct rt_history {
     struct rt_arena arena;
-    RT_ARRAY(struct rt_space *) spaces;
+    RT_ARRAY(struct rt_layers) spaces;
     RT_ARRAY(struct rt_process) processes;
     struct rt_map process_of_pid; /* to an index + 1 */
     uint64_t stamps;

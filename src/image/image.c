@@ -33,6 +33,7 @@ void retread_image_destroy(struct retread_image *image)
     RT_RELEASE(&image->binaries);
     rt_map_release(&image->binary_of_hash);
     rt_history_release(&image->history);
+    rt_arena_release(&image->arena);
     rt_finder_release(&image->finder);
     free(image);
 }
@@ -122,12 +123,9 @@ enum retread_status retread_image_map_elf(struct retread_image *image, int32_t p
                                           const char *path, uint64_t base, struct retread_error *error)
 {
     RT_REQUIRE(image && path, error);
-    struct retread_section_options options = { .size = sizeof options, .cache = image->finder.sections };
-    struct retread_section *file;
-    struct retread_binary *binary = NULL;
-
-    RT_TRY(retread_section_open(path, &options, &file, error));
-    enum retread_status status = retread_image_add_binary(image, path, file, &binary, error);
-    retread_section_release(file);
-    return status == RETREAD_OK ? map_segments(image, pid, time, binary, base, error) : status;
+    struct retread_binary *binary = rt_image_new_binary(image, path, &(struct rt_build_id){ 0 });
+    if (!binary)
+        return rt_fail_memory(error);
+    RT_TRY(rt_binary_set_path(binary, path, error));
+    return map_segments(image, pid, time, binary, base, error);
 }

@@ -88,7 +88,7 @@ const struct retread_inline *retread_binary_inline(struct retread_binary *binary
     if (!binary || rt_binary_dwarf(binary, &dwarf, NULL) != RETREAD_OK)
         return NULL;
 
-    RT_LOCK(&binary->lock);
+    RT_LOCK(&dwarf->binary->lock);
     struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, NULL);
     if (!unit)
         return NULL;
@@ -96,6 +96,6 @@ const struct retread_inline *retread_binary_inline(struct retread_binary *binary
         read_inlines(dwarf, unit);
     const struct retread_inline *innermost = rt_spans_find(&unit->inlines, offset, NULL);
     for (const struct retread_inline *call = innermost; call && !call->name; call = call->caller)
-        ((struct retread_inline *)call)->name = rt_demangled_copy(call->linker_name, &binary->arena);
+        ((struct retread_inline *)call)->name = rt_demangled_copy(call->linker_name, &dwarf->binary->arena);
     return innermost;
 }

@@ -49,7 +49,7 @@ bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct 
     if (rt_binary_dwarf(binary, &dwarf, NULL) != RETREAD_OK)
         return false;
 
-    RT_LOCK(&binary->lock);
+    RT_LOCK(&dwarf->binary->lock);
     struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, &line->end);
     if (!unit || !need_rows(dwarf, unit))
         return false;
@@ -100,6 +100,7 @@ enum retread_status retread_binary_lines(struct retread_binary *binary, const st
     RT_REQUIRE(binary && rows && count, error);
     *rows = NULL;
     *count = 0;
+    binary = rt_binary_original(binary);
     RT_TRY(rt_binary_need(binary, RT_PART_LINE_TABLE, join_tables, error));
     *rows = binary->dwarf->all_rows.items;
     *count = binary->dwarf->all_rows.count;

@@ -25,6 +25,7 @@ struct source {
     enum retread_section_backing backing;
     const uint8_t *memory;
     void (*release)(void *bytes);
+    size_t own_pages; /* the size of `memory`, if we mapped it */
     struct retread_section_cache *cache;
 };
 
@@ -136,6 +137,8 @@ static void release_source(struct source *source)
         return;
     if (source->release)
         source->release((void *)source->memory);
+    if (source->own_pages)
+        rt_file_unmap((uint8_t *)source->memory, source->own_pages);
     rt_file_release(&source->file);
     release_cache(source->cache);
     free(source);
@@ -350,6 +353,27 @@ enum retread_status retread_section_read(struct retread_section *section, uint64
     return RETREAD_OK;
 }
 
+static uint8_t *blank_pages(size_t size)
+{
+    void *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+enum retread_status rt_section_blank(uint64_t size, const char *name, uint8_t **bytes,
+                                     struct retread_section **section, struct retread_error *error)
+{
+    *bytes = blank_pages(size);
+    if (!*bytes)
+        return rt_fail_memory(error);
+    enum retread_status status = retread_section_open_memory(*bytes, size, NULL, name, section, error);
+    if (status == RETREAD_OK)
+        (*section)->source->own_pages = size;
+    else
+        rt_file_unmap(*bytes, size);
+    return status;
+}
+
 enum retread_status rt_section_copy(struct retread_section *section, uint8_t **bytes,
                                     struct retread_error *error)
 {
@@ -357,8 +381,8 @@ enum retread_status rt_section_copy(struct retread_section *section, uint8_t **b
     if (!source->memory && source->backing == RETREAD_SECTION_MMAP)
         return rt_file_map(&source->file, section->offset, section->size, true, bytes, error);
 
-    uint8_t *pages = mmap(NULL, section->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
+    uint8_t *pages = blank_pages(section->size);
+    if (!pages)
         return rt_fail_memory(error);
     size_t copied;
     enum retread_status status = retread_section_read(section, 0, pages, section->size, &copied, error);

@@ -7,4 +7,8 @@
 enum retread_status rt_section_copy(struct retread_section *section, uint8_t **bytes,
                                     struct retread_error *error);
 
+/* A section of zeros, for the caller to fill in part. Only the pages that it writes to take memory. */
+enum retread_status rt_section_blank(uint64_t size, const char *name, uint8_t **bytes,
+                                     struct retread_section **section, struct retread_error *error);
+
 #endif

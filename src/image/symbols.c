@@ -11,12 +11,13 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
     binary->symbols = calloc(1, sizeof *binary->symbols);
     if (!binary->symbols)
         return rt_fail_memory(error);
-    RT_TRY(rt_gather_elf_symbols(binary, binary->symbols, error));
+    RT_TRY((binary->kind.gather_symbols ?: rt_gather_elf_symbols)(binary, binary->symbols, error));
     return rt_symbols_finish(binary->symbols) ? RETREAD_OK : rt_fail_memory(error);
 }
 
 static struct rt_symbols *symbols_of(struct retread_binary *binary)
 {
+    binary = rt_binary_original(binary);
     return binary && rt_binary_need(binary, RT_PART_SYMBOLS, load, NULL) == RETREAD_OK ? binary->symbols
                                                                                        : NULL;
 }
@@ -34,6 +35,7 @@ enum retread_status retread_binary_symbols(struct retread_binary *binary,
     RT_REQUIRE(binary && symbols && count, error);
     *symbols = NULL;
     *count = 0;
+    binary = rt_binary_original(binary);
     RT_TRY(rt_binary_need(binary, RT_PART_SYMBOLS, load, error));
     *symbols = binary->symbols->functions.items;
     *count = binary->symbols->functions.count;
@@ -78,6 +80,7 @@ const char *retread_symbol_name(struct retread_binary *binary, const struct retr
 
     _Atomic(const char *) *name = &symbols->demangled[symbol->index];
     if (!*name) {
+        binary = rt_binary_original(binary);
         RT_LOCK(&binary->lock);
         if (!*name)
             *name = rt_demangled_copy(symbol->linker_name, &binary->arena);

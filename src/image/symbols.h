@@ -11,6 +11,7 @@ enum {
     RT_SYMBOL_LABEL = 1 << 9,   /* not declared as a function */
     RT_SYMBOL_LOCAL = 1 << 10,
     RT_SYMBOL_WEAK = 1 << 11,
+    RT_SYMBOL_MODULE = 1 << 12, /* in kallsyms, not part of the kernel proper */
 };
 
 struct rt_alias {

@@ -113,6 +113,23 @@ static enum retread_status open_shared_file(struct rt_dwarf *dwarf, const struct
     return status;
 }
 
+static struct rt_unit *add_unit(struct rt_dwarf *dwarf)
+{
+    struct rt_unit *unit = rt_arena_alloc(&dwarf->binary->arena, sizeof *unit);
+    return unit && RT_PUSH(&dwarf->units, unit) ? unit : NULL;
+}
+
+/* Lines that come from elsewhere than DWARF make one unit, which holds every offset. */
+static bool add_given_unit(struct rt_dwarf *dwarf)
+{
+    struct rt_unit *unit = add_unit(dwarf);
+    if (!unit)
+        return false;
+    unit->has_rows = unit->has_inlines = true;
+    return dwarf->binary->kind.gather_rows(dwarf->binary, unit) &&
+           rt_spans_add(&dwarf->unit_spans, 1, UINT64_MAX, unit) && rt_spans_finish(&dwarf->unit_spans);
+}
+
 /* Reads the units' own ranges, because clang leaves out .debug_aranges. */
 static bool gather_units(struct rt_dwarf *dwarf, struct rt_die_ranges *ranges)
 {
@@ -121,8 +138,8 @@ static bool gather_units(struct rt_dwarf *dwarf, struct rt_die_ranges *ranges)
     for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf->main.handle, cu, &cu, NULL, &type, &die, NULL) == 0;) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
-        struct rt_unit *unit = rt_arena_alloc(&dwarf->binary->arena, sizeof *unit);
-        if (!unit || !RT_PUSH(&dwarf->units, unit))
+        struct rt_unit *unit = add_unit(dwarf);
+        if (!unit)
             return false;
         unit->die = die;
     }
@@ -146,6 +163,8 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
     if (!dwarf)
         return rt_fail_memory(error);
     dwarf->binary = binary;
+    if (binary->kind.gather_rows)
+        return add_given_unit(dwarf) ? RETREAD_OK : rt_fail_memory(error);
 
     RT_TRY(retread_binary_section(binary, &file, error));
     enum retread_status status = rt_binary_elf(binary, &elf, error);
@@ -166,6 +185,7 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
 enum retread_status rt_binary_dwarf(struct retread_binary *binary, struct rt_dwarf **dwarf,
                                     struct retread_error *error)
 {
+    binary = rt_binary_original(binary);
     RT_TRY(rt_binary_need(binary, RT_PART_DWARF, load, error));
     *dwarf = binary->dwarf;
     return RETREAD_OK;

@@ -210,6 +210,8 @@ static enum retread_status open_recording(const char *path, const void *trace, s
     struct retread_recording *recording = calloc(1, sizeof *recording);
     if (!recording)
         return rt_fail_memory(error);
+    recording->vmlinux = options.vmlinux;
+    recording->kallsyms = options.kallsyms;
     recording->processor.size = sizeof recording->processor;
 
     enum retread_status status = retread_image_create(options.image, &recording->image, error);

@@ -1,8 +1,6 @@
 /* What each kind of record adds to the scan. Kinds that are not here are skipped. */
 #include "recording/scan.h"
 
-#define KERNEL_PATH "[kernel.kallsyms]"
-
 enum { HEADER_SIZE = sizeof(struct perf_event_header), PROT_EXECUTABLE = 4 };
 
 /* A record being read. A reader that leaves `body` failed has found it damaged, and has added nothing. */
@@ -32,6 +30,16 @@ static enum retread_status add_change(struct reading *reading, struct rt_change 
 static const char *keep_text(struct reading *reading, const char *text)
 {
     return rt_arena_text(&reading->scan->recording->arena, text, strlen(text));
+}
+
+static enum retread_status add_mapping(struct reading *reading, struct rt_change change,
+                                       struct rt_scanned_mapping mapping, const char *path)
+{
+    mapping.path = keep_text(reading, path);
+    change.mapping = rt_arena_alloc(&reading->scan->recording->arena, sizeof mapping);
+    RT_TRY(rt_scan_check(reading->scan, mapping.path && change.mapping));
+    *change.mapping = mapping;
+    return add_change(reading, change);
 }
 
 /* The fields that MMAP2 has and MMAP lacks. Returns false if they say that the mapping holds no code. */
@@ -71,13 +79,44 @@ static enum retread_status read_mmap(struct reading *reading)
         return RETREAD_OK;
     if (mode == PERF_RECORD_MISC_KERNEL || change.pid < 0)
         change.pid = RETREAD_ALL_PROCESSES;
+    if (change.pid == RETREAD_ALL_PROCESSES && (path[0] != '/' || strstr(path, ".ko")))
+        change.kind = RT_CHANGE_KERNEL;
+    return add_mapping(reading, change, mapping, path);
+}
 
-    /* perf appends the name of the symbol at the kernel's start. */
-    mapping.path = strncmp(path, KERNEL_PATH, strlen(KERNEL_PATH)) ? keep_text(reading, path) : KERNEL_PATH;
-    change.mapping = rt_arena_alloc(&reading->scan->recording->arena, sizeof mapping);
-    RT_TRY(rt_scan_check(reading->scan, mapping.path && change.mapping));
-    *change.mapping = mapping;
-    return add_change(reading, change);
+/* The end of a symbol's life is of no use: no trace can reach it until something else is there. */
+static enum retread_status read_kernel_symbol(struct reading *reading)
+{
+    struct rt_reader *body = &reading->body;
+    struct rt_change change = { .kind = RT_CHANGE_KERNEL_SYMBOL, .pid = -1, .tid = -1 };
+    struct rt_scanned_mapping mapping = { .range.start = rt_read_u64(body) };
+
+    mapping.range.end = mapping.range.start + rt_read_u32(body);
+    rt_read_bytes(body, sizeof(uint16_t));
+    bool ends = rt_read_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    const char *name = rt_read_string(body);
+    if (!name || ends || mapping.range.end <= mapping.range.start)
+        return RETREAD_OK;
+    return add_mapping(reading, change, mapping, name);
+}
+
+static enum retread_status read_text_poke(struct reading *reading)
+{
+    struct rt_poke head = { .address = rt_read_u64(&reading->body) };
+
+    head.old_size = rt_read_u16(&reading->body);
+    head.new_size = rt_read_u16(&reading->body);
+    size_t size = (size_t)head.old_size + head.new_size;
+    const uint8_t *bytes = rt_read_bytes(&reading->body, size);
+    if (!bytes || head.address > UINT64_MAX - size)
+        return RETREAD_OK;
+
+    struct rt_poke *poke = rt_arena_alloc(&reading->scan->recording->arena, sizeof head + size);
+    RT_TRY(rt_scan_check(reading->scan, poke));
+    *poke = head;
+    memcpy(poke->bytes, bytes, size);
+    return add_change(reading,
+                      (struct rt_change){ .kind = RT_CHANGE_POKE, .pid = -1, .tid = -1, .poke = poke });
 }
 
 static enum retread_status read_comm(struct reading *reading)
@@ -313,6 +352,8 @@ static record_reader *reader_of(uint32_t type)
     switch (type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2: return read_mmap;
+    case PERF_RECORD_KSYMBOL: return read_kernel_symbol;
+    case PERF_RECORD_TEXT_POKE: return read_text_poke;
     case PERF_RECORD_COMM: return read_comm;
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT: return read_task;

@@ -28,6 +28,14 @@ enum retread_status rt_recording_warn(struct retread_recording *recording, struc
     return RT_PUSH(&recording->warnings, warning) ? RETREAD_OK : rt_fail_memory(error);
 }
 
+enum retread_status rt_recording_keep_warning(struct retread_recording *recording,
+                                              const struct retread_error *warning,
+                                              struct retread_error *error)
+{
+    bool kept = recording->warnings.count >= MOST_WARNINGS || RT_PUSH(&recording->warnings, *warning);
+    return kept && warning->code != RETREAD_ERR_MEMORY ? RETREAD_OK : rt_fail_memory(error);
+}
+
 const struct retread_error *retread_recording_warning(const struct retread_recording *recording, size_t index)
 {
     return recording && index < recording->warnings.count ? &recording->warnings.items[index] : NULL;

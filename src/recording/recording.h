@@ -34,6 +34,7 @@ struct rt_sample_trace {
 
 struct retread_recording {
     const char *name;
+    const char *vmlinux, *kallsyms; /* the caller's, and only while it is being opened */
     uint32_t flags;
     struct retread_processor processor;
     struct retread_image *image;
@@ -56,6 +57,11 @@ struct retread_recording {
 enum retread_status rt_recording_warn(struct retread_recording *recording, struct retread_error *error,
                                       enum retread_status code, uint64_t place, const char *format, ...)
     __attribute__((format(printf, 5, 6), cold));
+
+/* The same for a problem with another file, which the message names. */
+enum retread_status rt_recording_keep_warning(struct retread_recording *recording,
+                                              const struct retread_error *warning,
+                                              struct retread_error *error);
 
 enum rt_input_kind { RT_INPUT_PERF, RT_INPUT_RAW, RT_INPUT_BUNDLE };
 

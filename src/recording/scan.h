@@ -14,15 +14,26 @@ struct rt_named_build_id {
     struct rt_build_id id;
 };
 
-/* A mapping whose binary is not looked up yet. */
+/* A mapping whose binary may not be looked up yet. */
 struct rt_scanned_mapping {
     struct retread_mapping range;
     const char *path;
     struct rt_build_id build_id;
 };
 
+/* The kernel changed its own code. */
+struct rt_poke {
+    uint64_t address;
+    uint16_t old_size, new_size;
+    uint8_t bytes[]; /* the old ones, then the new ones */
+};
+
 enum rt_change_kind {
     RT_CHANGE_MAP,
+    RT_CHANGE_KERNEL,        /* its mapping is the kernel's own, or a module's */
+    RT_CHANGE_KERNEL_SYMBOL, /* code that the kernel made, such as a BPF program */
+    RT_CHANGE_POKE,
+    RT_CHANGE_ANONYMOUS, /* memory without a file, in a process that wrote a jitdump */
     RT_CHANGE_NAME,
     RT_CHANGE_EXEC,
     RT_CHANGE_FORK,
@@ -42,6 +53,7 @@ struct rt_change {
     int32_t pid, tid, cpu;
     union {
         struct rt_scanned_mapping *mapping;
+        const struct rt_poke *poke;
         const char *name;
         struct {
             int32_t pid, tid;
@@ -87,6 +99,7 @@ struct rt_scan {
     struct rt_perf_pt_info info;
     bool has_info, has_other_trace;
     const char *filter;
+    struct rt_kernel *kernel; /* NULL if the recording needs no kernel code */
 
     RT_ARRAY(struct rt_change) changes;
     RT_ARRAY(struct rt_piece) pieces;
@@ -124,6 +137,17 @@ void rt_scan_settle_processor(struct rt_scan *scan);
 enum retread_status rt_scan_replay_sideband(struct rt_scan *scan);
 void rt_scan_resolve_filters(struct rt_scan *scan);
 enum retread_status rt_scan_build_stretches(struct rt_scan *scan);
+
+/* Parts of replaying the sideband. The first gives a mapping its binary, by its path and build id. */
+enum retread_status rt_scan_look_up(struct rt_scan *scan, struct rt_scanned_mapping *mapping);
+const struct rt_build_id *rt_scan_build_id_of(const struct rt_scan *scan,
+                                              const struct rt_scanned_mapping *mapping);
+/* jit.c: adds what jitdumps say to the changes, and names anonymous memory after perf maps. */
+enum retread_status rt_scan_add_jit_code(struct rt_scan *scan);
+enum retread_status rt_scan_map_anonymous(struct rt_scan *scan, const struct rt_change *change);
+/* kernel.c: the kernel's code at the start, from the sorted changes; then what happens to it. */
+enum retread_status rt_scan_map_kernel(struct rt_scan *scan);
+enum retread_status rt_scan_change_kernel(struct rt_scan *scan, const struct rt_change *change);
 
 /* Where a snapshot goes on from the one before it. */
 struct rt_overlap {

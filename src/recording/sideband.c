@@ -13,8 +13,8 @@ static int compare_build_ids(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-static const struct rt_build_id *build_id_of(const struct rt_scan *scan,
-                                             const struct rt_scanned_mapping *mapping)
+const struct rt_build_id *rt_scan_build_id_of(const struct rt_scan *scan,
+                                              const struct rt_scanned_mapping *mapping)
 {
     struct rt_named_build_id wanted = { .path = mapping->path };
     if (mapping->build_id.size || !scan->build_ids.count)
@@ -24,23 +24,27 @@ static const struct rt_build_id *build_id_of(const struct rt_scan *scan,
     return listed ? &listed->id : &mapping->build_id;
 }
 
-static enum retread_status map(struct rt_scan *scan, const struct rt_change *change)
+enum retread_status rt_scan_look_up(struct rt_scan *scan, struct rt_scanned_mapping *mapping)
 {
-    struct retread_image *image = scan->recording->image;
-    struct rt_scanned_mapping *mapping = change->mapping;
-    const struct rt_build_id *id = build_id_of(scan, mapping);
-
-    RT_TRY(
-        retread_image_binary(image, mapping->path, id->bytes, id->size, &mapping->range.binary, scan->error));
-    return retread_image_map(image, change->pid, change->time, &mapping->range, scan->error);
+    const struct rt_build_id *id = rt_scan_build_id_of(scan, mapping);
+    if (mapping->range.binary)
+        return RETREAD_OK;
+    return retread_image_binary(scan->recording->image, mapping->path, id->bytes, id->size,
+                                &mapping->range.binary, scan->error);
 }
 
 static enum retread_status tell_image(struct rt_scan *scan, const struct rt_change *change)
 {
     struct retread_image *image = scan->recording->image;
 
-    if (change->kind == RT_CHANGE_MAP)
-        return map(scan, change);
+    if (change->kind == RT_CHANGE_MAP) {
+        RT_TRY(rt_scan_look_up(scan, change->mapping));
+        return retread_image_map(image, change->pid, change->time, &change->mapping->range, scan->error);
+    }
+    if (change->kind == RT_CHANGE_ANONYMOUS)
+        return rt_scan_map_anonymous(scan, change);
+    if (change->kind == RT_CHANGE_KERNEL_SYMBOL || change->kind == RT_CHANGE_POKE)
+        return rt_scan_change_kernel(scan, change);
     if (change->kind == RT_CHANGE_EXEC && change->pid >= 0)
         return retread_image_exec(image, change->pid, change->time, scan->error);
     if (change->kind == RT_CHANGE_FORK && change->pid != change->other.pid && change->pid >= 0 &&
@@ -83,8 +87,10 @@ enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
 {
     struct rt_threads *threads = &scan->recording->threads;
 
-    RT_SORT(&scan->changes, compare_changes);
     RT_SORT(&scan->build_ids, compare_build_ids);
+    RT_TRY(rt_scan_add_jit_code(scan));
+    RT_SORT(&scan->changes, compare_changes);
+    RT_TRY(rt_scan_map_kernel(scan));
     RT_EACH (change, &scan->changes) {
         RT_TRY(tell_image(scan, change));
         bool told =

@@ -1,0 +1,158 @@
+/* Symbols from text: perf maps, "START SIZE NAME", and kallsyms, "ADDRESS TYPE NAME [MODULE]". */
+#include "base/error.h"
+#include "base/util.h"
+#include "image/derived.h"
+#include "image/symbols.h"
+
+#include <ctype.h>
+
+/* kallsyms has no sizes. This keeps the last function before a hole from claiming all of it. */
+enum { LARGEST_KERNEL_FUNCTION = 64 << 10 };
+
+struct text {
+    const char *start, *end;
+};
+
+struct list {
+    struct retread_binary *binary;
+    struct rt_symbols *symbols;
+    struct rt_map index_of_address; /* plus 1 */
+};
+
+static bool is_blank(char letter)
+{
+    return letter == ' ' || letter == '\t' || letter == '\r';
+}
+
+static struct text trim(struct text text)
+{
+    while (text.start < text.end && is_blank(*text.start))
+        text.start++;
+    while (text.start < text.end && is_blank(text.end[-1]))
+        text.end--;
+    return text;
+}
+
+static struct text take_word(struct text *line)
+{
+    struct text word = { line->start, line->start };
+    while (word.end < line->end && !is_blank(*word.end))
+        word.end++;
+    *line = trim((struct text){ word.end, line->end });
+    return word;
+}
+
+static bool take_hex(struct text *line, uint64_t *value)
+{
+    struct text word = take_word(line);
+    if (word.end - word.start > 2 && word.start[0] == '0' && (word.start[1] | ' ') == 'x')
+        word.start += 2;
+    *value = 0;
+    for (const char *digit = word.start; digit < word.end; digit++) {
+        if (!isxdigit((unsigned char)*digit) || *value >> 60)
+            return false;
+        *value = *value << 4 | (*digit <= '9' ? *digit - '0' : (*digit | ' ') - 'a' + 10);
+    }
+    return word.start < word.end;
+}
+
+static bool add(struct list *list, struct text name, uint64_t address, uint64_t size, uint32_t flags)
+{
+    const char *copy = rt_arena_text(&list->binary->arena, name.start, name.end - name.start);
+    return copy && rt_symbols_add(list->symbols, copy, address, size, flags);
+}
+
+/* A map has no times, so of two functions at one address, the later stands for both. */
+static bool read_perf_map_line(struct list *list, struct text line)
+{
+    uint64_t address, size;
+    if (!take_hex(&line, &address) || !take_hex(&line, &size) || !size || line.start == line.end)
+        return true;
+    uint64_t *number = rt_map_insert(&list->index_of_address, address);
+    if (!number || !add(list, line, address, size, 0))
+        return false;
+    __auto_type functions = &list->symbols->functions;
+    if (*number)
+        functions->items[*number - 1] = functions->items[--functions->count];
+    else
+        *number = functions->count;
+    return true;
+}
+
+static bool read_kallsyms_line(struct list *list, struct text line)
+{
+    uint64_t address;
+    if (!take_hex(&line, &address) || !address)
+        return true;
+    struct text type = take_word(&line), name = take_word(&line);
+    if (name.start == name.end || ((*type.start | ' ') != 't' && (*type.start | ' ') != 'w'))
+        return true;
+    uint32_t flags = RT_SYMBOL_UNSIZED | (*type.start == 't' ? RT_SYMBOL_LOCAL : 0) |
+                     (line.start < line.end ? RT_SYMBOL_MODULE : 0);
+    return add(list, name, address, LARGEST_KERNEL_FUNCTION, flags);
+}
+
+/* Lines that make no sense are skipped: a runtime may be killed in the middle of one. */
+static enum retread_status read_list(struct list list, bool (*read_line)(struct list *, struct text),
+                                     struct retread_error *error)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    struct retread_section *file;
+    const uint8_t *bytes;
+    uint64_t size;
+
+    RT_TRY(retread_binary_section(list.binary, &file, error));
+    RT_TRY(retread_section_map(file, &bytes, &size, error));
+    struct text rest = { (const char *)bytes, (const char *)bytes + size };
+    if (size >= strlen(byte_order_mark) && memcmp(bytes, byte_order_mark, strlen(byte_order_mark)) == 0)
+        rest.start += strlen(byte_order_mark);
+
+    bool fits = true;
+    while (fits && rest.start < rest.end) {
+        const char *end = memchr(rest.start, '\n', rest.end - rest.start);
+        fits = read_line(&list, trim((struct text){ rest.start, end ? end : rest.end }));
+        rest.start = end ? end + 1 : rest.end;
+    }
+    rt_map_release(&list.index_of_address);
+    retread_section_unmap(file, NULL);
+    return fits ? RETREAD_OK : rt_fail_memory(error);
+}
+
+static enum retread_status gather_perf_map(struct retread_binary *binary, struct rt_symbols *symbols,
+                                           struct retread_error *error)
+{
+    return read_list((struct list){ binary, symbols }, read_perf_map_line, error);
+}
+
+void rt_binary_read_as_perf_map(struct retread_binary *binary)
+{
+    binary->kind.gather_symbols = gather_perf_map;
+}
+
+static enum retread_status gather_kallsyms(struct retread_binary *binary, struct rt_symbols *symbols,
+                                           struct retread_error *error)
+{
+    const struct rt_kernel_anchor *anchor = binary->context;
+    uint64_t slide = 0;
+
+    RT_TRY(read_list((struct list){ binary, symbols }, read_kallsyms_line, error));
+    RT_EACH (symbol, &symbols->functions)
+        if (anchor->address && !(symbol->flags & RT_SYMBOL_MODULE) &&
+            strcmp(symbol->linker_name, anchor->name) == 0)
+            slide = anchor->address - symbol->offset;
+
+    size_t kept = 0;
+    RT_EACH (symbol, &symbols->functions) {
+        symbol->offset += slide;
+        if (!slide || !(symbol->flags & RT_SYMBOL_MODULE))
+            symbols->functions.items[kept++] = *symbol;
+    }
+    symbols->functions.count = kept;
+    return RETREAD_OK;
+}
+
+void rt_binary_read_as_kallsyms(struct retread_binary *binary, struct rt_kernel_anchor *anchor)
+{
+    binary->kind.gather_symbols = gather_kallsyms;
+    binary->context = anchor;
+}

@@ -1,0 +1,117 @@
+"""JIT code from jitdump files, and its names from perf maps."""
+import struct
+
+import harness
+import traced
+from perfdata import PerfData, words
+from traced import PID, RET, nops, visit
+
+CODE = 0x7f0000100000
+LOAD, MOVE, LINES, CLOSE, UNWINDING = range(5)
+
+
+def header(created=0, tsc=True, version=1):
+    return struct.pack("<6IQQ", 0x4a695444, version, 40, 62, 0, PID, created, tsc)
+
+
+def record(kind, time, body):
+    return struct.pack("<IIQ", kind, 16 + len(body), time) + body
+
+
+def load(time, address, name, length, index=0):
+    body = struct.pack("<II", PID, PID) + words(address, address, length, index) + name.encode() + b"\0"
+    return record(LOAD, time, body + nops(length - 1) + RET)
+
+
+def move(time, old, new, length, index):
+    return record(MOVE, time, struct.pack("<II", PID, PID) + words(new, old, new, length, index))
+
+
+def lines(address, *entries):
+    body = b"".join(struct.pack("<QII", address + at, line, 0) + file + b"\0" for at, line, file in entries)
+    return record(LINES, 0, words(address, len(entries)) + body)
+
+
+class Jit(traced.TestCase):
+    def record(self, visits, dump=None, protections=(), **clock):
+        data = PerfData(**clock)
+        data.comm(PID, "demo", time=1, exec=True)
+        if dump is not None:
+            self.write(f"root/work/jit-{PID}.dump", dump)
+            data.mmap(PID, 0x7f0000000000, 4096, f"/work/jit-{PID}.dump", time=10)
+        for time in 20, *protections:
+            data.mmap(PID, CODE, 1 << 24, "//anon", offset=CODE, time=time)
+        data.trace(b"".join(visit(*each) for each in visits), tid=PID)
+        (self.folder / "root").mkdir(exist_ok=True)
+        return data.write(self.folder / "perf.data")
+
+    def command(self, *words, **more):
+        return super().command(*words, "--symfs", self.folder / "root", **more)
+
+    def test_a_perf_map_names_the_gap(self):
+        path = self.record([(CODE + 0x42, 1000)])
+        self.assertEqual(self.listing(path), [])
+        self.assertRegex(self.notes, "//anon .* jitdump")
+        clean = f"{CODE + 0x40:x} 8 stale\n{CODE + 0x40:x} 10 JS:*draw line.js:3\nnonsense\n{CODE:x} 4"
+        for content in clean, f"\ufeff0X{CODE + 0x40:X}  0x10\tJS:*draw line.js:3 \r\n\r\n":
+            self.write(f"root/tmp/perf-{PID}.map", content)
+            self.assertEqual(self.listing(path), [])
+            self.assertIn(f"{CODE + 0x42:#x} in JS:*draw line.js:3: /tmp/perf-{PID}.map", self.notes)
+
+    def test_a_reused_address_has_the_bytes_of_its_moment(self):
+        dump = header() + load(500, CODE, "old", 3, 1) + record(UNWINDING, 0, bytes(24)) + load(
+            1500, CODE, "new", 5, 2) + move(2500, CODE, CODE + 64, 5, 2) + load(2600, CODE, "last", 2, 3)
+        visits = [(CODE, 1000), (CODE, 2000), (CODE + 64, 3000), (CODE, 4000)]
+        path = self.record(visits, dump + record(CLOSE, 5000, b""), protections=[1800, 3200], time_mult=2)
+        self.assertEqual([row["symbol"] for row in self.listing(path, "--strict")],
+                         ["old"] * 3 + ["new"] * 10 + ["last"] * 2)
+        for jobs in "1", "4":
+            self.assertEqual(self.profile(path, "--jobs", jobs), {"old": 3, "new": 10, "last": 2})
+
+    def test_new_addresses_need_no_common_clock(self):
+        path = self.record([(CODE, 1000)], header(tsc=False) + load(10**15, CODE, "late", 3))
+        self.assertEqual(self.profile(path), {"late": 3})
+        self.assertNotIn("warning", self.notes)
+
+    def test_another_clock_is_aligned_with_a_warning(self):
+        epoch = 10**12
+        dump = header(epoch, tsc=False) + load(epoch + 500, CODE, "old", 3) + load(epoch + 1500, CODE, "new", 5)
+        self.assertEqual(self.profile(self.record([(CODE, 1000), (CODE, 2000)], dump)), {"old": 3, "new": 5})
+        self.assertIn("JITDUMP_USE_ARCH_TIMESTAMP", self.notes)
+
+    def test_source_lines(self):
+        dump = header() + lines(CODE, (0, 3, b"a.js"), (2, 4, b"\xff"), (3, 9, b"b.js")) + load(50, CODE, "f", 5)
+        rows = self.listing(self.record([(CODE, 1000)], dump), "--source")
+        self.assertEqual([f"{row['file']}:{row['line']}" for row in rows],
+                         ["a.js:3", "a.js:3", "a.js:4", "b.js:9", "b.js:9"])
+
+    def test_a_dump_is_found_beside_the_recording(self):
+        path = self.record([(CODE, 1000)], header() + load(50, CODE, "f", 3))
+        (self.folder / f"root/work/jit-{PID}.dump").rename(self.folder / "away")
+        self.assertEqual(self.profile(path), {})
+        self.assertIn(f"/work/jit-{PID}.dump was not found", self.notes)
+        (self.folder / "away").rename(self.folder / f"jit-{PID}.dump")
+        self.assertEqual(self.profile(path), {"f": 3})
+
+    def test_the_intact_part_of_a_damaged_dump_decodes(self):
+        good, last = header() + load(50, CODE, "f", 3), load(60, CODE + 64, "g", 3)
+        visits = [(CODE + 64, 1000), (CODE, 2000)]
+        for rest in last[:-1], last[:9], record(LOAD, 1, b""), last[:40] + words(2**63) + last[48:]:
+            self.assertEqual(self.profile(self.record(visits, good + rest)), {"f": 3})
+            self.assertIn(f"offset {len(good):#x}: the jitdump is cut short", self.notes)
+            self.assertIn("//anon", self.notes)
+        for dump, words_of_note in (b"", "is not the jitdump"), (header(version=9), "version 9"):
+            self.assertEqual(self.profile(self.record(visits, dump)), {})
+            self.assertIn(words_of_note, self.notes)
+
+    def test_many_functions_at_few_addresses(self):
+        count = 20000
+        dump = header() + b"".join(load(100 * i + 50, CODE + i % 100 * 8, f"f{i % 7}", 1 + i % 7, i)
+                                   for i in range(count))
+        path = self.record([(CODE + i % 100 * 8, 100 * i + 90) for i in range(count)], dump)
+        self.assertEqual(self.profile(path, "--strict"),
+                         {f"f{i}": (1 + i) * len(range(i, count, 7)) for i in range(7)})
+
+
+if __name__ == "__main__":
+    harness.main()

@@ -1,0 +1,37 @@
+"""Runs the command on recordings that a test has built."""
+import json
+
+import describing
+from harness import retread
+from perfdata import pgd, pge, psb
+
+PID = 7
+RET = b"\xc3"
+
+
+def nops(count):
+    return b"\x90" * count
+
+
+def visit(address, time):
+    """The trace of a visit to code that runs straight to a return."""
+    return psb(tsc=time) + pge(address) + pgd()
+
+
+class TestCase(describing.TestCase):
+    def command(self, *words, **more):
+        return retread(*words, "--build-id-cache", self.folder / "cache", **more)
+
+    def listing(self, path, *options):
+        """Each instruction as a dictionary. What was said on standard error is then in self.notes."""
+        result = self.command("insns", "--format", "json", *options, path)
+        self.notes = result.stderr
+        return [row for row in map(json.loads, result.stdout.splitlines()) if "module" in row]
+
+    def places(self, path, *options):
+        return [f"{row.get('symbol')}+{row['offset']}" for row in self.listing(path, *options)]
+
+    def profile(self, path, *options):
+        result = self.command("profile", "--flat", "--format", "json", *options, path)
+        self.notes = result.stderr
+        return {row["name"]: row["self"] for row in json.loads(result.stdout)["functions"]}
