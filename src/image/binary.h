@@ -42,6 +42,7 @@ struct retread_binary {
     const struct rt_finder *finder;
     const char *path;
     struct rt_build_id recorded_id;
+    bool is_optional; /* no code is lost without its file */
     struct rt_binary_kind kind;
     void *context;                   /* its kind's */
     struct retread_binary *original; /* of which this is a patched copy, or NULL */

@@ -158,10 +158,12 @@ static enum retread_status add_binary(struct packer *packer, struct retread_bina
     struct retread_section *file;
     struct retread_error cause;
 
+    if (rt_binary_is_derived(binary))
+        return RETREAD_OK;
     enum retread_status status = retread_binary_section(binary, &file, &cause);
     if (status == RETREAD_ERR_MEMORY)
         return rt_fail_memory(packer->error);
-    if (status && packer->options.missing && is_missed(packer, binary->path))
+    if (status && packer->options.missing && !binary->is_optional && is_missed(packer, binary->path))
         packer->options.missing(packer->options.context, &cause);
     if (status)
         return RETREAD_OK;

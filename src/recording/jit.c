@@ -57,7 +57,7 @@ static enum retread_status find_file(struct rt_scan *scan, struct retread_binary
     enum retread_status status = retread_binary_section(binary, &file, error);
     snprintf(inside, sizeof inside, "%s/%s", recording, name);
     snprintf(beside, sizeof beside, "%.*s%s", (int)(base_name(recording) - recording), recording, name);
-    if (status == RETREAD_ERR_NOT_FOUND &&
+    if (status == RETREAD_ERR_NOT_FOUND && !binary->finder->is_sealed &&
         (!rt_binary_set_path(binary, inside, NULL) || !rt_binary_set_path(binary, beside, NULL)))
         return RETREAD_OK;
     return status;
@@ -163,6 +163,7 @@ static enum retread_status read_perf_map(struct rt_scan *scan, int32_t pid, stru
 
     snprintf(path, sizeof path, "/tmp/perf-%" PRId32 ".map", pid);
     RT_TRY(retread_image_binary(scan->recording->image, path, NULL, 0, &area.names, scan->error));
+    area.names->is_optional = true;
     if (find_file(scan, area.names, NULL) != RETREAD_OK)
         return RETREAD_OK;
     rt_binary_read_as_perf_map(area.names);

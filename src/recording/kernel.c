@@ -94,6 +94,7 @@ static enum retread_status map_module(struct rt_scan *scan, struct rt_scanned_ma
 {
     RT_TRY(rt_scan_look_up(scan, mapping));
     struct retread_binary *file = mapping->range.binary;
+    file->is_optional = scan->kernel->kcore;
     struct rt_area area = { file->path, file->recorded_id, mapping->range.start, mapping->range.end,
                             .module = file };
     return map_area(scan, 0, with_kcore(scan->kernel, area));

@@ -104,6 +104,11 @@ class Jit(traced.TestCase):
             self.assertEqual(self.profile(self.record(visits, dump)), {})
             self.assertIn(words_of_note, self.notes)
 
+    def test_a_bundle_carries_the_dump(self):
+        bundle = self.packed(self.record([(CODE, 1000)], header() + load(50, CODE, "f", 3)))
+        self.assertNotIn("not found", self.notes)
+        self.assertEqual(self.profile(bundle), {"f": 3})
+
     def test_many_functions_at_few_addresses(self):
         count = 20000
         dump = header() + b"".join(load(100 * i + 50, CODE + i % 100 * 8, f"f{i % 7}", 1 + i % 7, i)

@@ -164,6 +164,13 @@ class Kernel(traced.TestCase):
         self.assertEqual(self.listing(self.record((MODULE, 1000))), [])
         self.assertIn(f"in disk_write: {module}", self.notes)
 
+    def test_a_bundle_carries_the_kernel(self):
+        self.data.mmap(-1, MODULE, 4096, "/lib/modules/disk.ko")
+        self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
+        bundle = self.packed(self.record((SCHEDULE, 1000), (SCHEDULE, 3000), segments={TEXT: kernel_text()}))
+        self.assertNotIn("not found", self.notes)
+        self.assertEqual(self.places(bundle), WHOLE + PATCHED)
+
     def test_a_damaged_kcore_is_reported(self):
         path = self.record((SCHEDULE, 1000), segments={TEXT: kernel_text()})
         self.write("recording/kcore_dir/kcore", "not a core")

@@ -28,6 +28,15 @@ class TestCase(describing.TestCase):
         self.notes = result.stderr
         return [row for row in map(json.loads, result.stdout.splitlines()) if "module" in row]
 
+    def packed(self, path, *options):
+        """A bundle of the recording, after every other file is gone."""
+        bundle = self.folder / "all.bundle"
+        self.notes = self.command("pack", "-o", bundle, *options, path).stderr
+        for file in self.folder.rglob("*"):
+            if file.is_file() and file != bundle:
+                file.unlink()
+        return bundle
+
     def places(self, path, *options):
         return [f"{row.get('symbol')}+{row['offset']}" for row in self.listing(path, *options)]
 
