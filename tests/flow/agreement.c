@@ -1,0 +1,142 @@
+#include "flow/agreement.h"
+
+#include "base/util.h"
+#include "support/testing.h"
+
+/* Hashes of all that a caller can see, and a few plain numbers that tell more when they differ. */
+struct digest {
+    uint64_t instructions, gaps, gap_groups, order, blocks, edges;
+};
+
+static void mix(uint64_t *hash, uint64_t value)
+{
+    *hash = rt_hash(*hash ^ value);
+    *hash ^= *hash >> 32;
+}
+
+static uint64_t hash_of(uint64_t a, uint64_t b, uint64_t c)
+{
+    uint64_t hash = 1;
+    mix(&hash, a);
+    mix(&hash, b);
+    mix(&hash, c);
+    return hash;
+}
+
+static uint64_t hash_of_block(const struct retread_block *block)
+{
+    return hash_of((uintptr_t)retread_block_binary(block), block->offset, block->instructions);
+}
+
+static uint64_t hash_of_gap(const struct retread_gap *gap)
+{
+    return hash_of(gap->cause ^ (uintptr_t)gap->binary, gap->offset, gap->address);
+}
+
+static void finish(struct retread_flow *flow, struct digest *digest)
+{
+    const struct retread_gap_group *group;
+
+    for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++) {
+        digest->gaps += group->count;
+        mix(&digest->gap_groups, hash_of_gap(&group->first) + group->count);
+    }
+    retread_flow_close(flow);
+}
+
+static struct retread_flow *open_flow(const struct retread_recording *recording, uint32_t flags,
+                                      unsigned jobs)
+{
+    struct retread_flow_options options = { sizeof options, jobs, flags | RETREAD_FLOW_EDGES };
+    struct retread_flow *flow;
+    assert_ok(retread_flow_open(recording, &options, &flow, &error));
+    return flow;
+}
+
+static void take_blocks(const struct retread_record *record, struct digest *digest, struct decoded *decoded)
+{
+    for (size_t i = 0; i < record->count; i++) {
+        const struct retread_block *block = record->blocks[i];
+        uint64_t address = record->bias + block->offset;
+        digest->instructions += block->instructions;
+        digest->blocks += hash_of_block(block);
+        mix(&digest->order, hash_of(address + block->instructions, record->time, record->flags));
+        for (size_t k = 0; decoded && k < block->instructions; address += block->lengths[k++])
+            assert_true(RT_PUSH(&decoded->addresses, address));
+    }
+}
+
+static struct digest list(const struct retread_recording *recording, uint32_t flags, unsigned jobs,
+                          struct decoded *decoded)
+{
+    struct retread_flow *flow = open_flow(recording, flags, jobs);
+    struct digest digest = { 0 };
+    const struct retread_record *record;
+    enum retread_status status;
+    uint64_t time = 0;
+
+    for (size_t count; (status = retread_flow_next(flow, &record, &count, NULL)) == RETREAD_OK;) {
+        for (; count--; time = record++->time) {
+            assert_true(record->time >= time);
+            if (record->kind == RETREAD_RECORD_BLOCKS)
+                take_blocks(record, &digest, decoded);
+            else if (record->kind == RETREAD_RECORD_GAP)
+                mix(&digest.order, hash_of_gap(record->gap));
+            else
+                mix(&digest.order, hash_of(record->event->type, record->event->address, record->time));
+        }
+    }
+    assert_int_equal(status, RETREAD_END);
+    finish(flow, &digest);
+    return digest;
+}
+
+/* `order` stands for the list of blocks with their taken branches. */
+static struct digest count(const struct retread_recording *recording, uint32_t flags, unsigned jobs)
+{
+    struct retread_flow *flow = open_flow(recording, flags, jobs);
+    const struct retread_counts *counts;
+
+    assert_ok(retread_flow_count(flow, &counts, &error));
+    struct digest digest = { counts->instructions };
+    for (const struct retread_block_count *each = counts->blocks; each < counts->blocks + counts->block_count;
+         each++) {
+        digest.blocks += each->runs * hash_of_block(each->block);
+        mix(&digest.order, hash_of(hash_of_block(each->block), each->runs, each->taken));
+    }
+    for (const struct retread_edge_count *edge = counts->edges; edge < counts->edges + counts->edge_count;
+         edge++)
+        digest.edges +=
+            edge->runs * hash_of(hash_of_block(edge->from), (uintptr_t)edge->binary, edge->offset);
+    finish(flow, &digest);
+    return digest;
+}
+
+static void assert_same_totals(struct digest a, struct digest b)
+{
+    assert_int_equal(a.instructions, b.instructions);
+    assert_int_equal(a.gaps, b.gaps);
+    assert_int_equal(a.gap_groups, b.gap_groups);
+    assert_int_equal(a.blocks, b.blocks);
+}
+
+static void assert_same(struct digest a, struct digest b)
+{
+    assert_same_totals(a, b);
+    assert_int_equal(a.order, b.order);
+    assert_int_equal(a.edges, b.edges);
+}
+
+struct decoded decode_every_way(const struct retread_recording *recording, unsigned jobs)
+{
+    struct decoded decoded = { 0 };
+    struct digest listed = list(recording, RETREAD_FLOW_STEPPER_ONLY, 1, &decoded);
+    struct digest counted = count(recording, RETREAD_FLOW_STEPPER_ONLY, 1);
+
+    assert_same_totals(listed, counted);
+    assert_same(listed, list(recording, 0, jobs, NULL));
+    assert_same(counted, count(recording, 0, jobs));
+    assert_same(counted, count(recording, RETREAD_FLOW_PORTABLE, 1));
+    decoded.gaps = listed.gaps;
+    return decoded;
+}

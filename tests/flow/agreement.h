@@ -1,0 +1,17 @@
+/* Decodes a recording in every way that there is, and checks that they all agree. */
+#ifndef TESTS_FLOW_AGREEMENT_H
+#define TESTS_FLOW_AGREEMENT_H
+
+#include <retread/flow.h>
+
+#include "base/array.h"
+
+struct decoded {
+    RT_ARRAY(uint64_t) addresses;
+    uint64_t gaps;
+};
+
+/* Gives what the stepper alone decodes. Release its addresses. */
+struct decoded decode_every_way(const struct retread_recording *recording, unsigned jobs);
+
+#endif
