@@ -8,6 +8,7 @@ struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, en
     item->kind = kind;
     item->binding = RT_BIND_NOW;
     item->packet = packet;
+    item->resumed_at = false;
     item->has_tsc = items->clock.has_tsc;
     item->cbr = items->clock.cbr + items->clock.has_cbr;
     item->lost_mtc = items->clock.lost_mtc;

@@ -207,8 +207,10 @@ static enum rt_step_kind take_event(struct rt_stepper *stepper, struct rt_item *
     if (is_flow && !stepper->tracing && !stepper->lost)
         return rt_stepper_fault(stepper, step, RT_FAULT_NOT_TRACING);
     if (stepper->lost && (stepper->tracing || is_flow) && item->binding != RT_BIND_NOW &&
-        event->flags & RETREAD_EVENT_HAS_ADDRESS)
+        event->flags & RETREAD_EVENT_HAS_ADDRESS && !item->resumed_at) {
+        item->resumed_at = true;
         start_tracing(stepper, event->address);
+    }
     if (stepper->tracing && !stepper->lost && !is_due(stepper, item))
         return RT_STEP_READY;
     return rt_stepper_deliver(stepper, item, step);
