@@ -110,7 +110,11 @@ static void on_syscall_return(uint64_t id, unsigned cpu, int64_t number, int64_t
     struct rt_slot *slot = thread->slot;
 
     (void)id, (void)cpu;
-    slot->time = rt_area_advance(area, slot->time + (rt_real_time() - thread->entered_at)) + 1;
+    uint64_t blocked = rt_real_time() - thread->entered_at;
+    /* A child that was killed has not told the clock how far it came, and its death may be the trigger. */
+    if ((number == SYS_wait4 && result > 0) || (number == SYS_waitid && !result))
+        thread_ask(thread, RT_REQUEST_NOTHING);
+    slot->time = rt_area_advance(area, slot->time + blocked) + 1;
     if (number == SYS_execve) {
         slot->in_exec = false;
         RT_ADD(area->untraced_programs, -1);

@@ -91,6 +91,15 @@ class Follows(RecordingCase):
         self.assertEqual(self.stats()["threads"], 1001)
         self.assertEqual(len({call["tid"] for call in self.calls("mark")}), 1000)
 
+    def test_child_that_outlives_the_program(self):
+        script = 'trap exit USR1; ("$0" marks; kill -USR1 $$; read go <&3; "$0" nap; echo late) & wait'
+        recorder = self.start("--backend", "emu", "sh", "-c", f"exec 3<&0; {script}", scenes())
+        recorder.wait(60)
+        output, messages = recorder.communicate("\n", timeout=60)
+        self.assertEqual(output, "late\n")
+        self.assertIn("run on", messages)
+        self.assertEqual(len(self.calls("mark")), 10)
+
     def test_program_that_closes_every_descriptor(self):
         self.record(scenes(), "close")
         self.assertEqual(len(self.calls("mark")), 1)

@@ -44,6 +44,7 @@ enum rt_request_type {
     RT_REQUEST_FUNCTION,  /* in: address; out: start and end, which are equal if there is no symbol */
     RT_REQUEST_SNAPSHOT,  /* the program asks for one */
     RT_REQUEST_TRIGGER,   /* a hit that counts */
+    RT_REQUEST_NOTHING,   /* the answer says that all deaths so far have been seen */
     RT_REQUEST_WATCH_END, /* a system call that does not return may hit the kernel probe */
 };
 

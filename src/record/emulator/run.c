@@ -115,19 +115,25 @@ static bool is_complete(const struct rt_emulation *emulation)
     return emulation->writer.failure || emulation->trigger_snapshots >= emulation->recorder->options.count;
 }
 
-/* Deaths come first, since an id may already have its next owner. */
+/* A request is answered only after every death that came before it has been seen. */
 static void serve_threads(struct rt_emulation *emulation, uint64_t least_to_drain)
 {
     struct rt_slot *slots = emulation->area->slots;
     uint32_t used = rt_slots_used(emulation);
+    bool asking[MOST_THREADS];
 
     for (uint32_t i = 0; i < used; i++)
-        if (RT_LOAD(slots[i].state) == RT_SLOT_LIVE && rt_life_ended(&slots[i].alive))
+        asking[i] = RT_LOAD(slots[i].state) == RT_SLOT_LIVE && RT_LOAD(slots[i].asking);
+    for (uint32_t i = 0; i < used; i++) {
+        if (RT_LOAD(slots[i].state) == RT_SLOT_LIVE && rt_life_ended(&slots[i].alive)) {
+            asking[i] = false;
             rt_thread_end(emulation, i);
+        }
+    }
     for (uint32_t i = 0; i < used && !is_complete(emulation); i++) {
         if (RT_LOAD(slots[i].state) != RT_SLOT_LIVE)
             continue;
-        if (RT_LOAD(slots[i].asking))
+        if (asking[i] && RT_LOAD(slots[i].asking))
             rt_answer_request(emulation, i);
         if (!emulation->setup.overwrite)
             rt_thread_drain(emulation, i, least_to_drain);
@@ -178,8 +184,14 @@ static void warn_of_omissions(struct rt_emulation *emulation)
 {
     const struct rt_area *area = emulation->area;
     uint32_t threads = RT_LOAD(area->untraced_threads), programs = RT_LOAD(area->untraced_programs);
-    uint32_t unprobed = RT_LOAD(area->unprobed_threads);
+    uint32_t unprobed = RT_LOAD(area->unprobed_threads), left_running = 0;
 
+    for (uint32_t i = 0; i < rt_slots_used(emulation) && !is_complete(emulation); i++)
+        left_running += emulation->traced[i].announced && !emulation->traced[i].ended;
+    if (left_running)
+        rt_recorder_warn(emulation->recorder,
+                         "the recording ends with the program; %u threads of its children run on",
+                         left_running);
     if (unprobed)
         rt_recorder_warn(emulation->recorder,
                          "the kernel probe did not cover %u threads: each needs the right to set it, and 8 "
