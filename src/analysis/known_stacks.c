@@ -11,7 +11,7 @@
  */
 static bool is_trustworthy(const struct retread_sample *sample)
 {
-    if (sample->event_type == PERF_TYPE_SOFTWARE && sample->event_config[1] == RT_PERF_TRIGGER_CONFIG)
+    if (sample->event_config[1] == RT_PERF_TRIGGER_CONFIG)
         return true;
     return (sample->flags & RETREAD_SAMPLE_HAS_TRACE) && sample->stack_size;
 }

@@ -8,6 +8,7 @@
 #include "record/recorder.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -15,21 +16,25 @@
 
 enum { POLL_MILLISECONDS = 10 };
 
-static bool has_ended(struct retread_recorder *recorder, const struct rt_perf_tool *perf)
+/* It only looks, because a trigger's stops are reported in the same way. */
+static bool child_has_ended(const struct retread_recorder *recorder)
 {
-    if (recorder->options.pid)
-        return RT_LOAD(recorder->stop_wanted) || perf->ended;
-    /* It only looks, because a trigger's stops are reported in the same way. */
     siginfo_t news = { 0 };
     return waitid(P_PID, recorder->child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 ||
            (news.si_pid && news.si_code != CLD_TRAPPED);
 }
 
-static void follow(struct retread_recorder *recorder, struct rt_perf_tool *perf)
+static bool has_ended(struct retread_recorder *recorder, const struct rt_perf_tool *perf)
 {
-    while (!has_ended(recorder, perf)) {
+    return recorder->options.pid ? RT_LOAD(recorder->stop_wanted) || perf->ended : child_has_ended(recorder);
+}
+
+static void follow(struct retread_recorder *recorder, struct rt_perf_tool *perf,
+                   const struct rt_watcher *watcher)
+{
+    while (!has_ended(recorder, perf) && !rt_watcher_is_over(watcher)) {
         if (rt_recorder_take_wishes(recorder))
-            rt_perf_tool_snapshot(perf);
+            rt_perf_tool_snapshot(perf, false);
         rt_perf_tool_wait(perf, POLL_MILLISECONDS);
     }
 }
@@ -47,7 +52,7 @@ static enum retread_status record(struct retread_recorder *recorder, int gate, s
     if (status == RETREAD_OK && !options->pid)
         status = rt_release_held(recorder->program, gate, error);
     if (status == RETREAD_OK)
-        follow(recorder, &perf);
+        follow(recorder, &perf, trigger.watcher);
     enum retread_status detached = rt_hardware_trigger_detach(&trigger, status ? NULL : error);
     status = status ?: detached;
     enum retread_status stopped = rt_perf_tool_stop(&perf, status ? NULL : error);
@@ -71,6 +76,9 @@ enum retread_status rt_record_with_hardware(struct retread_recorder *recorder, s
     enum retread_status status = record(recorder, gate, error);
     if (recorder->child > 0) {
         shutdown(gate, SHUT_RDWR);
+        /* After a trigger's last snapshot, the program runs on. */
+        for (; !child_has_ended(recorder); poll(NULL, 0, POLL_MILLISECONDS))
+            rt_recorder_take_wishes(recorder);
         recorder->wait_status = rt_wait_for(recorder->child);
         recorder->child = 0;
     }

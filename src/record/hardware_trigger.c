@@ -9,6 +9,7 @@
 #include "recording/perf_format.h"
 
 #include <inttypes.h>
+#include <linux/hw_breakpoint.h>
 #include <stdio.h>
 
 /* A record has less than 64 KiB. The kernel counts its ids up from 1, and never comes near this one. */
@@ -16,14 +17,13 @@ enum { LARGEST_STACK = 63 << 10 };
 #define SAMPLE_ID RT_PERF_TRIGGER_CONFIG
 
 static const struct perf_event_attr sample_attr = {
-    .type = PERF_TYPE_SOFTWARE,
-    .config = PERF_COUNT_SW_DUMMY,
+    .type = PERF_TYPE_BREAKPOINT, /* perf script would not show where a dummy event's samples are */
+    .bp_type = HW_BREAKPOINT_X,
     .config1 = RT_PERF_TRIGGER_CONFIG,
     .sample_period = 1,
     .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                   PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+                   PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
     .exclude_kernel = 1,
-    .exclude_callchain_user = 1, /* with an empty call chain, this makes perf unwind the stack */
     .sample_id_all = 1,
     .sample_regs_user = RT_HIT_REGISTER_MASK,
     .sample_stack_user = LARGEST_STACK,
@@ -34,7 +34,7 @@ struct sample_head {
     struct perf_event_header header;
     uint64_t id, ip;
     int32_t pid, tid;
-    uint64_t time, chain_length;
+    uint64_t time;
     uint64_t abi, registers[RT_HIT_REGISTERS];
     uint64_t stack_size;
 };
@@ -67,9 +67,10 @@ static bool keep_sample(struct rt_hardware_trigger *trigger, const struct rt_hit
 static enum retread_status take_snapshot(void *context, const struct rt_hit *hit, struct retread_error *error)
 {
     struct rt_hardware_trigger *trigger = context;
+    const struct retread_recorder_options *options = &trigger->recorder->options;
     uint64_t time = hit->time;
 
-    rt_perf_tool_snapshot(trigger->perf);
+    rt_perf_tool_snapshot(trigger->perf, hit->number && hit->number - options->skip == options->count);
     if (hit->held)
         RT_TRY(rt_read_perf_clock(&time, error));
     return keep_sample(trigger, hit, time) ? RETREAD_OK : rt_fail_memory(error);
@@ -122,24 +123,37 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
                                                : RETREAD_OK;
 }
 
+static void explain_missing_hits(struct retread_recorder *recorder, const char *location,
+                                 const struct rt_watch_tally *tally)
+{
+    const struct retread_recorder_options *options = &recorder->options;
+    const char *reason = !tally->placed         ? ": no process loaded its file"
+                         : options->slower_than ? " by a call that was slow enough"
+                                                : "";
+
+    if (!tally->hits)
+        rt_recorder_warn(recorder, "the trigger '%s' was never hit%s; the snapshot shows the recording's end",
+                         location, reason);
+    else if (tally->hits <= options->skip || tally->hits - options->skip < options->count)
+        rt_recorder_warn(recorder,
+                         "the trigger '%s' had only %" PRIu64 " hits, too few for --skip and --count; "
+                         "the last snapshot shows the recording's end",
+                         location, tally->hits);
+    if (tally->lost)
+        rt_recorder_warn(recorder, "%" PRIu64 " hits of '%s' came too fast, and were not counted",
+                         tally->lost, location);
+}
+
 enum retread_status rt_hardware_trigger_detach(struct rt_hardware_trigger *trigger,
                                                struct retread_error *error)
 {
-    struct retread_recorder *recorder = trigger->recorder;
-    const char *location = retread_probe_text(trigger->probe);
     struct rt_watch_tally tally;
 
     if (!trigger->watcher)
         return RETREAD_OK;
     RT_TRY(rt_watcher_finish(RT_TAKE(trigger->watcher), &tally, error));
-    if (location && !tally.placed)
-        rt_recorder_warn(recorder, "the trigger '%s' was never set: no process loaded its file", location);
-    else if (location && tally.hits <= recorder->options.skip)
-        rt_recorder_warn(recorder, "the trigger '%s' never fired (%" PRIu64 " hits were skipped)", location,
-                         tally.hits);
-    if (tally.lost)
-        rt_recorder_warn(recorder, "%" PRIu64 " hits of '%s' came too fast, and were not counted", tally.lost,
-                         location);
+    if (trigger->probe)
+        explain_missing_hits(trigger->recorder, retread_probe_text(trigger->probe), &tally);
     return RETREAD_OK;
 }
 

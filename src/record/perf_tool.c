@@ -184,11 +184,11 @@ bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order)
 }
 
 /* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
-void rt_perf_tool_snapshot(struct rt_perf_tool *perf)
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last)
 {
     pthread_mutex_lock(&perf->turn);
     if (rt_perf_tool_order(perf, "snapshot"))
-        rt_perf_tool_order(perf, "ping");
+        rt_perf_tool_order(perf, is_last ? "disable" : "ping");
     pthread_mutex_unlock(&perf->turn);
 }
 

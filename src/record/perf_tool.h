@@ -24,8 +24,8 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
 /* Waits for the acknowledgement. False if perf has ended. */
 bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order);
 
-/* Returns when the snapshot is written and tracing is on again. */
-void rt_perf_tool_snapshot(struct rt_perf_tool *perf);
+/* Returns when the snapshot is written. After the last one, tracing stays off. */
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last);
 
 /* Sleeps until perf ends, a signal comes or the time is up. */
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds);

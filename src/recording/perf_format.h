@@ -10,7 +10,7 @@
 #define RT_PERF_EMULATOR "retread emulator"
 /* "RTRD-EMU", in config1 of one of its software events: a recorder that is killed writes no description. */
 #define RT_PERF_EMULATOR_CONFIG 0x554d452d44525452ULL
-/* "RTRD-TRG", in config1 of the software event whose samples are the stacks at a trigger. */
+/* "RTRD-TRG", in config1 of the event whose samples are the stacks at a trigger. */
 #define RT_PERF_TRIGGER_CONFIG 0x4752542d44525452ULL
 
 struct rt_perf_section {

@@ -14,7 +14,8 @@ LEVELS = [f"level{number}" for number in range(20)]
 def build(name="subject", *options, source=None):
     path = Path(FOLDER.name) / name
     if not path.exists():
-        run("gcc", "-O2", "-pthread", "-o", path, "-x", "c", "-", "-x", "none", *options,
+        run("gcc", "-O2", "-fno-ipa-cp", "-fno-ipa-icf", "-fno-ipa-sra", "-fno-partial-inlining",
+            "-D_GNU_SOURCE", "-pthread", "-o", path, "-x", "c", "-", "-x", "none", *options,
             input=source or SOURCE.read_text())
     return path
 

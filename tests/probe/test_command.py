@@ -80,7 +80,8 @@ class UserNames(harness.TestCase):
     def test_against_nm(self):
         program = self.folder / "a program"
         run("g++", "-x", "c++", "-o", program, "-", input=OVERLOADS)
-        listed = (line.split(" ", 2) for line in run("nm", "-C", "--defined-only", program).stdout.splitlines())
+        listing = run("nm", "-C", "--defined-only", program).stdout
+        listed = (line.split(" ", 2) for line in listing.splitlines())
         addresses = {name: int(address, 16) for address, _, name in listed}
         one, two = addresses["shapes::area(int)"], addresses["shapes::area(int, int)"]
 
@@ -91,7 +92,8 @@ class UserNames(harness.TestCase):
                             ("area", "near matches are shapes::area"), ("getpid", "libc.so.6:getpid"),
                             ("main+2", "start at +0x1 and +0x4"), ("main+4096", "past the end"),
                             ("0x999999", "no code")):
-            self.assertIn(cause, retread("probe", "resolve", "--program", program, f":{name}", status=1).stderr)
+            result = retread("probe", "resolve", "--program", program, f":{name}", status=1)
+            self.assertIn(cause, result.stderr)
 
     def test_a_library_is_found_by_its_name(self):
         path = run("gcc", "-print-file-name=libc.so.6").stdout.strip()

@@ -24,7 +24,8 @@ class Functions(harness.TestCase):
         self.assertEqual(len({owner for owner, _ in stacks}), 3)
 
     def test_a_program_that_a_script_starts(self):
-        self.assertEqual(len(stacks_at("subject:target", "sh", "-c", f"{build()} repeat 2; {build()} repeat 1")), 3)
+        script = f"{build()} repeat 2; {build()} repeat 1"
+        self.assertEqual(len(stacks_at("subject:target", "sh", "-c", script)), 3)
 
     def test_no_hit_is_lost(self):
         result = retread("stacks", "--at", ":target", "--format", "addr", "--", build(), "crowd", 250)
@@ -63,7 +64,8 @@ class Functions(harness.TestCase):
 
         self.assertEqual([stack[0] for _, stack in stacks_at(":f", overloads(*"cilf"))],
                          ["f(char)", "f(int)", "f(long)", "f(float)"])
-        self.assertIn("only four", retread("stacks", "--at", ":f", "--", overloads(*"cilfd"), status=1).stderr)
+        result = retread("stacks", "--at", ":f", "--", overloads(*"cilfd"), status=1)
+        self.assertIn("only four", result.stderr)
 
     def test_a_signal(self):
         [(_, stack)] = stacks_at("signal:SEGV", build(), "crash", status=128 + signal.SIGSEGV)
@@ -72,7 +74,8 @@ class Functions(harness.TestCase):
 
 class TheCommand(harness.TestCase):
     def test_its_status_and_a_probe_that_never_fires(self):
-        self.assertIn("never hit", retread("stacks", "--at", ":never", "--", build(), "exit", 7, status=7).stderr)
+        result = retread("stacks", "--at", ":never", "--", build(), "exit", 7, status=7)
+        self.assertIn("never hit", result.stderr)
         self.assertIn("no process loaded", retread("stacks", "--at", "libabsent:f", "--", build()).stderr)
 
     def test_a_wrong_name_stops_it_before_it_runs(self):
@@ -86,7 +89,8 @@ class TheCommand(harness.TestCase):
     def test_wrong_usage(self):
         for words in ["--at", ":main"], ["--count", "1"], ["--at", ":f+x", "true"]:
             retread("stacks", *words, status=2)
-        self.assertIn("not found", retread("stacks", "--at", ":main", "--", "no such program", status=1).stderr)
+        result = retread("stacks", "--at", ":main", "--", "no such program", status=1)
+        self.assertIn("not found", result.stderr)
 
     def test_it_can_be_stopped_continued_and_ended(self):
         with subprocess.Popen([RETREAD, "stacks", "--at", ":target", "--", build(), "obey"], text=True,

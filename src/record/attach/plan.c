@@ -86,7 +86,7 @@ enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const struct
 
     *plan = (struct rt_plan){ 0 };
     RT_TRY(examine_new_files(planner, layout, error));
-    if (!rt_watcher_has_enough(watcher) && !place(planner, layout, RT_AT_PROBE, plan))
+    if (!place(planner, layout, RT_AT_PROBE, plan))
         return rt_fail_to_attach(watcher->options.probe, RT_BREAKPOINT, ENOSPC, error);
     watcher->tally.placed |= plan->count > 0;
     place(planner, layout, RT_AT_SNAPSHOT_CALL, plan);

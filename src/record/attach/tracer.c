@@ -121,11 +121,8 @@ static enum retread_status count_hit(struct tracer *tracer, const struct rt_trac
     uint64_t number = rt_watcher_count_hit(tracer->watcher);
     if (number)
         RT_TRY(report(tracer, tracee, registers, number, error));
-    if (!rt_watcher_has_enough(tracer->watcher))
-        return RETREAD_OK;
-    if (tracer->watcher->options.snapshot_calls)
-        return replan(tracer, tracee, error);
-    leave(tracer);
+    if (rt_watcher_has_enough(tracer->watcher))
+        leave(tracer);
     return RETREAD_OK;
 }
 

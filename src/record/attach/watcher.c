@@ -44,6 +44,7 @@ static void *watch(void *argument)
         watcher->status = rt_watch_by_sampling(watcher, &watcher->error);
     else
         watcher->status = rt_watch_by_ptrace(watcher, &watcher->error);
+    watcher->over = true;
     if (!watcher->attached)
         sem_post(&watcher->settled);
     return NULL;
@@ -107,6 +108,11 @@ enum retread_status rt_watcher_start(const struct rt_watcher_options *options, s
         return rt_watcher_finish(made, &(struct rt_watch_tally){ 0 }, error);
     *watcher = made;
     return RETREAD_OK;
+}
+
+bool rt_watcher_is_over(const struct rt_watcher *watcher)
+{
+    return watcher && watcher->over;
 }
 
 enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,

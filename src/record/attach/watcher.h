@@ -62,6 +62,9 @@ struct rt_watcher;
 enum retread_status rt_watcher_start(const struct rt_watcher_options *options, struct rt_watcher **watcher,
                                      struct retread_error *error);
 
+/* Whether it has detached by itself: after the last hit that was wanted, or a failure. False for NULL. */
+bool rt_watcher_is_over(const struct rt_watcher *watcher);
+
 /* Deals with the hits that are left, detaches, and frees the watcher. Gives the first failure. */
 enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,
                                       struct retread_error *error);

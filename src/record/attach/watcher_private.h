@@ -14,6 +14,7 @@ struct rt_watcher {
     pthread_t thread;
     sem_t settled; /* posted once it has attached, or failed to */
     bool attached;
+    _Atomic bool over;
     enum retread_status status;
     struct retread_error error;
 };

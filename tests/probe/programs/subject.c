@@ -1,5 +1,4 @@
 /* A program to set probes in. Its first argument chooses what it does, and the second is a number. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -12,13 +11,19 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FUNCTION __attribute__((noipa))
+#define FUNCTION __attribute__((noinline))
 
 static volatile long sink;
 static long number;
 
 FUNCTION void target(void)
 {
+#ifdef DUMP_STACK
+    /* The stack pointer as it was on entry, and the stack from there up. */
+    char *top = (char *)__builtin_dwarf_cfa() - sizeof top;
+    sink += write(STDOUT_FILENO, &top, sizeof top);
+    sink += write(STDOUT_FILENO, top, 2048);
+#endif
     sink += getppid();
 }
 
