@@ -64,6 +64,9 @@ static enum retread_status scan(struct search *search, FILE *file, struct retrea
             return rt_fail(error, RETREAD_ERR_LIMIT, "%s: more than %d lines", search->path, MOST_LINES);
         if (whole && !*text)
             continue;
+        if (strchr(text, '\r'))
+            return rt_fail(error, RETREAD_ERR_FORMAT,
+                           "%s: its lines end in CR alone: save it with LF or CRLF", search->path);
         if (!whole || !parse_line(text, &entry))
             return rt_fail(
                 error, RETREAD_ERR_FORMAT,
@@ -74,7 +77,11 @@ static enum retread_status scan(struct search *search, FILE *file, struct retrea
             return rt_fail_memory(error);
         consider(search, &entry);
     }
-    return ferror(file) ? rt_fail_errno(error, "cannot read %s", search->path) : RETREAD_OK;
+    if (ferror(file))
+        return rt_fail_errno(error, "cannot read %s", search->path);
+    return search->addresses.count ? RETREAD_OK
+                                   : rt_fail(error, RETREAD_ERR_FORMAT,
+                                             "%s is empty: copy /proc/kallsyms with cat", search->path);
 }
 
 static enum retread_status judge(const struct search *search, struct retread_error *error)

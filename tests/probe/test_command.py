@@ -74,6 +74,8 @@ class KernelNames(harness.TestCase):
 
     def test_another_kind_of_file(self):
         self.assertIn("kallsyms:9: expected", self.resolve("do_exit", KALLSYMS + "what is this\n", status=1))
+        self.assertIn("CR alone", self.resolve("do_exit", KALLSYMS.replace("\n", "\r"), status=1))
+        self.assertIn("is empty", self.resolve("do_exit", "", status=1))
 
 
 class UserNames(harness.TestCase):

@@ -23,6 +23,11 @@ class Functions(harness.TestCase):
         self.assertEqual([stack[1] for _, stack in stacks], ["family", "level0", "family", "repeat"])
         self.assertEqual(len({owner for owner, _ in stacks}), 3)
 
+    def test_exec_on_a_later_thread(self):
+        for first_thread_ends in 0, 1:
+            stacks = stacks_at(":target", build(), "usurp", first_thread_ends, timeout=60)
+            self.assertEqual([stack[1] for _, stack in stacks], ["exec_again", "repeat"])
+
     def test_a_program_that_a_script_starts(self):
         script = f"{build()} repeat 2; {build()} repeat 1"
         self.assertEqual(len(stacks_at("subject:target", "sh", "-c", script)), 3)

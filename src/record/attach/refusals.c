@@ -61,10 +61,12 @@ static const struct refusal {
 enum retread_status rt_fail_to_attach(const struct retread_probe *probe, enum rt_attachment how, int number,
                                       struct retread_error *error)
 {
+    const char *place = retread_probe_text(probe) ?: "retread_snapshot()";
+
     for (size_t i = 0; i < RT_COUNT(refusals); i++)
         if ((refusals[i].attachments & how) && refusals[i].number == number)
-            return rt_fail(error, refusals[i].status, "cannot attach to '%.300s' (%s): %s",
-                           retread_probe_text(probe), strerrorname_np(number), refusals[i].text);
+            return rt_fail(error, refusals[i].status, "cannot attach to '%.300s' (%s): %s", place,
+                           strerrorname_np(number), refusals[i].text);
     errno = number;
-    return rt_fail_errno(error, "cannot attach to '%.300s'", retread_probe_text(probe));
+    return rt_fail_errno(error, "cannot attach to '%.300s'", place);
 }

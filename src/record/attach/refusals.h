@@ -5,7 +5,8 @@
 
 enum rt_attachment { RT_KPROBE = 1, RT_UPROBE = 2, RT_BREAKPOINT = 4, RT_PTRACE = 8 };
 
-/* Turns the errno with which the kernel refused to attach into its cause and remedy. */
+/* Turns the errno with which the kernel refused to attach into its cause and remedy. A NULL probe
+ * is the breakpoint for retread_snapshot(). */
 enum retread_status rt_fail_to_attach(const struct retread_probe *probe, enum rt_attachment how, int number,
                                       struct retread_error *error);
 

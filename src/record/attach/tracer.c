@@ -168,6 +168,8 @@ static enum retread_status react(struct tracer *tracer, int32_t tid, int event, 
     unsigned long former_tid;
 
     if (event == PTRACE_EVENT_EXEC) {
+        /* A thread that took over the process's id obeys no request until this stop is collected. */
+        waitid(P_PID, tid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG | __WALL);
         if (!*tracer->planner.program)
             rt_program_of_thread(tid, tracer->planner.program);
         else

@@ -121,6 +121,23 @@ FUNCTION void family(void)
         abort();
 }
 
+FUNCTION void *exec_again(void *unused)
+{
+    target();
+    execlp(program_invocation_name, program_invocation_name, "repeat", "1", NULL);
+    return unused;
+}
+
+/* A thread outlives the first one, and then replaces the program. */
+FUNCTION void usurp(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, exec_again, NULL);
+    if (number)
+        pthread_exit(NULL);
+    pause();
+}
+
 FUNCTION void descend(long depth)
 {
     if (depth)
@@ -216,9 +233,9 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        { "thread", on_a_thread }, { "repeat", repeat },     { "crowd", crowd },
-        { "family", family },      { "recurse", recurse },   { "plugin", plugin },
-        { "crash", crash },        { "requests", requests }, { "obey", obey },
+        { "thread", on_a_thread }, { "repeat", repeat }, { "crowd", crowd }, { "family", family },
+        { "recurse", recurse },    { "plugin", plugin }, { "crash", crash }, { "requests", requests },
+        { "obey", obey },          { "usurp", usurp },
     };
     number = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     for (size_t i = 0; argc > 1 && i < sizeof modes / sizeof *modes; i++) {
