@@ -59,6 +59,7 @@ struct retread_step {
     uint64_t time;         /* spread by instructions between the trace's own times; 0 without any */
     uint64_t instructions; /* that the thread has run so far */
     uint64_t start_time, start_instructions; /* of the frame */
+    uint64_t offset; /* ENTER, unless inferred or resumed: where the call went, in the function's binary */
     union {
         const struct retread_function *function; /* valid until the calls are closed */
         const struct retread_record *record;

@@ -139,6 +139,7 @@ static enum retread_status take_step(struct rt_call_log *log, const struct retre
     if (view->levels && step->depth - thread->top_depth >= view->levels)
         return RETREAD_OK;
     row.function = step->function;
+    row.offset = step->offset;
     row.level = thread->open.count;
     return RT_PUSH(&thread->open, thread->count) ? append(log, thread, row, error) : rt_fail_memory(error);
 }

@@ -24,6 +24,7 @@ struct rt_call {
     const struct retread_function *function; /* NULL for a gap or the start of a snapshot */
     struct rt_call_order start;
     uint64_t end, instructions;
+    uint64_t offset; /* as in struct retread_step */
     uint32_t depth : 24;
     uint32_t flags : 8;     /* enum retread_frame_flag */
     uint32_t level : 24;    /* its depth below the outermost call that is in view */

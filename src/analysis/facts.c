@@ -31,7 +31,7 @@ static enum rt_exit thunk_body_exit(const uint8_t *code, size_t size)
     code += prefix;
     size -= prefix;
     if (size >= 4 && code[0] == 0x89 && (code[1] & 0xc7) == 0x04 && code[2] == 0x24 && code[3] == 0xc3)
-        return RT_EXIT_INDIRECT; /* mov %reg, (%rsp) */
+        return RT_EXIT_INDIRECT;                                          /* mov %reg, (%rsp) */
     bool drops = prefix ? STARTS_WITH(code, size, "\x8d\x64\x24\x08\xc3") /* lea 8(%rsp), %rsp */
                         : STARTS_WITH(code, size, "\x8d\x64\x24\x04\xc3");
     return drops ? RT_EXIT_RETURN : RT_EXIT_DIRECT;
@@ -125,8 +125,9 @@ bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block)
         return false;
 
     bool in_plt = extent->kind == RT_EXTENT_PLT;
-    struct rt_fact fact = { extent->function, block->instructions, block->size, exit_of(block->branch),
- extent->end - block->offset < block->size, instruction_flags(block, in_plt) };
+    struct rt_fact fact = { block->instructions, exit_of(block->branch),
+                            extent->end - block->offset < block->size, instruction_flags(block, in_plt),
+                            extent->function };
     if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
         fact.flags |= RT_FACT_ENTRY;
     if (extent->kind == RT_EXTENT_UNNAMED_COLD)

@@ -27,11 +27,11 @@ enum rt_fact_flag {
 };
 
 struct rt_fact {
-    uint32_t function; /* where it starts; 0 until the block has been seen */
-    uint8_t instructions, size;
-    uint8_t exit : 7; /* enum rt_exit */
+    uint16_t instructions; /* 0 until the block has been seen */
+    uint8_t exit : 7;      /* enum rt_exit */
     uint8_t straddles : 1;
-    uint8_t flags; /* enum rt_fact_flag */
+    uint8_t flags;     /* enum rt_fact_flag */
+    uint32_t function; /* where it starts */
 };
 
 /* A zeroed one is empty. */

@@ -120,8 +120,10 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
     if (profile->options.detail == RETREAD_PROFILE_FLAT && !by_time)
         return add_counts(profile, flow, error);
 
-    bool needs_paths = profile->options.detail == RETREAD_PROFILE_STACKS || rt_profile_is_fine(profile);
-    enum retread_status status = (needs_paths ? rt_profile_add_paths : rt_profile_add_totals)(profile, &walker, error);
+    bool needs_paths = profile->options.detail == RETREAD_PROFILE_STACKS ||
+                       profile->options.by != RETREAD_BY_FUNCTION || profile->options.inlined;
+    enum retread_status status =
+        (needs_paths ? rt_profile_add_paths : rt_profile_add_totals)(profile, &walker, error);
     if (status == RETREAD_OK && by_time && !walker.timed && walker.records)
         status = rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                          "the trace has no timing packets, so there is no time to profile; use --weight "
@@ -134,7 +136,8 @@ static struct rt_sites *sample_sites(struct retread_profile *profile)
 {
     if (!profile->sample_sites) {
         struct rt_functions *functions = rt_arena_alloc(&profile->texts.arena, sizeof *functions);
-        profile->sample_sites = functions ? rt_arena_alloc(&profile->texts.arena, sizeof(struct rt_sites)) : NULL;
+        profile->sample_sites =
+            functions ? rt_arena_alloc(&profile->texts.arena, sizeof(struct rt_sites)) : NULL;
         if (profile->sample_sites)
             *profile->sample_sites = (struct rt_sites){ profile, functions };
     }
@@ -161,8 +164,8 @@ enum retread_status retread_profile_add_stack(struct retread_profile *profile,
     return RETREAD_OK;
 }
 
-enum retread_status retread_profile_merge(struct retread_profile *profile, const struct retread_profile *other,
-                                          struct retread_error *error)
+enum retread_status retread_profile_merge(struct retread_profile *profile,
+                                          const struct retread_profile *other, struct retread_error *error)
 {
     RT_REQUIRE(profile && other && profile != other, error);
     const struct retread_profile_options *ours = &profile->options, *theirs = &other->options;

@@ -29,11 +29,12 @@ struct retread_profile {
 bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row);
 
 /* Fills in `sorted` and `total`, and the names of the first `named` rows. */
-enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named, struct retread_error *error);
+enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
+                                    struct retread_error *error);
 
 struct rt_walker;
 
-/* Two ways to follow the stacks. The first is faster, but knows no lines and keeps no paths. */
+/* Two ways to follow the stacks. The first is faster, but only by function, and keeps no paths. */
 enum retread_status rt_profile_add_totals(struct retread_profile *profile, struct rt_walker *walker,
                                           struct retread_error *error);
 enum retread_status rt_profile_add_paths(struct retread_profile *profile, struct rt_walker *walker,

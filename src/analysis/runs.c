@@ -1,117 +1,95 @@
 #include "analysis/runs.h"
 
-#include "analysis/stack.h"
+enum { WORD = 32, LANES = 4 };
 
-enum { CHUNK = 512 };
+typedef uint32_t lanes __attribute__((vector_size(16)));
+typedef uint64_t fact_pair __attribute__((vector_size(16)));
 
-/* Up to CHUNK blocks, as runs. Finding them takes no branch that depends on the trace. */
-struct chunk {
-    struct rt_fact facts[CHUNK];
-    struct run_start {
-        uint32_t block, instructions;
-    } starts[CHUNK + 1];
-    size_t run_count;
-};
-
-static bool cut_into_runs(struct rt_facts *facts, const struct retread_block *const *blocks, size_t count,
-                          struct chunk *chunk)
+/* The loop takes no branch that depends on the trace. */
+static bool gather(struct rt_facts *facts, size_t count, struct rt_chunk *chunk)
 {
+    const struct retread_block *const *blocks = chunk->blocks;
     const struct rt_fact *known = facts->by_block.items;
     size_t known_count = facts->by_block.count;
-    struct run_start *start = chunk->starts;
-    uint32_t instructions = 0, function = 0; /* that the run may go on in */
+    uint64_t sum = chunk->sums[0] = 0;
 
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         uint32_t id = blocks[i]->id;
-        if (RT_UNLIKELY(id >= known_count || !known[id].function)) {
+        uint64_t bits = RT_LIKELY(id < known_count) ? rt_load(&known[id], sizeof bits) : 0;
+        if (RT_UNLIKELY(!bits)) {
             if (!rt_facts_learn(facts, blocks[i]))
                 return false;
             known = facts->by_block.items;
             known_count = facts->by_block.count;
+            bits = rt_load(&known[id], sizeof bits);
         }
-        const struct rt_fact *fact = &known[id];
-        chunk->facts[i] = *fact;
-        *start = (struct run_start){ i, instructions };
-        start += ((fact->function ^ function) | (fact->flags & RT_FACT_STARTS_RUN)) != 0;
-        instructions += fact->instructions;
-        function = fact->function | (uint32_t)(fact->flags & RT_FACT_ENDS_RUN) << 31;
+        chunk->sums[i + 1] = sum += bits;
     }
-    *start = (struct run_start){ count, instructions };
-    chunk->run_count = start - chunk->starts;
+    /* Facts of no function follow, so the last block ends a run. */
+    for (size_t i = 1; i < RT_CHUNK_LOOK_AHEAD; i++)
+        chunk->sums[count + i] = sum;
     return true;
 }
 
-/* Plain calls and returns are settled here, and everything else by rt_transfer_complete(). */
-RT_INLINE void arrive(struct rt_thread *thread, const struct rt_arrival *arrival)
+RT_INLINE lanes two_facts(const uint64_t *sums)
 {
-    struct rt_frame *top = rt_top(thread);
-    bool plain = !(thread->pause | thread->transaction | (arrival->fact.flags & RT_FACT_STUB));
+    fact_pair before, after;
+    memcpy(&before, sums, sizeof before);
+    memcpy(&after, sums + 1, sizeof after);
+    return (lanes)(after - before);
+}
 
-    if (plain && thread->transfer.exit == RT_EXIT_CALL) {
-        rt_stack_open(thread, arrival, 0, thread->transfer.return_address);
-    } else if (plain && thread->transfer.exit == RT_EXIT_RETURN && top->return_address == arrival->address &&
-               !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER))) {
-        rt_stack_pop(thread, 0);
-        top[-1].returned_to |= rt_return_site_bit(arrival->address);
-    } else {
-        rt_transfer_complete(thread, arrival);
+/* The first half of a fact that has only this flag. */
+RT_INLINE uint32_t trait(enum rt_fact_flag flag)
+{
+    return rt_load(&(struct rt_fact){ .flags = flag }, sizeof(uint32_t));
+}
+
+/* All ones for each of four blocks that ends a run. */
+RT_INLINE lanes find_ends(const uint64_t *sums)
+{
+    const lanes ending = { trait(RT_FACT_ENDS_RUN), UINT32_MAX, trait(RT_FACT_ENDS_RUN), UINT32_MAX };
+    const lanes starting = { trait(RT_FACT_STARTS_RUN), UINT32_MAX, trait(RT_FACT_STARTS_RUN), UINT32_MAX };
+    lanes low = (two_facts(sums) & ending) ^ (two_facts(sums + 1) & starting);
+    lanes high = (two_facts(sums + 2) & ending) ^ (two_facts(sums + 3) & starting);
+
+    return (lanes)((__builtin_shufflevector(low, high, 0, 2, 4, 6) |
+                    __builtin_shufflevector(low, high, 1, 3, 5, 7)) != 0);
+}
+
+static void cut_into_runs(size_t count, struct rt_chunk *chunk)
+{
+    uint16_t *start = chunk->starts;
+
+    *start++ = 0;
+    for (size_t first = 0; first < count; first += WORD) {
+        lanes found = { 0 }, bits = { 1, 2, 4, 8 };
+        for (size_t i = first; i < RT_MIN(first + WORD, count); i += LANES, bits <<= LANES)
+            found |= bits & find_ends(chunk->sums + i);
+        for (uint32_t ends = found[0] | found[1] | found[2] | found[3]; ends; ends &= ends - 1)
+            *start++ = first + 1 + __builtin_ctz(ends);
     }
-}
-
-RT_INLINE void depart(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address)
-{
-    if (RT_UNLIKELY(fact.flags & RT_FACT_STUB || fact.exit >= RT_EXIT_SYSTEM_CALL))
-        rt_transfer_begin(thread, fact, end_address);
-    else
-        thread->transfer = (struct rt_transfer){ end_address, fact.exit };
-    if (RT_UNLIKELY(fact.flags & RT_FACT_MOVES_STACK))
-        thread->stack_moved = thread->instructions;
-    thread->stack_moved = fact.exit > RT_EXIT_INDIRECT ? 0 : thread->stack_moved;
-    thread->last_function = fact.function;
-}
-
-RT_INLINE uint64_t time_after(const struct rt_pace *pace, uint64_t instructions)
-{
-    uint64_t done = instructions - pace->first_instruction;
-    double passed = (double)(int64_t)done * pace->step;
-    bool is_last = done == pace->instructions || passed >= (double)(pace->until - pace->from);
-    return is_last ? pace->until : pace->from + (uint64_t)passed;
-}
-
-static void walk_chunk(struct rt_thread *thread, const struct retread_block *const *blocks,
-                       const struct chunk *chunk, uint64_t bias, const struct rt_pace *pace)
-{
-    struct rt_walker *walker = thread->walker;
-
-    for (const struct run_start *start = chunk->starts; start < chunk->starts + chunk->run_count; start++) {
-        size_t first = start->block, last = start[1].block - 1;
-        struct rt_arrival arrival = { blocks[first], bias + blocks[first]->offset, chunk->facts[first] };
-        struct rt_run run = { blocks + first, last + 1 - first, start[1].instructions - start->instructions,
-                              .function = arrival.fact.function, .straddles = arrival.fact.straddles };
-
-        arrive(thread, &arrival);
-        if (RT_UNLIKELY(walker->failure))
-            return;
-        thread->instructions += run.instructions;
-        if (pace) {
-            run.time = time_after(pace, thread->instructions) - thread->time;
-            thread->time += run.time;
-        }
-        if (walker->observer.run)
-            walker->observer.run(walker->context, thread, &run);
-        depart(thread, chunk->facts[last], bias + blocks[last]->offset + chunk->facts[last].size);
-    }
+    chunk->run_count = start - 1 - chunk->starts;
 }
 
 void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const *blocks, size_t count,
                     uint64_t bias, const struct rt_pace *pace)
 {
     struct rt_walker *walker = thread->walker;
-    struct chunk chunk;
+    struct rt_chunk chunk;
 
-    for (size_t done = 0; done < count && !walker->failure; done += CHUNK) {
-        size_t size = RT_MIN(count - done, (size_t)CHUNK);
-        if (rt_walker_has(walker, cut_into_runs(&walker->facts, blocks + done, size, &chunk)))
-            walk_chunk(thread, blocks + done, &chunk, bias, pace);
+    chunk.bias = bias;
+    chunk.pace = pace;
+    for (size_t done = 0; done < count && !walker->failure; done += RT_CHUNK) {
+        chunk.blocks = blocks + done;
+        size_t size = RT_MIN(count - done, (size_t)RT_CHUNK);
+        if (!rt_walker_has(walker, gather(&walker->facts, size, &chunk)))
+            return;
+        cut_into_runs(size, &chunk);
+        if (walker->observer.walk_chunk)
+            walker->observer.walk_chunk(thread, &chunk);
+        else
+            rt_walk_chunk(thread, &chunk, &walker->observer);
     }
 }

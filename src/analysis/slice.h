@@ -30,6 +30,14 @@ struct rt_pace {
     double step; /* for one instruction */
 };
 
+static inline uint64_t rt_pace_time(const struct rt_pace *pace, uint64_t instructions)
+{
+    uint64_t done = instructions - pace->first_instruction;
+    double passed = (double)(int64_t)done * pace->step;
+    bool is_last = done == pace->instructions || passed >= (double)(pace->until - pace->from);
+    return is_last ? pace->until : pace->from + (uint64_t)passed;
+}
+
 void rt_slice_add(struct rt_thread *thread, const struct retread_record *record, uint64_t time);
 /* Walks the blocks that were held back. They end at `time`, or at the latest one known if that is later. */
 void rt_slice_finish(struct rt_thread *thread, uint64_t time);

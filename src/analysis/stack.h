@@ -14,20 +14,36 @@ struct rt_arrival {
 /* Makes room for one more frame, and begins an era if there is none. */
 bool rt_stack_prepare(struct rt_thread *thread);
 
-RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
+/* `observer` is the walker's, or a constant copy of it. */
+RT_INLINE void rt_stack_push_for(struct rt_thread *thread, struct rt_frame frame, uint64_t offset,
+                                 const struct rt_observer *observer)
 {
-    const struct rt_walker *walker = thread->walker;
     if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->era) &&
         !rt_stack_prepare(thread))
         return;
     struct rt_frame *top = &thread->frames.items[thread->frames.count++];
     *top = frame;
-    if (walker->observer.enter)
-        walker->observer.enter(walker->context, thread, top, offset);
+    if (observer->enter)
+        observer->enter(thread->walker->context, thread, top, offset);
 }
 
-RT_INLINE void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
-                             uint64_t return_address)
+/* `ending` is a flag that says how, or 0 for a return. */
+RT_INLINE void rt_stack_pop_for(struct rt_thread *thread, unsigned ending, const struct rt_observer *observer)
+{
+    struct rt_frame *top = rt_top(thread);
+    top->flags |= ending;
+    if (observer->leave)
+        observer->leave(thread->walker->context, thread, top);
+    thread->frames.count--;
+}
+
+static inline void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
+{
+    rt_stack_push_for(thread, frame, offset, &thread->walker->observer);
+}
+
+static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
+                                 uint64_t return_address)
 {
     flags |= arrival->fact.flags & RT_FACT_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
     rt_stack_push(thread,
@@ -35,22 +51,11 @@ RT_INLINE void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *
                   arrival->block->offset);
 }
 
-/* `ending` is a flag that says how, or 0 for a return. */
-RT_INLINE void rt_stack_pop(struct rt_thread *thread, unsigned ending)
-{
-    const struct rt_walker *walker = thread->walker;
-    struct rt_frame *top = rt_top(thread);
-    top->flags |= ending;
-    if (walker->observer.leave)
-        walker->observer.leave(walker->context, thread, top);
-    thread->frames.count--;
-    thread->lowest_depth = RT_MIN(thread->lowest_depth, rt_depth(thread));
-}
-
-RT_INLINE void rt_stack_cut(struct rt_thread *thread, size_t depth, unsigned ending)
+static inline void rt_stack_cut(struct rt_thread *thread, size_t depth, unsigned ending)
 {
     while (rt_depth(thread) > depth)
-        rt_stack_pop(thread, ending);
+        rt_stack_pop_for(thread, ending, &thread->walker->observer);
+    thread->lowest_depth = RT_MIN(thread->lowest_depth, depth);
 }
 
 /* The frame that the next return ends, along with its tail calls; the floor if the stack is empty. */
@@ -101,6 +106,8 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
 void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
 /* Begins the transfer at the end of a stub or a system call. */
 void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address);
+/* Notes a block that loads the stack pointer, or a call or return after which that means nothing. */
+void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact);
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
 
 #endif

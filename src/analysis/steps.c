@@ -91,12 +91,14 @@ static struct retread_step *add_step(struct retread_calls *calls, const struct r
 }
 
 static void add_frame_step(struct retread_calls *calls, const struct rt_thread *thread,
-                           enum retread_step_kind kind, size_t depth, const struct rt_frame *frame)
+                           enum retread_step_kind kind, size_t depth, const struct rt_frame *frame,
+                           uint64_t offset)
 {
     struct retread_step *step = add_step(calls, thread, kind, depth);
     if (!step)
         return;
     step->flags = (uint8_t)frame->flags;
+    step->offset = rt_frame_is_call(frame) ? offset : 0;
     step->start_time = frame->notes[START_TIME];
     step->start_instructions = frame->notes[START_INSTRUCTIONS];
     step->function = rt_function_shown(&calls->walker.facts.functions, frame->function);
@@ -113,7 +115,7 @@ static void begin_era(struct retread_calls *calls, const struct rt_thread *threa
                                   .function = outer->function };
         if (outer->thread != thread->index || outer->era != thread->era)
             break;
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed++, &frame);
+        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed++, &frame, 0);
     }
 }
 
@@ -122,7 +124,6 @@ static void enter(void *context, struct rt_thread *thread, struct rt_frame *fram
     struct retread_calls *calls = context;
     struct era *era = era_of(calls, thread);
 
-    (void)offset;
     if (!era)
         return;
     if (era->number != thread->era)
@@ -134,14 +135,15 @@ static void enter(void *context, struct rt_thread *thread, struct rt_frame *fram
     if (is_open)
         era->unrevealed--;
     else
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed + rt_depth(thread) - 1, frame);
+        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed + rt_depth(thread) - 1, frame,
+                       offset);
 }
 
 static void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
 {
     const struct era *era = era_of(context, thread);
     if (era)
-        add_frame_step(context, thread, RETREAD_STEP_LEAVE, era->unrevealed + rt_depth(thread) - 1, frame);
+        add_frame_step(context, thread, RETREAD_STEP_LEAVE, era->unrevealed + rt_depth(thread) - 1, frame, 0);
 }
 
 static void pass_on(void *context, struct rt_thread *thread, const struct retread_record *record)

@@ -285,6 +285,14 @@ void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t e
     }
 }
 
+void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact)
+{
+    if (fact.exit > RT_EXIT_INDIRECT)
+        thread->stack_moved = 0;
+    else if (fact.flags & RT_FACT_MOVES_STACK)
+        thread->stack_moved = thread->instructions;
+}
+
 static void interrupt(struct rt_thread *thread, const struct retread_event *event, enum rt_pause pause)
 {
     uint64_t address = event->flags & RETREAD_EVENT_HAS_ADDRESS ? event->address : 0;

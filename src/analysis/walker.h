@@ -87,6 +87,8 @@ struct rt_run {
     bool straddles; /* one block, whose later instructions are past its function's end */
 };
 
+struct rt_chunk;
+
 /* Each may be NULL. A frame that enters or leaves is the thread's top one. */
 struct rt_observer {
     /* `offset` is where it is in its function's binary; for an outer frame, within its call. */
@@ -95,6 +97,8 @@ struct rt_observer {
     void (*run)(void *context, struct rt_thread *thread, const struct rt_run *run);
     void (*end_era)(void *context, struct rt_thread *thread);
     void (*record)(void *context, struct rt_thread *thread, const struct retread_record *record);
+    /* rt_walk_chunk() with the others inlined. */
+    void (*walk_chunk)(struct rt_thread *thread, const struct rt_chunk *chunk);
 };
 
 struct rt_cpu {

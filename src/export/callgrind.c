@@ -95,7 +95,9 @@ static void write_edge(struct writer *writer, const struct edge *edge)
     const struct retread_profile_row *rows = writer->profile->sorted.items, *callee = &rows[edge->callee];
 
     write_name(writer, "cob", OBJECT, callee->path);
-    write_name(writer, "cfi", SOURCE_FILE, callee->file);
+    /* callgrind_annotate shortens the one path and not the other, and would see two files. */
+    if (callee->file != rows[edge->caller].file)
+        write_name(writer, "cfi", SOURCE_FILE, callee->file);
     write_name(writer, "cfn", FUNCTION, callee->name);
     /* Readers take the cost after a count of 0 for the caller's own. */
     fprintf(writer->stream, "calls=%" PRIu64 " %" PRIu32 "\n%" PRIu32 " %" PRIu64 "\n", edge->calls ?: 1,

@@ -79,6 +79,8 @@ static void write_text(const struct writer *writer, const struct rt_call *call)
     if (!strcmp(call->function->name, RT_UNKNOWN_NAME)) {
         fputs(" in ", stream);
         retread_write_text(stream, module_of(call->function));
+        if (call->offset)
+            fprintf(stream, " at offset 0x%" PRIx64, call->offset);
     }
     write_flags(stream, call->flags, "  [", ", ", "]");
     fputc('\n', stream);

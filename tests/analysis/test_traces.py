@@ -1,0 +1,291 @@
+"""Call stacks from hand-made traces: what only hardware, the kernel or bad luck produces."""
+import functools
+import random
+
+import analysis
+import harness
+import perfdata
+from analysis import path
+from perfdata import PerfData, pgd, psb, timestamp, tnt
+
+FUNCTIONS = "main", "f", "g", "h", "handler"
+PID = 7
+OVERFLOW = b"\x02\xf3"
+BEGIN, COMMIT, ABORT = b"\x99\x21", b"\x99\x20", b"\x99\x22"
+
+
+@functools.cache
+def program():
+    return analysis.build("steered.S", "-nostdlib", "-static")
+
+
+@functools.cache
+def labels():
+    symbols = (line.split() for line in harness.run("nm", program()).stdout.splitlines())
+    return {name: int(address, 16) for address, kind, name in symbols if kind in "tT"}
+
+
+def tip(*places):
+    return b"".join(perfdata.tip(labels()[place]) for place in places)
+
+
+def pge(place):
+    return perfdata.pge(labels()[place])
+
+
+def fup(place):
+    return perfdata.fup(labels()[place])
+
+
+def call(caller, callee):
+    return tip(f"{caller}_call", callee)
+
+
+def back(callee, caller):
+    return tip(f"{callee}_return", f"{caller}_back")
+
+
+def start(place, time=100):
+    return psb(tsc=time) + pge(place)
+
+
+def shape(rows):
+    """Each call's path, with its marks after it."""
+    return [" ".join([path(row), *(key for key, value in row.items() if value is True)]) for row in rows]
+
+
+class Traces(analysis.TestCase):
+    def recording(self, **options):
+        data = PerfData(**options)
+        data.comm(PID, "steered", time=1, exec=True)
+        data.mmap(PID, 0x401000, 0x1000, program(), offset=0x1000, time=2)
+        return data
+
+    def write(self, data):
+        data.write(self.folder / "perf.data")
+        return self.folder / "perf.data"
+
+    def one_thread(self, *pieces, **options):
+        data = self.recording(**options)
+        for piece in pieces:
+            data.trace(piece, tid=PID)
+        return self.write(data)
+
+    def check(self, trace, *expected):
+        self.assertEqual(shape(self.checked_calls(self.one_thread(trace))), list(expected))
+
+    def test_a_trace_that_starts_three_calls_deep(self):
+        self.check(
+            psb(100, at=labels()["h_hub"]) + back("h", "g") + back("g", "f") + call("f", "h")
+            + back("h", "f") + back("f", "main") + pgd(), "main inferred unfinished", "main;f inferred",
+            "main;f;g inferred", "main;f;g;h inferred", "main;f;h")
+
+    def test_a_return_across_a_psb(self):
+        self.check(
+            start("main") + call("main", "f") + psb(200, at=labels()["f"]) + back("f", "main") + pgd(),
+            "main unfinished", "main;f")
+
+    def test_seventy_nested_calls_with_compressed_returns(self):
+        trace = (start("main") + call("main", "f") + call("f", "f") * 69 + (tip("f_return") + tnt("t")) * 64
+                 + back("f", "f") * 5 + back("f", "main") + call("main", "g") + pgd())
+        self.check(trace, "main unfinished", *("main" + ";f" * depth for depth in range(1, 71)),
+                   "main;g unfinished")
+
+    def test_a_call_to_the_next_instruction_opens_no_frame(self):
+        self.check(
+            start("main") + call("main", "f") + tip("f_pic") + tnt("t") + call("main", "g") + pgd(),
+            "main unfinished", "main;f", "main;g unfinished")
+
+    def test_an_aborted_transaction_drops_its_frames(self):
+        self.check(
+            start("main") + BEGIN + fup("main_hub") + call("main", "f") + call("f", "g") + ABORT
+            + fup("g_hub") + tip("main_woken") + call("main", "h") + pgd(), "main unfinished",
+            "main;f aborted", "main;f;g aborted", "main;h unfinished")
+
+    def test_a_committed_transaction_keeps_them(self):
+        self.check(
+            start("main") + BEGIN + fup("main_hub") + call("main", "f") + COMMIT + fup("f_hub")
+            + back("f", "main") + pgd(), "main unfinished", "main;f")
+
+    def test_an_abort_brings_back_the_function_that_elided_a_lock(self):
+        self.check(
+            start("main") + call("main", "f") + BEGIN + fup("f_hub") + back("f", "main") + call("main", "g")
+            + ABORT + fup("g_hub") + tip("f_woken") + back("f", "main") + pgd(), "main unfinished", "main;f",
+            "main;g aborted", "main;f resumed")
+
+    def test_no_frame_spans_a_gap(self):
+        trace = (start("main") + call("main", "f") + call("f", "g") + tip("g_hub") + OVERFLOW + fup("h_hub")
+                 + back("h", "main") + pgd())
+        self.check(trace, "main unfinished", "main;f unfinished", "main;f;g unfinished",
+                   "main inferred unfinished", "main;h inferred")
+        self.assertIn("-- gap: overflow --", harness.retread("calls", self.folder / "perf.data").stdout)
+
+    def test_a_snapshot_inherits_no_frames(self):
+        recording = self.one_thread(
+            start("main") + call("main", "f") + tip("f_hub"),
+            psb(10**9, at=labels()["g_hub"]) + call("g", "h") + tip("h_hub"), snapshot=True)
+        rows = self.checked_calls(recording)
+        self.assertEqual(shape(rows),
+                         ["main unfinished", "main;f unfinished", "g inferred unfinished", "g;h unfinished"])
+        self.assertEqual([row["end_ns"] for row in rows], [100, 100, 10**9, 10**9])
+        self.assertEqual(sum(row["self"] for row in analysis.profile("--weight=time", recording)), 0)
+
+    def test_threads_that_share_a_cpu_and_migrate(self):
+        one, two = (PID, PID), (PID, 8)
+        data = self.recording(per_cpu=True)
+        data.fork(PID, PID, tid=8, time=3)
+        for cpu, time, before, after in (0, 90, None, one), (0, 190, one, two), (1, 290, None, one):
+            data.switch(cpu, time, before, after)
+        data.trace(
+            start("main") + call("main", "f") + fup("f_hub") + pgd() + timestamp(200) + pge("g")
+            + call("g", "h") + timestamp(400) + back("h", "g") + pgd(), cpu=0)
+        data.trace(start("f_hub", 300) + call("f", "h") + back("h", "f") + back("f", "main") + pgd(), cpu=1)
+        rows = self.checked_calls(self.write(data))
+        self.assertEqual(list(zip((row["tid"] for row in rows), shape(rows))),
+                         [(7, "main unfinished"), (7, "main;f"), (7, "main;f;h"), (8, "g unfinished"),
+                          (8, "g;h")])
+
+    def test_signals_at_every_kind_of_moment(self):
+        handler = pgd() + pge("handler") + tip("handler_return", "restorer") + pgd()
+        for name, interrupted, expected in (("within a block", fup("f_hub") + handler + pge("f_hub"), [
+                "main;f", "main;f;handler handler"
+        ]), ("before the first instruction", fup("f") + handler + pge("f"),
+             ["main;handler handler",
+              "main;f"]), ("after a system call", tip("f_syscall") + handler + pge("f_woken"), [
+                  "main;f", "main;f;handler handler"
+              ]), ("with a restart", tip("f_syscall") + handler + pge("f_syscall") + pgd() + pge("f_woken"),
+                   ["main;f", "main;f;handler handler"
+                    ]), ("twice in a row", fup("f_hub") + handler + handler[1:] + pge("f_hub"),
+                         ["main;f", "main;f;handler handler", "main;f;handler handler"]),
+                                            ("not at all", fup("f") + pgd() + pge("f"), ["main;f"])):
+            with self.subTest(name):
+                self.check(
+                    start("main") + call("main", "f") + interrupted + back("f", "main") + call("main", "g")
+                    + pgd(), "main unfinished", *expected, "main;g unfinished")
+
+    def test_a_signal_just_after_a_return(self):
+        self.check(
+            start("main") + call("main", "f") + back("f", "main") + fup("main_back") + pgd() + pge("handler")
+            + tip("handler_return", "restorer") + pgd() + pge("main_back") + call("main", "g") + pgd(),
+            "main unfinished", "main;f", "main;handler handler", "main;g unfinished")
+
+    def test_a_trace_that_starts_in_a_handler(self):
+        self.check(
+            psb(100, at=labels()["handler_hub"]) + tip("handler_return", "restorer") + pgd() + pge("f_hub")
+            + back("f", "main") + pgd(), "main inferred unfinished", "main;f inferred",
+            "main;f;handler inferred")
+
+    def test_system_calls_and_interrupts_that_are_traced(self):
+        self.check(
+            start("main") + tip("main_syscall", "f") + call("f", "g") + fup("g_hub") + tip("handler")
+            + tip("handler_iret", "g_hub") + back("g", "f") + tip("f_iret", "main_woken") + call("main", "h")
+            + pgd(), "main unfinished", "main;f handler", "main;f;g", "main;f;g;handler handler",
+            "main;h unfinished")
+
+    def test_calls_out_of_an_address_filter_and_callbacks(self):
+        callback = pge("g") + tip("g_return") + pgd(0x500000)
+        self.check(
+            start("main") + call("main", "f") + tip("f_call") + pgd(0x500000) + callback * 2 + pge("f_back")
+            + pgd(0x500000) + pge("main_back") + call("main", "h") + pgd(), "main unfinished", "main;f",
+            "main;f;g handler", "main;f;g handler", "main;h unfinished")
+
+    def test_a_filter_around_one_function(self):
+        self.check(
+            psb(100) + (pge("f") + tip("f_return") + pgd(0x500000)) * 2 + (pge("f") + pgd(0x500000)) * 2, "f",
+            "f", "f", "f unfinished")
+
+    def test_longjmp_to_a_frame_older_than_the_trace(self):
+        self.check(
+            psb(100, at=labels()["f_hub"]) + call("f", "g") + tip("g_unwind", "main_woken") + pgd(),
+            "main inferred unfinished", "main;f inferred unwound", "main;f;g unwound")
+
+    def test_a_block_that_runs_over_the_ends_of_symbols(self):
+        recording = self.one_thread(start("main") + call("main", "upper") + tip("main_back") + pgd())
+        self.assertEqual(shape(self.checked_calls(recording)), ["main unfinished", "main;upper"])
+        self.assertEqual(analysis.column(analysis.profile("--flat", recording), "self"), {
+            "main": 4,
+            "upper": 2,
+            "lower": 3,
+            "[unknown]": 1
+        })
+        self.assertEqual(analysis.folded(recording), {
+            "main": 4,
+            "main;upper": 2,
+            "main;upper;lower": 3,
+            "main;upper;[steered]": 1
+        })
+
+    def test_calls_keep_their_order_at_equal_times_and_when_the_clock_steps_back(self):
+        twice = call("main", "f") + call("f", "g") + back("g", "f") + back("f", "main")
+        rows = self.checked_calls(
+            self.one_thread(start("main", 500) + twice + timestamp(490) + twice + pgd()))
+        self.assertEqual(shape(rows), ["main unfinished"] + ["main;f", "main;f;g"] * 2)
+        self.assertEqual({(row["start_ns"], row["end_ns"]) for row in rows}, {(500, 500)})
+
+    def test_time_is_spread_by_instructions_and_a_wait_goes_to_its_caller(self):
+        # From main's first jump to g's, 8 instructions take 800 ns.
+        recording = self.one_thread(
+            start("main") + timestamp(200) + call("main", "f") + back("f", "main") + call("main", "g")
+            + timestamp(1000) + tip("g_syscall") + pgd() + timestamp(6000) + pge("g_woken")
+            + back("g", "main") + pgd())
+        self.assertEqual([(row["name"], row["start_ns"], row["end_ns"])
+                          for row in self.checked_calls(recording)], [("main", 100, 6000), ("f", 300, 600),
+                                                                      ("g", 800, 6000)])
+        self.assertEqual(analysis.folded("--weight=time", recording), {
+            "main": 400,
+            "main;f": 300,
+            "main;g": 5200
+        })
+        self.assertEqual(analysis.column(analysis.profile("--weight=time", "--flat", recording), "self"), {
+            "main": 400,
+            "f": 300,
+            "g": 5200
+        })
+
+    def test_a_trace_without_time(self):
+        recording = self.one_thread(psb() + pge("main") + (call("main", "f") + back("f", "main")) * 2 + pgd(),
+                                    timed=False)
+        self.assertEqual([(row["name"], row["start_ns"], row["end_ns"])
+                          for row in self.checked_calls(recording)], [("main", None, None), ("f", None, None),
+                                                                      ("f", None, None)])
+        self.assertIn("no time", harness.retread("calls", recording).stdout)
+        self.assertIn("compared by instructions", harness.retread("calls", "--slowest=f", recording).stdout)
+        for view in ("profile", "--weight=time"), ("calls", "--min-duration=1us"):
+            self.assertIn("no timing packets", harness.retread(*view, recording, status=1).stderr)
+
+    def test_any_sequence_of_transfers_gives_stacks_that_nest(self):
+        for seed in range(6):
+            generator = random.Random(seed)
+            trace, function, time = start("main"), "main", 100
+            for _ in range(1500):
+                target = generator.choice(FUNCTIONS)
+                place = target + generator.choice(("", "", "_back", "_back", "_woken"))
+                time += generator.choice((0, 0, 7))
+                way = generator.choice(
+                    (tip(f"{function}_call", target), tip(f"{function}_call", target),
+                     tip(f"{function}_return", place), tip(place), tip(f"{function}_unwind",
+                                                                       place), tip(f"{function}_iret", place),
+                     tip(f"{function}_syscall", place), tip(f"{function}_syscall") + pgd() + pge(place),
+                     tip(f"{function}_return", "restorer") + pgd() + pge(place), pgd() + pge(place),
+                     tip(f"{function}_call") + pgd() + pge(place), tip(f"{function}_return")
+                     + pgd() + pge(place), tip(f"{function}_woken") + fup(f"{function}_woken") + tip(place),
+                     tip(place) + BEGIN + fup(place), tip(place) + ABORT + fup(place) + tip(place),
+                     tip(place) + (OVERFLOW + fup(place) if seed % 2 else b""),
+                     tip("_start", place) if seed > 3 else tip(place)))
+                trace += timestamp(time) + way
+                function = target
+            with self.subTest(seed=seed):
+                recording = self.one_thread(trace + pgd())
+                self.assertGreater(len(self.checked_calls(recording)), 500)
+                for weight in "--weight=instructions", "--weight=time":
+                    totals = analysis.column(analysis.profile(weight, recording), "total")
+                    stacks = analysis.folded(weight, recording)
+                    for name in FUNCTIONS:
+                        self.assertEqual(
+                            totals[name],
+                            sum(weight for stack, weight in stacks.items() if name in stack.split(";")))
+                harness.retread("calls", "--slowest=f", recording)
+
+
+if __name__ == "__main__":
+    harness.main()
