@@ -7,7 +7,8 @@ from pathlib import Path
 
 from measure import BUILD, RETREAD, SOURCE, Command, Table, Word, race
 
-PYTHON_JOB = "import json\nfor _ in range(300): json.loads(json.dumps([{'n': [i]} for i in range(500)], indent=1))"
+PYTHON_JOB = """import json
+for _ in range(300): json.loads(json.dumps([{'n': [i]} for i in range(500)], indent=1))"""
 SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 1000000)
                 select count(distinct hex(i * 7919 % 100003)) from n"""
 
@@ -22,7 +23,7 @@ def output_of(*words: Word) -> str:
 def drive(table: Table, work: str, floor: float, driver: str, *arguments: Word) -> None:
     program = BUILD / f"bench/sframe/bench_sframe_{driver}"
     if not program.exists():
-        sys.exit(f"{program} is missing: run 'scripts/install-packages bench', then configure and build again")
+        sys.exit(f"{program} is missing: run 'scripts/install-packages bench', then cmake and build")
     ours, theirs = map(float, output_of(program, *arguments).split())
     table.row(work, theirs / ours, floor=floor, detail=f"{ours:.1f} ns against {theirs:.1f} ns")
 

@@ -23,7 +23,8 @@ class Releases(harness.TestCase):
         self.assertIn(f"SFrame version {version} ", retread("sframe", "dump", program).stdout)
         self.assert_same(our_rows(program), readelf_rows(release, program), 8)
         self.assert_reads_ours(release, LIBC, "--version", version, *options, fewest=3000)
-        self.assert_reads_ours(release, program, "--version", version, "--byte-order", "big", *options, fewest=8)
+        self.assert_reads_ours(release, program, "--version", version, "--byte-order", "big", *options,
+                               fewest=8)
 
         # From 2.44 on, the linker's row for .plt.got is wrong.
         findings = retread("sframe", "verify", program, status=int(release != "2.40")).stdout.splitlines()
@@ -65,7 +66,8 @@ class Releases(harness.TestCase):
             self.assert_same(our_rows(program), readelf_rows("2.40", program, "u"), 7)
             self.assertRegex(retread("sframe", "dump", program).stdout, r"(?s)key=b.* mangled")
             retread("sframe", "verify", unlinked)
-            self.assert_reads_ours("2.40", program, "--from", "eh-frame", "--version", 1, fewest=7, fixed_ra="u")
+            self.assert_reads_ours("2.40", program, "--from", "eh-frame", "--version", 1, fewest=7,
+                                   fixed_ra="u")
         self.assert_reads_ours("2.46.1", program, "--from", "eh-frame", fewest=7, fixed_ra="u")
 
     def test_s390x(self):

@@ -32,13 +32,14 @@ class Command(harness.TestCase):
 
     def unusual_library(self):
         (self.folder / "unusual.s").write_text(UNUSUAL)
-        run("gcc", "-shared", "-nostdlib", "-Wl,-z,noexecstack", self.folder / "unusual.s", "-o", self.program)
+        run("gcc", "-shared", "-nostdlib", "-Wl,-z,noexecstack", self.folder / "unusual.s",
+            "-o", self.program)
         return self.program
 
     def test_lookup(self):
         start = address_of("variable_frame", build(self.program, "-O0"))
-        lines = retread("sframe", "lookup", self.program, hex(start), f" {start + 1:X}\r", f"{start + 4:x}", "0")
-        self.assertEqual(lines.stdout.splitlines(), [
+        addresses = hex(start), f" {start + 1:X}\r", f"{start + 4:x}", "0"
+        self.assertEqual(retread("sframe", "lookup", self.program, *addresses).stdout.splitlines(), [
             f"{start:#x} cfa=sp+8 fp=u ra=cfa-8", f"{start + 1:X} cfa=sp+16 fp=cfa-16 ra=cfa-8",
             f"{start + 4:x} cfa=fp+16 fp=cfa-16 ra=cfa-8", "0 none"])
         self.assertIn(f"{start:#x} size=", retread("sframe", "dump", self.program).stdout)
@@ -113,7 +114,8 @@ class Command(harness.TestCase):
             for start, size in ranges * 12:
                 data = bytearray(good)
                 for _ in range(6):
-                    data[start + generator.randrange(size)] = generator.choice([0, 255, generator.randrange(256)])
+                    value = generator.choice([0, 255, generator.randrange(256)])
+                    data[start + generator.randrange(size)] = value
                 self.table.write_bytes(data)
                 result = retread("sframe", "verify", self.table, status=None, timeout=20)
                 self.assertRegex(result.stderr, r"\A(retread: .*\n)*\Z")

@@ -51,7 +51,8 @@ class SharedLibrary(harness.TestCase):
     def test_it_stands_in_with_the_same_symbols(self):
         for tool in ("/usr/bin/readelf", "/usr/bin/ld"):
             self.assertIn(f"{LIBRARIES}/libsframe.so.0", run("ldd", tool, env=ON_OURS).stdout)
-        self.assertEqual(exports(LIBRARIES / "libsframe.so.0"), exports("/lib/x86_64-linux-gnu/libsframe.so.0"))
+        self.assertEqual(exports(LIBRARIES / "libsframe.so.0"),
+                         exports("/lib/x86_64-linux-gnu/libsframe.so.0"))
 
     def test_links_are_identical(self):
         first = build(self.folder / "shapes.o", "-c", "-fPIC")
@@ -73,7 +74,8 @@ class SharedLibrary(harness.TestCase):
         retread("sframe", "convert", "--version", "1", "/usr/bin/python3", "-o", table)
         self.assertIn("func idx [5000]", self.assert_same_text("readelf", "--sframe", in_elf_file(table)))
         good = table.read_bytes()
-        for damaged in (b"\0" + good[1:], good[:2] + b"\2" + good[3:], good[:3] + b"\4" + good[4:], good[:20]):
+        for damaged in (b"\0" + good[1:], good[:2] + b"\2" + good[3:], good[:3] + b"\4" + good[4:],
+                        good[:20]):
             table.write_bytes(damaged)
             self.assertIn("Error", self.assert_same_text("readelf", "--sframe", in_elf_file(table)))
 
@@ -82,8 +84,9 @@ class PreRelease(harness.TestCase):
     def test_a_program_encodes_decodes_searches_and_dumps(self):
         program = self.folder / "prerelease"
         for language in ("c", "c++"):
-            run("gcc", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/compat/include/sframe-2022", "-x", language,
-                PROGRAMS / "prerelease.c", "-x", "none", LIBRARIES / "libsframe-2022.a", "-o", program)
+            run("gcc", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/compat/include/sframe-2022",
+                "-x", language, PROGRAMS / "prerelease.c", "-x", "none", LIBRARIES / "libsframe-2022.a",
+                "-o", program)
             dump, errors = re.sub(r" +\n", "\n", run(program).stdout).split("2000 ")
             self.assertEqual(dump, DUMP)
             self.assertEqual(len(errors.splitlines()), 12)

@@ -1,6 +1,7 @@
 """stacks, profile and report on real recordings of `perf record --call-graph dwarf`."""
 import json
 import re
+import struct
 import unittest
 
 import harness
@@ -16,6 +17,7 @@ thread.start(), work(), thread.join()
 """
 SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000)
                 select count(distinct hex(i * 7919 % 100003)) from n"""
+DATA_OFFSET_AT, PERF_RECORD_SAMPLE = 40, 9
 HANDLER_STACK = r"spin handler (\S+ )+realigned main (\S+ )+_start"
 
 
@@ -48,13 +50,15 @@ class Recorded(harness.TestCase):
 
     def assert_most_match(self, pattern, stacks):
         self.assertGreater(len(stacks), 100)
-        self.assertGreater(sum(bool(re.search(pattern, stack)) for stack in stacks), 0.9 * len(stacks), stacks[50])
+        others = [stack for stack in stacks if not re.search(pattern, stack)]
+        self.assertLess(len(others), len(stacks) / 10, others[-3:])
 
 
 class BesidePerf(Recorded):
     def check(self, *command):
         self.record(*command)
-        text = run("perf", "script", "--no-inline", "--max-stack", 9999, "-F", "ip", "-i", self.recording).stdout
+        text = run("perf", "script", "--no-inline", "--max-stack", 9999, "-F", "ip",
+                   "-i", self.recording).stdout
         theirs, ours = [sample.split() for sample in text.split("\n\n\n")], self.stacks("offset")
         self.assertEqual(len(ours), len(theirs))
         self.assertGreater(len(ours), 200)
@@ -112,14 +116,25 @@ class KnownStack(Recorded):
     def test_a_recording_that_is_piped_compressed_or_cut(self):
         self.record_sampled(options=("--call-graph", "dwarf", "-z"))
         self.assert_most_match(HANDLER_STACK, self.named_stacks())
-        self.record(self.program)
+        self.record(self.program, options=("--call-graph", "dwarf", "--per-thread"))
         whole, data = self.stacks("addr"), self.recording.read_bytes()
         piped = retread("stacks", "--format", "addr", "-", input=data, text=False).stdout.decode()
         self.assertEqual([line.split() for line in piped.splitlines()], whole)
         self.recording.write_bytes(data[:len(data) // 2])
         part = self.stacks("addr")
         self.assertGreater(len(part), len(whole) / 3)
-        self.assertLessEqual(set(map(tuple, part)), set(map(tuple, whole)))
+        self.assertEqual(part, whole[:len(part)])
+
+    def test_a_damaged_sample_costs_only_itself(self):
+        self.record_sampled(options=("--call-graph", "dwarf", "--per-thread"))
+        whole, data = self.stacks("addr"), bytearray(self.recording.read_bytes())
+        record, = struct.unpack_from("<Q", data, DATA_OFFSET_AT)
+        while (header := struct.unpack_from("<IHH", data, record))[0] != PERF_RECORD_SAMPLE:
+            record += header[2]
+        struct.pack_into("<Q", data, data.index(struct.pack("<Q", 8192), record), 1 << 40)
+        self.recording.write_bytes(data)
+        self.assertEqual(self.stacks("addr"), whole[1:])
+        self.assertIn(f"offset {record:#x}", retread("stacks", "--strict", self.recording, status=3).stderr)
 
     def test_profile(self):
         self.record_sampled(options=("--call-graph", "dwarf", "-c", "250000"))

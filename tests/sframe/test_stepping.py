@@ -34,8 +34,8 @@ class Stepping(harness.TestCase):
         self.check("-Wa,--gsframe", f"-B{binutils('2.46.1')}/", *SHARED)
 
     def test_a_static_program(self):
-        self.check("-static", "-Wl,--gc-sections", BUILD / "lib/libretread.a", "-ldw", "-lelf", "-lz", "-lzstd",
-                   "-llzma", "-lbz2")
+        self.check("-static", "-Wl,--gc-sections", BUILD / "lib/libretread.a", "-ldw", "-lelf", "-lz",
+                   "-lzstd", "-llzma", "-lbz2")
 
 
 if __name__ == "__main__":
