@@ -252,6 +252,11 @@ static enum rt_move take_event(struct rt_cursor *cursor)
         cursor->gap.address = item->event.address;
         return open_gap(cursor);
     }
+    if (cursor->stepper.lost && type == RETREAD_EVENT_INTERRUPT) { /* its TIP had no address */
+        cursor->step.fault = RT_FAULT_NO_TARGET;
+        cursor->step.address = item->event.address;
+        return take_fault(cursor);
+    }
     bool may_switch =
         type == RETREAD_EVENT_ENABLE || (!cursor->stepper.tracing && type != RETREAD_EVENT_DISABLE);
     follow_time(cursor, may_switch ? FORWARD : VIEW_ONLY);

@@ -255,7 +255,7 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
         end_stretch(merge);
         return RETREAD_OK;
     }
-    if (move == RT_MOVE_BLOCK)
+    if (move == RT_MOVE_BLOCK || move == RT_MOVE_GAP)
         look_ahead(strand);
     if (!select_thread(merge, cursor))
         return rt_fail_memory(error);

@@ -6,7 +6,7 @@ struct runner {
     struct rt_stepper *stepper;
     struct rt_sprint *sprint;
     const uint8_t *at, *limit;
-    const uint8_t *last_packet;
+    const uint8_t *last_packet, *last_tnt;
     const struct retread_block **out;
     struct rt_place place; /* the block is NULL once the sprint cannot go on; `ip` then says where it is */
     uint64_t ip;
@@ -94,6 +94,7 @@ RT_INLINE void load_outcomes(struct runner *r, uint64_t with_stop_bit, size_t si
     r->bits = with_stop_bit;
     r->bit_count = 63 - __builtin_clzll(with_stop_bit);
     note_use(r);
+    r->last_tnt = r->at;
     r->at += size;
 }
 
@@ -278,9 +279,9 @@ void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
     if (r.last_packet) {
         stepper->items.packet_offset = window->start + (r.last_packet - window->bytes);
         stepper->has_tsc = stepper->items.clock.has_tsc;
-        if (!is_tip(*r.last_packet)) {
-            stepper->bits_offset = stepper->items.packet_offset;
-            stepper->deferral_limit = RT_MAX(63 - __builtin_clzll(r.bits), RT_SHORT_OUTCOMES);
-        }
+    }
+    if (r.last_tnt) {
+        stepper->bits_offset = window->start + (r.last_tnt - window->bytes);
+        stepper->deferral_limit = RT_MAX(63 - __builtin_clzll(r.bits), RT_SHORT_OUTCOMES);
     }
 }
