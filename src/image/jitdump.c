@@ -8,6 +8,10 @@
 
 enum { MAGIC = 0x4a695444, NEWEST_VERSION = 2, ARCH_TIMESTAMP = 1, RECORD_HEADER_SIZE = 16 };
 
+/* V8, which is known by the padding in its header, allows for the ELF header that `perf inject` adds. */
+#define V8_PADDING 0xdeadbeef
+enum { V8_LINE_BIAS = 64 };
+
 enum retread_status rt_jitdump_open(struct rt_jitdump *dump, struct retread_binary *binary,
                                     struct retread_error *error)
 {
@@ -23,7 +27,8 @@ enum retread_status rt_jitdump_open(struct rt_jitdump *dump, struct retread_bina
     *reader = rt_reader_of(bytes, size);
 
     uint32_t magic = rt_read_u32(reader), version = rt_read_u32(reader), header_size = rt_read_u32(reader);
-    rt_read_bytes(reader, 2 * sizeof(uint32_t)); /* the machine, and padding */
+    rt_read_bytes(reader, sizeof(uint32_t)); /* the machine */
+    dump->line_bias = rt_read_u32(reader) == V8_PADDING ? V8_LINE_BIAS : 0;
     dump->pid = (int32_t)rt_read_u32(reader);
     dump->created = rt_read_u64(reader);
     uint64_t flags = rt_read_u64(reader);
@@ -127,7 +132,7 @@ static bool add_rows(struct retread_binary *binary, struct rt_unit *unit, struct
     struct retread_line_row row = { .offset = load->offset, .is_statement = true };
 
     for (uint64_t i = 0; i <= lines.line_count && !lines.lines.failed; i++) {
-        uint64_t within = rt_read_u64(&lines.lines) - load->address;
+        uint64_t within = rt_read_u64(&lines.lines) - lines.address;
         uint32_t number = (uint32_t)rt_read_u64(&lines.lines); /* then a discriminator */
         const char *file = rt_read_string(&lines.lines);
         if (!file || i == lines.line_count)
@@ -161,6 +166,7 @@ static bool gather_rows(struct retread_binary *binary, struct rt_unit *unit)
             lines = record;
         if (record.kind != RT_JIT_LOAD || !lines.line_count || record.address != lines.address)
             continue;
+        lines.address += dump.line_bias;
         if (!add_rows(binary, unit, lines, &record))
             return false;
         lines.line_count = 0;

@@ -10,6 +10,7 @@ struct rt_jitdump {
     uint64_t created;
     bool counts_tsc; /* its times are TSC values */
 
+    uint64_t line_bias;           /* by which the addresses of its lines are too high */
     struct retread_section *file; /* mapped while this is open */
     struct rt_reader records;
 };

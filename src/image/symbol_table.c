@@ -90,8 +90,6 @@ bool rt_symbols_finish(struct rt_symbols *symbols)
     uint32_t kept = 0;
     uint64_t covered = 0;
 
-    if (!RT_RESERVE(&symbols->spans.flat, 2 * count))
-        return false;
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool sized = false;
         for (; end < count && all[end].offset == all[first].offset; end++)
@@ -102,13 +100,15 @@ bool rt_symbols_finish(struct rt_symbols *symbols)
         if (!merge_aliases(symbols, first, end, kept))
             return false;
         const struct retread_symbol *function = &all[kept++];
-        covered = RT_MAX(covered, function->offset + function->size);
-        if (!rt_spans_add(&symbols->spans, function->offset, function->offset + function->size, function))
+        uint64_t function_end = function->offset + function->size;
+        covered = RT_MAX(covered, function_end);
+        if (end < count && function_end > all[end].offset &&
+            !rt_spans_add(&symbols->enclosing, function->offset, function_end, function))
             return false;
     }
     symbols->functions.count = kept;
     symbols->demangled = calloc(kept + 1, sizeof *symbols->demangled);
-    return symbols->demangled && rt_spans_finish(&symbols->spans);
+    return symbols->demangled && rt_spans_finish(&symbols->enclosing);
 }
 
 void rt_symbols_destroy(struct rt_symbols *symbols)
@@ -117,7 +117,7 @@ void rt_symbols_destroy(struct rt_symbols *symbols)
         return;
     RT_RELEASE(&symbols->functions);
     RT_RELEASE(&symbols->aliases);
-    rt_spans_release(&symbols->spans);
+    rt_spans_release(&symbols->enclosing);
     free(symbols->demangled);
     free(symbols);
 }

@@ -25,7 +25,13 @@ static struct rt_symbols *symbols_of(struct retread_binary *binary)
 const struct retread_symbol *retread_binary_symbol(struct retread_binary *binary, uint64_t offset)
 {
     const struct rt_symbols *symbols = symbols_of(binary);
-    return symbols ? rt_spans_find(&symbols->spans, offset, NULL) : NULL;
+    if (!symbols)
+        return NULL;
+    const struct retread_symbol *functions = symbols->functions.items;
+    size_t next = RT_COUNT_UP_TO(functions, symbols->functions.count, offset, offset);
+    if (next && offset - functions[next - 1].offset < functions[next - 1].size)
+        return &functions[next - 1];
+    return rt_spans_find(&symbols->enclosing, offset, NULL);
 }
 
 enum retread_status retread_binary_symbols(struct retread_binary *binary,

@@ -22,8 +22,8 @@ struct rt_alias {
 struct rt_symbols {
     RT_ARRAY(struct retread_symbol) functions;
     RT_ARRAY(struct rt_alias) aliases; /* in order of index */
-    struct rt_spans spans;
-    _Atomic(const char *) *demangled; /* by index; NULL until it is asked for */
+    struct rt_spans enclosing;         /* only the functions that reach past the start of the next */
+    _Atomic(const char *) *demangled;  /* by index; NULL until it is asked for */
 };
 
 /* The name must last as long as the binary. False when memory runs out. */

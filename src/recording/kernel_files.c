@@ -111,6 +111,21 @@ static enum retread_status check_vmlinux(struct retread_binary *vmlinux, const s
     return RETREAD_OK;
 }
 
+static enum retread_status warn_of_rewriting(struct rt_scan *scan, const struct rt_kernel *kernel)
+{
+    const struct rt_elf *elf = &kernel->vmlinux->elf;
+    struct retread_error warning;
+
+    if (kernel->kcore || !(scan->recording->flags & RETREAD_RECORDING_KERNEL) ||
+        !rt_elf_section(elf, ".altinstructions"))
+        return RETREAD_OK;
+    rt_describe(&warning, RETREAD_ERR_MISMATCH, RETREAD_NO_POSITION,
+                "%s is not quite the code that ran, because the kernel rewrites itself when it boots: for "
+                "exact results, record with `perf record --kcore`",
+                retread_section_name(elf->file));
+    return rt_recording_keep_warning(scan->recording, &warning, scan->error);
+}
+
 static enum retread_status find_vmlinux(struct rt_scan *scan, struct rt_kernel *kernel)
 {
     struct retread_recording *recording = scan->recording;
@@ -127,7 +142,7 @@ static enum retread_status find_vmlinux(struct rt_scan *scan, struct rt_kernel *
     if (status == RETREAD_OK) {
         kernel->vmlinux = vmlinux;
         kernel->slide = kernel->anchor.address ? kernel->anchor.address - linked : 0;
-        return RETREAD_OK;
+        return warn_of_rewriting(scan, kernel);
     }
     if (recording->vmlinux || status == RETREAD_ERR_MEMORY)
         return rt_fail(scan->error, status, "%s", problem.message);

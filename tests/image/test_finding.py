@@ -59,8 +59,9 @@ class Binaries(describing.TestCase):
 
     def test_what_is_no_file_is_explained(self):
         os.mkfifo(self.folder / "fifo")
-        for path, words in (("//anon", "jitdump"), ("/memfd:code (deleted)", "jitdump"), ("[uprobes]", "kernel"),
-                            (self.folder / "fifo", "not a regular file"), (self.folder, "not a regular file")):
+        for path, words in (("//anon", "jitdump"), ("/memfd:code (deleted)", "jitdump"),
+                            ("[uprobes]", "kernel"), (self.folder / "fifo", "not a regular file"),
+                            (self.folder, "not a regular file")):
             self.assertIn(words, self.refusal(path))
 
 

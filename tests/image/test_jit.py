@@ -8,10 +8,11 @@ from traced import PID, RET, nops, visit
 
 CODE = 0x7f0000100000
 LOAD, MOVE, LINES, CLOSE, UNWINDING = range(5)
+V8_PADDING = 0xdeadbeef
 
 
-def header(created=0, tsc=True, version=1):
-    return struct.pack("<6IQQ", 0x4a695444, version, 40, 62, 0, PID, created, tsc)
+def header(created=0, tsc=True, version=1, padding=0):
+    return struct.pack("<6IQQ", 0x4a695444, version, 40, 62, padding, PID, created, tsc)
 
 
 def record(kind, time, body):
@@ -75,15 +76,17 @@ class Jit(traced.TestCase):
 
     def test_another_clock_is_aligned_with_a_warning(self):
         epoch = 10**12
-        dump = header(epoch, tsc=False) + load(epoch + 500, CODE, "old", 3) + load(epoch + 1500, CODE, "new", 5)
+        dump = header(epoch, tsc=False)
+        dump += load(epoch + 500, CODE, "old", 3) + load(epoch + 1500, CODE, "new", 5)
         self.assertEqual(self.profile(self.record([(CODE, 1000), (CODE, 2000)], dump)), {"old": 3, "new": 5})
         self.assertIn("JITDUMP_USE_ARCH_TIMESTAMP", self.notes)
 
     def test_source_lines(self):
-        dump = header() + lines(CODE, (0, 3, b"a.js"), (2, 4, b"\xff"), (3, 9, b"b.js")) + load(50, CODE, "f", 5)
-        rows = self.listing(self.record([(CODE, 1000)], dump), "--source")
-        self.assertEqual([f"{row['file']}:{row['line']}" for row in rows],
-                         ["a.js:3", "a.js:3", "a.js:4", "b.js:9", "b.js:9"])
+        for padding, bias in (0, 0), (V8_PADDING, 64):
+            table = lines(CODE, (bias, 3, b"a.js"), (bias + 2, 4, b"\xff"), (bias + 3, 9, b"b.js"))
+            path = self.record([(CODE, 1000)], header(padding=padding) + table + load(50, CODE, "f", 5))
+            self.assertEqual([f"{row['file']}:{row['line']}" for row in self.listing(path, "--source")],
+                             ["a.js:3", "a.js:3", "a.js:4", "b.js:9", "b.js:9"])
 
     def test_a_dump_is_found_beside_the_recording(self):
         path = self.record([(CODE, 1000)], header() + load(50, CODE, "f", 3))

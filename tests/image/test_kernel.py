@@ -24,6 +24,8 @@ schedule:
     nop
     ret
     .size schedule, . - schedule
+    .section .altinstructions, "a"
+    .byte 0
 """
 SCHEDULE = TEXT + 16
 WHOLE = ["schedule+0", "schedule+1", "schedule+6", "schedule+7"]
@@ -61,7 +63,8 @@ class Kernel(traced.TestCase):
                            PID, PID, time, -1, KERNEL)
 
     def symbol(self, address, size, name, time):
-        self.data.sideband(KSYMBOL, struct.pack("<QIHH", address, size, 1, 0) + text(name), PID, PID, time, -1)
+        body = struct.pack("<QIHH", address, size, 1, 0) + text(name)
+        self.data.sideband(KSYMBOL, body, PID, PID, time, -1)
 
     def record(self, *visits, segments=None, symbols=kallsyms()):
         self.data.trace(b"".join(visit(*each) for each in visits), tid=PID, reference=1)
@@ -74,10 +77,9 @@ class Kernel(traced.TestCase):
         return path.parent
 
     def vmlinux(self, name="vmlinux", identifier="ab" * 20):
-        path = self.build("-g", "-nostdlib", "-static", f"-Wl,-Ttext={LINKED:#x},-e,schedule,"
+        return self.build("-g", "-nostdlib", "-static", f"-Wl,-Ttext={LINKED:#x},-e,schedule,"
                           f"-Ttext-segment={LINKED - 4096:#x},--build-id=0x{identifier}", name=name,
                           source=self.write("kernel.s", KERNEL_SOURCE))
-        return path
 
     def module(self, body):
         source = self.write("disk.s", f".type disk_write, @function\ndisk_write: {body}")
@@ -113,8 +115,8 @@ class Kernel(traced.TestCase):
         self.symbol(BPF + 64, 2, "bpf_prog_late", time=1500)
         self.symbol(BPF + 8192, 64, "ftrace_trampoline", time=1500)
         self.poke(BPF + 8192, b"", nops(2) + RET, time=1600)
-        path = self.record((BPF, 1000), (BPF + 64, 2000), (BPF + 8192, 3000), (BPF + 16384, 4000), (BPF, 5000),
-                           segments={TEXT: kernel_text(), BPF: (nops(1) + RET).ljust(4096, b"\xcc")},
+        visits = (BPF, 1000), (BPF + 64, 2000), (BPF + 8192, 3000), (BPF + 16384, 4000), (BPF, 5000)
+        path = self.record(*visits, segments={TEXT: kernel_text(), BPF: (nops(1) + RET).ljust(4096, b"\xcc")},
                            symbols=kallsyms(more=f"{BPF + 16384:x} t bpf_prog_listed\t[bpf]\n"))
         self.assertEqual(self.profile(path), {"bpf_prog_early": 4, "ftrace_trampoline": 3})
         self.assertIn(f"{BPF + 64:#x} in bpf_prog_late", self.notes)
@@ -124,6 +126,7 @@ class Kernel(traced.TestCase):
         self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
         path = self.record((SCHEDULE, 1000), (SCHEDULE, 3000))
         self.assertEqual(self.places(path, "--vmlinux", self.vmlinux()), WHOLE + PATCHED)
+        self.assertIn("rewrites itself", self.notes)
         self.assertEqual(self.places(path), [])
         self.assertIn("--kcore", self.notes)
 

@@ -71,8 +71,8 @@ class Symbols(describing.TestCase):
     def test_32_bit_files(self):
         source = self.write("small.c", "int far(void); int near(void) { return far() + 1; }\n"
                                        "void _start(void) { near(); far(); }")
-        library = self.build("-m32", "-nostdlib", "-shared", "-fPIC", source=self.write("far.c", "void far(){}"),
-                             name="far.so")
+        library = self.build("-m32", "-nostdlib", "-shared", "-fPIC", name="far.so",
+                             source=self.write("far.c", "void far() {}"))
         for flags in ["-shared", "-fPIC"], ["-fno-pie", "-no-pie"], ["-shared", "-fPIC", "-fuse-ld=lld"]:
             with self.subTest(flags):
                 path = self.build("-m32", "-g", "-nostdlib", library, *flags, source=source)
@@ -86,8 +86,8 @@ class Symbols(describing.TestCase):
                              set(symbols(libc)))
 
     def test_names_are_demangled_as_binutils_does(self):
-        source = self.write("names.s", "".join(f'.type "{name}", @function\n"{name}": ret\n' for name in NAMES)
-                            + "call _Z3fari@PLT\n")
+        functions = "".join(f'.type "{name}", @function\n"{name}": ret\n' for name in NAMES)
+        source = self.write("names.s", functions + "call _Z3fari@PLT\n")
         path = self.build("-shared", "-nostdlib", source=source)
         ours = {name: shown for _, _, name, shown in describe(path, "symbols")}
         self.assertEqual([ours[name] for name in NAMES], run("c++filt", "-i", *NAMES).stdout.splitlines())
