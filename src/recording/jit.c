@@ -97,6 +97,7 @@ static enum retread_status add_code(struct replay *replay, const struct rt_jitdu
                                      : record->time + replay->clock_shift;
     change.time = RT_MAX(change.time, time);
     change.order = scan->changes.count;
+    change.tid = -1; /* a time on another clock says nothing about a thread's life */
     *change.mapping = *replay->marker.mapping;
     change.mapping->range.start = record->address;
     change.mapping->range.end = record->address + record->size;
