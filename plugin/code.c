@@ -33,7 +33,7 @@ static const struct code_range *announce(struct thread *thread, uint64_t address
     if (!thread_ask(thread, RT_REQUEST_MAPPING))
         return &unknown;
 
-    struct code_range range = { request->start, request->end, changed_at };
+    struct code_range range = { request->start, request->end, changed_at, .generated = request->generated };
     size_t size = request->trigger_count * sizeof *range.triggers;
     range.triggers = size ? malloc(size) : NULL;
     if (range.triggers) {

@@ -34,6 +34,7 @@ struct block {
     uint8_t ending;
     uint8_t last_length;
     bool loads_stack_pointer;
+    bool generated; /* no file holds it, so a decoder cannot follow it */
     uint64_t mapped_at;
     uint64_t function_start, function_end; /* the end is 0 until the recorder has been asked */
 };
@@ -121,6 +122,7 @@ struct code_range {
     uint64_t start, end, mapped_at;
     uint64_t *triggers;
     uint32_t trigger_count;
+    bool generated;
 };
 
 void code_lock(void);

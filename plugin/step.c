@@ -59,6 +59,8 @@ RT_INLINE void follow_indirectly(struct thread *thread, const struct block *bloc
         thread->compressible = 0;
         trigger_after_return(thread, next->start);
     }
+    if (RT_UNLIKELY(block->generated | next->generated))
+        thread->compressible = 0;
 }
 
 bool can_lead_to(const struct block *block, uint64_t address)

@@ -93,7 +93,7 @@ static bool same_code(const struct block *a, const struct block *b)
            a->loads_stack_pointer == b->loads_stack_pointer;
 }
 
-static struct block *intern(const struct block *described, uint64_t mapped_at)
+static struct block *intern(const struct block *described, const struct code_range *range)
 {
     uint64_t *entry = rt_map_insert(&known, described->start ^ described->end << 47);
     struct block *block = entry ? (struct block *)*entry : NULL;
@@ -106,9 +106,10 @@ static struct block *intern(const struct block *described, uint64_t mapped_at)
         if (entry)
             *entry = (uint64_t)block;
     }
-    if (block->mapped_at != mapped_at)
+    if (block->mapped_at != range->mapped_at)
         block->function_end = 0;
-    block->mapped_at = mapped_at;
+    block->mapped_at = range->mapped_at;
+    block->generated = range->generated;
     return block;
 }
 
@@ -137,8 +138,7 @@ void on_translation(uint64_t id, struct qemu_block *translated)
     code_lock();
     code_find(thread, described.end - (described.end > described.start));
     const struct code_range *range = code_find(thread, described.start);
-    qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGISTERS,
-                                         intern(&described, range->mapped_at));
+    qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGISTERS, intern(&described, range));
     for (size_t i = 0; i < described.instructions && (setup.exact_faults || setup.overwrite); i++)
         watch_instruction(qemu_plugin_tb_get_insn(translated, i), range);
     code_unlock();

@@ -100,6 +100,13 @@ class Follows(RecordingCase):
         self.assertIn("run on", messages)
         self.assertEqual(len(self.calls("mark")), 10)
 
+    def test_generated_code_costs_one_gap_a_visit(self):
+        self.record(scenes(), "generate", status=6)
+        result = harness.retread("insns", "--format", "addr", self.data)
+        self.assertRegex(result.stderr, "3 gaps.*//anon")
+        self.assertEqual(result.stderr.count(" gap"), 1)
+        self.assertEqual(result.stdout.split().count(f"{address_of(scenes(), 'mark'):x}"), 3)
+
     def test_program_that_closes_every_descriptor(self):
         self.record(scenes(), "close")
         self.assertEqual(len(self.calls("mark")), 1)

@@ -40,7 +40,7 @@ enum rt_request_type {
     RT_REQUEST_EXEC,      /* in: name; out: time */
     RT_REQUEST_FORK,      /* a new process or thread. In: parent_pid, parent_tid, time */
     RT_REQUEST_NAME,      /* in: name, time */
-    RT_REQUEST_MAPPING,   /* in: address, time; out: start, end, triggers */
+    RT_REQUEST_MAPPING,   /* in: address, time; out: start, end, generated, triggers */
     RT_REQUEST_FUNCTION,  /* in: address; out: start and end, which are equal if there is no symbol */
     RT_REQUEST_SNAPSHOT,  /* the program asks for one */
     RT_REQUEST_TRIGGER,   /* a hit that counts */
@@ -52,6 +52,7 @@ struct rt_request {
     uint32_t type;
     int32_t parent_pid, parent_tid;
     uint32_t trigger_count;
+    bool generated; /* no file holds the code */
     uint64_t time, address, start, end;
     uint64_t triggers[RT_TRIGGERS_PER_MAPPING];
     char name[RT_NAME_SIZE];

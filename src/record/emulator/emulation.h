@@ -68,6 +68,7 @@ void rt_take_snapshot(struct rt_emulation *emulation, enum rt_snapshot_content c
 void rt_answer_request(struct rt_emulation *emulation, uint32_t index);
 
 /* mappings.c */
+#define RT_ANONYMOUS "//anon" /* the kernel's name, for perf, of memory that no file holds */
 /* NULL when memory runs out. */
 struct retread_binary *rt_binary_of(struct rt_emulation *emulation, const struct rt_written_mapping *mapping);
 /* Answers with the extent of the function at an address. */

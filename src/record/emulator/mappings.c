@@ -47,8 +47,8 @@ static void parse_rest(char *line, struct rt_written_mapping *mapping, char path
     mapping->path = path;
     if (*path == '/') {
         read_build_id(mapping);
-    } else { /* as the kernel reports such code to perf */
-        strcpy(path, "//anon");
+    } else {
+        strcpy(path, RT_ANONYMOUS);
         mapping->offset = mapping->start;
     }
 }

@@ -36,6 +36,7 @@ static void answer_mapping(struct rt_emulation *emulation, const struct rt_trace
     char path[PATH_MAX];
 
     request->trigger_count = 0;
+    request->generated = true;
     if (!rt_find_mapping(traced->tid, request->address, &mapping, path)) {
         request->start = request->address & ~0xfffULL;
         request->end = request->start + 0x1000;
@@ -43,6 +44,7 @@ static void answer_mapping(struct rt_emulation *emulation, const struct rt_trace
     }
     request->start = mapping.start;
     request->end = mapping.end;
+    request->generated = !strcmp(path, RT_ANONYMOUS);
     rt_write_mapping(&emulation->writer, (struct rt_stamp){ traced->pid, traced->pid, request->time },
                      &mapping);
     rt_trigger_find_in(emulation, &mapping, request);

@@ -292,6 +292,18 @@ KEPT int jumps(void)
     return 0;
 }
 
+static int generate(void)
+{
+    unsigned char *code =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int round = 0; round < 3; round++) {
+        memcpy(code, (unsigned char[]){ 0xb8, round, 0, 0, 0, 0xc3 }, 6); /* mov $round, %eax; ret */
+        sink += ((int (*)(void))code)();
+        mark();
+    }
+    return (int)sink;
+}
+
 static int marks(void)
 {
     for (int round = 0; round < 10; round++) {
@@ -325,6 +337,7 @@ int main(int count, char **arguments)
         { "serve", serve },
         { "jumps", jumps },
         { "marks", marks },
+        { "generate", generate },
     };
     words = arguments + 2;
     for (size_t i = 0; count > 1 && i < sizeof scenes / sizeof *scenes; i++)
