@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Recording under the emulator, against bare QEMU: time, memory, and the cost of a trigger that is never hit."""
+"""Recording under the emulator: time against bare QEMU, memory, and the cost of a trigger never hit."""
 import subprocess
 import sys
 import tempfile
@@ -40,15 +40,17 @@ def programs(folder: Path) -> dict[str, list[Word]]:
 
 
 def measure(folder: Path) -> int:
+    output = folder / "perf.data"
+
     def recorded(program: Sequence[Word], *options: Word) -> Command:
-        return Command([RETREAD, "record", "--backend", "emu", "-o", folder / "perf.data", *options, "--", *program])
+        return Command([RETREAD, "record", "--backend", "emu", "-o", output, *options, "--", *program])
 
     table, jobs = Table("Recording under the emulator"), programs(folder)
     for name, program in jobs.items():
         ours, bare = race(recorded(program), Command(["qemu-x86_64", *program]))
         table.row(f"{name}: time against bare QEMU", ours.seconds / bare.seconds, ceiling=2.5,
                   detail=f"{ours.seconds:.2f} s against {bare.seconds:.2f} s, "
-                         f"{(folder / 'perf.data').stat().st_size / 1e6:.1f} MB of trace")
+                         f"{output.stat().st_size / 1e6:.1f} MB of trace")
 
     short, long = (peak_bytes(recorded(sqlite(rows))) for rows in (5, 150))
     table.row("memory of a run with 7 times the trace", long / short, ceiling=1.1,

@@ -25,11 +25,12 @@ static const char *lasting_path(const char *path, char resolved[static PATH_MAX]
     return path;
 }
 
-/* After a change of user or of root, the next QEMU might not get this far. */
+/* After a change of user or of root, the next QEMU might not get this far: the exec drops capabilities. */
 static bool can_follow_exec(void)
 {
     struct shmid_ds segment;
-    return !shmctl(area_id, IPC_STAT, &segment) && !eaccess(setup.plugin, R_OK);
+    return !shmctl(area_id, IPC_STAT, &segment) && (!geteuid() || geteuid() == segment.shm_perm.uid) &&
+           !access(setup.plugin, R_OK);
 }
 
 /* QEMU would run the new program natively. If this returns, it does, or it gives the program the errno. */

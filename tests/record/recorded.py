@@ -7,6 +7,7 @@ import struct
 import subprocess
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import harness
 
@@ -20,7 +21,8 @@ def program(source, *flags):
         folder.mkdir(exist_ok=True)
         path = folder / source.stem
         if not path.exists() or path.stat().st_mtime < source.stat().st_mtime:
-            harness.run("g++" if source.suffix == ".cc" else "gcc", "-O1", "-pthread", source, "-o", path, *flags)
+            compiler = "g++" if source.suffix == ".cc" else "gcc"
+            harness.run(compiler, "-O1", "-pthread", source, "-o", path, *flags)
     return path
 
 
@@ -56,8 +58,8 @@ class RecordingCase(harness.TestCase):
 
     def start(self, *arguments, **options):
         """`retread record` in a process group of its own, with pipes for its streams."""
-        process = subprocess.Popen([str(word) for word in (harness.RETREAD, "record", "-o", self.data, *arguments)],
-                                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
+        command = [str(word) for word in (harness.RETREAD, "record", "-o", self.data, *arguments)]
+        process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True,
                                    start_new_session=True, preexec_fn=default_signals, **options)
 
         def end():

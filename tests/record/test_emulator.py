@@ -1,6 +1,7 @@
 """The emulator's recordings against perf and an independent recorder, and the program's view of it."""
 import os
 import shutil
+import unittest
 
 import harness
 from recorded import RecordingCase, address_of, program, scenes
@@ -51,15 +52,16 @@ class Follows(RecordingCase):
         source = self.folder / f"{name}.c"
         source.write_text(f"volatile int x; static void {name}(void) {{ {'if (x) x++;' * rounds} }}"
                           f"void entry(void) {{ {name}(); }}")
-        harness.run("gcc", "-shared", "-fPIC", "-Wl,-Ttext-segment=0x70000000", source, "-o", source.with_suffix(".so"))
-        return source.with_suffix(".so")
+        library = source.with_suffix(".so")
+        harness.run("gcc", "-shared", "-fPIC", "-Wl,-Ttext-segment=0x70000000", source, "-o", library)
+        return library
 
     def test_libraries_at_one_address(self):
         first, second = self.library("first", 2), self.library("second", 9)
         places = self.record(scenes(), "libraries", first, first, second, first, second).stdout.split()
         self.assertEqual(len({int(place, 16) >> 12 for place in places}), 1)
-        self.assertEqual([call["name"] for call in sorted(self.calls("first", "second"), key=lambda c: c["start_ns"])],
-                         ["first", "first", "second", "first", "second"])
+        calls = sorted(self.calls("first", "second"), key=lambda call: call["start_ns"])
+        self.assertEqual([call["name"] for call in calls], ["first", "first", "second", "first", "second"])
         self.assert_perf_agrees()
 
     def test_code_that_another_thread_maps(self):
@@ -107,6 +109,12 @@ class Follows(RecordingCase):
         self.assertEqual(result.stderr.count(" gap"), 1)
         self.assertEqual(result.stdout.split().count(f"{address_of(scenes(), 'mark'):x}"), 3)
 
+    @unittest.skipUnless(os.geteuid() == 0, "needs root")
+    def test_change_of_user_runs_natively(self):
+        result = self.record("setpriv", "--reuid", "65534", "id", "-u")
+        self.assertEqual(result.stdout, "65534\n")
+        self.assertIn("outside the emulator", result.stderr)
+
     def test_program_that_closes_every_descriptor(self):
         self.record(scenes(), "close")
         self.assertEqual(len(self.calls("mark")), 1)
@@ -121,7 +129,8 @@ class Follows(RecordingCase):
         after_handler, libraries = address_of(scenes(), "crash"), 1 << 32
 
         def own_code(addresses):
-            return [a for a in addresses[addresses.index(start):] if a < libraries and not handler <= a < after_handler]
+            loop = addresses[addresses.index(start):]
+            return [a for a in loop if a < libraries and not handler <= a < after_handler]
 
         self.record(scenes(), "timer")
         undisturbed = own_code(self.addresses())

@@ -101,8 +101,9 @@ class Output(RecordingCase):
     def test_full_disk(self):
         self.record("true")
         earlier = self.data.read_bytes()
+        room = 300000, 300000
         result = self.record(scenes(), "gated", status=1,
-                             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300000, 300000)))
+                             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room))
         self.assertIn("done", result.stdout)
         self.assertRegex(result.stderr, "cannot write .*perf.data.partial past byte 300000.*earlier recording")
         self.assertEqual(self.data.read_bytes(), earlier)
@@ -161,7 +162,8 @@ class Qemu(RecordingCase):
         qemu.write_text('#!/bin/sh\n[ "$1" = --version ] && echo "qemu-x86_64 version 10.0.2"\n')
         qemu.chmod(0o755)
         environment = {"PATH": str(self.folder)}
-        for result in (self.record("/bin/true", status=1, env=environment), harness.retread("doctor", env=environment)):
+        for result in (self.record("/bin/true", status=1, env=environment),
+                       harness.retread("doctor", env=environment)):
             self.assertRegex(result.stdout + result.stderr, r"version 10\.0\.2.*QEMU 7\.2 to 8\.2")
         self.assertFalse(self.data.exists())
 

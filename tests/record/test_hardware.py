@@ -23,7 +23,7 @@ SKYLAKE = {
     "proc/self/status": "Name:\tretread\nCapEff:\t0000000000000000", "proc/kcore": "",
     "proc/cpuinfo": "vendor_id\t: GenuineIntel\nflags\t\t: fpu hypervisor",
 }
-BROADWELL = {f"{PT}/nr_addr_filters": 0, f"{PT}/caps/mtc": 0, f"{PT}/caps/psb_cyc": 0, f"{PT}/caps/mtc_periods": 0}
+BROADWELL = {f"{PT}/nr_addr_filters": 0, f"{PT}/caps/mtc": 0, f"{PT}/caps/psb_cyc": 0}
 ROOT = {"proc/self/status": "CapEff:\t000001ffffffffff"}
 
 
@@ -66,13 +66,13 @@ class Settings(MachineCase):
     def config_as_perf_reads_it(self):
         """The real perf parses the whole command, and prints the event, of a type that no kernel has."""
         words = [word for word in self.logged()[0] if not word.startswith("--snapshot")]  # that needs Intel
-        result = harness.run(REAL_PERF, *words[:words.index("--control")], "-vv", "-o", self.folder / "none", "true",
-                             env={"SYSFS_PATH": self.environment["SYSFS_PATH"], "PATH": "/usr/bin"}, status=None)
+        result = harness.run(REAL_PERF, *words[:words.index("--control")], "-vv", "true", status=None,
+                             cwd=self.folder, env={"SYSFS_PATH": self.folder / "sys", "PATH": "/usr/bin"})
         return int(re.search(r"type +4242\n.*\n +config +(0x\w+)", result.stderr)[1], 16)
 
     def test_timing(self):
-        for options, config in (([], 0x300e601), (["--timing", "fine"], 0x300e603), (["--timing", "coarse"], 0x3002401),
-                                (["--snapshot", "64K"], 0x100e601)):
+        for options, config in (([], 0x300e601), (["--timing", "fine"], 0x300e603),
+                                (["--timing", "coarse"], 0x3002401), (["--snapshot", "64K"], 0x100e601)):
             self.hardware(*options, "true")
             self.assertEqual(self.config_as_perf_reads_it(), config, options)
 
@@ -85,7 +85,7 @@ class Settings(MachineCase):
         self.change(BROADWELL)
         self.hardware("true")
         self.assertEqual(self.setting("-e"), "intel_pt/tsc=1,noretcomp=0/u")
-        self.assertIn("cannot count cycles", self.hardware("--timing", "fine", "echo", "ran", status=1).stderr)
+        self.assertIn("cannot count cycles", self.hardware("--timing", "fine", "true", status=1).stderr)
         result = self.hardware("--filter", "filter main", "echo", "ran", status=1)
         self.assertIn("no address filters", result.stderr)
         self.assertEqual(result.stdout, "")
@@ -203,7 +203,8 @@ class Obstacles(MachineCase):
         self.assert_obstacle("permission", "paranoid is 3.*sysctl")
 
     def test_locked_memory(self):
-        self.assertIn("smaller --snapshot", self.hardware("--backend", "hw", "--snapshot", "1M", "true", status=1).stderr)
+        result = self.hardware("--backend", "hw", "--snapshot", "1M", "true", status=1)
+        self.assertIn("smaller --snapshot", result.stderr)
         self.change({"proc/sys/kernel/perf_event_mlock_kb": 64})
         self.assert_obstacle("locked memory", "allows 64 KB.*ulimit -l")
 

@@ -1,5 +1,5 @@
 """A Python script, which is too long a trace for perf's listing to be held in memory."""
-import subprocess
+from subprocess import DEVNULL, PIPE, Popen
 
 import harness
 from recorded import RecordingCase
@@ -13,8 +13,8 @@ class Python(RecordingCase):
         self.assertEqual(self.record(script).stdout, "499500\n")
 
         def digest(*command):
-            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as lister, \
-                    subprocess.Popen(["tr", "-d", " "], stdin=lister.stdout, stdout=subprocess.PIPE) as squeezer:
+            with Popen(command, stdout=PIPE, stderr=DEVNULL) as lister, \
+                    Popen(["tr", "-d", " "], stdin=lister.stdout, stdout=PIPE) as squeezer:
                 return harness.run("cksum", stdin=squeezer.stdout).stdout
 
         self.assertGreater(self.stats()["instructions"], 5_000_000)

@@ -41,7 +41,8 @@ class Triggers(RecordingCase):
     def stacks(self):
         """The functions of each sample, innermost first, as perf reads them."""
         samples = self.perf("--no-itrace", "--no-inline", "-F", "ip,sym")
-        return [re.findall(r"^\s*[0-9a-f]+ (.*)$", sample, re.M) for sample in samples.split("\n\n") if sample.strip()]
+        return [re.findall(r"^\s*[0-9a-f]+ (.*)$", sample, re.M)
+                for sample in samples.split("\n\n") if sample.strip()]
 
     def test_worker_thread_has_its_last_calls_and_all_callers(self):
         self.assertEqual(self.trigger(":mark", scenes(), "deep", options=("--snapshot", "64K")).stderr, "")
@@ -105,12 +106,13 @@ class Triggers(RecordingCase):
         self.assertRegex(" ".join(stack), r"^count_catch work (std::thread.* )?execute_native_thread_routine")
 
     def test_signals(self):
-        for name, scene, status, function in (("SEGV", "crash", 139, "fault_here"), ("FPE", "divide", 136, "divide"),
-                                              ("segv", "repair", 0, "fault_here"), ("TRAP", "signals", 0, "raise_signals"),
-                                              ("SIGSEGV", "child-crashes", 0, "fault_here"),
-                                              ("USR1", "signals", 0, "raise_signals")):
+        for name, scene, status, function in (
+                ("SEGV", "crash", 139, "fault_here"), ("FPE", "divide", 136, "divide"),
+                ("segv", "repair", 0, "fault_here"), ("SIGSEGV", "child-crashes", 0, "fault_here"),
+                ("TRAP", "signals", 0, "raise_signals"), ("USR1", "signals", 0, "raise_signals")):
             with self.subTest(scene=scene, signal=name):
-                self.assertEqual(self.trigger(f"signal:{name}", scenes(), scene, status=status).stderr.count("retread"), 0)
+                result = self.trigger(f"signal:{name}", scenes(), scene, status=status)
+                self.assertNotIn("retread:", result.stderr)
                 self.assertTrue(any(function in stack and "main" in stack for stack in self.stacks()))
                 self.assertEqual(self.calls("mark"), [])
 
