@@ -30,6 +30,10 @@ def scenes():
     return program("scenes.c", "-no-pie", "-Wl,-z,now")
 
 
+def busy():
+    return program("busy.cc", "-static-libstdc++", "-static-libgcc")
+
+
 def address_of(path, symbol):
     lines = (line.split() for line in harness.run("nm", path).stdout.splitlines())
     return next(int(words[0], 16) for words in lines if words[-1] == symbol)

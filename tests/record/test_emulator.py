@@ -4,7 +4,7 @@ import shutil
 import unittest
 
 import harness
-from recorded import RecordingCase, address_of, program, scenes
+from recorded import RecordingCase, address_of, busy, program, scenes
 
 BARE = {"PATH": "/usr/bin:/bin"}
 
@@ -16,7 +16,7 @@ class AgreesWithPerf(RecordingCase):
         self.assertEqual(len(self.assert_perf_agrees()), 1)
 
     def test_threads_signals_and_exceptions(self):
-        self.assertEqual(self.record(program("busy.cc", "-static")).stdout.split()[0], "24")
+        self.assertEqual(self.record(busy()).stdout.split()[0], "24")
         self.assertEqual(len(self.assert_perf_agrees()), 4)
         self.assertIn("thrower", self.perf("--itrace=i10000", "-F", "comm"))
 

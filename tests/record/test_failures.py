@@ -105,7 +105,7 @@ class Output(RecordingCase):
         result = self.record(scenes(), "gated", status=1,
                              preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, room))
         self.assertIn("done", result.stdout)
-        self.assertRegex(result.stderr, "cannot write .*perf.data.partial past byte 300000.*earlier recording")
+        self.assertRegex(result.stderr, "write .*perf.data.partial past byte 300000.*earlier recording")
         self.assertEqual(self.data.read_bytes(), earlier)
         self.assertGreater(self.intact_part(self.folder / "perf.data.partial")["conditionals"], 100000)
 

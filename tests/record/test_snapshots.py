@@ -4,7 +4,7 @@ import re
 import signal
 
 import harness
-from recorded import RecordingCase, address_of, program, scenes, wait_until
+from recorded import RecordingCase, address_of, busy, program, scenes, wait_until
 
 
 class Ring(RecordingCase):
@@ -20,7 +20,7 @@ class Ring(RecordingCase):
             self.assert_perf_agrees()
 
     def test_threads_that_have_ended_are_kept(self):
-        self.record(program("busy.cc", "-static"), options=("--snapshot", "8K"))
+        self.record(busy(), options=("--snapshot", "8K"))
         self.assertEqual(len(self.assert_perf_agrees()), 4)
 
     def test_sigusr2_and_ctrl_c(self):
@@ -101,7 +101,7 @@ class Triggers(RecordingCase):
         self.assertEqual(self.stacks()[0][:3], ["mark", "jumps", "main"])
 
     def test_callers_after_exceptions(self):
-        self.trigger(":count_catch", program("busy.cc", "-static"), options=("--skip", "20"))
+        self.trigger(":count_catch", busy(), options=("--skip", "20"))
         stack = next(stack for stack in self.stacks() if stack[0] == "count_catch")
         self.assertRegex(" ".join(stack), r"^count_catch work (std::thread.* )?execute_native_thread_routine")
 
