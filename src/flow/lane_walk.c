@@ -6,18 +6,19 @@
 /* The memo's fields, which stores through other pointers would otherwise make the compiler load again. */
 struct table {
     struct rt_memo_entry *slots;
-    uint32_t shift, width;
+    uint32_t shift;
 };
 
 RT_INLINE struct table table_of(const struct rt_memo *memo)
 {
-    return (struct table){ memo->slots, memo->shift, memo->width };
+    return (struct table){ memo->slots, memo->shift };
 }
 
 RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t state, uint32_t position,
                    const uint32_t *target)
 {
-    uint32_t count = RT_MIN(target[RT_TARGET_POSITION] - position, table.width), stop_bit = 1U << count;
+    uint32_t count = RT_MIN(target[RT_TARGET_POSITION] - position, (uint32_t)RT_MEMO_WIDTH),
+             stop_bit = 1U << count;
     uint32_t outcomes = (uint32_t)rt_load(head->outcomes + position / 8, 4) >> position % 8;
 
     head->key = rt_memo_key(state, (outcomes & (stop_bit - 1)) | stop_bit);
@@ -71,8 +72,8 @@ static bool step_near_end(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo_walk walk;
 
-    if (head->position == head->target[RT_TARGET_POSITION] || !rt_memo_walk(&lanes->memo, head->key, false, &walk) ||
-        !step_anywhere(lanes, head, &walk.entry))
+    if (head->position == head->target[RT_TARGET_POSITION] ||
+        !rt_memo_walk(&lanes->memo, head->key, false, &walk) || !step_anywhere(lanes, head, &walk.entry))
         return false;
     rt_memo_count_once(&lanes->memo, &walk);
     return true;
@@ -82,7 +83,7 @@ static bool step_near_end(struct rt_lanes *lanes, struct rt_lane_head *head)
 __attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo *memo = &lanes->memo;
-    bool target_follows = head->target[RT_TARGET_POSITION] - head->position < memo->width;
+    bool target_follows = head->target[RT_TARGET_POSITION] - head->position < RT_MEMO_WIDTH;
     if (target_follows && head->target[RT_TARGET_STATE] == RT_STATE_NONE)
         return step_near_end(lanes, head);
 

@@ -2,7 +2,6 @@
 #include "flow/memo.h"
 
 #include "base/pages.h"
-#include <stdio.h>
 
 enum {
     SMALL_SLOTS = 1 << 12,
@@ -64,15 +63,11 @@ bool rt_memo_init(struct rt_memo *memo, struct rt_code_writer *writer, struct rt
 {
     memo->writer = writer;
     memo->tally = tally;
-    memo->width = getenv("W") ? atoi(getenv("W")) : 12;
     return resize(memo, large ? LARGE_SLOTS : SMALL_SLOTS);
 }
 
 void rt_memo_release(struct rt_memo *memo)
 {
-    if (getenv("W"))
-        fprintf(stderr, "entries %zu words %zu slots %zu uses %lu blocks %u\n", memo->entry_count,
-                memo->path_words, memo->slot_count, memo->uses, rt_code_id_limit(memo->writer->code));
     free_table(memo);
     rt_states_release(&memo->states);
 }
@@ -110,8 +105,7 @@ void rt_memo_flush(struct rt_memo *memo)
             exits[path[PATH_HEADER + i]] += entry->count;
         entry->count = 0;
     }
-    if (!getenv("W"))
-        memo->uses = 0;
+    memo->uses = 0;
 }
 
 static void make_room(struct rt_memo *memo)

@@ -8,7 +8,11 @@
 #include "flow/states.h"
 #include "flow/tally.h"
 
-enum { RT_MEMO_MOST_PUSHES = 3, RT_MEMO_MOST_BLOCKS = 64 };
+enum {
+    RT_MEMO_WIDTH = 12, /* outcomes in a key: more give fewer steps, but more entries to work out */
+    RT_MEMO_MOST_PUSHES = 3,
+    RT_MEMO_MOST_BLOCKS = 64,
+};
 
 struct rt_memo_entry {
     /*
@@ -24,9 +28,7 @@ struct rt_memo_entry {
     uint8_t stack_peak; /* the most that it has pushed at any point */
 };
 
-/*
- * A state, and the outcomes up to the next target under a stop bit. Of `width` or more outcomes there are
- * only the first `width`, and nothing is known about what follows them.
+/* A state, and the outcomes before the next target under a stop bit. A full width says nothing of a target.
  */
 static inline uint64_t rt_memo_key(uint32_t state, uint32_t outcomes)
 {
@@ -36,7 +38,6 @@ static inline uint64_t rt_memo_key(uint32_t state, uint32_t outcomes)
 struct rt_memo {
     struct rt_memo_entry *slots;
     unsigned shift; /* a hash's top bits choose the slot */
-    unsigned width;
     size_t slot_count, entry_count;
     uint64_t uses; /* since the counts were last emptied, so that none can wrap */
     /* For each entry: its key in two words, its number of exits, and those. */

@@ -255,11 +255,13 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
         end_stretch(merge);
         return RETREAD_OK;
     }
-    if (move == RT_MOVE_BLOCK || move == RT_MOVE_GAP)
+    if (move == RT_MOVE_BLOCK)
         look_ahead(strand);
+    else
+        strand->tsc = move == RT_MOVE_EVENT ? cursor->step.item->tsc : cursor->stepper.items.clock.tsc;
     if (!select_thread(merge, cursor))
         return rt_fail_memory(error);
-    add_move(merge, cursor, move, move == RT_MOVE_EVENT ? cursor->step.item->tsc : strand->tsc);
+    add_move(merge, cursor, move, strand->tsc);
     return RETREAD_OK;
 }
 
