@@ -8,20 +8,13 @@
 
 enum { SP = 7, FP = 6, MOST_TABLE_BYTES = 4096 };
 
-#define AT_CFA(offset)                                                                                       \
-    {                                                                                                        \
-        RETREAD_SFRAME_AT_CFA, 0, offset                                                                     \
-    }
+/* clang-format off */
+#define AT_CFA(offset) { RETREAD_SFRAME_AT_CFA, 0, offset }
 
 /* Rules of x86-64, without and with a saved frame pointer. */
-#define LEAF(base, offset)                                                                                   \
-    {                                                                                                        \
-        .cfa = { RETREAD_SFRAME_REGISTER, base, offset }, .ra = AT_CFA(-8)                                   \
-    }
-#define FRAMED(base, offset)                                                                                 \
-    {                                                                                                        \
-        .cfa = { RETREAD_SFRAME_REGISTER, base, offset }, .fp = AT_CFA(-16), .ra = AT_CFA(-8)                \
-    }
+#define LEAF(base, offset) { .cfa = { RETREAD_SFRAME_REGISTER, base, offset }, .ra = AT_CFA(-8) }
+#define FRAMED(base, offset) { { RETREAD_SFRAME_REGISTER, base, offset }, AT_CFA(-16), AT_CFA(-8) }
+/* clang-format on */
 
 struct test_function {
     struct retread_sframe_function function;

@@ -82,8 +82,10 @@ static void on_signal(int number)
 static void nested_signal_frames_are_crossed(void **state)
 {
     (void)state;
-    signal(SIGUSR1, on_signal);
-    signal(SIGUSR2, on_signal);
+    struct sigaction action = { .sa_handler = on_signal };
+
+    sigaction(SIGUSR1, &action, NULL);
+    sigaction(SIGUSR2, &action, NULL);
     raise(SIGUSR1);
     assert_int_equal(agreed, 2);
 }

@@ -9,7 +9,8 @@ SHARED = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lretread", "-Wl,-z,lazy
 class Stepping(harness.TestCase):
     def check(self, *options):
         program = self.folder / "stepping"
-        run("gcc", "-O2", f"-I{SOURCE}/include", PROGRAMS / "stepping.c", *options, "-o", program)
+        run("gcc", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}/include", PROGRAMS / "stepping.c", *options,
+            "-o", program)
         result = run(program)
         outer, steps, wrong = map(int, result.stdout.split())
         self.assertEqual((outer, wrong), (4, 0), result.stderr)

@@ -21,19 +21,10 @@ enum {
     PLT = 0x200,
 };
 
-#define FUNCTION(offset, flags, ...)                                                                         \
-    {                                                                                                        \
-        { LINKED + (offset), 16, 1, 0, flags },                                                              \
-        {                                                                                                    \
-            {                                                                                                \
-                0, __VA_ARGS__                                                                               \
-            }                                                                                                \
-        }                                                                                                    \
-    }
-#define AT(reg, offset)                                                                                      \
-    {                                                                                                        \
-        RETREAD_SFRAME_AT_REGISTER, reg, offset                                                              \
-    }
+/* clang-format off */
+#define FUNCTION(offset, flags, ...) { { LINKED + (offset), 16, 1, 0, flags }, { { 0, __VA_ARGS__ } } }
+#define AT(reg, offset) { RETREAD_SFRAME_AT_REGISTER, reg, offset }
+/* clang-format on */
 
 static const struct test_function functions[] = {
     FUNCTION(START, 0, { .flags = RETREAD_SFRAME_OUTERMOST }),

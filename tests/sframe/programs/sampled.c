@@ -29,7 +29,7 @@ __attribute__((noinline)) void realigned(int size)
 
 int main(int count, char **words)
 {
-    signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
     realigned(count);
     return !words;
 }

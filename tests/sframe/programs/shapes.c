@@ -1,9 +1,8 @@
 /* Functions whose frames differ in shape. It needs no headers, so that it compiles for any machine. */
 int puts(const char *text);
-int atoi(const char *text);
 unsigned long strlen(const char *text);
 int toupper(int letter);
-int rand(void);
+int getchar(void);
 
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
@@ -32,7 +31,7 @@ __attribute__((noinline)) int realigned(int value)
     char room[value];
     KEEP(aligned);
     KEEP(room);
-    return atoi(aligned) + (int)strlen(room);
+    return puts(aligned) + (int)strlen(room);
 }
 
 /* Its rows need starts of four bytes. */
@@ -48,10 +47,10 @@ __attribute__((noinline)) int two_exits(int value)
 {
     if (value < 3)
         return value;
-    int first = rand();
+    int first = getchar();
     if (first > 5)
         return leaf(first) + value;
-    return rand() + first + value;
+    return getchar() + first + value;
 }
 
 int main(int count, char **words)

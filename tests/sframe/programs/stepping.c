@@ -3,7 +3,6 @@
  * must be complete, and go on from that instruction to the same outer frames. Nothing may be
  * allocated meanwhile. Prints the numbers of outer frames, of backtraces, and of wrong ones.
  */
-#define _GNU_SOURCE
 #include <retread/unwind.h>
 
 #include <malloc.h>
