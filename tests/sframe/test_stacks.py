@@ -123,7 +123,9 @@ class KnownStack(Recorded):
         self.recording.write_bytes(data[:len(data) // 2])
         part = self.stacks("addr")
         self.assertGreater(len(part), len(whole) / 3)
-        self.assertEqual(part, whole[:len(part)])
+        # The cut takes the vdso's build id with it, so a stack may end there.
+        self.assertEqual(part, [full[:len(cut)] for cut, full in zip(part, whole)])
+        self.assertGreater(sum(cut == full for cut, full in zip(part, whole)), len(part) / 2)
 
     def test_a_damaged_sample_costs_only_itself(self):
         self.record_sampled(options=("--call-graph", "dwarf", "--per-thread"))
