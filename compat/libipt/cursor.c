@@ -24,16 +24,12 @@ static int start(struct ipt_cursor *cursor, uint64_t offset)
     stepper->cbr = stepper->lost_mtc = stepper->lost_cyc = 0;
     cursor->damage = (struct ipt_damage){ 0 };
     cursor->early_event = IPT_NO_EARLY_EVENT;
-    cursor->event_offset = 0;
+    cursor->event_offset = cursor->aside_count = 0;
     cursor->sync_offset = offset;
     cursor->synchronized = cursor->in_first_psb = true;
 
     const struct rt_item *item = rt_items_peek(&stepper->items);
-    if (item->kind == RT_ITEM_END)
-        return -pte_eos;
-    return item->kind == RT_ITEM_DAMAGE && cursor->damage.role == IPT_DAMAGE_PASSED_OVER
-               ? cursor->damage.error
-               : 0;
+    return item->kind == RT_ITEM_END ? -pte_eos : ipt_cursor_error_before(cursor, item);
 }
 
 /* Passes over segments that are cut short, and those that are so empty that they lead back to `from`. */
@@ -90,6 +86,20 @@ int ipt_cursor_refusal(struct ipt_cursor *cursor, enum ipt_damage_role wanted)
     return cursor->damage.error;
 }
 
+int ipt_cursor_reach_target(struct ipt_cursor *cursor)
+{
+    struct rt_stepper *stepper = &cursor->stepper;
+    const struct rt_item *item = rt_items_peek(&stepper->items);
+
+    if (item->kind == RT_ITEM_OUTCOMES && !stepper->bit_count) {
+        stepper->bits = item->outcomes.bits;
+        stepper->bit_count = stepper->deferral_limit = item->outcomes.count;
+        rt_items_pop(&stepper->items); /* its time does not count */
+        item = rt_items_peek(&stepper->items);
+    }
+    return item->kind == RT_ITEM_TARGET ? 0 : ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
+}
+
 int ipt_cursor_status(struct ipt_cursor *cursor)
 {
     const struct rt_item *item = rt_items_peek(&cursor->stepper.items);
@@ -99,7 +109,7 @@ int ipt_cursor_status(struct ipt_cursor *cursor)
         return 0;
     if (item->kind == RT_ITEM_EVENT || (is_damage && cursor->damage.role == IPT_DAMAGE_EVENT))
         return pts_event_pending;
-    return item->kind == RT_ITEM_END || (is_damage && cursor->damage.looks_like_end) ? pts_eos : 0;
+    return item->kind == RT_ITEM_END ? pts_eos : 0;
 }
 
 int ipt_cursor_offset(const struct ipt_cursor *cursor, uint64_t *offset)

@@ -15,7 +15,7 @@ enum ipt_damage_role { IPT_DAMAGE_PASSED_OVER, IPT_DAMAGE_OUTCOMES, IPT_DAMAGE_T
 struct ipt_damage {
     int error;
     enum ipt_damage_role role;
-    bool looks_like_end; /* not even its opcode is complete */
+    bool lacks_opcode;
 };
 
 /* A flow decoder reads an event as soon as no outcomes are left before it, and then waits until it is due. */
@@ -29,8 +29,11 @@ struct ipt_cursor {
     enum ipt_early_event early_event;
     bool synchronized;
     bool in_first_psb;
+    bool was_in_psb, was_tracing; /* before the current packet */
     uint64_t event_offset; /* of the first packet since the last item that announces an event; 0 for none */
     uint64_t sync_offset;
+    struct rt_item aside[RT_ITEMS_WAITING]; /* waiting events that the current packet must not see */
+    unsigned aside_count;
 };
 
 enum ipt_direction { IPT_FORWARD, IPT_BACKWARD, IPT_EXACTLY };
@@ -45,11 +48,14 @@ int ipt_cursor_sync(struct ipt_cursor *cursor, enum ipt_direction direction, uin
 static inline int ipt_cursor_error_before(const struct ipt_cursor *cursor, const struct rt_item *item)
 {
     bool is_met = item->kind == RT_ITEM_DAMAGE && cursor->damage.role == IPT_DAMAGE_PASSED_OVER;
-    return is_met && cursor->damage.error != -pte_eos ? cursor->damage.error : 0;
+    return is_met ? cursor->damage.error : 0;
 }
 
 /* The error of a query that the next item does not answer. */
 int ipt_cursor_refusal(struct ipt_cursor *cursor, enum ipt_damage_role wanted);
+
+/* Makes a target the next item. A deferred one comes after one packet of later outcomes. 0 or an error. */
+int ipt_cursor_reach_target(struct ipt_cursor *cursor);
 
 /* pts_event_pending and pts_eos, for the query decoder. */
 int ipt_cursor_status(struct ipt_cursor *cursor);

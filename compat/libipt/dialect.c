@@ -19,18 +19,22 @@ static bool is_waiting(const struct rt_items *items, enum retread_event_type typ
 }
 
 /* What the opcode alone says. */
-static struct retread_packet intended_packet(const uint8_t *bytes, size_t available)
+static enum retread_packet_type intended_type(const uint8_t *bytes, size_t available)
 {
     uint8_t mended[RETREAD_PACKET_MAX_SIZE] = { 0 };
     struct retread_packet packet;
 
+    if (bytes[0] == RT_OP_EXTENDED && (available == 1 || (available == 2 && bytes[1] == RT_EXT_MNT)))
+        return RETREAD_PACKET_UNKNOWN;
+    if (bytes[0] == RT_OP_EXTENDED && bytes[1] == RT_EXT_PSB)
+        return RETREAD_PACKET_PSB;
     memcpy(mended, bytes, RT_MIN(available, 3));
     if (bytes[0] == RT_OP_EXTENDED && (mended[1] & 0x1f) == RT_EXT_PTW)
         mended[1] &= RT_FUP_FOLLOWS | RT_EXT_PTW;
     else if ((bytes[0] & 3) == 1 && bytes[0] != RT_OP_MODE && bytes[0] != RT_OP_MTC && bytes[0] != RT_OP_TRIG)
         mended[0] &= RT_OP_IP_MASK;
     rt_packet_parse(mended, sizeof mended, 0, &packet);
-    return packet;
+    return packet.type;
 }
 
 /* Whether libipt stops before the packet, and says that an event is pending. */
@@ -42,7 +46,7 @@ static bool announces_event(const struct rt_items *items, enum retread_packet_ty
     case RETREAD_PACKET_MODE_EXEC:
     case RETREAD_PACKET_MODE_TSX:
     case RETREAD_PACKET_CBR: return !items->in_psb;
-    default: return !items->in_psb && type >= RETREAD_PACKET_OVF;
+    default: return !items->in_psb && type >= RETREAD_PACKET_OVF && type <= RETREAD_PACKET_PWRX;
     }
 }
 
@@ -61,13 +65,81 @@ static enum retread_status refuse(struct rt_items *items, int error)
 {
     struct ipt_cursor *cursor = cursor_of(items);
     const uint8_t *bytes = cursor->config.begin + items->packet_offset;
-    size_t available = cursor->config.end - bytes;
-    bool lacks_opcode =
-        bytes[0] == RT_OP_EXTENDED && (available == 1 || (available == 2 && bytes[1] == RT_EXT_MNT));
-    struct retread_packet intended = intended_packet(bytes, available);
+    enum retread_packet_type type = intended_type(bytes, cursor->config.end - bytes);
 
-    cursor->damage = (struct ipt_damage){ error, role_of(items, intended.type), lacks_opcode };
+    cursor->damage = (struct ipt_damage){ error, role_of(items, type), type == RETREAD_PACKET_UNKNOWN && !items->in_psb };
     return RETREAD_ERR_BAD_PACKET;
+}
+
+/* libipt goes back to the start of a damaged PSB+, and on to the end of a trace that is cut short. */
+static void revise_damage(struct ipt_cursor *cursor, struct rt_item *item)
+{
+    struct ipt_damage *damage = &cursor->damage;
+
+    if (!damage->error) {
+        damage->error = item->damage == RT_DAMAGE_TRUNCATED    ? -pte_eos
+                        : item->damage == RT_DAMAGE_NO_ADDRESS ? -pte_ip_suppressed
+                                                               : -pte_bad_context;
+        damage->role = cursor->event_offset ? IPT_DAMAGE_EVENT : IPT_DAMAGE_PASSED_OVER;
+    }
+    if (cursor->was_in_psb)
+        item->offset = cursor->stepper.items.psb.offset;
+    if (damage->error == -pte_eos && damage->role == IPT_DAMAGE_PASSED_OVER) {
+        item->kind = RT_ITEM_END;
+        if (!damage->lacks_opcode && !cursor->in_first_psb)
+            item->offset = ipt_trace_size(&cursor->config);
+    }
+    item->last_offset = item->offset;
+}
+
+static bool waits_for_tip(const struct rt_item *item)
+{
+    enum retread_event_type type = item->event.type;
+    return type == RETREAD_EVENT_INTERRUPT || type == RETREAD_EVENT_MODE || type == RETREAD_EVENT_PAGING ||
+           type == RETREAD_EVENT_VMCS;
+}
+
+enum { WAITING_FOR_TIP = 1, WAITING_FOR_FUP = 2 };
+
+/* The engine gives up on an event when another packet comes than the one it waits for. libipt keeps waiting. */
+static void set_aside(struct rt_items *items, unsigned which)
+{
+    struct ipt_cursor *cursor = cursor_of(items);
+    unsigned kept = 0;
+
+    for (const struct rt_item *item = items->waiting; item < items->waiting + items->waiting_count; item++) {
+        bool stays = item->event.type == RETREAD_EVENT_OVERFLOW || !(which & (waits_for_tip(item) ? WAITING_FOR_TIP : WAITING_FOR_FUP));
+        if (stays)
+            items->waiting[kept++] = *item;
+        else
+            cursor->aside[cursor->aside_count++] = *item;
+    }
+    items->waiting_count = kept;
+}
+
+static void bring_back(struct ipt_cursor *cursor)
+{
+    struct rt_items *items = &cursor->stepper.items;
+    unsigned count = RT_MIN(cursor->aside_count, RT_ITEMS_WAITING - 0U - items->waiting_count);
+
+    memmove(items->waiting + count, items->waiting, items->waiting_count * sizeof *items->waiting);
+    memcpy(items->waiting, cursor->aside, count * sizeof *cursor->aside);
+    items->waiting_count += count;
+    cursor->aside_count = 0;
+}
+
+/* For a packet outside PSB+. Returns an error if it stands where an event was announced. */
+static int sort_waiting(struct rt_items *items, enum retread_packet_type type)
+{
+    bool is_tip = type >= RETREAD_PACKET_TIP && type <= RETREAD_PACKET_TIP_PGD;
+    bool is_tnt = type == RETREAD_PACKET_TNT8 || type == RETREAD_PACKET_TNT64;
+
+    if (is_tip || type == RETREAD_PACKET_FUP)
+        set_aside(items, is_tip ? WAITING_FOR_FUP : WAITING_FOR_TIP);
+    else if (is_tnt || type == RETREAD_PACKET_PSB || type == RETREAD_PACKET_STOP)
+        set_aside(items, WAITING_FOR_TIP | WAITING_FOR_FUP);
+    bool is_branch = is_tnt || (type == RETREAD_PACKET_TIP && !items->waiting_count);
+    return is_branch && cursor_of(items)->event_offset && !items->seeking_address ? -pte_bad_query : 0;
 }
 
 /* Takes an MTC or a CYC in the engine's place. */
@@ -94,6 +166,22 @@ static void keep_time(struct rt_items *items, struct retread_packet *packet)
     packet->type = RETREAD_PACKET_PAD;
 }
 
+/* Of the events that still lack their address, those of a sleep alone survive. */
+static int interpret_overflow(struct rt_items *items)
+{
+    unsigned kept = 0;
+
+    items->last_ip = 0;
+    cursor_of(items)->aside_count = 0;
+    if (items->in_psb)
+        return 0;
+    for (const struct rt_item *item = items->waiting; item < items->waiting + items->waiting_count; item++)
+        if (item->event.type == RETREAD_EVENT_MWAIT || item->event.type == RETREAD_EVENT_EXSTOP)
+            items->waiting[kept++] = *item;
+    items->waiting_count = kept;
+    return 0;
+}
+
 /* Returns 0, or the error that libipt sees in a well-formed packet. */
 static int interpret(struct rt_items *items, struct retread_packet *packet)
 {
@@ -103,14 +191,18 @@ static int interpret(struct rt_items *items, struct retread_packet *packet)
     case RETREAD_PACKET_TMA: return items->clock.has_tsc && !items->clock.has_tma ? 0 : -pte_bad_context;
     case RETREAD_PACKET_CBR:
         return items->options.processor->nominal_ratio && !packet->value ? -pte_bad_packet : 0;
-    case RETREAD_PACKET_OVF: items->last_ip = 0; break;
+    case RETREAD_PACKET_TIP_PGE:
+        if (!packet->ip.compression && !items->in_psb)
+            return -pte_bad_packet;
+        break;
+    case RETREAD_PACKET_OVF: return interpret_overflow(items);
     case RETREAD_PACKET_PSBEND:
         if (!items->in_psb)
             packet->type = RETREAD_PACKET_PAD;
         break;
     default: break;
     }
-    return 0;
+    return items->waiting_count && !items->in_psb ? sort_waiting(items, packet->type) : 0;
 }
 
 static enum retread_status amend(struct rt_items *items, struct retread_packet *packet,
@@ -120,6 +212,8 @@ static enum retread_status amend(struct rt_items *items, struct retread_packet *
     const struct pt_config *config = &cursor->config;
     struct pt_packet_unknown unknown;
 
+    cursor->was_in_psb = items->in_psb;
+    cursor->was_tracing = items->tracing;
     if (status == RETREAD_END) {
         items->waiting_count = 0;
         if (!cursor->event_offset)
@@ -174,8 +268,14 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     struct ipt_cursor *cursor = cursor_of(items);
     struct rt_item *first = &items->queue[items->head];
 
+    bool ends_overflow = items->queued && first->kind == RT_ITEM_EVENT && first->event.type == RETREAD_EVENT_OVERFLOW;
+
     if (packet->type == RETREAD_PACKET_PWRE && !items->in_psb && items->waiting_count)
         first[items->queued++] = items->waiting[--items->waiting_count];
+    if (packet->type == RETREAD_PACKET_TIP && !ends_overflow)
+        items->tracing = cursor->was_tracing;
+    if (cursor->aside_count && !items->in_psb)
+        bring_back(cursor);
     for (unsigned i = 0; i < items->waiting_count && !items->in_psb; i++)
         ipt_event_date(&items->waiting[i].event, &items->clock);
     if (items->queued && first->kind == RT_ITEM_PSB)
@@ -183,10 +283,8 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     for (struct rt_item *item = first; item < first + items->queued; item++) {
         if (item->kind == RT_ITEM_EVENT)
             revise_event(items, item);
-        else if (item->kind == RT_ITEM_DAMAGE && !cursor->damage.error)
-            cursor->damage.error = item->damage == RT_DAMAGE_TRUNCATED    ? -pte_eos
-                                   : item->damage == RT_DAMAGE_NO_ADDRESS ? -pte_noip
-                                                                          : -pte_bad_context;
+        else if (item->kind == RT_ITEM_DAMAGE)
+ revise_damage(cursor, item);
     }
     if (items->queued && cursor->event_offset) {
         first->last_offset = cursor->event_offset;

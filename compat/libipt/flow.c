@@ -51,14 +51,22 @@ static int await_event(struct ipt_flow *flow)
         (item->event.type == RETREAD_EVENT_DISABLE || item->event.type == RETREAD_EVENT_INTERRUPT))
         return set_status(flow, 0);
 
+    enum retread_mode mode = stepper->mode;
+    bool is_status = item->event.flags & RETREAD_EVENT_STATUS;
     enum rt_step_kind kind = rt_stepper_poll(stepper, &step);
     stepper->place.block = NULL; /* an erratum's workaround may have looked into other sections */
-    if (kind == RT_STEP_EVENT)
-        return offer_event(flow, step.item);
     if (kind == RT_STEP_READY)
         return set_status(flow, 0);
-    flow->event_error = -pte_bad_context;
-    return set_status(flow, pts_event_pending);
+    if (kind == RT_STEP_FAULT) {
+        flow->event_error = -pte_bad_context;
+        return set_status(flow, pts_event_pending);
+    }
+    int status = offer_event(flow, step.item);
+    if (is_status && mode && mode != stepper->mode) {
+        flow->has_event = false;
+        flow->event_error = -pte_bad_status_update;
+    }
+    return status;
 }
 
 static void note_event_at_target(struct ipt_cursor *cursor)
@@ -120,15 +128,21 @@ int ipt_flow_branch(struct ipt_flow *flow)
     struct rt_stepper *stepper = &flow->cursor.stepper;
     const struct rt_block *block = stepper->held;
     struct rt_step step = { .fault = RT_FAULT_WRONG_ITEM };
-    enum rt_step_kind kind = rt_stepper_finish_block(stepper, &step);
+    int error = 0;
 
+    if (block->shown.branch > RETREAD_BRANCH_RETURN && (stepper->bit_count || ipt_cursor_item(&flow->cursor, 0)->kind != RT_ITEM_EVENT))
+        error = ipt_cursor_reach_target(&flow->cursor);
+    if (error)
+        return fail(flow, error);
+
+    enum rt_step_kind kind = rt_stepper_finish_block(stepper, &step);
     if (kind == RT_STEP_EVENT) {
         /* After a direct branch, libipt expects tracing to resume at the target. */
         if (!stepper->tracing && block->shown.branch && !rt_block_needs_trace(block))
             stepper->resume_address = rt_direct_target(block, stepper->held_end);
         return offer_event(flow, step.item);
     }
-    int error = ipt_cursor_error_before(&flow->cursor, rt_items_peek(&stepper->items));
+    error = ipt_cursor_error_before(&flow->cursor, rt_items_peek(&stepper->items));
     if (error)
         return fail(flow, error);
     if (stepper->lost)
@@ -234,6 +248,8 @@ int ipt_flow_event(struct ipt_flow *flow, struct pt_event *event, size_t size)
             ipt_flow_refresh(flow);
         return ipt_flow_look_ahead(flow);
     }
+    if (ipt_cursor_item(&flow->cursor, 0)->kind == RT_ITEM_DAMAGE && flow->cursor.damage.role == IPT_DAMAGE_EVENT)
+        return fail(flow, ipt_cursor_refusal(&flow->cursor, IPT_DAMAGE_EVENT));
     note_event_at_target(&flow->cursor);
     flow->must_look = flow->gives_blocks && !flow->cursor.early_event &&
                       !(ipt_cursor_status(&flow->cursor) & pts_event_pending);

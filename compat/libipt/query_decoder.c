@@ -85,23 +85,6 @@ const struct pt_config *pt_qry_get_config(const struct pt_query_decoder *decoder
     return decoder ? &decoder->cursor.config : NULL;
 }
 
-/* Only while there are none left. Returns 0 or an error. */
-static int load_outcomes(struct ipt_cursor *cursor, bool takes_time)
-{
-    struct rt_stepper *stepper = &cursor->stepper;
-    const struct rt_item *item = next_item(cursor);
-
-    if (item->kind != RT_ITEM_OUTCOMES)
-        return ipt_cursor_refusal(cursor, IPT_DAMAGE_OUTCOMES);
-    stepper->bits = item->outcomes.bits;
-    stepper->bit_count = item->outcomes.count;
-    if (takes_time)
-        rt_stepper_use(stepper, item);
-    else
-        rt_items_pop(&stepper->items);
-    return ipt_cursor_error_before(cursor, next_item(cursor));
-}
-
 int pt_qry_cond_branch(struct pt_query_decoder *decoder, int *taken)
 {
     if (!decoder || !taken)
@@ -110,9 +93,15 @@ int pt_qry_cond_branch(struct pt_query_decoder *decoder, int *taken)
         return -pte_nosync;
 
     struct rt_stepper *stepper = &decoder->cursor.stepper;
-    int status = stepper->bit_count ? 0 : load_outcomes(&decoder->cursor, true);
-    if (status < 0)
-        return status;
+    if (!stepper->bit_count) {
+        const struct rt_item *item = next_item(&decoder->cursor);
+        if (item->kind != RT_ITEM_OUTCOMES)
+            return ipt_cursor_refusal(&decoder->cursor, IPT_DAMAGE_OUTCOMES);
+        rt_stepper_load_outcomes(stepper, item);
+        int status = read_ahead(&decoder->cursor);
+        if (status < 0)
+            return status;
+    }
     *taken = stepper->bits >> --stepper->bit_count & 1;
     return stepper->bit_count ? 0 : ipt_cursor_status(&decoder->cursor);
 }
@@ -124,17 +113,12 @@ int pt_qry_indirect_branch(struct pt_query_decoder *decoder, uint64_t *ip)
     if (!decoder->cursor.synchronized)
         return -pte_nosync;
 
-    /* A deferred TIP comes after the outcomes of later branches. */
     struct ipt_cursor *cursor = &decoder->cursor;
-    int status = next_item(cursor)->kind == RT_ITEM_OUTCOMES && !cursor->stepper.bit_count
-                     ? load_outcomes(cursor, false)
-                     : 0;
-    if (status < 0)
-        return status;
-
+    int status = ipt_cursor_reach_target(cursor);
     const struct rt_item *item = next_item(cursor);
-    if (item->kind != RT_ITEM_TARGET)
-        return ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
+    if (status < 0 || item->kind != RT_ITEM_TARGET)
+        return status ?: -pte_bad_query;
+
     bool known = item->target.known;
     if (known)
         *ip = item->target.address;
