@@ -30,7 +30,14 @@ static bool continues(const struct ipt_flow *flow, const struct pt_block *block,
                       const struct rt_region *region)
 {
     return flow->cursor.stepper.place.region == region &&
-           block->ninsn <= UINT16_MAX - RETREAD_BLOCK_MAX_INSTRUCTIONS;
+           block->ninsn <= UINT16_MAX - flow->cursor.stepper.place.block->shown.instructions;
+}
+
+/* Then libipt ends the block without a look at the code that follows, unless it is on its way to an event. */
+static bool has_left_section(const struct ipt_flow *flow, const struct rt_region *region)
+{
+    return ipt_region_of(&flow->memory, region) && flow->cursor.stepper.ip - region->start >= region->size &&
+           !flow->cursor.early_event;
 }
 
 static void append_held(const struct ipt_flow *flow, struct pt_block *block)
@@ -48,7 +55,7 @@ static void append_held(const struct ipt_flow *flow, struct pt_block *block)
     }
 }
 
-static int next(struct pt_block_decoder *decoder, struct pt_block *block)
+RT_INLINE int next(struct pt_block_decoder *decoder, struct pt_block *block)
 {
     struct ipt_flow *flow = &decoder->flow;
     const struct rt_stepper *stepper = &flow->cursor.stepper;
@@ -72,8 +79,11 @@ static int next(struct pt_block_decoder *decoder, struct pt_block *block)
         append_held(flow, block);
         bool ends = decoder->ending_branches >> stepper->held->shown.branch & 1 || block->truncated;
         status = ipt_flow_branch(flow);
-        if (ends || flow->obstacle || ipt_flow_locate(flow) < 0 || !continues(flow, block, region))
+        if (ends || flow->obstacle)
             return status;
+        int error = ipt_flow_locate(flow);
+        if (RT_UNLIKELY(error || !continues(flow, block, region)))
+            return error && !has_left_section(flow, region) ? error : status;
     }
 }
 
@@ -86,6 +96,6 @@ int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t
 
     struct pt_block ours;
     int status = pt_blk_next(decoder, &ours, sizeof ours);
-    ipt_copy_out(block, size, &ours, sizeof ours);
+    memcpy(block, &ours, RT_MIN(size, sizeof ours));
     return status;
 }

@@ -7,8 +7,10 @@
 /* The errata's names in libipt, and in the engine. */
 #define ERRATA(X)                                                                                            \
     X(bdm70, BDM70)                                                                                          \
-    X(bdm64, BDM64) X(skd007, SKD007) X(skd022, SKD022) X(skd010, SKD010) X(skl014, SKL014) X(apl12, APL12)  \
-        X(apl11, APL11) X(skl168, SKL168) X(skz84, SKZ84)
+    X(bdm64, BDM64)                                                                                          \
+    X(skd007, SKD007)                                                                                        \
+    X(skd022, SKD022) X(skd010, SKD010) X(skl014, SKL014) X(apl12, APL12) X(apl11, APL11) X(skl168, SKL168)  \
+        X(skz84, SKZ84)
 
 struct pt_version pt_library_version(void)
 {
@@ -24,10 +26,15 @@ const char *pt_errstr(enum pt_error_code code)
 
 int pt_cpu_errata(struct pt_errata *errata, const struct pt_cpu *cpu)
 {
+    /* libipt 2.0 lists this erratum for Sapphire Rapids and Alder Lake too. */
+    static const uint8_t also_skl014[] = { 0x8f, 0x97, 0x9a, 0xbf };
+
     if (!errata || !cpu)
         return -pte_invalid;
 
     uint32_t known = cpu->vendor == pcv_intel ? retread_errata_of(cpu->family, cpu->model) : 0;
+    if (known && cpu->family == 6 && memchr(also_skl014, cpu->model, sizeof also_skl014))
+        known |= RETREAD_ERRATUM_SKL014;
     memset(errata, 0, sizeof *errata);
 #define SET(field, name) errata->field = !!(known & RETREAD_ERRATUM_##name);
     ERRATA(SET)
@@ -40,7 +47,8 @@ bool ipt_config_copy(struct pt_config *config, const struct pt_config *theirs)
         return false;
 
     size_t size = RT_MIN(theirs->size, sizeof *config);
-    ipt_copy_out(config, sizeof *config, theirs, size);
+    memset(config, 0, sizeof *config);
+    memcpy(config, theirs, size);
     config->size = size;
     return config->begin && config->end >= config->begin;
 }

@@ -2,8 +2,11 @@
 
 #include "cursor.h"
 #include "events.h"
+#include "flow/items_private.h"
 
 #include <stddef.h>
+
+enum { OVF_SIZE = 2 }; /* after SKD007, the remains of a CYC count towards it */
 
 static struct ipt_cursor *cursor_of(struct rt_items *items)
 {
@@ -41,8 +44,8 @@ static enum retread_packet_type intended_type(const uint8_t *bytes, size_t avail
 static bool announces_event(const struct rt_items *items, enum retread_packet_type type)
 {
     switch (type) {
+    case RETREAD_PACKET_TIP_PGD: return !items->in_psb && !items->skip_pgd;
     case RETREAD_PACKET_TIP_PGE:
-    case RETREAD_PACKET_TIP_PGD:
     case RETREAD_PACKET_MODE_EXEC:
     case RETREAD_PACKET_MODE_TSX:
     case RETREAD_PACKET_CBR: return !items->in_psb;
@@ -67,7 +70,8 @@ static enum retread_status refuse(struct rt_items *items, int error)
     const uint8_t *bytes = cursor->config.begin + items->packet_offset;
     enum retread_packet_type type = intended_type(bytes, cursor->config.end - bytes);
 
-    cursor->damage = (struct ipt_damage){ error, role_of(items, type), type == RETREAD_PACKET_UNKNOWN && !items->in_psb };
+    cursor->damage =
+        (struct ipt_damage){ error, role_of(items, type), type == RETREAD_PACKET_UNKNOWN && !items->in_psb };
     return RETREAD_ERR_BAD_PACKET;
 }
 
@@ -92,24 +96,29 @@ static void revise_damage(struct ipt_cursor *cursor, struct rt_item *item)
     item->last_offset = item->offset;
 }
 
-static bool waits_for_tip(const struct rt_item *item)
+enum { WAITING_FOR_TIP = 1, WAITING_FOR_FUP = 2, WAITING_FOR_ANY_ADDRESS = 4 };
+
+static unsigned awaited_by(const struct rt_item *item)
 {
-    enum retread_event_type type = item->event.type;
-    return type == RETREAD_EVENT_INTERRUPT || type == RETREAD_EVENT_MODE || type == RETREAD_EVENT_PAGING ||
-           type == RETREAD_EVENT_VMCS;
+    switch (item->event.type) {
+    case RETREAD_EVENT_INTERRUPT:
+    case RETREAD_EVENT_MODE:
+    case RETREAD_EVENT_PAGING:
+    case RETREAD_EVENT_VMCS: return WAITING_FOR_TIP;
+    case RETREAD_EVENT_OVERFLOW: return WAITING_FOR_ANY_ADDRESS;
+    default: return WAITING_FOR_FUP;
+    }
 }
 
-enum { WAITING_FOR_TIP = 1, WAITING_FOR_FUP = 2 };
-
-/* The engine gives up on an event when another packet comes than the one it waits for. libipt keeps waiting. */
+/* The engine gives up on an event when another packet comes than the one it waits for. libipt keeps waiting.
+ */
 static void set_aside(struct rt_items *items, unsigned which)
 {
     struct ipt_cursor *cursor = cursor_of(items);
     unsigned kept = 0;
 
     for (const struct rt_item *item = items->waiting; item < items->waiting + items->waiting_count; item++) {
-        bool stays = item->event.type == RETREAD_EVENT_OVERFLOW || !(which & (waits_for_tip(item) ? WAITING_FOR_TIP : WAITING_FOR_FUP));
-        if (stays)
+        if (!(which & awaited_by(item)))
             items->waiting[kept++] = *item;
         else
             cursor->aside[cursor->aside_count++] = *item;
@@ -136,58 +145,57 @@ static int sort_waiting(struct rt_items *items, enum retread_packet_type type)
 
     if (is_tip || type == RETREAD_PACKET_FUP)
         set_aside(items, is_tip ? WAITING_FOR_FUP : WAITING_FOR_TIP);
-    else if (is_tnt || type == RETREAD_PACKET_PSB || type == RETREAD_PACKET_STOP)
+    else if (type == RETREAD_PACKET_PSB)
+        set_aside(items, ~0U);
+    else if (is_tnt || type == RETREAD_PACKET_STOP)
         set_aside(items, WAITING_FOR_TIP | WAITING_FOR_FUP);
     bool is_branch = is_tnt || (type == RETREAD_PACKET_TIP && !items->waiting_count);
     return is_branch && cursor_of(items)->event_offset && !items->seeking_address ? -pte_bad_query : 0;
 }
 
-/* Takes an MTC or a CYC in the engine's place. */
-static void keep_time(struct rt_items *items, struct retread_packet *packet)
+static void keep_time(struct rt_items *items, enum retread_packet_type type, uint64_t value)
 {
+    const struct retread_processor *processor = items->options.processor;
     struct rt_clock *clock = &items->clock;
     uint32_t ctc_of_cyc = clock->ctc_of_cyc;
-    const struct retread_processor *processor = items->options.processor;
-    bool lacks_crystal = !processor->tsc_ctc_numerator || !processor->tsc_ctc_denominator;
+    bool knows_crystal = processor->tsc_ctc_numerator && processor->tsc_ctc_denominator;
 
-    if (packet->type == RETREAD_PACKET_CYC && lacks_crystal && clock->ctc != ctc_of_cyc &&
-        clock->calibration.ratio) {
-        rt_clock_calibrate(&clock->calibration, processor, packet, items->in_psb);
-    } else if (packet->type == RETREAD_PACKET_CYC) {
-        rt_clock_cyc(clock, processor, packet->value);
+    if (type == RETREAD_PACKET_MTC) {
+        rt_clock_mtc(clock, processor, value);
+        if (clock->has_tsc == clock->has_tma)
+            clock->lost_mtc = clock->lost_cyc = 0;
+    } else if (knows_crystal || clock->ctc == ctc_of_cyc || !clock->calibration.ratio) {
+        rt_clock_cyc(clock, processor, value);
         /* Until a CYC moves the clock, each loses the cycles that the MTCs explain. */
         if (!clock->elapsed)
             clock->ctc_of_cyc = ctc_of_cyc;
     } else {
-        rt_clock_mtc(clock, processor, packet->value);
-        if (clock->has_tsc == clock->has_tma)
-            clock->lost_mtc = clock->lost_cyc = 0;
+        rt_clock_calibrate(&clock->calibration, processor, &(struct retread_packet){ type, .value = value },
+                           items->in_psb);
     }
-    packet->type = RETREAD_PACKET_PAD;
 }
 
-/* Of the events that still lack their address, those of a sleep alone survive. */
+/* Events that still lack their address are lost. Flow may not go on without one, but for an erratum. */
 static int interpret_overflow(struct rt_items *items)
 {
-    unsigned kept = 0;
+    struct rt_scout scout = rt_items_scout(items);
+    enum retread_packet_type next = rt_scout_next(&scout).type;
+    bool is_flow =
+        next >= RETREAD_PACKET_TNT8 && next <= RETREAD_PACKET_TIP_PGD && next != RETREAD_PACKET_TIP_PGE;
 
     items->last_ip = 0;
+    if (!items->in_psb)
+        set_aside(items, WAITING_FOR_TIP | WAITING_FOR_FUP);
     cursor_of(items)->aside_count = 0;
-    if (items->in_psb)
+    if (items->in_psb || !is_flow || rt_items_after_overflow(items) != RT_OVERFLOW_ENDS_DISABLED)
         return 0;
-    for (const struct rt_item *item = items->waiting; item < items->waiting + items->waiting_count; item++)
-        if (item->event.type == RETREAD_EVENT_MWAIT || item->event.type == RETREAD_EVENT_EXSTOP)
-            items->waiting[kept++] = *item;
-    items->waiting_count = kept;
-    return 0;
+    return -pte_bad_context;
 }
 
 /* Returns 0, or the error that libipt sees in a well-formed packet. */
 static int interpret(struct rt_items *items, struct retread_packet *packet)
 {
     switch (packet->type) {
-    case RETREAD_PACKET_MTC:
-    case RETREAD_PACKET_CYC: keep_time(items, packet); break;
     case RETREAD_PACKET_TMA: return items->clock.has_tsc && !items->clock.has_tma ? 0 : -pte_bad_context;
     case RETREAD_PACKET_CBR:
         return items->options.processor->nominal_ratio && !packet->value ? -pte_bad_packet : 0;
@@ -222,26 +230,47 @@ static enum retread_status amend(struct rt_items *items, struct retread_packet *
         return RETREAD_ERR_TRUNCATED;
     }
     int size = ipt_packet_amend(config, config->begin + items->packet_offset, packet, status, &unknown);
+    items->window.position += RT_MAX(size, 0); /* for looking ahead */
     int error = size > 0 ? interpret(items, packet) : size ?: -pte_bad_opc;
+    items->window.position = items->packet_offset;
     if (error)
         return refuse(items, error);
     if (!cursor->event_offset && announces_event(items, packet->type))
-        cursor->event_offset = items->packet_offset;
+        cursor->event_offset =
+            items->packet_offset + (packet->type == RETREAD_PACKET_OVF ? packet->size - OVF_SIZE : 0);
     return RETREAD_OK;
 }
 
 /* A PSB+ is no item of its own: each status event waits for its address. */
-static void drop_psb(struct ipt_cursor *cursor)
+static void revise_psb(struct ipt_cursor *cursor)
 {
     struct rt_items *items = &cursor->stepper.items;
     struct rt_item *psb = rt_items_peek(items);
+    bool has_address = psb->packet == RETREAD_PACKET_OVF ? items->psb.psb.tracing : psb->psb.tracing;
+    uint64_t address = has_address ? psb->psb.address : 0;
 
+    items->clock.calibration.may_lack_cycles = rt_items_has_erratum(items, RETREAD_ERRATUM_SKL168);
     if (cursor->in_first_psb) {
-        cursor->stepper.tracing = psb->psb.tracing;
-        cursor->stepper.ip = psb->psb.tracing ? psb->psb.address : 0;
+        cursor->stepper.tracing = has_address;
+        cursor->stepper.ip = address;
     }
     cursor->in_first_psb = false;
-    memmove(psb, psb + 1, --items->queued * sizeof *psb);
+
+    /* SKD010: an overflow that still lacks its address gets this one. */
+    struct rt_item *first = psb + 1;
+    if (psb->packet == RETREAD_PACKET_PSBEND && items->waiting_count &&
+        items->waiting->event.type == RETREAD_EVENT_OVERFLOW) {
+        *--first = *items->waiting;
+        items->waiting_count = 0;
+    }
+    items->queued -= first - psb;
+    memmove(psb, first, items->queued * sizeof *psb);
+    for (struct rt_item *item = psb; has_address && item < psb + items->queued; item++) {
+        if (item->event.flags & RETREAD_EVENT_STATUS || (item == psb && first == psb)) {
+            item->event.address = address;
+            item->event.flags |= RETREAD_EVENT_HAS_ADDRESS;
+        }
+    }
 }
 
 static void revise_event(const struct rt_items *items, struct rt_item *item)
@@ -268,7 +297,8 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     struct ipt_cursor *cursor = cursor_of(items);
     struct rt_item *first = &items->queue[items->head];
 
-    bool ends_overflow = items->queued && first->kind == RT_ITEM_EVENT && first->event.type == RETREAD_EVENT_OVERFLOW;
+    bool ends_overflow =
+        items->queued && first->kind == RT_ITEM_EVENT && first->event.type == RETREAD_EVENT_OVERFLOW;
 
     if (packet->type == RETREAD_PACKET_PWRE && !items->in_psb && items->waiting_count)
         first[items->queued++] = items->waiting[--items->waiting_count];
@@ -279,17 +309,20 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     for (unsigned i = 0; i < items->waiting_count && !items->in_psb; i++)
         ipt_event_date(&items->waiting[i].event, &items->clock);
     if (items->queued && first->kind == RT_ITEM_PSB)
-        drop_psb(cursor);
+        revise_psb(cursor);
     for (struct rt_item *item = first; item < first + items->queued; item++) {
         if (item->kind == RT_ITEM_EVENT)
             revise_event(items, item);
         else if (item->kind == RT_ITEM_DAMAGE)
- revise_damage(cursor, item);
+            revise_damage(cursor, item);
     }
     if (items->queued && cursor->event_offset) {
         first->last_offset = cursor->event_offset;
         cursor->event_offset = 0;
     }
+    if (packet->type == RETREAD_PACKET_OVF && !cursor->event_offset &&
+        is_waiting(items, RETREAD_EVENT_OVERFLOW))
+        cursor->event_offset = items->packet_offset;
 }
 
-const struct rt_items_dialect ipt_dialect = { amend, revise };
+const struct rt_items_dialect ipt_dialect = { amend, keep_time, revise };

@@ -123,36 +123,44 @@ static int offer_tick(struct ipt_flow *flow, const struct rt_block *block)
     return set_status(flow, pts_event_pending);
 }
 
-int ipt_flow_branch(struct ipt_flow *flow)
+int ipt_flow_after_branch(struct ipt_flow *flow, const struct rt_block *block)
 {
-    struct rt_stepper *stepper = &flow->cursor.stepper;
-    const struct rt_block *block = stepper->held;
-    struct rt_step step = { .fault = RT_FAULT_WRONG_ITEM };
-    int error = 0;
+    struct ipt_cursor *cursor = &flow->cursor;
+    int error = ipt_cursor_error_before(cursor, rt_items_peek(&cursor->stepper.items));
 
-    if (block->shown.branch > RETREAD_BRANCH_RETURN && (stepper->bit_count || ipt_cursor_item(&flow->cursor, 0)->kind != RT_ITEM_EVENT))
-        error = ipt_cursor_reach_target(&flow->cursor);
+    if (error)
+        return fail(flow, error);
+    if (flow->wants_ticks && rt_block_needs_trace(block) && !cursor->early_event &&
+        cursor->stepper.tsc != flow->event.tsc)
+        return offer_tick(flow, block) & ~(flow->must_look ? pts_event_pending : 0);
+    return flow->must_look ? set_status(flow, ipt_cursor_status(cursor) & pts_eos)
+                           : ipt_flow_look_ahead(flow);
+}
+
+int ipt_flow_branch_unusual(struct ipt_flow *flow)
+{
+    struct ipt_cursor *cursor = &flow->cursor;
+    struct rt_stepper *stepper = &cursor->stepper;
+    const struct rt_block *block = stepper->held;
+    bool may_cause_event = !stepper->bit_count && ipt_cursor_item(cursor, 0)->kind == RT_ITEM_EVENT;
+    int error =
+        block->shown.branch > RETREAD_BRANCH_RETURN && !may_cause_event ? ipt_cursor_reach_target(cursor) : 0;
+
     if (error)
         return fail(flow, error);
 
-    enum rt_step_kind kind = rt_stepper_finish_block(stepper, &step);
-    if (kind == RT_STEP_EVENT) {
+    struct rt_step step = { .fault = RT_FAULT_WRONG_ITEM };
+    if (rt_stepper_finish_block(stepper, &step) == RT_STEP_EVENT) {
         /* After a direct branch, libipt expects tracing to resume at the target. */
         if (!stepper->tracing && block->shown.branch && !rt_block_needs_trace(block))
             stepper->resume_address = rt_direct_target(block, stepper->held_end);
         return offer_event(flow, step.item);
     }
-    error = ipt_cursor_error_before(&flow->cursor, rt_items_peek(&stepper->items));
-    if (error)
-        return fail(flow, error);
-    if (stepper->lost)
-        return fail(flow, error_of_branch(flow, block, step.fault));
-    if (flow->wants_ticks && rt_block_needs_trace(block) && !flow->cursor.early_event &&
-        stepper->tsc != flow->event.tsc)
-        return offer_tick(flow, block) & ~(flow->must_look ? pts_event_pending : 0);
-    if (flow->must_look)
-        return set_status(flow, ipt_cursor_status(&flow->cursor) & pts_eos);
-    return ipt_flow_look_ahead(flow);
+    if (stepper->lost) {
+        error = ipt_cursor_error_before(cursor, rt_items_peek(&stepper->items));
+        return fail(flow, error ?: error_of_branch(flow, block, step.fault));
+    }
+    return ipt_flow_after_branch(flow, block);
 }
 
 void ipt_flow_refresh(struct ipt_flow *flow)
@@ -191,7 +199,7 @@ int ipt_flow_locate_anew(struct ipt_flow *flow)
     return 0;
 }
 
-int ipt_flow_walk(struct ipt_flow *flow)
+int ipt_flow_walk_unusual(struct ipt_flow *flow)
 {
     struct rt_step step;
     enum rt_step_kind kind = rt_stepper_walk(&flow->cursor.stepper, &step);
@@ -248,12 +256,13 @@ int ipt_flow_event(struct ipt_flow *flow, struct pt_event *event, size_t size)
             ipt_flow_refresh(flow);
         return ipt_flow_look_ahead(flow);
     }
-    if (ipt_cursor_item(&flow->cursor, 0)->kind == RT_ITEM_DAMAGE && flow->cursor.damage.role == IPT_DAMAGE_EVENT)
+    if (ipt_cursor_item(&flow->cursor, 0)->kind == RT_ITEM_DAMAGE &&
+        flow->cursor.damage.role == IPT_DAMAGE_EVENT)
         return fail(flow, ipt_cursor_refusal(&flow->cursor, IPT_DAMAGE_EVENT));
     note_event_at_target(&flow->cursor);
     flow->must_look = flow->gives_blocks && !flow->cursor.early_event &&
                       !(ipt_cursor_status(&flow->cursor) & pts_event_pending);
-    return ipt_flow_branch(flow);
+    return ipt_flow_branch_unusual(flow);
 }
 
 int ipt_flow_asid(const struct ipt_flow *flow, struct pt_asid *asid, size_t size)

@@ -3,6 +3,7 @@
 #define IPT_FLOW_H
 
 #include "cursor.h"
+#include "flow/stepper_usual.h"
 #include "memory.h"
 
 struct ipt_flow {
@@ -32,7 +33,11 @@ int ipt_flow_set_image(struct ipt_flow *flow, struct pt_image *image);
 /* To be called, with no block held, when the memory has changed. */
 void ipt_flow_refresh(struct ipt_flow *flow);
 
+/* The parts of the next three that are not inline. */
 int ipt_flow_locate_anew(struct ipt_flow *flow);
+int ipt_flow_walk_unusual(struct ipt_flow *flow);
+int ipt_flow_branch_unusual(struct ipt_flow *flow);
+int ipt_flow_after_branch(struct ipt_flow *flow, const struct rt_block *block);
 
 /* Sets the stepper's place. After an error nothing has moved, so the caller may add the code and ask again.
  */
@@ -42,10 +47,22 @@ static inline int ipt_flow_locate(struct ipt_flow *flow)
 }
 
 /* Runs the located block, or the part of it before an event, which the stepper then holds. 0 or an error. */
-int ipt_flow_walk(struct ipt_flow *flow);
+RT_INLINE int ipt_flow_walk(struct ipt_flow *flow)
+{
+    return rt_stepper_walk_usual(&flow->cursor.stepper) ? 0 : ipt_flow_walk_unusual(flow);
+}
 
 /* Lets the held block branch. Returns the new status. */
-int ipt_flow_branch(struct ipt_flow *flow);
+RT_INLINE int ipt_flow_branch(struct ipt_flow *flow)
+{
+    struct rt_stepper *stepper = &flow->cursor.stepper;
+    const struct rt_block *block = stepper->held;
+
+    if (!rt_stepper_finish_usual(stepper))
+        return ipt_flow_branch_unusual(flow);
+    bool is_plain = rt_items_peek(&stepper->items)->kind <= RT_ITEM_TARGET && stepper->items.queued == 1;
+    return RT_LIKELY(is_plain && !flow->wants_ticks) ? 0 : ipt_flow_after_branch(flow, block);
+}
 
 /* No block is held. Returns the new status. */
 int ipt_flow_look_ahead(struct ipt_flow *flow);

@@ -4,9 +4,11 @@
 struct pt_insn_decoder {
     struct ipt_flow flow;
     /* The rest of the held block. */
-    struct pt_insn common; /* with the address of the next instruction */
+    uint64_t ip;
     const uint8_t *length, *last_length;
     const uint8_t *code, *code_end;
+    int isid;
+    bool is_truncated;
 };
 
 IPT_FLOW_FUNCTIONS(pt_insn, pt_insn_decoder)
@@ -27,29 +29,26 @@ static void follow_memory(struct pt_insn_decoder *decoder)
     struct rt_stepper *stepper = &decoder->flow.cursor.stepper;
 
     if (RT_TAKE(stepper->held)) {
-        stepper->ip = decoder->common.ip;
+        stepper->ip = decoder->ip;
         stepper->blocks_unaided = 0;
     }
     ipt_flow_refresh(&decoder->flow);
 }
 
-static int start_block(struct pt_insn_decoder *decoder)
+RT_INLINE int start_block(struct pt_insn_decoder *decoder)
 {
     struct ipt_flow *flow = &decoder->flow;
     const struct rt_stepper *stepper = &flow->cursor.stepper;
 
-    decoder->common = (struct pt_insn){ .ip = stepper->ip,
-                                        .mode = (enum pt_exec_mode)stepper->mode,
-                                        .speculative = stepper->speculative };
+    decoder->ip = stepper->ip;
     int status = ipt_flow_locate(flow) ?: ipt_flow_walk(flow);
-    if (status < 0)
+    if (RT_UNLIKELY(status < 0))
         return status;
 
     const struct retread_block *block = &stepper->held->shown;
     const struct rt_unit *unit = stepper->held->unit;
-    decoder->common.isid = ipt_flow_isid(flow);
-    decoder->common.iclass = ptic_other;
-    decoder->common.truncated = ipt_flow_is_truncated(flow);
+    decoder->isid = ipt_flow_isid(flow);
+    decoder->is_truncated = ipt_flow_is_truncated(flow);
     decoder->length = block->lengths;
     decoder->last_length = block->lengths + block->instructions - 1;
     decoder->code = unit->bytes + (block->offset - unit->first);
@@ -60,25 +59,34 @@ static int start_block(struct pt_insn_decoder *decoder)
 RT_INLINE int next(struct pt_insn_decoder *decoder, struct pt_insn *insn)
 {
     struct ipt_flow *flow = &decoder->flow;
+    const struct rt_stepper *stepper = &flow->cursor.stepper;
 
     if (RT_UNLIKELY(ipt_memory_has_changed(&flow->memory)))
         follow_memory(decoder);
-    int status = flow->cursor.stepper.held ? 0 : start_block(decoder);
-    *insn = decoder->common;
+    int status = stepper->held ? 0 : start_block(decoder);
+    memset(insn, 0, sizeof *insn);
+    insn->ip = decoder->ip;
+    insn->mode = (enum pt_exec_mode)stepper->mode;
+    insn->speculative = stepper->speculative;
     if (RT_UNLIKELY(status < 0))
         return status;
 
-    insn->size = *decoder->length;
-    if (RT_LIKELY(decoder->code_end - decoder->code >= pt_max_insn_size))
-        memcpy(insn->raw, decoder->code, pt_max_insn_size);
+    const uint8_t *length = decoder->length, *code = decoder->code;
+    insn->isid = decoder->isid;
+    insn->truncated = decoder->is_truncated;
+    if (RT_LIKELY(decoder->code_end - code >= pt_max_insn_size))
+        memcpy(insn->raw, code, pt_max_insn_size);
     else
-        memcpy(insn->raw, decoder->code, decoder->code_end - decoder->code);
-    if (decoder->length == decoder->last_length) {
-        insn->iclass = ipt_class_of(flow->cursor.stepper.held);
+        memcpy(insn->raw, code, decoder->code_end - code);
+    insn->size = *length;
+    if (length == decoder->last_length) {
+        insn->iclass = ipt_class_of(stepper->held);
         return ipt_flow_branch(flow);
     }
-    decoder->common.ip += *decoder->length;
-    decoder->code += *decoder->length++;
+    insn->iclass = ptic_other;
+    decoder->ip += *length;
+    decoder->code = code + *length;
+    decoder->length = length + 1;
     return flow->status;
 }
 
@@ -93,6 +101,6 @@ int pt_insn_next(struct pt_insn_decoder *decoder, struct pt_insn *insn, size_t s
 
     struct pt_insn ours;
     int status = pt_insn_next(decoder, &ours, sizeof ours);
-    ipt_copy_out(insn, size, &ours, sizeof ours);
+    memcpy(insn, &ours, RT_MIN(size, sizeof ours));
     return status;
 }

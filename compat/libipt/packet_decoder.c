@@ -79,13 +79,18 @@ int pt_pkt_next(struct pt_packet_decoder *decoder, struct pt_packet *packet, siz
     struct pt_packet resized,
         *exported = size == sizeof *packet ? packet : memset(&resized, 0, sizeof resized);
     enum retread_status status = rt_packet_parse(bytes, decoder->config.end - bytes, 0, &parsed);
+    bool is_repaired = RT_UNLIKELY(status == RETREAD_ERR_BAD_PACKET) && decoder->config.errata.skz84 &&
+                       (status = rt_packet_repair(RETREAD_ERRATUM_SKZ84, bytes, decoder->config.end - bytes,
+                                                  &parsed, status)) == RETREAD_OK;
     int result = ipt_packet_amend(&decoder->config, bytes, &parsed, status, &exported->payload.unknown);
     if (result < 0)
         return result;
 
     ipt_packet_export(&parsed, exported);
+    if (is_repaired)
+        exported->type = ppt_invalid;
     if (exported != packet)
-        ipt_copy_out(packet, size, exported, sizeof *exported);
+        memcpy(packet, exported, RT_MIN(size, sizeof *exported));
     decoder->offset += result;
     return result;
 }

@@ -118,11 +118,14 @@ static int import_mode(const struct pt_packet_mode *mode, struct retread_packet 
 
 static int import_payload(const struct pt_packet *theirs, struct retread_packet *p)
 {
+    enum { MOST_OUTCOMES = 47 };
     __auto_type from = &theirs->payload;
 
     switch (p->type) {
     case RETREAD_PACKET_TNT8:
     case RETREAD_PACKET_TNT64:
+        if (p->type == RETREAD_PACKET_TNT64 && from->tnt.bit_size > MOST_OUTCOMES)
+            return -pte_invalid;
         p->tnt.count = from->tnt.bit_size;
         p->tnt.bits = from->tnt.payload;
         break;
@@ -130,6 +133,8 @@ static int import_payload(const struct pt_packet *theirs, struct retread_packet 
     case RETREAD_PACKET_TIP_PGE:
     case RETREAD_PACKET_TIP_PGD:
     case RETREAD_PACKET_FUP:
+        if (from->ip.ipc > pt_ipc_full || rt_ip_bytes(from->ip.ipc) < 0)
+            return -pte_invalid;
         p->ip.compression = (enum retread_ip_compression)from->ip.ipc;
         p->ip.bits = low_bits(from->ip.ip, 8 * rt_ip_bytes(from->ip.ipc));
         break;

@@ -4,18 +4,11 @@
 
 #include <sys/stat.h>
 
-static int error_of(enum retread_status status)
-{
-    return status == RETREAD_ERR_MEMORY ? -pte_nomem : -pte_bad_file;
-}
-
 int ipt_section_open(const char *path, uint64_t offset, uint64_t size, struct retread_section_cache *cache,
                      struct ipt_section **section)
 {
     struct stat file;
-    if (stat(path, &file) || access(path, R_OK))
-        return -pte_bad_file;
-    if (offset >= (uint64_t)file.st_size || !size)
+    if (stat(path, &file) || access(path, R_OK) || offset >= (uint64_t)file.st_size || !size)
         return -pte_invalid;
 
     RT_AUTO_FREE struct ipt_section *opened = calloc(1, sizeof *opened);
@@ -25,7 +18,7 @@ int ipt_section_open(const char *path, uint64_t offset, uint64_t size, struct re
                                                cache };
     enum retread_status status = retread_section_open(path, &options, &opened->file, NULL);
     if (status != RETREAD_OK)
-        return error_of(status);
+        return status == RETREAD_ERR_MEMORY ? -pte_nomem : -pte_invalid;
 
     opened->references = 1;
     opened->offset = offset;

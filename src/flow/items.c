@@ -52,6 +52,16 @@ static void take_outcomes(struct rt_items *items, enum retread_packet_type type,
     item->outcomes.count = count;
 }
 
+static void keep_time(struct rt_items *items, enum retread_packet_type type, uint64_t value)
+{
+    if (items->options.dialect)
+        items->options.dialect->keep_time(items, type, value);
+    else if (type == RETREAD_PACKET_MTC)
+        rt_clock_mtc(&items->clock, items->options.processor, value);
+    else
+        rt_clock_cyc(&items->clock, items->options.processor, value);
+}
+
 static void take_packet(struct rt_items *items, const struct retread_packet *packet)
 {
     switch (packet->type) {
@@ -59,10 +69,10 @@ static void take_packet(struct rt_items *items, const struct retread_packet *pac
     case RETREAD_PACKET_PAD:
     case RETREAD_PACKET_BBP:
     case RETREAD_PACKET_BIP: break;
+    case RETREAD_PACKET_MTC:
+    case RETREAD_PACKET_CYC: keep_time(items, packet->type, packet->value); break;
     case RETREAD_PACKET_TSC:
     case RETREAD_PACKET_TMA:
-    case RETREAD_PACKET_MTC:
-    case RETREAD_PACKET_CYC:
         rt_clock_update(&items->clock, items->options.processor, packet, items->in_psb);
         items->psb.psb.stands_alone |= packet->type == RETREAD_PACKET_TSC;
         break;
@@ -110,8 +120,27 @@ static void read_any_packet(struct rt_items *items)
         items->options.dialect->revise(items, &packet);
 }
 
-/* PAD, TNT.8 and TIP are nearly all of a trace. False if the next packet takes the general way. */
-static bool read_common_packet(struct rt_items *items)
+/* MTC, and a CYC of one or two bytes. A second byte that could start an OVF is left to SKD007's workaround.
+ */
+RT_INLINE bool read_common_time(struct rt_items *items, const uint8_t *bytes)
+{
+    unsigned is_long = bytes[0] >> 2 & 1;
+
+    if (bytes[0] == RT_OP_MTC) {
+        items->window.position += 2;
+        keep_time(items, RETREAD_PACKET_MTC, bytes[1]);
+        return true;
+    }
+    if ((bytes[0] & 3) != 3 ||
+        (is_long & (bytes[1] | (bytes[1] == RT_OP_EXTENDED && bytes[2] == RT_EXT_OVF))))
+        return false;
+    items->window.position += 1 + is_long;
+    keep_time(items, RETREAD_PACKET_CYC, bytes[0] >> 3 | (bytes[1] >> 1 << 5 & -is_long));
+    return true;
+}
+
+/* PAD, TNT.8, TIP and time are nearly all of a trace. False if the next packet takes the general way. */
+RT_INLINE bool read_common_packet(struct rt_items *items)
 {
     struct rt_window *window = &items->window;
     if (window->seam - window->position <= sizeof(uint64_t))
@@ -128,7 +157,7 @@ static bool read_common_packet(struct rt_items *items)
         return true;
     }
     if ((opcode & RT_OP_IP_MASK) != RT_OP_TIP || rt_ip_bytes(compression) <= 0)
-        return false;
+        return read_common_time(items, bytes);
     window->position += 1 + rt_ip_bytes(compression);
     items->last_ip = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
     struct rt_item *item = rt_items_emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);

@@ -67,11 +67,14 @@ struct rt_item {
 
 struct rt_items;
 
-/* Lets an adapter read packets as another decoder does. Neither sees a plain PAD, TNT.8 or TIP. */
+/* Lets an adapter read packets as another decoder does. The commonest, if plain, bypass `amend` and `revise`.
+ */
 struct rt_items_dialect {
     /* May change a packet that was just parsed, or accept one that was refused. Returns the new status. */
     enum retread_status (*amend)(struct rt_items *items, struct retread_packet *packet,
                                  enum retread_status status);
+    /* Takes every MTC and CYC in the clock's place. */
+    void (*keep_time)(struct rt_items *items, enum retread_packet_type type, uint64_t value);
     /* May change the items that the packet queued, which start at `head`, and those that wait. */
     void (*revise)(struct rt_items *items, const struct retread_packet *packet);
 };

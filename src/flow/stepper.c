@@ -85,18 +85,7 @@ static enum rt_step_kind take_target(struct rt_stepper *stepper, struct rt_step 
     if (!item->target.known)
         return rt_stepper_fault(stepper, step, RT_FAULT_NO_TARGET);
 
-    struct rt_return_stack *returns = &stepper->returns;
-    enum retread_branch branch = stepper->held->shown.branch;
-    stepper->last_jump.from = RT_TAKE(stepper->held);
-    stepper->last_jump.to = item->target.address;
-    if (branch == RETREAD_BRANCH_INDIRECT_CALL) {
-        rt_return_stack_push(returns, stepper->held_end);
-    } else if (branch == RETREAD_BRANCH_RETURN && returns->depth) {
-        returns->top--;
-        returns->depth--;
-    }
-    stepper->deferred_targets += stepper->bit_count != 0;
-    rt_stepper_jump(stepper, item->target.address);
+    rt_stepper_go_to_target(stepper, item->target.address);
     return RT_STEP_AGAIN;
 }
 

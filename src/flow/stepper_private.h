@@ -39,6 +39,23 @@ static inline void rt_stepper_jump(struct rt_stepper *stepper, uint64_t address)
     rt_stepper_mark_progress(stepper);
 }
 
+/* The held block branches to the address of a TIP. */
+static inline void rt_stepper_go_to_target(struct rt_stepper *stepper, uint64_t address)
+{
+    struct rt_return_stack *returns = &stepper->returns;
+    enum retread_branch branch = stepper->held->shown.branch;
+    stepper->last_jump.from = RT_TAKE(stepper->held);
+    stepper->last_jump.to = address;
+    if (branch == RETREAD_BRANCH_INDIRECT_CALL) {
+        rt_return_stack_push(returns, stepper->held_end);
+    } else if (branch == RETREAD_BRANCH_RETURN && returns->depth) {
+        returns->top--;
+        returns->depth--;
+    }
+    stepper->deferred_targets += stepper->bit_count != 0;
+    rt_stepper_jump(stepper, address);
+}
+
 /* The address of the held block's last instruction. */
 static inline uint64_t rt_stepper_held_address(const struct rt_stepper *stepper)
 {

@@ -1,0 +1,67 @@
+/*
+ * Inline forms of the stepper's commonest steps, for a caller that must stop after every block and so cannot
+ * use a sprint. Each gives false, and has done nothing, if the general form is needed. The next item must
+ * have been read.
+ */
+#ifndef RT_FLOW_STEPPER_USUAL_H
+#define RT_FLOW_STEPPER_USUAL_H
+
+#include "flow/stepper_private.h"
+
+/* For rt_stepper_walk(), when the stepper has its place. */
+RT_INLINE bool rt_stepper_walk_usual(struct rt_stepper *stepper)
+{
+    enum { MOST_BLOCKS_UNAIDED = 32 };
+    const struct rt_items *items = &stepper->items;
+    struct rt_block *block = stepper->place.block;
+
+    if (RT_UNLIKELY(items->queue[items->head].kind > RT_ITEM_TARGET ||
+                    stepper->blocks_unaided >= MOST_BLOCKS_UNAIDED))
+        return false;
+    stepper->loop_mark = stepper->ip;
+    stepper->blocks_unaided++;
+    stepper->instructions_unaided += block->shown.instructions;
+    stepper->held = block;
+    stepper->held_end = stepper->ip + block->shown.size;
+    stepper->held_events = 0;
+    return true;
+}
+
+RT_INLINE void rt_stepper_follow_usual(struct rt_stepper *stepper, struct rt_block *block, uint64_t link)
+{
+    stepper->ip = stepper->held_end + (block->displacement & -link);
+    stepper->place.block = rt_code_follow(&stepper->fetcher->writer, block, link);
+}
+
+/* For rt_stepper_finish_block(), if the view has not changed since the walk. */
+RT_INLINE bool rt_stepper_finish_usual(struct rt_stepper *stepper)
+{
+    struct rt_block *block = stepper->held;
+    const struct rt_item *item = &stepper->items.queue[stepper->items.head];
+    enum retread_branch branch = block->shown.branch;
+
+    if (RT_UNLIKELY(item->kind > RT_ITEM_TARGET || block->shown.mode != RETREAD_MODE_64))
+        return false;
+    if (RT_LIKELY(branch == RETREAD_BRANCH_CONDITIONAL)) {
+        if (!stepper->bit_count) {
+            if (RT_UNLIKELY(item->kind != RT_ITEM_OUTCOMES))
+                return false;
+            rt_stepper_load_outcomes(stepper, item);
+        }
+        rt_stepper_follow_usual(stepper, block, stepper->bits >> --stepper->bit_count & 1);
+        rt_stepper_mark_progress(stepper);
+    } else if (branch < RETREAD_BRANCH_CONDITIONAL) {
+        if (branch == RETREAD_BRANCH_CALL)
+            rt_return_stack_push(&stepper->returns, stepper->held_end);
+        rt_stepper_follow_usual(stepper, block, branch != RETREAD_BRANCH_NONE);
+    } else if (item->kind == RT_ITEM_TARGET && item->target.known && !stepper->bit_count) {
+        rt_stepper_use(stepper, item);
+        rt_stepper_go_to_target(stepper, item->target.address);
+    } else {
+        return false;
+    }
+    stepper->held = NULL;
+    return true;
+}
+
+#endif
