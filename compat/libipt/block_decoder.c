@@ -96,6 +96,6 @@ int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t
 
     struct pt_block ours;
     int status = pt_blk_next(decoder, &ours, sizeof ours);
-    memcpy(block, &ours, RT_MIN(size, sizeof ours));
+    ipt_copy_out(block, size, &ours, sizeof ours);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The caller's configuration, which may be of an older or a newer version than ours. */
+/* The caller's configuration and results, whose structs may be of an older or a newer version than ours. */
 #ifndef IPT_CONFIG_H
 #define IPT_CONFIG_H
 
@@ -7,6 +7,13 @@
 #include "base/util.h"
 
 #include <intel-pt.h>
+
+/* Fills a packet, an instruction or a block of another size than ours. */
+static inline void ipt_copy_out(void *theirs, size_t their_size, const void *ours, size_t our_size)
+{
+    memset(theirs, 0, their_size);
+    memcpy(theirs, ours, RT_MIN(their_size, our_size));
+}
 
 /* False if the caller's configuration is NULL or describes no buffer. */
 bool ipt_config_copy(struct pt_config *config, const struct pt_config *theirs);

@@ -110,8 +110,7 @@ static unsigned awaited_by(const struct rt_item *item)
     }
 }
 
-/* The engine gives up on an event when another packet comes than the one it waits for. libipt keeps waiting.
- */
+/* The engine gives up on an event if another packet than its own comes first. libipt keeps waiting. */
 static void set_aside(struct rt_items *items, unsigned which)
 {
     struct ipt_cursor *cursor = cursor_of(items);
@@ -292,6 +291,19 @@ static void revise_event(const struct rt_items *items, struct rt_item *item)
     item->cbr = items->clock.cbr + items->clock.has_cbr;
 }
 
+static void revise_waiting(struct ipt_cursor *cursor, enum retread_packet_type type)
+{
+    struct rt_items *items = &cursor->stepper.items;
+
+    /* A PWRE does not wait for the address of its sleep. */
+    if (type == RETREAD_PACKET_PWRE && items->waiting_count)
+        items->queue[items->head + items->queued++] = items->waiting[--items->waiting_count];
+    if (cursor->aside_count)
+        bring_back(cursor);
+    for (unsigned i = 0; i < items->waiting_count; i++)
+        ipt_event_date(&items->waiting[i].event, &items->clock);
+}
+
 static void revise(struct rt_items *items, const struct retread_packet *packet)
 {
     struct ipt_cursor *cursor = cursor_of(items);
@@ -300,14 +312,11 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     bool ends_overflow =
         items->queued && first->kind == RT_ITEM_EVENT && first->event.type == RETREAD_EVENT_OVERFLOW;
 
-    if (packet->type == RETREAD_PACKET_PWRE && !items->in_psb && items->waiting_count)
-        first[items->queued++] = items->waiting[--items->waiting_count];
+    /* To libipt, a TIP is no sign that tracing is on. */
     if (packet->type == RETREAD_PACKET_TIP && !ends_overflow)
         items->tracing = cursor->was_tracing;
-    if (cursor->aside_count && !items->in_psb)
-        bring_back(cursor);
-    for (unsigned i = 0; i < items->waiting_count && !items->in_psb; i++)
-        ipt_event_date(&items->waiting[i].event, &items->clock);
+    if (!items->in_psb)
+        revise_waiting(cursor, packet->type);
     if (items->queued && first->kind == RT_ITEM_PSB)
         revise_psb(cursor);
     for (struct rt_item *item = first; item < first + items->queued; item++) {

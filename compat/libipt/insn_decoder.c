@@ -101,6 +101,6 @@ int pt_insn_next(struct pt_insn_decoder *decoder, struct pt_insn *insn, size_t s
 
     struct pt_insn ours;
     int status = pt_insn_next(decoder, &ours, sizeof ours);
-    memcpy(insn, &ours, RT_MIN(size, sizeof ours));
+    ipt_copy_out(insn, size, &ours, sizeof ours);
     return status;
 }

@@ -67,6 +67,25 @@ const struct pt_config *pt_pkt_get_config(const struct pt_packet_decoder *decode
     return decoder ? &decoder->config : NULL;
 }
 
+static int next(struct pt_packet_decoder *decoder, struct pt_packet *packet)
+{
+    const uint8_t *bytes = decoder->config.begin + decoder->offset;
+    size_t available = decoder->config.end - bytes;
+    struct retread_packet parsed;
+    enum retread_status first = rt_packet_parse(bytes, available, 0, &parsed), status = first;
+
+    if (RT_UNLIKELY(first != RETREAD_OK) && decoder->config.errata.skz84)
+        status = rt_packet_repair(RETREAD_ERRATUM_SKZ84, bytes, available, &parsed, first);
+    int size = ipt_packet_amend(&decoder->config, bytes, &parsed, status, &packet->payload.unknown);
+    if (size < 0)
+        return size;
+    ipt_packet_export(&parsed, packet);
+    if (status != first)
+        packet->type = ppt_invalid;
+    decoder->offset += size;
+    return size;
+}
+
 int pt_pkt_next(struct pt_packet_decoder *decoder, struct pt_packet *packet, size_t size)
 {
     if (!decoder || !packet)
@@ -74,23 +93,9 @@ int pt_pkt_next(struct pt_packet_decoder *decoder, struct pt_packet *packet, siz
     if (!decoder->synchronized)
         return -pte_nosync;
 
-    const uint8_t *bytes = decoder->config.begin + decoder->offset;
-    struct retread_packet parsed;
-    struct pt_packet resized,
-        *exported = size == sizeof *packet ? packet : memset(&resized, 0, sizeof resized);
-    enum retread_status status = rt_packet_parse(bytes, decoder->config.end - bytes, 0, &parsed);
-    bool is_repaired = RT_UNLIKELY(status == RETREAD_ERR_BAD_PACKET) && decoder->config.errata.skz84 &&
-                       (status = rt_packet_repair(RETREAD_ERRATUM_SKZ84, bytes, decoder->config.end - bytes,
-                                                  &parsed, status)) == RETREAD_OK;
-    int result = ipt_packet_amend(&decoder->config, bytes, &parsed, status, &exported->payload.unknown);
-    if (result < 0)
-        return result;
-
-    ipt_packet_export(&parsed, exported);
-    if (is_repaired)
-        exported->type = ppt_invalid;
-    if (exported != packet)
-        memcpy(packet, exported, RT_MIN(size, sizeof *exported));
-    decoder->offset += result;
+    struct pt_packet ours = { 0 };
+    int result = next(decoder, size == sizeof ours ? packet : &ours);
+    if (size != sizeof ours && result >= 0)
+        ipt_copy_out(packet, size, &ours, sizeof ours);
     return result;
 }

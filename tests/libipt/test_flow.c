@@ -151,6 +151,24 @@ static void a_pending_event_must_be_taken(void **state)
     pt->insn_free_decoder(decoder);
 }
 
+static void the_rest_of_a_larger_struct_is_zeroed(void **state)
+{
+    struct {
+        struct pt_block block;
+        uint64_t newer;
+    } larger = { .newer = 1 };
+    (void)state;
+
+    compile("nop\nret");
+    struct pt_block_decoder *decoder = open_blocks();
+    pt->blk_sync_forward(decoder);
+    pt->blk_event(decoder, &(struct pt_event){ 0 }, sizeof(struct pt_event));
+    assert_int_equal(pt->blk_next(decoder, &larger.block, sizeof larger), -pte_eos);
+    assert_int_equal(larger.block.ninsn, 2);
+    assert_int_equal(larger.newer, 0);
+    pt->blk_free_decoder(decoder);
+}
+
 /* More sections than a decoder keeps mapped, and an image that changes all the time. */
 static void sections_may_come_and_go(void **state)
 {
@@ -183,6 +201,7 @@ int main(void)
         cmocka_unit_test(the_same_code_is_decoded_anew_in_another_mode),
         cmocka_unit_test(a_copied_image_keeps_its_cuts),
         cmocka_unit_test(a_pending_event_must_be_taken),
+        cmocka_unit_test(the_rest_of_a_larger_struct_is_zeroed),
         cmocka_unit_test(sections_may_come_and_go),
     };
     pt = our_library();

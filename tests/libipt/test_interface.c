@@ -359,7 +359,8 @@ static void images_agree(void **state)
 
 static void use_other_sizes(struct transcript *t, const void *input)
 {
-    int extra = *(const int *)input;
+    /* The system's library writes outside a packet, an instruction or a block that is larger than its own. */
+    int extra = *(const int *)input, less = RT_MIN(extra, -8);
     uint8_t trace[64];
     struct pt_insn_decoder *insns = decoder_at(t, trace, 0, 0);
     struct pt_config config = { sizeof config, trace, trace + sizeof trace };
@@ -369,16 +370,16 @@ static void use_other_sizes(struct transcript *t, const void *input)
 
     CALL(t, image_add_file(t->pt->insn_get_image(insns), files[0], 0, FILE_SIZE, NULL, 0));
     CALL(t, blk_set_image(blocks, t->pt->insn_get_image(insns)));
-    CALL_WITH_SIZE(t, insn_next, insns, struct pt_insn, sizeof(struct pt_insn) + extra);
+    CALL_WITH_SIZE(t, insn_next, insns, struct pt_insn, sizeof(struct pt_insn) + less);
     CALL_WITH_SIZE(t, insn_asid, insns, struct pt_asid, sizeof(struct pt_asid) + RT_MAX(extra, -16));
     CALL(t, qry_sync_forward(queries, NULL));
     CALL_WITH_SIZE(t, qry_event, queries, struct pt_event, sizeof(struct pt_event) + extra);
     for (int status = CALL(t, blk_sync_forward(blocks)); status > 0 && status & pts_event_pending;)
         status = CALL_WITH_SIZE(t, blk_event, blocks, struct pt_event, sizeof(struct pt_event) + extra);
-    CALL_WITH_SIZE(t, blk_next, blocks, struct pt_block, sizeof(struct pt_block) + extra);
+    CALL_WITH_SIZE(t, blk_next, blocks, struct pt_block, sizeof(struct pt_block) + less);
     CALL(t, pkt_sync_forward(packets));
     if (extra >= -16)
-        CALL_WITH_SIZE(t, pkt_next, packets, struct pt_packet, sizeof(struct pt_packet) + extra);
+        CALL_WITH_SIZE(t, pkt_next, packets, struct pt_packet, sizeof(struct pt_packet) + less);
     t->pt->blk_free_decoder(blocks);
     t->pt->qry_free_decoder(queries);
     t->pt->pkt_free_decoder(packets);
