@@ -44,7 +44,8 @@ class History(harness.TestCase):
         super().setUp()
         self.program, self.recording = self.folder / "program", self.folder / "recording"
         harness.run("cc", "-g", "-static", "-xc", "-", "-o", self.program, input=PROGRAM)
-        harness.run(harness.corpus("ls").parent / "mktrace", "--cyc", "--defer", self.recording, self.program)
+        harness.run(harness.corpus("ls").parent / "mktrace", "--cyc", "--defer", "--psb-bytes", 2048,
+                    self.recording, self.program)
         self.trace = (self.recording / "trace.pt").read_bytes()
 
     def gdb(self, trace, environment):
