@@ -1,4 +1,4 @@
-"""stacks, profile and report on real recordings of `perf record --call-graph dwarf`."""
+"""stacks and profile on real recordings of `perf record --call-graph dwarf`."""
 import json
 import re
 import struct
