@@ -201,12 +201,10 @@ struct rt_block *rt_code_find(struct rt_code_writer *writer, struct rt_unit *uni
 
 struct rt_block *rt_code_make_link(struct rt_code_writer *writer, struct rt_block *block, enum rt_link link)
 {
-    struct rt_unit *unit = block->unit;
-    uint64_t offset = block->shown.offset + block->shown.size + (link ? block->displacement : 0);
-
-    if (offset - unit->first >= unit->size || rt_block_traits(block) & RT_BLOCK_STRADDLES)
+    if (!rt_block_can_link(block, link))
         return NULL;
-    struct rt_block *linked = find(writer, unit, offset, block->shown.mode, 0);
+    struct rt_block *linked =
+        find(writer, block->unit, rt_block_link_offset(block, link), block->shown.mode, 0);
     if (linked)
         atomic_store_explicit(&block->links[link], linked, memory_order_release);
     return linked;

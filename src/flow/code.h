@@ -55,6 +55,17 @@ static inline bool rt_block_needs_trace(const struct rt_block *block)
     return block->shown.branch >= RETREAD_BRANCH_CONDITIONAL;
 }
 
+static inline uint64_t rt_block_link_offset(const struct rt_block *block, enum rt_link link)
+{
+    return block->shown.offset + block->shown.size + (link ? block->displacement : 0);
+}
+
+static inline bool rt_block_can_link(const struct rt_block *block, enum rt_link link)
+{
+    return rt_block_link_offset(block, link) - block->unit->first < block->unit->size &&
+           !(rt_block_traits(block) & RT_BLOCK_STRADDLES);
+}
+
 static inline struct rt_block *rt_block_link(const struct rt_block *block, unsigned link)
 {
     return atomic_load_explicit(&block->links[link], memory_order_acquire);

@@ -62,7 +62,7 @@ RT_INLINE bool pass_unaided(struct walker *w)
 
 RT_INLINE bool go_on(struct walker *w, struct rt_block *from, enum rt_link link)
 {
-    uint64_t offset = end_of(from) + (link ? from->displacement : 0);
+    uint64_t offset = rt_block_link_offset(from, link);
     if (offset - w->unit->first >= w->unit->size)
         return false;
     commit(w, w->state_bias + offset);

@@ -138,7 +138,7 @@ static inline enum retread_mode rt_stepper_mode(const struct rt_stepper *stepper
 static inline uint64_t rt_direct_target(const struct rt_block *block, uint64_t end)
 {
     uint64_t target = end + block->displacement;
-    if (RT_LIKELY(block->shown.mode == RETREAD_MODE_64))
+    if (RT_LIKELY(block->shown.mode == RETREAD_MODE_64) || rt_block_can_link(block, RT_LINK_TARGET))
         return target;
     /* The trace does not give the code segment's base, but below zero it must be 0. */
     return rt_block_traits(block) & RT_BLOCK_WRAPS16 && (int64_t)target < 0 ? (uint16_t)target

@@ -22,14 +22,19 @@ static struct decoded decode(bool with_libraries)
     return decoded;
 }
 
+static void try_seed(uint64_t seed, void (*check)(uint64_t seed))
+{
+    machine_run(&run, seed, TRACE_SIZE);
+    check(seed);
+    machine_release(&run);
+}
+
 static void for_each_seed(uint64_t first, void (*check)(uint64_t seed))
 {
     for (uint64_t seed = first; seed < first + seed_count(); seed++) {
         if (getenv("RETREAD_TEST_SEEDS"))
             print_message("seed %lu\n", seed);
-        machine_run(&run, seed, TRACE_SIZE);
-        check(seed);
-        machine_release(&run);
+        try_seed(seed, check);
     }
 }
 
@@ -92,6 +97,11 @@ static void every_path_agrees_on_damaged_traces(void **state)
 {
     (void)state;
     for_each_seed(2000, check_damaged);
+
+    /* A huge CYC just after a fault, and 32-bit mode at a 64-bit address. */
+    static const uint64_t once_failed[] = { 2136, 2234 };
+    for (size_t i = 0; i < RT_COUNT(once_failed); i++)
+        try_seed(once_failed[i], check_damaged);
 }
 
 int main(void)
