@@ -24,7 +24,8 @@ static const struct cli_option options[] = {
 static enum retread_status write_calls(const struct cli_decoding *decoding, struct retread_error *error)
 {
     if (slowest)
-        return retread_write_slowest(decoding->recording, decoding->flow, slowest, format, decoding->output, error);
+        return retread_write_slowest(decoding->recording, decoding->flow, slowest, format, decoding->output,
+                                     error);
 
     view.format = format;
     enum retread_status status =
@@ -47,8 +48,9 @@ const struct cli_command cli_command_calls = {
     .name = "calls",
     .summary = "show the call tree over time, or why one call was slow",
     .operands = "[INPUT]",
-    .description = "Lists each thread's calls in the order in which they began. A frame whose call was not seen is\n"
-                   "marked as inferred; one that did not end by returning says how it ended.",
+    .description =
+        "Lists each thread's calls in the order in which they began. A frame whose call was not seen is\n"
+        "marked as inferred; one that did not end by returning says how it ended.",
     .examples = "retread calls --function main --depth 3\n"
                 "retread calls --min-duration 100us\n"
                 "retread calls --last 50\n"

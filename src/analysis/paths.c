@@ -64,8 +64,8 @@ uint32_t rt_paths_later_child(struct rt_paths *paths, uint32_t parent, uint32_t 
     return paths->slots[slot] = append(paths, fresh);
 }
 
-bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t *places, const uint32_t *rows,
-                  uint32_t levels)
+bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t *places,
+                  const uint32_t *rows, uint32_t levels)
 {
     for (size_t index = 0; index < other->nodes.count; index++) {
         struct rt_path node = other->nodes.items[index];

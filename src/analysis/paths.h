@@ -38,8 +38,8 @@ static inline uint32_t rt_paths_child(struct rt_paths *paths, uint32_t parent, u
  * that is 0. `places` has an item for each of its nodes: for one with no parent, the node here that it
  * stands for. False when memory runs out.
  */
-bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t *places, const uint32_t *rows,
-                  uint32_t levels);
+bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t *places,
+                  const uint32_t *rows, uint32_t levels);
 
 /* Lists the nodes below the root, depth first, with siblings by rising row. False when memory runs out. */
 bool rt_paths_list(const struct rt_paths *paths, rt_profile_nodes *list);

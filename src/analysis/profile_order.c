@@ -29,10 +29,11 @@ static int compare_rows(const void *left, const void *right)
     const struct retread_profile_row *a = *(const struct retread_profile_row *const *)left;
     const struct retread_profile_row *b = *(const struct retread_profile_row *const *)right;
 
-    return RT_ORDER(b->self, a->self)               ?: strcmp(a->linker_name, b->linker_name)
-           ?: strcmp(a->path, b->path)              ?: strcmp(a->build_id, b->build_id)
-           ?: strcmp(a->file, b->file)              ?: RT_ORDER(a->line, b->line)
-           ?: RT_ORDER(a->inlined, b->inlined);
+    if (a->self != b->self)
+        return RT_ORDER(b->self, a->self);
+    int by_name = strcmp(a->linker_name, b->linker_name) ?: strcmp(a->path, b->path);
+    int by_line = strcmp(a->file, b->file) ?: RT_ORDER(a->line, b->line);
+    return by_name ?: strcmp(a->build_id, b->build_id) ?: by_line ?: RT_ORDER(a->inlined, b->inlined);
 }
 
 static bool sort_rows(struct retread_profile *profile)
@@ -66,7 +67,8 @@ static bool sort_rows(struct retread_profile *profile)
     return profile->is_sorted = true;
 }
 
-enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named, struct retread_error *error)
+enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
+                                    struct retread_error *error)
 {
     if (!profile->is_sorted && !sort_rows(profile))
         return rt_fail_memory(error);
@@ -121,7 +123,8 @@ enum retread_status retread_profile_tree(struct retread_profile *profile, uint32
 {
     RT_REQUIRE(profile && nodes && count, error);
     RT_TRY(rt_profile_sort(profile, SIZE_MAX, error));
-    if (!(profile->options.detail == RETREAD_PROFILE_STACKS ? list_paths(profile, levels) : list_rows(profile)))
+    if (!(profile->options.detail == RETREAD_PROFILE_STACKS ? list_paths(profile, levels)
+                                                            : list_rows(profile)))
         return rt_fail_memory(error);
     *nodes = profile->nodes.items;
     *count = profile->nodes.count;

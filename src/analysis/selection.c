@@ -40,7 +40,8 @@ static bool matches(const struct retread_function *function, struct text wanted)
 
     if (is_named(function->name, wanted) || is_named(linker_name, wanted))
         return true;
-    return !strstr(linker_name, ".part.") && rt_demangle(linker_name, false, &plain) && is_named(plain.text, wanted);
+    return !strstr(linker_name, ".part.") && rt_demangle(linker_name, false, &plain) &&
+           is_named(plain.text, wanted);
 }
 
 static bool resembles(const char *name, struct text wanted)
@@ -78,8 +79,8 @@ enum retread_status rt_selection_check(const struct rt_selection *selection, str
     if (selection->found)
         return RETREAD_OK;
     for (size_t i = 0, used = 0; i < selection->suggestion_count; i++)
-        used += snprintf(near + used, sizeof near - used, "%s'%.150s'", i ? ", " : "; near names: ",
-                         selection->suggestions[i]);
+        used += snprintf(near + used, sizeof near - used, "%s'%.150s'",
+                         i ? ", " : "; near names: ", selection->suggestions[i]);
     return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                    "no function named '%.*s' ran in the trace%s. It may have been inlined; 'retread profile' "
                    "lists those that ran",

@@ -88,7 +88,8 @@ uint32_t rt_site_at(struct rt_sites *sites, uint32_t function, uint64_t offset)
     }
     if (!spot.inlined && !spot.file)
         return rt_site_of_function(sites, function);
-    if (!rt_intern(&sites->spots, &spot, sizeof spot, &index) || !RT_EXTEND(&sites->of_spot, (size_t)index + 1))
+    if (!rt_intern(&sites->spots, &spot, sizeof spot, &index) ||
+        !RT_EXTEND(&sites->of_spot, (size_t)index + 1))
         return 0;
     uint32_t *site = &sites->of_spot.items[index];
     return *site ?: (*site = site_of_spot(sites, &spot));

@@ -48,7 +48,8 @@ uint32_t rt_site_path(const struct rt_sites *sites, uint32_t site, struct rt_pat
 /* Takes some of the instructions that are left, and gives their part of the weight that is left. */
 static inline uint64_t rt_take_share(uint64_t *weight, uint64_t *instructions, uint64_t taken)
 {
-    uint64_t share = *weight == *instructions ? taken : (uint64_t)((unsigned __int128)*weight * taken / *instructions);
+    uint64_t share =
+        *weight == *instructions ? taken : (uint64_t)((unsigned __int128)*weight * taken / *instructions);
     *weight -= share;
     *instructions -= taken;
     return share;

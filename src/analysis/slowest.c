@@ -73,8 +73,8 @@ static size_t find_branch(struct watcher *watcher, const struct retread_block *b
                           uint32_t depth)
 {
     __auto_type branches = &watcher->comparison->branches;
-    uint64_t *index =
-        rt_map_insert(&watcher->branch_indexes, (uint64_t)function << 32 | (uint32_t)(block->offset + block->size));
+    uint64_t *index = rt_map_insert(&watcher->branch_indexes,
+                                    (uint64_t)function << 32 | (uint32_t)(block->offset + block->size));
 
     if (!has(watcher, index && (*index || RT_PUSH(branches, (struct rt_branch){ block, function, depth }))))
         return 0;
@@ -141,7 +141,8 @@ static void find_fork(const struct watcher *watcher)
         const struct retread_block *slow = next_branch(&watches[RT_SLOWEST], &places[RT_SLOWEST]);
         const struct retread_block *usual = next_branch(&watches[RT_MEDIAN], &places[RT_MEDIAN]);
         if (!slow || !usual || end_of(slow) != end_of(usual) ||
-            places[RT_SLOWEST] == watches[RT_SLOWEST].trail.count || places[RT_MEDIAN] == watches[RT_MEDIAN].trail.count)
+            places[RT_SLOWEST] == watches[RT_SLOWEST].trail.count ||
+            places[RT_MEDIAN] == watches[RT_MEDIAN].trail.count)
             return;
         const struct retread_block *a = watches[RT_SLOWEST].trail.items[places[RT_SLOWEST]];
         const struct retread_block *b = watches[RT_MEDIAN].trail.items[places[RT_MEDIAN]];
@@ -170,9 +171,14 @@ static bool decides(const struct rt_branch *branch)
 static int compare_branches(const void *left, const void *right)
 {
     const struct rt_branch *a = left, *b = right;
-    return RT_ORDER(decides(b), decides(a))           ?: (decides(a) ? RT_ORDER(a->depth, b->depth) : 0)
-           ?: RT_ORDER(difference(b), difference(a)) ?: RT_ORDER(a->function, b->function)
-           ?: RT_ORDER(end_of(a->block), end_of(b->block));
+
+    if (decides(a) != decides(b))
+        return RT_ORDER(decides(b), decides(a));
+    if (decides(a) && a->depth != b->depth)
+        return RT_ORDER(a->depth, b->depth);
+    if (difference(a) != difference(b))
+        return RT_ORDER(difference(b), difference(a));
+    return RT_ORDER(a->function, b->function) ?: RT_ORDER(end_of(a->block), end_of(b->block));
 }
 
 static void order_branches(struct rt_comparison *comparison)
@@ -187,7 +193,8 @@ static void order_branches(struct rt_comparison *comparison)
 
 static int compare_excess(const void *left, const void *right)
 {
-    const struct rt_callee *a = *(const struct rt_callee *const *)left, *b = *(const struct rt_callee *const *)right;
+    const struct rt_callee *a = *(const struct rt_callee *const *)left,
+                           *b = *(const struct rt_callee *const *)right;
     return RT_ORDER(rt_excess(b->total), rt_excess(a->total)) ?: RT_ORDER(a, b);
 }
 
@@ -212,7 +219,8 @@ static bool order_callees(struct watcher *watcher)
     for (size_t rank = 0; rank < count; rank++)
         nodes[ranked[rank] - callees].row = rank;
 
-    bool listed = rt_paths_list(&watcher->paths, &list) && RT_EXTEND(&watcher->comparison->callees, list.count);
+    bool listed =
+        rt_paths_list(&watcher->paths, &list) && RT_EXTEND(&watcher->comparison->callees, list.count);
     for (size_t i = 0; listed && i < list.count; i++) {
         struct rt_callee *callee = &watcher->comparison->callees.items[i];
         *callee = *ranked[list.items[i].row];

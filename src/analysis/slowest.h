@@ -34,7 +34,8 @@ struct rt_comparison {
     uint64_t call_count;
     struct rt_whole_call calls[RT_SIDES];
     RT_ARRAY(struct rt_callee) callees; /* depth first, the greatest excess first */
-    RT_ARRAY(struct rt_branch) branches; /* the conditional ones that went differently, the most telling first */
+    RT_ARRAY(struct rt_branch)
+    branches; /* the conditional ones that went differently, the most telling first */
     /* The last block before the two first went different ways, and where each went; NULL if they did not. */
     const struct retread_block *fork, *after_fork[RT_SIDES];
 };
@@ -49,7 +50,8 @@ struct rt_selection;
 enum retread_status rt_choose_calls(struct rt_comparison *comparison, struct rt_selection *selection,
                                     struct retread_error *error);
 /* Whether this is a call of the selected function. */
-bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection, const struct rt_frame *frame);
+bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection,
+                         const struct rt_frame *frame);
 
 /* How much more the slowest call spent there; negative if less. */
 static inline int64_t rt_excess(const uint64_t pair[RT_SIDES])

@@ -11,16 +11,19 @@ struct chooser {
     RT_ARRAY(struct rt_whole_call) calls; /* `cost` is UINT64_MAX until the call has ended within the trace */
 };
 
-bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection, const struct rt_frame *frame)
+bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection,
+                         const struct rt_frame *frame)
 {
     const struct retread_function *function = rt_function_shown(&walker->facts.functions, frame->function);
-    return rt_walker_has(walker, function) && rt_selection_has(selection, function) && rt_frame_is_call(frame);
+    return rt_walker_has(walker, function) && rt_selection_has(selection, function) &&
+           rt_frame_is_call(frame);
 }
 
 static void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct chooser *chooser = context;
-    struct rt_whole_call call = { UINT64_MAX, thread->time, thread->instructions, chooser->calls.count, thread->tid };
+    struct rt_whole_call call = { UINT64_MAX, thread->time, thread->instructions, chooser->calls.count,
+                                  thread->tid };
 
     (void)offset;
     /* A coroutine's call goes on where it was suspended, but its time is not its own. */
@@ -63,10 +66,11 @@ static enum retread_status choose(struct chooser *chooser, struct rt_comparison 
         chooser->calls.items[count++] = *call;
     }
     if (!count)
-        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
-                       "no call of '%.300s' both begins and ends within the trace; --function shows the parts "
-                       "that it holds",
-                       chooser->selection->name);
+        return rt_fail(
+            error, RETREAD_ERR_NOT_FOUND,
+            "no call of '%.300s' both begins and ends within the trace; --function shows the parts "
+            "that it holds",
+            chooser->selection->name);
     chooser->calls.count = comparison->call_count = count;
     RT_SORT(&chooser->calls, compare_calls);
     comparison->calls[RT_SLOWEST] = chooser->calls.items[count - 1];

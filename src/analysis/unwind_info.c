@@ -21,7 +21,9 @@ struct encodings {
 static struct cursor cursor_at(const struct rt_elf *elf, uint64_t address)
 {
     const struct rt_segment *segment = rt_elf_segment_at_address(elf, address);
-    struct cursor cursor = { .reader.failed = true, address, elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8 };
+    struct cursor cursor = { .reader.failed = true,
+                             address,
+                             elf->header.e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8 };
 
     if (segment && segment->offset <= elf->size) {
         cursor.reader =
@@ -62,7 +64,8 @@ static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding)
         value = read_leb(&cursor->reader, is_signed);
     } else {
         size_t size = format == DW_EH_PE_absptr ? cursor->pointer_size : RT_MIN(1U << (format - 1), 8U);
-        value = is_signed ? (uint64_t)rt_read_signed(&cursor->reader, size) : rt_read_unsigned(&cursor->reader, size);
+        value = is_signed ? (uint64_t)rt_read_signed(&cursor->reader, size)
+                          : rt_read_unsigned(&cursor->reader, size);
     }
     return value && (encoding & 0x70) == DW_EH_PE_pcrel ? place + value : value;
 }

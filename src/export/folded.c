@@ -78,7 +78,8 @@ static bool write_paths(const struct retread_profile_node *nodes, size_t count, 
     return i == count;
 }
 
-enum retread_status rt_write_folded(struct retread_profile *profile, FILE *stream, struct retread_error *error)
+enum retread_status rt_write_folded(struct retread_profile *profile, FILE *stream,
+                                    struct retread_error *error)
 {
     const struct retread_profile_node *nodes;
     struct labels labels = { 0 };

@@ -94,7 +94,8 @@ static void write_value_type(struct writer *writer, const char *type, const char
 
 static bool has_calls(const struct retread_profile *profile)
 {
-    return profile->options.detail != RETREAD_PROFILE_FLAT && profile->options.weight != RETREAD_WEIGHT_SAMPLES;
+    return profile->options.detail != RETREAD_PROFILE_FLAT &&
+           profile->options.weight != RETREAD_WEIGHT_SAMPLES;
 }
 
 static void write_head(struct writer *writer)
@@ -179,7 +180,8 @@ enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream
     size_t count;
 
     RT_TRY(retread_profile_tree(profile, RT_LONGEST_WRITTEN_PATH, &nodes, &count, error));
-    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY))
+    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, ZLIB_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY))
         return rt_fail_memory(error);
     write_head(&writer);
     for (size_t i = 0; i < profile->sorted.count; i++)

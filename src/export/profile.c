@@ -17,8 +17,12 @@ enum retread_status retread_profile_write(struct retread_profile *profile, enum 
 
     RT_TRY(rt_profile_sort(profile, wanted, error));
     switch (format) {
-    case RETREAD_PROFILE_TEXT: rt_write_profile_text(profile, RT_MIN(wanted, profile->sorted.count), stream); break;
-    case RETREAD_PROFILE_JSON: rt_write_profile_json(profile, RT_MIN(wanted, profile->sorted.count), stream); break;
+    case RETREAD_PROFILE_TEXT:
+        rt_write_profile_text(profile, RT_MIN(wanted, profile->sorted.count), stream);
+        break;
+    case RETREAD_PROFILE_JSON:
+        rt_write_profile_json(profile, RT_MIN(wanted, profile->sorted.count), stream);
+        break;
     case RETREAD_PROFILE_FOLDED: return rt_write_folded(profile, stream, error);
     case RETREAD_PROFILE_PPROF: return rt_write_pprof(profile, stream, error);
     case RETREAD_PROFILE_CALLGRIND: return rt_write_callgrind(profile, stream, error);

@@ -12,8 +12,10 @@ const char *rt_profile_unit(const struct retread_profile *profile);
 
 void rt_write_profile_text(const struct retread_profile *profile, size_t row_count, FILE *stream);
 void rt_write_profile_json(const struct retread_profile *profile, size_t row_count, FILE *stream);
-enum retread_status rt_write_folded(struct retread_profile *profile, FILE *stream, struct retread_error *error);
-enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream, struct retread_error *error);
+enum retread_status rt_write_folded(struct retread_profile *profile, FILE *stream,
+                                    struct retread_error *error);
+enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream,
+                                   struct retread_error *error);
 enum retread_status rt_write_callgrind(struct retread_profile *profile, FILE *stream,
                                        struct retread_error *error);
 

@@ -11,7 +11,8 @@ static void write_text(FILE *stream, const char *before, const char *text)
     retread_write_json(stream, text);
 }
 
-static void write_row(const struct retread_profile *profile, const struct retread_profile_row *row, FILE *stream)
+static void write_row(const struct retread_profile *profile, const struct retread_profile_row *row,
+                      FILE *stream)
 {
     write_text(stream, "{\"name\":", row->name);
     write_text(stream, ",\"module\":", row->module);
@@ -32,7 +33,8 @@ void rt_write_profile_json(const struct retread_profile *profile, size_t row_cou
 {
     static const char *const units[] = { "function", "line", "module" };
 
-    fprintf(stream, "{\"unit\":\"%s\",\"emulated_time\":%s,\"by\":\"%s\",\"total\":%" PRIu64 ",\"functions\":[",
+    fprintf(stream,
+            "{\"unit\":\"%s\",\"emulated_time\":%s,\"by\":\"%s\",\"total\":%" PRIu64 ",\"functions\":[",
             rt_profile_unit(profile), profile->emulated ? "true" : "false", units[profile->options.by],
             profile->total);
     for (size_t i = 0; i < row_count; i++) {

@@ -25,8 +25,8 @@ static void write_weight(const struct table *table, uint64_t weight)
 {
     uint64_t total = table->profile->total;
     unsigned hundredths = total ? ((unsigned __int128)weight * 10000 + total / 2) / total : 0;
-    fprintf(table->stream, "%3u.%02u%%  %*" PRIu64 "  ", hundredths / 100, hundredths % 100, table->weight_width,
-            weight);
+    fprintf(table->stream, "%3u.%02u%%  %*" PRIu64 "  ", hundredths / 100, hundredths % 100,
+            table->weight_width, weight);
 }
 
 static void write_head(const struct table *table)
@@ -64,7 +64,8 @@ static void write_row(const struct table *table, const struct retread_profile_ro
         retread_write_text(stream, row->path);
     } else {
         retread_write_text(stream, row->module);
-        fprintf(stream, "%*s", 2 + RT_MAX(table->module_width - (int)strnlen(row->module, WIDEST_MODULE), 0), "");
+        fprintf(stream, "%*s", 2 + RT_MAX(table->module_width - (int)strnlen(row->module, WIDEST_MODULE), 0),
+                "");
         retread_write_text(stream, row->name);
     }
     if (row->inlined)

@@ -34,7 +34,8 @@ static const char *const side_names[] = { "slowest", "median" };
 
 static const char *name_of(struct writer *writer, uint32_t function)
 {
-    const struct retread_function *shown = rt_function_shown(&writer->comparison->walker.facts.functions, function);
+    const struct retread_function *shown =
+        rt_function_shown(&writer->comparison->walker.facts.functions, function);
     writer->out_of_memory |= !shown;
     return shown ? shown->name : "";
 }
@@ -42,7 +43,8 @@ static const char *name_of(struct writer *writer, uint32_t function)
 static struct place place_at(struct writer *writer, const struct retread_block *block, uint64_t offset)
 {
     struct retread_binary *binary = retread_block_binary(block);
-    struct place place = { name_of(writer, writer->comparison->walker.facts.by_block.items[block->id].function) };
+    struct place place = { name_of(writer,
+                                   writer->comparison->walker.facts.by_block.items[block->id].function) };
 
     if (!retread_binary_link_address(binary, offset, &place.address))
         place.address = offset;
@@ -107,7 +109,8 @@ static void write_summary(struct writer *writer)
     FILE *stream = writer->stream;
 
     retread_write_text(stream, name_of(writer, comparison->callees.items[0].function));
-    fprintf(stream, ": %" PRIu64 " whole call%s%s\n\n", comparison->call_count, comparison->call_count > 1 ? "s" : "",
+    fprintf(stream, ": %" PRIu64 " whole call%s%s\n\n", comparison->call_count,
+            comparison->call_count > 1 ? "s" : "",
             !writer->timed     ? "; the trace has no time, so they are compared by instructions"
             : writer->emulated ? "; time is emulated"
                                : "");
@@ -156,14 +159,15 @@ static void write_branches(struct writer *writer)
     }
     for (int side = 0; comparison->fork && side < RT_SIDES; side++) {
         fprintf(stream, "  the %s goes on in ", side_names[side]);
-        write_place(writer, place_at(writer, comparison->after_fork[side], comparison->after_fork[side]->offset));
+        write_place(writer,
+                    place_at(writer, comparison->after_fork[side], comparison->after_fork[side]->offset));
     }
     if (!writer->branch_count) {
         fputs("\nEvery conditional branch went the same way in both.\n", stream);
         return;
     }
-    fprintf(stream, "\nBranches that make the difference:\n%19s  %19s\n%9s %9s  %9s %9s\n", "slowest", "median",
-            "taken", "not taken", "taken", "not taken");
+    fprintf(stream, "\nBranches that make the difference:\n%19s  %19s\n%9s %9s  %9s %9s\n", "slowest",
+            "median", "taken", "not taken", "taken", "not taken");
     for (size_t i = 0; i < writer->branch_count; i++) {
         const struct rt_branch *branch = &comparison->branches.items[i];
         for (int side = 0; side < RT_SIDES; side++)
@@ -196,7 +200,8 @@ static void write_json_summary(struct writer *writer)
     fputs("{\"name\":", stream);
     retread_write_json(stream, name_of(writer, comparison->callees.items[0].function));
     fprintf(stream, ",\"calls\":%" PRIu64 ",\"unit\":\"%s\",\"emulated_time\":%s", comparison->call_count,
-            writer->timed ? "nanoseconds" : "instructions", writer->timed && writer->emulated ? "true" : "false");
+            writer->timed ? "nanoseconds" : "instructions",
+            writer->timed && writer->emulated ? "true" : "false");
     for (int side = 0; side < RT_SIDES; side++) {
         const struct rt_whole_call *call = &comparison->calls[side];
         fprintf(stream, ",\"%s\":{\"call\":%" PRIu64 ",\"tid\":%" PRId32 ",\"instructions\":%" PRIu64,
@@ -256,8 +261,9 @@ static enum retread_status write_comparison(struct writer *writer, enum retread_
     return writer->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
 }
 
-enum retread_status retread_write_slowest(const struct retread_recording *recording, struct retread_flow *flow,
-                                          const char *function, enum retread_calls_format format, FILE *stream,
+enum retread_status retread_write_slowest(const struct retread_recording *recording,
+                                          struct retread_flow *flow, const char *function,
+                                          enum retread_calls_format format, FILE *stream,
                                           struct retread_error *error)
 {
     RT_REQUIRE(recording && flow && function && format <= RETREAD_CALLS_JSON && stream, error);

@@ -179,7 +179,8 @@ class Profiles(analysis.TestCase):
                          column(rows, "self"))
         self.assertRegex(
             analysis.folded("--inline", "--by=line", service()).most_common(1)[0][0],
-            rf";rebuild \(service.c:{line_of('mix(20000)')}\);mix \(service.c:{line_of('the hot line')}\)_\[i\]$"
+            rf";rebuild \(service.c:{line_of('mix(20000)')}\);"
+            rf"mix \(service.c:{line_of('the hot line')}\)_\[i\]$"
         )
 
     def test_modules(self):

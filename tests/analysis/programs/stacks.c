@@ -161,8 +161,8 @@ static FUNCTION void signals(void)
     kill(getpid(), SIGUSR1);
     here();
     for (int round = 0; round < 3; round++) {
-        setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 3000 }, NULL);
         ticks = 3;
+        setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 3000 }, NULL);
         spin();
         here();
     }
