@@ -6,14 +6,11 @@
 #define RT_ANALYSIS_UNWIND_INFO_H
 
 #include "image/elf.h"
-
-struct rt_unwind_start {
-    uint64_t address, description;
-};
+#include "sframe/cfi.h"
 
 struct rt_unwind_info {
     const struct rt_elf *elf;
-    RT_ARRAY(struct rt_unwind_start) starts; /* in order of address */
+    struct rt_cfi cfi;
 };
 
 struct rt_unwind_range {

@@ -37,6 +37,8 @@ struct rt_cfi_function {
     int64_t data_factor;
     uint32_t flags; /* enum retread_sframe_flag */
     uint8_t pointer_encoding;
+    uint8_t call_sites_encoding; /* DW_EH_PE_omit if it has no exception table */
+    uint64_t augmentation;       /* its data, which then starts with the table's address */
 };
 
 /* cfi_entries.c */
@@ -51,6 +53,9 @@ bool rt_cfi_next_function(const struct rt_cfi *cfi, uint64_t *cursor, struct rt_
                           struct rt_cfi_problem *problem);
 bool rt_cfi_find_function(const struct rt_cfi *cfi, uint64_t address, struct rt_cfi_function *function,
                           struct rt_cfi_problem *problem);
+
+/* Where the first function after an address starts, or UINT64_MAX. */
+uint64_t rt_cfi_next_address(const struct rt_cfi *cfi, uint64_t address);
 
 uint64_t rt_cfi_read_leb(struct rt_reader *reader, bool is_signed);
 /* `address` is where the reader's first byte is loaded. An unknown encoding fails the reader. */

@@ -76,7 +76,7 @@ static bool read_augmentation(struct rt_reader *reader, const char *letters, str
         switch (*letters) {
         case 'R': function->pointer_encoding = rt_read_u8(&data); break;
         case 'P': read_number(&data, rt_read_u8(&data)); break;
-        case 'L': rt_read_bytes(&data, 1); break;
+        case 'L': function->call_sites_encoding = rt_read_u8(&data); break;
         case 'S': function->flags |= RETREAD_SFRAME_SIGNAL_FRAME; break;
         case 'B': function->flags |= RETREAD_SFRAME_KEY_B; break;
         case 'G': break; /* its stack has memory tags */
@@ -128,14 +128,15 @@ static struct rt_cfi_problem read_function(const struct rt_cfi *cfi, uint64_t of
     uint64_t field = reader.position;
     bool is_augmented;
 
-    *function = (struct rt_cfi_function){ .entry = offset };
+    *function = (struct rt_cfi_function){ .entry = offset, .call_sites_encoding = DW_EH_PE_omit };
     struct rt_cfi_problem problem = read_common(cfi, field - rt_read_u32(&reader), function, &is_augmented);
     if (problem.cause)
         return problem;
     function->address = rt_cfi_read_pointer(&reader, function->pointer_encoding, cfi->frames.address);
     function->size = read_number(&reader, function->pointer_encoding);
-    if (is_augmented)
-        rt_read_bytes(&reader, rt_cfi_read_leb(&reader, false));
+    uint64_t augmentation_size = is_augmented ? rt_cfi_read_leb(&reader, false) : 0;
+    function->augmentation = reader.position;
+    rt_read_bytes(&reader, augmentation_size);
     if (reader.failed || function->size > UINT64_MAX - function->address)
         return damage(cfi, offset, "an entry of .eh_frame is malformed");
     function->program = reader.position;
@@ -218,17 +219,36 @@ RT_INLINE struct rt_cfi_place place_at(const struct rt_cfi *cfi, size_t index)
                                   cfi->search_origin + rt_read_signed(&reader, 4) - cfi->frames.address };
 }
 
+static size_t place_count(const struct rt_cfi *cfi)
+{
+    return cfi->search.size / SEARCH_ENTRY_SIZE ?: cfi->places.count;
+}
+
+/* The last place that is not past the address, or else the first. There must be one. */
+RT_INLINE size_t search(const struct rt_cfi *cfi, uint64_t address)
+{
+    size_t first = 0;
+    for (size_t count = place_count(cfi); count > 1; count -= count / 2)
+        first += place_at(cfi, first + count / 2).address <= address ? count / 2 : 0;
+    return first;
+}
+
+uint64_t rt_cfi_next_address(const struct rt_cfi *cfi, uint64_t address)
+{
+    size_t count = place_count(cfi);
+    for (size_t index = count ? search(cfi, address) : 0; index < count; index++)
+        if (place_at(cfi, index).address > address)
+            return place_at(cfi, index).address;
+    return UINT64_MAX;
+}
+
 bool rt_cfi_find_function(const struct rt_cfi *cfi, uint64_t address, struct rt_cfi_function *function,
                           struct rt_cfi_problem *problem)
 {
-    size_t first = 0, count = cfi->search.size / SEARCH_ENTRY_SIZE ?: cfi->places.count;
-
     *problem = (struct rt_cfi_problem){ 0 };
-    if (!count || !cfi->frames.size)
+    if (!place_count(cfi) || !cfi->frames.size)
         return false;
-    for (; count > 1; count -= count / 2)
-        first += place_at(cfi, first + count / 2).address <= address ? count / 2 : 0;
-    struct rt_cfi_place place = place_at(cfi, first);
+    struct rt_cfi_place place = place_at(cfi, search(cfi, address));
     if (place.address > address)
         return false;
     if (place.entry >= cfi->frames.size)
