@@ -25,7 +25,7 @@ class Command:
     env: Optional[Mapping[str, str]] = None  # added to ours
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cost:
     seconds: float
     cpu_seconds: float
@@ -53,7 +53,7 @@ def run_once(command: Command) -> Cost:
     environment = {**os.environ, "DEBUGINFOD_URLS": "", **(command.env or {})}
     discard = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
     start = time.perf_counter()
-    pid = os.posix_spawnp(command.words[0], list(command.words), environment, file_actions=discard)
+    pid = os.posix_spawnp(command.words[0], tuple(command.words), environment, file_actions=discard)
     _, status, usage = os.wait4(pid, 0)
     seconds = time.perf_counter() - start
     if status:
@@ -64,7 +64,7 @@ def run_once(command: Command) -> Cost:
 def race(*commands: Command, rounds: int = 3) -> list[Cost]:
     """Runs the commands in turn, `rounds` times over, and gives each one's fastest run."""
     runs = [[run_once(command) for command in commands] for _ in range(rounds)]
-    return [min(costs, key=lambda cost: cost.seconds) for costs in zip(*runs)]
+    return [min(run[index] for run in runs) for index in range(len(commands))]
 
 
 def peak_bytes(command: Command) -> int:
