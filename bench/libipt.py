@@ -5,8 +5,9 @@ import sys
 import measure
 
 OURS = {"LD_LIBRARY_PATH": str(measure.BUILD / "compat/lib")}
-# The system's instruction decoder takes a quarter of a minute for each workload, so it gets only the largest code.
-RACES = [*(("blocks", name, 2.0) for name in (*measure.PROGRAMS, "python-cyc", "sqlite-plain")), ("insns", "cc1", 4.0)]
+# The system's instruction decoder takes a quarter of a minute a workload, so it gets only the largest code.
+RACES = [*(("blocks", name, 2.0) for name in (*measure.PROGRAMS, "python-cyc", "sqlite-plain")),
+         ("insns", "cc1", 4.0)]
 
 
 def main() -> int:

@@ -5,12 +5,11 @@
 #include <stddef.h>
 
 /* The errata's names in libipt, and in the engine. */
-#define ERRATA(X)                                                                                            \
-    X(bdm70, BDM70)                                                                                          \
-    X(bdm64, BDM64)                                                                                          \
-    X(skd007, SKD007)                                                                                        \
-    X(skd022, SKD022) X(skd010, SKD010) X(skl014, SKL014) X(apl12, APL12) X(apl11, APL11) X(skl168, SKL168)  \
-        X(skz84, SKZ84)
+/* clang-format off */
+#define ERRATA(X) \
+    X(bdm70, BDM70) X(bdm64, BDM64) X(skd007, SKD007) X(skd022, SKD022) X(skd010, SKD010) \
+    X(skl014, SKL014) X(apl12, APL12) X(apl11, APL11) X(skl168, SKL168) X(skz84, SKZ84)
+/* clang-format on */
 
 struct pt_version pt_library_version(void)
 {

@@ -12,7 +12,8 @@ WORKLOADS = ("ls", "python", "cc1", "sqlite", "xz", "python-cyc", "python-plain"
 
 
 def exports(library):
-    return sorted(line.split()[1:] for line in harness.run("nm", "-D", "--defined-only", library).stdout.splitlines())
+    lines = harness.run("nm", "-D", "--defined-only", library).stdout.splitlines()
+    return sorted(line.split()[1:] for line in lines)
 
 
 class Library(unittest.TestCase):

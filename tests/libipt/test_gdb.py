@@ -8,6 +8,7 @@ from pathlib import Path
 import harness
 
 LIBRARIES = harness.BUILD / "compat/lib"
+MOCK = Path(__file__).with_name("mock_remote.py")
 PSB = b"\x02\x82" * 8
 PROGRAM = r"""
 #include <stdlib.h>
@@ -23,7 +24,7 @@ int main(void)
     return numbers[0];
 }
 """
-# Disassembling is slow, so gdb lists some stretches, and Python gives the address of every instruction or gap.
+# Disassembling is slow, so gdb lists some stretches, and Python gives the address of every instruction.
 COMMANDS = (
     "record btrace pt",
     "info record",
@@ -34,7 +35,7 @@ COMMANDS = (
     "record function-call-history /i",
     "maint btrace packet-history 0,2000",
     "python print(*(getattr(step, 'pc', None) for step in gdb.current_recording().instruction_history))",
-    "python print('loaded', next(line.split()[-1] for line in open('/proc/self/maps') if 'libipt.so' in line))",
+    "python print('loaded', next(row.split()[-1] for row in open('/proc/self/maps') if 'libipt.so' in row))",
 )
 
 
@@ -49,10 +50,10 @@ class History(harness.TestCase):
         self.trace = (self.recording / "trace.pt").read_bytes()
 
     def gdb(self, trace, environment):
-        remote = shlex.join([sys.executable, str(Path(__file__).with_name("mock_remote.py")), str(self.recording),
-                             str(trace)])
-        result = harness.run("gdb", "-batch", "-nx", self.program, "-ex", "set trust-readonly-sections on",
-                             "-ex", f"target remote | {remote}", *(f"--eval-command={line}" for line in COMMANDS),
+        remote = shlex.join(map(str, [sys.executable, MOCK, self.recording, trace]))
+        commands = ["set trust-readonly-sections on", f"target remote | {remote}", *COMMANDS]
+        result = harness.run("gdb", "-batch", "-nx", self.program,
+                             *(f"--eval-command={line}" for line in commands),
                              env={**os.environ, **environment})
         library = re.search(r"^loaded (.*)/libipt.*\n", result.stdout, re.MULTILINE)
         return (result.stdout.replace(library[0], "") + result.stderr).splitlines(), Path(library[1])
