@@ -118,7 +118,7 @@ bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
         struct rt_cursor *probe = create_replay(cursor);
         if (!probe)
             return false;
-        probe->probing = true;
+        probe->probing = probe->stepper.distrust_targets = true;
 
         enum rt_move move = RT_MOVE_END;
         bool saw_mismatch = false;
@@ -127,7 +127,8 @@ bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
             rt_cursor_start(probe, i, 0, UINT64_MAX);
             do {
                 move = rt_cursor_move(probe);
-                saw_mismatch |= move == RT_MOVE_GAP && probe->gap.cause != RETREAD_GAP_NO_CODE;
+                saw_mismatch |= move == RT_MOVE_GAP && (probe->gap.cause == RETREAD_GAP_MISMATCH ||
+                                                        probe->gap.cause == RETREAD_GAP_DAMAGE);
             } while (move < RT_MOVE_END && probe->stepper.items.window.position < left);
             left -= RT_MIN(left, probe->stretch->size);
         }

@@ -92,7 +92,7 @@ struct rt_stepper {
     uint64_t deferred_targets;
     struct {
         const struct rt_block *from;
-        uint64_t to;
+        uint64_t to, coarse_tsc;
     } last_jump; /* the last branch that took a TIP */
 
     /* Since the last item was used. */

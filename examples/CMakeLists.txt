@@ -1,0 +1,2 @@
+add_executable(last_blocks last_blocks.c)
+target_link_libraries(last_blocks PRIVATE retread_shared)
