@@ -1,7 +1,8 @@
 /* Reading packets, and the items that need only one. */
 #include "flow/items_private.h"
 
-struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, enum retread_packet_type packet)
+RT_INLINE struct rt_item *emit(struct rt_items *items, enum rt_item_kind kind,
+                               enum retread_packet_type packet)
 {
     struct rt_item *item = &items->queue[items->head + items->queued++];
 
@@ -18,6 +19,11 @@ struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, en
     item->tsc = items->clock.tsc;
     item->coarse_tsc = items->clock.coarse;
     return item;
+}
+
+struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, enum retread_packet_type packet)
+{
+    return emit(items, kind, packet);
 }
 
 static void forget_packets(struct rt_items *items)
@@ -44,10 +50,10 @@ void rt_items_restart(struct rt_items *items, uint64_t offset)
     rt_window_seek(&items->window, offset);
 }
 
-static void take_outcomes(struct rt_items *items, enum retread_packet_type type, uint64_t bits,
-                          unsigned count)
+RT_INLINE void take_outcomes(struct rt_items *items, enum retread_packet_type type, uint64_t bits,
+                             unsigned count)
 {
-    struct rt_item *item = rt_items_emit(items, RT_ITEM_OUTCOMES, type);
+    struct rt_item *item = emit(items, RT_ITEM_OUTCOMES, type);
     item->outcomes.bits = bits;
     item->outcomes.count = count;
 }
@@ -160,7 +166,7 @@ RT_INLINE bool read_common_packet(struct rt_items *items)
         return read_common_time(items, bytes);
     window->position += 1 + rt_ip_bytes(compression);
     items->last_ip = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
-    struct rt_item *item = rt_items_emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
+    struct rt_item *item = emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
     item->target.address = items->last_ip;
     item->target.known = true;
     return true;

@@ -38,6 +38,7 @@ RT_INLINE bool rt_stepper_finish_usual(struct rt_stepper *stepper)
 {
     struct rt_block *block = stepper->held;
     const struct rt_item *item = &stepper->items.queue[stepper->items.head];
+    struct rt_return_stack *returns = &stepper->returns;
     enum retread_branch branch = block->shown.branch;
 
     if (RT_UNLIKELY(item->kind > RT_ITEM_TARGET || block->shown.mode != RETREAD_MODE_64))
@@ -52,11 +53,16 @@ RT_INLINE bool rt_stepper_finish_usual(struct rt_stepper *stepper)
         rt_stepper_mark_progress(stepper);
     } else if (branch < RETREAD_BRANCH_CONDITIONAL) {
         if (branch == RETREAD_BRANCH_CALL)
-            rt_return_stack_push(&stepper->returns, stepper->held_end);
+            rt_return_stack_push(returns, stepper->held_end);
         rt_stepper_follow_usual(stepper, block, branch != RETREAD_BRANCH_NONE);
     } else if (item->kind == RT_ITEM_TARGET && item->target.known && !stepper->bit_count) {
         rt_stepper_use(stepper, item);
         rt_stepper_go_to_target(stepper, item->target.address);
+    } else if (branch == RETREAD_BRANCH_RETURN && stepper->bit_count && returns->depth &&
+               stepper->bits >> (stepper->bit_count - 1) & 1) {
+        stepper->bit_count--;
+        returns->depth--;
+        rt_stepper_jump(stepper, returns->entries[--returns->top % RT_RETURN_STACK_RING]);
     } else {
         return false;
     }
