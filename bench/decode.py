@@ -6,8 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import (PROGRAMS, RETREAD, Command, Table, corpus, geometric_mean, peak_bytes, race, refdecode_on,
-                     retread_on)
+from measure import (PROGRAMS, RETREAD, Command, Table, corpus, geometric_mean, peak_bytes, race,
+                     refdecode_on, retread_on)
 
 PERF_LINES = 10_000_000  # perf would need minutes for all
 MEGABYTE = 1 << 20
@@ -17,7 +17,8 @@ def counting(table: Table) -> None:
     stats, profiles, scaling = [], [], []
     for name in *PROGRAMS, "python-cyc":
         peer, = race(refdecode_on(name))
-        one, two, flat = race(retread_on(name, "stats", "--jobs", "1"), retread_on(name, "stats", "--jobs", "2"),
+        one, two, flat = race(retread_on(name, "stats", "--jobs", "1"),
+                              retread_on(name, "stats", "--jobs", "2"),
                               retread_on(name, "profile", "--flat", "--jobs", "1"), rounds=9)
         ratio = table.speedup(f"stats --jobs 1, {name}", one, peer, floor=10 if name in PROGRAMS else 8)
         if name in PROGRAMS:

@@ -70,7 +70,7 @@ struct retread_record {
     int16_t cpu;      /* -1 if it is not known */
     uint32_t count;   /* of blocks */
     int32_t pid, tid; /* -1 if they are not known */
-    uint64_t time;    /* by which it had happened; it never decreases within a thread */
+    uint64_t time;    /* of its first traced branch, or of the event; never decreases in a thread */
     uint64_t bias;    /* a block's address is this plus its offset; all have one binary */
     union {
         const struct retread_block *const *blocks;

@@ -118,9 +118,16 @@ static void count_move(struct worker *worker, struct rt_cursor *cursor, enum rt_
 static void count_jump(struct worker *worker, struct rt_cursor *cursor, bool kept)
 {
     const struct rt_block *from = RT_TAKE(cursor->stepper.last_jump.from);
-    if (from && kept && worker->lanes.counts_edges)
-        rt_count_edge(cursor->flow, &worker->tally, &from->shown, cursor->view.id,
-                      cursor->stepper.last_jump.to);
+    if (!from || !kept || !worker->lanes.counts_edges)
+        return;
+
+    /* The cursor's view may be of a moment just before or after the jump. */
+    const struct retread_flow *flow = cursor->flow;
+    struct retread_view view = cursor->view;
+    uint64_t time = retread_time_of_tsc(flow->processor, cursor->stepper.last_jump.coarse_tsc);
+    if (flow->timed && cursor->stepper.has_tsc && (time < view.from || time >= view.until))
+        view = retread_image_view(retread_recording_image(flow->recording), cursor->turn.pid, time);
+    rt_count_edge(flow, &worker->tally, &from->shown, view.id, cursor->stepper.last_jump.to);
 }
 
 static void pass_over(struct rt_cursor *cursor)

@@ -41,7 +41,7 @@ struct rt_item {
     uint8_t packet;  /* enum retread_packet_type, of its last packet */
     bool has_tsc;
     bool resumed_at; /* decoding has gone on from its address once: after another fault it must not again */
-    uint16_t cbr; /* the core:bus ratio plus one; 0 if it is not known */
+    uint16_t cbr;    /* the core:bus ratio plus one; 0 if it is not known */
     uint32_t lost_mtc, lost_cyc;
     uint64_t offset, last_offset, end_offset; /* its first packet, its last one, and the byte after that */
     uint64_t tsc, coarse_tsc;

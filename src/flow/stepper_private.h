@@ -46,6 +46,7 @@ static inline void rt_stepper_go_to_target(struct rt_stepper *stepper, uint64_t 
     enum retread_branch branch = stepper->held->shown.branch;
     stepper->last_jump.from = RT_TAKE(stepper->held);
     stepper->last_jump.to = address;
+    stepper->last_jump.coarse_tsc = stepper->coarse_tsc;
     if (branch == RETREAD_BRANCH_INDIRECT_CALL) {
         rt_return_stack_push(returns, stepper->held_end);
     } else if (branch == RETREAD_BRANCH_RETURN && returns->depth) {

@@ -73,7 +73,8 @@ static size_t unpack_packet(struct rt_unpacker *unpacker)
         return 0;
     struct rt_translation *translation = unpacker->translation;
     unpacker->last_ip = rt_ip_expand(rt_load(at + 1, 8), opcode >> 5, unpacker->last_ip);
-    unpacker->targets[RT_TARGET_STATE] = rt_state_of(translation, translation->states->hints, unpacker->last_ip);
+    unpacker->targets[RT_TARGET_STATE] =
+        rt_state_of(translation, translation->states->hints, unpacker->last_ip);
     unpacker->targets++[RT_TARGET_POSITION] = unpacker->outcome_count;
     return size;
 }

@@ -1,7 +1,7 @@
 /*
  * Unpacks 32 bytes at a time, with no branch on a packet's type. Every byte is sized as if a packet started
- * there; pointer doubling then finds those at which one really does. The work is done in passes over a batch of
- * chunks, because short chains of dependent instructions overlap far better than one long one.
+ * there; pointer doubling then finds those at which one really does. The work is done in passes over a batch
+ * of chunks, because short chains of dependent instructions overlap far better than one long one.
  */
 #include "flow/unpack.h"
 
@@ -50,15 +50,15 @@ static const struct constants {
 /* What a chunk holds, by packet: those of each half are followed by padding, up to 16. */
 struct chunk {
     bytes32 opcodes;
-    bytes32 starts; /* within the half */
+    bytes32 starts;          /* within the half */
     bytes32 outcomes_so_far; /* within the half */
     bytes32 reversed, masks;
 };
 
 bool rt_unpack_avx2_pays(void)
 {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && !__builtin_cpu_is("amdfam15h") &&
-           !__builtin_cpu_is("amdfam17h");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+           !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
 }
 
 /* Hides their values, or the compiler builds each one anew in the loop instead of loading it. */
@@ -97,7 +97,8 @@ VECTOR RT_INLINE uint32_t top_bits(bytes32 bytes)
 VECTOR RT_INLINE bytes32 packet_sizes(const struct constants *k, const uint8_t *at, bool with_cyc)
 {
     bytes32 bytes = load(at);
-    bytes32 odd = look_up(k->size_by_low, bytes & k->nibble) & look_up(k->size_by_high, SHIFTED_DOWN(bytes, 4) & k->nibble);
+    bytes32 odd = look_up(k->size_by_low, bytes & k->nibble) &
+                  look_up(k->size_by_high, SHIFTED_DOWN(bytes, 4) & k->nibble);
     bytes32 even = ~(bytes | EQUAL(bytes, k->two)) & k->one;
     bytes32 sizes = even | (odd & k->nibble) | (SHIFTED_DOWN(odd, 3) & k->two);
     if (!with_cyc)
@@ -105,7 +106,8 @@ VECTOR RT_INLINE bytes32 packet_sizes(const struct constants *k, const uint8_t *
 
     bytes32 second = load(at + 1), third = load(at + 2);
     bytes32 two = EQUAL(bytes & k->four, k->four), three = two & EQUAL(second & k->one, k->one);
-    bytes32 unusual = (three & EQUAL(third & k->one, k->one)) | (two & EQUAL(second, k->two) & EQUAL(third, k->overflow));
+    bytes32 unusual =
+        (three & EQUAL(third & k->one, k->one)) | (two & EQUAL(second, k->two) & EQUAL(third, k->overflow));
     return sizes | (~unusual & (k->one - two - three) & EQUAL(bytes & k->three, k->three));
 }
 
@@ -116,8 +118,8 @@ VECTOR RT_INLINE bytes32 hop(bytes32 jumps, bytes32 from)
 }
 
 /*
- * Finds the packets of up to `most` chunks, and returns how many hold nothing unusual. entries[n] is the start of
- * the first packet in chunk n.
+ * Finds the packets of up to `most` chunks, and returns how many hold nothing unusual. entries[n] is the
+ * start of the first packet in chunk n.
  */
 VECTOR RT_INLINE size_t find_packets(struct chunk *chunks, uint8_t *entries, const uint8_t *at, size_t most,
                                      bool with_cyc)
@@ -208,7 +210,8 @@ VECTOR RT_INLINE void append_outcomes(struct rt_unpacker *unpacker, const struct
     unpacker->outcome_count = position;
 }
 
-/* Stores each TIP's position among the outcomes, and in the place of its state its offset from the first chunk. */
+/* Stores each TIP's position among the outcomes, and in the place of its state its offset from the first
+ * chunk. */
 VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count, uint32_t *target,
                                         uint32_t position)
 {
@@ -222,8 +225,9 @@ VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count
         for (size_t half = 0; half < 2; half++, tips >>= 16) {
             /* A half holds at most six. Each one's index goes from a nibble to a byte, and then to a word. */
             uint64_t nibbles = _pext_u64(0xfedcba9876543210, _pdep_u64(tips, 0x1111111111111111) * 15);
-            __m256i which = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)_pdep_u64(nibbles, 0x0f0f0f0f0f0f0f0f))) |
-                            _mm256_set1_epi32(0x80808000);
+            __m256i which =
+                _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)_pdep_u64(nibbles, 0x0f0f0f0f0f0f0f0f))) |
+                _mm256_set1_epi32(0x80808000);
             __m256i starts = _mm256_broadcastsi128_si256(((const __m128i *)&chunk->starts)[half]);
             __m256i so_far = _mm256_broadcastsi128_si256(((const __m128i *)&chunk->outcomes_so_far)[half]);
 
@@ -272,7 +276,8 @@ VECTOR static void unpack_chunks(struct rt_unpacker *unpacker, bool with_cyc)
 
     for (size_t count = BATCH; count == BATCH && left > 0; left -= BATCH, at += count * CHUNK) {
         size_t most = RT_MIN(left, BATCH);
-        count = with_cyc ? find_packets(chunks, entries, at, most, true) : find_packets(chunks, entries, at, most, false);
+        count = with_cyc ? find_packets(chunks, entries, at, most, true)
+                         : find_packets(chunks, entries, at, most, false);
         if (unpacker->clock)
             count = take_mtcs(unpacker, chunks, count, at);
         describe_outcomes(chunks, count);

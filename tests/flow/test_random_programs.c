@@ -53,6 +53,7 @@ static void every_path_decodes_what_ran(void **state)
 {
     (void)state;
     for_each_seed(0, check_exact);
+    try_seed(638, check_exact); /* an indirect call just as the library changes */
 }
 
 static void check_nothing_invented(uint64_t seed)
@@ -72,6 +73,7 @@ static void missing_code_invents_nothing(void **state)
 {
     (void)state;
     for_each_seed(1000, check_nothing_invented);
+    try_seed(1655, check_nothing_invented); /* few deferred TIPs outside the missing code */
 }
 
 static void check_damaged(uint64_t seed)
