@@ -109,6 +109,31 @@ bool rt_cursor_recall_gap(struct rt_cursor *cursor)
     return end_replay(cursor, replay, move);
 }
 
+/* Decodes the start of the recording, trusting every TIP. Returns the last move. */
+static enum rt_move sample_deferral(struct rt_cursor *probe, bool *defers)
+{
+    enum rt_move move = RT_MOVE_END;
+    uint64_t misled = 0;
+    bool saw_mismatch = false, after_missing_code = false;
+
+    for (size_t i = 0, left = DEFERRAL_SAMPLE;
+         i < probe->flow->stretch_count && left && move != RT_MOVE_FAILED; i++) {
+        rt_cursor_start(probe, i, 0, UINT64_MAX);
+        do {
+            if ((move = rt_cursor_move(probe)) != RT_MOVE_GAP)
+                continue;
+            enum retread_gap_cause cause = probe->gap.cause;
+            /* Going on from a deferred TIP soon ends in a mismatch. */
+            misled += after_missing_code && cause == RETREAD_GAP_MISMATCH;
+            saw_mismatch |= cause == RETREAD_GAP_MISMATCH || cause == RETREAD_GAP_DAMAGE;
+            after_missing_code = cause == RETREAD_GAP_NO_CODE || cause == RETREAD_GAP_NO_MAPPING;
+        } while (move < RT_MOVE_END && probe->stepper.items.window.position < left);
+        left -= RT_MIN(left, probe->stretch->size);
+    }
+    *defers = probe->stepper.deferred_targets + misled >= (saw_mismatch ? CONVINCING_DEFERRALS : 1);
+    return move;
+}
+
 /* Every thread that asks comes to the same answer, so there is no lock. */
 bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
 {
@@ -116,24 +141,11 @@ bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
 
     if (flow->defers < 0) {
         struct rt_cursor *probe = create_replay(cursor);
+        bool defers;
         if (!probe)
             return false;
-        probe->probing = probe->stepper.distrust_targets = true;
-
-        enum rt_move move = RT_MOVE_END;
-        bool saw_mismatch = false;
-        for (size_t i = 0, left = DEFERRAL_SAMPLE; i < flow->stretch_count && left && move != RT_MOVE_FAILED;
-             i++) {
-            rt_cursor_start(probe, i, 0, UINT64_MAX);
-            do {
-                move = rt_cursor_move(probe);
-                saw_mismatch |= move == RT_MOVE_GAP && (probe->gap.cause == RETREAD_GAP_MISMATCH ||
-                                                        probe->gap.cause == RETREAD_GAP_DAMAGE);
-            } while (move < RT_MOVE_END && probe->stepper.items.window.position < left);
-            left -= RT_MIN(left, probe->stretch->size);
-        }
-        int defers = probe->stepper.deferred_targets >= (saw_mismatch ? CONVINCING_DEFERRALS : 1);
-        if (!end_replay(cursor, probe, move))
+        probe->probing = true;
+        if (!end_replay(cursor, probe, sample_deferral(probe, &defers)))
             return false;
         flow->defers = defers;
     }
