@@ -55,7 +55,7 @@ static void append_held(const struct ipt_flow *flow, struct pt_block *block)
     }
 }
 
-RT_INLINE int next(struct pt_block_decoder *decoder, struct pt_block *block)
+__attribute__((noinline)) static int next(struct pt_block_decoder *decoder, struct pt_block *block)
 {
     struct ipt_flow *flow = &decoder->flow;
     const struct rt_stepper *stepper = &flow->cursor.stepper;
@@ -87,12 +87,42 @@ RT_INLINE int next(struct pt_block_decoder *decoder, struct pt_block *block)
     }
 }
 
+/* The commonest block by far: one of the stepper's, whose conditional branch has its outcome at hand. */
+RT_INLINE bool next_is_usual(struct ipt_flow *flow, struct pt_block *block)
+{
+    struct rt_stepper *stepper = &flow->cursor.stepper;
+    const struct rt_block *first = stepper->place.block;
+    uint64_t ip = stepper->ip;
+
+    if (RT_UNLIKELY(flow->obstacle | flow->must_look | flow->wants_ticks) || !first ||
+        ipt_memory_has_changed(&flow->memory) || !rt_stepper_pass_conditional(stepper))
+        return false;
+    *block = (struct pt_block){
+        .ip = ip,
+        .end_ip = ip + first->shown.size - first->shown.lengths[first->shown.instructions - 1],
+        .isid = ipt_flow_isid(flow),
+        .mode = ptem_64bit,
+        .iclass = ptic_cond_jump,
+        .ninsn = first->shown.instructions,
+        .speculative = stepper->speculative,
+    };
+    return true;
+}
+
+RT_INLINE int status_after_outcomes(struct ipt_flow *flow)
+{
+    return RT_LIKELY(ipt_flow_is_plain(flow)) ? 0 : ipt_flow_look_ahead(flow);
+}
+
 int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t size)
 {
     if (RT_UNLIKELY(!decoder || !block))
         return -pte_invalid;
-    if (RT_LIKELY(size == sizeof *block))
-        return next(decoder, block);
+    if (RT_LIKELY(size == sizeof *block)) {
+        if (!next_is_usual(&decoder->flow, block))
+            return next(decoder, block);
+        return decoder->flow.cursor.stepper.bit_count ? 0 : status_after_outcomes(&decoder->flow);
+    }
 
     struct pt_block ours;
     int status = pt_blk_next(decoder, &ours, sizeof ours);

@@ -52,6 +52,13 @@ RT_INLINE int ipt_flow_walk(struct ipt_flow *flow)
     return rt_stepper_walk_usual(&flow->cursor.stepper) ? 0 : ipt_flow_walk_unusual(flow);
 }
 
+/* Whether the next item is outcomes or a target, with no event attached. */
+RT_INLINE bool ipt_flow_is_plain(struct ipt_flow *flow)
+{
+    struct rt_items *items = &flow->cursor.stepper.items;
+    return rt_items_peek(items)->kind <= RT_ITEM_TARGET && items->queued == 1;
+}
+
 /* Lets the held block branch. Returns the new status. */
 RT_INLINE int ipt_flow_branch(struct ipt_flow *flow)
 {
@@ -60,8 +67,7 @@ RT_INLINE int ipt_flow_branch(struct ipt_flow *flow)
 
     if (!rt_stepper_finish_usual(stepper))
         return ipt_flow_branch_unusual(flow);
-    bool is_plain = rt_items_peek(&stepper->items)->kind <= RT_ITEM_TARGET && stepper->items.queued == 1;
-    return RT_LIKELY(is_plain && !flow->wants_ticks) ? 0 : ipt_flow_after_branch(flow, block);
+    return RT_LIKELY(ipt_flow_is_plain(flow) && !flow->wants_ticks) ? 0 : ipt_flow_after_branch(flow, block);
 }
 
 /* No block is held. Returns the new status. */

@@ -8,15 +8,17 @@
 
 #include "flow/stepper_private.h"
 
+/* After this many, the general form looks for an endless loop. */
+enum { RT_USUAL_BLOCKS_UNAIDED = 32 };
+
 /* For rt_stepper_walk(), when the stepper has its place. */
 RT_INLINE bool rt_stepper_walk_usual(struct rt_stepper *stepper)
 {
-    enum { MOST_BLOCKS_UNAIDED = 32 };
     const struct rt_items *items = &stepper->items;
     struct rt_block *block = stepper->place.block;
 
     if (RT_UNLIKELY(items->queue[items->head].kind > RT_ITEM_TARGET ||
-                    stepper->blocks_unaided >= MOST_BLOCKS_UNAIDED))
+                    stepper->blocks_unaided >= RT_USUAL_BLOCKS_UNAIDED))
         return false;
     stepper->loop_mark = stepper->ip;
     stepper->blocks_unaided++;
@@ -67,6 +69,26 @@ RT_INLINE bool rt_stepper_finish_usual(struct rt_stepper *stepper)
         return false;
     }
     stepper->held = NULL;
+    return true;
+}
+
+/* Both at once, for a linked block that ends in a conditional branch whose outcome is at hand. */
+RT_INLINE bool rt_stepper_pass_conditional(struct rt_stepper *stepper)
+{
+    const struct rt_block *block = stepper->place.block;
+
+    if (!stepper->bit_count || block->shown.branch != RETREAD_BRANCH_CONDITIONAL ||
+        RT_UNLIKELY(block->shown.mode != RETREAD_MODE_64))
+        return false;
+
+    uint64_t taken = stepper->bits >> (stepper->bit_count - 1) & 1;
+    struct rt_block *next = rt_block_link(block, taken);
+    if (RT_UNLIKELY(!next))
+        return false;
+    stepper->bit_count--;
+    stepper->ip += block->shown.size + (block->displacement & -taken);
+    stepper->place.block = next;
+    rt_stepper_mark_progress(stepper);
     return true;
 }
 
