@@ -87,10 +87,11 @@ void cli_print_stack(FILE *stream, enum cli_stack_format format, const struct cl
     fputc('\n', stream);
 }
 
-static const char *remedy_for(enum retread_unwind_reason reason)
+static const char *remedy_for(const struct retread_stack_group *group)
 {
-    switch (reason) {
-    case RETREAD_UNWIND_STACK_ENDS: return "; record more of it, with --call-graph dwarf,65528";
+    switch (group->first.reason) {
+    case RETREAD_UNWIND_STACK_ENDS:
+        return group->binary ? "" : "; record more of it, with --call-graph dwarf,65528";
     case RETREAD_UNWIND_NO_RULE: return "; build it with -fasynchronous-unwind-tables, or add CFI directives";
     case RETREAD_UNWIND_BAD_TABLE: return "; 'retread sframe verify' shows more";
     default: return "";
@@ -121,7 +122,7 @@ uint64_t cli_report_stacks(const struct retread_stacks *stacks)
             cli_note("%" PRIu64 " %s early%s%s, the first at %s 0x%" PRIx64 ": %s%s", group->count,
                      group->count == 1 ? "stack ends" : "stacks end", group->binary ? " in " : "",
                      group->binary ? retread_binary_path(group->binary) : "", position_word(reason),
-                     group->first.position, group->first.cause, remedy_for(reason));
+                     group->first.position, group->first.cause, remedy_for(group));
     }
     if (unlisted)
         cli_note("%" PRIu64 " more end early in other files", unlisted);

@@ -1,6 +1,19 @@
 #include "tables.h"
 
+#include <elf.h>
 #include <inttypes.h>
+#include <string.h>
+
+static bool is_elf(const char *path)
+{
+    char magic[SELFMAG];
+    FILE *file = fopen(path, "re");
+    bool found = file && fread(magic, sizeof magic, 1, file) && !memcmp(magic, ELFMAG, sizeof magic);
+
+    if (file)
+        fclose(file);
+    return found;
+}
 
 enum retread_status cli_table_open(struct cli_table *table, const char *path,
                                    enum retread_sframe_source source, uint64_t address,
@@ -10,7 +23,8 @@ enum retread_status cli_table_open(struct cli_table *table, const char *path,
 
     *table = (struct cli_table){ path };
     enum retread_status status = retread_sframe_open(path, &options, &table->sframe, error);
-    if (!status && !retread_image_create(NULL, &table->image, NULL))
+    table->is_elf = !status && is_elf(path);
+    if (table->is_elf && !retread_image_create(NULL, &table->image, NULL))
         retread_image_binary(table->image, path, NULL, 0, &table->binary, NULL);
     return status;
 }
@@ -22,11 +36,22 @@ void cli_table_close(struct cli_table *table)
     *table = (struct cli_table){ 0 };
 }
 
+static bool find_offset(const struct cli_table *table, uint64_t address, uint64_t *offset)
+{
+    return table->binary && (retread_sframe_object_offset(table->sframe, address, offset) ||
+                             retread_binary_offset(table->binary, address, offset));
+}
+
+bool cli_table_file_holds(const struct cli_table *table, uint64_t address)
+{
+    return find_offset(table, address, &(uint64_t){ 0 });
+}
+
 const char *cli_table_name(const struct cli_table *table, uint64_t address)
 {
     uint64_t offset;
 
-    if (!table->binary || !retread_binary_offset(table->binary, address, &offset))
+    if (!find_offset(table, address, &offset))
         return "";
     const struct retread_symbol *symbol = retread_binary_symbol(table->binary, offset);
     return symbol && symbol->offset == offset ? retread_symbol_name(table->binary, symbol) : "";

@@ -9,6 +9,7 @@
 
 struct cli_table {
     const char *path;
+    bool is_elf; /* and not a bare table */
     struct retread_sframe *sframe;
     struct retread_image *image;
     struct retread_binary *binary; /* NULL if there are no names to be had */
@@ -20,6 +21,8 @@ enum retread_status cli_table_open(struct cli_table *table, const char *path,
                                    struct retread_error *error);
 void cli_table_close(struct cli_table *table);
 
+/* Whether the table comes from an ELF file that has something at the address. */
+bool cli_table_file_holds(const struct cli_table *table, uint64_t address);
 /* The name of the function that starts at an address, or "". */
 const char *cli_table_name(const struct cli_table *table, uint64_t address);
 
@@ -32,5 +35,8 @@ int cli_table_note_damage(const struct cli_table *table);
 void cli_table_print_rule(FILE *stream, const struct cli_table *table,
                           const struct retread_sframe_rule *rule);
 void cli_table_print(FILE *stream, const struct cli_table *table);
+
+/* Lists where a table differs from its file's .eh_frame, and sums up. Returns the exit status for that. */
+int cli_table_verify(FILE *stream, const struct cli_table *table, const struct cli_table *reference);
 
 #endif

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum source { FROM_AUTO, FROM_SFRAME, FROM_EH_FRAME };
@@ -12,7 +13,7 @@ enum byte_order { SAME_ORDER, LITTLE, BIG };
 
 static int source, byte_order, version = -1;
 static uint64_t table_address;
-static bool pc_relative;
+static bool address_is_given, pc_relative;
 
 struct job {
     struct cli_table table, reference;
@@ -34,6 +35,7 @@ static bool read_address(const char *text, uint64_t *address)
 
 static const char *parse_address(const struct cli_option *option, const char *text)
 {
+    address_is_given = true;
     return read_address(text, option->target) ? NULL : "a hexadecimal address";
 }
 
@@ -171,49 +173,18 @@ static int convert(FILE *stream, void *context)
     return status;
 }
 
-static void print_finding(FILE *stream, const struct job *job, size_t function, uint64_t address,
-                          bool differs)
-{
-    const char *name =
-        cli_table_name(&job->reference, retread_sframe_function(job->table.sframe, function)->address);
-
-    fprintf(stream, "0x%" PRIx64 "%s", address, *name ? " in " : "");
-    retread_write_text(stream, name);
-    if (differs) {
-        fputs(": the table has ", stream);
-        cli_table_print_rule(stream, &job->table, retread_sframe_lookup(job->table.sframe, address));
-        fputs(", but .eh_frame has ", stream);
-        cli_table_print_rule(stream, &job->reference, retread_sframe_lookup(job->reference.sframe, address));
-    } else {
-        fputs(": not checked, because .eh_frame has no rule there that SFrame can express", stream);
-    }
-    fputc('\n', stream);
-}
-
 static int verify(FILE *stream, void *context)
 {
     struct job *job = context;
     enum retread_sframe_machine machine = retread_sframe_format(job->table.sframe)->machine;
-    size_t count = 0, different = 0, unchecked = 0;
 
     if (machine && machine != retread_sframe_format(job->reference.sframe)->machine) {
         cli_note("%s and %s are for different machines", job->table.path, job->reference.path);
         return CLI_FAILED;
     }
-    for (uint64_t address; retread_sframe_function(job->table.sframe, count); count++) {
-        enum retread_status status =
-            retread_sframe_compare(job->table.sframe, count, job->reference.sframe, &address);
-        different += status == RETREAD_ERR_MISMATCH;
-        unchecked += status == RETREAD_ERR_NOT_FOUND;
-        if (status)
-            print_finding(stream, job, count, address, status == RETREAD_ERR_MISMATCH);
-    }
-    if (count)
-        fprintf(stream, "%zu functions: %zu agree with .eh_frame, %zu differ, %zu not checked\n", count,
-                count - different - unchecked, different, unchecked);
-    else
-        fputs("no data\n", stream);
-    job->verdict = different || (count && unchecked == count) ? CLI_FAILED : CLI_DONE;
+    job->verdict = cli_table_verify(stream, &job->table, &job->reference);
+    if (job->verdict && job->count && !address_is_given)
+        cli_note("if %s was cut out of a file, give its section's address with --address", job->table.path);
     return cli_table_note_damage(&job->table) | cli_table_note_damage(&job->reference);
 }
 
@@ -236,6 +207,8 @@ static int check_usage(const struct action *action, const struct job *job)
         return cli_misuse("sframe %s takes %s", action->name, action->operands);
     if (action->write != convert && (version >= 0 || byte_order || pc_relative))
         return cli_misuse("--version, --byte-order and --pc-relative belong to sframe convert");
+    if (version == 0 && pc_relative)
+        return cli_misuse("--pc-relative needs --version 2 or 3");
     if (action->write == verify && source == FROM_EH_FRAME)
         return cli_misuse("sframe verify checks an .sframe table, so it takes no --from eh-frame");
     for (int i = 0; action->write == lookup && i < job->count; i++)
@@ -256,6 +229,24 @@ static int open_inputs(const struct action *action, const char *path, struct job
                                                                                           : CLI_DONE;
 }
 
+static bool is_output(const char *path)
+{
+    struct stat input, output;
+    return cli_output_path && !stat(path, &input) && !stat(cli_output_path, &output) &&
+           input.st_dev == output.st_dev && input.st_ino == output.st_ino;
+}
+
+/* These mistakes show only once it is known whether the input is a bare table. */
+static int check_inputs(const struct action *action, const char *path, const struct job *job)
+{
+    if (is_output(path) && (action->write != convert || job->table.is_elf))
+        return cli_misuse("the output would replace %s; choose another name for -o", path);
+    if (address_is_given && action->write != convert && job->table.is_elf)
+        return cli_misuse("--address is for a bare table; %s is an ELF file, and has its own addresses",
+                          job->table.path);
+    return CLI_DONE;
+}
+
 static int run(int count, char **operands)
 {
     const struct action *action = actions;
@@ -267,7 +258,7 @@ static int run(int count, char **operands)
 
     struct job job = { .count = count - 2, .operands = operands + 2 };
     int status = check_usage(action, &job)
-                     ?: open_inputs(action, operands[1], &job) ?: cli_with_output(action->write, &job);
+                     ?: open_inputs(action, operands[1], &job) ?: check_inputs(action, operands[1], &job) ?: cli_with_output(action->write, &job);
     cli_table_close(&job.table);
     cli_table_close(&job.reference);
     return status ?: job.verdict;

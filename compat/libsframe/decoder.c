@@ -44,10 +44,10 @@ static int read_table(sframe_decoder_ctx *decoder, const char *bytes, size_t siz
     if (size < RT_SFRAME_HEADER_SIZE || !rt_sframe_has_magic(bytes, size))
         return SFRAME_ERR_BUF_INVAL;
     decoder->header = rt_sframe_read_header(bytes);
-    /* The wrong error, but readelf prints it. */
+    /* The wrong errors, but readelf prints them. */
     if (decoder->header.version != SFRAME_VERSION_1 ||
         decoder->header.flags & ~(SFRAME_F_FDE_SORTED | SFRAME_F_FRAME_POINTER))
-        return SFRAME_ERR_NOMEM;
+        return decoder->header.big_endian ? SFRAME_ERR_BUF_INVAL : SFRAME_ERR_NOMEM;
     if (rt_sframe_check_extent(&decoder->header, size, &field))
         return SFRAME_ERR_BUF_INVAL;
     for (uint32_t i = 0; i < decoder->header.function_count && !code; i++)

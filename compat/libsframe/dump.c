@@ -20,7 +20,7 @@ static void print_row(sframe_decoder_ctx *decoder, sframe_frame_row_entry *row, 
     printf("\n    %016" PRIx64 "  %s+%-7d", origin + row->fre_start_addr,
            row->fre_info & RT_SFRAME_FROM_SP ? "sp" : "fp", sframe_fre_get_cfa_offset(decoder, row, NULL));
     print_saved(decoder, row, sframe_fre_get_fp_offset, "", 10);
-    print_saved(decoder, row, sframe_fre_get_ra_offset, row->fre_info & RT_SFRAME_IS_MANGLED ? "[s]" : "",
+    print_saved(decoder, row, sframe_fre_get_ra_offset, row->fre_info & RT_SFRAME_IS_MANGLED ? "[s]" : "   ",
                 13);
 }
 

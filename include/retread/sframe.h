@@ -101,6 +101,13 @@ RETREAD_API const struct retread_sframe_function *retread_sframe_function(const 
 RETREAD_API bool retread_sframe_row(const struct retread_sframe *table, size_t function, size_t index,
                                     struct retread_sframe_row *row);
 
+/*
+ * The code sections of an object file count as lying end to end from address 0. This gives the offset in the
+ * file of an address in them. False for any other address or input.
+ */
+RETREAD_API bool retread_sframe_object_offset(const struct retread_sframe *table, uint64_t address,
+                                              uint64_t *offset);
+
 /* A function of the input that the table lacks. */
 struct retread_sframe_omission {
     uint64_t address, size; /* both 0 if they could not be read */

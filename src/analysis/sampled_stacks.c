@@ -86,10 +86,14 @@ static enum retread_status next_sample(struct retread_stacks *stacks, const stru
 
 static struct retread_binary *binary_to_blame(const struct retread_unwind_stack *stack)
 {
+    const struct retread_unwind_frame *last = &stack->frames[stack->count - 1];
+
     switch (stack->end.reason) {
+    case RETREAD_UNWIND_STACK_ENDS: /* the code is to blame if no larger copy would help */
+        return stack->end.position < last->stack_pointer ? retread_location_of_frame(last).binary : NULL;
     case RETREAD_UNWIND_NO_FILE:
     case RETREAD_UNWIND_NO_RULE:
-    case RETREAD_UNWIND_BAD_TABLE: return retread_location_of_frame(&stack->frames[stack->count - 1]).binary;
+    case RETREAD_UNWIND_BAD_TABLE: return retread_location_of_frame(last).binary;
     default: return NULL;
     }
 }

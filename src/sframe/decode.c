@@ -12,7 +12,7 @@ struct decoder {
     struct rt_sframe_header header;
     uint32_t rows_left; /* functions that share their rows must not multiply the work */
     size_t functions_seen;
-    bool out_of_memory;
+    bool is_concatenated, out_of_memory;
 };
 
 enum retread_status rt_sframe_fail_damaged(struct retread_error *error, const char *name, uint64_t position,
@@ -83,7 +83,8 @@ static uint64_t function_address(const struct decoder *decoder, uint32_t index, 
     if (input->is_relocatable)
         return input->addresses[decoder->functions_seen + index];
     /* gold and lld relocate the fields and leave the flags alone; only ld.bfd sorts, and it rebases them. */
-    bool from_field = flags & RT_SFRAME_PC_RELATIVE || (input->is_linked && !(flags & RT_SFRAME_SORTED));
+    bool is_linked = input->is_linked || decoder->is_concatenated;
+    bool from_field = flags & RT_SFRAME_PC_RELATIVE || (is_linked && !(flags & RT_SFRAME_SORTED));
     return decoder->part.address + (from_field ? rt_sframe_descriptor_at(&decoder->header, index) : 0) +
            start;
 }
@@ -151,6 +152,16 @@ static bool read_function(struct decoder *decoder, uint32_t index)
                                                      decoder->part.position + rows.position, problem, true });
 }
 
+/* With the zeros after it. A linker that does not merge tables leaves more of them. */
+static uint64_t padded_size(const struct decoder *decoder)
+{
+    uint64_t size = rt_sframe_table_size(&decoder->header);
+
+    while (size < decoder->part.size && !decoder->part.bytes[size])
+        size++;
+    return size;
+}
+
 static enum retread_status read_table(struct decoder *decoder, struct retread_error *error)
 {
     const struct rt_sframe_input *input = decoder->input;
@@ -162,6 +173,7 @@ static enum retread_status read_table(struct decoder *decoder, struct retread_er
         return rt_sframe_fail_damaged(error, input->name,
                                       decoder->part.position + RT_SFRAME_AT_FUNCTION_COUNT,
                                       "the table has more functions than relocations");
+    decoder->is_concatenated |= padded_size(decoder) < decoder->part.size;
     decoder->rows_left = decoder->header.row_count;
     for (uint32_t i = 0; i < count; i++)
         if (!read_function(decoder, i))
@@ -170,14 +182,11 @@ static enum retread_status read_table(struct decoder *decoder, struct retread_er
     return RETREAD_OK;
 }
 
-/* Steps over a table and the zeros after it. A linker that does not merge tables leaves more of them. */
 static void skip_table(struct decoder *decoder)
 {
     struct rt_sframe_section *part = &decoder->part;
-    uint64_t size = rt_sframe_table_size(&decoder->header);
+    uint64_t size = padded_size(decoder);
 
-    while (size < part->size && !part->bytes[size])
-        size++;
     *part = (struct rt_sframe_section){ part->bytes + size, part->size - size, part->address + size,
                                         part->position + size };
 }

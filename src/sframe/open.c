@@ -3,12 +3,26 @@
 #include "sframe/container.h"
 #include "sframe/format.h"
 
+static bool keep_object_code(const struct rt_container *container, struct retread_sframe *table)
+{
+    for (size_t i = 0; i < container->section_addresses.count; i++) {
+        const GElf_Shdr *header = &container->elf.sections.items[i].header;
+        struct rt_sframe_section code = { NULL, header->sh_size, container->section_addresses.items[i],
+                                          header->sh_offset };
+        if (header->sh_flags & SHF_EXECINSTR && !RT_PUSH(&table->object_code, code))
+            return false;
+    }
+    return true;
+}
+
 static enum retread_status read_container(const struct rt_container *container,
                                           const struct retread_sframe_options *options,
                                           struct retread_sframe *table, struct retread_error *error)
 {
     const struct rt_cfi *cfi = &container->cfi;
 
+    if (!keep_object_code(container, table))
+        return rt_fail_memory(error);
     table->format.machine = cfi->machine->id;
     table->format.big_endian = cfi->big_endian;
     if (options->source == RETREAD_SFRAME_FROM_SFRAME) {

@@ -26,10 +26,14 @@ static bool get_register(void *context, uint64_t reg, uint64_t *value)
 
 static bool load(void *context, uint64_t address, uint64_t *value)
 {
-    struct rt_walk *walk = ((struct step *)context)->walk;
+    const struct step *step = context;
+    struct rt_walk *walk = step->walk;
 
     if (address - walk->window.start >= walk->window.size && !(walk->widen && walk->widen(walk, address)))
-        return rt_walk_end(walk, RETREAD_UNWIND_STACK_ENDS, address, NULL);
+        return rt_walk_end(walk, RETREAD_UNWIND_STACK_ENDS, address,
+                           address < step->frame->registers.values[SP] && !walk->widen
+                               ? "the rule reads below the stack pointer, where no copy of the stack reaches"
+                               : NULL);
     *value = rt_load((const void *)(address + walk->window.to_host), sizeof *value);
     return true;
 }

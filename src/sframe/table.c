@@ -48,7 +48,7 @@ void retread_sframe_close(struct retread_sframe *table)
     RT_RELEASE(&table->rows);
     RT_RELEASE(&table->rules);
     RT_RELEASE(&table->omissions);
-
+    RT_RELEASE(&table->object_code);
     rt_map_release(&table->rule_by_hash);
     rt_pages_free(table->index.ranges, table->index.size);
     free(table);
@@ -74,6 +74,24 @@ bool retread_sframe_row(const struct retread_sframe *table, size_t function, siz
     struct rt_table_row stored = table->rows.items[table->functions.items[function].first_row + index];
     *row = (struct retread_sframe_row){ stored.start, table->rules.items[stored.rule] };
     return true;
+}
+
+static int against_section(const void *key, const void *item)
+{
+    const struct rt_sframe_section *section = item;
+    uint64_t address = *(const uint64_t *)key;
+    return address < section->address ? -1 : address - section->address >= section->size;
+}
+
+bool retread_sframe_object_offset(const struct retread_sframe *table, uint64_t address, uint64_t *offset)
+{
+    if (!table || !offset || !table->object_code.count)
+        return false;
+    const struct rt_sframe_section *section = bsearch(
+        &address, table->object_code.items, table->object_code.count, sizeof *section, against_section);
+    if (section)
+        *offset = section->position + (address - section->address);
+    return section != NULL;
 }
 
 const struct retread_sframe_omission *retread_sframe_omission(const struct retread_sframe *table,

@@ -48,6 +48,7 @@ struct retread_sframe {
     RT_ARRAY(struct rt_table_row) rows;
     RT_ARRAY(struct retread_sframe_rule) rules; /* a program has few different ones */
     RT_ARRAY(struct retread_sframe_omission) omissions;
+    RT_ARRAY(struct rt_sframe_section) object_code; /* by address, and without their bytes */
     struct rt_map rule_by_hash;
     struct rt_table_index index;
 };

@@ -1,4 +1,6 @@
 """We read what each release of binutils writes, and it reads what we write."""
+import re
+
 import harness
 from harness import retread, run
 from toolchains import address_of, binutils, build, cross_build, in_elf_file, our_rows, readelf_rows
@@ -86,6 +88,11 @@ class Releases(harness.TestCase):
             starts = {address for address, _, _ in our_rows(program)}
             self.assertLessEqual({address_of("main", program), address_of("other", program)}, starts)
             self.assertRegex(retread("sframe", "verify", program).stdout, r"^(\d) functions: \1 agree")
+
+            table = self.folder / "cut-out"
+            run("objcopy", f"--dump-section=.sframe={table}", program, "/dev/null")
+            address = re.search(r" at (\w+),", retread("sframe", "dump", program).stdout)[1]
+            self.assertEqual(our_rows(table, "--address", address), our_rows(program))
 
 
 if __name__ == "__main__":

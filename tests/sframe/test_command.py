@@ -57,6 +57,35 @@ class Command(harness.TestCase):
             self.assertIn(f"converted {5 - len(expected)} of 5 functions", notes)
             self.assertEqual(len(our_rows(self.table)), 5 - len(expected))
 
+    def test_the_functions_of_an_object_have_names(self):
+        source, apart = self.folder / "unusual.s", self.folder / "unusual.o"
+        source.write_text(UNUSUAL.replace(".globl", ".section .text.\\name, \"ax\"; .globl"))
+        run("as", source, "-o", apart)
+        notes = retread("sframe", "convert", apart, "-o", self.table).stderr
+        self.assertEqual(re.findall(r"left out (.*?):", notes), ["0x2 computed", "0x3 switches"])
+        self.assertIn(" name=variable_frame\n", retread("sframe", "dump", build(apart, "-c")).stdout)
+
+    def test_only_a_bare_table_is_converted_in_place(self):
+        content = build(self.program).read_bytes()
+        for action in ("convert", "dump", "verify"):
+            result = retread("sframe", action, self.program, "-o", self.program, status=2)
+            self.assertIn("would replace", result.stderr)
+        self.assertEqual(self.program.read_bytes(), content)
+        retread("sframe", "convert", self.program, "-o", self.table)
+        retread("sframe", "convert", self.table, "--version", "2", "-o", self.table)
+        self.assertIn("version 2", retread("sframe", "dump", self.table).stdout)
+
+    def test_verify_finds_a_function_that_is_astray_or_missing(self):
+        library = self.unusual_library()
+        retread("sframe", "convert", library, "-o", self.table)
+        self.assertEqual(retread("sframe", "verify", library, self.table).stderr, "")
+        data = bytearray(self.table.read_bytes())
+        data[28 + 3] = 0x40
+        self.table.write_bytes(data)
+        result = retread("sframe", "verify", library, self.table, status=1)
+        self.assertRegex(result.stdout, r"no such address\n.* 2 agree .* 1 differ")
+        self.assertRegex(result.stderr, r"does not cover: 1\n.*--address")
+
     def test_versions_convert_into_each_other_at_any_address(self):
         source = build(self.program)
         expected = our_rows(source)
@@ -128,6 +157,8 @@ class Command(harness.TestCase):
         self.assertIn("--gsframe", retread("sframe", "dump", "/bin/ls", status=1).stderr)
         self.assertIn("nowhere", retread("sframe", "lookup", self.folder / "nowhere", "1", status=1).stderr)
         for words in ([], ["show", "/bin/ls"], ["dump"], ["lookup", "/bin/ls"], ["lookup", "/bin/ls", "main"],
+                      ["lookup", "/bin/ls", "1", "--address", "555555554000"],
+                      ["convert", "/bin/ls", "--version", "1", "--pc-relative"],
                       ["dump", "/bin/ls", "--version", "2"], ["convert", "/bin/ls", "--version", "4"]):
             retread("sframe", *words, status=2)
 

@@ -7,6 +7,8 @@ from harness import BUILD, SOURCE, retread, run
 from toolchains import PROGRAMS, build, cross_build, in_elf_file
 
 LIBRARIES = BUILD / "compat/lib"
+DEBIAN_LIBRARY = "/lib/x86_64-linux-gnu/libsframe.so.0"
+HEADERS = f"-I{SOURCE}/compat/include/sframe-2022"
 ON_OURS = {**os.environ, "LD_LIBRARY_PATH": str(LIBRARIES), "LD_BIND_NOW": "1"}
 
 DUMP = """
@@ -51,8 +53,13 @@ class SharedLibrary(harness.TestCase):
     def test_it_stands_in_with_the_same_symbols(self):
         for tool in ("/usr/bin/readelf", "/usr/bin/ld"):
             self.assertIn(f"{LIBRARIES}/libsframe.so.0", run("ldd", tool, env=ON_OURS).stdout)
-        self.assertEqual(exports(LIBRARIES / "libsframe.so.0"),
-                         exports("/lib/x86_64-linux-gnu/libsframe.so.0"))
+        self.assertEqual(exports(LIBRARIES / "libsframe.so.0"), exports(DEBIAN_LIBRARY))
+
+    def test_every_function_gives_the_same_results(self):
+        program = self.folder / "transcript"
+        run("gcc", "-DSFRAME_API_2_40", HEADERS, PROGRAMS / "transcript.c", DEBIAN_LIBRARY, "-o", program)
+        self.assertIn(f"{LIBRARIES}/libsframe.so.0", run("ldd", program, env=ON_OURS).stdout)
+        self.assertIn("FRE offset not present.", self.assert_same_text(program))
 
     def test_links_are_identical(self):
         first = build(self.folder / "shapes.o", "-c", "-fPIC")
@@ -84,13 +91,17 @@ class PreRelease(harness.TestCase):
     def test_a_program_encodes_decodes_searches_and_dumps(self):
         program = self.folder / "prerelease"
         for language in ("c", "c++"):
-            run("gcc", "-Wall", "-Wextra", "-Werror", f"-I{SOURCE}/compat/include/sframe-2022",
-                "-x", language, PROGRAMS / "prerelease.c", "-x", "none", LIBRARIES / "libsframe-2022.a",
-                "-o", program)
+            run("gcc", "-Wall", "-Wextra", "-Werror", HEADERS, "-x", language, PROGRAMS / "prerelease.c",
+                "-x", "none", LIBRARIES / "libsframe-2022.a", "-o", program)
             dump, errors = re.sub(r" +\n", "\n", run(program).stdout).split("2000 ")
             self.assertEqual(dump, DUMP)
             self.assertEqual(len(errors.splitlines()), 12)
             self.assertTrue(errors.endswith("2011 SFRAME_ERR_FREOFFSET_NOPRESENT\n"))
+
+    def test_the_header_is_valid_in_the_oldest_standards(self):
+        for language, standard in (("c", "c89"), ("c++", "c++98")):
+            run("gcc", "-fsyntax-only", "-pedantic-errors", f"-std={standard}", HEADERS, "-x", language, "-",
+                input="#include <sframe-api.h>\n")
 
 
 if __name__ == "__main__":

@@ -17,13 +17,31 @@ thread.start(), work(), thread.join()
 """
 SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000)
                 select count(distinct hex(i * 7919 % 100003)) from n"""
-DATA_OFFSET_AT, PERF_RECORD_SAMPLE = 40, 9
+PIPELINE = "head -c 1500000 /usr/bin/python3 | gzip -9 | sha256sum"
+RED_ZONE = """
+    .globl main; main: .cfi_startproc
+    mov %rsp, -8(%rsp); .cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8
+    mov $50000000, %eax
+    1: dec %eax; jnz 1b
+    ret; .cfi_endproc
+"""
+DATA_OFFSET_AT, PERF_RECORD_FORK, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_FORK_EXEC = 40, 7, 9, 1 << 13
 HANDLER_STACK = r"spin handler (\S+ )+realigned main (\S+ )+_start"
 
 
 def is_same(ours, theirs):
     """Where the copy ends, perf adds an address of -1, and it never reads the copy's last word."""
-    return ours == theirs or (theirs[-1] == "f" * 16 and theirs[:-1] in (ours, ours[:-1]))
+    return ours == theirs or (theirs[-1:] == ["f" * 16] and theirs[:-1] in (ours, ours[:-1]))
+
+
+def records(data):
+    """The offset and type of each."""
+    offset, size = struct.unpack_from("<QQ", data, DATA_OFFSET_AT)
+    end = offset + size
+    while offset < end:
+        kind, _, size = struct.unpack_from("<IHH", data, offset)
+        yield offset, kind
+        offset += size
 
 
 class Recorded(harness.TestCase):
@@ -57,9 +75,12 @@ class Recorded(harness.TestCase):
 class BesidePerf(Recorded):
     def check(self, *command):
         self.record(*command)
-        text = run("perf", "script", "--no-inline", "--max-stack", 9999, "-F", "ip",
-                   "-i", self.recording).stdout
-        theirs, ours = [sample.split() for sample in text.split("\n\n\n")], self.stacks("offset")
+        self.compare(self.recording)
+
+    def compare(self, for_perf):
+        text = run("perf", "script", "--no-inline", "--max-stack", 9999, "-F", "time,ip",
+                   "-i", for_perf).stdout
+        theirs, ours = [sample.split() for sample in re.split(r"\S+:", text)[1:]], self.stacks("offset")
         self.assertEqual(len(ours), len(theirs))
         self.assertGreater(len(ours), 200)
         different = [pair for pair in zip(ours, theirs) if not is_same(*pair)]
@@ -75,6 +96,16 @@ class BesidePerf(Recorded):
 
     def test_sqlite(self):
         self.check("sqlite3", ":memory:", SQLITE_JOB)
+
+    def test_a_pipeline(self):
+        """perf keeps a parent's mappings past exec, and they mislead it. Its copy says to inherit none."""
+        self.record("sh", "-c", PIPELINE, options=("--call-graph", "dwarf", "-c", "200000"))
+        data, copy = bytearray(self.recording.read_bytes()), self.folder / "copy.data"
+        for offset, kind in records(data):
+            if kind == PERF_RECORD_FORK:
+                struct.pack_into("<H", data, offset + 4, PERF_RECORD_MISC_FORK_EXEC)
+        copy.write_bytes(data)
+        self.compare(copy)
 
 
 class KnownStack(Recorded):
@@ -109,6 +140,13 @@ class KnownStack(Recorded):
         self.assertIn(f"stacks end early in {self.program}", result.stderr)
         self.assertIn("    ends early, at address", result.stdout)
 
+    def test_no_larger_copy_is_advised_for_a_rule_that_reads_the_red_zone(self):
+        program = self.folder / "red-zone"
+        run("gcc", "-Wl,-z,noexecstack", "-x", "assembler", "-", "-o", program, input=RED_ZONE)
+        self.record(program)
+        self.assertRegex(retread("stacks", self.recording).stderr,
+                         r"end early in \S+/red-zone, .* below the stack pointer, [^;\n]*\n")
+
     def test_samples_that_list_their_own_frames(self):
         self.record_sampled("-O0", options=("-g",))
         self.assert_most_match("spin handler", self.named_stacks())
@@ -130,9 +168,7 @@ class KnownStack(Recorded):
     def test_a_damaged_sample_costs_only_itself(self):
         self.record_sampled(options=("--call-graph", "dwarf", "--per-thread"))
         whole, data = self.stacks("addr"), bytearray(self.recording.read_bytes())
-        record, = struct.unpack_from("<Q", data, DATA_OFFSET_AT)
-        while (header := struct.unpack_from("<IHH", data, record))[0] != PERF_RECORD_SAMPLE:
-            record += header[2]
+        record = next(offset for offset, kind in records(data) if kind == PERF_RECORD_SAMPLE)
         struct.pack_into("<Q", data, data.index(struct.pack("<Q", 8192), record), 1 << 40)
         self.recording.write_bytes(data)
         self.assertEqual(self.stacks("addr"), whole[1:])

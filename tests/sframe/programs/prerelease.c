@@ -42,12 +42,28 @@ static sframe_decoder_ctx *encode_and_decode(void)
     return decoder;
 }
 
+static void check_names_of_the_format(void)
+{
+    signed char info = (signed char)SFRAME_V1_FRE_INFO_UPDATE_MANGLED_RA_P(1, SFRAME_V1_FRE_INFO(1, 3, 2));
+    sframe_frame_row_entry_addr2 head = { 0, { (uint8_t)info } };
+
+    assert(head.sfre_info.fre_info == 0xc7 && sizeof head == 3 && sizeof(sframe_frame_row_entry_addr4) == 5);
+    assert(SFRAME_V1_FRE_CFA_BASE_REG_ID(info) == 1 && SFRAME_V1_FRE_OFFSET_COUNT(info) == 3);
+    assert(SFRAME_V1_FRE_OFFSET_SIZE(info) == 2 && SFRAME_V1_FRE_MANGLED_RA_P(info) == 1);
+    assert(SFRAME_V1_FRE_INFO_UPDATE_MANGLED_RA_P(0, info) == 0x47);
+    assert(SFRAME_V1_FUNC_INFO_UPDATE_PAUTH_KEY(1, SFRAME_V1_FUNC_INFO(1, 2)) == 0x32);
+    assert(sframe_calc_fre_type(SFRAME_FRE_TYPE_ADDR1_LIMIT - 1) == SFRAME_FRE_TYPE_ADDR1);
+    assert(sframe_calc_fre_type(SFRAME_FRE_TYPE_ADDR2_LIMIT) == SFRAME_FRE_TYPE_ADDR4);
+    assert(SFRAME_FRE_TYPE_ADDR4_LIMIT - 1 == UINT_MAX);
+}
+
 int main(void)
 {
     sframe_decoder_ctx *decoder = encode_and_decode();
     sframe_frame_row_entry row;
     int error;
 
+    check_names_of_the_format();
     assert(sizeof row == 20 && offsetof(sframe_frame_row_entry, fre_offsets) == 5);
     assert(sframe_find_fre(decoder, 0x300, &row) == 0 && row.fre_start_addr == 0x104);
     assert(sframe_fre_get_base_reg_id(&row, &error) == SFRAME_BASE_REG_FP);
