@@ -9,8 +9,8 @@
 struct retread_output;
 
 /*
- * Starts a file that replaces `path` on commit. NULL and "-" mean standard output. A device or a pipe is
- * written in place.
+ * Starts a file that replaces `path` on commit. NULL and "-" mean standard output. A device, a pipe or
+ * /dev/fd/N is written in place.
  */
 RETREAD_API enum retread_status retread_output_open(const char *path, struct retread_output **output,
                                                     struct retread_error *error);

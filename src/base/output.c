@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
@@ -50,15 +51,37 @@ static int open_temporary(struct retread_output *output)
     return fd;
 }
 
+/* Such a name may lead to a regular file, but whoever opened the descriptor goes on using it. Else -1. */
+static int descriptor_named(const char *path)
+{
+    static const char *const folders[] = { "/dev/fd/", "/proc/self/fd/" };
+
+    for (size_t i = 0; i < RT_COUNT(folders); i++) {
+        char *end;
+        size_t length = strlen(folders[i]);
+        long fd = strncmp(path, folders[i], length) ? -1 : strtol(path + length, &end, 10);
+        if (fd >= 0 && fd <= INT_MAX && end > path + length && !*end)
+            return (int)fd;
+    }
+    return !strcmp(path, "/dev/stdout") ? STDOUT_FILENO : !strcmp(path, "/dev/stderr") ? STDERR_FILENO : -1;
+}
+
+static int open_in_place(const char *path)
+{
+    int fd = descriptor_named(path);
+    return fd >= 0 ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_CLOEXEC);
+}
+
 static bool open_stream(struct retread_output *output, const char *path)
 {
     struct stat old;
-    bool exists = !stat(path, &old), in_place = exists && !S_ISREG(old.st_mode);
+    bool exists = !stat(path, &old),
+         in_place = exists && (!S_ISREG(old.st_mode) || descriptor_named(path) >= 0);
 
     output->path = exists && !in_place ? realpath(path, NULL) : strdup(path);
     if (!output->path)
         return false;
-    int fd = in_place ? open(path, O_WRONLY | O_CLOEXEC) : open_temporary(output);
+    int fd = in_place ? open_in_place(path) : open_temporary(output);
     if (fd < 0)
         return false;
     if (exists && !in_place)
