@@ -109,6 +109,12 @@ RETREAD_API void retread_flow_close(struct retread_flow *flow);
 /* Whether the trace tells the time. */
 RETREAD_API bool retread_flow_is_timed(const struct retread_flow *flow);
 
+/*
+ * The first and last time of the kept threads, whatever `from` and `until` leave out. False if there is none,
+ * or until every record has been read once.
+ */
+RETREAD_API bool retread_flow_span(const struct retread_flow *flow, uint64_t *first, uint64_t *last);
+
 /* Starts again, with no gaps counted. Blocks and their ids stay valid; records and counts do not. */
 RETREAD_API enum retread_status retread_flow_rewind(struct retread_flow *flow, struct retread_error *error);
 

@@ -287,7 +287,7 @@ static enum rt_move take_step(struct rt_cursor *cursor, enum rt_step_kind kind)
         follow_time(cursor, ANY_TIME);
         return RT_MOVE_NOTHING;
     case RT_STEP_NEEDS_CALLER:
-        if (cursor->replaying)
+        if (cursor->seeks_callers)
             return RT_MOVE_NEEDS_PAST;
         return rt_cursor_recall_callers(cursor) ? RT_MOVE_NOTHING : RT_MOVE_FAILED;
     case RT_STEP_END: return RT_MOVE_END;

@@ -17,7 +17,7 @@ enum rt_move {
     RT_MOVE_NOTHING, /* it moved, with nothing to tell */
     RT_MOVE_END,
     RT_MOVE_FAILED,
-    RT_MOVE_NEEDS_PAST, /* only while replaying */
+    RT_MOVE_NEEDS_PAST, /* only in a replay that seeks callers */
 };
 
 /* The last fault, if no code has run since. Faults like it are part of its gap. */
@@ -46,7 +46,7 @@ struct rt_cursor {
     enum rt_move opening[2]; /* what the stretch's start has yet to tell, last first */
     unsigned opening_count;
     uint64_t junk_offset;
-    bool replaying, probing;
+    bool replaying, seeks_callers, probing; /* the last two are kinds of replay */
 
     struct retread_error error; /* FAILED */
     struct rt_stepper stepper;

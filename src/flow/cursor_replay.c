@@ -59,32 +59,79 @@ static bool is_at_same_return(const struct rt_stepper *a, const struct rt_steppe
            outcomes_in_hand(a) == outcomes_in_hand(b);
 }
 
+static bool start_with_stack(struct rt_cursor *replay, const struct rt_checkpoint *start, uint64_t until)
+{
+    if (!rt_cursor_start(replay, start->stretch, start->offset, until))
+        return false;
+    replay->stepper.returns = start->returns;
+    return true;
+}
+
+/* Decodes from `start` up to the cursor's own start. Gives RT_MOVE_END, and the stack there, if it can. */
+static enum rt_move replay_to_share(struct rt_cursor *replay, const struct rt_checkpoint *start,
+                                    struct rt_checkpoint *share)
+{
+    enum rt_move move;
+
+    if (start->offset == share->offset) {
+        *share = *start;
+        return RT_MOVE_END;
+    }
+    if (!start_with_stack(replay, start, share->offset))
+        return RT_MOVE_NEEDS_PAST;
+    do
+        move = hurry(replay, UINT64_MAX);
+    while (move < RT_MOVE_END);
+    share->returns = replay->stepper.returns;
+    if (move == RT_MOVE_END && !share->returns.partial)
+        rt_checkpoints_add(&replay->flow->checkpoints, share);
+    return move;
+}
+
+/* Gives RT_MOVE_BLOCK if it comes to the return at which the cursor waits. */
+static enum rt_move replay_to_return(struct rt_cursor *replay, const struct rt_checkpoint *share,
+                                     const struct rt_cursor *cursor)
+{
+    uint64_t offset = cursor->stepper.items.packet_offset;
+    enum rt_move move;
+
+    if (!start_with_stack(replay, share, cursor->stop))
+        return RT_MOVE_END;
+    do
+        move = hurry(replay, offset - RT_MIN(offset, RT_WINDOW_SLACK));
+    while (move < RT_MOVE_END &&
+           !(move == RT_MOVE_BLOCK && is_at_same_return(&replay->stepper, &cursor->stepper)));
+    return move;
+}
+
 bool rt_cursor_recall_callers(struct rt_cursor *cursor)
 {
-    struct rt_stepper *stepper = &cursor->stepper;
     struct rt_cursor *replay = create_replay(cursor);
     if (!replay)
         return false;
+    replay->seeks_callers = true;
 
-    uint64_t sprint_end =
-        stepper->items.packet_offset - RT_MIN(stepper->items.packet_offset, RT_WINDOW_SLACK);
     const struct rt_return_stack *found = &replay->stepper.returns;
-    enum rt_move move = RT_MOVE_END;
-    for (uint64_t back = FIRST_LOOK_BACK, from = 1; from && move != RT_MOVE_FAILED; back *= 2) {
-        from = cursor->first_psb - RT_MIN(back, cursor->first_psb);
-        if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->stop))
-            continue;
-        do
-            move = hurry(replay, sprint_end);
-        while (move < RT_MOVE_END &&
-               !(move == RT_MOVE_BLOCK && is_at_same_return(&replay->stepper, stepper)));
-        if (move == RT_MOVE_BLOCK && (found->depth || !found->partial))
-            break;
-    }
+    struct rt_checkpoint share = { cursor->stretch_index, cursor->first_psb }, start;
+    struct rt_checkpoint whole =
+        rt_checkpoints_before(&cursor->flow->checkpoints, share.stretch, share.offset);
+    enum rt_move move;
+    uint64_t back = FIRST_LOOK_BACK;
+    do {
+        start = back < share.offset - whole.offset
+                    ? (struct rt_checkpoint){ share.stretch, share.offset - back, { .partial = true } }
+                    : whole;
+        back *= 2;
+        move = replay_to_share(replay, &start, &share);
+        if (move == RT_MOVE_END)
+            move = replay_to_return(replay, &share, cursor);
+    } while (start.returns.partial && move != RT_MOVE_FAILED &&
+             !(move == RT_MOVE_BLOCK && (found->depth || !found->partial)));
+
     if (move == RT_MOVE_BLOCK)
-        stepper->returns = *found;
+        cursor->stepper.returns = *found;
     else
-        stepper->returns.partial = false;
+        cursor->stepper.returns.partial = false;
     return end_replay(cursor, replay, move);
 }
 

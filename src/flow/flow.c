@@ -74,6 +74,8 @@ enum retread_status retread_flow_open(const struct retread_recording *recording,
         return rt_fail_memory(error);
 
     opened->recording = recording;
+    opened->span = RT_NO_TIME_SPAN;
+    rt_checkpoints_init(&opened->checkpoints);
     enum retread_status status = take_options(opened, options, error);
     if (status == RETREAD_OK)
         status = set_up(opened, error);
@@ -98,6 +100,7 @@ void retread_flow_close(struct retread_flow *flow)
     if (!flow)
         return;
     retread_flow_rewind(flow, NULL);
+    rt_checkpoints_release(&flow->checkpoints);
     rt_regions_destroy(flow->regions);
     rt_code_destroy(flow->code);
     free((void *)flow->options.tids);
@@ -107,6 +110,15 @@ void retread_flow_close(struct retread_flow *flow)
 bool retread_flow_is_timed(const struct retread_flow *flow)
 {
     return flow && flow->timed;
+}
+
+bool retread_flow_span(const struct retread_flow *flow, uint64_t *first, uint64_t *last)
+{
+    if (!flow || !first || !last || flow->span.first > flow->span.last)
+        return false;
+    *first = flow->span.first;
+    *last = flow->span.last;
+    return true;
 }
 
 const struct retread_gap_group *retread_flow_gaps(struct retread_flow *flow, size_t index)

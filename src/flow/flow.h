@@ -2,8 +2,16 @@
 #ifndef RT_FLOW_FLOW_H
 #define RT_FLOW_FLOW_H
 
+#include "flow/checkpoints.h"
 #include "flow/gaps.h"
 #include "flow/regions.h"
+
+/* Empty while `first` is above `last`. */
+struct rt_time_span {
+    uint64_t first, last;
+};
+
+#define RT_NO_TIME_SPAN ((struct rt_time_span){ UINT64_MAX, 0 })
 
 struct retread_flow {
     const struct retread_recording *recording;
@@ -17,8 +25,10 @@ struct retread_flow {
 
     struct rt_code *code;
     struct rt_regions *regions;
+    struct rt_checkpoints checkpoints;
 
     struct rt_gap_groups gaps;
+    struct rt_time_span span;
     struct rt_ordered *ordered;
     struct rt_counted *counted;
 };

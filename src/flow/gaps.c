@@ -15,9 +15,8 @@ static const struct {
     [RETREAD_GAP_DAMAGE] = { "damage", "the trace is damaged",
                              "decoding went on at the next PSB; copy or record the file again" },
     [RETREAD_GAP_NO_MAPPING] = { "no-mapping", "no file is known for the code",
-                                 "give a raw stream its code with --elf, --raw or --maps; in a recording, "
-                                 "mmap "
-                                 "records are missing or the trace is damaged" },
+                                 "give a raw stream its code with --elf, --raw or --maps (a perf.data "
+                                 "lacks the mmap record, or its trace is damaged)" },
     [RETREAD_GAP_NO_CODE] = { "no-code", "the file ends before the code that ran",
                               "point --symfs at a copy of the recorded file" },
     [RETREAD_GAP_BAD_INSTRUCTION] = { "bad-instruction", "the code is not a valid instruction",

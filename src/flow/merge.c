@@ -18,6 +18,7 @@ struct rt_merge {
     RT_ARRAY(struct strand) heap; /* the earliest first */
     bool started;
     uint64_t trace_done; /* in finished stretches */
+    struct rt_time_span span;
     struct rt_map thread_times;
     int32_t tid;
     uint64_t *thread_time; /* that of `tid`, in the map */
@@ -31,6 +32,7 @@ struct rt_merge *rt_merge_create(struct retread_flow *flow)
     if (!merge)
         return NULL;
     merge->flow = flow;
+    merge->span = RT_NO_TIME_SPAN;
     merge->fetcher = rt_image_fetcher_create(flow->regions);
     if (merge->fetcher)
         return merge;
@@ -145,6 +147,9 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
     uint64_t time = timed ? retread_time_of_tsc(merge->flow->processor, tsc) : 0;
 
     time = *merge->thread_time = RT_MAX(time, *merge->thread_time);
+    if (timed && cursor->kept)
+        merge->span =
+            (struct rt_time_span){ RT_MIN(merge->span.first, time), RT_MAX(merge->span.last, time) };
     if (!cursor->kept || time < options->from || (options->until && time >= options->until))
         return NULL;
 
@@ -270,14 +275,17 @@ enum retread_status rt_merge_fill(struct rt_merge *merge, struct rt_batch *batch
     if (!merge->started && !start_strands(merge))
         return rt_fail_memory(error);
     merge->batch = batch;
-    do {
-        batch->record_count = batch->block_count = batch->event_count = batch->gap_count = 0;
-        while (merge->heap.count && has_room(batch))
-            RT_TRY(advance(merge, error));
-    } while (merge->heap.count && !batch->record_count);
+    batch->record_count = batch->block_count = batch->event_count = batch->gap_count = 0;
+    while (merge->heap.count && has_room(batch))
+        RT_TRY(advance(merge, error));
 
     batch->trace_done = merge->trace_done;
     RT_EACH (strand, &merge->heap)
         batch->trace_done += strand->cursor->stepper.items.window.position;
-    return batch->record_count ? RETREAD_OK : RETREAD_END;
+    return batch->record_count || merge->heap.count ? RETREAD_OK : RETREAD_END;
+}
+
+struct rt_time_span rt_merge_span(const struct rt_merge *merge)
+{
+    return merge->span;
 }

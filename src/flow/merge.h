@@ -21,8 +21,11 @@ struct rt_merge;
 struct rt_merge *rt_merge_create(struct retread_flow *flow);
 void rt_merge_destroy(struct rt_merge *merge);
 
-/* Gives RETREAD_END, and an empty batch, after the last record. */
+/* A batch is empty if the options leave all of it out. Gives RETREAD_END after the last record. */
 enum retread_status rt_merge_fill(struct rt_merge *merge, struct rt_batch *batch,
                                   struct retread_error *error);
+
+/* The times of the kept threads so far. */
+struct rt_time_span rt_merge_span(const struct rt_merge *merge);
 
 #endif

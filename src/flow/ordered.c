@@ -112,16 +112,22 @@ enum retread_status retread_flow_next(struct retread_flow *flow, const struct re
     if (!flow->ordered)
         return rt_fail_memory(error);
 
-    const struct rt_batch *batch = take_batch(flow->ordered);
+    const struct rt_batch *batch;
+    do {
+        batch = take_batch(flow->ordered);
+        if (batch)
+            rt_flow_report_progress(flow, batch->trace_done);
+    } while (batch && !batch->record_count);
     if (!batch) {
-        if (error && flow->ordered->status != RETREAD_END)
+        if (flow->ordered->status == RETREAD_END)
+            flow->span = rt_merge_span(flow->ordered->merge);
+        else if (error)
             *error = flow->ordered->error;
         return flow->ordered->status;
     }
     for (size_t i = 0; i < batch->gap_count; i++)
         if (!rt_gap_groups_add(&flow->gaps, &batch->gaps[i], 1))
             return rt_fail_memory(error);
-    rt_flow_report_progress(flow, batch->trace_done);
     *records = batch->records;
     *count = batch->record_count;
     return RETREAD_OK;
