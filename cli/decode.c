@@ -1,14 +1,11 @@
 #include "decode.h"
+#include "selection.h"
 #include "stack_text.h"
 
-#include <stdlib.h>
-#include <string.h>
+enum { MOST_JOBS = 256, GAP_LINES = 20 };
 
-enum { MOST_TIDS = 1024, MOST_JOBS = 256, GAP_LINES = 20, NANOSECONDS = 1000000000 };
-
-static int32_t tids[MOST_TIDS];
-static struct retread_flow_options options = { sizeof options, .tids = tids, .progress = cli_progress };
-static bool strict, filters_time;
+static struct retread_flow_options options = { sizeof options, .progress = cli_progress };
+static bool strict;
 static int engine;
 
 static const char *parse_jobs(const struct cli_option *option, const char *text)
@@ -20,56 +17,11 @@ static const char *parse_jobs(const struct cli_option *option, const char *text)
     return NULL;
 }
 
-static const char *parse_tids(const struct cli_option *option, const char *text)
-{
-    (void)option;
-    do {
-        char word[32];
-        size_t length = strcspn(text, ",");
-        uint64_t tid;
-        snprintf(word, sizeof word, "%.*s", (int)length, text);
-        if (length >= sizeof word || !cli_read_number(word, &tid) || tid > INT32_MAX ||
-            options.tid_count == MOST_TIDS)
-            return "up to 1024 thread ids, such as 4242,4243";
-        tids[options.tid_count++] = (int32_t)tid;
-        text += length;
-    } while (*text++);
-    return NULL;
-}
-
-/* Seconds, as listings and perf show them, unless a unit follows. Nothing at all leaves *time as it is. */
-static bool read_time(const char *text, size_t length, uint64_t *time)
-{
-    char word[64];
-    const char *rest;
-
-    snprintf(word, sizeof word, "%.*s", (int)length, text);
-    if (length >= sizeof word || !word[strspn(word, " \t")])
-        return length < sizeof word;
-    return (cli_read_scaled(word, NANOSECONDS, time, &rest) && !*rest) ||
-           !cli_duration(&(struct cli_option){ .target = time }, word);
-}
-
-static const char *parse_time(const struct cli_option *option, const char *text)
-{
-    (void)option;
-    const char *comma = strchr(text, ',');
-    uint64_t from = 0, to = UINT64_MAX;
-
-    if (!comma || !read_time(text, comma - text, &from) || !read_time(comma + 1, strlen(comma + 1), &to))
-        return "FROM,TO in seconds, such as 7330.07,7330.0815; either may be left out";
-    if (from > to)
-        return "a FROM that is not after TO";
-    options.from = from;
-    options.until = to + 1;
-    filters_time = true;
-    return NULL;
-}
-
 const struct cli_option cli_decode_options[] = {
     { "jobs", "N", parse_jobs, &options.jobs, "decode on N threads (default: the CPUs it may use)", 'j' },
-    { "tid", "TID[,TID...]", parse_tids, NULL, "keep only these threads" },
-    { "time", "FROM,TO", parse_time, NULL, "keep only this span, in seconds on the recording's clock" },
+    { "tid", "TID[,TID...]", cli_parse_tids, NULL, "keep only these threads" },
+    { "time", "FROM,TO", cli_parse_time, NULL,
+      "keep only this span, in the times that 'retread insns' shows" },
     { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps" },
     { "engine", "fast|portable|stepper", cli_choice, &engine,
       "decode without vector code, or with no fast path" },
@@ -121,10 +73,11 @@ static int run_view(FILE *stream, void *context)
         job->decoding.stacks ? cli_report_stacks(job->decoding.stacks) : report_gaps(job->decoding.flow);
     if (status != RETREAD_OK)
         return cli_fail(&error);
+    cli_report_selection(job->decoding.recording, job->decoding.flow);
     return strict && (gaps || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS : CLI_DONE;
 }
 
-static int decode(struct job *job, const char *input, uint32_t flow_flags)
+static int decode(struct job *job, uint32_t flow_flags)
 {
     static const uint32_t engine_flags[] = { 0, RETREAD_FLOW_PORTABLE, RETREAD_FLOW_STEPPER_ONLY };
     struct retread_error error;
@@ -134,10 +87,8 @@ static int decode(struct job *job, const char *input, uint32_t flow_flags)
     options.flags = flow_flags | engine_flags[engine];
     if (retread_flow_open(job->decoding.recording, &options, &job->decoding.flow, &error))
         return cli_fail(&error);
-    if (filters_time && !retread_flow_is_timed(job->decoding.flow)) {
-        cli_note("%s has no timing packets, so --time cannot be used: record with tsc=1", input);
+    if (cli_check_selection(job->decoding.recording, job->decoding.flow))
         return CLI_FAILED;
-    }
     return cli_with_output(run_view, job);
 }
 
@@ -162,12 +113,13 @@ int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, c
     struct job job = { .view = view };
     int status = cli_open_input(operand_count, operands, &job.decoding.recording);
 
+    if (status == CLI_DONE)
+        status = cli_select(job.decoding.recording, &options);
     if (status == CLI_DONE) {
         const struct retread_recording *recording = job.decoding.recording;
         bool only_samples = !retread_recording_stretch(recording, 0) && retread_sample_count(recording);
-        status = !view || (sample_view && only_samples)
-                     ? unwind(&job, sample_view)
-                     : decode(&job, operand_count ? operands[0] : "perf.data", flow_flags);
+        status =
+            !view || (sample_view && only_samples) ? unwind(&job, sample_view) : decode(&job, flow_flags);
     }
     retread_stacks_close(job.decoding.stacks);
     retread_flow_close(job.decoding.flow);

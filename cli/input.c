@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_CODE_FILES = 1024 };
@@ -196,17 +197,27 @@ static int add_all_code(struct retread_recording *recording)
     return CLI_DONE;
 }
 
+static bool is_output(const char *path)
+{
+    struct stat input, output;
+    return cli_output_path && !stat(path, &input) && !stat(cli_output_path, &output) &&
+           S_ISREG(input.st_mode) && input.st_dev == output.st_dev && input.st_ino == output.st_ino;
+}
+
 int cli_open_input(int operand_count, char **operands, struct retread_recording **recording)
 {
     struct retread_recording_options options = { sizeof options, &image, &processor, vmlinux, kallsyms };
     const struct retread_error *warning;
+    const char *path = operand_count ? operands[0] : "perf.data";
     struct retread_error error;
 
+    if (is_output(path))
+        return cli_misuse("-o %s would replace the recording itself; name another file", cli_output_path);
     if (operand_count > 1)
         return cli_misuse("there is one INPUT, but '%s' follows '%s'", operands[1], operands[0]);
     if (!processor.tsc_ctc_numerator != !processor.tsc_ctc_denominator)
         return cli_misuse("--cpuid-0x15.eax and --cpuid-0x15.ebx make a ratio: give both");
-    if (retread_recording_open(operand_count ? operands[0] : "perf.data", &options, recording, &error)) {
+    if (retread_recording_open(path, &options, recording, &error)) {
         if (operand_count || error.code != RETREAD_ERR_NOT_FOUND)
             return cli_fail(&error);
         cli_note("%s; name a recording, or make one with 'retread record -- COMMAND'", error.message);
