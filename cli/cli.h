@@ -27,6 +27,7 @@ cli_parser cli_flag;     /* bool */
 cli_parser cli_text;     /* const char * */
 cli_parser cli_choice;   /* int: the place of the word in `argument`, which reads "one|two" */
 cli_parser cli_number;   /* uint64_t, decimal or 0x */
+cli_parser cli_count;    /* the same, from 1 */
 cli_parser cli_size;     /* uint64_t: bytes, with K, M or G */
 cli_parser cli_duration; /* uint64_t: nanoseconds, from a number with ns, us, ms or s */
 
@@ -64,6 +65,7 @@ int cli_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* -o FILE. */
 extern const struct cli_option cli_output_options[];
 extern const char *cli_output_path;
+bool cli_output_is_terminal(void);
 
 /*
  * Calls `write` with the output stream. The file appears only if that returns CLI_DONE or CLI_GAPS.

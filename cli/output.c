@@ -1,6 +1,7 @@
 #include "cli.h"
 
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 const char *cli_output_path;
@@ -10,6 +11,11 @@ const struct cli_option cli_output_options[] = {
       'o' },
     { 0 },
 };
+
+bool cli_output_is_terminal(void)
+{
+    return (!cli_output_path || !strcmp(cli_output_path, "-")) && isatty(STDOUT_FILENO);
+}
 
 /* Whoever reads the output has seen enough. */
 static void end_quietly(int signal_number)

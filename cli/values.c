@@ -99,6 +99,11 @@ const char *cli_number(const struct cli_option *option, const char *text)
     return cli_read_number(text, option->target) ? NULL : "a whole number, such as 12 or 0x1f";
 }
 
+const char *cli_count(const struct cli_option *option, const char *text)
+{
+    return cli_number(option, text) || !*(uint64_t *)option->target ? "a whole number, from 1" : NULL;
+}
+
 const char *cli_size(const struct cli_option *option, const char *text)
 {
     static const struct unit units[] = {

@@ -6,16 +6,11 @@ static struct retread_calls_view view = { sizeof view };
 static const char *slowest;
 static int format;
 
-static const char *count(const struct cli_option *option, const char *text)
-{
-    return cli_number(option, text) || !*(uint64_t *)option->target ? "a whole number, from 1" : NULL;
-}
-
 static const struct cli_option options[] = {
     { "function", "NAME", cli_text, &view.function, "only the calls of NAME, and those within them" },
-    { "depth", "N", count, &view.levels, "only N levels of the tree" },
+    { "depth", "N", cli_count, &view.levels, "only N levels of the tree" },
     { "min-duration", "DURATION", cli_duration, &view.min_duration, "only calls that took at least so long" },
-    { "last", "N", count, &view.last, "only the N calls that began last" },
+    { "last", "N", cli_count, &view.last, "only the N calls that began last" },
     { "slowest", "NAME", cli_text, &slowest, "compare the slowest call of NAME with its median one" },
     { "format", "text|json", cli_choice, &format, "(default: text); json is one line a call" },
     { 0 },

@@ -77,6 +77,8 @@ static int run(int operand_count, char **operands)
 {
     if ((sources.count || all_sources) && format > RETREAD_COVERAGE_LCOV)
         return cli_misuse("--source and --all-sources need --format text or lcov");
+    if (format == RETREAD_COVERAGE_DRCOV && cli_output_is_terminal())
+        return cli_misuse("drcov is not for a terminal: name its file with -o");
     return cli_decode(operand_count, operands, format == RETREAD_COVERAGE_EDGES ? RETREAD_FLOW_EDGES : 0,
                       write_coverage);
 }

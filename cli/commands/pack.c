@@ -60,7 +60,7 @@ static int run(int operand_count, char **operands)
 {
     struct packing packing = { 0 };
 
-    if ((!cli_output_path || !strcmp(cli_output_path, "-")) && isatty(STDOUT_FILENO))
+    if (cli_output_is_terminal())
         return cli_misuse("a bundle is not for a terminal: name its file with -o");
     int status = cli_open_input(operand_count, operands, &packing.recording);
     if (status != CLI_DONE)

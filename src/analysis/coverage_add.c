@@ -48,6 +48,7 @@ static struct rt_covered_module *add_module(struct retread_coverage *coverage, s
 /* NULL when memory runs out. */
 static struct rt_covered_module *module_of(struct adder *adder, struct retread_binary *binary)
 {
+    binary = rt_binary_original(binary);
     uint64_t *known = rt_map_insert(&adder->modules, (uintptr_t)binary);
     if (known && !*known)
         *known = (uintptr_t)add_module(adder->coverage, binary);
@@ -86,7 +87,7 @@ static bool add_blocks(struct adder *adder, const struct retread_counts *counts)
         if (is_wanted(coverage, retread_binary_path(binary)) && !(module = module_of(adder, binary)))
             return false;
         if (module && coverage->detail == RETREAD_COVERAGE_SOURCE && !module->outline.is_known &&
-            !rt_outline_read(coverage, &module->outline, binary))
+            !rt_outline_read(coverage, &module->outline, rt_binary_original(binary)))
             return false;
         for (; count < end && retread_block_binary(count->block) == binary; count++)
             if (module && !add_block(module, count))

@@ -1,0 +1,38 @@
+/* What a timeline's formats are told. */
+#ifndef RT_EXPORT_TIMELINE_H
+#define RT_EXPORT_TIMELINE_H
+
+#include <retread/calls.h>
+
+struct rt_track {
+    uint32_t index; /* dense, from 0 */
+    int32_t pid, tid;
+    const char *name;
+    const char *process_name; /* NULL if an earlier track has this process */
+    const char *time_label;   /* what to know about the clock; may be NULL */
+};
+
+struct rt_marker {
+    const char *name;
+    const char *text; /* may be NULL */
+    bool has_value;
+    uint64_t value;
+    uint64_t time;
+};
+
+/* Each gives NULL or false when memory runs out. A track is added before its first use. */
+struct rt_timeline_format {
+    void *(*open)(FILE *stream);
+    bool (*track)(void *writer, const struct rt_track *track);
+    /* An ENTER or a LEAVE. Its flags are only those of that end of the frame. */
+    bool (*step)(void *writer, const struct retread_step *step, unsigned flags);
+    bool (*marker)(void *writer, uint32_t track, const struct rt_marker *marker);
+    void (*close)(void *writer, bool is_whole);
+};
+
+extern const struct rt_timeline_format rt_perfetto_format, rt_chrome_format;
+
+/* The name of a function's module. */
+const char *rt_timeline_category(const struct retread_function *function);
+
+#endif

@@ -1,0 +1,2 @@
+# It reads its own lines.
+target_compile_options(coverage.library PRIVATE -g)
