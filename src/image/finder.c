@@ -83,7 +83,7 @@ enum retread_status rt_open_own_vdso(struct retread_section **file)
 static void try_own_vdso(struct rt_search *search)
 {
     struct retread_section *file;
-    if (search->id.size && rt_open_own_vdso(&file) == RETREAD_OK)
+    if ((search->id.size || search->finder->has_own_vdso) && rt_open_own_vdso(&file) == RETREAD_OK)
         rt_search_try_section(search, file);
 }
 
@@ -124,6 +124,11 @@ static enum retread_status explain_absence(const struct rt_search *search, const
                        "%s is memory that no file holds, probably JIT code: have the runtime write a jitdump "
                        "file while recording (a perf map gives only names)",
                        *path ? path : "the mapping");
+    if (is_vdso(path) && !search->id.size)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "the recorded %s has no build id: run `retread pack` on the recording machine, or "
+                       "record with `perf record --buildid-all`, to a file and without -z",
+                       path);
     if (is_vdso(path))
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "the recorded %s%s%s was not found: copy perf's build-id cache (~/.debug) from the "

@@ -11,7 +11,8 @@
 struct rt_finder {
     char *symfs, *build_id_cache; /* either may be NULL */
     bool use_debuginfod;
-    bool is_sealed; /* only `find` supplies files, as for a bundle */
+    bool is_sealed;    /* only `find` supplies files, as for a bundle */
+    bool has_own_vdso; /* the recording was made under the running kernel, so its vdso needs no build id */
     retread_find_file *find;
     void *find_context;
     struct retread_section_cache *sections;

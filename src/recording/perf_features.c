@@ -1,6 +1,8 @@
 /* What a perf.data says about the machine and its files: build ids, the CPU and the clock. */
 #include "recording/scan.h"
 
+#include <sys/utsname.h>
+
 enum retread_status rt_scan_build_id(struct rt_scan *scan, uint16_t misc, struct rt_reader *body)
 {
     enum { FIELD_SIZE = 24 };
@@ -59,8 +61,14 @@ static void read_cpuid(struct retread_processor *processor, const char *text)
 
 enum retread_status rt_scan_feature(struct rt_scan *scan, uint64_t feature, struct rt_reader *body)
 {
+    struct utsname own;
+
     if (feature == RT_PERF_FEATURE_BUILD_ID)
         return read_build_ids(scan, body);
+    if (feature == RT_PERF_FEATURE_HOSTNAME)
+        scan->names_this_host = !uname(&own) && !strcmp(read_text(body), own.nodename);
+    if (feature == RT_PERF_FEATURE_OSRELEASE)
+        scan->names_this_kernel = !uname(&own) && !strcmp(read_text(body), own.release);
     if (feature == RT_PERF_FEATURE_CPUID)
         read_cpuid(&scan->recording->processor, read_text(body));
     if (feature == RT_PERF_FEATURE_CPUDESC &&

@@ -61,8 +61,15 @@ static enum retread_status read_attrs(struct rt_scan *scan, uint64_t start,
 
 static enum retread_status read_feature(struct rt_scan *scan, unsigned feature, uint64_t place, uint64_t size)
 {
-    if (feature != RT_PERF_FEATURE_BUILD_ID && feature != RT_PERF_FEATURE_CPUDESC &&
-        feature != RT_PERF_FEATURE_CPUID)
+    static const char *const names[] = {
+        [RT_PERF_FEATURE_BUILD_ID] = "list of build ids",
+        [RT_PERF_FEATURE_HOSTNAME] = "name of the host",
+        [RT_PERF_FEATURE_OSRELEASE] = "release of the kernel",
+        [RT_PERF_FEATURE_CPUDESC] = "name of the CPU",
+        [RT_PERF_FEATURE_CPUID] = "name of the CPU",
+    };
+
+    if (feature >= RT_COUNT(names) || !names[feature])
         return RETREAD_OK;
 
     size = RT_MIN(size, (uint64_t)LARGEST_FEATURE);
@@ -75,7 +82,7 @@ static enum retread_status read_feature(struct rt_scan *scan, unsigned feature, 
     if (!body.failed)
         return RETREAD_OK;
     return rt_scan_warn(scan, RETREAD_ERR_FORMAT, place, "the %s is damaged, and is ignored from there on",
-                        feature == RT_PERF_FEATURE_BUILD_ID ? "list of build ids" : "name of the CPU");
+                        names[feature]);
 }
 
 static enum retread_status read_features(struct rt_scan *scan, uint64_t start,

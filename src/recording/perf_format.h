@@ -45,6 +45,8 @@ enum rt_perf_record_type {
 
 enum rt_perf_feature {
     RT_PERF_FEATURE_BUILD_ID = 2,
+    RT_PERF_FEATURE_HOSTNAME = 3,
+    RT_PERF_FEATURE_OSRELEASE = 4,
     RT_PERF_FEATURE_ARCH = 6,
     RT_PERF_FEATURE_CPUDESC = 8,
     RT_PERF_FEATURE_CPUID = 9,

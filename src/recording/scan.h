@@ -98,6 +98,7 @@ struct rt_scan {
 
     struct rt_perf_pt_info info;
     bool has_info, has_other_trace;
+    bool names_this_host, names_this_kernel;
     const char *filter;
     struct rt_kernel *kernel; /* NULL if the recording needs no kernel code */
 

@@ -1,4 +1,5 @@
 /* Tells the sideband, in order of time, to the image and to the table of threads. */
+#include "image/image.h"
 #include "recording/scan.h"
 
 static int compare_changes(const void *left, const void *right)
@@ -83,10 +84,23 @@ static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
     return rt_threads_run(threads, change->cpu, after, true);
 }
 
+/* perf lists no build ids in a pipe or under -z. The vdso of a 32-bit process has the same name as ours. */
+static bool has_own_vdso(const struct rt_scan *scan)
+{
+    if (!scan->names_this_host || !scan->names_this_kernel)
+        return false;
+    RT_EACH (change, &scan->changes)
+        if (change->kind == RT_CHANGE_MAP && change->mapping->range.start <= UINT32_MAX &&
+            !strcmp(change->mapping->path, "[vdso]"))
+            return false;
+    return true;
+}
+
 enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
 {
     struct rt_threads *threads = &scan->recording->threads;
 
+    scan->recording->image->finder.has_own_vdso = has_own_vdso(scan);
     RT_SORT(&scan->build_ids, compare_build_ids);
     RT_TRY(rt_scan_add_jit_code(scan));
     RT_SORT(&scan->changes, compare_changes);

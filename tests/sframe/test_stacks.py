@@ -1,5 +1,6 @@
 """stacks and profile on real recordings of `perf record --call-graph dwarf`."""
 import json
+import os
 import re
 import struct
 import unittest
@@ -18,6 +19,10 @@ thread.start(), work(), thread.join()
 SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n where i < 200000)
                 select count(distinct hex(i * 7919 % 100003)) from n"""
 PIPELINE = "head -c 1500000 /usr/bin/python3 | gzip -9 | sha256sum"
+CLOCK_LOOP = """
+#include <time.h>
+int main(void) { for (int i = 0; i < 1000000; i++) clock_gettime(CLOCK_MONOTONIC, &(struct timespec){ 0 }); }
+"""
 RED_ZONE = """
     .globl main; main: .cfi_startproc
     mov %rsp, -8(%rsp); .cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8
@@ -164,6 +169,19 @@ class KnownStack(Recorded):
         # The cut takes the vdso's build id with it, so a stack may end there.
         self.assertEqual(part, [full[:len(cut)] for cut, full in zip(part, whole)])
         self.assertGreater(sum(cut == full for cut, full in zip(part, whole)), len(part) / 2)
+
+    def test_a_vdso_with_no_build_id_is_taken_only_from_the_recording_kernel(self):
+        program, bundle = self.folder / "clock", self.folder / "bundle"
+        run("gcc", "-x", "c", "-", "-o", program, input=CLOCK_LOOP)
+        self.record(program, options=("--call-graph", "dwarf", "--no-buildid"))
+        retread("pack", self.recording, "-o", bundle)
+        for source in (self.recording, bundle):
+            result = retread("stacks", source)
+            self.assertIn("([vdso])", result.stdout)
+            self.assertNotIn("[vdso]", result.stderr)
+        release = os.uname().release.encode()
+        self.recording.write_bytes(self.recording.read_bytes().replace(release, b"0" + release[1:]))
+        self.assertIn("[vdso] has no build id", retread("stacks", self.recording).stderr)
 
     def test_a_damaged_sample_costs_only_itself(self):
         self.record_sampled(options=("--call-graph", "dwarf", "--per-thread"))
