@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-static bool is_same_file(const char *path, const char *other)
+bool rt_is_same_file(const char *path, const char *other)
 {
     struct stat first, second;
     return stat(path, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
@@ -19,7 +19,7 @@ bool rt_probe_names_file(const struct retread_probe *probe, const char *path)
     size_t length = strlen(probe->file);
     char beside[PATH_MAX];
 
-    if (is_same_file(probe->file, path))
+    if (rt_is_same_file(probe->file, path))
         return true;
     if (strchr(probe->file, '/'))
         return false;
@@ -28,7 +28,7 @@ bool rt_probe_names_file(const struct retread_probe *probe, const char *path)
         return true;
     /* A link beside it, as python3 is to python3.11. */
     return snprintf(beside, sizeof beside, "%.*s%s", (int)(name - path), path, probe->file) < PATH_MAX &&
-           is_same_file(beside, path);
+           rt_is_same_file(beside, path);
 }
 
 static bool is_elf(const char *path)

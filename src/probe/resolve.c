@@ -32,6 +32,7 @@ static enum retread_status resolve_in(const struct retread_probe *probe, struct 
 
     RT_TRY(retread_image_binary(image, path, NULL, 0, &binary, error));
     RT_TRY(rt_probe_sites(probe, binary, &sites, error));
+    sites.count = sites.exact_count ?: sites.count;
     for (size_t i = 0; i < sites.count; i++) {
         if (!retread_binary_link_address(binary, sites.offsets[i], address))
             return rt_fail(error, RETREAD_ERR_UNSUPPORTED,

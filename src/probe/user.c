@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "image/binary.h"
 #include "image/demangle.h"
+#include "probe/names.h"
 #include "probe/suggest.h"
 #include "x86/decode.h"
 
@@ -38,26 +39,47 @@ static enum retread_status refuse_unknown(const struct retread_probe *probe, str
                    near.text);
 }
 
+static enum retread_status add_site(const struct retread_probe *probe, const struct retread_binary *binary,
+                                    const struct retread_symbol *symbol, struct rt_probe_sites *sites,
+                                    struct retread_error *error)
+{
+    for (size_t i = 0; i < sites->count; i++)
+        if (sites->offsets[i] == symbol->offset + probe->number)
+            return RETREAD_OK;
+    if (symbol->flags & RETREAD_SYMBOL_IFUNC)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "'%s' in %s only chooses an implementation as the program loads (an IFUNC): name "
+                       "that implementation, or a caller's stub, as in :%s@plt",
+                       probe->symbol, retread_binary_path(binary), probe->symbol);
+    if (probe->number && probe->number >= symbol->size)
+        return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                       "'%s' is past the end of the function: give an offset below 0x%" PRIx64, probe->text,
+                       symbol->size);
+    if (sites->count == RT_MOST_SITES)
+        return rt_fail(error, RETREAD_ERR_LIMIT,
+                       "'%s' names more than %d functions: add its parameters, or write FILE:ADDRESS",
+                       probe->text, RT_MOST_SITES);
+    sites->offsets[sites->count++] = symbol->offset + probe->number;
+    return RETREAD_OK;
+}
+
 static enum retread_status find_symbols(const struct retread_probe *probe, struct retread_binary *binary,
                                         struct rt_probe_sites *sites, struct retread_error *error)
 {
-    const struct retread_symbol *symbol = NULL;
-    while ((symbol = retread_binary_find_symbol(binary, probe->symbol, symbol))) {
-        if (symbol->flags & RETREAD_SYMBOL_IFUNC)
-            return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
-                           "'%s' in %s only chooses an implementation as the program loads (an IFUNC): name "
-                           "that implementation, or a caller's stub, as in :%s@plt",
-                           probe->symbol, retread_binary_path(binary), probe->symbol);
-        if (probe->number && probe->number >= symbol->size)
-            return rt_fail(error, RETREAD_ERR_ARGUMENT,
-                           "'%s' is past the end of the function: give an offset below 0x%" PRIx64,
-                           probe->text, symbol->size);
-        if (sites->count == RT_MOST_SITES)
-            return rt_fail(error, RETREAD_ERR_LIMIT,
-                           "'%s' names more than %d functions: add its parameters, or write FILE:ADDRESS",
-                           probe->text, RT_MOST_SITES);
-        sites->offsets[sites->count++] = symbol->offset + probe->number;
-    }
+    const struct retread_symbol *symbol = NULL, *symbols;
+    size_t count;
+
+    while ((symbol = retread_binary_find_symbol(binary, probe->symbol, symbol)))
+        if (!rt_is_function_piece(symbol->linker_name) || rt_is_function_piece(probe->symbol))
+            RT_TRY(add_site(probe, binary, symbol, sites, error));
+    sites->exact_count = sites->count;
+    if (sites->count && probe->number) /* an offset means nothing in a copy */
+        return RETREAD_OK;
+
+    RT_TRY(retread_binary_symbols(binary, &symbols, &count, error));
+    for (size_t i = 0; i < count; i++)
+        if (rt_is_loosely_called(symbols[i].linker_name, probe->symbol))
+            RT_TRY(add_site(probe, binary, &symbols[i], sites, error));
     return sites->count ? RETREAD_OK : refuse_unknown(probe, binary, error);
 }
 
@@ -91,7 +113,7 @@ enum retread_status rt_probe_sites(const struct retread_probe *probe, struct ret
                                    struct rt_probe_sites *sites, struct retread_error *error)
 {
     const struct rt_elf *elf;
-    sites->count = 0;
+    sites->count = sites->exact_count = 0;
     RT_TRY(rt_binary_elf(binary, &elf, error));
     if (probe->symbol) {
         RT_TRY(find_symbols(probe, binary, sites, error));

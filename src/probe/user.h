@@ -12,7 +12,7 @@ enum { RT_MOST_SITES = 64 };
 
 /* Overloads, versions and static functions give a name several places. */
 struct rt_probe_sites {
-    size_t count;
+    size_t count, exact_count;       /* those with the very name that was asked for come first */
     uint64_t offsets[RT_MOST_SITES]; /* in the file */
 };
 
@@ -28,5 +28,7 @@ bool rt_probe_names_file(const struct retread_probe *probe, const char *path);
 
 /* Finds a FILE without a process: as it stands, then among programs, then among libraries. */
 enum retread_status rt_probe_find_file(const char *file, char path[PATH_MAX], struct retread_error *error);
+
+bool rt_is_same_file(const char *path, const char *other);
 
 #endif

@@ -97,6 +97,21 @@ class UserNames(harness.TestCase):
             result = retread("probe", "resolve", "--program", program, f":{name}", status=1)
             self.assertIn(cause, result.stderr)
 
+    def test_names_as_people_write_them(self):
+        program = self.folder / "names"
+        run("g++", "-x", "c++", "-o", program, "-", input="""
+            struct [[gnu::abi_tag("v2")]] Text {};
+            Text name() { return {}; }
+            namespace { void hidden(int, char *) {} }
+            template<class A, class B> struct Pair { bool operator<(int) { return 0; } void swap() {} };
+            int main() { Pair<int, Pair<int, int>> pair; pair.swap(); hidden(pair < 1, 0); }""")
+        listed = [line.split(" ", 2) for line in run("nm", "-C", "--defined-only", program).stdout.splitlines()]
+        for written, part in (("name", "name["), ("name()", "name["), ("hidden(int,char *)", "hidden"),
+                              ("Pair::swap", "swap"), ("Pair<int,Pair<int,int>>::operator<", "operator<")):
+            [address] = (int(address, 16) for address, _, name in listed if part in name)
+            self.assertEqual(retread("probe", "resolve", f"{program}:{written}").stdout, f"{address:#x}\n")
+        retread("probe", "resolve", f"{program}:Pair<int,int>::swap", status=1)
+
     def test_a_library_is_found_by_its_name(self):
         path = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
         address = next(int(line.split()[0], 16) for line in run("nm", "-D", path).stdout.splitlines()
