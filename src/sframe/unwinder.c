@@ -10,7 +10,7 @@
 /* Frames that take no room on the stack, beyond one for each word of it. */
 enum { EXTRA_FRAMES = 16 };
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, NULL_PAGE_END = 4096 };
 
 struct file {
     struct rt_module module;
@@ -176,6 +176,18 @@ static enum retread_status finish_stack(const struct retread_unwinder *unwinder,
     return unwinder->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
 }
 
+/* A call through a null pointer has pushed its return address, and done nothing more. */
+static void leave_null_call(struct retread_unwinder *unwinder, struct rt_walk *walk, const void *copy)
+{
+    uint64_t *values = walk->full.registers.values;
+
+    add_frame(unwinder, (struct retread_unwind_frame){ walk->pc, walk->sp });
+    values[RETREAD_UNWIND_RIP] = rt_load(copy, sizeof *values);
+    values[RETREAD_UNWIND_RSP] += sizeof *values;
+    rt_walk_start(walk);
+    walk->is_return = walk->full.is_return = true;
+}
+
 static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
                                           const struct retread_unwind_registers *registers, const void *copy,
                                           size_t size)
@@ -193,6 +205,9 @@ static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
     for (size_t offset = 0; offset < RT_MIN(size, unwinder->stack_used); offset += CACHE_LINE)
         __builtin_prefetch((const char *)copy + offset);
     rt_walk_start(&walk);
+    if (walk.pc < NULL_PAGE_END && size >= sizeof sp &&
+        !retread_image_find(unwinder->image, unwinder->view, walk.pc))
+        leave_null_call(unwinder, &walk, copy);
     do {
         add_frame(unwinder, (struct retread_unwind_frame){ walk.pc, walk.sp, .is_return = walk.is_return });
         if (walk.depth == size / sizeof sp + EXTRA_FRAMES)

@@ -85,6 +85,13 @@ static const char *parse_mapping(char *line, struct retread_mapping *mapping)
     return *path && permissions[2] == 'x' ? path : NULL;
 }
 
+static bool is_stack(char *line, const struct retread_mapping *mapping, uint64_t stack_pointer)
+{
+    enum { LARGEST_OVERFLOW = 1 << 20 };
+    return *skip_field(line) == 'r' && stack_pointer < mapping->end &&
+           mapping->start <= stack_pointer + LARGEST_OVERFLOW;
+}
+
 enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int32_t tid,
                                    uint64_t stack_pointer, struct rt_layout *layout,
                                    struct retread_error *error)
@@ -95,14 +102,16 @@ enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int3
     size_t capacity = 0;
 
     layout->code.count = 0;
-    layout->stack_end = stack_pointer;
+    layout->stack_start = layout->stack_end = stack_pointer;
     if (!file)
         return RETREAD_OK;
     while (status == RETREAD_OK && getline(&line, &capacity, file) > 0) {
         struct retread_mapping mapping;
         const char *path = parse_mapping(line, &mapping);
-        if (mapping.start <= stack_pointer && stack_pointer < mapping.end)
+        if (layout->stack_end == stack_pointer && is_stack(line, &mapping, stack_pointer)) {
+            layout->stack_start = RT_MAX(mapping.start, stack_pointer);
             layout->stack_end = mapping.end;
+        }
         if (path)
             status = rt_watcher_map(watcher, pid, path, &mapping, error);
         if (path && status == RETREAD_OK && !RT_PUSH(&layout->code, mapping))

@@ -24,7 +24,8 @@ bool rt_program_of_thread(int32_t tid, char path[PATH_MAX]);
 
 struct rt_layout {
     RT_ARRAY(struct retread_mapping) code;
-    uint64_t stack_end; /* of the mapping that holds the stack pointer, else that pointer */
+    /* What there is of the stack, from its pointer on. After an overflow, it starts a little above. */
+    uint64_t stack_start, stack_end;
 };
 
 /* Reads a thread's mappings anew, and tells the watcher's image of those with code. */

@@ -110,7 +110,10 @@ static enum retread_status report(struct tracer *tracer, const struct rt_tracee 
     if (!RT_RESERVE(&tracer->stack, size + 1))
         return rt_fail_memory(error);
     hit.stack = tracer->stack.items;
-    hit.stack_size = rt_tracee_read(tracee, r->rsp, tracer->stack.items, size);
+    size_t absent = RT_MIN(tracer->layout.stack_start - r->rsp, size);
+    memset(tracer->stack.items, 0, absent);
+    hit.stack_size =
+        absent + rt_tracee_read(tracee, r->rsp + absent, tracer->stack.items + absent, size - absent);
     hit.view = retread_image_view(options->image, tracee->pid, tracer->watcher->moment).id;
     return options->handle(options->context, &hit, error);
 }
