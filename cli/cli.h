@@ -25,6 +25,7 @@ struct cli_option {
 
 cli_parser cli_flag;     /* bool */
 cli_parser cli_text;     /* const char * */
+cli_parser cli_one_text; /* the same, where a second would be taken to add to the first */
 cli_parser cli_choice;   /* int: the place of the word in `argument`, which reads "one|two" */
 cli_parser cli_number;   /* uint64_t, decimal or 0x */
 cli_parser cli_count;    /* the same, from 1 */
@@ -54,6 +55,8 @@ extern const struct cli_command *const cli_commands[];
 
 /* Parses the options, or shows the help, and runs the command. */
 int cli_run(const struct cli_command *command, int argc, char **argv);
+/* The name of an option of this list that was given, or NULL. */
+const char *cli_given_option(const struct cli_option *list);
 void cli_print_help(FILE *stream, const struct cli_command *command);
 
 /* One line on standard error, in which untrusted text is harmless. */

@@ -69,8 +69,9 @@ static int run_view(FILE *stream, void *context)
     enum retread_status status = job->view(&job->decoding, &error);
     cli_progress_end();
     fflush(stream);
-    uint64_t gaps =
-        job->decoding.stacks ? cli_report_stacks(job->decoding.stacks) : report_gaps(job->decoding.flow);
+    bool emulated = retread_recording_flags(job->decoding.recording) & RETREAD_RECORDING_EMULATED;
+    uint64_t gaps = job->decoding.stacks ? cli_report_stacks(job->decoding.stacks, emulated)
+                                         : report_gaps(job->decoding.flow);
     if (status != RETREAD_OK)
         return cli_fail(&error);
     cli_report_selection(job->decoding.recording, job->decoding.flow);

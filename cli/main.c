@@ -1,6 +1,8 @@
 #include "cli.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COMMAND(name) extern const struct cli_command cli_command_##name;
 #include "commands.inc"
@@ -31,8 +33,17 @@ static const struct cli_command *find_command(const char *name)
     return *command;
 }
 
+/* No file may take a closed stream's number. Its use still fails, and a recorded program finds it closed. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
     if (argc < 2) {
         print_overview(stderr);
         return CLI_USAGE;

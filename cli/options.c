@@ -7,6 +7,17 @@
 
 enum { MOST_OPTIONS = 96, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
 
+static const struct cli_option *given[MOST_OPTIONS];
+
+const char *cli_given_option(const struct cli_option *list)
+{
+    for (; list->name; list++)
+        for (size_t i = 0; i < MOST_OPTIONS; i++)
+            if (given[i] == list)
+                return list->name;
+    return NULL;
+}
+
 static size_t list_options(const struct cli_command *command, const struct cli_option **all)
 {
     size_t count = 0;
@@ -78,6 +89,7 @@ int cli_run(const struct cli_command *command, int argc, char **argv)
             i++;
         if (i == count)
             return refuse(code, argv[optind - 1]);
+        given[i] = all[i];
         const char *expected = all[i]->parse(all[i], optarg);
         if (expected)
             return cli_misuse("--%s '%s': expected %s", all[i]->name, optarg, expected);

@@ -98,7 +98,7 @@ static const char *remedy_for(const struct retread_stack_group *group)
     }
 }
 
-uint64_t cli_report_stacks(const struct retread_stacks *stacks)
+uint64_t cli_report_stacks(const struct retread_stacks *stacks, bool emulated)
 {
     const struct retread_stack_group *group;
     struct retread_error damage;
@@ -109,7 +109,7 @@ uint64_t cli_report_stacks(const struct retread_stacks *stacks)
     for (size_t i = 0; (group = retread_stacks_group(stacks, i)); i++) {
         enum retread_unwind_reason reason = group->first.reason;
 
-        if (reason == RETREAD_UNWIND_NO_COPY)
+        if (reason == RETREAD_UNWIND_NO_COPY && !emulated) /* the emulator lists every caller */
             cli_note("samples with no copy of the stack (%" PRIu64 ") show only the frames that they list; "
                      "'perf record --call-graph dwarf' takes copies",
                      group->count);

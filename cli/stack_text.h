@@ -19,6 +19,6 @@ void cli_print_stack(FILE *stream, enum cli_stack_format format, const struct cl
                      const struct retread_unwind_stack *stack);
 
 /* Sums up on standard error the stacks that ended early, with the remedies. Returns their number. */
-uint64_t cli_report_stacks(const struct retread_stacks *stacks);
+uint64_t cli_report_stacks(const struct retread_stacks *stacks, bool emulated);
 
 #endif

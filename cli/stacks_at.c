@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 
 static struct retread_watch_options options = { .size = sizeof options };
@@ -18,29 +19,24 @@ static const char *positive_number(const struct cli_option *option, const char *
 }
 
 const struct cli_option cli_stacks_at_options[] = {
-    { "at", "LOC", cli_text, &location, "run a command, and print its stack at each hit of this probe" },
+    { "at", "LOC", cli_one_text, &location, "run a command, and print its stack at each hit of this probe" },
     { "skip", "N", cli_number, &options.skip, "let the probe's first N hits pass" },
     { "count", "N", positive_number, &options.count, "take the probe away after printing N stacks" },
     { "uprobe", NULL, cli_flag, &use_uprobe, "use a uprobe, not hardware breakpoints; needs root" },
     { 0 },
 };
 
-bool cli_wants_stacks_at(void)
-{
-    return location || options.skip || options.count || use_uprobe;
-}
-
 struct printer {
     FILE *stream;
     enum cli_stack_format format;
-    _Atomic bool pipe_closed;
+    _Atomic int failure; /* the errno of a write */
     struct retread_watch_summary summary;
 };
 
 /* Whoever reads the output has seen enough, and the command ends as if it had written there itself. */
 static void end_if_unread(const struct printer *printer)
 {
-    if (printer->pipe_closed && child)
+    if (printer->failure == EPIPE && child)
         kill(child, SIGPIPE);
 }
 
@@ -52,7 +48,7 @@ static bool print_hit(void *context, const struct retread_hit *hit)
     cli_print_stack(printer->stream, printer->format, &owner, &hit->stack);
     if (fflush(printer->stream) == 0 && !ferror(printer->stream))
         return true;
-    printer->pipe_closed = errno == EPIPE;
+    printer->failure = errno;
     end_if_unread(printer);
     return false;
 }
@@ -109,10 +105,14 @@ static int watch(FILE *stream, void *context)
     outlive_the_command();
     enum retread_status status = retread_watch_finish(running, &printer->summary, &error);
     child = 0;
-    if (printer->pipe_closed)
+    if (printer->failure == EPIPE)
         raise(SIGPIPE);
     if (status != RETREAD_OK)
         return fail(&error);
+    if (printer->failure) {
+        cli_note("cannot write %s: %s", cli_output_path ?: "standard output", strerror(printer->failure));
+        return CLI_FAILED;
+    }
     sum_up(&printer->summary);
     return CLI_DONE;
 }

@@ -7,9 +7,6 @@
 /* --at, --skip, --count and --uprobe. */
 extern const struct cli_option cli_stacks_at_options[];
 
-/* Whether any of those options was given. */
-bool cli_wants_stacks_at(void);
-
 /* Returns the exit status. */
 int cli_stacks_at(char **command, enum cli_stack_format format);
 

@@ -79,6 +79,11 @@ const char *cli_text(const struct cli_option *option, const char *text)
     return *text ? NULL : "a value";
 }
 
+const char *cli_one_text(const struct cli_option *option, const char *text)
+{
+    return *(const char **)option->target ? "this option only once" : cli_text(option, text);
+}
+
 const char *cli_choice(const struct cli_option *option, const char *text)
 {
     const char *word = option->argument;

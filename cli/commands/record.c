@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 
 enum traced_code { USER_CODE, KERNEL_CODE, ALL_CODE };
@@ -44,7 +45,8 @@ static const struct cli_option record_options[] = {
       "how closely time is recorded; fine dates each branch" },
     { "snapshot", "SIZE", positive_size, &options.snapshot_size,
       "keep only a ring of the newest trace, 4K to 1G" },
-    { "trigger", "LOC", cli_text, &options.trigger, "take a snapshot at a function, kernel probe or signal" },
+    { "trigger", "LOC", cli_one_text, &options.trigger,
+      "take a snapshot at a function, kernel probe or signal" },
     { "skip", "N", cli_number, &options.skip, "let the trigger's first N hits pass" },
     { "count", "N", positive_number, &options.count, "take snapshots at N hits (default: 1)" },
     { "slower-than", "DURATION", positive_duration, &options.slower_than,
@@ -53,7 +55,7 @@ static const struct cli_option record_options[] = {
       "emulator: find the very instruction of a fault (slower)" },
     { "pid", "PID", positive_number, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
     { "trace", "user|kernel|both", cli_choice, &traced_code, "hardware: the code to trace (default: user)" },
-    { "filter", "FILTER", cli_text, &options.filter, "hardware: address filters, as for perf record" },
+    { "filter", "FILTER", cli_one_text, &options.filter, "hardware: address filters, as for perf record" },
     { 0 },
 };
 
@@ -100,6 +102,9 @@ static int record(struct retread_recorder *recorder)
         return cli_misuse("%s", error.message);
     if (result != RETREAD_OK)
         return cli_fail(&error);
+    /* A shell would have said so, but sees only the status. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE)
+        cli_note("the command ended with signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 

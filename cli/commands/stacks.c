@@ -31,9 +31,13 @@ static enum retread_status print_stacks(const struct cli_decoding *decoding, str
 
 static int run(int operand_count, char **operands)
 {
-    if (cli_wants_stacks_at())
-        return cli_stacks_at(operands, format);
-    return cli_decode_either(operand_count, operands, 0, NULL, print_stacks);
+    if (!cli_given_option(cli_stacks_at_options))
+        return cli_decode_either(operand_count, operands, 0, NULL, print_stacks);
+
+    const char *unused = cli_given_option(cli_decode_options) ?: cli_given_option(cli_input_options);
+    if (unused)
+        return cli_misuse("--%s is for reading a recording, and does not go with --at", unused);
+    return cli_stacks_at(operands, format);
 }
 
 const struct cli_command cli_command_stacks = {

@@ -1,4 +1,5 @@
 """'retread stacks --at' with breakpoints and signals. Kprobes and uprobes are tested in a guest."""
+import itertools
 import os
 import signal
 import subprocess
@@ -6,6 +7,26 @@ import subprocess
 import harness
 from harness import RETREAD, retread
 from subject import LEVELS, build, stacks_in
+
+FATAL = """
+#include <pthread.h>
+void (*nothing)(void);
+void call_nothing(void) { nothing(); }
+void *overflow(void *inner) { char room[3000]; room[0] = 0; return overflow(room); }
+int main(int count, char **words)
+{
+    pthread_t thread;
+    if (count == 1)
+        call_nothing();
+    pthread_create(&thread, 0, overflow, 0);
+    pthread_join(thread, 0);
+}
+"""
+COPIES = """
+#define DEFINE(own, name) void own(void) __asm__(name); __attribute__((noipa)) void own(void) {}
+DEFINE(a, "f") DEFINE(b, "f.constprop.0") DEFINE(c, "f.part.0") DEFINE(d, "_Z1gi") DEFINE(e, "_Z1gi.cold")
+int main(void) { a(); b(); c(); d(); e(); }
+"""
 
 
 def stacks_at(location, *command, options=(), **more):
@@ -76,6 +97,18 @@ class Functions(harness.TestCase):
         [(_, stack)] = stacks_at("signal:SEGV", build(), "crash", status=128 + signal.SIGSEGV)
         self.assertEqual(stack[:2], ["crash", "main"])
 
+    def test_a_null_call_and_an_overflow_keep_their_callers(self):
+        program = build("fatal", "-O0", source=FATAL)
+        [(_, stack)] = stacks_at("signal:SEGV", program, status=128 + signal.SIGSEGV)
+        self.assertEqual(stack[1:3], ["call_nothing", "main"])
+        [(_, stack)] = stacks_at("signal:SEGV", program, "overflow", status=128 + signal.SIGSEGV)
+        self.assertEqual([name for name, _ in itertools.groupby(stack)][:2], ["overflow", "start_thread"])
+
+    def test_copies_of_a_function_count_and_its_pieces_do_not(self):
+        program = build("copies", source=COPIES)
+        self.assertEqual([stack[0] for _, stack in stacks_at(":f", program)], ["f", "f.constprop.0"])
+        self.assertEqual([stack[0] for _, stack in stacks_at(":g", program)], ["g(int)"])
+
 
 class TheCommand(harness.TestCase):
     def test_its_status_and_a_probe_that_never_fires(self):
@@ -91,9 +124,18 @@ class TheCommand(harness.TestCase):
             self.assertIn(f"near matches are {near}", result.stderr)
             self.assertEqual((result.stdout, kept.read_text()), ("", "as it was"))
 
+    def test_output_that_cannot_be_written(self):
+        result = retread("stacks", "--at", ":main", "-o", "/dev/full", "--", build(), status=1)
+        self.assertIn("No space left", result.stderr)
+        result = retread("stacks", "--at", ":main", "--", build(), status=1, preexec_fn=lambda: os.close(1))
+        self.assertIn("standard output: Bad file descriptor", result.stderr)
+
     def test_wrong_usage(self):
         for words in ["--at", ":main"], ["--count", "1"], ["--at", ":f+x", "true"]:
             retread("stacks", *words, status=2)
+        for option in ["--tid", "1"], ["--time", "1,2"], ["--symfs", "/"], ["--strict"], ["--at", ":exit"]:
+            result = retread("stacks", "--at", ":main", *option, "--", build(), status=2)
+            self.assertIn(option[0], result.stderr)
         result = retread("stacks", "--at", ":main", "--", "no such program", status=1)
         self.assertIn("not found", result.stderr)
 
