@@ -51,6 +51,7 @@ int qemu_plugin_install(uint64_t id, const void *information, int count, char **
     RT_STORE(area->plugin_loaded, 1);
     madvise(area, rt_area_size(&setup), MADV_DONTDUMP);
 
+    messages_install();
     threads_install(name);
     syscalls_install(id);
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);

@@ -82,6 +82,7 @@ struct thread {
     struct interruption interruptions[NESTED_SIGNALS];
     uint32_t interruption_count;
     bool leaving_handler;
+    uint64_t *registers; /* QEMU's, once the thread has made a system call */
 
     RT_ARRAY(struct timed_call) timed_calls;
     struct perf_event_mmap_page *probe;
@@ -167,7 +168,17 @@ static inline uint64_t handler_bit(uint64_t address)
     return 1ULL << (rt_hash(address) >> 58);
 }
 
+/* frames.c */
+qemu_run_callback on_system_block;
+/* Just before a handler's first block. */
+void align_signal_frame(const struct thread *thread, int signal);
+
+/* messages.c */
+void messages_install(void);
+
 /* syscalls.c */
+/* Whether the 8 bytes at an address can be read. */
+bool is_readable(uint64_t address);
 void syscalls_install(uint64_t id);
 /* Once QEMU has loaded the program. */
 void syscalls_note_program(void);

@@ -96,7 +96,9 @@ static void enter_handler(struct thread *thread, int signal, struct interruption
     thread->slot->signal = 0;
     thread->interruptions[thread->interruption_count++ % NESTED_SIGNALS] = interruption;
     trigger_on_signal(thread, signal);
-    push_caller(thread, interruption.address);
+    align_signal_frame(thread, signal);
+    /* Callers are looked up one byte back, which at a function's start would name its neighbour. */
+    push_caller(thread, interruption.address + (interruption.block != NULL));
     thread->compressible = 0;
     start_at(thread, handler->start, handler->mapped_at);
 }

@@ -9,9 +9,32 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
-enum { LAST_ERRNO = 4095 };
+enum { LAST_ERRNO = 4095, PAGE_BYTES = 4096 };
 
 static const char *own_program;
+
+bool is_readable(uint64_t address)
+{
+    /* The kernel reads a signal set here, and so tests the address, before it refuses the operation. */
+    return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) && errno != EFAULT;
+}
+
+static bool is_readable_text(const char *text)
+{
+    for (uint64_t page = (uint64_t)text & -(uint64_t)PAGE_BYTES; is_readable(page); page += PAGE_BYTES) {
+        uint64_t start = RT_MAX(page, (uint64_t)text);
+        if (memchr((const void *)start, '\0', page + PAGE_BYTES - start))
+            return true;
+    }
+    return false;
+}
+
+static bool is_readable_list(char *const *list)
+{
+    while (is_readable((uint64_t)list) && *list && is_readable_text(*list))
+        list++;
+    return !list || (is_readable((uint64_t)list) && !*list);
+}
 
 /* The exec closes descriptors and makes QEMU the process's file, so such paths are resolved before it. */
 static const char *lasting_path(const char *path, char resolved[static PATH_MAX])
@@ -37,18 +60,19 @@ static bool can_follow_exec(void)
 static void exec_under_emulator(struct thread *thread)
 {
     const char *path = (const char *)thread->arguments[0];
+    char *const *arguments = (char *const *)thread->arguments[1];
+    char *const *environment = (char *const *)thread->arguments[2];
     char resolved[PATH_MAX];
     struct rt_launch launch;
 
-    if (eaccess(path, X_OK))
+    if (eaccess(path, X_OK) || !is_readable_list(arguments) || !is_readable_list(environment))
         return;
     thread->slot->in_exec = true;
     path = lasting_path(path, resolved);
     if (!path)
         return;
-    if (!rt_launch_prepare(&launch, &setup, area_id, path, (char *const *)thread->arguments[1],
-                           (char *const *)thread->arguments[2]) &&
-        !launch.privileged && thread_has_recorder(thread) && can_follow_exec())
+    if (!rt_launch_prepare(&launch, &setup, area_id, path, arguments, environment) && !launch.privileged &&
+        thread_has_recorder(thread) && can_follow_exec())
         execve(setup.emulator, launch.arguments.items, launch.environment.items);
     rt_launch_release(&launch);
 }
@@ -56,9 +80,7 @@ static void exec_under_emulator(struct thread *thread)
 /* Before the call, which may overwrite the action with the old one, and lets other threads use it at once. */
 static void note_handler(uint64_t signal, uint64_t action)
 {
-    /* The kernel reads a signal set here, and so tests the address, before it refuses the operation. */
-    bool readable = syscall(SYS_rt_sigprocmask, -1, action, NULL, sizeof(uint64_t)) && errno != EFAULT;
-    if (readable)
+    if (is_readable(action))
         signal_set_handler((int)signal, rt_load((const void *)action, sizeof(uint64_t)));
 }
 

@@ -139,6 +139,8 @@ void on_translation(uint64_t id, struct qemu_block *translated)
     code_find(thread, described.end - (described.end > described.start));
     const struct code_range *range = code_find(thread, described.start);
     qemu_plugin_register_vcpu_tb_exec_cb(translated, on_block, QEMU_NO_REGISTERS, intern(&described, range));
+    if (described.ending == ENDS_FAR)
+        qemu_plugin_register_vcpu_tb_exec_cb(translated, on_system_block, QEMU_NO_REGISTERS, NULL);
     for (size_t i = 0; i < described.instructions && (setup.exact_faults || setup.overwrite); i++)
         watch_instruction(qemu_plugin_tb_get_insn(translated, i), range);
     code_unlock();

@@ -11,10 +11,21 @@
 /* As private as perf makes it: a trace tells much about the program's data. */
 enum { FILE_MODE = 0600, MOST_PARTIAL_FILES = 10000 };
 
-static bool create(struct rt_destination *destination)
+static bool create(struct rt_destination *destination, int flags)
 {
-    destination->fd = open(destination->working_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    destination->fd = open(destination->working_path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, FILE_MODE);
     destination->created = destination->fd >= 0;
+    return destination->created;
+}
+
+/* The path may be a link to a file that is not there yet. */
+static bool create_new(struct rt_destination *destination)
+{
+    struct stat link;
+    if (lstat(destination->path, &link) || !S_ISLNK(link.st_mode))
+        return create(destination, O_EXCL);
+    if (create(destination, 0) && realpath(destination->working_path, destination->path))
+        strcpy(destination->working_path, destination->path);
     return destination->created;
 }
 
@@ -24,7 +35,7 @@ static bool create_beside(struct rt_destination *destination)
     for (int number = 0; number < MOST_PARTIAL_FILES; number++) {
         snprintf(destination->working_path, sizeof destination->working_path, "%s.partial%.0d",
                  destination->path, number);
-        if (create(destination) || errno != EEXIST)
+        if (create(destination, O_EXCL) || errno != EEXIST)
             break;
     }
     return destination->created;
@@ -59,7 +70,7 @@ enum retread_status rt_destination_open(struct rt_destination *destination, cons
                        "%s exists, and a kernel trace is a new folder: give -o another name", path);
     strcpy(destination->path, path);
     strcpy(destination->working_path, path);
-    if (folder || (exists ? open_existing(destination, path, &old) : create(destination)))
+    if (folder || (exists ? open_existing(destination, path, &old) : create_new(destination)))
         return RETREAD_OK;
     return rt_fail_errno(error, "cannot write %s", destination->working_path);
 }

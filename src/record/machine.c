@@ -81,8 +81,8 @@ enum retread_status rt_read_pmu(struct rt_pmu *pmu, struct retread_error *error)
     if (read_number(SYSFS, PT_FOLDER "type", "", 10, -1) < 0)
         return rt_fail(
             error, RETREAD_ERR_UNSUPPORTED,
-            "this machine has no Intel PT (%s); record with --backend emu, or on an Intel processor "
-            "from 2015 or later outside a virtual machine",
+            "this machine has no Intel PT (%s); use an Intel processor from 2015 or later outside a "
+            "virtual machine, or record a whole command's user code with --backend emu",
             why_there_is_no_pt());
     *pmu = (struct rt_pmu){
         .mtc = read_number(SYSFS, PT_FOLDER "caps/mtc", "", 16, 0),

@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include "base/error.h"
+#include "probe/user.h"
 #include "record/machine.h"
 #include "record/process.h"
 
@@ -39,6 +40,25 @@ static enum retread_status settle_options(struct retread_recorder_options *optio
     return RETREAD_OK;
 }
 
+static enum retread_status check_trigger(const struct retread_recorder_options *options,
+                                         struct retread_error *error)
+{
+    struct retread_probe *probe;
+    struct retread_error cause;
+
+    enum retread_status status = retread_probe_parse(options->trigger, &probe, &cause);
+    if (status)
+        return rt_fail(error, status == RETREAD_ERR_MEMORY ? status : RETREAD_ERR_ARGUMENT, "%s",
+                       cause.message);
+    bool is_function = rt_probe_is_user(probe) && !retread_probe_offset(probe);
+    retread_probe_destroy(probe);
+    if (options->slower_than && !is_function)
+        return rt_fail(
+            error, RETREAD_ERR_ARGUMENT,
+            "only the calls of a program's function can be timed: write FILE:SYMBOL, with no offset");
+    return RETREAD_OK;
+}
+
 /* The first thing asked for that the emulator cannot do, or NULL. */
 static const char *hardware_only_wish(const struct retread_recorder_options *options)
 {
@@ -65,10 +85,10 @@ static enum retread_status choose_backend(struct retread_recorder *recorder, str
         options->backend = RETREAD_BACKEND_HARDWARE;
         return RETREAD_OK;
     }
-    if (options->backend == RETREAD_BACKEND_HARDWARE)
-        return rt_fail(error, obstacle.code, "%s", obstacle.message);
     if (wish)
         return rt_fail(error, obstacle.code, "%s needs PT hardware, but %s", wish, obstacle.message);
+    if (options->backend == RETREAD_BACKEND_HARDWARE)
+        return rt_fail(error, obstacle.code, "%s", obstacle.message);
     options->backend = RETREAD_BACKEND_EMULATOR;
     /* The cause without its remedy. */
     snprintf(recorder->reason, sizeof recorder->reason, "%.*s", (int)strcspn(obstacle.message, ";"),
@@ -82,8 +102,13 @@ static enum retread_status prepare(struct retread_recorder *recorder,
 {
     RT_TRY(rt_copy_options(&recorder->options, sizeof recorder->options, options, error));
     RT_TRY(settle_options(&recorder->options, error));
+    if (recorder->options.trigger)
+        RT_TRY(check_trigger(&recorder->options, error));
     if (!recorder->options.pid)
         RT_TRY(rt_find_command(recorder->options.command[0], recorder->program, error));
+    if (rt_is_same_file(recorder->program, recorder->options.output))
+        return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                       "the recording would replace the program %s: give -o another name", recorder->program);
     return choose_backend(recorder, error);
 }
 

@@ -124,6 +124,15 @@ class Follows(RecordingCase):
         self.assertEqual(len(self.calls("on_signal")), 3)
         self.assert_perf_agrees()
 
+    def test_handlers_get_an_aligned_frame(self):
+        for scene in "frames", "cancel":
+            harness.run(program("handlers.c"), scene)
+            self.record(program("handlers.c"), scene, options=("--snapshot", "8K"))
+            self.assert_perf_agrees()
+
+    def test_exec_with_bad_pointers_fails_as_it_should(self):
+        self.assertEqual(self.record(program("handlers.c"), "bad-exec").stderr, "")
+
     def test_timer_signals_add_only_their_handlers(self):
         start, handler = address_of(scenes(), "all_branches"), address_of(scenes(), "on_signal")
         after_handler, libraries = address_of(scenes(), "crash"), 1 << 32
@@ -156,6 +165,17 @@ class ProgramKeeps(RecordingCase):
     def test_streams_name_and_status(self):
         result = self.record("sh", "-c", 'read a; echo "$0 $a"; echo e >&2; exit 42', input="in\n", status=42)
         self.assertEqual((result.stdout, result.stderr), ("sh in\n", "e\n"))
+
+    def test_a_crash_adds_nothing_to_its_streams(self):
+        caught = self.folder / "caught"
+        result = self.record("sh", "-c", 'exec "$0" crash 2>"$1"', scenes(), caught, status=139)
+        self.assertEqual(caught.read_text(), "")
+        self.assertEqual(result.stderr, "retread: the command ended with signal 11 (Segmentation fault)\n")
+
+    def test_closed_streams_stay_closed(self):
+        self.record("sh", "-c", "! [ -e /proc/self/fd/0 -o -e /proc/self/fd/1 -o -e /proc/self/fd/2 ]",
+                    preexec_fn=lambda: os.closerange(0, 3))
+        self.assertEqual(self.stats()["threads"], 1)
 
     def test_descriptors(self):
         self.assertEqual(self.record("ls", "/proc/self/fd").stdout, harness.run("ls", "/proc/self/fd").stdout)

@@ -124,6 +124,20 @@ class Output(RecordingCase):
         self.assertEqual(sorted(os.listdir(self.folder)), ["perf.data", "target"])
         self.assertEqual(self.stats(target)["threads"], 1)
 
+    def test_creates_the_target_of_a_link(self):
+        self.data.symlink_to("target")
+        self.record("no-such-command", status=1)
+        self.record("true", options=("--trigger", ":absent"), status=1)
+        self.assertEqual(os.listdir(self.folder), ["perf.data"])
+        self.record("true")
+        self.assertEqual(self.stats(self.folder / "target")["threads"], 1)
+
+    def test_never_replaces_the_program(self):
+        self.data.write_text("#!/bin/sh\n")
+        self.data.chmod(0o755)
+        self.assertIn("would replace the program", self.record(self.data, status=2).stderr)
+        self.assertEqual(self.data.read_text(), "#!/bin/sh\n")
+
     def test_commands_that_cannot_run(self):
         self.data.write_text("earlier")
         elf32 = b"\x7fELF\1\1\1" + bytes(9) + b"\2\0\3\0" + bytes(60)
@@ -142,6 +156,9 @@ class Output(RecordingCase):
         for arguments in ([], ["-p", "1", "true"], ["--snapshot", "100", "true"], ["--snapshot", "0", "true"],
                           ["--snapshot", "2G", "true"], ["--skip", "1", "true"], ["--backend", "x", "true"],
                           ["--trigger", ":main", "--count", "0", "true"],
+                          ["--trigger", ":main+x", "true"], ["--trigger", "signal:NONE", "true"],
+                          ["--trigger", ":main", "--trigger", ":exit", "true"],
+                          ["--trigger", ":main+4", "--slower-than", "1ms", "true"],
                           ["--trigger", "signal:INT", "--slower-than", "1ms", "true"]):
             harness.retread("record", "-o", self.data, *arguments, status=2)
         self.assertFalse(self.data.exists())

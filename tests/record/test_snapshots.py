@@ -112,9 +112,19 @@ class Triggers(RecordingCase):
                 ("TRAP", "signals", 0, "raise_signals"), ("USR1", "signals", 0, "raise_signals")):
             with self.subTest(scene=scene, signal=name):
                 result = self.trigger(f"signal:{name}", scenes(), scene, status=status)
-                self.assertNotIn("retread:", result.stderr)
+                self.assertNotIn("trigger", result.stderr)
                 self.assertTrue(any(function in stack and "main" in stack for stack in self.stacks()))
                 self.assertEqual(self.calls("mark"), [])
+
+    def test_emulated_fault_in_a_child(self):
+        self.trigger("signal:FPE", "sh", "-c", '"$0" divide; true', scenes())
+        self.assertIn(["divide", "main"], [stack[:2] for stack in self.stacks()])
+
+    def test_handler_of_a_fault_at_a_function_start(self):
+        self.trigger(":leave", program("handlers.c"), "fault")
+        result = harness.retread("stacks", self.data)
+        self.assertEqual(re.findall(r" (\w+)\+0x", result.stdout)[:3], ["leave", "faults_at_once", "main"])
+        self.assertEqual(result.stderr, "")
 
     def test_program_asks(self):
         asks = program("asks.c", f"-I{harness.SOURCE}/include", f"-I{harness.SOURCE}/src",

@@ -10,12 +10,22 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
 
-enum { STREAMING_RING = 1 << 20, MOST_THREADS = 8192, PSB_PERIOD = 16 << 10, PSBS_IN_RING = 16 };
+enum { STREAMING_RING = 1 << 20, PSB_PERIOD = 16 << 10, PSBS_IN_RING = 16 };
+/* The rings of threads that have ended must not take every slot. */
+enum { MOST_THREADS = 8192, FEWEST_THREADS = 2 * RT_ENDED_RINGS };
 
 #define MOST_RING_BYTES (1ULL << 40) /* of address space: only what is written takes memory */
+
+/* Under 'ulimit -v', most of the addresses are left to QEMU and the program. */
+static uint64_t room_for_rings(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) ? MOST_RING_BYTES : RT_MIN(limit.rlim_cur / 8, MOST_RING_BYTES);
+}
 
 static void choose_sizes(const struct retread_recorder_options *options, struct rt_area_setup *setup)
 {
@@ -26,7 +36,8 @@ static void choose_sizes(const struct retread_recorder_options *options, struct 
     while (setup->ring_size < kept + RT_RING_SLACK)
         setup->ring_size *= 2;
     setup->psb_period = kept ? RT_MIN(kept / PSBS_IN_RING, PSB_PERIOD) : PSB_PERIOD;
-    setup->slot_count = RT_MIN(MOST_RING_BYTES / setup->ring_size, MOST_THREADS);
+    setup->slot_count = RT_MIN(room_for_rings() / setup->ring_size, MOST_THREADS);
+    setup->slot_count = RT_MAX(setup->slot_count, FEWEST_THREADS);
     setup->timing = options->timing;
     setup->exact_faults = options->flags & RETREAD_RECORDER_EXACT_FAULTS;
 }
@@ -190,8 +201,8 @@ static void warn_of_omissions(struct rt_emulation *emulation)
         left_running += emulation->traced[i].announced && !emulation->traced[i].ended;
     if (left_running)
         rt_recorder_warn(emulation->recorder,
-                         "the recording ends with the program; %u threads of its children run on",
-                         left_running);
+                         "the recording ends with the program; its children run on (%u thread%s)",
+                         left_running, left_running == 1 ? "" : "s");
     if (unprobed)
         rt_recorder_warn(emulation->recorder,
                          "the kernel probe did not cover %u threads: each needs the right to set it, and 8 "

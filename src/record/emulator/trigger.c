@@ -52,10 +52,6 @@ enum retread_status rt_trigger_open(struct rt_emulation *emulation, struct retre
         .count = options->count,
         .slower_than = options->slower_than,
     };
-    if (setup->slower_than && setup->kind != RT_TRIGGER_FUNCTION)
-        return rt_fail(error, RETREAD_ERR_ARGUMENT,
-                       "--slower-than times a function of the program, such as :main, and '%s' is none",
-                       retread_probe_text(trigger->probe));
     return setup->kind == RT_TRIGGER_KERNEL ? prepare_kernel_probe(trigger, setup, error) : RETREAD_OK;
 }
 
@@ -184,7 +180,7 @@ static void explain_missing_hits(struct rt_emulation *emulation)
 
 void rt_trigger_last_snapshot(struct rt_emulation *emulation)
 {
-    /* The plugin does not see the signals that QEMU itself raises, such as SIGFPE. */
+    /* The plugin does not see SIGKILL, nor a fault that QEMU raises and then fails to dump core for. */
     if (kind_of(emulation) == RT_TRIGGER_SIGNAL &&
         emulation->fatal_signal == emulation->setup.trigger.signal &&
         !emulation->trigger->program_death_counted && rt_area_count_hit(emulation->area))
