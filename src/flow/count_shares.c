@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 enum {
-    BUFFER_SIZE = 96 << 10,
+    BUFFER_SIZE = 64 << 10,
     /* Shares shrink towards the end, so that all lanes finish together. */
     SMALLEST_SHARE = 16 << 10,
     LARGEST_SHARE = 256 << 10,

@@ -5,11 +5,11 @@
 
 enum {
     SMALL_SLOTS = 1 << 12,
-    LARGE_SLOTS = 1 << 16,
-    MOST_SLOTS = 1 << 21,
-    GROWTH = 4,
+    LARGE_SLOTS = 1 << 17,
+    MOST_SLOTS = 1 << 20,
+    GROWTH = 2,
     PATH_HEADER = 3,
-    PATH_WORDS_PER_SLOT = 8,
+    PATH_WORDS_PER_SLOT = 16,
 };
 
 static size_t table_bytes(size_t slot_count)
@@ -140,7 +140,7 @@ void rt_memo_add(struct rt_memo *memo, struct rt_memo_entry *slot, const struct 
     path[2] = walk->exit_count;
     memcpy(path + PATH_HEADER, walk->exits, walk->exit_count * sizeof *path);
     memo->path_words += PATH_HEADER + walk->exit_count;
-    if (++memo->entry_count > memo->slot_count / 2 ||
+    if (++memo->entry_count > memo->slot_count / 3 * 2 ||
         memo->path_words + PATH_HEADER + RT_MEMO_MOST_BLOCKS > memo->path_capacity)
         make_room(memo);
 }
