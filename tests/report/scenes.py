@@ -1,0 +1,63 @@
+"""The recordings that the report's tests share."""
+import base64
+import functools
+import json
+import re
+import shutil
+import tempfile
+import zlib
+from pathlib import Path
+
+import harness
+from perfdata import CONTEXT_USER, PerfData, fup, pgd, pge, psb, tnt
+
+ODD_NAME = '</script><b>"x'
+BASE = 0x401000
+SCRATCH = tempfile.TemporaryDirectory(prefix="retread-test-")
+FOLDER = Path(SCRATCH.name)
+SOURCE, PROGRAM = FOLDER / "scenes.c", FOLDER / "scenes"
+
+
+@functools.cache
+def program():
+    shutil.copy(Path(__file__).parent / "programs/scenes.c", SOURCE)
+    harness.run("cc", "-O0", "-g", "-static", "-pthread", "-o", PROGRAM, SOURCE)
+    harness.run("objcopy", f"--redefine-sym=odd={ODD_NAME}", PROGRAM)
+    return PROGRAM
+
+
+@functools.cache
+def recorded(scene):
+    path = FOLDER / f"{scene}.data"
+    harness.retread("record", "--backend", "emu", "--timing", "fine", "-o", path, "--", program(), scene)
+    return path
+
+
+def untimed():
+    """A loop of 2 instructions runs 30 times, before an overflow, and 20 times after it."""
+    code = FOLDER / "loop.bin"
+    code.write_bytes(bytes.fromhex("90" "75fd" "ffe0").ljust(4096, b"\x90"))
+    data = PerfData(timed=False)
+    data.comm(7, "<i>loop", time=1, exec=True)
+    data.mmap(7, BASE, 4096, code, time=2)
+    overflow = b"\x02\xf3" + fup(BASE)
+    data.trace(psb() + pge(BASE) + tnt("t" * 30) + overflow + tnt("t" * 19 + "n") + pgd(), tid=7)
+    return data.write(FOLDER / "untimed.data")
+
+
+def sampled():
+    """A sample each millisecond: 30 in heavy() and, after a second's sleep, 10 in tiny()."""
+    symbols = (line.split() for line in harness.run("nm", "--defined-only", program()).stdout.splitlines())
+    inside = {name: int(address, 16) + 1 for address, _, name in symbols}
+    data = PerfData(pt=False, sampled=["callchain"])
+    data.comm(7, "scenes", time=1, exec=True)
+    data.mmap(7, BASE, 1 << 20, PROGRAM, offset=0x1000, time=2)
+    for i in range(40):
+        chain = [inside[name] for name in ("heavy" if i < 30 else "tiny", "steps", "main")]
+        data.sample(7, 7, (1 + i + 1000 * (i >= 30)) * 10**6, chain[0], callchain=[CONTEXT_USER, *chain])
+    return data.write(FOLDER / "sampled.data")
+
+
+def data_of(page):
+    packed = re.search(r'<script id="data"[^>]*>([^<]*)</script>', page)[1]
+    return json.loads(zlib.decompress(base64.b64decode(packed)))

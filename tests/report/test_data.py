@@ -1,0 +1,113 @@
+"""What a report holds, against the other commands, and where it is written."""
+import json
+import os
+import pty
+import shutil
+
+import harness
+import scenes
+from harness import retread
+
+
+def report(*arguments):
+    return scenes.data_of(retread("report", *arguments).stdout)
+
+
+def records(data, columns, *keys):
+    names = (data["functions"]["name"][function] for function in columns["function"])
+    return list(zip(names, *(columns[key] for key in keys)))
+
+
+def calls_of(data):
+    """(name, depth, start, end) on the recording's clock, for one thread."""
+    start, calls = int(data["timeline"]["origin"]), []
+    for name, depth, step, duration in records(data, data["timeline"], "depth", "start", "duration"):
+        start += step
+        calls.append((name, depth, start, start + duration))
+    return calls
+
+
+def hottest_line(data):
+    return max(data["instructions"]["lines"], key=lambda line: line["self"])
+
+
+class Data(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.steps = scenes.recorded("steps")
+
+    def test_the_timeline_has_every_call(self):
+        rows = map(json.loads, retread("calls", "--format", "json", self.steps).stdout.splitlines())
+        expected = [(row["name"], row["depth"], row["start_ns"], row["end_ns"]) for row in rows]
+        self.assertEqual(calls_of(report(self.steps)), expected)
+
+    def test_the_table_is_the_profile_and_the_tree_adds_up(self):
+        data = report(self.steps)
+        for weight in "instructions", "time":
+            rows = json.loads(retread("profile", "--format", "json", "--weight", weight, self.steps).stdout)
+            expected = [(row["name"], row["self"], row["total"], row["calls"]) for row in rows["functions"]]
+            self.assertEqual(records(data, data[weight]["rows"], "self", "total", "calls"), expected)
+            self.assertEqual(sum(data[weight]["tree"]["self"]), sum(row[1] for row in expected))
+        self.assertEqual(len(data["functions"]["name"]), len(expected))
+
+    def test_too_many_calls_leave_the_longest_and_the_last(self):
+        every = calls_of(report(self.steps))
+        for most in 1, 20, 100, len(every) - 1:
+            data = report("--max-calls", most, self.steps)
+            kept, timeline = calls_of(data), data["timeline"]
+            self.assertLessEqual(len(kept), most)
+            last = sorted(every, key=lambda call: (call[3], -call[1]))[len(every) - most // 20:]
+            self.assertEqual(kept, [call for call in every
+                                    if call[3] - call[2] >= timeline["least"] or call in last])
+            self.assertEqual(timeline["call_count"], len(every))
+            if most > 1:
+                self.assertEqual(len(kept) + sum(timeline["omitted"]), len(every))
+                self.assertIn("heavy", [call[0] for call in kept])
+
+    def test_source_text_is_the_same_however_it_was_saved(self):
+        clean = scenes.SOURCE.read_bytes()
+        self.addCleanup(scenes.SOURCE.write_bytes, clean)
+        line = hottest_line(report(self.steps))
+        self.assertEqual(line["text"], clean.decode().split("\n")[line["line"] - 1])
+        self.assertIn("the hottest line", line["text"])
+        scenes.SOURCE.write_bytes(b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n"))
+        self.assertEqual(hottest_line(report(self.steps)), line)
+        self.assertNotIn("text", hottest_line(report("--no-source", self.steps)))
+
+    def test_only_source_files_are_quoted(self):
+        other = shutil.move(scenes.SOURCE, self.folder / "notes.txt")
+        self.addCleanup(shutil.move, other, scenes.SOURCE)
+        for replace in lambda path: path.symlink_to(other), os.mkfifo, lambda path: path.write_text("short\n"):
+            replace(scenes.SOURCE)
+            line = hottest_line(report(self.steps))
+            scenes.SOURCE.unlink()
+            self.assertEqual((line["file"], line["text"]), (str(scenes.SOURCE), None))
+
+    def test_samples_become_spans_that_skip_a_sleep(self):
+        data = report(scenes.sampled())
+        self.assertEqual(records(data, data["samples"]["tree"], "total"),
+                         [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
+        spans = [(name, start // 10**6, end // 10**6) for name, depth, start, end in calls_of(data) if depth == 2]
+        self.assertEqual(spans[-2:], [("heavy", 2, 31), ("tiny", 1031, 1041)])
+
+    def test_a_terminal_gets_a_file_instead(self):
+        ends = pty.openpty()
+        for end in ends:
+            self.addCleanup(os.close, end)
+        result = retread("report", self.steps, stdout=ends[1], cwd=self.folder)
+        self.assertIn("wrote report.html", result.stderr)
+        self.assertEqual((self.folder / "report.html").read_text(), retread("report", "-j1", self.steps).stdout)
+
+    def test_failures_leave_an_old_report(self):
+        old = self.folder / "old.html"
+        old.write_text("old")
+        retread("report", "-o", old, self.folder / "absent.data", status=1)
+        for count in 0, 5000001, "many":
+            self.assertIn("--max-calls", retread("report", "-o", old, "--max-calls", count, status=2).stderr)
+        self.assertEqual(old.read_text(), "old")
+        retread("report", "--strict", "-o", old, scenes.untimed(), status=3)
+        self.assertEqual(scenes.data_of(old.read_text())["gaps"][0]["cause"], "overflow")
+
+
+if __name__ == "__main__":
+    harness.main()
