@@ -83,6 +83,12 @@ static void look_ahead(struct strand *strand)
     strand->idle = !stepper->tracing;
 }
 
+/* Without reading on. An event of several packets has the time of its first. */
+static uint64_t time_reached(const struct rt_items *items)
+{
+    return items->queued ? items->queue[items->head].tsc : items->clock.tsc;
+}
+
 static bool start_strands(struct rt_merge *merge)
 {
     struct retread_flow *flow = merge->flow;
@@ -263,7 +269,7 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
     if (move == RT_MOVE_BLOCK)
         look_ahead(strand);
     else
-        strand->tsc = move == RT_MOVE_EVENT ? cursor->step.item->tsc : cursor->stepper.items.clock.tsc;
+        strand->tsc = move == RT_MOVE_EVENT ? cursor->step.item->tsc : time_reached(&cursor->stepper.items);
     if (!select_thread(merge, cursor))
         return rt_fail_memory(error);
     add_move(merge, cursor, move, strand->tsc);

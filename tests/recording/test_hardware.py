@@ -41,6 +41,10 @@ class Hardware(loops.TestCase):
                 for row in self.rows(FILES / "per-cpu.perf.data") if row.get("event") == "gap"]
         self.assertEqual({gap[1:4] for gap in ours}, {gap[1:4] for gap in theirs})
         self.assertEqual(ours[0], theirs[0])
+        # perf also wants the code where a page fault came before any of it ran.
+        ours += [(row["time_ns"], row["cpu"], row["pid"], row["tid"], row["at"])
+                 for row in self.rows("--events", FILES / "per-cpu.perf.data")
+                 if row.get("event") == "interrupt"]
         for time, *place in theirs:
             self.assertLessEqual(min(abs(time - gap[0]) for gap in ours if list(gap[1:]) == place), 2000)
 
