@@ -27,7 +27,8 @@ class NullArguments(harness.TestCase):
         sanitizers = [f"-fsanitize={harness.SANITIZE}"] * bool(harness.SANITIZE)
         harness.run("gcc", *sanitizers, "-I", harness.SOURCE / "include", "-o", program, source, "-L",
                     harness.BUILD / "lib", "-lretread")
-        result = harness.run(program, status=None, env={**os.environ, "LD_LIBRARY_PATH": harness.BUILD / "lib"})
+        result = harness.run(program, status=None,
+                             env={**os.environ, "LD_LIBRARY_PATH": harness.BUILD / "lib"})
         self.assertEqual(result.returncode, 0, result.stderr.splitlines()[-1:])
 
 

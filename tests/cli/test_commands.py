@@ -83,8 +83,9 @@ class Threads(TestCase):
         for tids, threads, instructions in ("8", 1, 21), ("9, 7", 2, 204):
             result = retread("stats", "--json", "--tid", tids, recording)
             stats = json.loads(result.stdout)
-            self.assertEqual((stats["threads"], stats["instructions"], result.stderr), (threads, instructions, ""))
-            self.assertEqual(len(retread("insns", "--tid", tids, recording).stdout.splitlines()), instructions)
+            self.assertEqual((stats["threads"], stats["instructions"], result.stderr),
+                             (threads, instructions, ""))
+            self.assertEqual(retread("insns", "--tid", tids, recording).stdout.count("\n"), instructions)
 
     def test_a_thread_that_is_not_there_is_named(self):
         result = retread("insns", "--tid", "7,70", self.record(rounds(1)))
@@ -92,7 +93,8 @@ class Threads(TestCase):
         self.assertEqual(len(result.stdout.splitlines()), 3)
 
     def test_threads_are_merged_by_time(self):
-        steps = (b"".join(timestamp(time) + tnt("t") for time in times) for times in ((20, 40, 50), (10, 30, 60)))
+        steps = (b"".join(timestamp(time) + tnt("t") for time in times)
+                 for times in ((20, 40, 50), (10, 30, 60)))
         listing = retread("insns", self.record(*(psb(5, at=BASE) + each for each in steps))).stdout
         self.assertEqual(re.findall(r"(?m)^0\.0+(\d+) loop (\d) .*nop$", listing),
                          list(zip("10 20 30 40 50 60".split(), "878778")))
@@ -122,7 +124,8 @@ class Output(TestCase):
     def test_the_recording_is_not_overwritten(self):
         before = self.record(rounds(3)).read_bytes()
         for command in READERS:
-            self.assertIn("recording itself", retread(*command, "-o", "./perf.data", status=2, cwd=self.folder).stderr)
+            result = retread(*command, "-o", "./perf.data", status=2, cwd=self.folder)
+            self.assertIn("recording itself", result.stderr)
         self.assertEqual((self.folder / "perf.data").read_bytes(), before)
 
     def test_full_disk(self):

@@ -47,7 +47,8 @@ class Listing(harness.TestCase):
                          "401000\n401005\n401007\n")
 
     def test_json(self):
-        listing = retread("insns", "--format", "json", "--source", "--events", self.record(tnt("t") + pgd(0x5000)))
+        recording = self.record(tnt("t") + pgd(0x5000))
+        listing = retread("insns", "--format", "json", "--source", "--events", recording)
         rows = [json.loads(line) for line in listing.stdout.splitlines()]
         common = dict(time_ns=2_000_000_005, pid=7, tid=7)
         self.assertEqual(rows[0], dict(common, event="enable", at="0x401000"))

@@ -18,7 +18,8 @@ class Code(scenes.TestCase):
         data = PerfData()
         data.mmap(7, 0x1000, 4096, self.file("my  lib (1).so", b"\x90" + JUMP_RAX))
         data.mmap(7, 0x2000, 4096, self.folder / "absent.so")
-        data.trace(psb(10) + pge(0x1000) + (tip(0x2040) + tnt("tnt") + tip(0x2080) + tip(0x1000)) * 3 + pgd(), tid=7)
+        visit = tip(0x2040) + tnt("tnt") + tip(0x2080) + tip(0x1000)
+        data.trace(psb(10) + pge(0x1000) + visit * 3 + pgd(), tid=7)
         self.expect("0x1000 0x1001 [no-code] " * 3 + "0x1000 0x1001", data.write(self.folder / "perf.data"))
         self.assertRegex(self.notes, r"\Aretread: 3 gaps, .*address 0x2040: .*/absent.so .*--symfs\n\Z")
 

@@ -44,7 +44,8 @@ class Errata(scenes.TestCase):
     def test_skl014(self):
         self.compile("start: jmp outside | back: nop | end: hlt | align 64 | outside: jmp rax",
                      f"{START} tip.pgd(0:0) tip.pge(3:%back) {STOP}")
-        self.expect("start back", *self.recorded(cpuid="GenuineIntel,6,94,3", filters=f"filter 0x0/0x40@{self.code}"))
+        self.expect("start back",
+                    *self.recorded(cpuid="GenuineIntel,6,94,3", filters=f"filter 0x0/0x40@{self.code}"))
 
     def test_skl168(self):
         """A period that lost half of its cycles before a PSB must not double the length of later ones."""
@@ -53,7 +54,8 @@ class Errata(scenes.TestCase):
                          psb() tsc(10000) tma(20, 0) mode.exec(64bit) psbend() cyc(100) mtc(3)
                          tip.pge(3:%start) cyc(100) tnt(tt) {STOP}""")
         for cpuid, elapsed in ("GenuineIntel,6,142,9", 100), (UNAFFECTED, 200):
-            self.assertEqual(self.expect("start a", *self.recorded(cpuid=cpuid))[0]["time_ns"], 10400 + elapsed)
+            rows = self.expect("start a", *self.recorded(cpuid=cpuid))
+            self.assertEqual(rows[0]["time_ns"], 10400 + elapsed)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ class Time(scenes.TestCase):
         self.assertEqual(times, [1050, 1100, 1100, 1120])
 
     def test_mtc_wraps_and_some_are_dropped(self):
-        times = self.times(f"{start(50030, 0xfe << 3, 30)} tnt(t) mtc(0xff) tnt(t) mtc(0) tnt(t) mtc(5) tnt(t)")
-        self.assertEqual(times, [50030, 50800, 51600, 55600])
+        trace = f"{start(50030, 0xfe << 3, 30)} tnt(t) mtc(0xff) tnt(t) mtc(0) tnt(t) mtc(5) tnt(t)"
+        self.assertEqual(self.times(trace), [50030, 50800, 51600, 55600])
 
     def test_mtc_period_beyond_the_bits_of_tma(self):
         period, ctc = 12, 0xfefff
