@@ -21,14 +21,22 @@ enum rt_fact_flag {
     RT_FACT_ENTRY = 1 << 2,      /* the first of its function */
     RT_FACT_STUB = 1 << 3,       /* it only passes on a call, a jump or a return, and gets no frame */
     RT_FACT_BINDS = 1 << 4,      /* a stub that leads to the dynamic linker's resolver */
-    RT_FACT_MOVES_STACK = 1 << 5,
+    RT_FACT_CONTEXT = 1 << 5,    /* it saves or loads the stack pointer */
     RT_FACT_UNNAMED_COLD = 1 << 6,
     RT_FACT_UNBOUNDED = 1 << 7,
 };
 
+enum rt_stack_use {
+    RT_STACK_UNUSED,
+    RT_STACK_SAVED,    /* as by setjmp */
+    RT_STACK_LOADED,   /* as by longjmp, but also after an array of variable size */
+    RT_STACK_RESTORED, /* from the frame pointer, by an epilogue */
+};
+
 struct rt_fact {
     uint16_t instructions; /* 0 until the block has been seen */
-    uint8_t exit : 7;      /* enum rt_exit */
+    uint8_t exit : 5;      /* enum rt_exit */
+    uint8_t stack_use : 2; /* enum rt_stack_use */
     uint8_t straddles : 1;
     uint8_t flags;     /* enum rt_fact_flag */
     uint32_t function; /* where it starts */

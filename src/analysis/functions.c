@@ -14,12 +14,19 @@ const char *rt_module_name(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
-/* Without a suffix ".cold" or ".cold.N". */
+/* Without the suffix of a part that the compiler has moved away, which a number may follow. */
 static size_t parent_length(const char *name)
 {
-    const char *suffix = strstr(name, ".cold");
-    bool is_cold = suffix && suffix > name && (!suffix[5] || suffix[5] == '.');
-    return is_cold ? (size_t)(suffix - name) : strlen(name);
+    static const char *const suffixes[] = { ".cold", ".eh", ".__part" };
+
+    for (const char *dot = name; *dot && (dot = strchr(dot + 1, '.'));) {
+        for (size_t i = 0; i < RT_COUNT(suffixes); i++) {
+            size_t length = strlen(suffixes[i]);
+            if (!strncmp(dot, suffixes[i], length) && !dot[length + strspn(dot + length, ".0123456789")])
+                return dot - name;
+        }
+    }
+    return strlen(name);
 }
 
 static bool identify(struct rt_functions *functions, struct rt_extent *extent, const char *name,

@@ -47,7 +47,6 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct rt_chunk *ch
     } else if (plain && thread->transfer.exit == RT_EXIT_RETURN && top->return_address == address &&
                !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER)) && !(fact.flags & RT_FACT_STUB)) {
         rt_stack_pop_for(thread, 0, observer);
-        top[-1].returned_to |= rt_return_site_bit(address);
     } else {
         rt_transfer_complete(thread, &(struct rt_arrival){ block, address, fact });
     }
@@ -58,12 +57,12 @@ RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_chunk *ch
     struct rt_fact fact = rt_chunk_fact(chunk, last);
     uint64_t end_address = chunk->bias + chunk->blocks[last]->offset + chunk->blocks[last]->size;
 
+    if (RT_UNLIKELY(fact.flags & RT_FACT_CONTEXT || thread->stack_moved))
+        rt_transfer_note_stack(thread, fact);
     if (RT_UNLIKELY(fact.flags & RT_FACT_STUB || fact.exit >= RT_EXIT_SYSTEM_CALL))
         rt_transfer_begin(thread, fact, end_address);
     else
         thread->transfer = (struct rt_transfer){ end_address, fact.exit };
-    if (RT_UNLIKELY(fact.flags & RT_FACT_MOVES_STACK || thread->stack_moved))
-        rt_transfer_note_stack(thread, fact);
     thread->last_function = fact.function;
 }
 

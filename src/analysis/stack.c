@@ -165,18 +165,29 @@ void rt_stack_suspend(struct rt_thread *thread)
 }
 
 /* How many of its frames stay open if a return to the address resumes the stack; 0 if it does not. */
-static size_t frames_awaiting(const struct rt_shelved *stack, uint64_t address)
+static size_t frames_awaiting(const struct rt_shelved *stack, const struct rt_arrival *arrival)
 {
     for (size_t i = stack->count - 1; i > 0 && stack->count - i <= SHARED_SWITCH_FRAMES; i--)
-        if (stack->frames[i].return_address == address && !(stack->frames[i].flags & RETREAD_FRAME_TAIL))
+        if (stack->frames[i].return_address == arrival->address &&
+            !(stack->frames[i].flags & RETREAD_FRAME_TAIL))
             return i;
     return 0;
 }
 
-bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
+/* The same for a longjmp. */
+static size_t frames_up_to_setjmp(const struct rt_shelved *stack, const struct rt_arrival *arrival)
+{
+    for (size_t count = stack->count; count && stack->count - count <= SHARED_SWITCH_FRAMES; count--)
+        if (rt_frame_set_jump_to(&stack->frames[count - 1], arrival))
+            return count;
+    return 0;
+}
+
+static bool resume(struct rt_thread *thread, const struct rt_arrival *arrival,
+                   size_t (*frames_kept)(const struct rt_shelved *, const struct rt_arrival *))
 {
     for (size_t i = 0; i < thread->suspended.count; i++) {
-        size_t count = frames_awaiting(&thread->suspended.items[i], arrival->address);
+        size_t count = frames_kept(&thread->suspended.items[i], arrival);
         if (!count)
             continue;
         struct rt_shelved stack = take_suspended(thread, i);
@@ -186,6 +197,16 @@ bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
         return true;
     }
     return false;
+}
+
+bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    return resume(thread, arrival, frames_awaiting);
+}
+
+bool rt_stack_resume_at_setjmp(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    return resume(thread, arrival, frames_up_to_setjmp);
 }
 
 void rt_stack_begin_transaction(struct rt_thread *thread)

@@ -77,6 +77,12 @@ RT_INLINE uint64_t rt_return_site_bit(uint64_t address)
     return 1ULL << (rt_hash(address) >> 58);
 }
 
+static inline bool rt_frame_set_jump_to(const struct rt_frame *frame, const struct rt_arrival *arrival)
+{
+    return frame->function == arrival->fact.function &&
+           frame->setjmp_sites & rt_return_site_bit(arrival->address);
+}
+
 /* Opens the caller of everything that the era has held. The stack is empty. */
 void rt_stack_reveal(struct rt_thread *thread, const struct rt_arrival *arrival);
 void rt_stack_end_era(struct rt_thread *thread, unsigned ending);
@@ -89,6 +95,8 @@ void rt_stack_release(struct rt_thread *thread);
 void rt_stack_suspend(struct rt_thread *thread);
 /* Changes to the suspended stack that waits for a return to this address, if there is one. */
 bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival);
+/* The same, for one that has called setjmp there. */
+bool rt_stack_resume_at_setjmp(struct rt_thread *thread, const struct rt_arrival *arrival);
 
 void rt_stack_begin_transaction(struct rt_thread *thread);
 void rt_stack_abort_transaction(struct rt_thread *thread);
@@ -106,7 +114,7 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
 void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
 /* Begins the transfer at the end of a stub or a system call. */
 void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address);
-/* Notes a block that loads the stack pointer, or a call or return after which that means nothing. */
+/* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
 void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact);
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
 

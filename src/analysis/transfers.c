@@ -13,6 +13,13 @@ static bool is_at(const struct rt_arrival *arrival, enum rt_fact_flag flag)
     return arrival->fact.flags & flag;
 }
 
+/* 1 just after the running call has loaded the stack pointer, and more later; 0 if that is long ago. */
+static unsigned stack_age(const struct rt_thread *thread)
+{
+    uint64_t since = thread->instructions - thread->stack_moved;
+    return thread->stack_moved && since <= LONGEST_STACK_SWITCH ? since + 1 : 0;
+}
+
 static void start_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     rt_stack_open(thread, arrival, is_at(arrival, RT_FACT_ENTRY) ? 0 : RETREAD_FRAME_INFERRED, 0);
@@ -39,14 +46,15 @@ static void finish_call(struct rt_thread *thread)
 
     thread->transfer = (struct rt_transfer){ 0 };
     if (callee->flags & RETREAD_FRAME_HANDLER) {
-        thread->transfer =
-            (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit };
+        thread->transfer = (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit,
+                                                 callee->interrupted_binds };
+        thread->stack_moved =
+            callee->interrupted_stack_age ? thread->instructions + 1 - callee->interrupted_stack_age : 0;
         thread->pause = RT_PAUSE_UNTRACED;
     }
     thread->resume_address = callee->return_address;
     if (rt_depth(thread))
         rt_stack_cut(thread, rt_depth_of(thread, callee) - 1, 0);
-    rt_top(thread)->returned_to |= rt_return_site_bit(thread->resume_address);
 }
 
 /* A tail call to a function that is already in the chain is a loop, and takes that frame's place. */
@@ -75,7 +83,7 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
     frame.function = arrival->fact.function;
     frame.flags &= RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER;
     frame.flags |= thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    frame.returned_to = 0;
+    frame.setjmp_sites = 0;
     rt_stack_cut(thread, rt_depth_of(thread, replaced) - 1, 0);
     rt_stack_push(thread, frame, arrival->block->offset);
 }
@@ -119,8 +127,7 @@ static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arr
 {
     uint32_t function = arrival->fact.function;
     bool indirect = thread->transfer.exit == RT_EXIT_INDIRECT;
-    bool moved_stack =
-        indirect && thread->stack_moved && thread->instructions - thread->stack_moved <= LONGEST_STACK_SWITCH;
+    bool moved_stack = indirect && stack_age(thread);
     bool stays = function == thread->last_function || function == rt_top(thread)->function;
 
     if (indirect)
@@ -159,9 +166,12 @@ static void open_handler(struct rt_thread *thread, const struct rt_arrival *arri
         .return_address = thread->resume_address,
         .interrupted_return_address = thread->transfer.return_address,
         .interrupted_exit = thread->transfer.exit,
+        .interrupted_binds = thread->transfer.binds,
+        .interrupted_stack_age = stack_age(thread),
         .flags = RETREAD_FRAME_HANDLER | (is_at(arrival, RT_FACT_STUB) ? RT_FRAME_FORWARDS : 0),
         .function = arrival->fact.function,
     };
+    thread->stack_moved = 0;
     rt_stack_push(thread, frame, arrival->block->offset);
 }
 
@@ -287,9 +297,13 @@ void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t e
 
 void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact)
 {
-    if (fact.exit > RT_EXIT_INDIRECT)
+    struct rt_frame *callee = rt_stack_callee(thread);
+
+    if (fact.stack_use == RT_STACK_SAVED && callee->return_address)
+        callee[-1].setjmp_sites |= rt_return_site_bit(callee->return_address);
+    if (fact.exit > RT_EXIT_INDIRECT || fact.stack_use == RT_STACK_RESTORED)
         thread->stack_moved = 0;
-    else if (fact.flags & RT_FACT_MOVES_STACK)
+    else if (fact.stack_use == RT_STACK_LOADED)
         thread->stack_moved = thread->instructions;
 }
 

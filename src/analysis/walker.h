@@ -24,10 +24,11 @@ struct rt_transfer {
 
 struct rt_frame {
     uint64_t return_address; /* 0 if it is not known; for a handler, where the interrupted code goes on */
-    uint64_t returned_to;    /* a Bloom filter of the places where its callees came back, setjmp among them */
-    uint64_t notes[2];       /* the observer's; they stay with a suspended frame */
+    uint64_t setjmp_sites; /* a Bloom filter of the places to which its calls of setjmp and the like return */
+    uint64_t notes[2];     /* the observer's; they stay with a suspended frame */
     uint64_t interrupted_return_address; /* a handler's: the transfer that was under way */
-    uint8_t interrupted_exit;
+    uint8_t interrupted_exit : 7, interrupted_binds : 1;
+    uint8_t interrupted_stack_age; /* and what rt_thread.stack_moved said then */
     uint16_t flags;
     uint32_t function;
 };

@@ -19,9 +19,9 @@ def fresh_path(name):
 
 
 @functools.cache
-def build(source, *flags):
+def build(source, *flags, compilers=("gcc", "g++")):
     program = fresh_path(Path(source).stem)
-    harness.run("g++" if source.endswith(".cc") else "gcc", "-g", "-pthread", *flags, "-o", program,
+    harness.run(compilers[source.endswith(".cc")], "-g", "-pthread", *flags, "-o", program,
                 PROGRAMS / source)
     return program
 

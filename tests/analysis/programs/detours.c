@@ -1,0 +1,507 @@
+/* Ways to leave a function other than by returning. Each argument names a scenario. */
+#define _GNU_SOURCE
+#include "claims.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+
+#define TIMES_4(code) code code code code
+#define TIMES_256(code) TIMES_4(TIMES_4(TIMES_4(TIMES_4(code))))
+
+static sigjmp_buf target;
+
+static FUNCTION void leaf(void)
+{
+    STAY();
+}
+
+/* Only the outermost level calls setjmp, but each makes many other calls. */
+static FUNCTION void evaluate(int level)
+{
+    if (!level && sigsetjmp(target, 0)) {
+        CLAIM("evaluate");
+        return;
+    }
+    TIMES_256(leaf();)
+    if (level == 3)
+        siglongjmp(target, 1);
+    evaluate(level + 1);
+    STAY();
+}
+
+static FUNCTION void busy_recursion(void)
+{
+    evaluate(0);
+    STAY();
+}
+
+static ucontext_t saved;
+
+static FUNCTION void restore(int levels)
+{
+    if (levels)
+        restore(levels - 1);
+    else
+        setcontext(&saved);
+    STAY();
+}
+
+static FUNCTION void contexts(void)
+{
+    static volatile int rounds;
+    getcontext(&saved);
+    CLAIM("");
+    if (rounds++ < 3)
+        restore(3);
+    STAY();
+}
+
+static void *builtin_target[5];
+
+static FUNCTION void builtin_leave(int levels)
+{
+    if (!levels)
+        __builtin_longjmp(builtin_target, 1);
+    if (levels > 0)
+        builtin_leave(levels - 1);
+    STAY();
+}
+
+static FUNCTION void builtin_jumps(void)
+{
+    for (volatile int i = 0; i < 3; i++) {
+        if (!__builtin_setjmp(builtin_target))
+            builtin_leave(2);
+        CLAIM("");
+    }
+}
+
+static int pipe_ends[2];
+
+static void handle(int number, void (*handler)(int), int flags)
+{
+    struct sigaction action = { .sa_handler = handler, .sa_flags = flags };
+    sigaction(number, &action, NULL);
+}
+
+static FUNCTION void feed(int number)
+{
+    CLAIM("wait_for_byte;feed");
+    sink = write(pipe_ends[1], &number, 1);
+}
+
+static FUNCTION void escape(int number)
+{
+    CLAIM("wait_for_byte;escape");
+    siglongjmp(target, number);
+}
+
+static FUNCTION void wait_for_byte(void)
+{
+    char byte;
+    ualarm(20000, 0);
+    sink = read(pipe_ends[0], &byte, 1);
+    CLAIM("wait_for_byte");
+}
+
+static FUNCTION void system_calls(void)
+{
+    static char other_stack[1 << 16];
+    sink = pipe(pipe_ends);
+    sigaltstack(&(stack_t){ other_stack, 0, sizeof other_stack }, NULL);
+    handle(SIGALRM, escape, SA_ONSTACK);
+    for (volatile int i = 0; i < 2; i++) {
+        if (!sigsetjmp(target, 1))
+            wait_for_byte();
+        CLAIM("");
+    }
+    handle(SIGALRM, feed, SA_RESTART);
+    wait_for_byte();
+    handle(SIGALRM, feed, 0);
+    wait_for_byte();
+    STAY();
+}
+
+static FUNCTION void noted(int number)
+{
+    CLAIM("noted");
+}
+
+static FUNCTION void inner(int number)
+{
+    CLAIM("raising;inner");
+}
+
+static FUNCTION void raising(int number)
+{
+    raise(SIGUSR2);
+    CLAIM("raising");
+}
+
+static FUNCTION void passed_on(void)
+{
+    CLAIM("passing;passed_on");
+}
+
+static FUNCTION void passing(int number)
+{
+    passed_on();
+}
+
+static FUNCTION void nested_signals(void)
+{
+    sigset_t both;
+    handle(SIGUSR1, raising, 0);
+    handle(SIGUSR2, inner, 0);
+    raise(SIGUSR1);
+    handle(SIGUSR1, passing, 0);
+    raise(SIGUSR1);
+
+    handle(SIGUSR1, noted, 0);
+    handle(SIGUSR2, noted, 0);
+    sigemptyset(&both);
+    sigaddset(&both, SIGUSR1);
+    sigaddset(&both, SIGUSR2);
+    sigprocmask(SIG_BLOCK, &both, NULL);
+    raise(SIGUSR1);
+    raise(SIGUSR2);
+    sigprocmask(SIG_UNBLOCK, &both, NULL);
+    CLAIM("");
+}
+
+static FUNCTION long to_library(const char *text)
+{
+    return strtol(text, NULL, 10);
+}
+
+static long (*volatile parser)(const char *) = to_library;
+
+static FUNCTION long by_pointer(const char *text)
+{
+    return parser(text);
+}
+
+static FUNCTION void parse(void)
+{
+    for (int i = 0; i < 2; i++) {
+        sink = by_pointer("");
+        CLAIM("");
+    }
+}
+
+enum { TASKS = 3 };
+static ucontext_t scheduler, tasks[TASKS];
+static int running;
+
+static void make_task(int index, void (*body)(void))
+{
+    static char stacks[TASKS][1 << 16];
+    getcontext(&tasks[index]);
+    tasks[index].uc_stack = (stack_t){ stacks[index], 0, sizeof stacks[index] };
+    tasks[index].uc_link = &scheduler;
+    makecontext(&tasks[index], body, 0);
+}
+
+static FUNCTION void yield(void)
+{
+    swapcontext(&tasks[running], &scheduler);
+    STAY();
+}
+
+static FUNCTION void await(void)
+{
+    yield();
+    STAY();
+}
+
+static FUNCTION void resume(int index)
+{
+    swapcontext(&scheduler, &tasks[running = index]);
+    STAY();
+}
+
+static FUNCTION void reader(void)
+{
+    for (int i = 0; i < 3; i++) {
+        await();
+        CLAIM("/reader");
+    }
+}
+
+static FUNCTION void flush(void)
+{
+    await();
+    CLAIM("/writer;flush");
+}
+
+static FUNCTION void writer(void)
+{
+    for (int i = 0; i < 3; i++)
+        flush();
+    STAY();
+}
+
+static FUNCTION void walk(int levels)
+{
+    if (levels)
+        walk(levels - 1);
+    yield();
+    CLAIM(levels ? "/generator;walk" : "/generator;walk;walk");
+}
+
+static FUNCTION void generator(void)
+{
+    walk(1);
+    await();
+    CLAIM("/generator");
+}
+
+/* The tasks run in no fixed order, and to their ends. */
+static FUNCTION void scheduled(void)
+{
+    make_task(0, reader);
+    make_task(1, writer);
+    make_task(2, generator);
+    for (const char *order = "012210120021"; *order; order++) {
+        resume(*order - '0');
+        CLAIM("");
+    }
+}
+
+static sigjmp_buf sides[2];
+
+static FUNCTION void change_sides(int from)
+{
+    if (!sigsetjmp(sides[from], 0))
+        siglongjmp(sides[!from], 1);
+    STAY();
+}
+
+static FUNCTION void other_side(void)
+{
+    for (;;) {
+        change_sides(1);
+        CLAIM("/other_side");
+    }
+}
+
+/* As in QEMU: a context starts the coroutine, and longjmp switches. */
+static FUNCTION void jumping_coroutines(void)
+{
+    make_task(0, other_side);
+    if (!sigsetjmp(sides[0], 0))
+        swapcontext(&scheduler, &tasks[0]);
+    for (int i = 0; i < 3; i++) {
+        CLAIM("");
+        change_sides(0);
+    }
+    STAY();
+}
+
+static FUNCTION void far_side(void)
+{
+    for (;;) {
+        if (!sigsetjmp(sides[1], 0))
+            siglongjmp(sides[0], 1);
+        CLAIM("/far_side");
+    }
+}
+
+static FUNCTION void direct_jumps(void)
+{
+    make_task(0, far_side);
+    if (!sigsetjmp(sides[0], 0))
+        swapcontext(&scheduler, &tasks[0]);
+    for (volatile int i = 0; i < 3; i++) {
+        CLAIM("");
+        if (!sigsetjmp(sides[0], 0))
+            siglongjmp(sides[1], 1);
+    }
+}
+
+/* Switches as fiber libraries do: one ends in a return, and one in a jump. */
+void switch_and_return(void **from, void *to), switch_and_jump(void **from, void *to);
+__asm__(".macro switcher name, end\n"
+        ".pushsection .text; .globl \\name; .type \\name, @function\n"
+        "\\name: .cfi_startproc\n"
+        "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+        "mov %rsp, (%rdi); mov %rsi, %rsp\n"
+        "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
+        ".if \\end; pop %r8; jmp *%r8; .else; ret; .endif\n"
+        ".cfi_endproc; .size \\name, . - \\name; .popsection\n"
+        ".endm\n"
+        "switcher switch_and_return, 0\n"
+        "switcher switch_and_jump, 1\n");
+
+static void (*switcher)(void **from, void *to);
+static void *home, *away;
+
+static FUNCTION void fiber(void)
+{
+    for (;;) {
+        CLAIM("/fiber");
+        switcher(&away, home);
+    }
+}
+
+static FUNCTION void fibers(void)
+{
+    static _Alignas(16) void *stack[8192];
+    for (int i = 0; i < 6; i++) {
+        if (i % 3 == 0) {
+            switcher = i ? switch_and_jump : switch_and_return;
+            stack[8190] = fiber;
+            away = &stack[8190 - 6];
+        }
+        switcher(&home, away);
+        CLAIM("");
+    }
+}
+
+static FUNCTION void finish(int size)
+{
+    CLAIM("with_array;finish");
+}
+
+static void (*volatile finisher)(int) = finish;
+
+static FUNCTION void fill(char *bytes)
+{
+    sink = *bytes = 1;
+}
+
+/* It loads the stack pointer just before a tail call. */
+static FUNCTION void with_array(int size)
+{
+    for (int i = 0; i < size; i++) {
+        char bytes[size + i];
+        fill(bytes);
+    }
+    finisher(size);
+}
+
+static FUNCTION void arrays(void)
+{
+    with_array(sink % 2 + 2);
+    CLAIM("");
+}
+
+static FUNCTION void clean_up(void *unused)
+{
+    CLAIM("/quitter;clean_up");
+}
+
+static FUNCTION void quit(void)
+{
+    pthread_exit(NULL);
+}
+
+static FUNCTION void *quitter(void *unused)
+{
+    pthread_cleanup_push(clean_up, NULL);
+    quit();
+    pthread_cleanup_pop(0);
+    return NULL;
+}
+
+static FUNCTION void thread_exit(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, quitter, NULL);
+    pthread_join(thread, NULL);
+    CLAIM("");
+}
+
+static FUNCTION void children(void)
+{
+    pid_t child = vfork();
+    if (!child)
+        _exit(0);
+    waitpid(child, NULL, 0);
+    CLAIM("");
+    posix_spawn(&child, "/nonexistent", NULL, NULL, (char *[]){ "none", NULL }, NULL);
+    CLAIM("");
+}
+
+static FUNCTION int compare(const void *left, const void *right)
+{
+    CLAIM("compare");
+    if (sink % 2 < 2)
+        siglongjmp(target, 1);
+    return 0;
+}
+
+static FUNCTION void callbacks(void)
+{
+    int numbers[8] = { 0 };
+    for (volatile int i = 0; i < 2; i++) {
+        if (!sigsetjmp(target, 0))
+            qsort(numbers, 8, sizeof *numbers, compare);
+        CLAIM("");
+    }
+}
+
+static FUNCTION __attribute__((cold)) void complain(void)
+{
+    CLAIM("dispatch;complain");
+}
+
+static FUNCTION void dispatch(int code)
+{
+    switch (code) {
+    case 0: leaf(); break;
+    case 1:
+        complain();
+        CLAIM("dispatch");
+        break;
+    case 2: sink += 7; break;
+    case 3:
+        complain();
+        sink ^= 5;
+        complain();
+        return;
+    case 4: sink *= 3; break;
+    case 5:
+        sink -= 9;
+        leaf();
+        break;
+    }
+    CLAIM("dispatch");
+}
+
+static FUNCTION void cold_cases(void)
+{
+    for (int i = 0; i < 6; i++)
+        dispatch(i + (sink < 0 && sink > 0));
+    CLAIM("");
+}
+
+#define SCENARIO(name)                                                                                       \
+    if (!strcmp(argv[i], #name))                                                                             \
+    name()
+
+int main(int argc, char **argv)
+{
+    for (int i = 1; i < argc; i++) {
+        SCENARIO(busy_recursion);
+        SCENARIO(contexts);
+        SCENARIO(builtin_jumps);
+        SCENARIO(system_calls);
+        SCENARIO(nested_signals);
+        SCENARIO(parse);
+        SCENARIO(scheduled);
+        SCENARIO(jumping_coroutines);
+        SCENARIO(direct_jumps);
+        SCENARIO(fibers);
+        SCENARIO(arrays);
+        SCENARIO(thread_exit);
+        SCENARIO(children);
+        SCENARIO(callbacks);
+        SCENARIO(cold_cases);
+    }
+    CLAIM("/main");
+}

@@ -1,0 +1,125 @@
+"""Programs that print what their call stack is, however they are compiled and wherever they are interrupted."""
+import functools
+import re
+from collections import defaultdict
+
+import analysis
+import harness
+import perfdata
+from analysis import build, path
+
+CLANG = "clang", "clang++"
+THUNKS = "-fcf-protection=none", "-mindirect-branch=thunk", "-mfunction-return=thunk"
+
+
+def found_in(source, pattern):
+    return re.findall(pattern, (analysis.PROGRAMS / source).read_text())
+
+
+def scenarios(source):
+    return found_in(source, r"SCENARIO\((\w+)\);")
+
+
+@functools.cache
+def record(program, *chosen):
+    """The recording, and each thread's claims."""
+    recording, claims = analysis.fresh_path("perf.data"), defaultdict(list)
+    output = harness.retread("record", "--backend=emu", "-o", recording, "--", program, *chosen).stdout
+    for line in output.splitlines():
+        tid, stack = line.split(" ")
+        claims[int(tid)].append(stack)
+    return recording, claims
+
+
+def plain_name(name):
+    return re.sub(r"[(.].*", "", name)
+
+
+class Claims(analysis.TestCase):
+    """A claim starts below the scenario's function, or after a slash at the outermost of the program's."""
+    def check(self, source, program):
+        recording, claims = record(program, *scenarios(source))
+        own = {"main", *found_in(source, r"FUNCTION .*?(\w+)\((?!\()")}
+        below_scenario = f"^/main;({'|'.join(scenarios(source))})(;|$)"
+        rows, seen = analysis.calls(recording), defaultdict(list)
+        for row in rows:
+            if plain_name(row["name"]) == "claim":
+                names = [plain_name(name) for name in path(row["caller"]).split(";")]
+                self.assertIn(names[-1], own)
+                stack = "/" + ";".join(name for name in names if name in own)
+                seen[row["tid"]].append(re.sub(below_scenario, "", stack))
+        self.assertEqual(seen, claims)
+        self.assert_nested(rows)
+        self.assertEqual([row["name"] for row in rows if re.search(r"thunk|retpoline|plt$|\.cold", row["name"])], [])
+
+    def test_gcc(self):
+        for flags in ("-O0", ), ("-O2", "-fno-plt", "-Wl,-z,now", *THUNKS):
+            with self.subTest(flags):
+                self.check("detours.c", build("detours.c", *flags))
+
+    def test_clang_with_a_plt_of_retpolines(self):
+        flags = "-O2", "-mretpoline", "-fuse-ld=lld", "-Wl,-z,retpolineplt"
+        self.check("detours.c", build("detours.c", *flags, compilers=CLANG))
+
+    def test_exceptions_in_functions_that_are_split_into_many_parts(self):
+        flags = "-O2", "-fbasic-block-sections=all", "-static"
+        self.check("detours.cc", build("detours.cc", *flags, compilers=CLANG))
+
+
+class Interruptions(analysis.TestCase):
+    """Hardware cuts a block wherever an interrupt falls. These traces have one after every instruction."""
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.program = build("detours.c", "-O2", "-static", *THUNKS)
+        recording, _ = record(cls.program, "parse", "contexts", "builtin_jumps", "jumping_coroutines",
+                              "direct_jumps", "fibers", "callbacks", "cold_cases", "arrays")
+        listing = re.findall(r" ([0-9a-f]+) (\S+) \(\S+\)  (.*)", harness.retread("insns", recording).stdout)
+        places = [place for _, place, _ in listing]
+        steps = [(int(address, 16), text) for address, _, text in listing]
+        cls.steps = steps[places.index("main+0x0"):places.index("arrays+0x0")]
+
+        symbols = harness.run("nm", cls.program).stdout
+        restorer = int(re.search(r"(\w+) . __restore_rt\n", symbols)[1], 16)
+        start = places.index("fill+0x0")
+        end = next(i for i in range(start, len(steps)) if steps[i][1] == "ret")
+        cls.handler = steps[start:end + 1] + [(restorer, "mov"), (restorer + 7, "syscall")]
+
+    def encode(self, steps, interruption=None):
+        """`interruption` is what the trace holds between leaving the program and coming back to it."""
+        trace = [perfdata.pge(steps[0][0])]
+        for (_, text), (following, _) in zip(steps, steps[1:]):
+            name, _, operand = text.removeprefix("notrack ").partition(" ")
+            if name == "syscall":
+                trace += perfdata.pgd(), perfdata.pge(following)
+                continue
+            if name == "ret" or name in ("call", "jmp") and not operand.startswith("0x"):
+                trace.append(perfdata.tip(following))
+            elif name.startswith("j") and name != "jmp":
+                trace.append(perfdata.tnt("t" if int(operand, 16) == following else "n"))
+            if interruption is not None:
+                trace += perfdata.fup(following), perfdata.pgd(), interruption, perfdata.pge(following)
+        return b"".join(trace)
+
+    def stacks(self, interruption):
+        stream = analysis.fresh_path("trace.pt")
+        end = perfdata.fup(self.steps[-1][0]) + perfdata.pgd()
+        stream.write_bytes(perfdata.psb() + self.encode(self.steps, interruption) + end)
+        rows = analysis.calls("--strict", "--elf", self.program, stream)
+        return [(path(row), *(key for key in row if row[key] is True)) for row in rows if not row.get("handler")]
+
+    def check(self, interruption):
+        expected = self.stacks(None)
+        self.assertIn(("main;parse;by_pointer;to_library", "tail"), expected)
+        for seen, wanted in zip(self.stacks(interruption), expected, strict=True):
+            self.assertEqual(seen, wanted)
+
+    def test_interrupts_change_no_stack(self):
+        self.check(b"")
+
+    def test_signals_that_are_interrupted_in_turn_change_no_stack(self):
+        self.check(self.encode(self.handler, b"") + perfdata.pgd())
+
+
+if __name__ == "__main__":
+    harness.main()
