@@ -9,7 +9,13 @@
 
 enum { SEQUENCE = 1, STATE_IS_CLEARED = 1, NEEDS_STATE = 2 };
 enum { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3 };
-enum { LONGEST_VARINT = 10, LONGEST_PLAIN_STEP = 64, MOST_FLAGS = 8 };
+enum { LONGEST_VARINT = 10, LONGEST_SLICE_EVENT = 128 };
+
+/* The fields of a slice's events, as in perfetto.proto. */
+enum { TRACE_PACKET = 1 };
+enum { PACKET_TIMESTAMP = 8, PACKET_SEQUENCE = 10, PACKET_EVENT = 11, PACKET_SEQUENCE_FLAGS = 13 };
+enum { EVENT_CATEGORY_ID = 3, EVENT_ANNOTATION = 4, EVENT_TYPE = 9, EVENT_NAME_ID = 10, EVENT_TRACK = 11 };
+enum { ANNOTATION_BOOL = 2, ANNOTATION_NAME = 10 };
 
 /* Perfetto nests slices only 255 deep, so deeper frames go on in tracks below the thread's. */
 enum { LEVELS_A_TRACK = 250 };
@@ -55,7 +61,7 @@ static bool write_packet(struct writer *writer, Rt__Perfetto__Packet *packet)
 
     if (!at)
         return false;
-    at = put_varint(put_message_tag(at, 1), size);
+    at = put_varint(put_message_tag(at, TRACE_PACKET), size);
     writer->pieces.next = at + rt__perfetto__packet__pack(packet, (uint8_t *)at);
     return true;
 }
@@ -164,65 +170,42 @@ static uint32_t category_of(struct writer *writer, const struct retread_function
     return writer->categories.items[function->id] = *category;
 }
 
-static bool write_event(struct writer *writer, uint64_t time, Rt__Perfetto__Event *event)
+/* Fills in the length of a message that has fewer than 128 bytes. */
+static char *end_message(char *length, char *end)
 {
-    Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
-
-    SET(packet, timestamp, time);
-    SET(packet, sequence_flags, NEEDS_STATE);
-    packet.event = event;
-    return write_packet(writer, &packet);
+    *length = (char)(end - length - 1);
+    return end;
 }
 
-/* `category` is 0 for the end of a slice, here and below. */
-static bool write_flagged_step(struct writer *writer, const struct retread_step *step, uint64_t uuid,
-                               uint64_t category, unsigned flags)
+static char *put_flag(char *at, const char *name)
 {
-    Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
-    Rt__Perfetto__Annotation annotations[MOST_FLAGS], *listed[MOST_FLAGS];
-
-    SET(event, type, category ? SLICE_BEGIN : SLICE_END);
-    SET(event, track_uuid, uuid);
-    if (category) {
-        SET(event, name_id, name_id(step->function));
-        event.n_category_ids = 1;
-        event.category_ids = &category;
-    }
-    for (event.annotations = listed; flags; flags &= flags - 1) {
-        Rt__Perfetto__Annotation *annotation = listed[event.n_annotations] =
-            &annotations[event.n_annotations];
-        rt__perfetto__annotation__init(annotation);
-        annotation->name = (char *)retread_frame_flag_name(flags & -flags);
-        SET(*annotation, bool_value, true);
-        event.n_annotations++;
-    }
-    return write_event(writer, step->time, &event);
+    char *length = put_message_tag(at, EVENT_ANNOTATION);
+    char *name_length = put_message_tag(put_number(length + 1, ANNOTATION_BOOL, true), ANNOTATION_NAME);
+    return end_message(length, end_message(name_length, stpcpy(name_length + 1, name)));
 }
 
-/* The same packet without annotations. There are millions, and each length fits one byte. */
-static bool write_plain_step(struct writer *writer, const struct retread_step *step, uint64_t uuid,
-                             uint64_t category)
+/* There are millions, so they bypass protobuf-c. `category` is 0 for the end of a slice. */
+static bool write_slice_event(struct writer *writer, const struct retread_step *step, uint64_t uuid,
+                              uint32_t category, unsigned flags)
 {
-    enum { PACKET = 1, TIMESTAMP = 8, PACKET_SEQUENCE = 10, EVENT = 11, SEQUENCE_FLAGS = 13 };
-    enum { CATEGORY_IDS = 3, TYPE = 9, NAME_ID = 10, TRACK_UUID = 11 };
-    char *at = rt_pieces_room(&writer->pieces, LONGEST_PLAIN_STEP);
+    char *at = rt_pieces_room(&writer->pieces, LONGEST_SLICE_EVENT);
 
     if (!at)
         return false;
-    char *packet_length = put_message_tag(at, PACKET);
-    at = put_number(packet_length + 1, TIMESTAMP, step->time);
+    char *packet_length = put_message_tag(at, TRACE_PACKET);
+    at = put_number(packet_length + 1, PACKET_TIMESTAMP, step->time);
     at = put_number(at, PACKET_SEQUENCE, SEQUENCE);
     if (category)
-        at = put_number(at, SEQUENCE_FLAGS, NEEDS_STATE);
+        at = put_number(at, PACKET_SEQUENCE_FLAGS, NEEDS_STATE);
 
-    char *event_length = put_message_tag(at, EVENT);
-    at = put_number(event_length + 1, TYPE, category ? SLICE_BEGIN : SLICE_END);
-    at = put_number(at, TRACK_UUID, uuid);
+    char *event_length = put_message_tag(at, PACKET_EVENT);
+    at = put_number(event_length + 1, EVENT_TYPE, category ? SLICE_BEGIN : SLICE_END);
+    at = put_number(at, EVENT_TRACK, uuid);
     if (category)
-        at = put_number(put_number(at, CATEGORY_IDS, category), NAME_ID, name_id(step->function));
-    *event_length = (char)(at - event_length - 1);
-    *packet_length = (char)(at - packet_length - 1);
-    writer->pieces.next = at;
+        at = put_number(put_number(at, EVENT_CATEGORY_ID, category), EVENT_NAME_ID, name_id(step->function));
+    for (; flags; flags &= flags - 1)
+        at = put_flag(at, retread_frame_flag_name(flags & -flags));
+    writer->pieces.next = end_message(packet_length, end_message(event_length, at));
     return true;
 }
 
@@ -238,13 +221,13 @@ static bool write_step(void *context, const struct retread_step *step, unsigned 
             return false;
     if (step->kind == RETREAD_STEP_ENTER && !(category = category_of(writer, step->function)))
         return false;
-    return flags ? write_flagged_step(writer, step, thread->uuids.items[tier], category, flags)
-                 : write_plain_step(writer, step, thread->uuids.items[tier], category);
+    return write_slice_event(writer, step, thread->uuids.items[tier], category, flags);
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
 {
     struct writer *writer = context;
+    Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
     Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
     Rt__Perfetto__Annotation annotation = RT__PERFETTO__ANNOTATION__INIT, *listed = &annotation;
     RT_AUTO_FREE char *text = marker->text ? rt_escaped(retread_write_text, marker->text) : NULL;
@@ -261,7 +244,9 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
     event.name = (char *)marker->name;
     SET(event, type, INSTANT);
     SET(event, track_uuid, writer->threads.items[track].uuids.items[0]);
-    return (text || !marker->text) && write_event(writer, marker->time, &event);
+    SET(packet, timestamp, marker->time);
+    packet.event = &event;
+    return (text || !marker->text) && write_packet(writer, &packet);
 }
 
 static void close_writer(void *context, bool is_whole)
