@@ -13,7 +13,7 @@ static int error;
 #define SHOW(call)                                                                                           \
     do {                                                                                                     \
         error = UNTOUCHED;                                                                                   \
-        long long result = (call);                                                                           \
+        long long result = (long long)(call);                                                                \
         printf("%s = %lld, error %d\n", #call, result, error);                                               \
     } while (0)
 
