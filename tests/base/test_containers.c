@@ -6,6 +6,14 @@
 #include "base/radix.h"
 #include "base/reader.h"
 
+/* Some sizes here are impossible on purpose. NOLINTBEGIN: the sanitizer chooses the name. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1";
+}
+/* NOLINTEND */
+
 static void an_array_survives_a_failure_to_grow(void **state)
 {
     RT_ARRAY(uint64_t) array = { 0 };
