@@ -47,7 +47,7 @@ static bool open_existing(struct rt_destination *destination, const char *path, 
         destination->fd = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK);
         return destination->fd >= 0;
     }
-    if (!realpath(path, destination->path) || !create_beside(destination))
+    if (eaccess(path, W_OK) || !realpath(path, destination->path) || !create_beside(destination))
         return false;
     fchmod(destination->fd, old->st_mode & 0777);
     return true;

@@ -82,21 +82,21 @@ static enum retread_status check_member(struct retread_recording *recording, str
     uint64_t offset = recording->bundle->first_member + member->offset;
     const char *effect =
         member->role == RT_MEMBER_RECORDS ? "so the results may be wrong or incomplete" : "and is not used";
+    const char *kind = member->role == RT_MEMBER_DEBUG ? "debug file for" : "copy of";
     uint32_t checksum;
 
     member->is_damaged = offset + member->size > file_size;
     if (member->is_damaged)
         return rt_recording_warn(recording, error, RETREAD_ERR_TRUNCATED, recording->start + file_size,
-                                 "the bundle is cut short: its copy of %s is incomplete, %s; copy it again",
+                                 "the bundle is cut short: its %s %s is incomplete, %s; copy it again", kind,
                                  member->path, effect);
     RT_TRY(compute_checksum(&recording->store, recording->start + offset, member->size, &checksum, error));
     member->is_damaged = checksum != member->checksum;
     if (!member->is_damaged)
         return RETREAD_OK;
-    return rt_recording_warn(
-        recording, error, RETREAD_ERR_FORMAT, recording->start + offset,
-        "the bundle is damaged: its copy of %s has the wrong checksum, %s; copy it again", member->path,
-        effect);
+    return rt_recording_warn(recording, error, RETREAD_ERR_FORMAT, recording->start + offset,
+                             "the bundle is damaged: its %s %s has the wrong checksum, %s; copy it again",
+                             kind, member->path, effect);
 }
 
 static int compare_places(const void *left, const void *right)

@@ -1,4 +1,5 @@
 """The hardware back end's triggers. Everything is real but PT itself, so the recordings hold no trace."""
+import json
 import os
 import shutil
 import signal
@@ -6,7 +7,7 @@ import subprocess
 
 import harness
 from harness import RETREAD, retread, run
-from subject import LEVELS, SOURCE, build, stacks_in
+from subject import LEVELS, build, stacks_in
 
 ASKS = """
 #include <retread/record.h>
@@ -23,14 +24,16 @@ class Triggers(harness.TestCase):
         (device / "type").write_text("8\n")
         self.data = self.folder / "perf.data"
         self.environment = {**os.environ, "SYSFS_PATH": str(self.folder), "REAL_PERF": shutil.which("perf"),
-                            "PERF_ORDERS": str(self.folder / "orders"),
-                            "PATH": f"{SOURCE.parent}:{os.environ['PATH']}"}
+                            "PERF_RELAYS": "", "PERF_LOG": str(self.folder / "orders"),
+                            "PATH": f"{harness.SOURCE}/tests/support/stand-in:{os.environ['PATH']}"}
 
     def record(self, *words, **options):
         return retread("record", "--backend", "hw", "-o", self.data, *words, env=self.environment, **options)
 
     def orders(self):
-        return (self.folder / "orders").read_text().splitlines()[1:]
+        logged = [json.loads(line) for line in (self.folder / "orders").read_text().splitlines()]
+        start = max(index for index, entry in enumerate(logged) if isinstance(entry, list))
+        return logged[start + 2:]  # after the last run's arguments and its first ping
 
     def stacks(self):
         return [stack for _, stack in stacks_in(retread("stacks", self.data).stdout)]

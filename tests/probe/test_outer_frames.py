@@ -1,4 +1,5 @@
 """One sample with trace, registers and stack, as the hardware makes it, gives a snapshot its callers."""
+import json
 import re
 import struct
 
@@ -51,6 +52,11 @@ class AuxSample(harness.TestCase):
     def test_profile_has_every_caller(self):
         self.assertIn(";".join(reversed(["last_but_one", *CALLERS])),
                       retread("profile", "--format", "folded", self.recording()).stdout)
+
+    def test_timeline_has_every_caller(self):
+        events = json.loads(retread("timeline", "--format", "json", self.recording()).stdout)["traceEvents"]
+        begun = [event["name"] for event in events if event["ph"] in "BX"]
+        self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
 
     def test_each_snapshot_gets_its_own(self):
         self.assertEqual([path[:22] for path in self.callers(self.recording(hits=3))], [CALLERS] * 3)

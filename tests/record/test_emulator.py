@@ -82,6 +82,12 @@ class Follows(RecordingCase):
         self.assertEqual(self.record("env", "--", "sh", "-c", 'exec "$0" "x y" ""', outer).stdout, expected)
         self.assertIn("out,er", self.perf("--itrace=i10000", "-F", "comm"))
 
+    def test_text_without_an_interpreter_goes_to_the_shell(self):
+        script = self.folder / "script"
+        script.write_text('echo "$0:$1:$2"\n')
+        script.chmod(0o755)
+        self.assertEqual(self.record(script, "a b", "c").stdout, f"{script}:a b:c\n")
+
     def test_exec_from_a_thread_after_a_failed_one(self):
         result = self.record(scenes(), "exec", "/proc/self/exe", "marks", status=5)
         self.assertEqual(result.stderr, "")

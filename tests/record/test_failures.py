@@ -132,6 +132,17 @@ class Output(RecordingCase):
         self.record("true")
         self.assertEqual(self.stats(self.folder / "target")["threads"], 1)
 
+    def test_files_that_the_user_may_not_touch(self):
+        no_override = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+        record = *no_override, harness.RETREAD, "record", "--backend", "emu", "-o"
+        self.data.write_text("earlier")
+        self.data.chmod(0o400)
+        self.assertIn("Permission denied", harness.run(*record, self.data, "true", status=1).stderr)
+        self.assertEqual(self.data.read_text(), "earlier")
+        secret = self.folder / "secret"
+        secret.touch(0o100)
+        self.assertIn("able to read it", harness.run(*record, self.folder / "new", secret, status=1).stderr)
+
     def test_never_replaces_the_program(self):
         self.data.write_text("#!/bin/sh\n")
         self.data.chmod(0o755)
@@ -141,7 +152,7 @@ class Output(RecordingCase):
     def test_commands_that_cannot_run(self):
         self.data.write_text("earlier")
         elf32 = b"\x7fELF\1\1\1" + bytes(9) + b"\2\0\3\0" + bytes(60)
-        for content, mode, message in ((b"", 0o644, "Permission denied"), (b"echo", 0o755, "#!"),
+        for content, mode, message in ((b"", 0o644, "Permission denied"), (b"\0\1", 0o755, "#!"),
                                        (b"#!/no/shell\n", 0o755, "/no/shell, the interpreter of"),
                                        (b"#!/bin/sh\r\n", 0o755, "CRLF"), (elf32, 0o755, "x86-64")):
             command = self.folder / "command"

@@ -6,7 +6,6 @@ import resource
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import harness
 from recorded import RecordingCase, scenes, wait_until
@@ -36,7 +35,7 @@ class MachineCase(RecordingCase):
         super().setUp()
         self.log = self.folder / "log"
         self.environment = {
-            "PATH": f"{Path(__file__).resolve().parent}/stand-in:/usr/bin:/bin", "PERF_LOG": str(self.log),
+            "PATH": f"{harness.SOURCE}/tests/support/stand-in:/usr/bin:/bin", "PERF_LOG": str(self.log),
             "SYSFS_PATH": str(self.folder / "sys"), "PROCFS_PATH": str(self.folder / "proc"),
         }
         self.change(SKYLAKE)

@@ -35,7 +35,9 @@ static int read_start(struct rt_launch *launch, char start[static SCRIPT_LINE])
 
     RT_AUTO_CLOSE int fd = open(launch->program, O_RDONLY | O_CLOEXEC);
     memset(start, 0, SCRIPT_LINE);
-    return fd < 0 || read(fd, start, SCRIPT_LINE - 1) < 0 ? errno : 0;
+    ssize_t size = fd < 0 ? -1 : read(fd, start, SCRIPT_LINE - 1);
+    launch->is_text = size == (ssize_t)strlen(start);
+    return size < 0 ? errno : 0;
 }
 
 static int check_elf(const char *start)

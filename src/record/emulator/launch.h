@@ -13,6 +13,7 @@ struct rt_launch {
     rt_words arguments, environment;
     const char *program; /* the ELF file: for a script, its interpreter */
     bool privileged;     /* it is set-user-ID or set-group-ID, which has no effect under the emulator */
+    bool is_text;        /* the last file that was read */
     struct rt_arena texts;
 };
 

@@ -7,6 +7,7 @@
 #include "record/process.h"
 
 #include <errno.h>
+#include <paths.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -77,6 +78,9 @@ static enum retread_status explain_launch(const struct rt_launch *launch, const 
     if (failure == ELIBBAD)
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                        "cannot run %s: the emulator records only x86-64 programs", launch->program);
+    if (failure == EACCES && !eaccess(launch->program, X_OK) && eaccess(launch->program, R_OK))
+        return rt_fail(error, RETREAD_ERR_PERMISSION, "cannot run %s: the emulator must be able to read it",
+                       launch->program);
     errno = failure;
     if (launch->program == path)
         return rt_fail_errno(error, "cannot run %s", path);
@@ -84,13 +88,34 @@ static enum retread_status explain_launch(const struct rt_launch *launch, const 
                          strchr(launch->program, '\r') ? " (whose CRLF line ends must be LF)" : "");
 }
 
+/* As with execvp(), text that names no interpreter goes to the shell. */
+static int prepare_launch(struct rt_launch *launch, const struct rt_emulation *emulation, int area_id)
+{
+    char *program = emulation->recorder->program;
+    char *const *command = emulation->recorder->options.command;
+    int failure = rt_launch_prepare(launch, &emulation->setup, area_id, program, command, environ);
+    size_t count = 0;
+
+    if (failure != ENOEXEC || !launch->is_text || launch->program != program)
+        return failure;
+    while (command[count])
+        count++;
+    RT_AUTO_FREE char **words = calloc(count + 2, sizeof *words);
+    if (!words)
+        return ENOMEM;
+    memcpy(words + 1, command, count * sizeof *words);
+    words[0] = _PATH_BSHELL;
+    words[1] = program;
+    rt_launch_release(launch);
+    return rt_launch_prepare(launch, &emulation->setup, area_id, words[0], words, environ);
+}
+
 static enum retread_status start_program(struct rt_emulation *emulation, int area_id,
                                          struct retread_error *error)
 {
     struct retread_recorder *recorder = emulation->recorder;
     struct rt_launch launch;
-    int failure = rt_launch_prepare(&launch, &emulation->setup, area_id, recorder->program,
-                                    recorder->options.command, environ);
+    int failure = prepare_launch(&launch, emulation, area_id);
     enum retread_status status = failure ? explain_launch(&launch, recorder->program, failure, error)
                                          : rt_trigger_aim(emulation, launch.program, error);
 
@@ -215,7 +240,8 @@ static void warn_of_omissions(struct rt_emulation *emulation)
         rt_recorder_warn(
             emulation->recorder,
             "%u of the programs that were started ran outside the emulator and were not recorded: "
-            "it cannot run set-user-ID or 32-bit ones, or follow a change of user or root",
+            "it cannot run set-user-ID, 32-bit, unreadable or deleted ones, or follow a change of user or "
+            "root",
             programs);
 }
 
