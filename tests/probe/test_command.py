@@ -105,7 +105,8 @@ class UserNames(harness.TestCase):
             namespace { void hidden(int, char *) {} }
             template<class A, class B> struct Pair { bool operator<(int) { return 0; } void swap() {} };
             int main() { Pair<int, Pair<int, int>> pair; pair.swap(); hidden(pair < 1, 0); }""")
-        listed = [line.split(" ", 2) for line in run("nm", "-C", "--defined-only", program).stdout.splitlines()]
+        listing = run("nm", "-C", "--defined-only", program).stdout
+        listed = [line.split(" ", 2) for line in listing.splitlines()]
         for written, part in (("name", "name["), ("name()", "name["), ("hidden(int,char *)", "hidden"),
                               ("Pair::swap", "swap"), ("Pair<int,Pair<int,int>>::operator<", "operator<")):
             [address] = (int(address, 16) for address, _, name in listed if part in name)

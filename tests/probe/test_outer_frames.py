@@ -1,7 +1,9 @@
 """One sample with trace, registers and stack, as the hardware makes it, gives a snapshot its callers."""
+import base64
 import json
 import re
 import struct
+import zlib
 
 import harness
 from harness import retread, run
@@ -56,6 +58,12 @@ class AuxSample(harness.TestCase):
     def test_timeline_has_every_caller(self):
         events = json.loads(retread("timeline", "--format", "json", self.recording()).stdout)["traceEvents"]
         begun = [event["name"] for event in events if event["ph"] in "BX"]
+        self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
+
+    def test_report_has_every_caller(self):
+        packed = re.search(r'id="data"[^>]*>([^<]*)', retread("report", self.recording()).stdout)[1]
+        data = json.loads(zlib.decompress(base64.b64decode(packed)))
+        begun = [data["functions"]["name"][function] for function in data["timeline"]["function"]]
         self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
 
     def test_each_snapshot_gets_its_own(self):

@@ -133,7 +133,7 @@ class Output(RecordingCase):
         self.assertEqual(self.stats(self.folder / "target")["threads"], 1)
 
     def test_files_that_the_user_may_not_touch(self):
-        no_override = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+        no_override = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.geteuid() == 0)
         record = *no_override, harness.RETREAD, "record", "--backend", "emu", "-o"
         self.data.write_text("earlier")
         self.data.chmod(0o400)

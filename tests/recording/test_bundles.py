@@ -90,6 +90,9 @@ class Bundles(loops.TestCase):
         shutil.rmtree(programs)
         self.assertEqual(self.rows(self.bundle), expected)
         self.assertEqual([row["symbol"] for row in self.instructions(self.bundle)][::3], ["spin", "spin"])
+        whole = self.bundle.read_bytes()
+        self.bundle.write_bytes(whole[:whole.rindex(b"-spin.debug")])
+        self.assertRegex(harness.retread("stats", self.bundle).stderr, "debug file for .*spin is incomplete")
 
     def test_is_a_tar_archive_with_harmless_names_and_a_true_index(self):
         odd = Path(os.fsdecode(bytes(self.folder) + b"/\xff%41 \n" + b"x" * 200))
