@@ -12,7 +12,8 @@ def perf_script_on(name: str) -> Command:
 def main() -> int:
     table = Table("Coverage and timeline")
     for name in PROGRAMS:
-        ours, theirs = race(retread_on(name, "coverage", "--format", "edges", "--jobs", "1"), refdecode_on(name))
+        edges = retread_on(name, "coverage", "--format", "edges", "--jobs", "1")
+        ours, theirs = race(edges, refdecode_on(name))
         table.speedup(f"edges of {name}, refdecode blocks", ours, theirs, floor=10)
     for name in PROGRAMS:
         ours, = race(retread_on(name, "timeline", "--jobs", "1"))

@@ -147,7 +147,8 @@ class Formats(harness.TestCase):
         head, _, table = coverage(folder, "drcov", text=False).partition(b" bbs\n")
         base = int(re.search(rb"\n  0, (\w+), .*/program\nBB Table: %d$" % (len(table) // 8), head)[1], 16)
         self.assertEqual(base, 0x400000)
-        covered = {base + start + at for start, size, _ in struct.iter_unpack("<IHH", table) for at in range(size)}
+        blocks = struct.iter_unpack("<IHH", table)
+        covered = {base + start + at for start, size, _ in blocks for at in range(size)}
         self.assertEqual(covered & code.keys(), set(ran))
 
     def test_any_number_of_jobs_gives_the_same(self):
@@ -167,12 +168,14 @@ class Limits(harness.TestCase):
         trace = perfdata.tnt("t") + perfdata.tip(0x1000)
         for end in b"", b"\x02\xf3":
             self.assertEqual(edges(self.raw(trace + end, "--format", "edges").stdout),
-                             [["code+0x0", "code+0x3", "1", "taken"], ["code+0x3", "code+0x0", "1", "indirect-jump"]])
+                             [["code+0x0", "code+0x3", "1", "taken"],
+                              ["code+0x3", "code+0x0", "1", "indirect-jump"]])
 
     def test_an_odd_path_keeps_to_its_column(self):
         trace = perfdata.tnt("t") + perfdata.pgd()
-        self.assertEqual(edges(self.raw(trace, "--format", "edges", name="a\tb\n").stdout)[0][0], r"a\x09b\x0a+0x0")
-        self.assertIn(r"a\x09b\x0a" + "\nBB Table", self.raw(trace, "--format", "drcov", name="a\tb\n").stdout)
+        name, shown = "a\tb\n", r"a\x09b\x0a"
+        self.assertEqual(edges(self.raw(trace, "--format", "edges", name=name).stdout)[0][0], f"{shown}+0x0")
+        self.assertIn(f"{shown}\nBB Table", self.raw(trace, "--format", "drcov", name=name).stdout)
 
     def test_refusals_name_the_remedy(self):
         self.assertIn("with -g", self.raw(perfdata.pgd(), "--format", "lcov", status=1).stderr)
@@ -181,13 +184,14 @@ class Limits(harness.TestCase):
 
     def test_sources_that_are_not_here(self):
         folder = recorded(PATHS, "-O0")
-        harness.run("gcc", "-g", f"-ffile-prefix-map={PATHS.parent}=.", "paths.c", "-o", self.folder / "program",
-                    cwd=PATHS.parent)
+        harness.run("gcc", "-g", f"-ffile-prefix-map={PATHS.parent}=.", "paths.c",
+                    "-o", self.folder / "program", cwd=PATHS.parent)
         harness.retread("record", "--backend", "emu", "--", "./program", cwd=self.folder)
         data = self.folder / "perf.data"
         self.assertIn("paths.c\n", coverage(PATHS.parent, "lcov", data))
         self.assertIn("paths.c\n", coverage(folder, "lcov", "--all-sources", data))
-        result = harness.retread("coverage", "--format", "lcov", "--module", "program", data, cwd=folder, status=1)
+        result = harness.retread("coverage", "--format", "lcov", "--module", "program", data, cwd=folder,
+                                 status=1)
         self.assertIn("--all-sources", result.stderr)
 
 

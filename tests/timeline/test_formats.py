@@ -20,8 +20,9 @@ def timeline(folder, form, *options):
 
 
 def calls(folder, *options):
-    rows = map(json.loads, harness.retread("calls", "--format", "json", *options, cwd=folder).stdout.splitlines())
-    return sorted(tuple(row[key] for key in ("tid", "start_ns", "end_ns", "depth", "name", "module")) for row in rows)
+    lines = harness.retread("calls", "--format", "json", *options, cwd=folder).stdout.splitlines()
+    keys = "tid", "start_ns", "end_ns", "depth", "name", "module"
+    return sorted(tuple(row[key] for key in keys) for row in map(json.loads, lines))
 
 
 def json_slices(trace):
@@ -71,7 +72,8 @@ class Programs(harness.TestCase):
         depths = [row[3] for row in json_slices(timeline(folder, "json")) if row[4] == "descend"]
         self.assertEqual(sorted(depths), list(range(min(depths), min(depths) + 100000)))
         (summary,), = query(timeline(folder, "perfetto"),
-                            "select count(*), count(distinct dur), min(dur) > 0 from slice where name = 'descend'")
+                            "select count(*), count(distinct dur), min(dur) > 0 "
+                            "from slice where name = 'descend'")
         self.assertEqual(summary, (100000, 100000, 1))
 
     def test_filters_choose_as_those_of_calls_do(self):
@@ -100,18 +102,20 @@ class MadeByHand(harness.TestCase):
         return tnt("nt") + b"\x02\x32" + struct.pack("<Q", self.VALUE) + pgd()
 
     def test_markers(self):
+        overflow = timestamp(6000) + b"\x02\xf3" + fup(0x100a)
         self.write(psb(tsc=1000) + pge(0x1000) + self.round(),
-                   psb(tsc=5000) + pge(0x1000) + tnt("n") + timestamp(6000) + b"\x02\xf3" + fup(0x100a) + pgd(),
-                   snapshot=True)
+                   psb(tsc=5000) + pge(0x1000) + tnt("n") + overflow + pgd(), snapshot=True)
         for form in FORMATS:
             for options in (), ("--min-duration", "1s"):
                 markers, flags = query(
                     timeline(self.folder, form, *options),
-                    "select ts, slice.name, (select display_value from args where args.arg_set_id = slice.arg_set_id "
-                    f"and key glob '*.[vt][ae][lx]*') {ON_THREADS} where category = 'marker' and tid = 7 order by slice.id",
+                    "select ts, slice.name, (select display_value from args "
+                    "where args.arg_set_id = slice.arg_set_id and substr(key, -5) in ('value', '.text')) "
+                    f"{ON_THREADS} where category = 'marker' and tid = 7 order by slice.id",
                     "select distinct key from args where value_type = 'bool' and int_value")
                 self.assertEqual([row[:2] for row in markers],
-                                 [(1000, "snapshot"), (1000, "ptwrite"), (5000, "snapshot"), (6000, "gap: overflow")])
+                                 [(1000, "snapshot"), (1000, "ptwrite"),
+                                  (5000, "snapshot"), (6000, "gap: overflow")])
                 self.assertEqual(int(markers[1][2], 0) % 2**64, self.VALUE)
                 self.assertIn("offset", markers[3][2])
                 self.assertLessEqual({"inferred", "unfinished"}, {key.split(".")[-1] for key, in flags})
@@ -119,7 +123,8 @@ class MadeByHand(harness.TestCase):
     def test_calls_at_one_time_keep_their_nesting(self):
         self.write(psb(tsc=1000) + pge(0x1000) + self.round())
         for form in FORMATS:
-            slices, = query(timeline(self.folder, form), f"{SLICES} where category != 'marker' order by slice.id")
+            slices, = query(timeline(self.folder, form),
+                            f"{SLICES} where category != 'marker' order by slice.id")
             self.assertEqual([row[1:4] for row in slices], [(1000, 1000, 0), (1000, 1000, 1)])
 
     def test_a_raw_stream_has_a_track_and_says_its_unit(self):
@@ -127,7 +132,8 @@ class MadeByHand(harness.TestCase):
         (self.folder / "trace").write_bytes(psb(tsc=1000) + pge(0x1000) + self.round())
         result = harness.retread("timeline", "--raw", "code:0x1000", "trace", cwd=self.folder, text=False)
         self.assertIn(b"TSC tick", result.stderr)
-        self.assertEqual(query(result.stdout, f"select thread.name, count(*) {ON_THREADS}"), [[("[unknown]", 3)]])
+        self.assertEqual(query(result.stdout, f"select thread.name, count(*) {ON_THREADS}"),
+                         [[("[unknown]", 3)]])
 
     def test_an_empty_selection_is_an_empty_timeline(self):
         self.write(psb(tsc=1000) + pge(0x1000) + self.round())
