@@ -1,5 +1,4 @@
 /* Signal handlers and system calls that need care under QEMU. The first argument chooses one. */
-#define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,7 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline))
 
 static volatile int handled, wrong;
 
