@@ -12,7 +12,7 @@ enum {
     MOST_SLABS = 2048, /* 67 million blocks */
     IDS_AT_ONCE = 128,
     BYTES_PER_BUCKET = 32,
-    MOST_BUCKETS = 1 << 20,
+    MOST_BUCKETS = 1 << 19,
 };
 
 struct rt_code {
@@ -35,12 +35,25 @@ struct rt_code *rt_code_create(bool large)
     return code;
 }
 
+static size_t bucket_bytes(const struct rt_unit *unit)
+{
+    return (unit->bucket_mask + (size_t)1) * sizeof *unit->buckets;
+}
+
+static void free_buckets(struct rt_unit *unit)
+{
+    if (bucket_bytes(unit) >= RT_HUGE_PAGE)
+        rt_pages_free(unit->buckets, bucket_bytes(unit));
+    else
+        free(unit->buckets);
+}
+
 void rt_code_destroy(struct rt_code *code)
 {
     if (!code)
         return;
     for (struct rt_unit *unit = code->units; unit; unit = unit->older)
-        free(unit->buckets);
+        free_buckets(unit);
     for (size_t i = 0; i < MOST_SLABS && code->slabs[i]; i++)
         rt_pages_free(code->slabs[i], RT_HUGE_PAGE);
     rt_map_release(&code->straddlers);
@@ -56,10 +69,13 @@ static struct rt_unit *add_unit(struct rt_code *code, struct rt_unit unit)
         buckets *= 2;
 
     struct rt_unit *added = rt_arena_alloc(&code->arena, sizeof unit);
-    unit.buckets = added ? calloc(buckets, sizeof *unit.buckets) : NULL;
-    if (!unit.buckets)
+    if (!added)
         return NULL;
     unit.bucket_mask = buckets - 1;
+    unit.buckets = bucket_bytes(&unit) >= RT_HUGE_PAGE ? rt_pages_alloc(bucket_bytes(&unit), code->large)
+                                                       : calloc(buckets, sizeof *unit.buckets);
+    if (!unit.buckets)
+        return NULL;
     unit.older = code->units;
     *added = unit;
     return code->units = added;

@@ -223,7 +223,7 @@ enum retread_status retread_flow_count(struct retread_flow *flow, const struct r
     __attribute__((cleanup(rt_tally_release))) struct rt_tally tally = { 0 };
 
     RT_TRY(retread_flow_rewind(flow, error));
-    RT_TRY((rt_flow_has_time_filter(flow) ? rt_count_records : rt_count_shares)(flow, &tally, error));
+    RT_TRY((rt_flow_has_time_filter(flow) ? rt_count_records : rt_count_in_parallel)(flow, &tally, error));
     if (!sum_up(flow, &tally))
         return rt_fail_memory(error);
     *counts = &flow->counted->counts;

@@ -5,9 +5,9 @@
 #include "flow/flow.h"
 #include "flow/tally.h"
 
-/* count_shares.c: on every job, by the fast path. */
-enum retread_status rt_count_shares(struct retread_flow *flow, struct rt_tally *tally,
-                                    struct retread_error *error);
+/* count_workers.c: on every job, by the fast path. */
+enum retread_status rt_count_in_parallel(struct retread_flow *flow, struct rt_tally *tally,
+                                         struct retread_error *error);
 
 /* count_records.c: from the records, for filters that need each block's time. */
 enum retread_status rt_count_records(struct retread_flow *flow, struct rt_tally *tally,

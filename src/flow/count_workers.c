@@ -2,85 +2,68 @@
 #include "base/pages.h"
 #include "flow/count.h"
 #include "flow/lane.h"
+#include "flow/shares.h"
 
 #include <pthread.h>
 
 enum {
     BUFFER_SIZE = 64 << 10,
-    /* Shares shrink towards the end, so that all lanes finish together. */
-    SMALLEST_SHARE = 16 << 10,
-    LARGEST_SHARE = 256 << 10,
     TRACE_FOR_A_JOB = 128 << 10,
     LARGE_TRACE = 1 << 20,
 };
 
-struct shares {
+struct team {
     struct retread_flow *flow;
     pthread_mutex_t lock;
-    size_t jobs, stretch;
-    uint64_t offset, given;
+    struct rt_shares shares;
     enum retread_status status;
     struct retread_error error;
 };
 
 struct worker {
     struct rt_lanes lanes;
-    struct shares *shares;
+    struct team *team;
     struct rt_image_fetcher *fetcher;
     struct rt_tally tally;
     int32_t last_tid;
-    bool leads; /* it runs on the caller's thread */
+    size_t job; /* 0 runs on the caller's thread */
     pthread_t thread;
     struct rt_lane lane[RT_LANES];
 };
 
 static const size_t WORKER_SIZE = (sizeof(struct worker) + RT_HUGE_PAGE - 1) / RT_HUGE_PAGE * RT_HUGE_PAGE;
 
-static void stop_all(struct shares *shares, const struct retread_error *error)
+static void stop_all(struct team *team, const struct retread_error *error)
 {
-    pthread_mutex_lock(&shares->lock);
-    if (shares->status == RETREAD_OK) {
-        shares->status = error ? error->code : rt_fail_memory(&shares->error);
-        shares->error = error ? *error : shares->error;
+    pthread_mutex_lock(&team->lock);
+    if (team->status == RETREAD_OK) {
+        team->status = error ? error->code : rt_fail_memory(&team->error);
+        team->error = error ? *error : team->error;
     }
-    pthread_mutex_unlock(&shares->lock);
+    pthread_mutex_unlock(&team->lock);
 }
 
-static bool take_share(struct worker *worker, size_t *stretch, uint64_t *from, uint64_t *until)
+static bool take_share(struct worker *worker, struct rt_share *share)
 {
-    struct shares *shares = worker->shares;
-    const struct retread_flow *flow = shares->flow;
+    struct team *team = worker->team;
 
-    pthread_mutex_lock(&shares->lock);
-    uint64_t given = shares->given;
-    bool found = shares->status == RETREAD_OK && shares->stretch < flow->stretch_count;
-    if (found) {
-        uint64_t size = retread_recording_stretch(flow->recording, shares->stretch)->size;
-        uint64_t share = (flow->trace_size - given) / (2 * shares->jobs * RT_LANES);
-        *stretch = shares->stretch;
-        *from = shares->offset;
-        *until = RT_MIN(size, *from + RT_MIN(RT_MAX(share, SMALLEST_SHARE), LARGEST_SHARE));
-        shares->given += *until - *from;
-        shares->offset = *until < size ? *until : 0;
-        shares->stretch += *until == size;
-    }
-    pthread_mutex_unlock(&shares->lock);
-    if (worker->leads)
-        rt_flow_report_progress(flow, given);
+    pthread_mutex_lock(&team->lock);
+    uint64_t given = team->shares.given;
+    bool found = team->status == RETREAD_OK && rt_shares_take(&team->shares, worker->job, share);
+    pthread_mutex_unlock(&team->lock);
+    if (!worker->job)
+        rt_flow_report_progress(team->flow, given);
     return found;
 }
 
 static bool start_share(struct worker *worker, struct rt_lane *lane)
 {
-    struct retread_flow *flow = worker->shares->flow;
-    size_t stretch;
-    uint64_t from, until;
-
-    while (take_share(worker, &stretch, &from, &until)) {
-        lane->cursor = lane->cursor ?: rt_cursor_create(flow, &worker->fetcher->fetcher, BUFFER_SIZE);
+    for (struct rt_share share; take_share(worker, &share);) {
+        lane->cursor =
+            lane->cursor ?: rt_cursor_create(worker->team->flow, &worker->fetcher->fetcher, BUFFER_SIZE);
         if (!lane->cursor)
-            stop_all(worker->shares, NULL);
-        else if (rt_cursor_start(lane->cursor, stretch, from, until))
+            stop_all(worker->team, NULL);
+        else if (rt_cursor_start(lane->cursor, share.stretch, share.from, share.until))
             return true;
     }
     return false;
@@ -146,7 +129,7 @@ static void refill(struct worker *worker, struct rt_lane *lane)
         enum rt_move move = rt_cursor_move(cursor);
         count_jump(worker, cursor, kept);
         if (move == RT_MOVE_FAILED)
-            stop_all(worker->shares, &cursor->error);
+            stop_all(worker->team, &cursor->error);
         if (move >= RT_MOVE_END) {
             if (!start_share(worker, lane))
                 return;
@@ -170,7 +153,7 @@ static void refill(struct worker *worker, struct rt_lane *lane)
 static void *work(void *argument)
 {
     struct worker *worker = argument;
-    struct retread_flow *flow = worker->shares->flow;
+    struct retread_flow *flow = worker->team->flow;
     struct rt_lanes *lanes = &worker->lanes;
 
     lanes->portable = flow->options.flags & RETREAD_FLOW_PORTABLE || !rt_unpack_avx2_pays();
@@ -178,7 +161,7 @@ static void *work(void *argument)
     worker->fetcher = rt_image_fetcher_create(flow->regions);
     if (!worker->fetcher || !rt_memo_init(&lanes->memo, &worker->fetcher->fetcher.writer, &worker->tally,
                                           flow->trace_size > LARGE_TRACE)) {
-        stop_all(worker->shares, NULL);
+        stop_all(worker->team, NULL);
     } else {
         for (size_t i = 0; i < RT_LANES && start_share(worker, &worker->lane[i]); i++)
             refill(worker, &worker->lane[i]);
@@ -194,32 +177,30 @@ static void *work(void *argument)
     return NULL;
 }
 
-static struct worker *create_worker(struct shares *shares)
+static struct worker *create_worker(struct team *team, size_t job)
 {
-    struct worker *worker = rt_pages_alloc(WORKER_SIZE, shares->flow->trace_size > LARGE_TRACE);
-    if (worker)
-        worker->shares = shares;
+    struct worker *worker = rt_pages_alloc(WORKER_SIZE, team->flow->trace_size > LARGE_TRACE);
+    if (worker) {
+        worker->team = team;
+        worker->job = job;
+    }
     return worker;
 }
 
-enum retread_status rt_count_shares(struct retread_flow *flow, struct rt_tally *tally,
-                                    struct retread_error *error)
+static bool run_team(struct team *team, struct worker **workers, struct rt_tally *tally)
 {
-    struct shares shares = { flow, PTHREAD_MUTEX_INITIALIZER,
-                             .jobs = RT_MIN(flow->options.jobs, 1 + flow->trace_size / TRACE_FOR_A_JOB) };
-    RT_AUTO_FREE struct worker **workers = calloc(shares.jobs, sizeof *workers);
     size_t started = 1;
 
-    if (!workers || !(workers[0] = create_worker(&shares)))
-        return rt_fail_memory(error);
+    workers[0] = create_worker(team, 0);
+    if (!workers[0])
+        return false;
     /* A thread that cannot be had leaves its part to the others. */
-    for (; started < shares.jobs && (workers[started] = create_worker(&shares)); started++) {
+    for (; started < team->shares.jobs && (workers[started] = create_worker(team, started)); started++) {
         if (pthread_create(&workers[started]->thread, NULL, work, workers[started])) {
             rt_pages_free(workers[started], WORKER_SIZE);
             break;
         }
     }
-    workers[0]->leads = true;
     work(workers[0]);
 
     *tally = workers[0]->tally;
@@ -231,7 +212,20 @@ enum retread_status rt_count_shares(struct retread_flow *flow, struct rt_tally *
         }
         rt_pages_free(workers[i], WORKER_SIZE);
     }
-    if (shares.status != RETREAD_OK && error)
-        *error = shares.error;
-    return shares.status;
+    return true;
+}
+
+enum retread_status rt_count_in_parallel(struct retread_flow *flow, struct rt_tally *tally,
+                                         struct retread_error *error)
+{
+    struct team team = { flow, PTHREAD_MUTEX_INITIALIZER };
+    size_t jobs = RT_MIN(flow->options.jobs, 1 + flow->trace_size / TRACE_FOR_A_JOB);
+    RT_AUTO_FREE struct worker **workers = calloc(jobs, sizeof *workers);
+
+    if (!rt_shares_init(&team.shares, flow, jobs) || !workers || !run_team(&team, workers, tally))
+        stop_all(&team, NULL);
+    rt_shares_release(&team.shares);
+    if (team.status != RETREAD_OK && error)
+        *error = team.error;
+    return team.status;
 }
