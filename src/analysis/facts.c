@@ -216,6 +216,12 @@ void rt_facts_release(struct rt_facts *facts)
     RT_RELEASE(&facts->by_block);
 }
 
+bool rt_block_follows_call(const struct retread_block *block)
+{
+    struct excerpt before = excerpt_at(block, -6);
+    return before.code[1] == 0xe8 || STARTS_WITH(before.code, sizeof before.code, "\xff\x15");
+}
+
 bool rt_block_starts_program(const struct retread_block *block)
 {
     struct retread_binary *binary = retread_block_binary(block);

@@ -52,6 +52,8 @@ struct rt_facts {
 bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block);
 void rt_facts_release(struct rt_facts *facts);
 
+/* Whether the code before this block looks like a call of a named function. */
+bool rt_block_follows_call(const struct retread_block *block);
 /* Whether a process starts at this block. */
 bool rt_block_starts_program(const struct retread_block *block);
 

@@ -58,7 +58,7 @@ static bool goes_on(const struct rt_thread *thread, const struct rt_frame *frame
 enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     struct pad pad = find_pad(thread->walker, arrival->block);
-    size_t depth = rt_depth(thread), innermost = 0;
+    size_t depth = rt_depth(thread), innermost = 0, inferred = 0;
     uint64_t budget = FREE_SEARCH + thread->instructions - RT_MIN(thread->searched, thread->instructions);
 
     for (; depth && rt_depth(thread) - depth < budget; depth--) {
@@ -69,6 +69,8 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
         }
         if (!innermost && frame->function == arrival->fact.function)
             innermost = depth;
+        if (!inferred && frame->function == arrival->fact.function && frame->flags & RETREAD_FRAME_INFERRED)
+            inferred = depth;
     }
     if (rt_depth(thread) - depth > FREE_SEARCH)
         thread->searched += rt_depth(thread) - depth - FREE_SEARCH;
@@ -80,6 +82,8 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
         return RT_LANDED;
     if (!innermost)
         return RT_LANDING_UNCLAIMED;
-    rt_stack_cut(thread, innermost, RETREAD_FRAME_UNWOUND);
+    /* Only a frame that is older than the trace can have called setjmp unseen. */
+    rt_stack_cut(thread, inferred && rt_block_follows_call(arrival->block) ? inferred : innermost,
+                 RETREAD_FRAME_UNWOUND);
     return RT_LANDED;
 }

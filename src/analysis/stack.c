@@ -149,16 +149,24 @@ static struct rt_shelved take_suspended(struct rt_thread *thread, size_t index)
     return taken;
 }
 
-void rt_stack_suspend(struct rt_thread *thread)
+void rt_stack_shelve(struct rt_thread *thread, bool may_be_dead)
 {
     struct rt_shelved stack = copy_top(thread, MOST_SHELVED_FRAMES);
     size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
 
+    stack.may_be_dead = may_be_dead;
     if (thread->suspended.count == MOST_SUSPENDED)
         free(take_suspended(thread, 0).frames);
     if (callee_depth < 2 || !stack.count ||
         !rt_walker_has(thread->walker, RT_PUSH(&thread->suspended, stack)))
         free(stack.frames);
+}
+
+void rt_stack_suspend(struct rt_thread *thread)
+{
+    size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
+
+    rt_stack_shelve(thread, false);
     /* The call that switches is over: its return went to the other stack. */
     rt_stack_cut(thread, callee_depth - !!callee_depth, 0);
     rt_stack_end_era(thread, RETREAD_FRAME_SUSPENDED);
@@ -167,7 +175,9 @@ void rt_stack_suspend(struct rt_thread *thread)
 /* How many of its frames stay open if a return to the address resumes the stack; 0 if it does not. */
 static size_t frames_awaiting(const struct rt_shelved *stack, const struct rt_arrival *arrival)
 {
-    for (size_t i = stack->count - 1; i > 0 && stack->count - i <= SHARED_SWITCH_FRAMES; i--)
+    size_t reach = stack->may_be_dead ? 1 : SHARED_SWITCH_FRAMES;
+
+    for (size_t i = stack->count - 1; i > 0 && stack->count - i <= reach; i--)
         if (stack->frames[i].return_address == arrival->address &&
             !(stack->frames[i].flags & RETREAD_FRAME_TAIL))
             return i;

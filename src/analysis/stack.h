@@ -91,6 +91,8 @@ void rt_stack_forget(struct rt_thread *thread);
 void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *known);
 void rt_stack_release(struct rt_thread *thread);
 
+/* Keeps a copy of the stack, in case the thread comes back to it. */
+void rt_stack_shelve(struct rt_thread *thread, bool may_be_dead);
 /* Shelves the stack as a coroutine's, and ends the era. */
 void rt_stack_suspend(struct rt_thread *thread);
 /* Changes to the suspended stack that waits for a return to this address, if there is one. */

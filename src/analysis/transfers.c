@@ -89,9 +89,15 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
 }
 
 /* The target belongs to no frame that is known: it is older than the trace, or on another stack. */
-static void leave_known_frames(struct rt_thread *thread, const struct rt_arrival *arrival, bool unwinds)
+static void leave_known_frames(struct rt_thread *thread, const struct rt_arrival *arrival,
+                               enum rt_landing landing)
 {
-    if (unwinds && thread->frames.items[1].flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED)) {
+    bool throws = landing == RT_LANDING_PAD_UNCLAIMED;
+    bool may_unwind = throws || thread->transfer.exit == RT_EXIT_INDIRECT;
+
+    if (may_unwind && thread->frames.items[1].flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED)) {
+        if (!throws)
+            rt_stack_shelve(thread, true);
         rt_stack_cut(thread, 0, RETREAD_FRAME_UNWOUND);
         rt_stack_reveal(thread, arrival);
     } else {
@@ -117,7 +123,7 @@ static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *a
     } else if (!rt_stack_resume(thread, arrival)) {
         enum rt_landing landing = rt_stack_land(thread, arrival);
         if (landing == RT_LANDING_PAD_UNCLAIMED || (landing == RT_LANDING_UNCLAIMED && moved_stack))
-            leave_known_frames(thread, arrival, true);
+            leave_known_frames(thread, arrival, landing);
         else if (landing == RT_LANDING_UNCLAIMED && !is_at(arrival, RT_FACT_UNNAMED_COLD))
             tail_call(thread, arrival);
     }
@@ -156,7 +162,7 @@ static void complete_return(struct rt_thread *thread, const struct rt_arrival *a
     } else {
         enum rt_landing landing = rt_stack_land(thread, arrival);
         if (landing != RT_LANDED)
-            leave_known_frames(thread, arrival, landing == RT_LANDING_PAD_UNCLAIMED);
+            leave_known_frames(thread, arrival, landing);
     }
 }
 

@@ -37,6 +37,7 @@ struct rt_frame {
 struct rt_shelved {
     struct rt_frame *frames;
     size_t count;
+    bool may_be_dead; /* it was left by what looked like a longjmp */
 };
 
 enum rt_pause {

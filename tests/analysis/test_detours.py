@@ -67,17 +67,17 @@ class Claims(analysis.TestCase):
 
 
 class Interruptions(analysis.TestCase):
-    """Hardware cuts a block wherever an interrupt falls. These traces have one after every instruction."""
+    """Hardware cuts a block wherever an interrupt falls. These traces are made again from a listing."""
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
         cls.program = build("detours.c", "-O2", "-static", *THUNKS)
-        recording, _ = record(cls.program, "parse", "contexts", "builtin_jumps", "jumping_coroutines",
+        recording, _ = record(cls.program, "busy_recursion", "parse", "contexts", "builtin_jumps", "jumping_coroutines",
                               "direct_jumps", "fibers", "callbacks", "cold_cases", "arrays")
         listing = re.findall(r" ([0-9a-f]+) (\S+) \(\S+\)  (.*)", harness.retread("insns", recording).stdout)
         places = [place for _, place, _ in listing]
         steps = [(int(address, 16), text) for address, _, text in listing]
-        cls.steps = steps[places.index("main+0x0"):places.index("arrays+0x0")]
+        cls.listing, cls.places = steps, places
 
         symbols = harness.run("nm", cls.program).stdout
         restorer = int(re.search(r"(\w+) . __restore_rt\n", symbols)[1], 16)
@@ -101,17 +101,19 @@ class Interruptions(analysis.TestCase):
                 trace += perfdata.fup(following), perfdata.pgd(), interruption, perfdata.pge(following)
         return b"".join(trace)
 
-    def stacks(self, interruption):
+    def stacks(self, first, last, interruption=None):
+        steps = self.listing[first:self.places.index(last)]
         stream = analysis.fresh_path("trace.pt")
-        end = perfdata.fup(self.steps[-1][0]) + perfdata.pgd()
-        stream.write_bytes(perfdata.psb() + self.encode(self.steps, interruption) + end)
+        end = perfdata.fup(steps[-1][0]) + perfdata.pgd()
+        stream.write_bytes(perfdata.psb() + self.encode(steps, interruption) + end)
         rows = analysis.calls("--strict", "--elf", self.program, stream)
         return [(path(row), *(key for key in row if row[key] is True)) for row in rows if not row.get("handler")]
 
     def check(self, interruption):
-        expected = self.stacks(None)
+        span = self.places.index("parse+0x0"), "arrays+0x0"
+        expected = self.stacks(*span)
         self.assertIn(("main;parse;by_pointer;to_library", "tail"), expected)
-        for seen, wanted in zip(self.stacks(interruption), expected, strict=True):
+        for seen, wanted in zip(self.stacks(*span, interruption), expected, strict=True):
             self.assertEqual(seen, wanted)
 
     def test_interrupts_change_no_stack(self):
@@ -119,6 +121,21 @@ class Interruptions(analysis.TestCase):
 
     def test_signals_that_are_interrupted_in_turn_change_no_stack(self):
         self.check(self.encode(self.handler, b"") + perfdata.pgd())
+
+    def claims_after(self, first, last):
+        """In a trace that starts at the first claim after `first`, as a snapshot might."""
+        start = self.places.index("claim+0x0", self.places.index(first))
+        return [stack for stack, *marks in self.stacks(start, last) if stack.endswith("claim") and not marks]
+
+    def test_coroutines_that_are_older_than_the_trace_do_not_pile_up(self):
+        self.assertEqual(self.claims_after("direct_jumps+0x0", "fibers+0x0")[-2:],
+                         ["direct_jumps;claim", "far_side;claim"])
+        self.assertEqual(self.claims_after("switch_and_jump+0x0", "callbacks+0x0")[-2:],
+                         ["fiber;claim", "main;fibers;claim"])
+
+    def test_longjmp_passes_the_frames_that_are_known_not_to_have_called_setjmp(self):
+        stacks = self.stacks(self.places.index("leaf+0x0"), "parse+0x0")
+        self.assertIn(("main;busy_recursion;evaluate;claim", ), stacks)
 
 
 if __name__ == "__main__":
