@@ -2,14 +2,12 @@
 
 #include <retread/report.h>
 
-#include <unistd.h>
-
 static uint64_t calls;
 static bool no_source;
 
 static const char *parse_calls(const struct cli_option *option, const char *text)
 {
-    bool fits = !cli_number(option, text) && calls && calls <= RETREAD_REPORT_MOST_CALLS;
+    bool fits = !cli_count(option, text) && calls <= RETREAD_REPORT_MOST_CALLS;
     return fits ? NULL : "a number of calls, from 1 to 5000000";
 }
 
@@ -31,7 +29,7 @@ static enum retread_status write_report(const struct cli_decoding *decoding, str
 
 static int run(int operand_count, char **operands)
 {
-    bool names_the_file = !cli_output_path && isatty(STDOUT_FILENO);
+    bool names_the_file = !cli_output_path && cli_output_is_terminal();
 
     if (names_the_file)
         cli_output_path = "report.html";

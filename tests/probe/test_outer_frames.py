@@ -1,13 +1,12 @@
 """One sample with trace, registers and stack, as the hardware makes it, gives a snapshot its callers."""
-import base64
 import json
 import re
 import struct
-import zlib
 
 import harness
 from harness import retread, run
 from perfdata import PerfData, fup, pgd, psb, timestamp, tnt
+from reports import data_of
 from subject import LEVELS, build, paths_to
 
 PID, TID, SP, IP = 70, 71, 7, 8
@@ -61,8 +60,7 @@ class AuxSample(harness.TestCase):
         self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
 
     def test_report_has_every_caller(self):
-        packed = re.search(r'id="data"[^>]*>([^<]*)', retread("report", self.recording()).stdout)[1]
-        data = json.loads(zlib.decompress(base64.b64decode(packed)))
+        data = data_of(retread("report", self.recording()).stdout)
         begun = [data["functions"]["name"][function] for function in data["timeline"]["function"]]
         self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
 

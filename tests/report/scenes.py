@@ -1,17 +1,13 @@
 """The recordings that the report's tests share."""
-import base64
 import functools
-import json
-import re
 import shutil
 import tempfile
-import zlib
 from pathlib import Path
 
 import harness
 from perfdata import CONTEXT_USER, PerfData, fup, pgd, pge, psb, tnt
+from programs import ODD_NAME
 
-ODD_NAME = '</script><b>"x'
 BASE = 0x401000
 SCRATCH = tempfile.TemporaryDirectory(prefix="retread-test-")
 FOLDER = Path(SCRATCH.name)
@@ -56,8 +52,3 @@ def sampled():
         chain = [inside[name] for name in ("heavy" if i < 30 else "tiny", "steps", "main")]
         data.sample(7, 7, (1 + i + 1000 * (i >= 30)) * 10**6, chain[0], callchain=[CONTEXT_USER, *chain])
     return data.write(FOLDER / "sampled.data")
-
-
-def data_of(page):
-    packed = re.search(r'<script id="data"[^>]*>([^<]*)</script>', page)[1]
-    return json.loads(zlib.decompress(base64.b64decode(packed)))

@@ -7,10 +7,11 @@ import shutil
 import harness
 import scenes
 from harness import retread
+from reports import data_of
 
 
 def report(*arguments):
-    return scenes.data_of(retread("report", *arguments).stdout)
+    return data_of(retread("report", *arguments).stdout)
 
 
 def records(data, columns, *keys):
@@ -77,7 +78,7 @@ class Data(harness.TestCase):
     def test_only_source_files_are_quoted(self):
         other = shutil.move(scenes.SOURCE, self.folder / "notes.txt")
         self.addCleanup(shutil.move, other, scenes.SOURCE)
-        for replace in lambda path: path.symlink_to(other), os.mkfifo, lambda path: path.write_text("short\n"):
+        for replace in lambda path: path.symlink_to(other), os.mkfifo, lambda path: path.write_text("\n"):
             replace(scenes.SOURCE)
             line = hottest_line(report(self.steps))
             scenes.SOURCE.unlink()
@@ -87,7 +88,8 @@ class Data(harness.TestCase):
         data = report(scenes.sampled())
         self.assertEqual(records(data, data["samples"]["tree"], "total"),
                          [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
-        spans = [(name, start // 10**6, end // 10**6) for name, depth, start, end in calls_of(data) if depth == 2]
+        spans = [(name, start // 10**6, end // 10**6)
+                 for name, depth, start, end in calls_of(data) if depth == 2]
         self.assertEqual(spans[-2:], [("heavy", 2, 31), ("tiny", 1031, 1041)])
 
     def test_a_terminal_gets_a_file_instead(self):
@@ -96,7 +98,8 @@ class Data(harness.TestCase):
             self.addCleanup(os.close, end)
         result = retread("report", self.steps, stdout=ends[1], cwd=self.folder)
         self.assertIn("wrote report.html", result.stderr)
-        self.assertEqual((self.folder / "report.html").read_text(), retread("report", "-j1", self.steps).stdout)
+        written = (self.folder / "report.html").read_text()
+        self.assertEqual(written, retread("report", "-j1", self.steps).stdout)
 
     def test_failures_leave_an_old_report(self):
         old = self.folder / "old.html"
@@ -106,7 +109,7 @@ class Data(harness.TestCase):
             self.assertIn("--max-calls", retread("report", "-o", old, "--max-calls", count, status=2).stderr)
         self.assertEqual(old.read_text(), "old")
         retread("report", "--strict", "-o", old, scenes.untimed(), status=3)
-        self.assertEqual(scenes.data_of(old.read_text())["gaps"][0]["cause"], "overflow")
+        self.assertEqual(data_of(old.read_text())["gaps"][0]["cause"], "overflow")
 
 
 if __name__ == "__main__":

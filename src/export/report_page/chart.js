@@ -26,13 +26,19 @@ function prepare(canvas, width, height) {
 
 /** Calls `move` until the pointer that went down in `down` is released. A mere click does not count. */
 function drag(down, move) {
-  const target = down.currentTarget, done = new AbortController(), { signal } = done;
+  const target = down.currentTarget,
+    done = new AbortController(),
+    { signal } = done;
   let moved = false;
   target.setPointerCapture(down.pointerId);
-  target.addEventListener('pointermove', event => {
-    moved ||= Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > 3;
-    if (moved) move(event);
-  }, { signal });
+  target.addEventListener(
+    'pointermove',
+    event => {
+      moved ||= Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > 3;
+      if (moved) move(event);
+    },
+    { signal },
+  );
   target.addEventListener('lostpointercapture', () => done.abort(), { signal });
 }
 
@@ -67,11 +73,21 @@ class Chart {
     this.canvas.addEventListener('pointerleave', event => showTip(event, null));
   }
 
-  get width() { return this.scroller.clientWidth; }
-  get height() { return this.scroller.clientHeight; }
-  get #stretch() { return Math.max(1, this.#overflow / TALLEST_ELEMENT); }
-  get top() { return Math.round(this.scroller.scrollTop * this.#stretch); }
-  set top(y) { this.scroller.scrollTop = y / this.#stretch; }
+  get width() {
+    return this.scroller.clientWidth;
+  }
+  get height() {
+    return this.scroller.clientHeight;
+  }
+  get #stretch() {
+    return Math.max(1, this.#overflow / TALLEST_ELEMENT);
+  }
+  get top() {
+    return Math.round(this.scroller.scrollTop * this.#stretch);
+  }
+  set top(y) {
+    this.scroller.scrollTop = y / this.#stretch;
+  }
 
   set contentHeight(height) {
     this.#overflow = Math.max(0, height - this.height);
@@ -101,9 +117,10 @@ class Chart {
 
   drawLabel(text, x, y, room) {
     const { pen } = this;
-    let shown = text.slice(0, room / 3), width = pen.measureText(shown).width;
+    let shown = text.slice(0, room / 3),
+      width = pen.measureText(shown).width;
     for (let length = shown.length; width > room && length > 1; width = pen.measureText(shown).width) {
-      length = Math.min(length - 1, Math.floor(length * room / width));
+      length = Math.min(length - 1, Math.floor((length * room) / width));
       shown = `${text.slice(0, length)}…`;
     }
     if (width <= room && (shown === text || shown.length > 2)) pen.fillText(shown, x, y + ROW / 2);
@@ -111,8 +128,10 @@ class Chart {
 
   /** `left` and `right` are on the canvas. */
   drawBar(shown, left, right, y, opacity = 1) {
-    const { pen, report } = this, dimmed = report.matches && !report.matches[shown.id];
-    const width = right - left > 3 ? right - left - 1 : right - left, selected = shown === report.selected;
+    const { pen, report } = this,
+      dimmed = report.matches && !report.matches[shown.id];
+    const width = right - left > 3 ? right - left - 1 : right - left,
+      selected = shown === report.selected;
     pen.globalAlpha = selected ? 1 : opacity;
     pen.fillStyle = selected ? theme.accent : dimmed ? theme.dimmed : shown.colour;
     pen.fillRect(left, y, width, ROW - 1);

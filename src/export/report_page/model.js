@@ -1,7 +1,8 @@
 // The report's data, which the files report*.c write as columns, in the shapes that the views need.
 
 async function unpack(base64) {
-  const text = atob(base64), bytes = new Uint8Array(text.length);
+  const text = atob(base64),
+    bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream('deflate'))).json();
 }
@@ -21,18 +22,24 @@ const MODULE_HUES = [30, 205, 135, 275, 172, 330, 85, 238];
 /** A function has a shade of its module's hue. The heaviest modules choose first. */
 function makeFunctions(data, rows) {
   const weights = data.modules.map(() => 0);
-  rows.function.forEach((id, row) => { weights[data.functions.module[id]] += rows.self[row]; });
-  const hues = [];
-  [...weights.keys()].sort((a, b) => weights[b] - weights[a]).forEach((module, rank) => {
-    hues[module] = MODULE_HUES[rank && 1 + (rank - 1) % (MODULE_HUES.length - 1)];
+  rows.function.forEach((id, row) => {
+    weights[data.functions.module[id]] += rows.self[row];
   });
+  const hues = [];
+  [...weights.keys()]
+    .sort((a, b) => weights[b] - weights[a])
+    .forEach((module, rank) => {
+      hues[module] = MODULE_HUES[rank && 1 + ((rank - 1) % (MODULE_HUES.length - 1))];
+    });
 
   return data.functions.name.map((name, id) => {
-    const module = data.functions.module[id], path = data.modules[module];
+    const module = data.functions.module[id],
+      path = data.modules[module];
     let hash = 0;
     for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x9e3779b1) >>> 0;
     const warm = hues[module] === MODULE_HUES[0];
-    const hue = hues[module] + (hash >>> 24) % 40 - 20, lightness = 68 + (hash >>> 16) % 12;
+    const hue = hues[module] + ((hash >>> 24) % 40) - 20,
+      lightness = 68 + ((hash >>> 16) % 12);
     const colour = `hsl(${hue} ${warm ? 90 : 58}% ${lightness}%)`;
     return { id, name, path, module: baseName(path), longest: data.functions.longest[id], colour };
   });
@@ -42,7 +49,8 @@ function makeFunctions(data, rows) {
 class Tree {
   constructor(columns) {
     Object.assign(this, columns);
-    const count = this.count = this.depth.length, open = [];
+    const count = (this.count = this.depth.length),
+      open = [];
     this.parent = new Int32Array(count);
     this.after = new Int32Array(count).fill(count);
     for (let node = 0; node < count; node++) {
@@ -63,7 +71,8 @@ class Tree {
 
   /** A function's callers and callees as [function, weight], heaviest first. Recursion counts once. */
   neighbours(id) {
-    const callers = new Map(), callees = new Map();
+    const callers = new Map(),
+      callees = new Map();
     const add = (side, other, node) => {
       const { weight, after } = side.get(other) ?? { weight: 0, after: 0 };
       if (node >= after) side.set(other, { weight: weight + this.total[node], after: this.after[node] });
@@ -74,7 +83,8 @@ class Tree {
       if (caller === id) add(callees, this.function[node], node);
     }
     return [callers, callees].map(side =>
-      [...side].map(([other, { weight }]) => [other, weight]).sort((a, b) => b[1] - a[1]));
+      [...side].map(([other, { weight }]) => [other, weight]).sort((a, b) => b[1] - a[1]),
+    );
   }
 }
 
@@ -82,16 +92,20 @@ class Profile {
   #tree;
 
   constructor(weight, data, functions) {
-    const { rows } = this.data = data;
+    const { rows } = (this.data = data);
     this.weight = weight;
-    this.rows = new Map(rows.function.map((id, row) =>
-      [id, { function: functions[id], self: rows.self[row], total: rows.total[row], calls: rows.calls[row] }]));
+    this.rows = new Map(
+      rows.function.map((id, row) => [
+        id,
+        { function: functions[id], self: rows.self[row], total: rows.total[row], calls: rows.calls[row] },
+      ]),
+    );
     this.total = rows.self.reduce((sum, self) => sum + self, 0);
     this.lines = data.lines.map(line => ({ ...line, function: functions[line.function] }));
   }
 
   get tree() {
-    return this.#tree ??= new Tree(this.data.tree);
+    return (this.#tree ??= new Tree(this.data.tree));
   }
 
   format(value, number = rounded) {
@@ -127,12 +141,14 @@ class Calls {
       lanes += thread.levels;
     }
     this.laneStarts = new Uint32Array(lanes + 1);
-    for (let i = 0; i < this.count; i++) this.laneStarts[threads[data.thread[i]].firstLane + data.depth[i] + 1]++;
+    for (let i = 0; i < this.count; i++)
+      this.laneStarts[threads[data.thread[i]].firstLane + data.depth[i] + 1]++;
     for (let lane = 0; lane < lanes; lane++) this.laneStarts[lane + 1] += this.laneStarts[lane];
   }
 
   #fillLanes() {
-    const { data, threads, count } = this, free = this.laneStarts.slice();
+    const { data, threads, count } = this,
+      free = this.laneStarts.slice();
     this.start = new Float64Array(count);
     this.end = new Float64Array(count);
     this.function = new Uint32Array(count);
@@ -150,9 +166,16 @@ class Calls {
   }
 
   about(call) {
-    const { data } = this, i = this.source[call];
-    return { thread: this.threads[data.thread[i]], depth: data.depth[i], duration: data.duration[i],
-             instructions: data.instructions[i], flags: data.flags[i], omitted: data.omitted[i] };
+    const { data } = this,
+      i = this.source[call];
+    return {
+      thread: this.threads[data.thread[i]],
+      depth: data.depth[i],
+      duration: data.duration[i],
+      instructions: data.instructions[i],
+      flags: data.flags[i],
+      omitted: data.omitted[i],
+    };
   }
 
   /** The calls of the functions that pass a test. */
@@ -162,10 +185,12 @@ class Calls {
     return found;
   }
 
-  /** A function's calls, longest first. */
+  /** A function's calls, longest first, as far down as none is missing. */
   longest(id) {
     const length = call => this.end[call] - this.start[call];
-    return this.where(other => other === id).sort((a, b) => length(b) - length(a));
+    return this.where(other => other === id)
+      .filter(call => length(call) >= this.data.least)
+      .sort((a, b) => length(b) - length(a));
   }
 
   format(length) {
@@ -211,8 +236,9 @@ class Report extends EventTarget {
   }
 
   search(query) {
-    const pattern = this.pattern = patternOf(query.trim());
-    this.matches = pattern && this.functions.map(({ name, module }) => pattern.test(name) || pattern.test(module));
+    const pattern = (this.pattern = patternOf(query.trim()));
+    this.matches =
+      pattern && this.functions.map(({ name, module }) => pattern.test(name) || pattern.test(module));
     this.dispatchEvent(new Event('search'));
   }
 }

@@ -8,9 +8,12 @@ class Overview {
     this.report = report;
     this.timeline = timeline;
     this.canvas = $('#overview');
-    report.on('selection search', () => { this.#marks = []; });
+    report.on('selection search', () => {
+      this.#marks = [];
+    });
     this.canvas.addEventListener('pointerdown', down => {
-      const first = this.#timeAt(down), half = (timeline.to - timeline.from) / 2;
+      const first = this.#timeAt(down),
+        half = (timeline.to - timeline.from) / 2;
       timeline.show(first - half, first + half);
       drag(down, event => {
         const last = this.#timeAt(event);
@@ -26,7 +29,8 @@ class Overview {
 
   /** For each of `width` pixels, the mean number of open calls among those that pass a test. */
   #density(width, passes) {
-    const { calls } = this.report, scale = width / calls.span;
+    const { calls } = this.report,
+      scale = width / calls.span;
     const changes = new Float64Array(width + 2);
     const change = (x, by) => {
       const pixel = Math.floor(x);
@@ -39,12 +43,15 @@ class Overview {
       change(calls.end[call] * scale, -1);
     }
     let sum = 0;
-    return changes.slice(0, width).map(by => sum += by);
+    return changes.slice(0, width).map(by => (sum += by));
   }
 
   draw() {
-    const { report, timeline } = this, { calls, matches, selected } = report;
-    const { width } = timeline, height = this.canvas.clientHeight, scale = width / calls.span;
+    const { report, timeline } = this,
+      { calls, matches, selected } = report;
+    const { width } = timeline,
+      height = this.canvas.clientHeight,
+      scale = width / calls.span;
     const pen = prepare(this.canvas, this.canvas.clientWidth, height);
 
     if (this.#depths.length !== width) this.#depths = this.#density(width, () => true);
@@ -52,7 +59,7 @@ class Overview {
       this.#marks = this.#density(width, id => (matches ? matches[id] : id === selected?.id));
     const deepest = Math.max(1, ...this.#depths);
     pen.fillStyle = theme.relief;
-    this.#depths.forEach((depth, x) => pen.fillRect(x, height - 4, 1, -(height - 7) * depth / deepest));
+    this.#depths.forEach((depth, x) => pen.fillRect(x, height - 4, 1, (-(height - 7) * depth) / deepest));
     pen.fillStyle = theme.accent;
     this.#marks.forEach((share, x) => {
       pen.globalAlpha = share > 1e-9 ? clamp(share, 0.25, 1) : 0;
@@ -64,7 +71,8 @@ class Overview {
       if (kind === 'gap') pen.fillRect(Math.min(at * scale, width - 2), 0, 2, 6);
 
     if (timeline.to - timeline.from >= calls.span) return;
-    const left = timeline.from * scale, span = Math.max(1, timeline.to * scale - left);
+    const left = timeline.from * scale,
+      span = Math.max(1, timeline.to * scale - left);
     pen.fillStyle = pen.strokeStyle = theme.accent;
     pen.strokeRect(left, 0.5, span, height - 1);
     pen.globalAlpha = 0.15;

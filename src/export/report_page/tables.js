@@ -23,10 +23,17 @@ class Table {
     Object.assign(this, { report, timeline, id, columns, panel: $(`#${id}`) });
     this.sorted = columns.find(column => column.title === 'Self');
     for (const column of columns)
-      column.head = element('th', { className: column.className },
-                            element('button', { onclick: () => this.#sortBy(column) }, column.title));
-    this.table = element('table', {}, element('thead', {}, element('tr', {}, ...columns.map(({ head }) => head))),
-                         this.#body);
+      column.head = element(
+        'th',
+        { className: column.className },
+        element('button', { onclick: () => this.#sortBy(column) }, column.title),
+      );
+    this.table = element(
+      'table',
+      {},
+      element('thead', {}, element('tr', {}, ...columns.map(({ head }) => head))),
+      this.#body,
+    );
     this.panel.append(this.table, this.#empty);
     this.panel.addEventListener('scroll', () => {
       if (this.panel.scrollTop + 2 * this.panel.clientHeight > this.panel.scrollHeight) this.#addRows();
@@ -50,8 +57,10 @@ class Table {
   }
 
   #sort() {
-    const { key, className } = this.sorted, sign = this.#descending ? -1 : 1;
-    const compare = className === 'number' ? (a, b) => a - b : new Intl.Collator('en', { numeric: true }).compare;
+    const { key, className } = this.sorted,
+      sign = this.#descending ? -1 : 1;
+    const compare =
+      className === 'number' ? (a, b) => a - b : new Intl.Collator('en', { numeric: true }).compare;
     this.#rows.sort((a, b) => sign * compare(key(a), key(b)));
     for (const column of this.columns)
       column.head.ariaSort = column !== this.sorted ? null : this.#descending ? 'descending' : 'ascending';
@@ -64,19 +73,32 @@ class Table {
     const first = this.#body.children.length;
     for (const row of this.#rows.slice(first, first + ROWS_AT_ONCE)) {
       const select = () => this.report.select(row.function);
-      this.#body.append(element('tr', {
-        tabIndex: 0,
-        onclick: select,
-        onkeydown: event => { if (event.key === 'Enter') select(); },
-        ondblclick: () => this.report.calls.longest(row.function.id).slice(0, 1).forEach(call => this.timeline.goToCall(call)),
-      }, ...this.columns.map(column => column.cell(row))));
+      this.#body.append(
+        element(
+          'tr',
+          {
+            tabIndex: 0,
+            onclick: select,
+            onkeydown: event => {
+              if (event.key === 'Enter') select();
+            },
+            ondblclick: () =>
+              this.report.calls
+                .longest(row.function.id)
+                .slice(0, 1)
+                .forEach(call => this.timeline.goToCall(call)),
+          },
+          ...this.columns.map(column => column.cell(row)),
+        ),
+      );
     }
     this.#markSelected();
   }
 
   #markSelected() {
     [...this.#body.children].forEach((line, i) =>
-      line.classList.toggle('selected', this.#rows[i].function === this.report.selected));
+      line.classList.toggle('selected', this.#rows[i].function === this.report.selected),
+    );
   }
 }
 
@@ -86,30 +108,49 @@ function shareColumn(report, title, key) {
 }
 
 function numberColumn(title, key, format) {
-  return { title, className: 'number', key, cell: row => textCell('number', exact(key(row)), format(key(row))) };
+  return {
+    title,
+    className: 'number',
+    key,
+    cell: row => textCell('number', exact(key(row)), format(key(row))),
+  };
 }
 
 const functionColumn = () => ({
-  title: 'Function', className: 'name', key: row => row.function.name,
+  title: 'Function',
+  className: 'name',
+  key: row => row.function.name,
   cell: ({ function: { name, colour } }) => textCell('name', name, swatch(colour), name),
 });
 
 function showFunctions(report, timeline) {
   const table = new Table(report, timeline, 'functions', [
     functionColumn(),
-    { title: 'Module', className: 'module', key: row => row.function.module,
-      cell: row => textCell('module', row.function.path, row.function.module) },
+    {
+      title: 'Module',
+      className: 'module',
+      key: row => row.function.module,
+      cell: row => textCell('module', row.function.path, row.function.module),
+    },
     shareColumn(report, 'Self', row => row.self),
     shareColumn(report, 'Total', row => row.total),
-    ...report.sampled ? [numberColumn('Samples', row => row.self, rounded)] : [
-      numberColumn('Calls', row => row.calls, rounded),
-      numberColumn('Longest', row => row.function.longest, length => report.calls.format(length)),
-    ],
+    ...(report.sampled
+      ? [numberColumn('Samples', row => row.self, rounded)]
+      : [
+          numberColumn('Calls', row => row.calls, rounded),
+          numberColumn(
+            'Longest',
+            row => row.function.longest,
+            length => report.calls.format(length),
+          ),
+        ]),
   ]);
   const update = () => {
     const { matches, profile } = report;
-    table.show([...profile.rows.values()].filter(row => matches?.[row.function.id] ?? true),
-               matches ? 'No function matches.' : 'No code was decoded. See the gaps.');
+    table.show(
+      [...profile.rows.values()].filter(row => matches?.[row.function.id] ?? true),
+      matches ? 'No function matches.' : 'No code was decoded. See the gaps.',
+    );
   };
   report.on('search weight', update);
   update();
@@ -119,20 +160,41 @@ function showLines(report, timeline) {
   const place = row => `${baseName(row.file)}:${row.line}`;
   const table = new Table(report, timeline, 'lines', [
     shareColumn(report, 'Self', row => row.self),
-    { title: 'Line', className: 'place', key: place,
-      cell: row => textCell('place', `${row.file}:${row.line}`, place(row)) },
-    { title: 'Source', className: 'source', key: row => row.text?.trim() ?? row.function.name,
+    {
+      title: 'Line',
+      className: 'place',
+      key: place,
+      cell: row => textCell('place', `${row.file}:${row.line}`, element('bdi', {}, place(row))),
+    },
+    {
+      title: 'Source',
+      className: 'source',
+      key: row => row.text?.trim() ?? row.function.name,
       cell: ({ text, function: { name } }) =>
-        textCell('source', `${text?.trim() ?? ''}\nin ${name}`.trim(), text ? element('code', {}, text) : faint(`in ${name}`)) },
+        textCell(
+          'source',
+          `${text?.trim() ?? ''}\nin ${name}`.trim(),
+          text ? element('code', {}, text) : faint(`in ${name}`),
+        ),
+    },
   ]);
   const note = element('p', { className: 'note' });
   table.panel.append(note);
   const update = () => {
-    const { matches, pattern, profile } = report, { unplaced } = profile.data;
-    const isWanted = row => !pattern || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
-    table.show(profile.lines.filter(isWanted), profile.lines.length ? 'No line matches.'
-      : 'The code that ran has no line information. Build it with -g, or install its debug files.');
-    note.textContent = unplaced && profile.lines.length ? `${percent(unplaced, profile.total)} is in code with no line information.` : '';
+    const { matches, pattern, profile } = report,
+      { unplaced } = profile.data;
+    const isWanted = row =>
+      !pattern || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
+    table.show(
+      profile.lines.filter(isWanted),
+      profile.lines.length
+        ? 'No line matches.'
+        : 'The code that ran has no line information. Build it with -g, or install its debug files.',
+    );
+    note.textContent =
+      unplaced && profile.lines.length
+        ? `${percent(unplaced, profile.total)} is in code with no line information.`
+        : '';
   };
   report.on('search weight', update);
   update();
@@ -140,19 +202,30 @@ function showLines(report, timeline) {
 
 /** Returns the number of gaps and warnings. */
 function showGaps(report, timeline) {
-  const { gaps, warnings } = report.data, { markers } = report.calls.data;
+  const { gaps, warnings } = report.data,
+    { markers } = report.calls.data;
   const entry = (title, text, button) =>
     element('div', { className: 'gap' }, button, element('b', {}, title), element('p', {}, text));
   const entries = warnings.map(text => entry('warning', text));
   for (const { cause, count, text } of gaps) {
     const own = markers.filter(marker => marker.kind === 'gap' && marker.text === cause);
     let visits = 0;
-    const button = own.length && element('button', { onclick: () => timeline.goToMarker(own[visits++ % own.length]) },
-                                         own.length > 1 ? 'Show the next' : 'Show');
+    const button =
+      own.length &&
+      element(
+        'button',
+        { onclick: () => timeline.goToMarker(own[visits++ % own.length]) },
+        own.length > 1 ? 'Show the next' : 'Show',
+      );
     entries.push(entry(`${exact(count)} × ${cause}`, `${count > 1 ? 'The first: ' : ''}${text}`, button));
   }
   const total = gaps.reduce((sum, { count }) => sum + count, warnings.length);
-  if (!total) entries.push(emptyNote(report.sampled ? 'No stack ended early.' : 'There are no gaps: all of the trace was decoded.'));
+  if (!total)
+    entries.push(
+      emptyNote(
+        report.sampled ? 'No stack ended early.' : 'There are no gaps: all of the trace was decoded.',
+      ),
+    );
   entries.forEach(each => $('#gaps').append(each));
   setTabCount('gaps', total, total ? 'alarm' : '');
   return total;

@@ -22,7 +22,8 @@ const COUNT_UNITS = ['', 'k', 'M', 'G', 'T'];
 const powerOf = (value, units) => clamp(Math.floor(Math.log10(value / 0.9995) / 3), 0, units.length - 1);
 
 function scaled(value, units) {
-  const power = powerOf(value, units), number = value / 1000 ** power;
+  const power = powerOf(value, units),
+    number = value / 1000 ** power;
   return number.toFixed(!power || number >= 99.95 ? 0 : number >= 9.995 ? 1 : 2) + units[power];
 }
 
@@ -37,14 +38,14 @@ function position(value, step, largest, units) {
 }
 
 function percent(part, whole) {
-  const share = whole ? 100 * part / whole : 0;
+  const share = whole ? (100 * part) / whole : 0;
   return share && share < 0.05 ? '<0.1%' : `${share.toFixed(share >= 99.95 ? 0 : 1)}%`;
 }
 
 /** A share, as a number on a bar. */
 function meter(tag, part, whole, title = '') {
   const made = element(tag, { className: 'number meter', title }, percent(part, whole));
-  made.style.setProperty('--share', `${whole ? 100 * part / whole : 0}%`);
+  made.style.setProperty('--share', `${whole ? (100 * part) / whole : 0}%`);
   return made;
 }
 

@@ -1,0 +1,67 @@
+"""The size of a corpus program's report, and the time until Chromium has drawn it."""
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from measure import PROGRAMS, Table, retread_on, run_once
+
+FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+         "--disable-component-update", "--disable-sync", "--window-size=1440,900", "--remote-debugging-pipe"]
+# The page sets this mark once it has drawn its views.
+MILLISECONDS_UNTIL_SHOWN = """new Promise(resolve => new PerformanceObserver(
+    marks => resolve(marks.getEntriesByName('shown')[0].startTime)).observe({type: 'mark', buffered: true}))"""
+
+
+class Browser:
+    """Chromium, which takes DevTools commands on descriptor 3 and answers on 4."""
+
+    def __init__(self, folder: Path) -> None:
+        flags = [*FLAGS, f"--user-data-dir={folder}", *["--no-sandbox"] * (os.geteuid() == 0)]
+        script = 'exec timeout 300 chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
+        self.process = subprocess.Popen(["sh", "-c", script, "sh", *flags, "about:blank"],
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.session: dict[str, str] = {}
+        target = self.ask("Target.createTarget", url="about:blank")
+        self.session = self.ask("Target.attachToTarget", flatten=True, **target)
+
+    def ask(self, method: str, **parameters: object) -> Any:
+        commands, answers = self.process.stdin, self.process.stdout
+        assert commands and answers
+        commands.write(json.dumps(dict(id=1, method=method, params=parameters, **self.session)).encode() + b"\0")
+        commands.flush()
+        message = b""
+        while byte := answers.read(1):
+            message += byte
+            if byte == b"\0":
+                answer, message = json.loads(message[:-1]), b""
+                if "id" in answer:
+                    return answer["result"]
+        sys.exit("chromium ended early")
+
+    def seconds_to_open(self, page: Path) -> float:
+        self.ask("Page.navigate", url=page.as_uri())
+        shown = self.ask("Runtime.evaluate", expression=MILLISECONDS_UNTIL_SHOWN, awaitPromise=True)
+        return float(shown["result"]["value"]) / 1000
+
+
+def main() -> int:
+    table = Table("The report")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        pages = {name: Path(scratch, f"{name}.html") for name in PROGRAMS}
+        for name, page in pages.items():
+            cost = run_once(retread_on(name, "report", "-o", page))
+            table.row(f"size for {name}", page.stat().st_size / 1e6, ceiling=10, unit="MB",
+                      detail=f"written in {cost.seconds:.1f} s")
+        browser = Browser(Path(scratch, "profile"))
+        with browser.process:
+            for name, page in pages.items():
+                table.row(f"time to open for {name}", browser.seconds_to_open(page), ceiling=2, unit="s")
+    return table.status()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
