@@ -13,7 +13,8 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
          "--disable-component-update", "--disable-sync", "--window-size=1440,900", "--remote-debugging-pipe"]
 # The page sets this mark once it has drawn its views.
 MILLISECONDS_UNTIL_SHOWN = """new Promise(resolve => new PerformanceObserver(
-    marks => resolve(marks.getEntriesByName('shown')[0].startTime)).observe({type: 'mark', buffered: true}))"""
+    marks => resolve(marks.getEntriesByName('shown')[0].startTime)
+).observe({type: 'mark', buffered: true}))"""
 
 
 class Browser:
@@ -31,7 +32,8 @@ class Browser:
     def ask(self, method: str, **parameters: object) -> Any:
         commands, answers = self.process.stdin, self.process.stdout
         assert commands and answers
-        commands.write(json.dumps(dict(id=1, method=method, params=parameters, **self.session)).encode() + b"\0")
+        command = dict(id=1, method=method, params=parameters, **self.session)
+        commands.write(json.dumps(command).encode() + b"\0")
         commands.flush()
         message = b""
         while byte := answers.read(1):
