@@ -215,7 +215,7 @@ function showGaps(report, timeline) {
       element(
         'button',
         { onclick: () => timeline.goToMarker(own[visits++ % own.length]) },
-        own.length > 1 ? 'Show the next' : 'Show',
+        own.length > 1 ? `Next ${cause} gap` : 'Show',
       );
     entries.push(entry(`${exact(count)} × ${cause}`, `${count > 1 ? 'The first: ' : ''}${text}`, button));
   }
