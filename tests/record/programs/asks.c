@@ -2,13 +2,13 @@
 
 static volatile long sink;
 
-__attribute__((noipa)) void work(void)
+__attribute__((noinline)) void work(void)
 {
     for (long i = 0; i < 1000000; i++)
         sink += i;
 }
 
-__attribute__((noipa)) void complain(void)
+__attribute__((noinline)) void complain(void)
 {
     work();
     retread_snapshot();

@@ -1,5 +1,4 @@
 /* Small situations for the recorder's tests. The first argument chooses one. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -12,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noinline))
 
 static volatile long sink;
 static volatile sig_atomic_t signals;
@@ -57,7 +56,7 @@ static int *guarded;
 
 KEPT void unprotect(int signal)
 {
-    mprotect(guarded, 4096, signal ? PROT_WRITE : 0);
+    mprotect(guarded, 4096, signal ? PROT_WRITE : 0); /* NOLINT(bugprone-signal-handler) */
 }
 
 static int repair(void)

@@ -13,7 +13,7 @@ static int compare(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static __attribute__((noipa)) int descend(int depth, int leave)
+static __attribute__((noinline)) int descend(int depth, int leave)
 {
     if (!depth && leave)
         longjmp(landing, 1);
