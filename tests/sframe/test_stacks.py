@@ -7,6 +7,7 @@ import unittest
 
 import harness
 from harness import SOURCE, retread, run
+from reports import data_of
 from toolchains import PROGRAMS, build
 
 PYTHON_JOB = """
@@ -191,6 +192,14 @@ class KnownStack(Recorded):
         self.recording.write_bytes(data)
         self.assertEqual(self.stacks("addr"), whole[1:])
         self.assertIn(f"offset {record:#x}", retread("stacks", "--strict", self.recording, status=3).stderr)
+
+    def test_report(self):
+        self.record_sampled()
+        data = data_of(retread("report", self.recording).stdout)
+        names, tree = data["functions"]["name"], data["samples"]["tree"]
+        totals = [total for index, total in zip(tree["function"], tree["total"]) if names[index] == "spin"]
+        self.assertEqual(sum(totals), sum("spin" in stack.split() for stack in self.named_stacks()))
+        self.assertGreater(sum(totals), 100)
 
     def test_profile(self):
         self.record_sampled(options=("--call-graph", "dwarf", "-c", "250000"))
