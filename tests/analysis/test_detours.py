@@ -1,4 +1,4 @@
-"""Programs that print what their call stack is, however they are compiled and wherever they are interrupted."""
+"""Programs that print their own call stack, however they are compiled and wherever they are interrupted."""
 import functools
 import re
 from collections import defaultdict
@@ -14,6 +14,11 @@ THUNKS = "-fcf-protection=none", "-mindirect-branch=thunk", "-mfunction-return=t
 
 def found_in(source, pattern):
     return re.findall(pattern, (analysis.PROGRAMS / source).read_text())
+
+
+def own_functions():
+    sources = "detours.c", "detours_coroutines.h", "detours.cc"
+    return {"main", *(name for source in sources for name in found_in(source, r"FUNCTION .*?(\w+)\((?!\()"))}
 
 
 def scenarios(source):
@@ -39,7 +44,7 @@ class Claims(analysis.TestCase):
     """A claim starts below the scenario's function, or after a slash at the outermost of the program's."""
     def check(self, source, program):
         recording, claims = record(program, *scenarios(source))
-        own = {"main", *found_in(source, r"FUNCTION .*?(\w+)\((?!\()")}
+        own = own_functions()
         below_scenario = f"^/main;({'|'.join(scenarios(source))})(;|$)"
         rows, seen = analysis.calls(recording), defaultdict(list)
         for row in rows:
@@ -50,7 +55,8 @@ class Claims(analysis.TestCase):
                 seen[row["tid"]].append(re.sub(below_scenario, "", stack))
         self.assertEqual(seen, claims)
         self.assert_nested(rows)
-        self.assertEqual([row["name"] for row in rows if re.search(r"thunk|retpoline|plt$|\.cold", row["name"])], [])
+        for name in {row["name"] for row in rows}:
+            self.assertNotRegex(name, r"thunk|retpoline|plt$|\.cold")
 
     def test_gcc(self):
         for flags in ("-O0", ), ("-O2", "-fno-plt", "-Wl,-z,now", *THUNKS):
@@ -72,8 +78,9 @@ class Interruptions(analysis.TestCase):
     def setUpClass(cls):
         super().setUpClass()
         cls.program = build("detours.c", "-O2", "-static", *THUNKS)
-        recording, _ = record(cls.program, "busy_recursion", "parse", "contexts", "builtin_jumps", "jumping_coroutines",
-                              "direct_jumps", "fibers", "callbacks", "cold_cases", "arrays")
+        recording, _ = record(cls.program, "busy_recursion", "parse", "contexts", "builtin_jumps",
+                              "jumping_coroutines", "direct_jumps",
+                              "fibers", "callbacks", "cold_cases", "arrays")
         listing = re.findall(r" ([0-9a-f]+) (\S+) \(\S+\)  (.*)", harness.retread("insns", recording).stdout)
         places = [place for _, place, _ in listing]
         steps = [(int(address, 16), text) for address, _, text in listing]
@@ -107,7 +114,8 @@ class Interruptions(analysis.TestCase):
         end = perfdata.fup(steps[-1][0]) + perfdata.pgd()
         stream.write_bytes(perfdata.psb() + self.encode(steps, interruption) + end)
         rows = analysis.calls("--strict", "--elf", self.program, stream)
-        return [(path(row), *(key for key in row if row[key] is True)) for row in rows if not row.get("handler")]
+        return [(path(row), *(key for key in row if row[key] is True))
+                for row in rows if not row.get("handler")]
 
     def check(self, interruption):
         span = self.places.index("parse+0x0"), "arrays+0x0"

@@ -24,4 +24,9 @@ static FUNCTION void claim(const char *stack)
 
 #define CLAIM(stack) (claim(stack), STAY())
 
+/* For a loop over main's arguments. */
+#define SCENARIO(name)                                                                                       \
+    if (!strcmp(argv[i], #name))                                                                             \
+    name()
+
 #endif

@@ -132,10 +132,6 @@ static FUNCTION void thread_exit()
 }
 }
 
-#define SCENARIO(name)                                                                                       \
-    if (!strcmp(argv[i], #name))                                                                             \
-    name()
-
 int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
