@@ -105,11 +105,9 @@ const struct rt_extent *rt_functions_search(struct rt_functions *functions, stru
     return &functions->recent;
 }
 
-const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id)
+const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function)
 {
-    struct rt_function *function = functions->by_id.items[id];
-    if (!function->shown.name)
-        function->shown.name = rt_demangled_copy(function->linker_name, &functions->arena);
+    function->shown.name = rt_demangled_copy(function->linker_name, &functions->arena);
     return function->shown.name ? &function->shown : NULL;
 }
 

@@ -53,7 +53,14 @@ static inline const struct rt_extent *rt_functions_find(struct rt_functions *fun
     return holds ? recent : rt_functions_search(functions, binary, offset);
 }
 
-const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id);
+const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function);
+
+static inline const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id)
+{
+    struct rt_function *function = functions->by_id.items[id];
+    return function->shown.name ? &function->shown : rt_function_name(functions, function);
+}
+
 /* Empty for a binary that is no ELF file. */
 const struct rt_unwind_info *rt_functions_unwind_info(struct rt_functions *functions,
                                                       struct retread_binary *binary);

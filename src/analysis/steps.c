@@ -1,4 +1,7 @@
 /* The public stream of steps. A first pass finds the outer frames, so that the second can open them first. */
+#include "analysis/steps.h"
+
+#include "analysis/runs.h"
 #include "analysis/walker.h"
 #include "base/error.h"
 
@@ -72,14 +75,14 @@ static enum retread_status survey(struct retread_calls *calls, struct retread_er
 }
 
 /* NULL when memory runs out. */
-static struct era *era_of(struct retread_calls *calls, const struct rt_thread *thread)
+RT_INLINE struct era *era_of(struct retread_calls *calls, const struct rt_thread *thread)
 {
     bool fits = rt_walker_has(&calls->walker, RT_EXTEND(&calls->eras, (size_t)thread->index + 1));
     return fits ? &calls->eras.items[thread->index] : NULL;
 }
 
-static struct retread_step *add_step(struct retread_calls *calls, const struct rt_thread *thread,
-                                     enum retread_step_kind kind, size_t depth)
+RT_INLINE struct retread_step *add_step(struct retread_calls *calls, const struct rt_thread *thread,
+                                        enum retread_step_kind kind, size_t depth)
 {
     if (!rt_walker_has(&calls->walker, RT_RESERVE(&calls->steps, calls->steps.count + 1)))
         return NULL;
@@ -90,9 +93,9 @@ static struct retread_step *add_step(struct retread_calls *calls, const struct r
     return step;
 }
 
-static void add_frame_step(struct retread_calls *calls, const struct rt_thread *thread,
-                           enum retread_step_kind kind, size_t depth, const struct rt_frame *frame,
-                           uint64_t offset)
+RT_INLINE void add_frame_step(struct retread_calls *calls, const struct rt_thread *thread,
+                              enum retread_step_kind kind, size_t depth, const struct rt_frame *frame,
+                              uint64_t offset)
 {
     struct retread_step *step = add_step(calls, thread, kind, depth);
     if (!step)
@@ -119,7 +122,7 @@ static void begin_era(struct retread_calls *calls, const struct rt_thread *threa
     }
 }
 
-static void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
+static inline void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct retread_calls *calls = context;
     struct era *era = era_of(calls, thread);
@@ -139,7 +142,7 @@ static void enter(void *context, struct rt_thread *thread, struct rt_frame *fram
                        offset);
 }
 
-static void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
+static inline void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
 {
     const struct era *era = era_of(context, thread);
     if (era)
@@ -155,29 +158,47 @@ static void pass_on(void *context, struct rt_thread *thread, const struct retrea
         step->record = record;
 }
 
-static enum retread_status start(struct retread_calls *calls, const struct retread_calls_options *options,
-                                 struct retread_error *error)
-{
-    static const struct rt_observer observer = { .enter = enter, .leave = leave, .record = pass_on };
+static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk);
 
+static const struct rt_observer observer = {
+    .enter = enter, .leave = leave, .record = pass_on, .walk_chunk = walk_chunk
+};
+
+static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk)
+{
+    rt_walk_chunk(thread, chunk, &observer);
+}
+
+static enum retread_status start(struct retread_calls *calls, const struct retread_calls_options *options,
+                                 bool surveys, struct retread_error *error)
+{
     RT_TRY(rt_copy_options(&calls->walker.options, sizeof calls->walker.options, options, error));
-    RT_TRY(survey(calls, error));
+    if (surveys)
+        RT_TRY(survey(calls, error));
+    else
+        calls->summary.last_time = UINT64_MAX;
     return rt_walker_start(&calls->walker, &observer, calls, true, error);
+}
+
+enum retread_status rt_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
+                                  bool surveys, struct retread_calls **calls, struct retread_error *error)
+{
+    *calls = calloc(1, sizeof **calls);
+    if (!*calls)
+        return rt_fail_memory(error);
+    (*calls)->walker.flow = flow;
+
+    enum retread_status status = start(*calls, options, surveys, error);
+    if (status != RETREAD_OK)
+        retread_calls_close(RT_TAKE(*calls));
+    return status;
 }
 
 enum retread_status retread_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
                                        struct retread_calls **calls, struct retread_error *error)
 {
     RT_REQUIRE(flow && calls, error);
-    *calls = calloc(1, sizeof **calls);
-    if (!*calls)
-        return rt_fail_memory(error);
-    (*calls)->walker.flow = flow;
-
-    enum retread_status status = start(*calls, options, error);
-    if (status != RETREAD_OK)
-        retread_calls_close(RT_TAKE(*calls));
-    return status;
+    return rt_calls_open(flow, options, true, calls, error);
 }
 
 void retread_calls_close(struct retread_calls *calls)

@@ -2,6 +2,7 @@
 #include "export/timeline.h"
 
 #include "analysis/functions.h"
+#include "analysis/steps.h"
 #include "base/error.h"
 #include "base/util.h"
 
@@ -175,7 +176,9 @@ enum retread_status retread_write_timeline(const struct retread_recording *recor
                        "%s: the trace has no timing packets, so there is no time for a timeline; record with "
                        "tsc=1, or see the order of the calls with 'retread calls'",
                        retread_recording_name(recording));
-    RT_TRY(retread_calls_open(flow, timeline.view.calls, &calls, error));
+    bool surveys;
+    RT_TRY(rt_may_have_outer_frames(flow, &surveys, error));
+    RT_TRY(rt_calls_open(flow, timeline.view.calls, surveys, &calls, error));
 
     enum retread_status status = write_timeline(&timeline, calls, stream, error);
     retread_calls_close(calls);

@@ -1,6 +1,9 @@
 #include "flow/sprint.h"
 
-enum { LONGEST_PLAIN_PACKET = 10, MOST_UNAIDED = RT_SPRINT_MARGIN - 2 };
+enum {
+    LONGEST_PLAIN_PACKET = 17 /* a TIP, and a look at its padding */,
+    MOST_UNAIDED = RT_SPRINT_MARGIN - RT_LONG_OUTCOMES - 3
+};
 
 struct runner {
     struct rt_stepper *stepper;
@@ -183,6 +186,9 @@ RT_INLINE bool take_target(struct runner *r, const struct rt_block *block)
     items->last_ip = rt_ip_expand(rt_load(r->at + 1, 8), compression, items->last_ip);
     note_use(r);
     r->at += 1 + rt_ip_bytes(compression);
+    /* Whether padding follows is a toss-up, so it is passed without a branch. */
+    size_t padding = __builtin_ctzll(rt_load(r->at, 8) | 1ULL << 56) / 8;
+    r->at += deferred ? 0 : padding;
     jump(r, items->last_ip, block->shown.mode);
     if (deferred && !note_time(r))
         r->place.block = NULL;
@@ -224,11 +230,32 @@ RT_INLINE bool take_branch(struct runner *r)
     return true;
 }
 
+/* Most blocks end in a conditional branch, and need none of the care of take_branch(). */
+RT_INLINE void take_conditionals(struct runner *r)
+{
+    struct rt_block *block = r->place.block, *next;
+    uint64_t bits = r->bits << (64 - r->bit_count);
+
+    while (block->shown.branch == RETREAD_BRANCH_CONDITIONAL && (next = rt_block_link(block, bits >> 63))) {
+        *r->out++ = &block->shown;
+        block = next;
+        bits += bits;
+        if (!--r->bit_count)
+            break;
+    }
+    r->place.block = block;
+}
+
 RT_INLINE void run(struct runner *r)
 {
     const struct retread_block **out_limit = r->sprint->blocks_end - RT_SPRINT_MARGIN;
 
     while (r->place.block && r->out < out_limit && (r->bit_count || read_ahead(r))) {
+        if (r->bit_count) {
+            take_conditionals(r);
+            if (!r->bit_count)
+                continue;
+        }
         const struct retread_block **out = r->out;
         uint32_t top = r->top, depth = r->depth;
         if (RT_UNLIKELY(!take_branch(r))) {

@@ -24,7 +24,7 @@ struct rt_sprint {
 };
 
 /* It needs room for more than this many blocks, and for three runs. */
-enum { RT_SPRINT_MARGIN = 40 };
+enum { RT_SPRINT_MARGIN = 88 };
 
 /* Needs rt_stepper_is_plain(). May do nothing. */
 void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint);

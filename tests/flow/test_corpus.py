@@ -44,7 +44,8 @@ class Corpus(harness.TestCase):
         run("cc", "-O2", "-xc", "-", "-o", self.folder / "hash", input=HASHER)
         for index, name in enumerate(WORKLOADS):
             with self.subTest(name):
-                retread("insns", "--format", "addr", "--jobs", 1 + index % 2, "-o", self.folder / "list", *on(name))
+                retread("insns", "--format", "addr", "--jobs", 1 + index % 2, "-o", self.folder / "list",
+                        *on(name))
                 with open(self.folder / "list") as addresses:
                     self.assertEqual(int(run(self.folder / "hash", stdin=addresses).stdout),
                                      truth(corpus(name))["hash"])
@@ -52,8 +53,8 @@ class Corpus(harness.TestCase):
     def test_the_flat_profile_accounts_for_every_instruction(self):
         for name in "python", "cc1", "sqlite", "xz":
             with self.subTest(name):
-                one, many = (retread("profile", "--flat", "--format", "json", "--jobs", jobs, *on(name)).stdout
-                             for jobs in (1, 3))
+                words = "profile", "--flat", "--format", "json", *on(name)
+                one, many = (retread(*words, "--jobs", jobs).stdout for jobs in (1, 3))
                 self.assertEqual(one, many)
                 self.assertEqual(sum(function["self"] for function in json.loads(one)["functions"]),
                                  truth(corpus(name))["instructions"])
