@@ -1,6 +1,7 @@
 """The size of a corpus program's report, and the time until Chromium has drawn it."""
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,10 @@ def main() -> int:
         browser = Browser(Path(scratch, "profile"))
         with browser.process:
             for name, page in pages.items():
-                table.row(f"time to open for {name}", browser.seconds_to_open(page), ceiling=2, unit="s")
+                # The very first one shares the processors with the browser's own start.
+                times = [browser.seconds_to_open(page) for _ in range(3)]
+                table.row(f"time to open for {name}", statistics.median(times), ceiling=2, unit="s",
+                          detail=f"median of 3; the first took {times[0]:.2f} s")
     return table.status()
 
 
