@@ -57,9 +57,8 @@ RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_chunk *ch
     struct rt_fact fact = rt_chunk_fact(chunk, last);
     uint64_t end_address = chunk->bias + chunk->blocks[last]->offset + chunk->blocks[last]->size;
 
-    if (RT_UNLIKELY(fact.flags & RT_FACT_CONTEXT || thread->stack_moved))
-        rt_transfer_note_stack(thread, fact);
-    if (RT_UNLIKELY(fact.flags & RT_FACT_STUB || fact.exit >= RT_EXIT_SYSTEM_CALL))
+    if (RT_UNLIKELY(fact.flags & (RT_FACT_STUB | RT_FACT_CONTEXT) || fact.exit >= RT_EXIT_SYSTEM_CALL ||
+                    thread->stack_moved))
         rt_transfer_begin(thread, fact, end_address);
     else
         thread->transfer = (struct rt_transfer){ end_address, fact.exit };

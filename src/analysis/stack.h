@@ -114,10 +114,8 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
 
 /* Completes the thread's transfer, whatever it is. */
 void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
-/* Begins the transfer at the end of a stub or a system call. */
+/* Begins the transfer at the end of a stub or a system call, or around a use of the stack pointer. */
 void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address);
-/* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
-void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact);
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
 
 #endif

@@ -281,27 +281,8 @@ static void return_unseen(struct rt_thread *thread)
     thread->pause = RT_PAUSE_UNTRACED;
 }
 
-void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address)
-{
-    struct rt_transfer *transfer = &thread->transfer;
-    const struct rt_frame *callee = rt_stack_callee(thread);
-
-    if (fact.exit == RT_EXIT_SIGRETURN &&
-        (callee->flags & RETREAD_FRAME_HANDLER || !callee->return_address)) {
-        return_unseen(thread);
-    } else if (fact.exit >= RT_EXIT_SYSTEM_CALL) {
-        *transfer = (struct rt_transfer){ .exit = RT_EXIT_SYSTEM_CALL };
-        pause_at(thread, RT_PAUSE_TRAP, end_address);
-    } else if (fact.exit == RT_EXIT_RETURN) {
-        /* A call straight to a return thunk is over before it has a frame. */
-        transfer->exit = transfer->exit == RT_EXIT_CALL ? RT_EXIT_DIRECT : RT_EXIT_RETURN;
-    } else {
-        transfer->exit = RT_MAX(transfer->exit, fact.exit);
-        transfer->binds |= !!(fact.flags & RT_FACT_BINDS);
-    }
-}
-
-void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact)
+/* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
+static void note_stack_use(struct rt_thread *thread, struct rt_fact fact)
 {
     struct rt_frame *callee = rt_stack_callee(thread);
 
@@ -311,6 +292,33 @@ void rt_transfer_note_stack(struct rt_thread *thread, struct rt_fact fact)
         thread->stack_moved = 0;
     else if (fact.stack_use == RT_STACK_LOADED)
         thread->stack_moved = thread->instructions;
+}
+
+static bool may_be_handler(const struct rt_frame *frame)
+{
+    return frame->flags & RETREAD_FRAME_HANDLER || !frame->return_address;
+}
+
+void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address)
+{
+    struct rt_transfer *transfer = &thread->transfer;
+
+    if (RT_UNLIKELY(fact.flags & RT_FACT_CONTEXT || thread->stack_moved))
+        note_stack_use(thread, fact);
+    if (fact.exit == RT_EXIT_SIGRETURN && may_be_handler(rt_stack_callee(thread))) {
+        return_unseen(thread);
+    } else if (fact.exit >= RT_EXIT_SYSTEM_CALL) {
+        *transfer = (struct rt_transfer){ .exit = RT_EXIT_SYSTEM_CALL };
+        pause_at(thread, RT_PAUSE_TRAP, end_address);
+    } else if (!(fact.flags & RT_FACT_STUB)) {
+        *transfer = (struct rt_transfer){ end_address, fact.exit };
+    } else if (fact.exit == RT_EXIT_RETURN) {
+        /* A call straight to a return thunk is over before it has a frame. */
+        transfer->exit = transfer->exit == RT_EXIT_CALL ? RT_EXIT_DIRECT : RT_EXIT_RETURN;
+    } else {
+        transfer->exit = RT_MAX(transfer->exit, fact.exit);
+        transfer->binds |= !!(fact.flags & RT_FACT_BINDS);
+    }
 }
 
 static void interrupt(struct rt_thread *thread, const struct retread_event *event, enum rt_pause pause)

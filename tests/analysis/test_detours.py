@@ -6,10 +6,14 @@ from collections import defaultdict
 import analysis
 import harness
 import perfdata
-from analysis import build, path
+from analysis import path
 
 CLANG = "clang", "clang++"
 THUNKS = "-fcf-protection=none", "-mindirect-branch=thunk", "-mfunction-return=thunk"
+
+
+def build(source, *flags, **options):
+    return analysis.build(source, "-D_GNU_SOURCE=", *flags, **options)
 
 
 def found_in(source, pattern):

@@ -22,6 +22,7 @@ static FUNCTION void claim(const char *stack)
     STAY();
 }
 
+#define UNUSED __attribute__((unused))
 #define CLAIM(stack) (claim(stack), STAY())
 
 /* For a loop over main's arguments. */

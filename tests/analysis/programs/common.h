@@ -16,7 +16,7 @@ static volatile int sink;
 /* After a call, keeps it from becoming a tail call. */
 #define STAY() (sink++)
 
-static FUNCTION void here(void)
+static FUNCTION __attribute__((unused)) void here(void)
 {
     STAY();
 }

@@ -1,5 +1,4 @@
 /* Ways to leave a function other than by returning. Each argument names a scenario. */
-#define _GNU_SOURCE
 #include "claims.h"
 #include "detours_coroutines.h"
 
@@ -127,17 +126,17 @@ static FUNCTION void system_calls(void)
     STAY();
 }
 
-static FUNCTION void noted(int number)
+static FUNCTION void noted(UNUSED int number)
 {
     CLAIM("noted");
 }
 
-static FUNCTION void inner(int number)
+static FUNCTION void inner(UNUSED int number)
 {
     CLAIM("raising;inner");
 }
 
-static FUNCTION void raising(int number)
+static FUNCTION void raising(UNUSED int number)
 {
     raise(SIGUSR2);
     CLAIM("raising");
@@ -148,7 +147,7 @@ static FUNCTION void passed_on(void)
     CLAIM("passing;passed_on");
 }
 
-static FUNCTION void passing(int number)
+static FUNCTION void passing(UNUSED int number)
 {
     passed_on();
 }
@@ -194,7 +193,7 @@ static FUNCTION void parse(void)
     }
 }
 
-static FUNCTION void finish(int size)
+static FUNCTION void finish(UNUSED int size)
 {
     CLAIM("with_array;finish");
 }
@@ -203,7 +202,8 @@ static void (*volatile finisher)(int) = finish;
 
 static FUNCTION void fill(char *bytes)
 {
-    sink = *bytes = 1;
+    *bytes = 1;
+    STAY();
 }
 
 /* It loads the stack pointer just before a tail call. */
@@ -222,7 +222,7 @@ static FUNCTION void arrays(void)
     CLAIM("");
 }
 
-static FUNCTION void clean_up(void *unused)
+static FUNCTION void clean_up(UNUSED void *argument)
 {
     CLAIM("/quitter;clean_up");
 }
@@ -232,7 +232,7 @@ static FUNCTION void quit(void)
     pthread_exit(NULL);
 }
 
-static FUNCTION void *quitter(void *unused)
+static FUNCTION void *quitter(UNUSED void *argument)
 {
     pthread_cleanup_push(clean_up, NULL);
     quit();
@@ -262,7 +262,7 @@ static FUNCTION void children(void)
 static FUNCTION int compare(const void *left, const void *right)
 {
     CLAIM("compare");
-    if (sink % 2 < 2)
+    if (left != right)
         siglongjmp(target, 1);
     return 0;
 }
@@ -308,7 +308,7 @@ static FUNCTION void dispatch(int code)
 static FUNCTION void cold_cases(void)
 {
     for (int i = 0; i < 6; i++)
-        dispatch(i + (sink < 0 && sink > 0));
+        dispatch(sink = i);
     CLAIM("");
 }
 
