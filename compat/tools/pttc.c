@@ -17,14 +17,12 @@ static const struct tool pttc = {
 int main(int argc, char **argv)
 {
     const char *path = tool_start(&pttc, argc, argv);
-    struct retread_compile_options options = { .size = sizeof options,
-                                               .flags = RETREAD_COMPILE_CUT_ADDRESSES };
     struct retread_compilation *compilation = NULL;
     const struct retread_compiled_file *file;
     const char *warning;
     struct retread_error error;
 
-    if (retread_compile(path, &options, &compilation, &error) ||
+    if (retread_compile(path, NULL, &compilation, &error) ||
         retread_compilation_write(compilation, ".", &error)) {
         retread_compilation_destroy(compilation);
         tool_fail("%s", error.message);

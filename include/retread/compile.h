@@ -20,15 +20,9 @@ struct retread_compiled_file {
     uint64_t address; /* of the code's first byte: its `org` */
 };
 
-enum retread_compile_flag {
-    /* A number whose compression turns it into another address is cut, as a label is, and not refused. */
-    RETREAD_COMPILE_CUT_ADDRESSES = 1 << 0,
-};
-
 struct retread_compile_options {
     size_t size;
     const char *assembler; /* NULL for yasm, found through PATH */
-    uint64_t flags;
 };
 
 struct retread_compilation;

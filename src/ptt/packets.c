@@ -79,7 +79,7 @@ static void read_address(struct rt_compiler *compiler, struct retread_packet *pa
     unsigned bits = 8 * rt_ip_bytes(packet->ip.compression);
     packet->ip.bits = low_bits(address, bits);
     compiler->last_address = retread_packet_address(packet, compiler->last_address);
-    bool may_cut = !bits || *place == '%' || compiler->options.flags & RETREAD_COMPILE_CUT_ADDRESSES;
+    bool may_cut = !bits || *place == '%';
     if (!may_cut && address != packet->ip.bits && address != compiler->last_address)
         rt_scan_fail(scanner, place,
                      "integer too big: compression %u keeps %u bits, so 0x%lx would be read as 0x%lx",

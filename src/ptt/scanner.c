@@ -160,7 +160,7 @@ uint64_t rt_scan_integer(struct rt_scanner *scanner, unsigned bits, const char *
         rt_scan_fail(scanner, word.start, "bad integer '%.*s': write %s as in C, like 42, 052 or 0x2a",
                      RT_SPAN_ARGUMENTS(word.length ? word : rest(scanner, word.start)), what);
     else if (too_big || (bits < 64 && value >> bits))
-        rt_scan_fail(scanner, word.start, "integer too big: %s has %u bits, and %.*s needs more", what, bits,
-                     RT_SPAN_ARGUMENTS(word));
+        rt_scan_fail(scanner, word.start, "integer too big: %s has %u bit%s, and %.*s needs more", what, bits,
+                     bits == 1 ? "" : "s", RT_SPAN_ARGUMENTS(word));
     return scanner->status ? 0 : value;
 }

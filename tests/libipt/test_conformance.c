@@ -67,10 +67,9 @@ static void read_options(const char *path, struct pt_config *config)
 
 static void load(const char *path, struct sample *sample)
 {
-    struct retread_compile_options options = { sizeof options, .flags = RETREAD_COMPILE_CUT_ADDRESSES };
     struct retread_compilation *compilation;
 
-    assert_ok(retread_compile(path, &options, &compilation, &error));
+    assert_ok(retread_compile(path, NULL, &compilation, &error));
     const struct retread_compiled_file *trace = retread_compilation_file(compilation, RETREAD_COMPILED_TRACE);
     const struct retread_compiled_file *code = retread_compilation_file(compilation, RETREAD_COMPILED_CODE);
     *sample = (struct sample){ .address = code->address,

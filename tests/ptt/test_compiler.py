@@ -189,8 +189,14 @@ class Compiler(harness.TestCase):
         result = self.compile(CODE, status=1, env={**os.environ, "PATH": str(self.folder)})
         self.assertIn("install the package yasm", result.stderr)
 
-    def test_pttc_cuts_numbers_and_names_only_its_extra_files(self):
-        (self.folder / "x.ptt").write_text("; @pt tip(1: 0x12345)\n; @sb primary(raw)\n; @pt .exp(ptxed)\n")
+    def test_pttc_refuses_a_number_that_does_not_fit(self):
+        (self.folder / "x.ptt").write_text("; @pt tip(1: 0x12345)\n")
+        result = harness.run(PTTC, "x.ptt", cwd=self.folder, status=1)
+        self.assertIn("x.ptt:1:14: integer too big", result.stderr)
+        self.assertNotIn("x.pt", self.outputs())
+
+    def test_pttc_names_only_its_extra_files(self):
+        (self.folder / "x.ptt").write_text("; @pt tip(1: 0x2345)\n; @sb primary(raw)\n; @pt .exp(ptxed)\n")
         result = harness.run(PTTC, "--cpu", "6/85/4", "x.ptt", cwd=self.folder)
         self.assertEqual(result.stdout, "x-raw-primary.sb\nx-ptxed.exp\n")
         self.assertEqual(self.outputs()["x.pt"], b"\x2d\x45\x23")
