@@ -14,6 +14,12 @@ bool ipt_cursor_init(struct ipt_cursor *cursor, const struct pt_config *config)
     return true;
 }
 
+static void forget_time(struct rt_stepper *stepper)
+{
+    stepper->has_tsc = false;
+    stepper->tsc = stepper->cbr = stepper->lost_mtc = stepper->lost_cyc = 0;
+}
+
 static int start(struct ipt_cursor *cursor, uint64_t offset)
 {
     struct rt_stepper *stepper = &cursor->stepper;
@@ -21,7 +27,7 @@ static int start(struct ipt_cursor *cursor, uint64_t offset)
     if (offset >= ipt_trace_size(&cursor->config))
         return -pte_eos;
     rt_stepper_restart(stepper, offset);
-    stepper->cbr = stepper->lost_mtc = stepper->lost_cyc = 0;
+    forget_time(stepper);
     cursor->damage = (struct ipt_damage){ 0 };
     cursor->early_event = IPT_NO_EARLY_EVENT;
     cursor->event_offset = cursor->aside_count = 0;
@@ -83,6 +89,8 @@ int ipt_cursor_refusal(struct ipt_cursor *cursor, enum ipt_damage_role wanted)
     if (item->kind != RT_ITEM_DAMAGE || (role != wanted && role != IPT_DAMAGE_PASSED_OVER))
         return -pte_bad_query;
     item->last_offset = item->offset;
+    if (cursor->damage.type == RETREAD_PACKET_OVF)
+        forget_time(&cursor->stepper); /* libipt gets it back only where the overflow ends */
     return cursor->damage.error;
 }
 
@@ -97,7 +105,10 @@ int ipt_cursor_reach_target(struct ipt_cursor *cursor)
         rt_items_pop(&stepper->items); /* its time does not count */
         item = rt_items_peek(&stepper->items);
     }
-    return item->kind == RT_ITEM_TARGET ? 0 : ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
+    if (item->kind != RT_ITEM_TARGET)
+        return ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
+    /* A target that changes the mode is never deferred. */
+    return stepper->bit_count && stepper->items.queued > 1 ? -pte_bad_query : 0;
 }
 
 int ipt_cursor_status(struct ipt_cursor *cursor)

@@ -15,7 +15,7 @@ enum ipt_damage_role { IPT_DAMAGE_PASSED_OVER, IPT_DAMAGE_OUTCOMES, IPT_DAMAGE_T
 struct ipt_damage {
     int error;
     enum ipt_damage_role role;
-    bool lacks_opcode;
+    enum retread_packet_type type; /* as far as its opcode says */
 };
 
 /* A flow decoder reads an event as soon as no outcomes are left before it, and then waits until it is due. */
@@ -30,6 +30,7 @@ struct ipt_cursor {
     bool synchronized;
     bool in_first_psb;
     bool was_in_psb, was_tracing; /* before the current packet */
+    uint32_t ctc_of_cyc;          /* the clock's, also before that packet */
     uint64_t event_offset; /* of the first packet since the last item that announces an event; 0 for none */
     uint64_t sync_offset;
     struct rt_item aside[RT_ITEMS_WAITING]; /* waiting events that the current packet must not see */

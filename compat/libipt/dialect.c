@@ -21,6 +21,18 @@ static bool is_waiting(const struct rt_items *items, enum retread_event_type typ
     return false;
 }
 
+/* Outcomes and targets, but no FUP. */
+static bool is_branch_packet(enum retread_packet_type type)
+{
+    return type >= RETREAD_PACKET_TNT8 && type <= RETREAD_PACKET_TIP_PGD;
+}
+
+static bool is_timing_packet(enum retread_packet_type type)
+{
+    return type == RETREAD_PACKET_TSC || type == RETREAD_PACKET_TMA || type == RETREAD_PACKET_MTC ||
+           type == RETREAD_PACKET_CYC;
+}
+
 /* What the opcode alone says. */
 static enum retread_packet_type intended_type(const uint8_t *bytes, size_t available)
 {
@@ -70,8 +82,9 @@ static enum retread_status refuse(struct rt_items *items, int error)
     const uint8_t *bytes = cursor->config.begin + items->packet_offset;
     enum retread_packet_type type = intended_type(bytes, cursor->config.end - bytes);
 
-    cursor->damage =
-        (struct ipt_damage){ error, role_of(items, type), type == RETREAD_PACKET_UNKNOWN && !items->in_psb };
+    if (items->in_psb && is_branch_packet(type))
+        error = -pte_bad_context;
+    cursor->damage = (struct ipt_damage){ error, role_of(items, type), type };
     return RETREAD_ERR_BAD_PACKET;
 }
 
@@ -85,15 +98,20 @@ static void revise_damage(struct ipt_cursor *cursor, struct rt_item *item)
                         : item->damage == RT_DAMAGE_NO_ADDRESS ? -pte_ip_suppressed
                                                                : -pte_bad_context;
         damage->role = cursor->event_offset ? IPT_DAMAGE_EVENT : IPT_DAMAGE_PASSED_OVER;
+        damage->type = RETREAD_PACKET_PAD;
     }
     if (cursor->was_in_psb)
         item->offset = cursor->stepper.items.psb.offset;
     if (damage->error == -pte_eos && damage->role == IPT_DAMAGE_PASSED_OVER) {
         item->kind = RT_ITEM_END;
-        if (!damage->lacks_opcode && !cursor->in_first_psb)
+        if ((damage->type != RETREAD_PACKET_UNKNOWN || cursor->was_in_psb) && !cursor->in_first_psb)
             item->offset = ipt_trace_size(&cursor->config);
+    } else if (damage->error == -pte_eos && is_timing_packet(damage->type)) {
+        item->offset = ipt_trace_size(&cursor->config);
     }
     item->last_offset = item->offset;
+    if (damage->type == RETREAD_PACKET_OVF && !cursor->was_in_psb)
+        item->offset += OVF_SIZE; /* the fault lies in what follows it */
 }
 
 enum { WAITING_FOR_TIP = 1, WAITING_FOR_FUP = 2, WAITING_FOR_ANY_ADDRESS = 4 };
@@ -179,13 +197,17 @@ static int interpret_overflow(struct rt_items *items)
 {
     struct rt_scout scout = rt_items_scout(items);
     enum retread_packet_type next = rt_scout_next(&scout).type;
-    bool is_flow =
-        next >= RETREAD_PACKET_TNT8 && next <= RETREAD_PACKET_TIP_PGD && next != RETREAD_PACKET_TIP_PGE;
+    bool is_flow = is_branch_packet(next) && next != RETREAD_PACKET_TIP_PGE;
+    struct retread_packet unread;
 
     items->last_ip = 0;
     if (!items->in_psb)
         set_aside(items, WAITING_FOR_TIP | WAITING_FOR_FUP);
     cursor_of(items)->aside_count = 0;
+    if (!items->in_psb && next == RETREAD_PACKET_UNKNOWN &&
+        rt_packet_parse(scout.at, scout.end - scout.at, 0, &unread) == RETREAD_ERR_BAD_PACKET &&
+        !rt_items_has_erratum(items, RETREAD_ERRATUM_SKZ84))
+        return -pte_bad_packet;
     if (items->in_psb || !is_flow || rt_items_after_overflow(items) != RT_OVERFLOW_ENDS_DISABLED)
         return 0;
     return -pte_bad_context;
@@ -196,10 +218,9 @@ static int interpret(struct rt_items *items, struct retread_packet *packet)
 {
     switch (packet->type) {
     case RETREAD_PACKET_TMA: return items->clock.has_tsc && !items->clock.has_tma ? 0 : -pte_bad_context;
-    case RETREAD_PACKET_CBR:
-        return items->options.processor->nominal_ratio && !packet->value ? -pte_bad_packet : 0;
+    case RETREAD_PACKET_CBR: return packet->value ? 0 : -pte_bad_packet;
     case RETREAD_PACKET_TIP_PGE:
-        if (!packet->ip.compression && !items->in_psb)
+        if (!packet->ip.compression)
             return -pte_bad_packet;
         break;
     case RETREAD_PACKET_OVF: return interpret_overflow(items);
@@ -221,6 +242,7 @@ static enum retread_status amend(struct rt_items *items, struct retread_packet *
 
     cursor->was_in_psb = items->in_psb;
     cursor->was_tracing = items->tracing;
+    cursor->ctc_of_cyc = items->clock.ctc_of_cyc;
     if (status == RETREAD_END) {
         items->waiting_count = 0;
         if (!cursor->event_offset)
@@ -315,6 +337,9 @@ static void revise(struct rt_items *items, const struct retread_packet *packet)
     /* To libipt, a TIP is no sign that tracing is on. */
     if (packet->type == RETREAD_PACKET_TIP && !ends_overflow)
         items->tracing = cursor->was_tracing;
+    /* Until the TMA, libipt counts the cycles that MTCs explain from before the TSC. */
+    if (packet->type == RETREAD_PACKET_TSC)
+        items->clock.ctc_of_cyc = cursor->ctc_of_cyc;
     if (!items->in_psb)
         revise_waiting(cursor, packet->type);
     if (items->queued && first->kind == RT_ITEM_PSB)

@@ -267,7 +267,7 @@ int ipt_flow_event(struct ipt_flow *flow, struct pt_event *event, size_t size)
 
 int ipt_flow_asid(const struct ipt_flow *flow, struct pt_asid *asid, size_t size)
 {
-    if (!flow || !asid)
+    if (!flow || !asid || size < sizeof asid->size)
         return -pte_invalid;
 
     struct pt_asid ours = flow->memory.asid;

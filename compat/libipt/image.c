@@ -57,13 +57,13 @@ const struct ipt_mapping *ipt_image_find(const struct pt_image *image, const str
     return NULL;
 }
 
-/* Takes out the mappings whose size was set to 0, and returns their number. */
+/* Takes out the mappings that are marked as removed, and returns their number. */
 static int sweep(struct pt_image *image)
 {
     size_t kept = 0, count = image->mappings.count;
 
     RT_EACH (mapping, &image->mappings) {
-        if (mapping->size)
+        if (!mapping->is_removed)
             image->mappings.items[kept++] = *mapping;
         else
             ipt_section_release(mapping->section);
@@ -80,7 +80,7 @@ static uint64_t last_address(const struct ipt_mapping *mapping)
 
 static bool overlap(const struct ipt_mapping *a, const struct ipt_mapping *b)
 {
-    return a->address <= last_address(b) && b->address <= last_address(a) &&
+    return a->size && b->size && a->address <= last_address(b) && b->address <= last_address(a) &&
            may_be_same_space(&a->asid, &b->asid);
 }
 
@@ -102,14 +102,15 @@ static void make_way(struct pt_image *image, struct ipt_mapping *old, const stru
         above.size -= cut;
         append(image, above);
     }
-    old->size = old->address < added->address ? added->address - old->address : 0;
+    old->is_removed = old->address >= added->address;
+    old->size = old->is_removed ? 0 : added->address - old->address;
 }
 
 static int add(struct pt_image *image, struct ipt_mapping added)
 {
     size_t count = image->mappings.count, overlapped = 0;
 
-    if (last_address(&added) < added.address)
+    if (added.size && last_address(&added) < added.address)
         added.size = -added.address;
     RT_EACH (old, &image->mappings)
         overlapped += overlap(old, &added);
@@ -150,7 +151,8 @@ int pt_image_add_cached(struct pt_image *image, struct pt_image_section_cache *i
     struct ipt_section *section = ipt_section_cache_find(iscache, isid, &address);
     if (!section)
         return -pte_bad_image;
-    return add(image, (struct ipt_mapping){ section, address, section->size, 0, import_asid(asid), isid });
+    return add(image,
+               (struct ipt_mapping){ section, address, section->size, 0, import_asid(asid), .isid = isid });
 }
 
 int pt_image_copy(struct pt_image *image, const struct pt_image *src)
@@ -173,7 +175,7 @@ static int remove_mappings(struct pt_image *image, const char *path, const struc
     RT_EACH (mapping, &image->mappings)
         if (may_be_same_space(&mapping->asid, &asid) &&
             (!path || !strcmp(retread_section_name(mapping->section->file), path)))
-            mapping->size = 0;
+            mapping->is_removed = true;
     return sweep(image);
 }
 

@@ -9,6 +9,7 @@ struct ipt_mapping {
     uint64_t address, size;
     uint64_t first; /* from the section's start */
     struct pt_asid asid;
+    bool is_removed; /* only while the image is being changed */
     int isid;
 };
 

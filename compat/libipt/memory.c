@@ -86,7 +86,7 @@ static size_t read_callback(struct rt_code_source *source, uint64_t address, uin
         return 0;
     int result = image->callback(bytes, size, &memory->asid, address, image->context);
     if (result <= 0) {
-        memory->error = result ?: -pte_bad_insn;
+        memory->error = result ?: -pte_internal;
         return 0;
     }
     memory->first_piece = memory->first_piece ?: (size_t)result;

@@ -8,21 +8,22 @@ int ipt_section_open(const char *path, uint64_t offset, uint64_t size, struct re
                      struct ipt_section **section)
 {
     struct stat file;
-    if (stat(path, &file) || access(path, R_OK) || offset >= (uint64_t)file.st_size || !size)
+    if (stat(path, &file) || access(path, R_OK) || offset >= (uint64_t)file.st_size)
         return -pte_invalid;
 
     RT_AUTO_FREE struct ipt_section *opened = calloc(1, sizeof *opened);
     if (!opened)
         return -pte_nomem;
-    struct retread_section_options options = { sizeof options, offset, RT_MIN(size, file.st_size - offset),
-                                               cache };
+    /* An empty section still has a name and an identifier. Its one byte is never read. */
+    struct retread_section_options options = { sizeof options, offset,
+                                               RT_MIN(size ?: 1, file.st_size - offset), cache };
     enum retread_status status = retread_section_open(path, &options, &opened->file, NULL);
     if (status != RETREAD_OK)
         return status == RETREAD_ERR_MEMORY ? -pte_nomem : -pte_invalid;
 
     opened->references = 1;
     opened->offset = offset;
-    opened->size = retread_section_size(opened->file);
+    opened->size = size ? retread_section_size(opened->file) : 0;
     pthread_mutex_init(&opened->lock, NULL);
     *section = RT_TAKE(opened);
     return 0;

@@ -1,5 +1,6 @@
 #include "scripts.h"
 
+#include "base/map.h"
 #include "packet/packet.h"
 #include "support/testing.h"
 
@@ -46,8 +47,8 @@ static void say_event(struct transcript *t, const struct pt_event *event)
         words[2], event->has_tsc, event->tsc, event->lost_mtc, event->lost_cyc);
 }
 
-static int skip_unknown(struct pt_packet_unknown *unknown, const struct pt_config *config,
-                        const uint8_t *bytes, void *context)
+int skip_unknown(struct pt_packet_unknown *unknown, const struct pt_config *config, const uint8_t *bytes,
+                 void *context)
 {
     assert_ptr_equal(unknown->packet, bytes);
     unknown->priv = context;
@@ -191,6 +192,7 @@ static struct pt_image_section_cache *load_code(struct transcript *t, struct pt_
     static const char *path;
 
     path = path ?: test_path("code");
+    remove(path); /* some file systems write a file out before they truncate it */
     FILE *file = fopen(path, "w");
     assert_int_equal(fwrite(sample->code, 1, sample->code_size, file), sample->code_size);
     fclose(file);
@@ -243,6 +245,7 @@ static int next_block(struct transcript *t, struct pt_block_decoder *decoder, co
                       const struct pt_config *config)
 {
     struct pt_block block = { 0 }, last = { 0 };
+    uint64_t straddling = 0; /* a hash of the instructions that cross a section's edge */
     int status;
 
     do {
@@ -251,7 +254,7 @@ static int next_block(struct transcript *t, struct pt_block_decoder *decoder, co
         if (!part.ninsn)
             break;
         if (part.truncated)
-            say_bytes(t, part.raw, part.size);
+            straddling = straddling * 31 + rt_hash_bytes(part.raw, part.size);
         block = block.ninsn ? block : part;
         block.ninsn += last.ninsn ? part.ninsn : 0;
         last = part;
@@ -260,6 +263,7 @@ static int next_block(struct transcript *t, struct pt_block_decoder *decoder, co
     say_result(t, "blk_next", status);
     SAY(t, " %" PRIx64 "-%" PRIx64 " count %d mode %d speculative %d isid %d-%d", block.ip, last.end_ip,
         block.ninsn, block.mode, block.speculative, block.isid, last.isid);
+    SAY(t, " raw %" PRIx64, straddling);
     return status;
 }
 

@@ -7,4 +7,8 @@
 
 script decode_packets, decode_queries, decode_instructions, decode_blocks;
 
+/* The scripts' callback for unknown packets. */
+int skip_unknown(struct pt_packet_unknown *unknown, const struct pt_config *config, const uint8_t *bytes,
+                 void *context);
+
 #endif

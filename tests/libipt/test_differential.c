@@ -1,4 +1,5 @@
 /* Both libraries get the same calls on random traces. Every result, event, offset and time is compared. */
+#include "differences.h"
 #include "scripts.h"
 
 #include "base/util.h"
@@ -6,7 +7,7 @@
 
 #include <inttypes.h>
 
-enum { VALID_SEEDS = 250, DAMAGED_SEEDS = 400 };
+enum { VALID_SEEDS = 250, DAMAGED_SEEDS = 600 };
 
 static void agree_on_valid_traces(void **state)
 {
@@ -14,26 +15,30 @@ static void agree_on_valid_traces(void **state)
 
     for (uint64_t seed = 0; seed < VALID_SEEDS; seed++) {
         sample_make(&sample, seed);
+        assert_false(has_misordered_packets(&sample, 0, sample.trace_size));
         if (!libraries_agree(*state, &sample))
             fail_msg("seed %" PRIu64, seed);
     }
 }
 
-/* Where an event cannot be reached, we refuse the next branch. The system's instruction decoder runs past it.
- */
-static bool refuses_sooner(const char *ours, const char *theirs)
+static bool manual_lists(const char *difference)
 {
-    static const char refusal[] = "insn_next = <trace stream does not match query>";
-    size_t line = first_difference(ours, theirs);
+    RT_AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    bool found = false;
+    FILE *manual = fopen(MANUAL, "r");
 
-    return !strncmp(ours + line, refusal, strlen(refusal));
+    assert_non_null(manual);
+    while (!found && getline(&line, &size, manual) > 0)
+        found = !strncmp(line, "| ", 2) && !strncmp(line + 2, difference, strlen(difference));
+    fclose(manual);
+    return found;
 }
 
-/* Damage can also put packets in an order that has no meaning. Only a few traces may differ over that. */
 static void agree_on_damaged_traces(void **state)
 {
     static struct sample sample;
-    unsigned refused = 0, differing = 0, most = *state == decode_packets ? 0 : DAMAGED_SEEDS / 40;
+    unsigned unexplained = 0;
 
     for (uint64_t seed = 0; seed < DAMAGED_SEEDS; seed++) {
         sample_make(&sample, seed);
@@ -42,13 +47,43 @@ static void agree_on_damaged_traces(void **state)
         RT_AUTO_FREE char *theirs = transcribe(system_library(), *state, &sample);
         if (!strcmp(ours, theirs))
             continue;
-        if (refuses_sooner(ours, theirs) ? ++refused > 2 * most : ++differing > most) {
+
+        const char *reason = *state == decode_packets ? NULL : explain_difference(&sample, ours, theirs);
+        printf("seed %" PRIu64 ": %s\n", seed, reason ?: "unexplained");
+        if (!reason || !manual_lists(reason)) {
             show_difference(ours, theirs);
-            fail_msg("seed %" PRIu64 " is one too many", seed);
+            unexplained++;
         }
     }
-    printf("of %d traces, %u are refused sooner and %u differ otherwise\n", DAMAGED_SEEDS, refused,
-           differing);
+    assert_int_equal(unexplained, 0);
+}
+
+/* Damage that is too rare for the seeds above. Here no difference is excused. */
+static void agree_on_rare_damage(void **state)
+{
+    static const struct {
+        uint64_t seed;
+        script *run;
+        const char *damage;
+    } cases[] = {
+        { 328, decode_blocks, "outcomes left over before a change of mode" },
+        { 813, decode_queries, "time cut short after a MODE" },
+        { 1082, decode_queries, "a TIP after an OVF" },
+        { 1242, decode_queries, "a bad TIP in a PSB+" },
+        { 1259, decode_queries, "a CYC between TSC and TMA" },
+        { 1904, decode_queries, "a TIP.PGE without an address in a PSB+" },
+        { 2311, decode_queries, "a bad packet after an OVF" },
+        { 2420, decode_queries, "a CBR of 0" },
+    };
+    static struct sample sample;
+    (void)state;
+
+    for (size_t i = 0; i < RT_COUNT(cases); i++) {
+        sample_make(&sample, cases[i].seed);
+        sample_damage(&sample);
+        if (!libraries_agree(cases[i].run, &sample))
+            fail_msg("%s", cases[i].damage);
+    }
 }
 
 #define BOTH_TESTS(run)                                                                                      \
@@ -64,6 +99,7 @@ int main(void)
         BOTH_TESTS(decode_queries),
         BOTH_TESTS(decode_instructions),
         BOTH_TESTS(decode_blocks),
+        cmocka_unit_test(agree_on_rare_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

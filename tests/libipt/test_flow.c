@@ -107,6 +107,15 @@ static void a_return_with_a_target_pops_the_return_stack(void **state)
     assert_decodes_to("0-e/3:3 d-d/1:3 5-5/1:6 ", -pte_eos);
 }
 
+static void an_overflow_and_a_call_that_stops_tracing_leave_no_caller(void **state)
+{
+    (void)state;
+    compile("call rax\na: ret\n; @pt tip(3: %a)\n; @pt ovf()\n; @pt fup(3: %a)\n; @pt tnt(t)");
+    assert_decodes_to("0-0/1:2 2-2/1:3 ", -pte_retstack_empty);
+    compile("call rax\na: ret\n; @pt tip.pgd(3: 0x2000)\n; @pt tip.pge(3: %a)\n; @pt tnt(t)");
+    assert_decodes_to("0-0/1:2 2-2/1:3 ", -pte_retstack_empty);
+}
+
 static void a_loop_that_needs_no_trace_is_an_error(void **state)
 {
     struct pt_block block;
@@ -197,6 +206,7 @@ int main(void)
         cmocka_unit_test(a_block_ends_before_its_count_overflows),
         cmocka_unit_test(decoding_goes_on_after_sync_backward),
         cmocka_unit_test(a_return_with_a_target_pops_the_return_stack),
+        cmocka_unit_test(an_overflow_and_a_call_that_stops_tracing_leave_no_caller),
         cmocka_unit_test(a_loop_that_needs_no_trace_is_an_error),
         cmocka_unit_test(the_same_code_is_decoded_anew_in_another_mode),
         cmocka_unit_test(a_copied_image_keeps_its_cuts),

@@ -343,6 +343,46 @@ static void images_agree(void **state)
     assert_agree_for_seeds(change_images_while_decoding, 150);
 }
 
+static int read_nothing(uint8_t *buffer, size_t size, const struct pt_asid *asid, uint64_t ip, void *context)
+{
+    (void)buffer, (void)size, (void)asid, (void)ip, (void)context;
+    return 0;
+}
+
+static void use_empty_things(struct transcript *t, const void *input)
+{
+    uint8_t trace[64], byte;
+    struct pt_insn_decoder *decoder = decoder_at(t, trace, 0, 8);
+    struct pt_image *image = t->pt->insn_get_image(decoder);
+    struct pt_image_section_cache *cache = t->pt->iscache_alloc(NULL);
+    struct pt_insn insn;
+    (void)input;
+
+    int empty = CALL(t, iscache_add_file(cache, files[0], 0, 0, 8));
+    CALL(t, iscache_add_file(cache, files[0], 0, 1, 8));
+    CALL(t, iscache_add_file(cache, files[0], 0, 0, 8));
+    CALL(t, iscache_read(cache, &byte, 1, empty, 8));
+    CALL(t, image_add_cached(image, cache, empty, NULL));
+    CALL(t, insn_next(decoder, &insn, sizeof insn));
+    CALL(t, image_add_file(image, files[1], 0, FILE_SIZE, NULL, 8));
+    CALL(t, image_add_file(image, files[0], 0, 0, NULL, 0));
+    CALL(t, insn_next(decoder, &insn, sizeof insn));
+    CALL(t, image_remove_by_filename(image, files[1], NULL));
+    CALL(t, image_remove_by_filename(image, files[0], NULL));
+    CALL(t, image_set_callback(image, read_nothing, NULL));
+    CALL(t, insn_next(decoder, &insn, sizeof insn));
+    for (size_t size = 0; size <= sizeof(size_t); size += sizeof(size_t) / 2)
+        CALL(t, insn_asid(decoder, &(struct pt_asid){ 0 }, size));
+    t->pt->insn_free_decoder(decoder);
+    t->pt->iscache_free(cache);
+}
+
+static void empty_sections_reads_and_structs_agree(void **state)
+{
+    (void)state;
+    assert_true(libraries_agree(use_empty_things, NULL));
+}
+
 /* Notes which bytes a call wrote. */
 #define CALL_WITH_SIZE(t, function, decoder, type, size)                                                     \
     ({                                                                                                       \
@@ -401,6 +441,7 @@ int main(void)
         cmocka_unit_test(null_and_invalid_arguments_agree),
         cmocka_unit_test(encoders_agree),
         cmocka_unit_test(images_agree),
+        cmocka_unit_test(empty_sections_reads_and_structs_agree),
         cmocka_unit_test(smaller_and_larger_structs_agree),
     };
     return cmocka_run_group_tests(tests, make_files, NULL);
