@@ -192,22 +192,32 @@ static void keep_time(struct rt_items *items, enum retread_packet_type type, uin
     }
 }
 
+/* Of the packet at which a scout has stopped, unless an erratum or the caller may yet account for it. */
+static int error_ahead(struct rt_items *items, const struct rt_scout *scout)
+{
+    struct retread_packet packet;
+    enum retread_status status = rt_packet_parse(scout->at, scout->end - scout->at, 0, &packet);
+
+    if (status == RETREAD_ERR_BAD_PACKET && !rt_items_has_erratum(items, RETREAD_ERRATUM_SKZ84))
+        return -pte_bad_packet;
+    return status == RETREAD_ERR_UNKNOWN_OPCODE && !cursor_of(items)->config.decode.callback ? -pte_bad_opc
+                                                                                             : 0;
+}
+
 /* Events that still lack their address are lost. Flow may not go on without one, but for an erratum. */
 static int interpret_overflow(struct rt_items *items)
 {
     struct rt_scout scout = rt_items_scout(items);
     enum retread_packet_type next = rt_scout_next(&scout).type;
     bool is_flow = is_branch_packet(next) && next != RETREAD_PACKET_TIP_PGE;
-    struct retread_packet unread;
 
     items->last_ip = 0;
     if (!items->in_psb)
         set_aside(items, WAITING_FOR_TIP | WAITING_FOR_FUP);
     cursor_of(items)->aside_count = 0;
-    if (!items->in_psb && next == RETREAD_PACKET_UNKNOWN &&
-        rt_packet_parse(scout.at, scout.end - scout.at, 0, &unread) == RETREAD_ERR_BAD_PACKET &&
-        !rt_items_has_erratum(items, RETREAD_ERRATUM_SKZ84))
-        return -pte_bad_packet;
+    int error = items->in_psb || next != RETREAD_PACKET_UNKNOWN ? 0 : error_ahead(items, &scout);
+    if (error)
+        return error;
     if (items->in_psb || !is_flow || rt_items_after_overflow(items) != RT_OVERFLOW_ENDS_DISABLED)
         return 0;
     return -pte_bad_context;

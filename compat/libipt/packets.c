@@ -42,8 +42,12 @@ static int ask_callback(const struct pt_config *config, const uint8_t *bytes, st
 int ipt_packet_amend(const struct pt_config *config, const uint8_t *bytes, struct retread_packet *packet,
                      enum retread_status status, struct pt_packet_unknown *unknown)
 {
+    enum { LONGEST_CYC = 9 }; /* libipt takes no byte whose bits might not all fit */
+
     if (status == RETREAD_ERR_UNKNOWN_OPCODE || is_newer_packet(bytes, config->end - bytes))
         return ask_callback(config, bytes, packet, unknown);
+    if (status == RETREAD_OK && packet->type == RETREAD_PACKET_CYC && packet->size > LONGEST_CYC)
+        return -pte_bad_packet;
     return status == RETREAD_OK ? (int)packet->size : -(int)compat_error_of_packet(status);
 }
 

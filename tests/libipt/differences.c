@@ -10,17 +10,21 @@
 
 /* The order of packets, from Intel's manual. The system's library reads them, so that ours has no say. */
 struct order {
-    bool is_known, tracing, in_psb, psb_has_fup, after_overflow;
+    bool is_known, tracing, in_psb, psb_has_fup, psb_has_mode, after_overflow;
     bool needs_fup, fup_starts_branch, needs_target, has_mode;
     bool is_broken;
     bool ends_in_event, ends_in_blind_disable; /* of the last packet that bears on the flow */
 };
 
-static bool follow_psb(struct order *order, enum pt_packet_type type)
+static bool follow_psb(struct order *order, const struct pt_packet *packet)
 {
-    order->psb_has_fup |= type == ppt_fup;
-    if (type != ppt_psbend)
-        return true;
+    bool is_mode = packet->type == ppt_mode && packet->payload.mode.leaf == pt_mol_exec;
+    bool repeats = (is_mode && order->psb_has_mode) || (packet->type == ppt_fup && order->psb_has_fup);
+
+    order->psb_has_mode |= is_mode;
+    order->psb_has_fup |= packet->type == ppt_fup;
+    if (packet->type != ppt_psbend)
+        return !repeats;
 
     bool agrees = !order->is_known || order->tracing == order->psb_has_fup;
     *order = (struct order){ .is_known = true, .tracing = order->psb_has_fup };
@@ -64,7 +68,7 @@ static bool follow(struct order *order, const struct pt_packet *packet)
     bool is_idle = !order->needs_fup && !order->needs_target && !(order->has_mode && order->tracing);
 
     switch (packet->type) {
-    case ppt_fup: return follow_fup(order);
+    case ppt_fup: return has_address(packet) && follow_fup(order);
     case ppt_tip:
     case ppt_tip_pge: return has_address(packet) && follow_target(order, packet->type);
     case ppt_tip_pgd: return follow_target(order, packet->type);
@@ -72,6 +76,7 @@ static bool follow(struct order *order, const struct pt_packet *packet)
     case ppt_tnt_64: return is_idle && order->tracing;
     case ppt_pip:
     case ppt_vmcs: return !order->needs_fup;
+    case ppt_stop: return is_idle && !order->tracing;
     case ppt_psb: order->in_psb = true; break;
     case ppt_ptw: order->needs_fup = packet->payload.ptw.ip; break;
     case ppt_exstop: order->needs_fup = packet->payload.exstop.ip; break;
@@ -115,7 +120,8 @@ static struct order read_order(const struct sample *sample, uint64_t psb, uint64
             continue;
         bool is_plain = packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64 ||
                         (packet.type == ppt_tip && !order.needs_target && !order.has_mode);
-        order.is_broken = !(order.in_psb ? follow_psb(&order, packet.type) : follow(&order, &packet));
+        bool stays_in_psb = order.in_psb && packet.type != ppt_ovf;
+        order.is_broken = !(stays_in_psb ? follow_psb(&order, &packet) : follow(&order, &packet));
         order.after_overflow = packet.type == ppt_ovf;
         order.ends_in_event = !is_plain;
         order.ends_in_blind_disable = packet.type == ppt_tip_pgd && !has_address(&packet);
@@ -179,6 +185,18 @@ static bool ends_in_return(const struct sample *sample, const char *transcript, 
     return last - sample->address < sample->code_size && sample->kinds[last - sample->address] == RETURN;
 }
 
+/* Whether the line shows a PWRE, and the trace has one with the hardware flag where perf reads it. */
+static bool shows_perf_hardware_flag(const struct sample *sample, const char *line)
+{
+    _Static_assert(ppt_pwre == 0x18, "as the line shows it");
+    if (!line_has(line, " pwre ") && !line_has(line, "pkt_next = 4 18"))
+        return false;
+    for (const uint8_t *at = sample->trace; at + 2 < sample->trace + sample->trace_size; at++)
+        if (at[0] == 0x02 && at[1] == 0x22 && at[2] & 0x80)
+            return true;
+    return false;
+}
+
 const char *explain_difference(const struct sample *sample, const char *ours, const char *theirs)
 {
     size_t line = first_difference(ours, theirs);
@@ -187,6 +205,10 @@ const char *explain_difference(const struct sample *sample, const char *ours, co
     struct order order = read_order(sample, psb, offset);
     bool we_refuse = fails_with(our_line, pte_bad_query), they_refuse = fails_with(their_line, pte_bad_query);
 
+    if (shows_perf_hardware_flag(sample, our_line))
+        return "A PWRE with bit 7 set";
+    if (line_has(our_line, "pkt_"))
+        return NULL;
     if (has_misordered_packets(sample, psb, RT_MAX(offset, number_after(their_line, "offset 0:"))))
         return "Packets in an order that no processor writes";
     if (line_has(our_line, "qry_"))

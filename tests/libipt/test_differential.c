@@ -48,7 +48,7 @@ static void agree_on_damaged_traces(void **state)
         if (!strcmp(ours, theirs))
             continue;
 
-        const char *reason = *state == decode_packets ? NULL : explain_difference(&sample, ours, theirs);
+        const char *reason = explain_difference(&sample, ours, theirs);
         printf("seed %" PRIu64 ": %s\n", seed, reason ?: "unexplained");
         if (!reason || !manual_lists(reason)) {
             show_difference(ours, theirs);
@@ -74,6 +74,8 @@ static void agree_on_rare_damage(void **state)
         { 1904, decode_queries, "a TIP.PGE without an address in a PSB+" },
         { 2311, decode_queries, "a bad packet after an OVF" },
         { 2420, decode_queries, "a CBR of 0" },
+        { 3403, decode_queries, "an unknown opcode after an OVF" },
+        { 3661, decode_packets, "a CYC of ten bytes" },
     };
     static struct sample sample;
     (void)state;
