@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/pages.h"
+#include "base/threads.h"
 #include "flow/count.h"
 #include "flow/lane.h"
 #include "flow/shares.h"
@@ -196,7 +197,7 @@ static bool run_team(struct team *team, struct worker **workers, struct rt_tally
         return false;
     /* A thread that cannot be had leaves its part to the others. */
     for (; started < team->shares.jobs && (workers[started] = create_worker(team, started)); started++) {
-        if (pthread_create(&workers[started]->thread, NULL, work, workers[started])) {
+        if (!rt_start_helper(&workers[started]->thread, started, work, workers[started])) {
             rt_pages_free(workers[started], WORKER_SIZE);
             break;
         }

@@ -1,9 +1,8 @@
 #include "flow/flow.h"
 
 #include "base/error.h"
+#include "base/threads.h"
 #include "flow/cursor.h"
-
-#include <sched.h>
 
 enum { MOST_JOBS = 256, LARGE_TRACE = 1 << 20 };
 
@@ -18,13 +17,6 @@ bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid)
            bsearch(&tid, flow->options.tids, flow->options.tid_count, sizeof tid, rt_compare_tids);
 }
 
-static uint32_t usable_cpus(void)
-{
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN)
-                                                  : (uint32_t)CPU_COUNT(&set);
-}
-
 static enum retread_status take_options(struct retread_flow *flow, const struct retread_flow_options *options,
                                         struct retread_error *error)
 {
@@ -33,7 +25,7 @@ static enum retread_status take_options(struct retread_flow *flow, const struct 
 
     RT_TRY(rt_copy_options(&own, sizeof own, options, error));
     RT_REQUIRE(own.tids || !own.tid_count, error);
-    own.jobs = own.jobs ?: usable_cpus();
+    own.jobs = own.jobs ?: rt_usable_cpus();
     own.jobs = RT_MIN(own.jobs, MOST_JOBS);
     if (own.tid_count) {
         tids = reallocarray(NULL, own.tid_count, sizeof *tids);

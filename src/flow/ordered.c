@@ -1,5 +1,6 @@
 /* Hands out batches of records. With more than one job, a thread decodes ahead of the caller. */
 #include "base/error.h"
+#include "base/threads.h"
 #include "flow/merge.h"
 
 #include <pthread.h>
@@ -60,7 +61,7 @@ static struct rt_ordered *create(struct retread_flow *flow)
         rt_ordered_destroy(ordered);
         return NULL;
     }
-    ordered->threaded = wants_thread && !pthread_create(&ordered->thread, NULL, decode_ahead, ordered);
+    ordered->threaded = wants_thread && rt_start_helper(&ordered->thread, 1, decode_ahead, ordered);
     return ordered;
 }
 

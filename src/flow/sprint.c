@@ -16,6 +16,7 @@ struct runner {
     uint64_t bits;
     unsigned bit_count;
     uint32_t top, depth;
+    struct rt_block **callers; /* beside the return stack's ring: the block that last pushed each entry */
 };
 
 static inline bool is_tnt(unsigned opcode)
@@ -148,8 +149,9 @@ RT_INLINE uint64_t end_of(const struct runner *r, const struct rt_block *block)
     return r->place.region->bias + block->shown.offset + block->shown.size;
 }
 
-RT_INLINE void push(struct runner *r, const struct rt_block *block)
+RT_INLINE void push(struct runner *r, struct rt_block *block)
 {
+    r->callers[r->top % RT_RETURN_STACK_RING] = block;
     r->stepper->returns.entries[r->top++ % RT_RETURN_STACK_RING] = end_of(r, block);
     r->depth += r->depth < RT_RETURN_STACK_DEPTH;
 }
@@ -169,7 +171,7 @@ RT_INLINE bool reach_deferred_target(struct runner *r)
     return true;
 }
 
-RT_INLINE bool take_target(struct runner *r, const struct rt_block *block)
+RT_INLINE bool take_target(struct runner *r, struct rt_block *block)
 {
     struct rt_items *items = &r->stepper->items;
     bool deferred = r->bit_count;
@@ -193,6 +195,20 @@ RT_INLINE bool take_target(struct runner *r, const struct rt_block *block)
     if (deferred && !note_time(r))
         r->place.block = NULL;
     return true;
+}
+
+/* The caller's own link is quicker than a search by address, where it leads to the same place. */
+RT_INLINE void return_to_caller(struct runner *r, const struct rt_block *block)
+{
+    size_t index = --r->top % RT_RETURN_STACK_RING;
+    uint64_t address = r->stepper->returns.entries[index];
+    struct rt_block *caller = r->callers[index], *next;
+
+    if (caller && caller->unit == r->place.region->unit && end_of(r, caller) == address &&
+        (next = rt_code_follow(&r->stepper->fetcher->writer, caller, RT_LINK_FOLLOWING)))
+        r->place.block = next;
+    else
+        jump(r, address, block->shown.mode);
 }
 
 /* Runs through the next branch that needs the trace. If it gives false, it has used none. */
@@ -226,7 +242,7 @@ RT_INLINE bool take_branch(struct runner *r)
         return false;
     r->bit_count--;
     r->depth--;
-    jump(r, r->stepper->returns.entries[--r->top % RT_RETURN_STACK_RING], block->shown.mode);
+    return_to_caller(r, block);
     return true;
 }
 
@@ -275,7 +291,9 @@ void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
     if (window->position + LONGEST_PLAIN_PACKET >= limit)
         return;
 
+    struct rt_block *callers[RT_RETURN_STACK_RING] = { 0 };
     struct runner r = {
+        .callers = callers,
         .stepper = stepper,
         .sprint = sprint,
         .at = rt_window_at(window, window->position),
