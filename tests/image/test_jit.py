@@ -38,8 +38,8 @@ class Jit(traced.TestCase):
         data = PerfData(**clock)
         data.comm(PID, "demo", time=1, exec=True)
         if dump is not None:
-            self.write(f"root/work/jit-{PID}.dump", dump)
-            data.mmap(PID, 0x7f0000000000, 4096, f"/work/jit-{PID}.dump", time=10)
+            self.write(f"root/srv/jit-{PID}.dump", dump)
+            data.mmap(PID, 0x7f0000000000, 4096, f"/srv/jit-{PID}.dump", time=10)
         for time in 20, *protections:
             data.mmap(PID, CODE, 1 << 24, "//anon", offset=CODE, time=time)
         data.trace(b"".join(visit(*each) for each in visits), tid=PID)
@@ -90,9 +90,9 @@ class Jit(traced.TestCase):
 
     def test_a_dump_is_found_beside_the_recording(self):
         path = self.record([(CODE, 1000)], header() + load(50, CODE, "f", 3))
-        (self.folder / f"root/work/jit-{PID}.dump").rename(self.folder / "away")
+        (self.folder / f"root/srv/jit-{PID}.dump").rename(self.folder / "away")
         self.assertEqual(self.profile(path), {})
-        self.assertIn(f"/work/jit-{PID}.dump was not found", self.notes)
+        self.assertIn(f"/srv/jit-{PID}.dump was not found", self.notes)
         (self.folder / "away").rename(self.folder / f"jit-{PID}.dump")
         self.assertEqual(self.profile(path), {"f": 3})
 
