@@ -37,7 +37,7 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct rt_chunk *ch
     const struct retread_block *block = chunk->blocks[first];
     struct rt_frame *top = rt_top(thread);
     uint64_t address = chunk->bias + block->offset;
-    bool plain = !(thread->pause | thread->transaction);
+    bool plain = !((unsigned)thread->pause | (unsigned)thread->transaction);
 
     if (plain && thread->transfer.exit == RT_EXIT_CALL) {
         struct rt_frame frame = { thread->transfer.return_address, .function = fact.function,

@@ -111,7 +111,8 @@ static bool reserve_ids(struct rt_code_writer *writer)
     bool reserved = slab < MOST_SLABS && code->slabs[slab];
     if (reserved) {
         writer->next_id = first ? first : 1; /* id 0 ends a bucket's chain */
-        writer->end_id = code->id_limit = first + IDS_AT_ONCE;
+        writer->end_id = first + IDS_AT_ONCE;
+        code->id_limit = writer->end_id;
     }
     pthread_mutex_unlock(&code->lock);
     writer->out_of_memory |= !reserved;

@@ -38,7 +38,7 @@ RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct 
     uint32_t *stack = head->stack;
     uint32_t *target = head->target;
     size_t takes_target = entry->takes_target;
-    ptrdiff_t change = entry->stack_change;
+    ptrdiff_t change = (ptrdiff_t)entry->stack_change;
     uint32_t position = head->position + entry->outcomes_used, target_state = target[RT_TARGET_STATE];
 
     memcpy(stack, entry->words, sizeof entry->words);

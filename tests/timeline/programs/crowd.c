@@ -24,7 +24,7 @@ int main(int argc, char **argv)
     pthread_t threads[THREADS];
 
     if (argc > 1)
-        return descend(atol(argv[1])) != atol(argv[1]);
+        return descend(strtol(argv[1], NULL, 10)) != strtol(argv[1], NULL, 10);
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, work, NULL);
     for (int i = 0; i < THREADS; i++)
