@@ -17,6 +17,11 @@ static _Atomic uint64_t *entry_of(struct rt_walk_cache *cache, uint64_t key)
     return &cache->words[key % RT_COUNT(cache->words)];
 }
 
+static _Atomic uint64_t *displaced_entry_of(struct rt_walk_cache *cache, uint64_t key)
+{
+    return &cache->displaced[key % RT_COUNT(cache->displaced)];
+}
+
 static uint32_t entry_offset(uint64_t entry)
 {
     return entry % (1 << OFFSET_BITS);
@@ -53,8 +58,12 @@ static void remember(struct rt_walk_cache *cache, uint64_t key, const struct ret
     if (rule->flags)
         entry = (uint32_t)(rule->flags & RETREAD_SFRAME_OUTERMOST ? OUTERMOST : SIGRETURN) << KIND_SHIFT;
     struct retread_sframe_rule unpacked = unpack(entry);
-    if (tag <= UINT32_MAX && !memcmp(&unpacked, rule, sizeof *rule))
-        atomic_store_explicit(entry_of(cache, key), tag << TAG_SHIFT | entry, memory_order_relaxed);
+    if (tag > UINT32_MAX || memcmp(&unpacked, rule, sizeof *rule) != 0)
+        return;
+    uint64_t old =
+        atomic_exchange_explicit(entry_of(cache, key), tag << TAG_SHIFT | entry, memory_order_relaxed);
+    if (old && old >> TAG_SHIFT != tag)
+        atomic_store_explicit(displaced_entry_of(cache, key), old, memory_order_relaxed);
 }
 
 bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64_t position,
@@ -289,10 +298,13 @@ RT_INLINE bool cross_signal_frame(struct rt_walk *walk)
 RT_INLINE bool step_otherwise(struct rt_walk *walk, uint64_t key)
 {
     uint64_t entry = atomic_load_explicit(entry_of(walk->cache, key), memory_order_relaxed);
-    enum entry_kind kind = (uint32_t)entry >> KIND_SHIFT;
 
     if (entry >> TAG_SHIFT != key >> RT_WALK_CACHE_BITS)
+        entry = atomic_load_explicit(displaced_entry_of(walk->cache, key), memory_order_relaxed);
+    if (entry >> TAG_SHIFT != key >> RT_WALK_CACHE_BITS)
         return step_slowly(walk, NULL);
+
+    enum entry_kind kind = (uint32_t)entry >> KIND_SHIFT;
     if (kind == OUTERMOST)
         return rt_walk_end(walk, RETREAD_UNWIND_COMPLETE, walk->pc, NULL);
     return (kind == SIGRETURN && cross_signal_frame(walk)) || step_slowly(walk, &(uint32_t){ entry });

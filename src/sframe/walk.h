@@ -17,6 +17,8 @@ enum { RT_WALK_CACHE_BITS = 15 };
 /* Rules by key. An entry is one word, so threads and signal handlers can share the cache. */
 struct rt_walk_cache {
     _Atomic uint64_t words[1 << RT_WALK_CACHE_BITS];
+    /* What each of those held before, so that two frames which collide are not worked out in every walk. */
+    _Atomic uint64_t displaced[1 << RT_WALK_CACHE_BITS];
 };
 
 /* An empty entry would match a key below this. */
