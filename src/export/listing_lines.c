@@ -56,7 +56,7 @@ struct instruction {
 
 static void write_text_instruction(FILE *stream, const struct instruction *instruction)
 {
-    const char *slash = strrchr(instruction->module, '/'), *module = slash ? slash + 1 : instruction->module;
+    const char *module = basename(instruction->module);
 
     fprintf(stream, "%12lx ", instruction->address);
     retread_write_text(stream, instruction->symbol ?: module);

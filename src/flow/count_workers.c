@@ -10,7 +10,6 @@
 enum {
     BUFFER_SIZE = 64 << 10,
     TRACE_FOR_A_JOB = 128 << 10,
-    LARGE_TRACE = 1 << 20,
 };
 
 struct team {
@@ -114,14 +113,6 @@ static void count_jump(struct worker *worker, struct rt_cursor *cursor, bool kep
     rt_count_edge(flow, &worker->tally, &from->shown, view.id, cursor->stepper.last_jump.to);
 }
 
-static void pass_over(struct rt_cursor *cursor)
-{
-    const struct retread_block *blocks[2048];
-    struct rt_run runs[512];
-    rt_cursor_sprint(cursor, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
-                                                  runs + RT_COUNT(runs), UINT64_MAX, UINT64_MAX });
-}
-
 /* Steps, from share to share, until the lane can run or all is done. */
 static void refill(struct worker *worker, struct rt_lane *lane)
 {
@@ -143,7 +134,7 @@ static void refill(struct worker *worker, struct rt_lane *lane)
         bool can_hurry = rt_cursor_can_hurry(cursor);
         count_jump(worker, cursor, kept);
         if (can_hurry && !cursor->kept) {
-            pass_over(cursor);
+            rt_cursor_pass_over(cursor, UINT64_MAX);
         } else if (can_hurry && rt_lanes_enter(&worker->lanes, lane)) {
             count_thread(worker, cursor);
             return;
@@ -161,7 +152,7 @@ static void *work(void *argument)
     lanes->counts_edges = flow->options.flags & RETREAD_FLOW_EDGES;
     worker->fetcher = rt_image_fetcher_create(flow->regions);
     if (!worker->fetcher || !rt_memo_init(&lanes->memo, &worker->fetcher->fetcher.writer, &worker->tally,
-                                          flow->trace_size > LARGE_TRACE)) {
+                                          rt_flow_is_large(flow))) {
         stop_all(worker->team, NULL);
     } else {
         for (size_t i = 0; i < RT_LANES && start_share(worker, &worker->lane[i]); i++)
@@ -180,7 +171,7 @@ static void *work(void *argument)
 
 static struct worker *create_worker(struct team *team, size_t job)
 {
-    struct worker *worker = rt_pages_alloc(WORKER_SIZE, team->flow->trace_size > LARGE_TRACE);
+    struct worker *worker = rt_pages_alloc(WORKER_SIZE, rt_flow_is_large(team->flow));
     if (worker) {
         worker->team = team;
         worker->job = job;

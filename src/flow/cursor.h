@@ -86,6 +86,9 @@ static inline bool rt_cursor_needs_clock(const struct rt_cursor *cursor)
 /* Sprints, after rt_cursor_can_hurry(). Sets the sprint's coarse limit. */
 void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint);
 
+/* A sprint whose blocks nobody wants. */
+void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit);
+
 /* A fast path has run code. */
 static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
 {

@@ -36,12 +36,8 @@ static bool end_replay(struct rt_cursor *cursor, struct rt_cursor *replay, enum 
 /* One move, after as much as a sprint can do before the offset. */
 static enum rt_move hurry(struct rt_cursor *replay, uint64_t offset_limit)
 {
-    const struct retread_block *blocks[1024];
-    struct rt_run runs[256];
-
     if (rt_cursor_can_hurry(replay))
-        rt_cursor_sprint(replay, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
-                                                      runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
+        rt_cursor_pass_over(replay, offset_limit);
     return rt_cursor_move(replay);
 }
 

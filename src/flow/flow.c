@@ -4,7 +4,7 @@
 #include "base/threads.h"
 #include "flow/cursor.h"
 
-enum { MOST_JOBS = 256, LARGE_TRACE = 1 << 20 };
+enum { MOST_JOBS = 256 };
 
 int rt_compare_tids(const void *a, const void *b)
 {
@@ -48,7 +48,7 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
     flow->processor = retread_recording_processor(flow->recording);
     flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
     flow->defers = -1;
-    flow->code = rt_code_create(flow->trace_size > LARGE_TRACE);
+    flow->code = rt_code_create(rt_flow_is_large(flow));
     flow->regions =
         flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
     if (!flow->regions)

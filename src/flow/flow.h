@@ -36,6 +36,12 @@ struct retread_flow {
 int rt_compare_tids(const void *a, const void *b);
 bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
 
+/* Whether huge pages pay from the start. */
+static inline bool rt_flow_is_large(const struct retread_flow *flow)
+{
+    return flow->trace_size > 1 << 20;
+}
+
 static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)
 {
     return flow->options.from || flow->options.until;

@@ -15,7 +15,7 @@ bool rt_is_same_file(const char *path, const char *other)
 
 bool rt_probe_names_file(const struct retread_probe *probe, const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = basename(path);
     size_t length = strlen(probe->file);
     char beside[PATH_MAX];
 

@@ -159,7 +159,7 @@ static enum retread_status compile_text(struct rt_compiler *compiler)
 
 static struct rt_span stem_of(const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *period = strrchr(name, '.');
+    const char *name = basename(path), *period = strrchr(name, '.');
     return (struct rt_span){ name, period && period != name ? (size_t)(period - name) : strlen(name) };
 }
 
