@@ -94,7 +94,7 @@ class Calls(analysis.TestCase):
     def test_slowest_tells_a_sleep_from_work(self):
         self.assertRegex(
             harness.retread("calls", "--slowest=flush", service()).stdout,
-            r"nanosleep\w*\n +\+\d\d+\.\d+ ms .* \(not traced")
+            r"nanosleep\w*\n +\+(\d\d+\.\d+ ms|\d+\.\d+ s) .* \(not traced")
 
     def test_cplusplus_names_may_be_given_in_any_form(self):
         recording = record(build("exceptions.cc", "-O0"), 2)

@@ -66,9 +66,12 @@ class Triggers(harness.TestCase):
         self.assertIn("only 3 hits", result.stderr)
 
     def test_one_slow_call_in_ten_thousand(self):
-        self.record("--trigger", ":serve", "--slower-than", "500ms", "--count", 9,
-                    "--", build(), "requests", 10000)
-        self.assertEqual([stack[:2] for stack in self.stacks()], [["serve_slowly", "requests"]])
+        result = self.record("--trigger", ":serve", "--slower-than", "500ms", "--count", 10000,
+                             "--", build(), "requests", 10000)
+        callers = [stack[:2] for stack in self.stacks()]
+        self.assertEqual([pair for pair in callers if pair != ["requests", "main"]],
+                         [["serve_slowly", "requests"]])
+        self.assertLessEqual(len(callers), 1 + result.stdout.count("held up"))
 
     def test_a_signal(self):
         self.record("--trigger", "signal:SEGV", "--", build(), "crash", status=128 + signal.SIGSEGV)

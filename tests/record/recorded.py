@@ -1,5 +1,6 @@
 """What the recorder's tests share: their programs, and reading a recording with retread and with perf."""
 import collections
+import hashlib
 import json
 import os
 import signal
@@ -15,12 +16,14 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 
 def program(source, *flags):
-    """Compiles a file of programs/, once."""
+    """Compiles a file of programs/, once for each state of its sources."""
     source = PROGRAMS / source
+    inputs = b"".join(word.read_bytes() if isinstance(word, Path) else word.encode()
+                      for word in (source, *flags))
     with harness.cache_lock("record-programs") as folder:
-        folder.mkdir(exist_ok=True)
-        path = folder / source.stem
-        if not path.exists() or path.stat().st_mtime < source.stat().st_mtime:
+        path = folder / hashlib.sha256(inputs).hexdigest()[:16] / source.stem
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
             compiler = "g++" if source.suffix == ".cc" else "gcc"
             harness.run(compiler, "-O1", "-pthread", source, "-o", path, *flags)
     return path

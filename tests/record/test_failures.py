@@ -45,8 +45,8 @@ class Faults(RecordingCase):
 
 
 class Kills(RecordingCase):
-    def start_gated(self, *options):
-        recorder = self.start("--backend", "emu", *options, scenes(), "gated")
+    def start_gated(self, *options, scene=("gated",)):
+        recorder = self.start("--backend", "emu", *options, scenes(), *scene)
         return recorder, int(recorder.stdout.readline())
 
     def waits_for_recorder(self, pid):
@@ -54,7 +54,7 @@ class Kills(RecordingCase):
 
     def test_program_killed_while_it_runs(self):
         for options in ([], ["--timing", "fine"], ["--snapshot", "4K"]):
-            recorder, pid = self.start_gated(*options)
+            recorder, pid = self.start_gated(*options, scene=("gated", "endless"))
             recorder.send_signal(signal.SIGSTOP)
             print(file=recorder.stdin, flush=True)
             wait_until(lambda: not Path(f"/proc/{pid}/syscall").read_text().startswith(f"{READ} "))

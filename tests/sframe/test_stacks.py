@@ -22,16 +22,17 @@ SQLITE_JOB = """with recursive n(i) as (select 1 union all select i + 1 from n w
 PIPELINE = "head -c 1500000 /usr/bin/python3 | gzip -9 | sha256sum"
 CLOCK_LOOP = """
 #include <time.h>
-int main(void) { for (int i = 0; i < 1000000; i++) clock_gettime(CLOCK_MONOTONIC, &(struct timespec){ 0 }); }
+int main(void) { for (int i = 0; i < 5000000; i++) clock_gettime(CLOCK_MONOTONIC, &(struct timespec){ 0 }); }
 """
 RED_ZONE = """
     .globl main; main: .cfi_startproc
     mov %rsp, -8(%rsp); .cfi_escape 0x0f, 5, 0x77, 0x78, 0x06, 0x23, 8
-    mov $50000000, %eax
+    mov $300000000, %eax
     1: dec %eax; jnz 1b
     ret; .cfi_endproc
 """
 DATA_OFFSET_AT, PERF_RECORD_FORK, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_FORK_EXEC = 40, 7, 9, 1 << 13
+ENOUGH_SAMPLES = 400
 HANDLER_STACK = r"spin handler (\S+ )+realigned main (\S+ )+_start"
 
 
@@ -41,23 +42,28 @@ def is_same(ours, theirs):
 
 
 def records(data):
-    """The offset and type of each."""
+    """The offset, type and size of each."""
     offset, size = struct.unpack_from("<QQ", data, DATA_OFFSET_AT)
     end = offset + size
     while offset < end:
         kind, _, size = struct.unpack_from("<IHH", data, offset)
-        yield offset, kind
+        yield offset, kind, size
         offset += size
 
 
 class Recorded(harness.TestCase):
-    def record(self, *command, event="cpu-clock:u", options=("--call-graph", "dwarf")):
+    def record(self, *command, options=("--call-graph", "dwarf")):
+        """A fast machine gives few samples and a busy one loses some, so it samples ever more often."""
         self.recording = self.folder / "perf.data"
-        result = run("perf", "record", "-N", "-e", event, *options, "-o", self.recording, "--", *command,
-                     status=None)
-        if re.search("perf_event_paranoid|sys_perf_event_open", result.stderr) and result.returncode:
-            raise unittest.SkipTest("perf cannot sample here")
-        self.assertEqual(result.returncode, 0, result.stderr)
+        for self.period in 250_000, 125_000, 60_000, 30_000, 15_000:
+            result = run("perf", "record", "-N", "-e", "cpu-clock:u", "-c", self.period, *options,
+                         "-o", self.recording, "--", *command, status=None)
+            if re.search("perf_event_paranoid|sys_perf_event_open", result.stderr) and result.returncode:
+                raise unittest.SkipTest("perf cannot sample here")
+            self.assertEqual(result.returncode, 0, result.stderr)
+            if run("perf", "script", "-F", "tid", "-i", self.recording).stdout.count("\n") >= ENOUGH_SAMPLES:
+                return
+        self.fail(f"perf took too few samples:\n{result.stderr}")
 
     def record_sampled(self, *flags, **options):
         self.program = self.folder / "sampled"
@@ -105,9 +111,9 @@ class BesidePerf(Recorded):
 
     def test_a_pipeline(self):
         """perf keeps a parent's mappings past exec, and they mislead it. Its copy says to inherit none."""
-        self.record("sh", "-c", PIPELINE, options=("--call-graph", "dwarf", "-c", "200000"))
+        self.record("sh", "-c", PIPELINE)
         data, copy = bytearray(self.recording.read_bytes()), self.folder / "copy.data"
-        for offset, kind in records(data):
+        for offset, kind, _ in records(data):
             if kind == PERF_RECORD_FORK:
                 struct.pack_into("<H", data, offset + 4, PERF_RECORD_MISC_FORK_EXEC)
         copy.write_bytes(data)
@@ -117,11 +123,12 @@ class BesidePerf(Recorded):
 class KnownStack(Recorded):
     def test_formats_and_selection(self):
         self.record_sampled("-no-pie")
-        self.assert_most_match(HANDLER_STACK, self.named_stacks())
-        stacks = self.stacks("addr")
+        named, stacks = self.named_stacks(), self.stacks("addr")
+        self.assert_most_match(HANDLER_STACK, named)
         after_call = re.search(r"call .*<spin>\n +(\w+):", run("objdump", "-d", self.program).stdout)[1]
-        self.assertEqual(max(set(stack[1] for stack in stacks), key=[stack[1] for stack in stacks].count),
-                         after_call)
+        # A sample may fall anywhere, and one in _start has no caller.
+        self.assertEqual({stack[1] for stack, names in zip(stacks, named) if names.startswith("spin ")},
+                         {after_call})
 
         heads = re.findall(r"^sampled \d+/(\d+) (\S+)$", retread("stacks", self.recording).stdout, re.M)
         self.assertEqual(len(heads), len(stacks))
@@ -187,10 +194,14 @@ class KnownStack(Recorded):
     def test_a_damaged_sample_costs_only_itself(self):
         self.record_sampled(options=("--call-graph", "dwarf", "--per-thread"))
         whole, data = self.stacks("addr"), bytearray(self.recording.read_bytes())
-        record = next(offset for offset, kind in records(data) if kind == PERF_RECORD_SAMPLE)
-        struct.pack_into("<Q", data, data.index(struct.pack("<Q", 8192), record), 1 << 40)
+        samples = [(offset, size) for offset, kind, size in records(data) if kind == PERF_RECORD_SAMPLE]
+        record, size = samples[len(samples) // 2]
+        # The size of the stack's copy follows the registers, of which one may hold the same number.
+        copy_size_at = data.rindex(struct.pack("<Q", 8192), record, record + size - 8192 - 8)
+        struct.pack_into("<Q", data, copy_size_at, 1 << 40)
+        del whole[len(samples) // 2]
         self.recording.write_bytes(data)
-        self.assertEqual(self.stacks("addr"), whole[1:])
+        self.assertEqual(self.stacks("addr"), whole)
         self.assertIn(f"offset {record:#x}", retread("stacks", "--strict", self.recording, status=3).stderr)
 
     def test_report(self):
@@ -202,7 +213,7 @@ class KnownStack(Recorded):
         self.assertGreater(sum(totals), 100)
 
     def test_profile(self):
-        self.record_sampled(options=("--call-graph", "dwarf", "-c", "250000"))
+        self.record_sampled()
         stacks = self.named_stacks()
 
         def rows(*options):
@@ -212,7 +223,7 @@ class KnownStack(Recorded):
         self.assertEqual(counted["spin"]["self"], sum(stack.startswith("spin ") for stack in stacks))
         self.assertEqual(counted["main"]["total"], sum("main" in stack.split() for stack in stacks))
         self.assertEqual(rows("--flat")["spin"]["self"], counted["spin"]["self"])
-        self.assertEqual(rows("--weight", "time")["spin"]["self"], counted["spin"]["self"] * 250000)
+        self.assertEqual(rows("--weight", "time")["spin"]["self"], counted["spin"]["self"] * self.period)
         self.assertRegex(retread("profile", "--format", "folded", self.recording).stdout,
                          rf"main;realigned;.*;handler;spin {counted['spin']['self']}\n")
         self.assertIn("do not measure instructions",

@@ -209,14 +209,28 @@ FUNCTION void serve_slowly(long request)
     sink++;
 }
 
-/* One call is slow, and recursive too. Another never returns. */
+static long milliseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* One call is slow, and recursive too. Another never returns. It says if the machine held up any other. */
 FUNCTION void requests(void)
 {
     for (volatile long request = 0; request < number; request++) {
-        if (request == number * 7 / 10)
+        volatile long start = milliseconds();
+
+        if (request == number * 7 / 10) {
             serve_slowly(request);
-        else if (!setjmp(escape))
+            continue;
+        }
+        if (!setjmp(escape))
             serve(request, 0);
+        if (milliseconds() - start >= 490)
+            puts("held up");
     }
 }
 

@@ -113,14 +113,16 @@ static int forever(void)
     }
 }
 
-/* Writes more trace than a ring holds, once it has read a byte. */
+/* Once it has read a byte, it writes more trace than a ring holds: with another argument, without end. */
 static int gated(void)
 {
     spin(20000);
     printf("%d\n", getpid());
     fflush(stdout);
     getchar();
-    spin(8000000);
+    do
+        spin(8000000);
+    while (words[0]);
     puts("done");
     return 0;
 }
