@@ -14,11 +14,12 @@ add_subdirectory(cli)
 
 file(GLOB parts CONFIGURE_DEPENDS
     plugin/CMakeLists.txt compat/*/CMakeLists.txt examples/CMakeLists.txt fuzz/CMakeLists.txt
-    bench/*/CMakeLists.txt packaging/CMakeLists.txt)
+    bench/*/CMakeLists.txt)
 foreach(part IN LISTS parts)
     get_filename_component(folder ${part} DIRECTORY)
     add_subdirectory(${folder})
 endforeach()
+add_subdirectory(packaging)
 
 if(RETREAD_TESTS AND CMOCKA_FOUND)
     enable_testing()

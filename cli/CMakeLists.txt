@@ -4,8 +4,13 @@ list(TRANSFORM commands REPLACE ".*/([a-z_]+)\\.c$" "COMMAND(\\1)\n" OUTPUT_VARI
 list(JOIN entries "" entries)
 file(CONFIGURE OUTPUT commands.inc CONTENT "${entries}")
 
+# All but main(), since the manual pages and the completions are made from the same tables.
 file(GLOB common CONFIGURE_DEPENDS *.c)
-add_executable(retread ${common} ${commands})
-target_include_directories(retread PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(retread PRIVATE retread_static)
+list(FILTER common EXCLUDE REGEX "/main\\.c$")
+add_library(retread_commands OBJECT ${common} ${commands})
+target_include_directories(retread_commands PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(retread_commands PUBLIC retread_static)
+
+add_executable(retread main.c)
+target_link_libraries(retread PRIVATE retread_commands)
 set_target_properties(retread PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

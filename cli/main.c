@@ -4,16 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define COMMAND(name) extern const struct cli_command cli_command_##name;
-#include "commands.inc"
-#undef COMMAND
-
-const struct cli_command *const cli_commands[] = {
-#define COMMAND(name) &cli_command_##name,
-#include "commands.inc" /* NOLINT(readability-duplicate-include) */
-    NULL
-};
-
 static void print_overview(FILE *stream)
 {
     fputs("usage: retread COMMAND [OPTIONS] [INPUT]\n\n"

@@ -1,10 +1,40 @@
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(SYSTEM REQUIRED IMPORTED_TARGET libelf libdw libzstd zlib jansson libprotobuf-c)
+find_package(PkgConfig)
+find_library(ZYDIS_LIBRARY Zydis)
+find_library(IBERTY_LIBRARY libiberty.a)
+find_program(PROTOC_C protoc-c)
+
+# One message names all that is missing, by its Debian package.
+set(missing)
+macro(require found package)
+    if(NOT ${found})
+        list(APPEND missing ${package})
+    endif()
+endmacro()
+
+require(PKG_CONFIG_FOUND pkg-config)
+require(ZYDIS_LIBRARY libzydis-dev)
+require(IBERTY_LIBRARY libiberty-dev)
+require(PROTOC_C protobuf-c-compiler)
+set(modules libelf libdw libzstd zlib jansson libprotobuf-c)
+set(packages libelf-dev libdw-dev libzstd-dev zlib1g-dev libjansson-dev libprotobuf-c-dev)
+if(PKG_CONFIG_FOUND)
+    foreach(module package IN ZIP_LISTS modules packages)
+        pkg_check_modules(MODULE_${module} QUIET ${module})
+        require(MODULE_${module}_FOUND ${package})
+    endforeach()
+endif()
+if(missing)
+    list(JOIN missing " " missing)
+    message(FATAL_ERROR "retread cannot be built without these packages:\n  ${missing}\n"
+        "On Debian, this installs all that the build needs:\n  scripts/install-packages build\n")
+endif()
+
+pkg_check_modules(SYSTEM REQUIRED IMPORTED_TARGET ${modules})
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
-find_library(ZYDIS_LIBRARY Zydis REQUIRED)
-find_library(IBERTY_LIBRARY libiberty.a REQUIRED)
 
 add_library(retread_dependencies INTERFACE)
 target_link_libraries(retread_dependencies INTERFACE
     ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY} PkgConfig::SYSTEM Threads::Threads m)
+# The same, for programs that link the installed static library.
+set(RETREAD_STATIC_LINK_FLAGS -liberty -lZydis ${SYSTEM_LDFLAGS} -pthread -lm)

@@ -16,4 +16,3 @@ target_link_libraries(retread_plugin PRIVATE Threads::Threads)
 set_target_properties(retread_plugin PROPERTIES
     PREFIX "" OUTPUT_NAME qemu-plugin LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/retread)
 add_dependencies(retread retread_plugin)
-install(TARGETS retread_plugin LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/retread)

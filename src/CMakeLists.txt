@@ -11,14 +11,16 @@ foreach(generator IN LISTS generators)
 endforeach()
 
 add_library(retread_static STATIC $<TARGET_OBJECTS:retread_objects>)
-target_include_directories(retread_static PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(retread_static PUBLIC retread_dependencies)
+target_include_directories(retread_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(retread_static PUBLIC $<BUILD_INTERFACE:retread_dependencies>)
 
 add_library(retread_shared SHARED $<TARGET_OBJECTS:retread_objects>)
-target_include_directories(retread_shared PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(retread_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(retread_shared PRIVATE retread_dependencies)
 target_link_options(retread_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/retread.map)
 set_target_properties(retread_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_library(retread::retread ALIAS retread_shared)
+add_library(retread::static ALIAS retread_static)
 set_target_properties(retread_static retread_shared PROPERTIES
     OUTPUT_NAME retread
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

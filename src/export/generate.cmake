@@ -1,5 +1,4 @@
 # Each NAME.proto here gives NAME.pb-c.h to the library.
-find_program(PROTOC_C protoc-c REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/export)
 file(MAKE_DIRECTORY ${generated})
 target_include_directories(retread_objects SYSTEM PRIVATE ${generated})

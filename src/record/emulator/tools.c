@@ -26,12 +26,15 @@ static bool plugin_is_near(const char *file, char path[static PATH_MAX])
            plugin_is_in(folder, RT_LIBRARIES_FROM_COMMAND, path);
 }
 
+/* A program with the static library has only the last two to go by. */
 static bool find_plugin(char path[static PATH_MAX])
 {
     Dl_info library;
+    char command[PATH_MAX];
     bool shared = dladdr(PLUGIN, &library) && strstr(library.dli_fname, ".so");
     return (shared && plugin_is_near(library.dli_fname, path)) || plugin_is_near("/proc/self/exe", path) ||
-           plugin_is_in(RT_LIBRARIES, ".", path);
+           plugin_is_in(RT_LIBRARIES, ".", path) ||
+           (rt_find_program("retread", command) && plugin_is_near(command, path));
 }
 
 enum retread_status rt_find_emulator(struct rt_area_setup *setup, struct retread_error *error)
@@ -44,7 +47,7 @@ enum retread_status rt_find_emulator(struct rt_area_setup *setup, struct retread
     if (!find_plugin(setup->plugin))
         return rt_fail(error, RETREAD_ERR_TOOL,
                        "retread's plugin for QEMU is missing; install it as " RT_LIBRARIES "/" PLUGIN
-                       ", or keep the command's bin folder beside its lib folder");
+                       ", or keep retread's bin folder beside its lib folder, and in PATH");
     return RETREAD_OK;
 }
 

@@ -1,0 +1,54 @@
+#include "describe.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void fill_template(const char *path, void (*print_commands)(void))
+{
+    FILE *template = fopen(path, "r");
+    char *line = NULL;
+    size_t capacity = 0;
+
+    if (!template)
+        err(EXIT_FAILURE, "%s", path);
+    while (getline(&line, &capacity, template) > 0) {
+        if (!strcmp(line, "@COMMANDS@\n"))
+            print_commands();
+        else
+            fputs(line, stdout);
+    }
+    free(line);
+    fclose(template);
+}
+
+static const struct cli_command *command_named(const char *name)
+{
+    for (const struct cli_command *const *command = cli_commands; *command; command++)
+        if (!strcmp((*command)->name, name))
+            return *command;
+    errx(EXIT_FAILURE, "there is no command '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+    const char *subject = argc == 3 ? argv[1] : "";
+
+    if (!strcmp(subject, "page")) {
+        print_page(command_named(argv[2]));
+    } else if (!strcmp(subject, "overview")) {
+        print_page_title(NULL);
+        fill_template(argv[2], print_command_list);
+    } else if (!strcmp(subject, "bash")) {
+        fill_template(argv[2], print_bash);
+    } else if (!strcmp(subject, "zsh")) {
+        fill_template(argv[2], print_zsh);
+    } else if (!strcmp(subject, "fish")) {
+        fill_template(argv[2], print_fish);
+    } else {
+        errx(EXIT_FAILURE, "usage: describe page COMMAND, or describe overview|bash|zsh|fish TEMPLATE");
+    }
+    if (fflush(stdout) || ferror(stdout))
+        err(EXIT_FAILURE, "standard output");
+    return EXIT_SUCCESS;
+}
