@@ -1,4 +1,5 @@
 /* System calls: tracing stops for them, they take real time, and some change what is traced. */
+#include "base/clock.h"
 #include "packets.h"
 #include "record/emulator/launch.h"
 
@@ -110,7 +111,7 @@ static void on_syscall(uint64_t id, unsigned cpu, int64_t number, uint64_t first
         exec_under_emulator(thread);
         RT_ADD(area->untraced_programs, 1);
     }
-    thread->entered_at = rt_real_time();
+    thread->entered_at = rt_monotonic_time();
 }
 
 static void note_success(struct thread *thread, int64_t number, uint64_t result)
@@ -133,7 +134,7 @@ static void on_syscall_return(uint64_t id, unsigned cpu, int64_t number, int64_t
     struct rt_slot *slot = thread->slot;
 
     (void)id, (void)cpu;
-    uint64_t blocked = rt_real_time() - thread->entered_at;
+    uint64_t blocked = rt_monotonic_time() - thread->entered_at;
     /* A child that was killed has not told the clock how far it came, and its death may be the trigger. */
     if ((number == SYS_wait4 && result > 0) || (number == SYS_waitid && !result))
         thread_ask(thread, RT_REQUEST_NOTHING);

@@ -1,6 +1,6 @@
 #include "section.h"
 
-#include "image/lock.h"
+#include "base/lock.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 #include "section_cache.h"
 
+#include "base/lock.h"
 #include "base/map.h"
-#include "image/lock.h"
 
 #include <limits.h>
 

@@ -2,52 +2,36 @@
 
 #include "analysis/selection.h"
 #include "base/error.h"
+#include "base/temporary.h"
 #include "base/util.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 
 enum { PAGE_SIZE = RT_CALLS_A_PAGE * sizeof(struct rt_call) };
-
-static const char *temporary_folder(void)
-{
-    const char *folder = secure_getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
 
 static enum retread_status fail_file(struct retread_error *error)
 {
     return rt_fail_errno(error,
                          "%s: cannot keep the call tree there; set TMPDIR to another folder, or select "
                          "fewer calls",
-                         temporary_folder());
+                         rt_temporary_folder());
 }
 
 static enum retread_status store(struct rt_call_log *log, const void *bytes, size_t size, uint64_t place,
                                  struct retread_error *error)
 {
-    if (!log->file) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/retread-calls-XXXXXX", temporary_folder());
-        int fd = mkostemp(path, O_CLOEXEC);
-        if (fd < 0)
-            return fail_file(error);
-        unlink(path);
-        if (!(log->file = fdopen(fd, "w+"))) {
-            close(fd);
-            return rt_fail_memory(error);
-        }
-    }
+    if (!log->has_file && (log->file = rt_open_temporary()) < 0)
+        return fail_file(error);
+    log->has_file = true;
     errno = ENOSPC; /* what a short write means */
-    return pwrite(fileno(log->file), bytes, size, place) == (ssize_t)size ? RETREAD_OK : fail_file(error);
+    return pwrite(log->file, bytes, size, place) == (ssize_t)size ? RETREAD_OK : fail_file(error);
 }
 
 static enum retread_status load(const struct rt_call_log *log, void *bytes, size_t size, uint64_t place,
                                 struct retread_error *error)
 {
     errno = EIO;
-    return pread(fileno(log->file), bytes, size, place) == (ssize_t)size ? RETREAD_OK : fail_file(error);
+    return pread(log->file, bytes, size, place) == (ssize_t)size ? RETREAD_OK : fail_file(error);
 }
 
 static uint64_t stored_rows(const struct rt_call_thread *thread)
@@ -224,6 +208,6 @@ void rt_call_log_release(struct rt_call_log *log)
         RT_RELEASE(&thread->open);
     }
     RT_RELEASE(&log->threads);
-    if (log->file)
-        fclose(log->file);
+    if (log->has_file)
+        close(log->file);
 }

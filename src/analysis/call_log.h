@@ -45,9 +45,9 @@ struct rt_call_thread {
 
 struct rt_call_log {
     RT_ARRAY(struct rt_call_thread) threads;
-    FILE *file;
+    int file;
     uint64_t file_size, sequence;
-    bool timed;
+    bool has_file, timed;
 };
 
 /* Keeps the calls that the view's function, levels and duration select. */

@@ -1,8 +1,7 @@
 #include "analysis/sites.h"
 
 #include "base/util.h"
-
-enum { LONGEST_BUILD_ID = 64 };
+#include "image/binary.h"
 
 /* It has no padding, because it is a key. */
 struct spot {
@@ -14,17 +13,10 @@ struct spot {
 static uint32_t add_site(struct rt_sites *sites, uint32_t outer, struct retread_binary *binary,
                          struct retread_profile_row like)
 {
-    static const char digits[] = "0123456789abcdef";
-    const uint8_t *build_id;
-    size_t size = binary ? retread_binary_build_id(binary, &build_id) : 0;
-    char hex[2 * LONGEST_BUILD_ID + 1] = "";
+    struct rt_build_id_text build_id = rt_binary_build_id_text(binary);
     uint32_t row;
 
-    for (size_t i = 0; i < size && i < LONGEST_BUILD_ID; i++) {
-        hex[2 * i] = digits[build_id[i] >> 4];
-        hex[2 * i + 1] = digits[build_id[i] & 15];
-    }
-    like.build_id = hex;
+    like.build_id = build_id.hex;
     like.path = binary ? retread_binary_path(binary) : RT_UNKNOWN_NAME;
     if (sites->profile->options.by == RETREAD_BY_MODULE)
         like.linker_name = "";

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "export/pieces.h"
 
 #include <stdio_ext.h>
 
@@ -63,8 +64,7 @@ static bool make_addresses(struct listing *listing, const struct retread_block *
     char text[RETREAD_BLOCK_MAX_INSTRUCTIONS * LONGEST_ADDRESS_LINE], *at = text;
 
     for (size_t i = 0; i < block->instructions; address += block->lengths[i++]) {
-        for (int shift = (63 - __builtin_clzll(address | 1)) & ~3; shift >= 0; shift -= 4)
-            *at++ = "0123456789abcdef"[address >> shift & 15];
+        at = rt_put_hex(at, address);
         *at++ = '\n';
     }
     return append_text(listing, text, at - text);

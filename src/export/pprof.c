@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "export/pieces.h"
 #include "pprof.pb-c.h"
 
 #include <retread/output.h>
@@ -61,12 +62,9 @@ static void write_part(struct writer *writer, const Rt__Pprof__Profile *part)
 /* Strings must be UTF-8, and pprof prints them as they are. */
 static void write_string(struct writer *writer, const char *text)
 {
-    RT_AUTO_FREE char *escaped = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&escaped, &size);
+    RT_AUTO_FREE char *escaped = rt_escaped(retread_write_text, text);
 
-    retread_write_text(stream, text);
-    if (!stream || fclose(stream) || !escaped)
+    if (!escaped)
         writer->failed = true;
     else
         WRITE_ONE(writer, string_table, escaped);

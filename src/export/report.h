@@ -6,6 +6,7 @@
 #define RT_EXPORT_REPORT_H
 
 #include "analysis/interner.h"
+#include "export/cutoff.h"
 
 #include <retread/report.h>
 
@@ -38,16 +39,6 @@ void rt_report_text(struct rt_report *report, const char *key, const char *text)
 /* Writes an item of the list of gaps. `text` describes the first of them. */
 void rt_report_gap(struct rt_report *report, size_t index, const char *cause, const char *text,
                    uint64_t count);
-
-/* Finds, in one pass, a `least` that at most `room` of the values reach. Zero it and set `room`. */
-struct rt_cutoff {
-    uint64_t room, least;
-    uint64_t kept;
-    unsigned first_bucket;
-    uint64_t buckets[64 * 32];
-};
-
-void rt_cutoff_add(struct rt_cutoff *cutoff, uint64_t value);
 
 /* One weight's call paths, and its lines. */
 struct rt_report_profiles {

@@ -2,6 +2,7 @@
 #include "export/report.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 
 #include <inttypes.h>
@@ -55,8 +56,6 @@ static void close_source(struct source *source)
 /* NULL if it is not to be had. Lines must be asked for in order. */
 static const char *text_of(struct source *source, const char *path, uint32_t line)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-
     if (!source->path || strcmp(source->path, path) != 0) {
         close_source(source);
         *source = (struct source){ path, open_source(path) };
@@ -68,8 +67,7 @@ static const char *text_of(struct source *source, const char *path, uint32_t lin
     char *text = source->text;
     if (!text)
         return NULL;
-    if (!strncmp(text, byte_order_mark, strlen(byte_order_mark)))
-        text += strlen(byte_order_mark);
+    text += rt_byte_order_mark_size(text, strlen(text));
     size_t length = strcspn(text, "\r\n");
     text[RT_MIN(length, LONGEST_TEXT)] = '\0';
     return text;

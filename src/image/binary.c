@@ -1,8 +1,8 @@
 #include "image/binary.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/util.h"
-#include "image/lock.h"
 #include "image/symbols.h"
 #include "image/units.h"
 
@@ -139,6 +139,15 @@ size_t retread_binary_build_id(struct retread_binary *binary, const uint8_t **bu
         id = &elf->build_id;
     *build_id = id->bytes;
     return id->size;
+}
+
+struct rt_build_id_text rt_binary_build_id_text(struct retread_binary *binary)
+{
+    const uint8_t *bytes = NULL;
+    size_t size = retread_binary_build_id(binary, &bytes);
+    struct rt_build_id id = rt_build_id_of(bytes, size);
+
+    return rt_build_id_text(&id);
 }
 
 /* The segment that holds an address, or else an offset. Its size is 0 if there is none. */

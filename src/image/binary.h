@@ -28,14 +28,14 @@ struct rt_outcome {
 typedef enum retread_status rt_part_maker(struct retread_binary *binary, struct retread_error *error);
 
 struct rt_symbols;
-struct rt_unit;
+struct rt_dwarf_unit;
 
 /* How the parts of a binary that is no ELF file are made. Each may be NULL, for the usual way. */
 struct rt_binary_kind {
     rt_part_maker *open; /* sets the binary's `file` */
     enum retread_status (*gather_symbols)(struct retread_binary *binary, struct rt_symbols *symbols,
                                           struct retread_error *error);
-    bool (*gather_rows)(struct retread_binary *binary, struct rt_unit *unit); /* false without memory */
+    bool (*gather_rows)(struct retread_binary *binary, struct rt_dwarf_unit *unit); /* false without memory */
 };
 
 struct retread_binary {
@@ -79,6 +79,9 @@ static inline struct retread_binary *rt_binary_original(struct retread_binary *b
 {
     return binary && binary->original ? binary->original : binary;
 }
+
+/* retread_binary_build_id() in hex. It is empty for NULL. */
+struct rt_build_id_text rt_binary_build_id_text(struct retread_binary *binary);
 
 /* Makes the part unless that was tried before. Every call has the same result. */
 enum retread_status rt_binary_need(struct retread_binary *binary, enum rt_binary_part part,

@@ -1,6 +1,7 @@
 #include "image/derived.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "image/search.h"
 #include "image/section.h"
@@ -13,7 +14,7 @@ static const struct rt_elf_section *module_text(struct retread_binary *module, c
         return NULL;
     RT_EACH (section, &(*elf)->sections)
         if (section->bytes && section->header.sh_flags & SHF_EXECINSTR &&
-            strncmp(section->name, ".init", strlen(".init")) != 0)
+            !rt_starts_with(section->name, ".init"))
             return section;
     return NULL;
 }
@@ -30,7 +31,7 @@ static bool needs_linking(const struct rt_elf *elf, const struct rt_elf_section 
 
 static enum retread_status open_area(struct retread_binary *binary, struct retread_error *error)
 {
-    const struct rt_area *area = binary->context;
+    const struct rt_code_area *area = binary->context;
     struct retread_section *file;
     const struct rt_elf *elf;
 
@@ -74,7 +75,7 @@ static enum retread_status borrow_symbols(struct retread_binary *lender, uint64_
 static enum retread_status gather_area_symbols(struct retread_binary *binary, struct rt_symbols *symbols,
                                                struct retread_error *error)
 {
-    const struct rt_area *area = binary->context;
+    const struct rt_code_area *area = binary->context;
     uint64_t size = area->end - area->start;
     const struct rt_elf *elf;
 
@@ -102,7 +103,7 @@ static struct retread_binary *derive(struct retread_image *image, const char *pa
     return binary;
 }
 
-enum retread_status rt_image_add_area(struct retread_image *image, const struct rt_area *area,
+enum retread_status rt_image_add_area(struct retread_image *image, const struct rt_code_area *area,
                                       struct retread_mapping *mapping, struct retread_error *error)
 {
     struct retread_binary *binary = derive(image, area->path, &area->build_id, area, sizeof *area, open_area);

@@ -6,7 +6,7 @@
 #include "image/image.h"
 
 /* Code at fixed addresses. Everything that it points to must last as long as the image. */
-struct rt_area {
+struct rt_code_area {
     const char *path;
     struct rt_build_id build_id;
     uint64_t start, end;
@@ -21,7 +21,7 @@ struct rt_area {
 };
 
 /* Makes a binary whose offsets count from the area's start, and gives the mapping of all of it. */
-enum retread_status rt_image_add_area(struct retread_image *image, const struct rt_area *area,
+enum retread_status rt_image_add_area(struct retread_image *image, const struct rt_code_area *area,
                                       struct retread_mapping *mapping, struct retread_error *error);
 
 /* The name of the function at an address. NULL if there is none, or the binary is NULL or no area. */

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "image/candidates.h"
 
@@ -55,14 +56,21 @@ bool rt_is_anonymous(const char *path)
     static const char *const prefixes[] = { "//anon", "[anon",          "[heap]",  "[stack",
                                             "/SYSV",  "/anon_hugepage", "/memfd:", "/dev/zero" };
     for (size_t i = 0; i < RT_COUNT(prefixes); i++)
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+        if (rt_starts_with(path, prefixes[i]))
             return true;
     return !*path;
 }
 
-static bool is_vdso(const char *path)
+bool rt_is_kernel_module(const char *path)
 {
-    return strncmp(path, "[vdso", strlen("[vdso")) == 0;
+    const char *name = basename(path), *last = strrchr(name, '.');
+
+    return last && (strcmp(last, ".ko") == 0 || (last - name >= 3 && rt_starts_with(last - 3, ".ko.")));
+}
+
+bool rt_is_vdso(const char *path)
+{
+    return rt_starts_with(path, "[vdso");
 }
 
 static size_t length_without_deleted(const char *path)
@@ -124,12 +132,12 @@ static enum retread_status explain_absence(const struct rt_search *search, const
                        "%s is memory that no file holds, probably JIT code: have the runtime write a jitdump "
                        "file while recording (a perf map gives only names)",
                        *path ? path : "the mapping");
-    if (is_vdso(path) && !search->id.size)
+    if (rt_is_vdso(path) && !search->id.size)
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "the recorded %s has no build id: run `retread pack` on the recording machine, or "
                        "record with `perf record --buildid-all`, to a file and without -z",
                        path);
-    if (is_vdso(path))
+    if (rt_is_vdso(path))
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "the recorded %s%s%s was not found: copy perf's build-id cache (~/.debug) from the "
                        "recording machine, with `perf archive`",
@@ -169,9 +177,9 @@ enum retread_status rt_find_code(const struct rt_finder *finder, const char *pat
     /* The caches hold files or folders, so a candidate of the wrong type there is nothing to report. */
     struct retread_error refusal = search.refusal;
     if (go_on) {
-        rt_search_try_caches(&search, is_vdso(path) ? "/vdso" : "/elf");
+        rt_search_try_caches(&search, rt_is_vdso(path) ? "/vdso" : "/elf");
         rt_search_try_caches(&search, "");
-        if (is_vdso(path))
+        if (rt_is_vdso(path))
             try_own_vdso(&search);
         if (strcmp(path, RT_KERNEL_PATH) == 0)
             try_vmlinux(&search);
@@ -180,7 +188,7 @@ enum retread_status rt_find_code(const struct rt_finder *finder, const char *pat
     *file = search.found;
     if (search.found)
         return RETREAD_OK;
-    if (refusal.code == RETREAD_OK && search.refusal.code != RETREAD_ERR_FORMAT && !is_vdso(path))
+    if (refusal.code == RETREAD_OK && search.refusal.code != RETREAD_ERR_FORMAT && !rt_is_vdso(path))
         refusal = search.refusal;
     if (refusal.code != RETREAD_OK)
         return rt_fail(error, refusal.code, "%s", refusal.message);

@@ -26,6 +26,10 @@ void rt_finder_release(struct rt_finder *finder);
 /* Whether a recorded path stands for memory that no file holds, where JIT code lives. */
 bool rt_is_anonymous(const char *path);
 
+/* Whether it is a kernel module's, compressed or not. */
+bool rt_is_kernel_module(const char *path);
+bool rt_is_vdso(const char *path);
+
 /* The vdso of the kernel that is running. */
 enum retread_status rt_open_own_vdso(struct retread_section **file);
 

@@ -1,6 +1,6 @@
+#include "base/lock.h"
 #include "base/util.h"
 #include "image/demangle.h"
-#include "image/lock.h"
 #include "image/units.h"
 
 #include <dwarf.h>
@@ -9,7 +9,7 @@ enum { DEEPEST_ENTRY = 512 };
 
 struct walk {
     struct rt_dwarf *dwarf;
-    struct rt_unit *unit;
+    struct rt_dwarf_unit *unit;
     Dwarf_Files *files;
     struct rt_die_ranges ranges;
     Dwarf_Off reached; /* a damaged sibling link must not lead to an entry twice */
@@ -70,7 +70,7 @@ static bool visit_children(struct walk *walk, Dwarf_Die *parent, const struct re
     return true;
 }
 
-static void read_inlines(struct rt_dwarf *dwarf, struct rt_unit *unit)
+static void read_inlines(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit)
 {
     struct walk walk = { dwarf, unit };
     if (dwarf_getsrcfiles(&unit->die, &walk.files, NULL) != 0)
@@ -89,7 +89,7 @@ const struct retread_inline *retread_binary_inline(struct retread_binary *binary
         return NULL;
 
     RT_LOCK(&dwarf->binary->lock);
-    struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, NULL);
+    struct rt_dwarf_unit *unit = (struct rt_dwarf_unit *)rt_spans_find(&dwarf->unit_spans, offset, NULL);
     if (!unit)
         return NULL;
     if (!unit->has_inlines)

@@ -125,7 +125,7 @@ static enum retread_status gather_symbols(struct retread_binary *binary, struct 
 }
 
 /* Each entry holds up to the next, and the last up to the end of the code. */
-static bool add_rows(struct retread_binary *binary, struct rt_unit *unit, struct rt_jit_record lines,
+static bool add_rows(struct retread_binary *binary, struct rt_dwarf_unit *unit, struct rt_jit_record lines,
                      const struct rt_jit_record *load)
 {
     static const char same_file[] = "\xff";
@@ -154,7 +154,7 @@ static bool add_rows(struct retread_binary *binary, struct rt_unit *unit, struct
     return true;
 }
 
-static bool gather_rows(struct retread_binary *binary, struct rt_unit *unit)
+static bool gather_rows(struct retread_binary *binary, struct rt_dwarf_unit *unit)
 {
     RT_AUTO_JITDUMP struct rt_jitdump dump;
     struct rt_jit_record record, lines = { 0 };

@@ -1,11 +1,11 @@
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/util.h"
-#include "image/lock.h"
 #include "image/search.h"
 #include "image/units.h"
 
 /* libdw has sorted the table by address, so a row ends where the next one starts. */
-static bool add_row(struct rt_dwarf *dwarf, struct rt_unit *unit, Dwarf_Line *line, Dwarf_Line *next)
+static bool add_row(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, Dwarf_Line *line, Dwarf_Line *next)
 {
     struct retread_line_row row;
     Dwarf_Addr start, end;
@@ -26,7 +26,7 @@ static bool add_row(struct rt_dwarf *dwarf, struct rt_unit *unit, Dwarf_Line *li
     return row.file && RT_PUSH(&unit->rows, row);
 }
 
-static bool need_rows(struct rt_dwarf *dwarf, struct rt_unit *unit)
+static bool need_rows(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit)
 {
     Dwarf_Lines *lines;
     size_t count;
@@ -50,7 +50,8 @@ bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct 
         return false;
 
     RT_LOCK(&dwarf->binary->lock);
-    struct rt_unit *unit = (struct rt_unit *)rt_spans_find(&dwarf->unit_spans, offset, &line->end);
+    struct rt_dwarf_unit *unit =
+        (struct rt_dwarf_unit *)rt_spans_find(&dwarf->unit_spans, offset, &line->end);
     if (!unit || !need_rows(dwarf, unit))
         return false;
     const struct retread_line_row *rows = unit->rows.items;
@@ -65,7 +66,7 @@ bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct 
 }
 
 /* Copies what the unit says about the offsets from `start` up to `end`. */
-static bool copy_rows(struct rt_dwarf *dwarf, struct rt_unit *unit, uint64_t start, uint64_t end)
+static bool copy_rows(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, uint64_t start, uint64_t end)
 {
     if (!need_rows(dwarf, unit))
         return false;
@@ -89,7 +90,8 @@ static enum retread_status join_tables(struct retread_binary *binary, struct ret
     RT_TRY(rt_binary_dwarf(binary, &dwarf, error));
     /* The last span has no owner. */
     RT_EACH (span, &dwarf->unit_spans.flat)
-        if (span->owner && !copy_rows(dwarf, (struct rt_unit *)span->owner, span[0].start, span[1].start))
+        if (span->owner &&
+            !copy_rows(dwarf, (struct rt_dwarf_unit *)span->owner, span[0].start, span[1].start))
             return rt_fail_memory(error);
     return RETREAD_OK;
 }

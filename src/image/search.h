@@ -17,4 +17,7 @@
         low_;                                                                                                \
     })
 
+/* The index of the last such item; 0 if there is none. */
+#define RT_LAST_AT_MOST(items, count, field, value) ((RT_COUNT_UP_TO(items, count, field, value) ?: 1) - 1)
+
 #endif

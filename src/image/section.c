@@ -1,9 +1,9 @@
 #include "image/section.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/util.h"
 #include "image/file.h"
-#include "image/lock.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

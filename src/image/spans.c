@@ -6,7 +6,7 @@ static bool begin_span(struct rt_spans *spans, uint64_t start, const void *owner
 {
     if (spans->flat.count && spans->flat.items[spans->flat.count - 1].start == start)
         spans->flat.count--;
-    return RT_PUSH(&spans->flat, (struct rt_span){ start, owner });
+    return RT_PUSH(&spans->flat, (struct rt_flat_span){ start, owner });
 }
 
 static bool close_up_to(struct rt_spans *spans, uint64_t place)

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-struct rt_span {
+struct rt_flat_span {
     uint64_t start;
     const void *owner; /* up to the next span's start; may be NULL */
 };
@@ -18,7 +18,7 @@ struct rt_open_span {
 
 /* A zeroed one is empty. */
 struct rt_spans {
-    RT_ARRAY(struct rt_span) flat;
+    RT_ARRAY(struct rt_flat_span) flat;
     RT_ARRAY(struct rt_open_span) open; /* each ends before the one under it */
 };
 

@@ -1,5 +1,6 @@
 /* Symbols from text: perf maps, "START SIZE NAME", and kallsyms, "ADDRESS TYPE NAME [MODULE]". */
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "image/derived.h"
 #include "image/symbols.h"
@@ -96,7 +97,6 @@ static bool read_kallsyms_line(struct list *list, struct text line)
 static enum retread_status read_list(struct list list, bool (*read_line)(struct list *, struct text),
                                      struct retread_error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct retread_section *file;
     const uint8_t *bytes;
     uint64_t size;
@@ -104,8 +104,7 @@ static enum retread_status read_list(struct list list, bool (*read_line)(struct 
     RT_TRY(retread_binary_section(list.binary, &file, error));
     RT_TRY(retread_section_map(file, &bytes, &size, error));
     struct text rest = { (const char *)bytes, (const char *)bytes + size };
-    if (size >= strlen(byte_order_mark) && memcmp(bytes, byte_order_mark, strlen(byte_order_mark)) == 0)
-        rest.start += strlen(byte_order_mark);
+    rest.start += rt_byte_order_mark_size(rest.start, size);
 
     bool fits = true;
     while (fits && rest.start < rest.end) {

@@ -1,7 +1,7 @@
+#include "base/radix.h"
 #include "base/util.h"
 #include "image/symbols.h"
 
-enum { DIGIT_BITS = 9, DIGITS = 1 << DIGIT_BITS };
 enum { PUBLIC_FLAGS = RETREAD_SYMBOL_PLT | RETREAD_SYMBOL_IFUNC };
 
 static int flag_order(const struct retread_symbol *symbol, const struct retread_symbol *other, uint32_t flag)
@@ -22,38 +22,26 @@ bool rt_symbol_is_better(const struct retread_symbol *symbol, const struct retre
     return (order ?: strcmp(name, other_name)) < 0;
 }
 
-static void sort_by_digit(const struct retread_symbol *from, struct retread_symbol *to, size_t count,
-                          unsigned shift)
-{
-    size_t next[DIGITS + 1] = { 0 };
-    for (size_t i = 0; i < count; i++)
-        next[(from[i].offset >> shift) % DIGITS + 1]++;
-    for (size_t digit = 1; digit < DIGITS; digit++)
-        next[digit] += next[digit - 1];
-    for (size_t i = 0; i < count; i++)
-        to[next[(from[i].offset >> shift) % DIGITS]++] = from[i];
-}
-
-/* A radix sort: for the tens of thousands of symbols of a compiler, qsort costs as much as a short decode. */
+/* For the tens of thousands of symbols of a compiler, qsort costs as much as a short decode. */
 static bool sort_by_offset(struct rt_symbols *symbols)
 {
     size_t count = symbols->functions.count;
-    uint64_t varying = 0;
-    RT_EACH (symbol, &symbols->functions)
-        varying |= symbol->offset ^ symbols->functions.items->offset;
-    if (!varying)
-        return true;
+    RT_AUTO_FREE struct rt_keyed *order = reallocarray(NULL, count + 1, sizeof *order);
 
-    RT_AUTO_FREE struct retread_symbol *spare = malloc(count * sizeof *spare);
-    if (!spare)
+    if (!order)
         return false;
-    for (unsigned shift = __builtin_ctzll(varying); shift < 64 && varying >> shift; shift += DIGIT_BITS) {
-        struct retread_symbol *sorted = spare;
-        spare = symbols->functions.items;
-        sort_by_digit(spare, sorted, count, shift);
-        symbols->functions.items = sorted;
-        symbols->functions.capacity = count;
-    }
+    for (size_t i = 0; i < count; i++)
+        order[i] = (struct rt_keyed){ symbols->functions.items[i].offset, i };
+
+    struct retread_symbol *sorted =
+        rt_radix_sort(order, count) ? reallocarray(NULL, count + 1, sizeof *sorted) : NULL;
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = symbols->functions.items[order[i].value];
+    free(symbols->functions.items);
+    symbols->functions.items = sorted;
+    symbols->functions.capacity = count + 1;
     return true;
 }
 

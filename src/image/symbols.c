@@ -1,9 +1,9 @@
 #include "image/symbols.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/util.h"
 #include "image/demangle.h"
-#include "image/lock.h"
 #include "image/search.h"
 
 static enum retread_status load(struct retread_binary *binary, struct retread_error *error)

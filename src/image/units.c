@@ -57,7 +57,7 @@ static const char *join_path(struct rt_arena *arena, const char *folder, const c
     return path;
 }
 
-const char *rt_unit_path(struct rt_dwarf *dwarf, struct rt_unit *unit, const char *name)
+const char *rt_unit_path(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, const char *name)
 {
     if (name[0] == '/')
         return name;
@@ -113,16 +113,16 @@ static enum retread_status open_shared_file(struct rt_dwarf *dwarf, const struct
     return status;
 }
 
-static struct rt_unit *add_unit(struct rt_dwarf *dwarf)
+static struct rt_dwarf_unit *add_unit(struct rt_dwarf *dwarf)
 {
-    struct rt_unit *unit = rt_arena_alloc(&dwarf->binary->arena, sizeof *unit);
+    struct rt_dwarf_unit *unit = rt_arena_alloc(&dwarf->binary->arena, sizeof *unit);
     return unit && RT_PUSH(&dwarf->units, unit) ? unit : NULL;
 }
 
 /* Lines that come from elsewhere than DWARF make one unit, which holds every offset. */
 static bool add_given_unit(struct rt_dwarf *dwarf)
 {
-    struct rt_unit *unit = add_unit(dwarf);
+    struct rt_dwarf_unit *unit = add_unit(dwarf);
     if (!unit)
         return false;
     unit->has_rows = unit->has_inlines = true;
@@ -138,7 +138,7 @@ static bool gather_units(struct rt_dwarf *dwarf, struct rt_die_ranges *ranges)
     for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf->main.handle, cu, &cu, NULL, &type, &die, NULL) == 0;) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
-        struct rt_unit *unit = add_unit(dwarf);
+        struct rt_dwarf_unit *unit = add_unit(dwarf);
         if (!unit)
             return false;
         unit->die = die;

@@ -15,7 +15,7 @@ struct rt_dwarf_file {
     Dwarf *handle;
 };
 
-struct rt_unit {
+struct rt_dwarf_unit {
     Dwarf_Die die;
     bool has_rows, has_inlines;
     RT_ARRAY(struct retread_line_row) rows; /* in order of offset */
@@ -26,8 +26,8 @@ struct rt_unit {
 struct rt_dwarf {
     struct retread_binary *binary;
     struct rt_dwarf_file main, shared;
-    RT_ARRAY(struct rt_unit *) units;
-    struct rt_spans unit_spans; /* of struct rt_unit */
+    RT_ARRAY(struct rt_dwarf_unit *) units;
+    struct rt_spans unit_spans; /* of struct rt_dwarf_unit */
     RT_ARRAY(struct retread_line_row) all_rows;
 };
 
@@ -40,7 +40,7 @@ void rt_dwarf_destroy(struct rt_dwarf *dwarf);
 bool rt_dwarf_offset(const struct rt_dwarf *dwarf, uint64_t address, uint64_t *offset);
 
 /* A file name of the unit, joined to the folder that it was compiled in. NULL when memory runs out. */
-const char *rt_unit_path(struct rt_dwarf *dwarf, struct rt_unit *unit, const char *name);
+const char *rt_unit_path(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, const char *name);
 
 struct rt_die_range {
     uint64_t start, end;

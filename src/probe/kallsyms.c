@@ -2,8 +2,8 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "probe/suggest.h"
-#include "probe/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -42,7 +42,7 @@ static void consider(struct search *search, const struct entry *entry)
 {
     bool is_code = strchr("tTwW", entry->type);
     if (strcmp(entry->name, search->near.wanted) != 0) {
-        if (is_code && !search->places.count && strncmp(entry->name, "__pfx_", strlen("__pfx_")) != 0)
+        if (is_code && !search->places.count && !rt_starts_with(entry->name, "__pfx_"))
             rt_suggestions_offer(&search->near, entry->name);
         return;
     }

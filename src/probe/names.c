@@ -1,5 +1,6 @@
 #include "probe/names.h"
 
+#include "base/text.h"
 #include "base/util.h"
 #include "image/demangle.h"
 
@@ -28,9 +29,9 @@ static const char *skip_noise(const char *text)
     for (;;) {
         if (*text == ' ')
             text++;
-        else if (strncmp(text, anonymous, strlen(anonymous)) == 0)
+        else if (rt_starts_with(text, anonymous))
             text += strlen(anonymous);
-        else if (strncmp(text, tag, strlen(tag)) == 0 && strchr(text, ']'))
+        else if (rt_starts_with(text, tag) && strchr(text, ']'))
             text = strchr(text, ']') + 1;
         else
             return text;

@@ -1,6 +1,6 @@
 #include "base/error.h"
+#include "base/text.h"
 #include "probe/location.h"
-#include "probe/text.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -89,8 +89,8 @@ static char *find_offset(char *name)
     if (!plus || strpbrk(plus, ")>]}"))
         return NULL;
     const char *start = plus > name && plus[-1] == '+' ? plus - 1 : plus;
-    bool in_operator = (size_t)(start - name) >= strlen(keyword) &&
-                       strncmp(start - strlen(keyword), keyword, strlen(keyword)) == 0;
+    bool in_operator =
+        (size_t)(start - name) >= strlen(keyword) && rt_starts_with(start - strlen(keyword), keyword);
     return in_operator && !isdigit((unsigned char)plus[1]) ? NULL : plus;
 }
 

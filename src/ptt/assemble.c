@@ -1,5 +1,6 @@
 /* Runs yasm on files that exist only in memory, and takes the labels from its map. */
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "ptt/compiler.h"
 
@@ -172,7 +173,7 @@ static bool read_map_row(struct assembly *assembly, char *row)
         row += strspn(row, " ");
     }
     const char *last_space = strrchr(row, ' '), *name = last_space ? last_space + 1 : row;
-    if (count == SECTION_NUMBERS && numbers[LENGTH] && !strncmp(row, "progbits", strlen("progbits")))
+    if (count == SECTION_NUMBERS && numbers[LENGTH] && rt_starts_with(row, "progbits"))
         assembly->code_end = RT_MAX(assembly->code_end, numbers[STOP]);
     if (count == SECTION_NUMBERS)
         return rt_label_set_section(&result->labels, name,

@@ -1,6 +1,7 @@
 #include "ptt/scanner.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 
 #include <stdarg.h>
@@ -9,11 +10,9 @@
 
 struct rt_scanner rt_scanner_of(const char *path, struct rt_span text, struct retread_error *error)
 {
-    static const char mark[] = "\xef\xbb\xbf";
-    size_t skipped =
-        text.length >= strlen(mark) && !memcmp(text.start, mark, strlen(mark)) ? strlen(mark) : 0;
-    return (
-        struct rt_scanner){ .path = path, .text = text, .next_line = text.start + skipped, .error = error };
+    const char *first_line = text.start + rt_byte_order_mark_size(text.start, text.length);
+
+    return (struct rt_scanner){ .path = path, .text = text, .next_line = first_line, .error = error };
 }
 
 bool rt_scan_line(struct rt_scanner *scanner)

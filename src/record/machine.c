@@ -1,6 +1,7 @@
 #include "record/machine.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "record/emulator/tools.h"
 #include "record/process.h"
@@ -35,7 +36,7 @@ static char *read_field(enum tree tree, const char *name, const char *key)
     if (!file)
         return NULL;
     while (!value && getline(&line, &capacity, file) > 0)
-        if (!strncmp(line, key, strlen(key)))
+        if (rt_starts_with(line, key))
             value = strdup(line + strlen(key));
     fclose(file);
     return value;

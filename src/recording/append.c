@@ -21,17 +21,13 @@ static size_t feature_count(const struct rt_perf_header *header)
     return count;
 }
 
-static bool fits(struct rt_perf_section section, uint64_t size)
-{
-    return section.offset <= size && section.size <= size - section.offset;
-}
-
 static bool is_finished(const struct rt_perf_header *header, uint64_t file_size)
 {
     struct rt_perf_section features = { header->data.offset + header->data.size,
                                         feature_count(header) * sizeof features };
     return memcmp(header->magic, RT_PERF_MAGIC, sizeof header->magic) == 0 && header->data.size &&
-           fits(header->data, file_size) && fits(header->attrs, file_size) && fits(features, file_size) &&
+           rt_perf_lies_within(header->data, file_size) && rt_perf_lies_within(header->attrs, file_size) &&
+           rt_perf_lies_within(features, file_size) &&
            header->attr_size >= PERF_ATTR_SIZE_VER3 + sizeof features &&
            header->attrs.size >= header->attr_size;
 }

@@ -64,7 +64,7 @@ static enum retread_status read_index(struct retread_recording *recording, struc
 static enum retread_status compute_checksum(const struct rt_store *store, uint64_t place, uint64_t size,
                                             uint32_t *checksum, struct retread_error *error)
 {
-    uint8_t bytes[RT_WINDOW_SIZE];
+    uint8_t bytes[RT_STORE_WINDOW_SIZE];
 
     *checksum = 0;
     for (uint64_t done = 0; done < size; done += sizeof bytes) {

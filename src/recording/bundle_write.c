@@ -2,6 +2,7 @@
 #include <retread/bundle.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "image/binary.h"
 #include "recording/bundle.h"
 
@@ -25,7 +26,7 @@ struct packer {
     struct rt_map source_of_content; /* from a hash of the name, size and checksum */
     uint64_t end;
     FILE *stream;
-    uint8_t buffer[RT_WINDOW_SIZE];
+    uint8_t buffer[RT_STORE_WINDOW_SIZE];
 };
 
 static enum retread_status read_source(struct packer *packer, const struct source *source, uint64_t offset,
@@ -148,9 +149,9 @@ static enum retread_status add_debug_files(struct packer *packer, struct retread
 /* perf lists the kernel's modules, and memory that no file holds, whether or not they were traced. */
 static bool is_missed(const struct packer *packer, const char *path)
 {
-    if (!strncmp(path, "[kernel", strlen("[kernel")) || strstr(path, ".ko"))
+    if (rt_starts_with(path, "[kernel") || rt_is_kernel_module(path))
         return packer->recording->flags & RETREAD_RECORDING_KERNEL;
-    return !rt_is_anonymous(path) && (*path != '[' || !strncmp(path, "[vdso", strlen("[vdso")));
+    return !rt_is_anonymous(path) && (*path != '[' || rt_is_vdso(path));
 }
 
 static enum retread_status add_binary(struct packer *packer, struct retread_binary *binary)

@@ -2,6 +2,7 @@
  * Address filters, from the text that perf gave the kernel: "filter 0x1130/0x40@/usr/bin/ls", with commas
  * between several. With a path the numbers are file offsets, and without one, kernel addresses.
  */
+#include "base/text.h"
 #include "recording/scan.h"
 
 #define KEYWORD "filter"
@@ -54,7 +55,7 @@ static bool read_filter(const char **text, struct filter *filter)
     char *rest;
 
     *text = *end ? end + 1 : end;
-    if (strncmp(entry, KEYWORD, strlen(KEYWORD)) != 0)
+    if (!rt_starts_with(entry, KEYWORD))
         return false;
     *filter = (struct filter){ .start = strtoull(entry + strlen(KEYWORD), &rest, 0) };
     if (*rest != '/')

@@ -1,4 +1,5 @@
 /* JIT code. A runtime that writes a jitdump maps it, so that the recording holds its path. */
+#include "base/text.h"
 #include "image/derived.h"
 #include "image/jitdump.h"
 #include "recording/scan.h"
@@ -29,17 +30,11 @@ struct replay {
     bool reuses_addresses;
 };
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Whether the file is called PREFIX, digits and dashes, then SUFFIX. */
 static bool is_named(const char *path, const char *prefix, const char *suffix)
 {
-    const char *name = base_name(path);
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
+    const char *name = basename(path);
+    if (!rt_starts_with(name, prefix))
         return false;
     name += strlen(prefix);
     size_t digits = strspn(name, "0123456789-");
@@ -50,13 +45,13 @@ static bool is_named(const char *path, const char *prefix, const char *suffix)
 static enum retread_status find_file(struct rt_scan *scan, struct retread_binary *binary,
                                      struct retread_error *error)
 {
-    const char *recording = scan->recording->name, *name = base_name(binary->path);
+    const char *recording = scan->recording->name, *name = basename(binary->path);
     struct retread_section *file;
     char inside[PATH_MAX], beside[PATH_MAX];
 
     enum retread_status status = retread_binary_section(binary, &file, error);
     snprintf(inside, sizeof inside, "%s/%s", recording, name);
-    snprintf(beside, sizeof beside, "%.*s%s", (int)(base_name(recording) - recording), recording, name);
+    snprintf(beside, sizeof beside, "%.*s%s", (int)(basename(recording) - recording), recording, name);
     if (status == RETREAD_ERR_NOT_FOUND && !binary->finder->is_sealed &&
         (!rt_binary_set_path(binary, inside, NULL) || !rt_binary_set_path(binary, beside, NULL)))
         return RETREAD_OK;
@@ -71,7 +66,7 @@ static enum retread_status note_marker(struct jit *jit, const struct rt_change *
     RT_TRY(rt_scan_check(jit->scan, number));
 
     const struct rt_change *all = jit->scan->changes.items;
-    long writer = strtol(base_name(change->mapping->path) + strlen("jit-"), NULL, 10);
+    long writer = strtol(basename(change->mapping->path) + strlen("jit-"), NULL, 10);
     if (!*number || (change->pid == writer && all[*number - 1].pid != writer))
         *number = change - all + 1;
     return RETREAD_OK;
@@ -154,7 +149,7 @@ static enum retread_status add_dump(struct jit *jit, struct rt_change marker)
 /* Leaves *binary NULL if the process wrote no map. */
 static enum retread_status read_perf_map(struct rt_scan *scan, int32_t pid, struct retread_binary **binary)
 {
-    struct rt_area area = {
+    struct rt_code_area area = {
         .end = USER_END,
         .absence = "a perf map names JIT code, but holds none of its bytes: have the runtime write "
                    "a jitdump file while recording"

@@ -1,4 +1,5 @@
 /* Maps the kernel's code in layers, each over the one before: names alone, vmlinux, kcore, modules, pokes. */
+#include "base/text.h"
 #include "recording/kernel_files.h"
 
 /* x86-64 keeps the kernel, its modules and BPF code between these. Each process maps the vsyscall page. */
@@ -15,7 +16,7 @@ static enum retread_status map(struct rt_scan *scan, uint64_t time, const struct
     return retread_image_map(scan->recording->image, RETREAD_ALL_PROCESSES, time, mapping, scan->error);
 }
 
-static enum retread_status map_area(struct rt_scan *scan, uint64_t time, struct rt_area area)
+static enum retread_status map_area(struct rt_scan *scan, uint64_t time, struct rt_code_area area)
 {
     struct retread_mapping mapping;
     if (area.start < VSYSCALL_START)
@@ -27,7 +28,7 @@ static enum retread_status map_area(struct rt_scan *scan, uint64_t time, struct 
 }
 
 /* Gives the area its bytes if kcore has its start. It then ends where they do, at the latest. */
-static struct rt_area with_kcore(const struct rt_kernel *kernel, struct rt_area area)
+static struct rt_code_area with_kcore(const struct rt_kernel *kernel, struct rt_code_area area)
 {
     const struct rt_segment *segment =
         kernel->kcore ? rt_elf_segment_at_address(&kernel->kcore->elf, area.start) : NULL;
@@ -42,13 +43,13 @@ static struct rt_area with_kcore(const struct rt_kernel *kernel, struct rt_area 
 static enum retread_status map_names(struct rt_scan *scan)
 {
     const struct rt_kernel *kernel = scan->kernel;
-    RT_TRY(
-        map_area(scan, 0, (struct rt_area){ "[kernel]", .start = KERNEL_TEXT_START, .end = VSYSCALL_START }));
+    RT_TRY(map_area(scan, 0,
+                    (struct rt_code_area){ "[kernel]", .start = KERNEL_TEXT_START, .end = VSYSCALL_START }));
     if (!kernel->end)
         return RETREAD_OK;
     return map_area(scan, 0,
-                    (struct rt_area){ RT_KERNEL_PATH, kernel->build_id, kernel->start, kernel->end,
-                                      .absence = kernel->kcore ? NULL : kernel->absence });
+                    (struct rt_code_area){ RT_KERNEL_PATH, kernel->build_id, kernel->start, kernel->end,
+                                           .absence = kernel->kcore ? NULL : kernel->absence });
 }
 
 static enum retread_status map_kcore(struct rt_scan *scan)
@@ -57,8 +58,8 @@ static enum retread_status map_kcore(struct rt_scan *scan)
     bool has_text = false;
 
     RT_EACH (segment, &kernel->kcore->elf.segments) {
-        struct rt_area area = { "[kernel]", .start = segment->address,
-                                .end = segment->address + segment->size };
+        struct rt_code_area area = { "[kernel]", .start = segment->address,
+                                     .end = segment->address + segment->size };
         if (!segment->size)
             continue;
         if (!has_text && area.end > kernel->start && area.start < (kernel->end ?: UINT64_MAX)) {
@@ -80,7 +81,8 @@ static enum retread_status map_vmlinux_segment(struct rt_scan *scan, const struc
     if (mapping.end <= start)
         return RETREAD_OK;
 
-    struct rt_area copy = with_kcore(kernel, (struct rt_area){ .start = start, .end = mapping.end });
+    struct rt_code_area copy =
+        with_kcore(kernel, (struct rt_code_area){ .start = start, .end = mapping.end });
     if (copy.holder) {
         struct rt_patch patch = { segment->offset, copy.end - start, NULL, copy.holder, copy.holder_offset };
         mapping.end = copy.end;
@@ -95,8 +97,8 @@ static enum retread_status map_module(struct rt_scan *scan, struct rt_scanned_ma
     RT_TRY(rt_scan_look_up(scan, mapping));
     struct retread_binary *file = mapping->range.binary;
     file->is_optional = scan->kernel->kcore;
-    struct rt_area area = { file->path, file->recorded_id, mapping->range.start, mapping->range.end,
-                            .module = file };
+    struct rt_code_area area = { file->path, file->recorded_id, mapping->range.start, mapping->range.end,
+                                 .module = file };
     return map_area(scan, 0, with_kcore(scan->kernel, area));
 }
 
@@ -110,7 +112,7 @@ static enum retread_status poke(struct rt_scan *scan, uint64_t time, uint64_t ad
     for (uint64_t end = address + size; address < end;) {
         const struct retread_mapping *old = rt_image_latest(image, RETREAD_ALL_PROCESSES, address);
         if (!old || old->offset + (address - old->start) > FARTHEST_PATCH) {
-            RT_TRY(map_area(scan, time, (struct rt_area){ "[kernel]", .start = address, .end = end }));
+            RT_TRY(map_area(scan, time, (struct rt_code_area){ "[kernel]", .start = address, .end = end }));
             old = rt_image_latest(image, RETREAD_ALL_PROCESSES, address);
         }
         struct rt_patch patch = { old->offset + (address - old->start), RT_MIN(end, old->end) - address,
@@ -137,7 +139,7 @@ static enum retread_status undo_pokes(struct rt_scan *scan)
 }
 
 /* Code that was made during the recording is in kcore only if it was made before the copy. */
-static bool was_copied(const struct rt_kernel *kernel, const struct rt_area *area)
+static bool was_copied(const struct rt_kernel *kernel, const struct rt_code_area *area)
 {
     enum { ZEROS = 0x0000, TRAPS = 0xcccc };
     const struct retread_symbol *listed = retread_binary_symbol(kernel->kallsyms, area->start);
@@ -151,9 +153,9 @@ static bool was_copied(const struct rt_kernel *kernel, const struct rt_area *are
 static enum retread_status map_symbol(struct rt_scan *scan, const struct rt_change *change)
 {
     const struct retread_mapping *range = &change->mapping->range;
-    struct rt_area area = { change->mapping->path, .start = range->start, .end = range->end,
-                            .is_function = true };
-    struct rt_area copied = with_kcore(scan->kernel, area);
+    struct rt_code_area area = { change->mapping->path, .start = range->start, .end = range->end,
+                                 .is_function = true };
+    struct rt_code_area copied = with_kcore(scan->kernel, area);
 
     bool has_bytes = copied.holder && (!change->time || was_copied(scan->kernel, &copied));
     return map_area(scan, change->time, has_bytes ? copied : area);
@@ -174,8 +176,7 @@ enum retread_status rt_scan_map_kernel(struct rt_scan *scan)
             if (segment->executable)
                 RT_TRY(map_vmlinux_segment(scan, segment));
     RT_EACH (change, &scan->changes) {
-        if (change->kind == RT_CHANGE_KERNEL &&
-            strncmp(change->mapping->path, RT_KERNEL_PATH, strlen(RT_KERNEL_PATH)) != 0)
+        if (change->kind == RT_CHANGE_KERNEL && !rt_starts_with(change->mapping->path, RT_KERNEL_PATH))
             RT_TRY(map_module(scan, change->mapping));
         if (change->kind == RT_CHANGE_KERNEL_SYMBOL && !change->time)
             RT_TRY(map_symbol(scan, change));

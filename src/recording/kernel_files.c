@@ -1,12 +1,9 @@
 #include "recording/kernel_files.h"
 
+#include "base/text.h"
+
 #include <limits.h>
 #include <stdio.h>
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 /* perf appends the name of a symbol to the kernel's path, and gives its address as the offset. */
 static void read_kernel_mapping(const struct rt_scan *scan, struct rt_kernel *kernel,
@@ -168,7 +165,7 @@ enum retread_status rt_scan_find_kernel(struct rt_scan *scan)
 
     scan->kernel = kernel;
     RT_EACH (change, &scan->changes)
-        if (change->kind == RT_CHANGE_KERNEL && starts_with(change->mapping->path, RT_KERNEL_PATH))
+        if (change->kind == RT_CHANGE_KERNEL && rt_starts_with(change->mapping->path, RT_KERNEL_PATH))
             read_kernel_mapping(scan, kernel, *change->mapping);
     RT_TRY(find_kallsyms(scan, kernel));
     return find_vmlinux(scan, kernel);

@@ -1,5 +1,6 @@
 /* From a path, a folder, a pipe or memory to an open recording. */
 #include "base/error.h"
+#include "base/text.h"
 #include "recording/bundle.h"
 
 #include <dirent.h>
@@ -50,7 +51,7 @@ static enum retread_status load_raw(struct retread_recording *recording, uint64_
         .tid = -1,
     };
     recording->flags = RETREAD_RECORDING_RAW;
-    if (!RT_PUSH(&recording->extents, (struct rt_extent){ 0, start }) ||
+    if (!RT_PUSH(&recording->extents, (struct rt_stored_extent){ 0, start }) ||
         !RT_PUSH(&recording->stretches, stretch))
         return rt_fail_memory(error);
     return RETREAD_OK;
@@ -133,8 +134,7 @@ static int is_part(const struct dirent *entry)
 {
     static const char prefix[] = "data.";
     const char *number = entry->d_name + strlen(prefix);
-    return !strncmp(entry->d_name, prefix, strlen(prefix)) && *number &&
-           !number[strspn(number, "0123456789")];
+    return rt_starts_with(entry->d_name, prefix) && *number && !number[strspn(number, "0123456789")];
 }
 
 /* perf record --kcore writes `data`; with --threads, the records are in data.0, data.1 and so on. */

@@ -16,7 +16,7 @@ enum {
 
 struct search {
     const struct rt_store *store;
-    const struct rt_piece *later;
+    const struct rt_trace_piece *later;
     uint8_t *tail, *buffer;
     size_t tail_size, needle_size; /* the needle is the end of the tail */
     struct retread_error *error;
@@ -58,8 +58,8 @@ static enum retread_status find_needle(const struct search *search, struct rt_ov
     return RETREAD_OK;
 }
 
-enum retread_status rt_find_overlap(const struct rt_store *store, const struct rt_piece *earlier,
-                                    const struct rt_piece *later, struct rt_overlap *overlap,
+enum retread_status rt_find_overlap(const struct rt_store *store, const struct rt_trace_piece *earlier,
+                                    const struct rt_trace_piece *later, struct rt_overlap *overlap,
                                     struct retread_error *error)
 {
     size_t size = RT_MIN(earlier->size, (uint64_t)TAIL_SIZE);

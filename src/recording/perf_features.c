@@ -1,4 +1,5 @@
 /* What a perf.data says about the machine and its files: build ids, the CPU and the clock. */
+#include "base/text.h"
 #include "recording/scan.h"
 
 #include <sys/utsname.h>
@@ -48,7 +49,7 @@ static void read_cpuid(struct retread_processor *processor, const char *text)
     static const char vendor[] = "GenuineIntel";
     uint32_t *fields[] = { &processor->family, &processor->model, &processor->stepping };
 
-    if (strncmp(text, vendor, strlen(vendor)) != 0)
+    if (!rt_starts_with(text, vendor))
         return;
     text += strlen(vendor);
     for (size_t i = 0; i < RT_COUNT(fields) && (*text == ',' || *text == '-'); i++) {
@@ -71,8 +72,7 @@ enum retread_status rt_scan_feature(struct rt_scan *scan, uint64_t feature, stru
         scan->names_this_kernel = !uname(&own) && !strcmp(read_text(body), own.release);
     if (feature == RT_PERF_FEATURE_CPUID)
         read_cpuid(&scan->recording->processor, read_text(body));
-    if (feature == RT_PERF_FEATURE_CPUDESC &&
-        !strncmp(read_text(body), RT_PERF_EMULATOR, strlen(RT_PERF_EMULATOR)))
+    if (feature == RT_PERF_FEATURE_CPUDESC && rt_starts_with(read_text(body), RT_PERF_EMULATOR))
         scan->recording->flags |= RETREAD_RECORDING_EMULATED;
     return RETREAD_OK;
 }

@@ -3,11 +3,6 @@
 
 enum { LARGEST_ATTR = 4096, LARGEST_FEATURE = 256 << 20, MOST_IDS = 1 << 24 };
 
-static bool lies_within(struct rt_perf_section section, uint64_t file_size)
-{
-    return section.offset <= file_size && section.size <= file_size - section.offset;
-}
-
 static const struct rt_stored_file *file_at(const struct rt_scan *scan, uint64_t place)
 {
     return rt_store_file(&scan->recording->store, place);
@@ -26,7 +21,7 @@ static enum retread_status read_ids(struct rt_scan *scan, uint64_t place, uint64
 {
     for (uint64_t i = 0; i < count; i++) {
         const uint8_t *id;
-        RT_TRY(rt_window_peek(&scan->window, place + 8 * i, 8, &id, scan->error));
+        RT_TRY(rt_store_window_peek(&scan->window, place + 8 * i, 8, &id, scan->error));
         RT_TRY(rt_scan_check(scan, rt_attrs_add_id(&scan->recording->attrs, rt_load(id, 8))));
     }
     return RETREAD_OK;
@@ -41,17 +36,17 @@ static enum retread_status read_attrs(struct rt_scan *scan, uint64_t start,
 
     if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof ids || header->attr_size > LARGEST_ATTR)
         return refuse_header(scan, start, offsetof(struct rt_perf_header, attr_size), "the size of an event");
-    if (!lies_within(header->attrs, file_size) || header->attrs.size % header->attr_size)
+    if (!rt_perf_lies_within(header->attrs, file_size) || header->attrs.size % header->attr_size)
         return refuse_header(scan, start, offsetof(struct rt_perf_header, attrs), "the place of the events");
 
     size_t attr_size = header->attr_size - sizeof ids;
     for (uint64_t at = header->attrs.offset; at < header->attrs.offset + header->attrs.size;
          at += header->attr_size) {
         const uint8_t *entry;
-        RT_TRY(rt_window_peek(&scan->window, start + at, header->attr_size, &entry, scan->error));
+        RT_TRY(rt_store_window_peek(&scan->window, start + at, header->attr_size, &entry, scan->error));
         RT_TRY(rt_scan_check(scan, rt_attrs_add(&scan->recording->attrs, entry, attr_size)));
         memcpy(&ids, entry + attr_size, sizeof ids);
-        if (!lies_within(ids, file_size) || ids.size / 8 > ids_left)
+        if (!rt_perf_lies_within(ids, file_size) || ids.size / 8 > ids_left)
             return refuse_header(scan, start, at + attr_size, "the place of an event's ids");
         ids_left -= ids.size / 8;
         RT_TRY(read_ids(scan, start + ids.offset, ids.size / 8));
@@ -96,10 +91,10 @@ static enum retread_status read_features(struct rt_scan *scan, uint64_t start,
         struct rt_perf_section section = entry;
         if (!(header->features[feature / 64] >> feature % 64 & 1))
             continue;
-        if (lies_within(entry, file_size))
+        if (rt_perf_lies_within(entry, file_size))
             RT_TRY(rt_store_read(&scan->recording->store, start + entry.offset, &section, sizeof section,
                                  scan->error));
-        if (lies_within(section, file_size))
+        if (rt_perf_lies_within(section, file_size))
             RT_TRY(read_feature(scan, feature, start + section.offset, section.size));
         else
             is_whole = false;
@@ -126,7 +121,7 @@ static enum retread_status read_file(struct rt_scan *scan, uint64_t start)
     if (header.data.offset < sizeof header || header.data.offset > size)
         return refuse_header(scan, start, offsetof(struct rt_perf_header, data), "the place of the records");
 
-    if (!header.data.size || !lies_within(header.data, size))
+    if (!header.data.size || !rt_perf_lies_within(header.data, size))
         return rt_scan_records(scan, start + header.data.offset, start + size, true);
     RT_TRY(rt_scan_records(scan, start + header.data.offset, start + header.data.offset + header.data.size,
                            false));
@@ -160,7 +155,7 @@ enum retread_status rt_perf_load(struct retread_recording *recording, struct ret
 
     recording->last_span = scan.window.span;
     scan.window.span = (struct rt_file_span){ 0 };
-    rt_window_release(&scan.window);
+    rt_store_window_release(&scan.window);
     RT_RELEASE(&scan.changes);
     RT_RELEASE(&scan.pieces);
     RT_RELEASE(&scan.chunks);

@@ -3,6 +3,7 @@
 #define RT_RECORDING_PERF_FORMAT_H
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define RT_PERF_MAGIC "PERFILE2"
@@ -16,6 +17,11 @@
 struct rt_perf_section {
     uint64_t offset, size;
 };
+
+static inline bool rt_perf_lies_within(struct rt_perf_section section, uint64_t file_size)
+{
+    return section.offset <= file_size && section.size <= file_size - section.offset;
+}
 
 /* A pipe's header ends after `size`. */
 struct rt_perf_header {

@@ -1,4 +1,5 @@
 /* What each kind of record adds to the scan. Kinds that are not here are skipped. */
+#include "image/finder.h"
 #include "recording/scan.h"
 
 enum { HEADER_SIZE = sizeof(struct perf_event_header), PROT_EXECUTABLE = 4 };
@@ -79,7 +80,7 @@ static enum retread_status read_mmap(struct reading *reading)
         return RETREAD_OK;
     if (mode == PERF_RECORD_MISC_KERNEL || change.pid < 0)
         change.pid = RETREAD_ALL_PROCESSES;
-    if (change.pid == RETREAD_ALL_PROCESSES && (path[0] != '/' || strstr(path, ".ko")))
+    if (change.pid == RETREAD_ALL_PROCESSES && (path[0] != '/' || rt_is_kernel_module(path)))
         change.kind = RT_CHANGE_KERNEL;
     return add_mapping(reading, change, mapping, path);
 }
@@ -184,7 +185,7 @@ static int32_t cpu_of_buffer(const struct reading *reading)
 
 static enum retread_status read_aux(struct reading *reading)
 {
-    struct rt_chunk chunk = {
+    struct rt_aux_chunk chunk = {
         .owner = rt_owner(cpu_of_buffer(reading), reading->origin.tid),
         .time = reading->origin.time,
     };
@@ -197,7 +198,7 @@ static enum retread_status read_aux(struct reading *reading)
         (struct rt_change){ .kind = RT_CHANGE_RAN, .pid = reading->origin.pid, .tid = reading->origin.tid });
 }
 
-static enum retread_status add_piece(struct rt_scan *scan, struct rt_piece piece)
+static enum retread_status add_piece(struct rt_scan *scan, struct rt_trace_piece piece)
 {
     piece.order = scan->pieces.count;
     return rt_scan_check(scan, !piece.size || RT_PUSH(&scan->pieces, piece));
@@ -206,9 +207,9 @@ static enum retread_status add_piece(struct rt_scan *scan, struct rt_piece piece
 static enum retread_status read_auxtrace(struct reading *reading)
 {
     const struct rt_record *record = reading->record;
-    struct rt_piece piece = { .place = record->place + record->header.size,
-                              .size = record->trailing,
-                              .pid = -1 };
+    struct rt_trace_piece piece = { .place = record->place + record->header.size,
+                                    .size = record->trailing,
+                                    .pid = -1 };
 
     rt_read_u64(&reading->body);
     piece.offset = rt_read_u64(&reading->body);
@@ -222,7 +223,7 @@ static enum retread_status read_auxtrace(struct reading *reading)
 static enum retread_status add_sample_trace(struct reading *reading, struct rt_reader aux)
 {
     const struct rt_buffer *buffer = buffer_of(reading->scan, reading->origin.id);
-    struct rt_piece piece = {
+    struct rt_trace_piece piece = {
         .place = reading->record->place + HEADER_SIZE + (aux.bytes - reading->body.bytes),
         .size = aux.size,
         .sample = reading->record->place,
@@ -248,19 +249,20 @@ static enum retread_status add_tracepoint_switch(struct reading *reading, struct
     return raw.failed || change.tid != reading->origin.tid ? RETREAD_OK : add_change(reading, change);
 }
 
-static enum retread_status peek_body(struct reading *reading, struct rt_window *window, size_t most)
+static enum retread_status peek_body(struct reading *reading, struct rt_store_window *window, size_t most)
 {
     size_t size = RT_MIN(most, reading->record->header.size - (size_t)HEADER_SIZE);
     const uint8_t *bytes;
 
-    RT_TRY(rt_window_peek(window, reading->record->place, HEADER_SIZE + size, &bytes, reading->scan->error));
+    RT_TRY(rt_store_window_peek(window, reading->record->place, HEADER_SIZE + size, &bytes,
+                                reading->scan->error));
     reading->body.bytes = bytes + HEADER_SIZE;
     reading->body.size = size;
     return RETREAD_OK;
 }
 
 /* Most of a sample may be a copy of the stack, which is not read now. */
-static enum retread_status read_sample(struct reading *reading, struct rt_window *window)
+static enum retread_status read_sample(struct reading *reading, struct rt_store_window *window)
 {
     struct rt_scan *scan = reading->scan;
     struct rt_sample_fields sample;
@@ -372,7 +374,7 @@ static record_reader *reader_of(uint32_t type)
     }
 }
 
-enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_window *window,
+enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_store_window *window,
                                    const struct rt_record *record)
 {
     struct reading reading = { .scan = scan, .record = record };

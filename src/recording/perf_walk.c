@@ -21,7 +21,7 @@ enum {
 struct unpacker {
     ZSTD_DStream *stream;
     uint8_t *buffer;
-    struct rt_window window;
+    struct rt_store_window window;
     uint64_t next, end; /* places in the spool */
     uint64_t packed_size;
     bool is_broken;
@@ -65,8 +65,8 @@ static bool is_plausible(const struct rt_scan *scan, const struct rt_record *rec
            (next.type <= LARGEST_LIKELY_TYPE || next.misc == header.misc);
 }
 
-static enum retread_status frame(struct rt_scan *scan, struct rt_window *window, struct rt_record *record,
-                                 uint64_t end, enum framing *framing)
+static enum retread_status frame(struct rt_scan *scan, struct rt_store_window *window,
+                                 struct rt_record *record, uint64_t end, enum framing *framing)
 {
     uint64_t left = end - record->place;
     const uint8_t *bytes;
@@ -74,7 +74,7 @@ static enum retread_status frame(struct rt_scan *scan, struct rt_window *window,
     *framing = INCOMPLETE;
     if (left < HEADER_SIZE)
         return RETREAD_OK;
-    RT_TRY(rt_window_peek(window, record->place, HEADER_SIZE, &bytes, scan->error));
+    RT_TRY(rt_store_window_peek(window, record->place, HEADER_SIZE, &bytes, scan->error));
     memcpy(&record->header, bytes, HEADER_SIZE);
     if (!is_plausible(scan, record, end))
         *framing = DAMAGED;
@@ -85,7 +85,7 @@ static enum retread_status frame(struct rt_scan *scan, struct rt_window *window,
                    : record->header.type == RT_PERF_TRACING_DATA ? 4
                                                                  : 0;
     if (width && record->header.size >= HEADER_SIZE + width) {
-        RT_TRY(rt_window_peek(window, record->place + HEADER_SIZE, width, &bytes, scan->error));
+        RT_TRY(rt_store_window_peek(window, record->place + HEADER_SIZE, width, &bytes, scan->error));
         record->trailing = rt_load(bytes, width);
     }
     if (record->trailing <= left - record->header.size)
@@ -119,7 +119,7 @@ static enum retread_status resynchronise(struct rt_scan *scan, uint64_t *place, 
     for (; *place + HEADER_SIZE <= end; ++*place) {
         struct perf_event_header header;
         const uint8_t *bytes;
-        RT_TRY(rt_window_peek(&scan->window, *place, HEADER_SIZE, &bytes, scan->error));
+        RT_TRY(rt_store_window_peek(&scan->window, *place, HEADER_SIZE, &bytes, scan->error));
         memcpy(&header, bytes, HEADER_SIZE);
         if (starts_records(scan, header, *place, end))
             return RETREAD_OK;
@@ -199,7 +199,7 @@ static enum retread_status take_compressed(struct rt_scan *scan, struct unpacker
 
     if (!unpacker->stream)
         RT_TRY(start_unpacker(scan, unpacker, record->place));
-    RT_TRY(rt_window_peek(&scan->window, record->place, size, &bytes, scan->error));
+    RT_TRY(rt_store_window_peek(&scan->window, record->place, size, &bytes, scan->error));
 
     struct rt_reader body = rt_reader_of(bytes + HEADER_SIZE, size - HEADER_SIZE);
     uint64_t packed = record->header.type == RT_PERF_COMPRESSED2 ? rt_read_u64(&body) : body.size;
@@ -214,8 +214,8 @@ static bool is_compressed(const struct rt_record *record)
 }
 
 /* Keeps the trace of a record that claims more of it than there is before `end`. */
-static enum retread_status salvage(struct rt_scan *scan, struct rt_window *window, struct rt_record *record,
-                                   uint64_t end)
+static enum retread_status salvage(struct rt_scan *scan, struct rt_store_window *window,
+                                   struct rt_record *record, uint64_t end)
 {
     if (record->header.type != RT_PERF_AUXTRACE || !record->trailing)
         return RETREAD_OK;
@@ -290,6 +290,6 @@ enum retread_status rt_scan_records(struct rt_scan *scan, uint64_t place, uint64
 
     ZSTD_freeDStream(unpacker.stream);
     free(unpacker.buffer);
-    rt_window_release(&unpacker.window);
+    rt_store_window_release(&unpacker.window);
     return status;
 }

@@ -1,5 +1,6 @@
 /* The code of a raw stream: bytes of a file, or lines of /proc/PID/maps or "ADDRESS SIZE OFFSET PATH". */
 #include "base/error.h"
+#include "base/text.h"
 #include "recording/recording.h"
 
 #include <ctype.h>
@@ -7,8 +8,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { LONGEST_LINE = 2 * PATH_MAX };
 
@@ -80,15 +79,6 @@ static bool read_entry(const char *text, struct entry *entry)
     return entry->mapping.start < entry->mapping.end;
 }
 
-static const char *trim(char *line)
-{
-    for (size_t length = strlen(line); length && isspace((unsigned char)line[length - 1]); length--)
-        line[length - 1] = 0;
-    if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        line += strlen(BYTE_ORDER_MARK);
-    return skip_spaces(line);
-}
-
 static enum retread_status refuse_line(const char *path, size_t number, const char *line,
                                        struct retread_error *error)
 {
@@ -119,7 +109,7 @@ static enum retread_status read_lines(struct retread_recording *recording, const
 
     for (size_t number = 1; fgets(buffer, sizeof buffer, file); number++) {
         bool is_whole = strchr(buffer, '\n') || feof(file);
-        const char *line = trim(buffer);
+        const char *line = rt_trim(buffer);
         struct entry entry = { 0 };
         if (is_whole && (!*line || *line == '#'))
             continue;

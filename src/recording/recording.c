@@ -2,7 +2,7 @@
 #include "recording/recording.h"
 
 #include "base/error.h"
-#include "recording/bisect.h"
+#include "image/search.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -82,7 +82,7 @@ enum retread_status retread_recording_read(const struct retread_recording *recor
     if (!size)
         return RETREAD_OK;
 
-    const struct rt_extent *extents = &recording->extents.items[from->first_extent];
+    const struct rt_stored_extent *extents = &recording->extents.items[from->first_extent];
     for (size_t i = RT_LAST_AT_MOST(extents, from->extent_count, offset, offset); size; i++) {
         uint64_t end = i + 1 < from->extent_count ? extents[i + 1].offset : from->public.size;
         size_t count = RT_MIN(size, end - offset);

@@ -4,18 +4,18 @@
 
 #include "base/arena.h"
 #include "recording/attrs.h"
-#include "recording/store.h"
 #include "recording/threads.h"
+#include "recording/window.h"
 
 /* Bytes of a stretch that lie together in a file. They reach to the next extent, or to the stretch's end. */
-struct rt_extent {
+struct rt_stored_extent {
     uint64_t offset, place;
 };
 
 struct rt_stretch {
     struct retread_stretch public;
     size_t first_extent, extent_count;
-    const struct rt_cpu *turns; /* NULL if all of it is the one thread's */
+    const struct rt_cpu_history *turns; /* NULL if all of it is the one thread's */
     int32_t pid, tid;
     uint64_t untimed;
 };
@@ -46,7 +46,7 @@ struct retread_recording {
     struct rt_threads threads;
     struct rt_attrs attrs;
     RT_ARRAY(struct rt_stretch) stretches;
-    RT_ARRAY(struct rt_extent) extents;
+    RT_ARRAY(struct rt_stored_extent) extents;
     RT_ARRAY(struct rt_sample_place) samples; /* by time */
     struct rt_file_span last_span;            /* of the scan: kept, so that its pages are not mapped twice */
     RT_ARRAY(struct rt_sample_trace) sample_traces; /* by place */

@@ -62,7 +62,7 @@ struct rt_change {
 };
 
 /* Trace from one AUXTRACE record or one sample. */
-struct rt_piece {
+struct rt_trace_piece {
     uint64_t place, size;
     uint64_t offset;    /* in the kernel's buffer, counting every byte that went through it */
     uint64_t reference; /* a TSC value */
@@ -74,7 +74,7 @@ struct rt_piece {
 };
 
 /* An AUX record: the kernel had written trace up to `end` at `time`. */
-struct rt_chunk {
+struct rt_aux_chunk {
     uint64_t owner; /* see rt_owner() */
     uint64_t end, time;
     bool truncated;
@@ -94,7 +94,7 @@ struct rt_buffer {
 struct rt_scan {
     struct retread_recording *recording;
     struct retread_error *error;
-    struct rt_window window;
+    struct rt_store_window window;
 
     struct rt_perf_pt_info info;
     bool has_info, has_other_trace;
@@ -103,8 +103,8 @@ struct rt_scan {
     struct rt_kernel *kernel; /* NULL if the recording needs no kernel code */
 
     RT_ARRAY(struct rt_change) changes;
-    RT_ARRAY(struct rt_piece) pieces;
-    RT_ARRAY(struct rt_chunk) chunks;
+    RT_ARRAY(struct rt_trace_piece) pieces;
+    RT_ARRAY(struct rt_aux_chunk) chunks;
     RT_ARRAY(struct rt_buffer) buffers;
     RT_ARRAY(struct rt_named_build_id) build_ids;
     struct rt_map buffer_of_id;
@@ -124,7 +124,7 @@ struct rt_record {
 enum retread_status rt_scan_records(struct rt_scan *scan, uint64_t place, uint64_t end, bool is_cut);
 
 /* perf_records.c */
-enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_window *window,
+enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_store_window *window,
                                    const struct rt_record *record);
 
 /* perf_features.c: each of these marks its reader as failed if the bytes are damaged. */
@@ -157,8 +157,8 @@ struct rt_overlap {
     uint64_t repeated; /* bytes to drop from the start of the later one */
 };
 
-enum retread_status rt_find_overlap(const struct rt_store *store, const struct rt_piece *earlier,
-                                    const struct rt_piece *later, struct rt_overlap *overlap,
+enum retread_status rt_find_overlap(const struct rt_store *store, const struct rt_trace_piece *earlier,
+                                    const struct rt_trace_piece *later, struct rt_overlap *overlap,
                                     struct retread_error *error);
 
 #endif

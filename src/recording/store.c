@@ -1,15 +1,13 @@
 #include "recording/store.h"
 
 #include "base/error.h"
+#include "base/temporary.h"
 #include "base/util.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 
-enum { MOST_FILES = 1 << (64 - RT_PLACE_OFFSET_BITS), LEAST_AHEAD = 256 };
+enum { MOST_FILES = 1 << (64 - RT_PLACE_OFFSET_BITS) };
 
 static void close_file(const struct rt_stored_file *file)
 {
@@ -30,27 +28,19 @@ enum retread_status rt_store_add(struct rt_store *store, struct rt_stored_file f
                           file.name, MOST_FILES);
 }
 
-static const char *temporary_folder(void)
-{
-    const char *folder = secure_getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 static enum retread_status fail_to_spool(const char *name, struct retread_error *error)
 {
     return rt_fail_errno(error, "%s: cannot keep a temporary copy in %s (set TMPDIR to another folder)", name,
-                         temporary_folder());
+                         rt_temporary_folder());
 }
 
 enum retread_status rt_store_add_spool(struct rt_store *store, const char *name, uint64_t *place,
                                        struct retread_error *error)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/retread-XXXXXX", temporary_folder());
-    int fd = mkostemp(path, O_CLOEXEC);
+    int fd = rt_open_temporary();
+
     if (fd < 0)
         return fail_to_spool(name, error);
-    unlink(path);
     return rt_store_add(store, (struct rt_stored_file){ .name = name, .fd = fd }, place, error);
 }
 
@@ -104,42 +94,4 @@ void rt_store_release(struct rt_store *store)
     RT_EACH (file, &store->files)
         close_file(file);
     RT_RELEASE(&store->files);
-}
-
-static enum retread_status refill(struct rt_window *window, uint64_t place, size_t size,
-                                  struct retread_error *error)
-{
-    if (!window->bytes && !(window->bytes = malloc(RT_WINDOW_SIZE)))
-        return rt_fail_memory(error);
-
-    /* Skipping less than a page saves less than the extra system call costs. */
-    bool reads_on = window->count && place - window->start <= window->count + 4096;
-    window->ahead = reads_on ? RT_MIN(2 * window->ahead, (size_t)RT_WINDOW_SIZE) : LEAST_AHEAD;
-
-    uint64_t file_size = rt_store_file(window->store, place)->size;
-    uint64_t left = file_size - RT_MIN(rt_place_offset(place), file_size);
-    size_t count = RT_MAX(size, RT_MIN(window->ahead, left));
-    window->count = 0;
-    RT_TRY(rt_store_read(window->store, place, window->bytes, count, error));
-    window->start = place;
-    window->count = count;
-    return RETREAD_OK;
-}
-
-enum retread_status rt_window_peek(struct rt_window *window, uint64_t place, size_t size,
-                                   const uint8_t **bytes, struct retread_error *error)
-{
-    *bytes = rt_file_span_find(&window->span, place, size);
-    if (*bytes)
-        return RETREAD_OK;
-    if (!window->count || place < window->start || place - window->start + size > window->count)
-        RT_TRY(refill(window, place, size, error));
-    *bytes = window->bytes + (place - window->start);
-    return RETREAD_OK;
-}
-
-void rt_window_release(struct rt_window *window)
-{
-    free(window->bytes);
-    rt_file_span_release(&window->span);
 }

@@ -3,7 +3,6 @@
 #define RT_RECORDING_STORE_H
 
 #include "base/array.h"
-#include "recording/span.h"
 
 #include <retread/base.h>
 
@@ -51,21 +50,5 @@ enum retread_status rt_store_append(struct rt_store *store, uint64_t spool, cons
 enum retread_status rt_store_read(const struct rt_store *store, uint64_t place, void *buffer, size_t size,
                                   struct retread_error *error);
 void rt_store_release(struct rt_store *store);
-
-enum { RT_WINDOW_SIZE = 1 << 16 };
-
-/* A buffer that reads far ahead while its user reads on, and very little after a skip. */
-struct rt_window {
-    const struct rt_store *store;
-    uint64_t start;
-    size_t count, ahead;
-    uint8_t *bytes;
-    struct rt_file_span span; /* serves first, once its user has made it follow */
-};
-
-/* Sets *bytes to `size` bytes, at most RT_WINDOW_SIZE, which last until the next call. */
-enum retread_status rt_window_peek(struct rt_window *window, uint64_t place, size_t size,
-                                   const uint8_t **bytes, struct retread_error *error);
-void rt_window_release(struct rt_window *window);
 
 #endif

@@ -1,5 +1,5 @@
 /* Joins the pieces of each stream into stretches, and splits them where trace was lost. */
-#include "recording/bisect.h"
+#include "image/search.h"
 #include "recording/scan.h"
 
 enum { PIECE_ALIGNMENT = 8 };
@@ -11,28 +11,28 @@ struct builder {
     uint32_t stream;
     uint64_t size;
     bool is_open;
-    const struct rt_chunk *chunk, *chunks_end; /* those of its AUX records that are still ahead */
+    const struct rt_aux_chunk *chunk, *chunks_end; /* those of its AUX records that are still ahead */
 };
 
-static uint64_t owner_of(const struct rt_piece *piece)
+static uint64_t owner_of(const struct rt_trace_piece *piece)
 {
     return rt_owner(piece->cpu, piece->tid);
 }
 
-static int compare_streams(const struct rt_piece *a, const struct rt_piece *b)
+static int compare_streams(const struct rt_trace_piece *a, const struct rt_trace_piece *b)
 {
     return RT_ORDER(!!a->sample, !!b->sample) ?: RT_ORDER(a->queue, b->queue) ?: RT_ORDER(owner_of(a), owner_of(b));
 }
 
 static int compare_pieces(const void *left, const void *right)
 {
-    const struct rt_piece *a = left, *b = right;
+    const struct rt_trace_piece *a = left, *b = right;
     return compare_streams(a, b) ?: RT_ORDER(a->time, b->time) ?: RT_ORDER(a->order, b->order);
 }
 
 static int compare_chunks(const void *left, const void *right)
 {
-    const struct rt_chunk *a = left, *b = right;
+    const struct rt_aux_chunk *a = left, *b = right;
     return RT_ORDER(a->owner, b->owner) ?: RT_ORDER(a->end, b->end) ?: RT_ORDER(a->time, b->time);
 }
 
@@ -56,18 +56,19 @@ static uint64_t tsc_of_time(const struct retread_processor *processor, uint64_t 
 }
 
 /* A sample's trace is its own thread's, unless switches tell who else was on that CPU. */
-static const struct rt_cpu *turns_of(const struct builder *builder, const struct rt_piece *piece)
+static const struct rt_cpu_history *turns_of(const struct builder *builder,
+                                             const struct rt_trace_piece *piece)
 {
-    const struct rt_cpu *cpu =
+    const struct rt_cpu_history *cpu =
         piece->cpu < 0 ? NULL : rt_threads_cpu(&builder->recording->threads, piece->cpu);
     return cpu && (cpu->has_switches || !piece->sample) ? cpu : NULL;
 }
 
 /* The moment at which the piece was copied, or else its thread's last. An AUX record may improve on it. */
-static uint64_t guess_time(const struct builder *builder, const struct rt_piece *piece)
+static uint64_t guess_time(const struct builder *builder, const struct rt_trace_piece *piece)
 {
     const struct retread_recording *recording = builder->recording;
-    const struct rt_thread *thread = rt_threads_thread(&recording->threads, piece->tid);
+    const struct rt_thread_history *thread = rt_threads_thread(&recording->threads, piece->tid);
     const struct rt_scan *scan = builder->scan;
 
     if (piece->time)
@@ -79,7 +80,7 @@ static uint64_t guess_time(const struct builder *builder, const struct rt_piece 
     return scan->changes.count ? scan->changes.items[scan->changes.count - 1].time : 0;
 }
 
-static enum retread_status start_stretch(struct builder *builder, const struct rt_piece *piece,
+static enum retread_status start_stretch(struct builder *builder, const struct rt_trace_piece *piece,
                                          enum retread_stretch_start start)
 {
     struct retread_recording *recording = builder->recording;
@@ -105,7 +106,7 @@ static enum retread_status start_stretch(struct builder *builder, const struct r
 static enum retread_status append(struct builder *builder, uint64_t place, uint64_t size)
 {
     struct rt_stretch *stretch = open_stretch(builder);
-    struct rt_extent extent = { stretch->public.size, place };
+    struct rt_stored_extent extent = { stretch->public.size, place };
 
     if (!size)
         return RETREAD_OK;
@@ -130,7 +131,7 @@ static void drop_end(struct builder *builder, uint64_t size)
     }
 }
 
-static enum retread_status add_snapshot(struct builder *builder, const struct rt_piece *piece)
+static enum retread_status add_snapshot(struct builder *builder, const struct rt_trace_piece *piece)
 {
     struct retread_recording *recording = builder->recording;
     struct rt_overlap overlap = { 0 };
@@ -152,7 +153,7 @@ static enum retread_status add_snapshot(struct builder *builder, const struct rt
 }
 
 /* Losses with no trace between them are one loss. */
-static enum retread_status note_loss(struct builder *builder, const struct rt_piece *piece)
+static enum retread_status note_loss(struct builder *builder, const struct rt_trace_piece *piece)
 {
     const struct retread_stretch *open = &open_stretch(builder)->public;
     if (!open->size && open->start == RETREAD_STRETCH_LOST)
@@ -161,13 +162,13 @@ static enum retread_status note_loss(struct builder *builder, const struct rt_pi
 }
 
 /* Appends `size` bytes of the piece, with a split at the end of each truncated AUX record within them. */
-static enum retread_status append_to_losses(struct builder *builder, const struct rt_piece *piece,
+static enum retread_status append_to_losses(struct builder *builder, const struct rt_trace_piece *piece,
                                             uint64_t size, bool is_last)
 {
     uint64_t done = 0;
 
     for (; builder->chunk < builder->chunks_end; builder->chunk++) {
-        const struct rt_chunk *chunk = builder->chunk;
+        const struct rt_aux_chunk *chunk = builder->chunk;
         uint64_t end = chunk->end > piece->offset ? chunk->end - piece->offset : 0;
         if (end > size)
             break;
@@ -186,7 +187,8 @@ static enum retread_status append_to_losses(struct builder *builder, const struc
 }
 
 /* Only a jump forwards is a loss. Like perf, we read on in the order of the file after any other. */
-static enum retread_status add_piece(struct builder *builder, const struct rt_piece *piece, bool is_last)
+static enum retread_status add_piece(struct builder *builder, const struct rt_trace_piece *piece,
+                                     bool is_last)
 {
     uint64_t excess = is_last ? 0 : piece->offset + piece->size - piece[1].offset;
     uint64_t padding = excess < PIECE_ALIGNMENT && excess < piece->size ? excess : 0;
@@ -200,7 +202,7 @@ static enum retread_status add_piece(struct builder *builder, const struct rt_pi
 
 static void find_chunks(struct builder *builder, uint64_t owner)
 {
-    const struct rt_chunk *chunks = builder->scan->chunks.items;
+    const struct rt_aux_chunk *chunks = builder->scan->chunks.items;
     size_t count = builder->scan->chunks.count;
 
     if (!count)

@@ -1,7 +1,7 @@
 #include "recording/threads.h"
 
 #include "base/util.h"
-#include "recording/bisect.h"
+#include "image/search.h"
 
 /* The maps hold an index plus one, so that a new entry's 0 means "none yet". */
 #define FIND_OR_ADD(map, key, array)                                                                         \
@@ -16,7 +16,7 @@ bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64
 {
     if (pid < 0 || tid < 0)
         return true;
-    struct rt_thread *thread = FIND_OR_ADD(&threads->thread_of_tid, tid, &threads->threads);
+    struct rt_thread_history *thread = FIND_OR_ADD(&threads->thread_of_tid, tid, &threads->threads);
     if (!thread)
         return false;
     thread->last_seen = time;
@@ -29,7 +29,7 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
 {
     if (cpu < 0 || turn.tid < 0)
         return true;
-    struct rt_cpu *on = FIND_OR_ADD(&threads->cpu_of_number, cpu, &threads->cpus);
+    struct rt_cpu_history *on = FIND_OR_ADD(&threads->cpu_of_number, cpu, &threads->cpus);
     if (!on)
         return false;
     on->has_switches |= is_switch;
@@ -45,7 +45,7 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
 
 void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time)
 {
-    const struct rt_cpu *on = rt_threads_cpu(threads, cpu);
+    const struct rt_cpu_history *on = rt_threads_cpu(threads, cpu);
     if (!on || on->turns.count < 2)
         return;
 
@@ -54,7 +54,7 @@ void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, ui
         last->from = time;
 }
 
-const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int32_t tid)
+const struct rt_thread_history *rt_threads_thread(const struct rt_threads *threads, int32_t tid)
 {
     const uint64_t *number = rt_map_find(&threads->thread_of_tid, (uint32_t)tid);
     return number ? &threads->threads.items[*number - 1] : NULL;
@@ -62,13 +62,13 @@ const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int3
 
 const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time)
 {
-    const struct rt_thread *thread = rt_threads_thread(threads, tid);
+    const struct rt_thread_history *thread = rt_threads_thread(threads, tid);
     if (!thread)
         return NULL;
     return &thread->states.items[RT_LAST_AT_MOST(thread->states.items, thread->states.count, from, time)];
 }
 
-const struct rt_cpu *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu)
+const struct rt_cpu_history *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu)
 {
     const uint64_t *number = rt_map_find(&threads->cpu_of_number, (uint32_t)cpu);
     return number ? &threads->cpus.items[*number - 1] : NULL;
@@ -80,7 +80,7 @@ int32_t rt_threads_pid(const struct rt_threads *threads, int32_t tid, uint64_t t
     return state ? state->pid : tid;
 }
 
-struct retread_turn rt_cpu_turn(const struct rt_cpu *cpu, uint64_t time)
+struct retread_turn rt_cpu_turn(const struct rt_cpu_history *cpu, uint64_t time)
 {
     size_t index = RT_LAST_AT_MOST(cpu->turns.items, cpu->turns.count, from, time);
     const struct rt_turn_start *turn = &cpu->turns.items[index];

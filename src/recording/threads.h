@@ -13,7 +13,7 @@ struct rt_thread_state {
     const char *name;
 };
 
-struct rt_thread {
+struct rt_thread_history {
     RT_ARRAY(struct rt_thread_state) states;
     uint64_t last_seen;
 };
@@ -24,15 +24,15 @@ struct rt_turn_start {
     bool is_announced; /* by the thread before it, and not yet borne out */
 };
 
-struct rt_cpu {
+struct rt_cpu_history {
     RT_ARRAY(struct rt_turn_start) turns;
     bool has_switches;
 };
 
 /* A zeroed one knows nothing. */
 struct rt_threads {
-    RT_ARRAY(struct rt_thread) threads;
-    RT_ARRAY(struct rt_cpu) cpus;
+    RT_ARRAY(struct rt_thread_history) threads;
+    RT_ARRAY(struct rt_cpu_history) cpus;
     struct rt_map thread_of_tid, cpu_of_number;
 };
 
@@ -47,13 +47,13 @@ void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, ui
 
 /* These give NULL for a thread or CPU of which nothing is known. The first state holds for all earlier times.
  */
-const struct rt_thread *rt_threads_thread(const struct rt_threads *threads, int32_t tid);
+const struct rt_thread_history *rt_threads_thread(const struct rt_threads *threads, int32_t tid);
 const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time);
-const struct rt_cpu *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu);
+const struct rt_cpu_history *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu);
 
 /* A thread of which nothing is known counts as the first of its process. */
 int32_t rt_threads_pid(const struct rt_threads *threads, int32_t tid, uint64_t time);
-struct retread_turn rt_cpu_turn(const struct rt_cpu *cpu, uint64_t time);
+struct retread_turn rt_cpu_turn(const struct rt_cpu_history *cpu, uint64_t time);
 
 void rt_threads_release(struct rt_threads *threads);
 

@@ -1,6 +1,8 @@
 """'retread stacks --at' with breakpoints and signals. Kprobes and uprobes are tested in a guest."""
 import itertools
 import os
+import re
+import shutil
 import signal
 import subprocess
 
@@ -38,6 +40,11 @@ class Functions(harness.TestCase):
         for name, options in ("subject", []), ("fixed", ["-no-pie"]), ("static pie", ["-static-pie"]):
             [(_, stack)] = stacks_at(":target", build(name, *options), "thread")
             self.assertEqual(stack[:22], ["target", *LEVELS, "worker"])
+
+    def test_a_program_with_a_newline_in_its_name(self):
+        program = shutil.copy(build(), self.folder / "two\nlines")
+        stacks = retread("stacks", "--at", ":target", "--", program, "repeat", 1).stdout
+        self.assertEqual(re.findall(r" (\w+)\+0x", stacks)[:3], ["target", "repeat", "main"])
 
     def test_threads_children_and_their_programs(self):
         stacks = stacks_at(":target", build(), "family")

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import random
+import re
 import shutil
 import tarfile
 import zlib
@@ -120,6 +121,13 @@ class Bundles(loops.TestCase):
         self.assertEqual(listed, [])
         self.assertIn(f"{self.code} is not in the bundle", messages)
         self.assertEqual(self.listed("--symfs", "/", self.bundle), (addresses(3), ""))
+
+    def test_only_a_kernel_module_may_be_missing_unnoticed(self):
+        self.data.mmap(7, 0x7000, 4096, "/absent/.kodi/lib.korn.so", time=3)
+        self.data.mmap(-1, 0xffffffffc0000000, 4096, "/absent/disk.ko")
+        self.data.mmap(-1, 0xffffffffc0001000, 4096, "/absent/net.ko.zst")
+        messages = self.pack(self.data.write(self.path))
+        self.assertEqual(re.findall(r"left out: (\S+)", messages), ["/absent/.kodi/lib.korn.so"])
 
     def test_names_in_it_create_no_files(self):
         records, target = self.data.bytes(), self.folder / "inner/escaped"

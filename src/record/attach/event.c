@@ -1,5 +1,6 @@
 #include "record/attach/event.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "probe/kallsyms.h"
 #include "record/attach/refusals.h"
@@ -10,7 +11,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #define GROUP "retread"
 
@@ -64,12 +64,10 @@ static enum retread_status define(struct rt_probe_event *event, const char *plac
     const char *tracefs = find_tracefs();
     bool in_kernel = rt_probe_is_kernel(event->probe);
     char id_path[PATH_MAX];
-    struct timespec now;
     uint64_t id;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
     if (!*event->name)
-        snprintf(event->name, sizeof event->name, GROUP "/at_%d_%lx", gettid(), now.tv_nsec);
+        snprintf(event->name, sizeof event->name, GROUP "/at_%d_%" PRIx64, gettid(), rt_monotonic_time());
     int number = tracefs ? tell_tracefs(event, tracefs, "p:%s %s%c0x%" PRIx64 "\n", event->name, place,
                                         in_kernel ? '+' : ':', offset)
                          : EACCES;

@@ -1,6 +1,7 @@
 #include "record/attach/plan.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "record/attach/refusals.h"
 
 #include <errno.h>
@@ -12,12 +13,6 @@ static void find_function(struct retread_binary *binary, const char *name, struc
         sites->offsets[sites->count++] = symbol->offset;
 }
 
-static bool name_starts_with(const char *path, const char *prefix)
-{
-    const char *slash = strrchr(path, '/');
-    return slash && strncmp(slash + 1, prefix, strlen(prefix)) == 0;
-}
-
 static enum retread_status examine(const struct rt_planner *planner, struct rt_known_file *file,
                                    struct retread_error *error)
 {
@@ -26,10 +21,10 @@ static enum retread_status examine(const struct rt_planner *planner, struct rt_k
     const struct retread_probe *probe = options->probe;
     bool is_program = strcmp(path, planner->program) == 0;
 
-    if (options->snapshot_calls && (is_program || name_starts_with(path, "libretread.so")))
+    if (options->snapshot_calls && (is_program || rt_starts_with(basename(path), "libretread.so")))
         find_function(file->binary, "retread_snapshot", &file->sites[RT_AT_SNAPSHOT_CALL]);
     if ((options->snapshot_calls || retread_probe_file(probe)) &&
-        (is_program || name_starts_with(path, "ld-")))
+        (is_program || rt_starts_with(basename(path), "ld-")))
         find_function(file->binary, "_dl_debug_state", &file->sites[RT_AT_LOADER]);
     if (probe && rt_probe_is_user(probe) && (probe->file ? rt_probe_names_file(probe, path) : is_program))
         return rt_probe_sites(probe, file->binary, &file->sites[RT_AT_PROBE], error);

@@ -1,7 +1,9 @@
 #include "record/attach/procfs.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
+#include "record/maps.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -43,7 +45,7 @@ int32_t rt_process_of_thread(int32_t tid)
     if (!file)
         return tid;
     while (!pid && fgets(line, sizeof line, file))
-        if (strncmp(line, key, strlen(key)) == 0)
+        if (rt_starts_with(line, key))
             pid = (int32_t)strtol(line + strlen(key), NULL, 10);
     fclose(file);
     return pid ?: tid;
@@ -66,57 +68,33 @@ bool rt_program_of_thread(int32_t tid, char path[PATH_MAX])
     return length > 0;
 }
 
-static char *skip_field(char *text)
-{
-    text += strcspn(text, " ");
-    return text + strspn(text, " ");
-}
-
-/* "START-END rwxp OFFSET DEVICE INODE PATH". Returns the path if it is code, else NULL. */
-static const char *parse_mapping(char *line, struct retread_mapping *mapping)
-{
-    char *permissions = skip_field(line), *offset = skip_field(permissions), *dash;
-    char *path = skip_field(skip_field(skip_field(offset)));
-
-    mapping->start = strtoull(line, &dash, 16);
-    mapping->end = *dash ? strtoull(dash + 1, NULL, 16) : mapping->start;
-    mapping->offset = strtoull(offset, NULL, 16);
-    path[strcspn(path, "\n")] = '\0';
-    return *path && permissions[2] == 'x' ? path : NULL;
-}
-
-static bool is_stack(char *line, const struct retread_mapping *mapping, uint64_t stack_pointer)
+static bool is_stack(const struct rt_maps_entry *entry, uint64_t stack_pointer)
 {
     enum { LARGEST_OVERFLOW = 1 << 20 };
-    return *skip_field(line) == 'r' && stack_pointer < mapping->end &&
-           mapping->start <= stack_pointer + LARGEST_OVERFLOW;
+
+    return entry->readable && stack_pointer < entry->end && entry->start <= stack_pointer + LARGEST_OVERFLOW;
 }
 
 enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int32_t tid,
                                    uint64_t stack_pointer, struct rt_layout *layout,
                                    struct retread_error *error)
 {
-    FILE *file = fopen(path_of(tid, "maps").text, "re");
-    enum retread_status status = RETREAD_OK;
-    RT_AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+    RT_AUTO_MAPS struct rt_maps maps = rt_maps_open(tid);
 
     layout->code.count = 0;
     layout->stack_start = layout->stack_end = stack_pointer;
-    if (!file)
-        return RETREAD_OK;
-    while (status == RETREAD_OK && getline(&line, &capacity, file) > 0) {
-        struct retread_mapping mapping;
-        const char *path = parse_mapping(line, &mapping);
-        if (layout->stack_end == stack_pointer && is_stack(line, &mapping, stack_pointer)) {
-            layout->stack_start = RT_MAX(mapping.start, stack_pointer);
-            layout->stack_end = mapping.end;
+    for (struct rt_maps_entry entry; rt_maps_next(&maps, &entry);) {
+        struct retread_mapping mapping = { entry.start, entry.end, entry.offset };
+
+        if (layout->stack_end == stack_pointer && is_stack(&entry, stack_pointer)) {
+            layout->stack_start = RT_MAX(entry.start, stack_pointer);
+            layout->stack_end = entry.end;
         }
-        if (path)
-            status = rt_watcher_map(watcher, pid, path, &mapping, error);
-        if (path && status == RETREAD_OK && !RT_PUSH(&layout->code, mapping))
-            status = rt_fail_memory(error);
+        if (!entry.executable || !*entry.path)
+            continue;
+        RT_TRY(rt_watcher_map(watcher, pid, entry.path, &mapping, error));
+        if (!RT_PUSH(&layout->code, mapping))
+            return rt_fail_memory(error);
     }
-    fclose(file);
-    return status;
+    return RETREAD_OK;
 }

@@ -1,9 +1,10 @@
 #include "record/attach/tracee.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <sys/uio.h>
-#include <time.h>
 
 enum { CONTROL_REGISTER = 7 };
 
@@ -57,13 +58,6 @@ size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *bu
     struct iovec there = { (void *)address, size }; /* NOLINT(performance-no-int-to-ptr) */
     ssize_t got = process_vm_readv(tracee->tid, &here, 1, &there, 1, 0);
     return got > 0 ? (size_t)got : 0;
-}
-
-uint64_t rt_monotonic_time(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000ULL + time.tv_nsec;
 }
 
 /* Those that longjmp or an exception has left. */

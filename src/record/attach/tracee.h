@@ -36,8 +36,6 @@ bool rt_tracee_has_pending_trap(const struct rt_tracee *tracee);
 /* Returns how many bytes could be read. */
 size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *buffer, size_t size);
 
-uint64_t rt_monotonic_time(void);
-
 /* At a function's first instruction. False when memory runs out. */
 bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers);
 /* If it has just returned from a timed call, gives that call's nanoseconds; else 0. */

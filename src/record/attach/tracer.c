@@ -2,6 +2,7 @@
  * Breakpoints and signals, through ptrace. A stop at exec and another in the dynamic loader give each
  * file's address before any of its code runs, and a thread that is held can lose neither a hit nor trace.
  */
+#include "base/clock.h"
 #include "base/error.h"
 #include "record/attach/refusals.h"
 #include "record/attach/tracee.h"

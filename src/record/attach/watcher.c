@@ -53,12 +53,7 @@ static void *watch(void *argument)
 static enum retread_status check(const struct rt_watcher_options *options, struct retread_error *error)
 {
     const struct retread_probe *probe = options->probe;
-    bool is_function = probe && rt_probe_is_user(probe) && !retread_probe_offset(probe);
 
-    if (options->slower_than && (!is_function || options->use_uprobe))
-        return rt_fail(
-            error, RETREAD_ERR_ARGUMENT,
-            "only the calls of a program's function can be timed: write FILE:SYMBOL, with no offset");
     if (options->use_uprobe && !(probe && rt_probe_is_user(probe)))
         return rt_fail(error, RETREAD_ERR_ARGUMENT, "a uprobe needs a place in a file: write FILE:SYMBOL");
     if (retread_probe_signal(probe) == SIGKILL)

@@ -37,7 +37,7 @@ struct rt_watcher_options {
     bool snapshot_calls; /* calls of retread_snapshot() are hits too, unless probes are sampled */
     bool use_uprobe;
     uint64_t skip, count; /* a count of 0 is no limit */
-    uint64_t slower_than; /* if not 0, a hit is the return of a call that took more nanoseconds */
+    uint64_t slower_than; /* for a function's start: if not 0, a hit is a return after more nanoseconds */
     size_t stack_limit;
     struct retread_image *image; /* from rt_live_image_create(); use it only in the handler */
     rt_hit_handler *handle;      /* runs on the watcher's thread */

@@ -161,6 +161,4 @@ enum { RT_WAIT_NANOSECONDS = 100 * 1000 * 1000 };
 void rt_futex_wait(uint32_t *word, uint32_t value);
 void rt_futex_wake(uint32_t *word);
 
-uint64_t rt_real_time(void);
-
 #endif

@@ -1,5 +1,6 @@
 /* The program's mappings are among QEMU's own, at the same addresses. */
 #include "record/emulator/emulation.h"
+#include "record/maps.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -19,60 +20,24 @@ static void read_build_id(struct rt_written_mapping *mapping)
     elf_end(elf);
 }
 
-static char *skip_field(char *text)
-{
-    text += strcspn(text, " \n");
-    return text + strspn(text, " ");
-}
-
-/* The kernel writes a newline in a name as \012. */
-static void copy_path(const char *text, char path[static PATH_MAX])
-{
-    size_t length = 0;
-    while (*text && *text != '\n' && length < PATH_MAX - 1) {
-        bool newline = !strncmp(text, "\\012", 4);
-        path[length++] = newline ? '\n' : *text;
-        text += newline ? 4 : 1;
-    }
-    path[length] = '\0';
-}
-
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static void parse_rest(char *line, struct rt_written_mapping *mapping, char path[static PATH_MAX])
-{
-    char *offset = skip_field(skip_field(line));
-
-    mapping->offset = strtoull(offset, NULL, 16);
-    copy_path(skip_field(skip_field(skip_field(offset))), path);
-    mapping->path = path;
-    if (*path == '/') {
-        read_build_id(mapping);
-    } else {
-        strcpy(path, RT_ANONYMOUS);
-        mapping->offset = mapping->start;
-    }
-}
-
 bool rt_find_mapping(int32_t tid, uint64_t address, struct rt_written_mapping *mapping,
                      char path[static PATH_MAX])
 {
-    RT_AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
+    RT_AUTO_MAPS struct rt_maps maps = rt_maps_open(tid);
+    struct rt_maps_entry entry = { .path = "" };
 
-    snprintf(path, PATH_MAX, "/proc/%d/maps", tid);
-    FILE *maps = fopen(path, "re");
-    if (!maps)
+    while (entry.end <= address)
+        if (!rt_maps_next(&maps, &entry))
+            return false;
+    if (address < entry.start)
         return false;
-    *mapping = (struct rt_written_mapping){ 0 };
-    while (mapping->end <= address && getline(&line, &capacity, maps) > 0) {
-        char *dash;
-        mapping->start = strtoull(line, &dash, 16);
-        mapping->end = strtoull(dash + 1, NULL, 16);
-    }
-    fclose(maps);
-    if (address < mapping->start || address >= mapping->end)
-        return false;
-    parse_rest(line, mapping, path);
+
+    bool has_file = *entry.path == '/';
+    snprintf(path, PATH_MAX, "%s", has_file ? entry.path : RT_ANONYMOUS);
+    *mapping =
+        (struct rt_written_mapping){ entry.start, entry.end, has_file ? entry.offset : entry.start, path };
+    if (has_file)
+        read_build_id(mapping);
     return true;
 }
 

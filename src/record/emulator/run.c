@@ -1,4 +1,5 @@
 /* The emulator back end: starts QEMU with the plugin, and serves its threads until the program ends. */
+#include "base/clock.h"
 #include "base/error.h"
 #include "record/emulator/emulation.h"
 #include "record/emulator/launch.h"
@@ -179,14 +180,14 @@ static void serve_threads(struct rt_emulation *emulation, uint64_t least_to_drai
 static void serve(struct rt_emulation *emulation)
 {
     struct rt_area *area = emulation->area;
-    uint64_t next_flush = rt_real_time() + RT_WAIT_NANOSECONDS;
+    uint64_t next_flush = rt_monotonic_time() + RT_WAIT_NANOSECONDS;
 
     for (;;) {
         uint32_t doorbell = RT_LOAD(area->doorbell);
-        bool ended = RT_LOAD(emulation->program_ended), flush = rt_real_time() >= next_flush;
+        bool ended = RT_LOAD(emulation->program_ended), flush = rt_monotonic_time() >= next_flush;
 
         if (flush) {
-            next_flush = rt_real_time() + RT_WAIT_NANOSECONDS;
+            next_flush = rt_monotonic_time() + RT_WAIT_NANOSECONDS;
             RT_STORE(area->frozen, 0); /* in case a thread was killed before it could ask for its snapshot */
         }
         serve_threads(emulation, flush ? 1 : emulation->setup.ring_size / 8);

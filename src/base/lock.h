@@ -1,5 +1,5 @@
-#ifndef RT_IMAGE_LOCK_H
-#define RT_IMAGE_LOCK_H
+#ifndef RT_BASE_LOCK_H
+#define RT_BASE_LOCK_H
 
 #include <pthread.h>
 
