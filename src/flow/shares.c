@@ -3,7 +3,11 @@
 enum {
     /* Shares shrink towards the end of a range, so that all lanes finish together. */
     SHARES_IN_REST = 16,
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    SMALLEST_SHARE = 256, /* so that small inputs have several */
+#else
     SMALLEST_SHARE = 16 << 10,
+#endif
     LARGEST_SHARE = 256 << 10,
 };
 

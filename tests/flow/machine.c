@@ -3,8 +3,8 @@
 #include "packet/packet.h"
 #include "support/testing.h"
 
-enum { TSC_PER_CTC = 20, MTC_PERIOD = 2, NOMINAL_RATIO = 24, HARDWARE_STACK = 64, DEEPEST_CALL = 90 };
-static const uint64_t bases[MODULES] = { 0x40fff0, 0x7f12fffff000, 0x7f12fffff000 };
+enum { HARDWARE_STACK = 64, DEEPEST_CALL = 90 };
+const uint64_t machine_bases[MODULES] = { 0x40fff0, 0x7f12fffff000, 0x7f12fffff000 };
 
 struct place {
     unsigned module, instruction;
@@ -34,7 +34,8 @@ static bool one_in(struct machine *m, unsigned odds)
 
 static uint64_t address_of(const struct machine *m, struct place place)
 {
-    return bases[place.module] + m->run->modules[place.module].instructions.items[place.instruction].offset;
+    return machine_bases[place.module] +
+           m->run->modules[place.module].instructions.items[place.instruction].offset;
 }
 
 static void put(struct machine *m, struct retread_packet packet)
@@ -48,7 +49,7 @@ static void put(struct machine *m, struct retread_packet packet)
 
 static void put_value(struct machine *m, enum retread_packet_type type, uint64_t value)
 {
-    put(m, (struct retread_packet){ type, .value = value });
+    put(m, (struct retread_packet){ type, .reserved = { value } });
 }
 
 static void put_cyc(struct machine *m)
@@ -300,7 +301,7 @@ void machine_release(struct machine_run *run)
 
 bool machine_is_in_library(uint64_t address)
 {
-    return address >= bases[LIBRARY];
+    return address >= machine_bases[LIBRARY];
 }
 
 struct retread_recording *machine_recording(const struct machine_run *run, bool with_libraries)
@@ -319,7 +320,7 @@ struct retread_recording *machine_recording(const struct machine_run *run, bool 
     for (size_t i = 0; i < MODULES; i++) {
         const struct module *module = &run->modules[i];
         struct retread_section *section;
-        mappings[i] = (struct retread_mapping){ bases[i], bases[i] + 0x100000 };
+        mappings[i] = (struct retread_mapping){ machine_bases[i], machine_bases[i] + 0x100000 };
         assert_ok(retread_section_open_memory(module->code.items, module->code.count, NULL, names[i],
                                               &section, &error));
         assert_ok(retread_image_add_binary(image, names[i], section, &mappings[i].binary, &error));

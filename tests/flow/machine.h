@@ -8,6 +8,9 @@
 
 /* The two libraries take turns at one address. */
 enum { PROGRAM, LIBRARY, OTHER_LIBRARY, MODULES };
+extern const uint64_t machine_bases[MODULES];
+
+enum { TSC_PER_CTC = 20, MTC_PERIOD = 2, NOMINAL_RATIO = 24 };
 
 struct machine_run {
     struct module modules[MODULES];

@@ -1,0 +1,160 @@
+"""usage: make.py BUILD
+
+Writes BUILD/fuzz/seeds/TARGET for each target, and the fixtures: the files that inputs may name.
+"""
+import re
+import shutil
+import struct
+import subprocess
+from collections.abc import Iterator
+
+import recordings
+from tools import BUILD, FIXTURES, HERE, SOURCE, WORK, retread, run
+
+FLOW_MODULE, FLOW_REST = struct.Struct("<QQH"), struct.Struct("<HBBBB")
+FLOW_HEADER_SIZE = 3 * FLOW_MODULE.size + FLOW_REST.size
+CASES = sorted((SOURCE / "tests/ptt/cases").glob("*.ptt"))
+Seeds = Iterator[bytes]
+
+
+def build_tiny(name: str, *flags: str) -> bytes:
+    run("gcc", "-nostdlib", "-Wl,-n,--build-id=0x" + "5e" * 20 + ",--eh-frame-hdr,--no-warn-rwx-segments",
+        f"-fdebug-prefix-map={WORK}=.", *flags, HERE / "tiny.s", "-o", name)
+    return (WORK / name).read_bytes()
+
+
+def prepare() -> None:
+    build_tiny("tiny", "-static")
+    shutil.copy(WORK / "tiny", FIXTURES)
+    run(BUILD / "fuzz/fuzz_flow_seeds")
+    for case in CASES:
+        retread("compile", case)
+    recordings.write_fixtures(model_runs())
+
+
+def model_runs() -> list[recordings.ModelRun]:
+    """Those that have a single library."""
+    runs = []
+    for path in sorted(WORK.glob("model-*")):
+        content = path.read_bytes()
+        modules = list(FLOW_MODULE.iter_unpack(content[:3 * FLOW_MODULE.size]))
+        code, at = {}, FLOW_HEADER_SIZE
+        for address, _, size in modules[:2]:
+            code[address], at = content[at:at + size], at + size
+        if not modules[2][2]:
+            runs.append(recordings.ModelRun(code, content[at:]))
+    return sorted(runs, key=lambda each: sum(map(len, each.code.values())))[:4]
+
+
+def packets() -> Seeds:
+    for case in CASES:
+        yield (WORK / f"{case.stem}.pt").read_bytes()
+
+
+def flow() -> Seeds:
+    for path in sorted(WORK.glob("model-*")):
+        yield path.read_bytes()
+    for case in CASES:
+        code, source = (WORK / f"{case.stem}.bin").read_bytes(), case.read_text()
+        origin = int(re.findall(r"^org (\S+)", source, re.MULTILINE)[0], 0)
+        if len(code) < 4096:
+            rest = FLOW_REST.pack(0x3ff * ("erratum" in case.name), 8, 3, 4, 15 * ("filter:" in source))
+            yield (FLOW_MODULE.pack(origin, 0, len(code)) + bytes(2 * FLOW_MODULE.size) + rest + code
+                   + (WORK / f"{case.stem}.pt").read_bytes())
+
+
+def ptt() -> Seeds:
+    for case in CASES:
+        source = case.read_bytes()
+        subprocess.run(["yasm", "-f", "bin", "-o", "code", "--mapfile=map", "-"], cwd=WORK, check=True,
+                       input=source + b"\n[map all]\n", capture_output=True)
+        rows = [row for row in (WORK / "map").read_bytes().splitlines() if re.match(rb"[0-9A-F]+\b", row)]
+        yield b"\n;;;\n".join([source, b"\n".join(rows), b"-:3: warning: odd\n"])
+    yield b"nop\n;;;\n\n;;;\n-:1: warning: odd\n-:1: error: wrong\n\n;;;\n256"
+    # The manual has an example of each directive.
+    for line in re.findall(r"`([a-z][\w.-]*\(.*?\))`", (SOURCE / "docs/ptt.md").read_text()):
+        yield f"; @sb primary(pevent)\n; @{'sb' if line.startswith('pevent') else 'pt'} {line}\n".encode()
+
+
+def probe() -> Seeds:
+    kernel = ["schedule", "schedule+0x10", "disk_read+020", "shedule", "0xffffffff81000000"]
+    for text in (*kernel, ":leaf", ":tiny::wide()+4", "libc.so.6:malloc", "./a:b:0x400100", ":0x400150",
+                 "signal:SEGV", "signal:11", "signal:SIGRTMIN+2"):
+        yield text.encode()
+    for text in kernel:
+        yield bytes.fromhex(retread("probe", "encode", text).decode())
+
+
+def sframe() -> Seeds:
+    yield build_tiny("plain", "-static", "-s", "-Wa,--gsframe,--defsym,PLAIN=1")
+    yield build_tiny("object", "-c", "-Wa,--gsframe,--defsym,PLAIN=1")
+    yield build_tiny("stripped", "-static", "-s")
+    yield build_tiny("whole-object", "-c")
+    for target in "aarch64", "aarch64_be", "s390x":
+        run("clang", f"--target={target}-linux-gnu", "-O1", "-fasynchronous-unwind-tables", "-c",
+            "-o", target, *["-mbranch-protection=pac-ret+b-key"] * (target != "s390x"), HERE / "frames.c")
+        yield (WORK / target).read_bytes()
+    for name in "stripped", "aarch64", "aarch64_be", "s390x":
+        for version in "123"[name == "s390x":]:
+            yield retread("sframe", "convert", "--from", "eh-frame", "--version", version, name)
+
+
+def perf_data() -> Seeds:
+    return recordings.every_kind(model_runs())
+
+
+def bundle() -> Seeds:
+    run("objcopy", "--strip-debug", FIXTURES / "tiny")
+    for content in perf_data():
+        if len(content) < 4096:
+            (WORK / "perf.data").write_bytes(content)
+            packed = retread("pack", "--symfs", FIXTURES, "--build-id-cache", WORK, "-o", "-")
+            yield re.sub(rb'(?<="crc32": )\d+', lambda match: b"0".ljust(len(match[0])), packed).rstrip(b"\0")
+    shutil.copy(WORK / "tiny", FIXTURES)
+
+
+def jitdump() -> Seeds:
+    return recordings.jit_files()
+
+
+def kernel() -> Seeds:
+    return recordings.kernel_files()
+
+
+def elf() -> Seeds:
+    yield (WORK / "tiny").read_bytes()
+    for flags in ["-g", "-O2"], ["-gdwarf-4", "-O1", "-fcf-protection", "-Wl,-z,ibtplt"], ["-s", "-fno-plt"]:
+        run("gcc", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro", *flags,
+            f"-fdebug-prefix-map={WORK}=.", HERE / "frames.c", "-o", "library")
+        yield (WORK / "library").read_bytes()
+
+
+def maps() -> Seeds:
+    yield b"00400000-00401000 r-xp 00000000 08:01 12 /tiny\n00401000-00402000 rw-p 00001000 08:01 12 /tiny\n"
+    yield b"400000-401000 r-xp 0 00:00 0\r\n7fff0000-7fff1000 r-xp 0 00:00 0 [vdso]\n"
+    yield b"400000-401000 r-xp 0 08:01 12   /a b (deleted)\nSize: 4 kB\n"
+
+
+def libipt() -> Seeds:
+    return flow()
+
+
+def libsframe() -> Seeds:
+    return (seed for seed in sframe() if not seed.startswith(b"\x7fELF"))
+
+
+def main() -> None:
+    for folder in WORK, FIXTURES, BUILD / "fuzz/seeds":
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+    prepare()
+    for target in sorted((SOURCE / "fuzz/targets").glob("*.c")):
+        folder = BUILD / "fuzz/seeds" / target.stem
+        folder.mkdir()
+        for index, seed in enumerate(globals()[target.stem]()):
+            (folder / f"{index:03}").write_bytes(seed)
+    shutil.rmtree(WORK)
+
+
+if __name__ == "__main__":
+    main()
