@@ -4,6 +4,13 @@
  * A function that can fail returns a status and, if its last argument is not NULL, describes the failure
  * there. A NULL for any other pointer is RETREAD_ERR_ARGUMENT unless the function says otherwise. An option
  * struct starts with its size: zero it, set `size` to its sizeof, and fill in what you need.
+ *
+ * Unless a comment says otherwise:
+ * - An option struct, and what it points to, is needed only during the call. A callback's context is needed
+ *   for as long as the object that calls it.
+ * - What a callback is given lasts until it returns.
+ * - A pointer that an object hands out is not to be freed, and lasts as long as that object.
+ * - An object must not outlive the recording, flow or image that it was made from.
  */
 #ifndef RETREAD_BASE_H
 #define RETREAD_BASE_H
