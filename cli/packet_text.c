@@ -1,20 +1,11 @@
 #include "packet_text.h"
+#include "hex.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { PAYLOAD_COLUMN = 11 };
-
-char *cli_put_hex(char *text, uint64_t value, int least_digits)
-{
-    int digits = (67 - __builtin_clzll(value | 1)) / 4;
-    if (digits < least_digits)
-        digits = least_digits;
-    for (int i = digits; i--; value >>= 4)
-        text[i] = "0123456789abcdef"[value & 0xf];
-    return text + digits;
-}
 
 static char *put_number(char *text, uint64_t value)
 {

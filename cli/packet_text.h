@@ -6,9 +6,8 @@
 
 enum { CLI_PACKET_TEXT_SIZE = 96 };
 
-/* These write at `text`, without a terminator, and return the end. */
-char *cli_put_hex(char *text, uint64_t value, int least_digits);
-/* The name and the payload. `address` is what a TIP or FUP stands for. */
+/* The name and the payload, without a terminator. Returns the end. `address` is what a TIP or FUP stands for.
+ */
 char *cli_put_packet(char *text, const struct retread_packet *packet, uint64_t address);
 
 #endif

@@ -1,18 +1,9 @@
 #include "stack_text.h"
+#include "hex.h"
 
 #include <inttypes.h>
 
 enum { NANOSECONDS = 1000000000, MOST_GROUPS_SHOWN = 20 };
-
-/* There may be millions, and printf would take longer than the unwinding. Returns the end. */
-static char *put_hex(char *to, uint64_t value)
-{
-    char *end = to + (67 - __builtin_clzll(value | 1)) / 4;
-
-    for (char *digit = end; digit > to; value /= 16)
-        *--digit = "0123456789abcdef"[value % 16];
-    return end;
-}
 
 static uint64_t number_of(const struct retread_unwind_frame *frame, enum cli_stack_format format)
 {
@@ -29,7 +20,7 @@ static void print_numbers(FILE *stream, enum cli_stack_format format,
     for (size_t i = 0; i < stack->count; i++) {
         bool is_last = i + 1 == stack->count;
 
-        end = put_hex(end, number_of(&stack->frames[i], format));
+        end = cli_put_hex(end, number_of(&stack->frames[i], format), 1);
         *end++ = is_last ? '\n' : ' ';
         if (is_last || end > text + sizeof text - sizeof "0123456789abcdef") {
             fwrite_unlocked(text, 1, end - text, stream);

@@ -13,15 +13,10 @@ static const char *location;
 static bool use_uprobe;
 static _Atomic pid_t child;
 
-static const char *positive_number(const struct cli_option *option, const char *text)
-{
-    return cli_number(option, text) || !options.count ? "a whole number, from 1" : NULL;
-}
-
 const struct cli_option cli_stacks_at_options[] = {
     { "at", "LOC", cli_one_text, &location, "run a command, and print its stack at each hit of this probe" },
     { "skip", "N", cli_number, &options.skip, "let the probe's first N hits pass" },
-    { "count", "N", positive_number, &options.count, "take the probe away after printing N stacks" },
+    { "count", "N", cli_count, &options.count, "take the probe away after printing N stacks" },
     { "uprobe", NULL, cli_flag, &use_uprobe, "use a uprobe, not hardware breakpoints; needs root" },
     { 0 },
 };

@@ -3,8 +3,6 @@
 #include <retread/bundle.h>
 
 #include <inttypes.h>
-#include <string.h>
-#include <unistd.h>
 
 enum { MOST_MISSING_LISTED = 20 };
 

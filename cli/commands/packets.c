@@ -1,8 +1,8 @@
+#include "hex.h"
 #include "input.h"
 #include "packet_text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {

@@ -22,11 +22,6 @@ static const char *above_zero(cli_parser *parse, const struct cli_option *option
     return expected || *(uint64_t *)option->target ? expected : "more than 0";
 }
 
-static const char *positive_number(const struct cli_option *option, const char *text)
-{
-    return above_zero(cli_number, option, text);
-}
-
 static const char *positive_size(const struct cli_option *option, const char *text)
 {
     return above_zero(cli_size, option, text);
@@ -48,12 +43,12 @@ static const struct cli_option record_options[] = {
     { "trigger", "LOC", cli_one_text, &options.trigger,
       "take a snapshot at a function, kernel probe or signal" },
     { "skip", "N", cli_number, &options.skip, "let the trigger's first N hits pass" },
-    { "count", "N", positive_number, &options.count, "take snapshots at N hits (default: 1)" },
+    { "count", "N", cli_count, &options.count, "take snapshots at N hits (default: 1)" },
     { "slower-than", "DURATION", positive_duration, &options.slower_than,
       "count only the calls of the function that take longer" },
     { "exact-faults", NULL, cli_flag, &exact_faults,
       "emulator: find the very instruction of a fault (slower)" },
-    { "pid", "PID", positive_number, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
+    { "pid", "PID", cli_count, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
     { "trace", "user|kernel|both", cli_choice, &traced_code, "hardware: the code to trace (default: user)" },
     { "filter", "FILTER", cli_one_text, &options.filter, "hardware: address filters, as for perf record" },
     { 0 },

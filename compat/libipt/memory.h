@@ -2,7 +2,6 @@
 #ifndef IPT_MEMORY_H
 #define IPT_MEMORY_H
 
-#include "base/map.h"
 #include "flow/fetch.h"
 #include "image.h"
 

@@ -1,5 +1,6 @@
 /* libsframe's decoder. Unlike the original, it checks the whole table before it accepts it. */
 #include "adapter.h"
+#include "image/search.h"
 
 static sframe_frame_row_entry row_of_words(const struct rt_sframe_words *words)
 {
@@ -133,11 +134,9 @@ static int find_function(sframe_decoder_ctx *decoder, int32_t address, struct de
     if (!(decoder->header.flags & SFRAME_F_FDE_SORTED))
         return SFRAME_ERR_FDE_NOTSORTED;
 
-    struct decoded_function *function = decoder->functions.items;
-    for (size_t count = decoder->functions.count; count > 1; count -= count / 2)
-        function += function[count / 2].entry.sfde_func_start_address <= address ? count / 2 : 0;
-    *found = function;
-    return function->entry.sfde_func_start_address <= address ? 0 : SFRAME_ERR_FDE_NOTFOUND;
+    struct decoded_function *all = decoder->functions.items;
+    *found = &all[RT_LAST_AT_MOST(all, decoder->functions.count, entry.sfde_func_start_address, address)];
+    return (*found)->entry.sfde_func_start_address <= address ? 0 : SFRAME_ERR_FDE_NOTFOUND;
 }
 
 sframe_func_desc_entry *sframe_get_funcdesc_with_addr(sframe_decoder_ctx *decoder, int32_t address,

@@ -1,5 +1,7 @@
 #include "flow/states.h"
 
+#include "image/search.h"
+
 enum { LARGEST_UNIT = 1 << 30 };
 
 void rt_states_release(struct rt_states *states)
@@ -14,11 +16,8 @@ const struct rt_state_range *rt_states_range(struct rt_states *states, uint32_t 
     if (state - range->first <= range->unit->size)
         return range;
 
-    range = states->ranges.items;
-    for (size_t count = states->ranges.count; count > 1; count -= count / 2)
-        range += range[count / 2].first <= state ? count / 2 : 0;
-    states->recent = range - states->ranges.items;
-    return range;
+    states->recent = RT_LAST_AT_MOST(states->ranges.items, states->ranges.count, first, state);
+    return &states->ranges.items[states->recent];
 }
 
 void rt_translation_use(struct rt_translation *translation, uint64_t view, enum retread_mode mode)

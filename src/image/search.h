@@ -3,21 +3,20 @@
 
 #include <stddef.h>
 
-/* In an array sorted by `field`, how many items have a `field` of at most `value`. */
-#define RT_COUNT_UP_TO(items, count, field, value)                                                           \
+/* In an array sorted by `field`, the index of the last item whose `field` is at most `value`; else 0. */
+#define RT_LAST_AT_MOST(items, count, field, value)                                                          \
     ({                                                                                                       \
-        size_t low_ = 0, high_ = (count);                                                                    \
-        while (low_ < high_) {                                                                               \
-            size_t middle_ = low_ + (high_ - low_) / 2;                                                      \
-            if ((items)[middle_].field <= (value))                                                           \
-                low_ = middle_ + 1;                                                                          \
-            else                                                                                             \
-                high_ = middle_;                                                                             \
-        }                                                                                                    \
-        low_;                                                                                                \
+        size_t last_ = 0;                                                                                    \
+        for (size_t left_ = (count); left_ > 1; left_ -= left_ / 2)                                          \
+            last_ += (items)[last_ + left_ / 2].field <= (value) ? left_ / 2 : 0;                            \
+        last_;                                                                                               \
     })
 
-/* The index of the last such item; 0 if there is none. */
-#define RT_LAST_AT_MOST(items, count, field, value) ((RT_COUNT_UP_TO(items, count, field, value) ?: 1) - 1)
+/* How many such items there are. */
+#define RT_COUNT_UP_TO(items, count, field, value)                                                           \
+    ({                                                                                                       \
+        size_t found_ = RT_LAST_AT_MOST(items, count, field, value);                                         \
+        found_ + ((count) > 0 && (items)[found_].field <= (value));                                          \
+    })
 
 #endif

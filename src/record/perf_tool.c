@@ -160,18 +160,8 @@ static enum retread_status spawn(struct rt_perf_tool *perf, struct command *comm
     return RETREAD_OK;
 }
 
-enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
-                                       const struct retread_recorder_options *options, pid_t target,
-                                       const char *output, struct retread_error *error)
-{
-    struct command command = { 0 };
-    RT_TRY(build_command(&command, options, target, output, error));
-    RT_TRY(spawn(perf, &command, error));
-    /* perf reads orders only once its events are on. */
-    return rt_perf_tool_order(perf, "ping") ? RETREAD_OK : reap(perf, false, error);
-}
-
-bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order)
+/* Waits for the acknowledgement. False if perf has ended. */
+static bool give_order(struct rt_perf_tool *perf, const char *order)
 {
     char line[32], byte = 0;
     int length = snprintf(line, sizeof line, "%s\n", order);
@@ -183,12 +173,23 @@ bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order)
     return !perf->ended;
 }
 
+enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
+                                       const struct retread_recorder_options *options, pid_t target,
+                                       const char *output, struct retread_error *error)
+{
+    struct command command = { 0 };
+    RT_TRY(build_command(&command, options, target, output, error));
+    RT_TRY(spawn(perf, &command, error));
+    /* perf reads orders only once its events are on. */
+    return give_order(perf, "ping") ? RETREAD_OK : reap(perf, false, error);
+}
+
 /* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
 void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last)
 {
     pthread_mutex_lock(&perf->turn);
-    if (rt_perf_tool_order(perf, "snapshot"))
-        rt_perf_tool_order(perf, is_last ? "disable" : "ping");
+    if (give_order(perf, "snapshot"))
+        give_order(perf, is_last ? "disable" : "ping");
     pthread_mutex_unlock(&perf->turn);
 }
 
@@ -201,6 +202,6 @@ void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)
 
 enum retread_status rt_perf_tool_stop(struct rt_perf_tool *perf, struct retread_error *error)
 {
-    rt_perf_tool_order(perf, "stop");
+    give_order(perf, "stop");
     return reap(perf, true, error);
 }

@@ -21,9 +21,6 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
                                        const struct retread_recorder_options *options, pid_t target,
                                        const char *output, struct retread_error *error);
 
-/* Waits for the acknowledgement. False if perf has ended. */
-bool rt_perf_tool_order(struct rt_perf_tool *perf, const char *order);
-
 /* Returns when the snapshot is written. After the last one, tracing stays off. */
 void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last);
 

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
 enum event { TRACE_EVENT = 1, SIDEBAND_EVENT, TRIGGER_EVENT };

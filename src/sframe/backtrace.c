@@ -1,5 +1,6 @@
 /* Walking the caller's own stack, with the tables of the code that is loaded. */
 #include "base/error.h"
+#include "image/search.h"
 #include "sframe/walk.h"
 
 #include <errno.h>
@@ -139,11 +140,9 @@ void retread_backtracer_destroy(struct retread_backtracer *backtracer)
 static bool enter_object(struct rt_walk *walk, uint64_t address)
 {
     const struct retread_backtracer *backtracer = walk->context;
-    const struct rt_walk_region *region = backtracer->regions.items;
+    size_t begun = RT_COUNT_UP_TO(backtracer->regions.items, backtracer->regions.count, start, address);
+    const struct rt_walk_region *region = begun ? &backtracer->regions.items[begun - 1] : NULL;
 
-    for (size_t count = backtracer->regions.count; count > 1; count -= count / 2)
-        if (region[count / 2].start <= address)
-            region += count / 2;
     if (!region || address - region->start >= region->size)
         return rt_walk_end(walk, RETREAD_UNWIND_NOT_MAPPED, walk->pc,
                            "the address is in no library that was loaded when the backtracer was made");

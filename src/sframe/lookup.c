@@ -1,6 +1,7 @@
 /* Sealing a table into ranges of addresses, and finding the rule for one. */
 #include "base/pages.h"
 #include "base/util.h"
+#include "image/search.h"
 #include "sframe/table.h"
 
 /* A lookup chooses among twice this many ranges with no branch to mispredict. */
@@ -115,16 +116,10 @@ static const struct retread_sframe_rule *
 repeating_rule(const struct retread_sframe *table, const struct rt_table_function *function, uint64_t address)
 {
     uint32_t offset = (address - function->public.address) % function->public.repeat;
-    size_t first = function->first_row, end = first + function->public.row_count;
+    size_t first = function->first_row;
+    size_t begun = RT_COUNT_UP_TO(table->rows.items + first, function->public.row_count, start, offset);
 
-    while (first < end) {
-        size_t middle = first + (end - first) / 2;
-        if (table->rows.items[middle].start <= offset)
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    return first > function->first_row ? &table->rules.items[table->rows.items[first - 1].rule] : NULL;
+    return begun ? &table->rules.items[table->rows.items[first + begun - 1].rule] : NULL;
 }
 
 const struct retread_sframe_rule *retread_sframe_lookup(const struct retread_sframe *table, uint64_t address)
