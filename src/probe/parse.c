@@ -94,6 +94,19 @@ static char *find_offset(char *name)
     return in_operator && !isdigit((unsigned char)plus[1]) ? NULL : plus;
 }
 
+/* The last colon that is not part of "::" or of an ABI tag, "[abi:cxx11]". A path may hold others. */
+static char *find_file_end(char *text)
+{
+    char *found = NULL;
+    for (char *colon = text; (colon = strchr(colon, ':'));) {
+        size_t run = strspn(colon, ":");
+        if (run % 2 && !(colon - text >= 4 && strncmp(colon - 4, "[abi", 4) == 0))
+            found = colon;
+        colon += run;
+    }
+    return found;
+}
+
 static enum retread_status parse_user(struct parser *parser, const char *file, char *text)
 {
     parser->model.file = *file ? file : NULL;
@@ -103,9 +116,13 @@ static enum retread_status parse_user(struct parser *parser, const char *file, c
     }
     char *plus = find_offset(text), *offset = plus ? split_at(plus) : NULL;
     parser->model.kind = RETREAD_PROBE_USER_SYMBOL;
-    parser->model.symbol = rt_trim(strncmp(text, "::", 2) == 0 ? text + 2 : text);
-    if (!*parser->model.symbol)
+    char *name = rt_trim(strncmp(text, "::", 2) == 0 ? text + 2 : text);
+    parser->model.symbol = name;
+    if (!*name)
         return refuse(parser, "a function's name must follow the colon, as in :main");
+    /* Its text would be read back as another location. */
+    if (*name == ':' || isdigit((unsigned char)*name) || find_offset(name) || find_file_end(name))
+        return refuse(parser, "'%.64s' cannot be a function's name: write FILE:SYMBOL[+OFFSET]", name);
     return offset ? read_offset(parser, offset) : RETREAD_OK;
 }
 
@@ -129,19 +146,6 @@ static enum retread_status parse_signal(struct parser *parser, const char *name)
                       NSIG - 1);
     parser->model = (struct retread_probe){ RETREAD_PROBE_SIGNAL, .number = number };
     return RETREAD_OK;
-}
-
-/* The last colon that is not part of "::" or of an ABI tag, "[abi:cxx11]". A path may hold others. */
-static char *find_file_end(char *text)
-{
-    char *found = NULL;
-    for (char *colon = text; (colon = strchr(colon, ':'));) {
-        size_t run = strspn(colon, ":");
-        if (run % 2 && !(colon - text >= 4 && strncmp(colon - 4, "[abi", 4) == 0))
-            found = colon;
-        colon += run;
-    }
-    return found;
 }
 
 static enum retread_status parse(struct parser *parser, char *text)
