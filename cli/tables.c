@@ -1,17 +1,19 @@
 #include "tables.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool is_elf(const char *path)
 {
     char magic[SELFMAG];
-    FILE *file = fopen(path, "re");
-    bool found = file && fread(magic, sizeof magic, 1, file) && !memcmp(magic, ELFMAG, sizeof magic);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool found = read(fd, magic, sizeof magic) == sizeof magic && !memcmp(magic, ELFMAG, sizeof magic);
 
-    if (file)
-        fclose(file);
+    if (fd >= 0)
+        close(fd);
     return found;
 }
 
@@ -24,9 +26,10 @@ enum retread_status cli_table_open(struct cli_table *table, const char *path,
     *table = (struct cli_table){ path };
     enum retread_status status = retread_sframe_open(path, &options, &table->sframe, error);
     table->is_elf = !status && is_elf(path);
-    if (table->is_elf && !retread_image_create(NULL, &table->image, NULL))
-        retread_image_binary(table->image, path, NULL, 0, &table->binary, NULL);
-    return status;
+    if (!table->is_elf)
+        return status;
+    return retread_image_create(NULL, &table->image, error)
+               ?: retread_image_binary(table->image, path, NULL, 0, &table->binary, error);
 }
 
 void cli_table_close(struct cli_table *table)

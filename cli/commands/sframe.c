@@ -16,6 +16,7 @@ static uint64_t table_address;
 static bool address_is_given, pc_relative;
 
 struct job {
+    const struct action *action;
     struct cli_table table, reference;
     int count; /* of the operands after FILE */
     char **operands;
@@ -247,6 +248,19 @@ static int check_inputs(const struct action *action, const char *path, const str
     return CLI_DONE;
 }
 
+/* Names and segments are looked up on the way, which may have run out of memory. */
+static int act(FILE *stream, void *context)
+{
+    struct job *job = context;
+    struct retread_error error;
+    int status = job->action->write(stream, job);
+
+    if ((job->table.image && retread_image_check(job->table.image, &error)) ||
+        (job->reference.image && retread_image_check(job->reference.image, &error)))
+        return cli_fail(&error);
+    return status;
+}
+
 static int run(int count, char **operands)
 {
     const struct action *action = actions;
@@ -256,9 +270,9 @@ static int run(int count, char **operands)
     if (!count || action == actions + CLI_COUNT(actions))
         return cli_misuse("choose dump, lookup, convert or verify");
 
-    struct job job = { .count = count - 2, .operands = operands + 2 };
-    int status = check_usage(action, &job)
-                     ?: open_inputs(action, operands[1], &job) ?: check_inputs(action, operands[1], &job) ?: cli_with_output(action->write, &job);
+    struct job job = { action, .count = count - 2, .operands = operands + 2 };
+    int status = check_usage(action, &job) ?: open_inputs(action, operands[1], &job);
+    status = status ?: check_inputs(action, operands[1], &job) ?: cli_with_output(act, &job);
     cli_table_close(&job.table);
     cli_table_close(&job.reference);
     return status ?: job.verdict;

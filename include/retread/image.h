@@ -85,4 +85,11 @@ RETREAD_API struct retread_view retread_image_view(const struct retread_image *i
 RETREAD_API const struct retread_mapping *retread_image_find(const struct retread_image *image, uint64_t view,
                                                              uint64_t address);
 
+/*
+ * RETREAD_ERR_MEMORY once a search for a file, a symbol or a line has run out of memory, and so may have said
+ * that there is none. The views check this themselves; call it after lookups of your own.
+ */
+RETREAD_API enum retread_status retread_image_check(const struct retread_image *image,
+                                                    struct retread_error *error);
+
 #endif

@@ -183,5 +183,5 @@ enum retread_status retread_write_calls(const struct retread_recording *recordin
     rt_call_log_release(&writer.log);
     RT_RELEASE(&writer.context);
     retread_calls_close(calls);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }

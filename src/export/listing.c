@@ -220,5 +220,5 @@ enum retread_status retread_listing_write(const struct retread_recording *record
     fclose(listing->scratch);
     RT_RELEASE(&listing->blocks);
     RT_RELEASE(&listing->texts);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }

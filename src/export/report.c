@@ -117,7 +117,7 @@ static enum retread_status write_report(const struct retread_recording *recordin
     rt_interner_release(&report.modules);
     rt_interner_release(&report.identities);
     RT_RELEASE(&report.functions);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }
 
 enum retread_status retread_write_report(const struct retread_recording *recording, struct retread_flow *flow,

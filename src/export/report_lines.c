@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/util.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -106,10 +107,15 @@ enum retread_status rt_report_write_lines(struct rt_report *report, struct retre
         uint32_t function;
         if (!rt_report_function(report, row->name, row->linker_name, row->path, &function))
             break;
+        bool quotes = report->options.flags & RETREAD_REPORT_SOURCE;
+        errno = 0;
+        const char *text = quotes ? text_of(&source, row->file, row->line) : NULL;
+        if (!text && errno == ENOMEM)
+            break;
         fputs(written ? ",{" : "{", report->json);
         rt_report_text(report, "file", row->file);
-        if (report->options.flags & RETREAD_REPORT_SOURCE)
-            rt_report_text(report, "text", text_of(&source, row->file, row->line));
+        if (quotes)
+            rt_report_text(report, "text", text);
         fprintf(report->json, "\"line\":%" PRIu32 ",\"function\":%" PRIu32 ",\"self\":%" PRIu64 "}",
                 row->line, function, row->self);
     }

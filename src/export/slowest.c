@@ -274,5 +274,5 @@ enum retread_status retread_write_slowest(const struct retread_recording *record
         rt_compare_calls(&comparison, function, error) ?: write_comparison(&writer, format, error);
 
     rt_comparison_release(&comparison);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }

@@ -41,6 +41,7 @@ static enum retread_status check(const struct rt_search *search, struct retread_
 
 static void note_failure(struct rt_search *search, const struct retread_error *error)
 {
+    rt_finder_note(search->finder, error->code);
     if (error->code != RETREAD_ERR_NOT_FOUND && search->refusal.code == RETREAD_OK)
         search->refusal = *error;
 }

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 
 /* The client is loaded only when it is needed, as elfutils does: its libraries take milliseconds to start. */
 static void try_debuginfod(struct rt_search *search)
@@ -48,6 +49,15 @@ static void try_link_under(struct rt_search *search, const char *root, const cha
     rt_search_try_path(search, "%s%s/%.*s%s", root, RT_DEBUG_ROOT, folder, path, link);
 }
 
+/* Free it. NULL if the file has no path. */
+static char *real_path_of(const struct rt_finder *finder, const struct rt_elf *elf)
+{
+    char *path = realpath(retread_section_name(elf->file), NULL);
+    if (!path && errno == ENOMEM)
+        rt_finder_note(finder, RETREAD_ERR_MEMORY);
+    return path;
+}
+
 static void try_debug_link(struct rt_search *search, const char *path, const struct rt_elf *code)
 {
     GElf_Word crc;
@@ -59,7 +69,7 @@ static void try_debug_link(struct rt_search *search, const char *path, const str
         try_link_under(search, search->finder->symfs, path, link);
     try_link_under(search, "", path, link);
 
-    RT_AUTO_FREE char *target = realpath(retread_section_name(code->file), NULL);
+    RT_AUTO_FREE char *target = real_path_of(search->finder, code);
     if (target)
         try_link_under(search, "", target, link);
     search->crc = NULL;
@@ -83,7 +93,7 @@ struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder
                                                   const char *link, const struct rt_build_id *id)
 {
     struct rt_search search = { .finder = finder, .id = *id, .needs_debug_data = true };
-    RT_AUTO_FREE char *user_path = realpath(retread_section_name(user->file), NULL);
+    RT_AUTO_FREE char *user_path = real_path_of(finder, user);
 
     rt_search_try_callback(&search, RETREAD_FILE_DEBUG, link);
     try_build_id(&search);

@@ -126,7 +126,5 @@ bool rt_demangle(const char *name, bool with_parameters, struct rt_demangled *re
 const char *rt_demangled_copy(const char *name, struct rt_arena *arena)
 {
     struct rt_demangled result;
-    const char *copy =
-        rt_demangle(name, true, &result) ? rt_arena_text(arena, result.text, result.length) : NULL;
-    return copy ? copy : name;
+    return rt_demangle(name, true, &result) ? rt_arena_text(arena, result.text, result.length) : name;
 }

@@ -15,7 +15,7 @@ struct rt_demangled {
 /* False if the name is not C++ or Rust, is malformed, or grows too long. A suffix from '@' on is kept. */
 bool rt_demangle(const char *name, bool with_parameters, struct rt_demangled *result);
 
-/* The demangled name, in the arena, or else `name` itself. */
+/* The demangled name, in the arena, or else `name` itself. NULL when memory runs out. */
 const char *rt_demangled_copy(const char *name, struct rt_arena *arena);
 
 #endif

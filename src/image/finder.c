@@ -91,7 +91,8 @@ enum retread_status rt_open_own_vdso(struct retread_section **file)
 static void try_own_vdso(struct rt_search *search)
 {
     struct retread_section *file;
-    if ((search->id.size || search->finder->has_own_vdso) && rt_open_own_vdso(&file) == RETREAD_OK)
+    if ((search->id.size || search->finder->has_own_vdso) &&
+        rt_finder_note(search->finder, rt_open_own_vdso(&file)) == RETREAD_OK)
         rt_search_try_section(search, file);
 }
 

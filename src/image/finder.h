@@ -6,6 +6,8 @@
 
 #include <retread/image.h>
 
+#include <stdatomic.h>
+
 #define RT_KERNEL_PATH "[kernel.kallsyms]"
 
 struct rt_finder {
@@ -16,7 +18,16 @@ struct rt_finder {
     retread_find_file *find;
     void *find_context;
     struct retread_section_cache *sections;
+    atomic_bool lacked_memory; /* see retread_image_check() */
 };
+
+/* For a failure that may never reach a caller. Gives the status back. */
+static inline enum retread_status rt_finder_note(const struct rt_finder *finder, enum retread_status status)
+{
+    if (status == RETREAD_ERR_MEMORY)
+        ((struct rt_finder *)finder)->lacked_memory = true;
+    return status;
+}
 
 /* Release the finder even after a failure. */
 enum retread_status rt_finder_init(struct rt_finder *finder, const struct retread_image_options *options,

@@ -129,3 +129,9 @@ enum retread_status retread_image_map_elf(struct retread_image *image, int32_t p
     RT_TRY(rt_binary_set_path(binary, path, error));
     return map_segments(image, pid, time, binary, base, error);
 }
+
+enum retread_status retread_image_check(const struct retread_image *image, struct retread_error *error)
+{
+    RT_REQUIRE(image, error);
+    return image->finder.lacked_memory ? rt_fail_memory(error) : RETREAD_OK;
+}

@@ -1,6 +1,6 @@
 #include "base/lock.h"
 #include "base/util.h"
-#include "image/demangle.h"
+#include "image/symbols.h"
 #include "image/units.h"
 
 #include <dwarf.h>
@@ -43,6 +43,8 @@ static struct retread_inline *add_inline(struct walk *walk, Dwarf_Die *die,
     if (number_of(die, DW_AT_call_file, &number)) {
         const char *name = dwarf_filesrc(walk->files, number, NULL, NULL);
         call->call_file = name ? rt_unit_path(walk->dwarf, walk->unit, name) : NULL;
+        if (name && !call->call_file)
+            return NULL;
     }
     return rt_die_ranges_add(&walk->ranges, walk->dwarf, die, call) ? call : NULL;
 }
@@ -77,8 +79,10 @@ static void read_inlines(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit)
         walk.files = NULL;
     unit->has_inlines =
         visit_children(&walk, &unit->die, NULL, 0) && rt_die_ranges_flatten(&walk.ranges, &unit->inlines);
-    if (!unit->has_inlines)
+    if (!unit->has_inlines) {
+        rt_finder_note(dwarf->binary->finder, RETREAD_ERR_MEMORY);
         rt_spans_release(&unit->inlines);
+    }
     RT_RELEASE(&walk.ranges.all);
 }
 
@@ -96,6 +100,6 @@ const struct retread_inline *retread_binary_inline(struct retread_binary *binary
         read_inlines(dwarf, unit);
     const struct retread_inline *innermost = rt_spans_find(&unit->inlines, offset, NULL);
     for (const struct retread_inline *call = innermost; call && !call->name; call = call->caller)
-        ((struct retread_inline *)call)->name = rt_demangled_copy(call->linker_name, &dwarf->binary->arena);
+        ((struct retread_inline *)call)->name = rt_binary_demangle(dwarf->binary, call->linker_name);
     return innermost;
 }

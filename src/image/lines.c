@@ -52,8 +52,12 @@ bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct 
     RT_LOCK(&dwarf->binary->lock);
     struct rt_dwarf_unit *unit =
         (struct rt_dwarf_unit *)rt_spans_find(&dwarf->unit_spans, offset, &line->end);
-    if (!unit || !need_rows(dwarf, unit))
+    if (!unit)
         return false;
+    if (!need_rows(dwarf, unit)) {
+        rt_finder_note(binary->finder, RETREAD_ERR_MEMORY);
+        return false;
+    }
     const struct retread_line_row *rows = unit->rows.items;
     size_t next = RT_COUNT_UP_TO(rows, unit->rows.count, offset, offset);
     if (next < unit->rows.count)

@@ -77,6 +77,14 @@ const struct retread_symbol *retread_binary_find_symbol(struct retread_binary *b
     return NULL;
 }
 
+const char *rt_binary_demangle(struct retread_binary *binary, const char *linker_name)
+{
+    const char *name = rt_demangled_copy(linker_name, &binary->arena);
+    if (!name)
+        rt_finder_note(binary->finder, RETREAD_ERR_MEMORY);
+    return name ?: linker_name;
+}
+
 const char *retread_symbol_name(struct retread_binary *binary, const struct retread_symbol *symbol)
 {
     struct rt_symbols *symbols = symbol ? symbols_of(binary) : NULL;
@@ -89,7 +97,7 @@ const char *retread_symbol_name(struct retread_binary *binary, const struct retr
         binary = rt_binary_original(binary);
         RT_LOCK(&binary->lock);
         if (!*name)
-            *name = rt_demangled_copy(symbol->linker_name, &binary->arena);
+            *name = rt_binary_demangle(binary, symbol->linker_name);
     }
     return *name;
 }

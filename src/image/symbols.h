@@ -45,4 +45,7 @@ enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct 
                                           struct retread_error *error);
 bool rt_gather_plt_stubs(const struct rt_elf *elf, struct rt_symbols *symbols, struct rt_arena *names);
 
+/* Needs the binary's lock. Without memory, it notes that and gives the linker's name. */
+const char *rt_binary_demangle(struct retread_binary *binary, const char *linker_name);
+
 #endif

@@ -127,5 +127,5 @@ enum retread_status rt_probe_sites(const struct retread_probe *probe, struct ret
     }
     for (size_t i = 0; i < sites->count; i++)
         RT_TRY(check_boundary(probe, binary, elf, sites->offsets[i], error));
-    return RETREAD_OK;
+    return binary->finder->lacked_memory ? rt_fail_memory(error) : RETREAD_OK;
 }

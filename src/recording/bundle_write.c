@@ -263,5 +263,5 @@ enum retread_status retread_bundle_write(const struct retread_recording *recordi
     RT_RELEASE(&packer->sources);
     RT_RELEASE(&packer->members.all);
     rt_map_release(&packer->source_of_content);
-    return status;
+    return status ?: retread_image_check(recording->image, error);
 }

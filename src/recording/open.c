@@ -220,6 +220,9 @@ static enum retread_status open_recording(const char *path, const void *trace, s
                       : load_memory(recording, trace, size, error);
     if (!status)
         status = override_processor(&recording->processor, options.processor, error);
+    /* A refusal may be only the result of a search that ran out of memory. */
+    if (recording->image)
+        status = retread_image_check(recording->image, error) ?: status;
     if (status)
         retread_recording_close(recording);
     else
