@@ -18,9 +18,10 @@ class SharedLibrary(harness.TestCase):
     def test_it_links_none_of_the_libraries_that_it_is_tested_against(self):
         self.assertNotRegex(run("readelf", "-d", LIBRARY).stdout, "libipt|libsframe|liblttng|libunwind")
 
-    def test_each_header_stands_alone_in_c_and_all_compile_as_cpp(self):
+    def test_each_header_stands_alone_in_c_and_in_cpp_and_all_compile_together(self):
         flags = "-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-I", SOURCE / "include"
-        run("cc", "-std=c11", *flags, "-xc", *HEADERS)
+        run("cc", "-std=c11", "-pedantic", *flags, "-xc", *HEADERS)
+        run("c++", "-std=c++11", *flags, "-xc++", *HEADERS)
         run("c++", *flags, "-xc++", "-", input="".join(f'#include "{header}"\n' for header in HEADERS))
 
     def test_the_example_prints_the_end_of_a_recording(self):
