@@ -4,7 +4,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import cache_lock, retread, run
+from harness import MICROMAMBA_REMEDY, cache_lock, retread, run
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -19,7 +19,7 @@ def binutils(release):
         tools = folder / "x86_64-conda-linux-gnu/bin"
         if not (tools / "readelf").exists():
             if not shutil.which("micromamba"):
-                raise unittest.SkipTest(f"needs micromamba, to install binutils {release}")
+                raise unittest.SkipTest(f"needs binutils {release}: {MICROMAMBA_REMEDY}")
             shutil.rmtree(folder, ignore_errors=True)
             run("micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge", "--no-deps",
                 f"binutils_impl_linux-64=={release}", f"ld_impl_linux-64=={release}", "zstd", timeout=550)

@@ -15,6 +15,7 @@ CACHE = Path(os.environ.get("RETREAD_TEST_CACHE", BUILD / "test-cache"))
 SANITIZE = os.environ.get("RETREAD_SANITIZE", "")
 RETREAD = BUILD / "bin/retread"
 CORPUS_INSTRUCTIONS = 5_000_000
+MICROMAMBA_REMEDY = "put micromamba in PATH, and the tests fetch it from conda-forge (see docs/install.md)"
 
 needs_shared = unittest.skipUnless((SHARED / "tools").is_dir(), f"needs the shared material in {SHARED}")
 
