@@ -24,6 +24,8 @@ void print_escaped(const char *text, const char *special);
 
 void print_page_title(const char *command);
 void print_page(const struct cli_command *command);
+/* From what the script retread-slurm prints for --help. */
+void print_slurm_page(const char *help);
 
 /* Each gives the part of a template that depends on the commands. */
 void print_command_list(void);

@@ -22,6 +22,19 @@ static void fill_template(const char *path, void (*print_commands)(void))
     fclose(template);
 }
 
+static void describe_slurm_script(const char *help_path)
+{
+    FILE *file = fopen(help_path, "r");
+    char *help = NULL;
+    size_t capacity = 0;
+
+    if (!file || getdelim(&help, &capacity, '\0', file) < 0 || strstr(help, "usage: ") != help)
+        errx(EXIT_FAILURE, "%s holds no help", help_path);
+    print_slurm_page(help);
+    free(help);
+    fclose(file);
+}
+
 static const struct cli_command *command_named(const char *name)
 {
     for (const struct cli_command *const *command = cli_commands; *command; command++)
@@ -36,6 +49,8 @@ int main(int argc, char **argv)
 
     if (!strcmp(subject, "page")) {
         print_page(command_named(argv[2]));
+    } else if (!strcmp(subject, "slurm")) {
+        describe_slurm_script(argv[2]);
     } else if (!strcmp(subject, "overview")) {
         print_page_title(NULL);
         fill_template(argv[2], print_command_list);
@@ -46,7 +61,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(subject, "fish")) {
         fill_template(argv[2], print_fish);
     } else {
-        errx(EXIT_FAILURE, "usage: describe page COMMAND, or describe overview|bash|zsh|fish TEMPLATE");
+        errx(EXIT_FAILURE, "usage: describe page COMMAND | slurm HELP | overview|bash|zsh|fish TEMPLATE");
     }
     if (fflush(stdout) || ferror(stdout))
         err(EXIT_FAILURE, "standard output");

@@ -55,14 +55,31 @@ static const char *print_row(const char *line)
     return print_line(line + strspn(line, " "), true);
 }
 
+/* Such as "Options:", on a line of its own. */
+static bool is_heading(const char *line)
+{
+    return isupper(*line) && !strncmp(line + strcspn(line, ": \n"), ":\n", 2);
+}
+
+static const char *print_heading(const char *line)
+{
+    fputs(".SH ", stdout);
+    for (; *line != ':'; line++)
+        putchar(toupper(*line));
+    putchar('\n');
+    return line + strlen(":\n");
+}
+
 static void print_description(const char *line)
 {
     while (*line) {
-        if (*line == ' ') {
+        if (is_heading(line)) {
+            line = print_heading(line);
+        } else if (*line == ' ') {
             line = print_row(line);
         } else if (*line != '\n') {
             line = print_line(line, true);
-        } else if (*++line != ' ') {
+        } else if (*++line != ' ' && !is_heading(line)) {
             puts(".PP");
         }
     }
@@ -112,6 +129,16 @@ void print_page(const struct cli_command *command)
         line = print_line(line, false);
     }
     puts(".SH SEE ALSO\n.BR retread (1)");
+}
+
+void print_slurm_page(const char *help)
+{
+    print_page_title("slurm");
+    puts(".SH NAME\nretread\\-slurm \\- decode a recording in shards, as a Slurm job array\n.SH SYNOPSIS");
+    const char *rest = print_line(help + strlen("usage: "), false);
+    puts(".SH DESCRIPTION");
+    print_description(rest + strspn(rest, "\n"));
+    puts(".SH SEE ALSO\n.BR retread (1),\n.BR retread\\-merge (1),\n.BR sbatch (1)");
 }
 
 void print_command_list(void)

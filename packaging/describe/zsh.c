@@ -55,7 +55,7 @@ static void print_command(const struct cli_command *command)
 
 void print_zsh(void)
 {
-    puts("commands=(");
+    puts("subcommands=(");
     for (const struct cli_command *const *command = cli_commands; *command; command++) {
         printf("    \"%s:", (*command)->name);
         print_escaped((*command)->summary, SHELL_SPECIAL);
