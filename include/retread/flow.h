@@ -86,6 +86,8 @@ enum retread_flow_flag {
     RETREAD_FLOW_TOTALS_ONLY = 1 << 3,  /* retread_flow_count() lists no blocks */
 };
 
+enum { RETREAD_MOST_SHARDS = 1000000 };
+
 struct retread_flow_options {
     size_t size;
     uint32_t jobs; /* threads; 0 for the CPUs that the process may use */
@@ -96,6 +98,11 @@ struct retread_flow_options {
     /* Called now and then, on the calling thread, with amounts of trace. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
+    /*
+     * Keep only one of `shard_count` parts, numbered from 0, that add up to the whole; 0 for no division.
+     * Counts are divided by position. Records, and counts within a span of time, are divided by thread.
+     */
+    uint32_t shard, shard_count;
 };
 
 struct retread_flow;

@@ -9,8 +9,8 @@
 struct retread_stacks;
 
 /*
- * Of `selection`, which may be NULL and whose arrays must outlive the stacks, the threads, the span of time
- * and the progress count. The recording must outlive the stacks too.
+ * Of `selection`, which may be NULL and whose arrays must outlive the stacks, the threads, the span of time,
+ * the shard and the progress count. The recording must outlive the stacks too.
  */
 RETREAD_API enum retread_status retread_stacks_open(const struct retread_recording *recording,
                                                     const struct retread_flow_options *selection,

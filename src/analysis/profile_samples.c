@@ -1,7 +1,6 @@
 /* Feeding unwound samples to a profile. */
-#include <retread/stacks.h>
-
 #include "analysis/profile.h"
+#include "analysis/sampled_stacks.h"
 #include "base/error.h"
 
 #include <linux/perf_event.h>
@@ -33,6 +32,18 @@ static enum retread_status add_stack(struct retread_profile *profile,
     return retread_profile_add_stack(profile, frames->items, stack->count, weight, error);
 }
 
+/* One shard may well hold only the samples of some other event. */
+static bool weighs_in_any_shard(struct retread_stacks *stacks, enum retread_weight weight)
+{
+    const struct retread_sample *sample;
+
+    for (size_t i = 0; stacks->selection.shard_count > 1 && i < retread_sample_count(stacks->recording); i++)
+        if (!retread_sample_read(stacks->reader, i, &sample, NULL) && rt_stacks_select(stacks, sample) &&
+            weigh(sample, weight))
+            return true;
+    return false;
+}
+
 enum retread_status retread_profile_add_stacks(struct retread_profile *profile, struct retread_stacks *stacks,
                                                struct retread_error *error)
 {
@@ -53,7 +64,7 @@ enum retread_status retread_profile_add_stacks(struct retread_profile *profile, 
     RT_RELEASE(&frames);
     if (status != RETREAD_END)
         return status;
-    if (any_seen && !any_added)
+    if (any_seen && !any_added && !weighs_in_any_shard(stacks, profile->options.weight))
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                        "the samples do not measure %s: count the samples themselves, or record with -e %s",
                        by_time ? "time" : "instructions", by_time ? "cpu-clock" : "instructions");

@@ -1,23 +1,10 @@
 /* Going through a recording's samples, and keeping count of how their stacks end. */
-#include <retread/stacks.h>
+#include "analysis/sampled_stacks.h"
 
-#include "base/array.h"
 #include "base/error.h"
-#include "base/map.h"
+#include "flow/flow.h"
 
 enum { PROGRESS_STEP = 4096, REASON_BITS = 4 };
-
-struct retread_stacks {
-    const struct retread_recording *recording;
-    struct retread_flow_options selection;
-    struct retread_sample_reader *reader;
-    struct retread_unwinder *unwinder;
-    size_t next;
-    RT_ARRAY(struct retread_stack_group) groups;
-    struct rt_map group_numbers; /* from 1, by binary and reason */
-    uint64_t damaged;
-    struct retread_error first_damage;
-};
 
 enum retread_status retread_stacks_open(const struct retread_recording *recording,
                                         const struct retread_flow_options *selection,
@@ -25,12 +12,15 @@ enum retread_status retread_stacks_open(const struct retread_recording *recordin
 {
     struct retread_flow_options chosen;
 
-    RT_TRY(rt_copy_options(&chosen, sizeof chosen, selection, error));
-    RT_REQUIRE(recording && stacks && (chosen.tids || !chosen.tid_count), error);
+    RT_REQUIRE(recording && stacks, error);
+    RT_TRY(rt_copy_flow_options(&chosen, selection, error));
     struct retread_stacks *made = malloc(sizeof *made);
     if (!made)
         return rt_fail_memory(error);
     *made = (struct retread_stacks){ recording, chosen };
+    made->first = made->next =
+        rt_shard_start(retread_sample_count(recording), chosen.shard, chosen.shard_count);
+    made->end = rt_shard_start(retread_sample_count(recording), chosen.shard + 1, chosen.shard_count);
     enum retread_status status =
         retread_sample_reader_create(recording, &made->reader, error)
             ?: retread_unwinder_create(retread_recording_image(recording), &made->unwinder, error);
@@ -52,8 +42,9 @@ void retread_stacks_close(struct retread_stacks *stacks)
     free(stacks);
 }
 
-static bool is_selected(const struct retread_flow_options *selection, const struct retread_sample *sample)
+bool rt_stacks_select(const struct retread_stacks *stacks, const struct retread_sample *sample)
 {
+    const struct retread_flow_options *selection = &stacks->selection;
     size_t i = 0;
 
     if (sample->time < selection->from || (selection->until && sample->time >= selection->until))
@@ -67,14 +58,14 @@ static enum retread_status next_sample(struct retread_stacks *stacks, const stru
                                        struct retread_error *error)
 {
     const struct retread_flow_options *selection = &stacks->selection;
-    size_t count = retread_sample_count(stacks->recording);
     struct retread_error failure;
 
-    while (stacks->next < count) {
+    while (stacks->next < stacks->end) {
         if (selection->progress && !(stacks->next % PROGRESS_STEP))
-            selection->progress(selection->progress_context, stacks->next, count);
+            selection->progress(selection->progress_context, stacks->next - stacks->first,
+                                stacks->end - stacks->first);
         enum retread_status status = retread_sample_read(stacks->reader, stacks->next++, sample, &failure);
-        if (status == RETREAD_OK && is_selected(selection, *sample))
+        if (status == RETREAD_OK && rt_stacks_select(stacks, *sample))
             return RETREAD_OK;
         if (status == RETREAD_ERR_FORMAT && !stacks->damaged++)
             stacks->first_damage = failure;

@@ -14,8 +14,10 @@ static struct rt_thread *add_thread(struct rt_walker *walker, const struct retre
         free(thread);
         return NULL;
     }
-    *thread = (struct rt_thread){ walker, .time = walker->first_time, .pause = RT_PAUSE_UNKNOWN,
-                                  .tid = record->tid, .index = walker->threads.count - 1 };
+    *thread =
+        (struct rt_thread){ walker, .time = record->flags & RETREAD_RECORD_TIMED ? 0 : walker->first_time,
+                            .pause = RT_PAUSE_UNKNOWN, .tid = record->tid,
+                            .index = walker->threads.count - 1 };
     return RT_EXTEND(&thread->frames, 1) ? thread : NULL;
 }
 
@@ -65,15 +67,17 @@ static void adopt_known_stack(struct rt_thread *thread, uint64_t time)
     }
 }
 
-/* A snapshot or a loss on a CPU also breaks the stacks of the threads that come to it later. */
-static void follow_cpu(struct rt_thread *thread, const struct retread_record *record)
+/*
+ * A snapshot or a loss on a CPU also breaks the stacks of the threads that come to it later. `thread` is NULL
+ * for a foreign record.
+ */
+static void follow_cpu(struct rt_walker *walker, struct rt_thread *thread,
+                       const struct retread_record *record)
 {
-    struct rt_walker *walker = thread->walker;
-
     if (!rt_walker_has(walker, RT_EXTEND(&walker->cpus, (size_t)record->cpu + 1)))
         return;
     struct rt_cpu *cpu = &walker->cpus.items[record->cpu];
-    if (cpu->thread != thread || thread->last_record < cpu->last_break) {
+    if (thread && (cpu->thread != thread || thread->last_record < cpu->last_break)) {
         rt_slice_finish(thread, 0);
         if (thread->last_record < cpu->last_break)
             rt_stack_forget(thread);
@@ -117,6 +121,12 @@ static void take_marker(struct rt_thread *thread, const struct retread_record *r
 
 static void take_record(struct rt_walker *walker, const struct retread_record *record)
 {
+    walker->records++;
+    if (record->flags & RT_RECORD_FOREIGN) {
+        if (record->cpu >= 0)
+            follow_cpu(walker, NULL, record);
+        return;
+    }
     struct rt_thread *thread = thread_of(walker, record);
     if (!rt_walker_has(walker, thread))
         return;
@@ -124,10 +134,9 @@ static void take_record(struct rt_walker *walker, const struct retread_record *r
     bool timed = record->flags & RETREAD_RECORD_TIMED;
     uint64_t time = RT_MAX(thread->time, timed ? record->time : 0);
 
-    walker->records++;
     adopt_known_stack(thread, time);
     if (record->cpu >= 0)
-        follow_cpu(thread, record);
+        follow_cpu(walker, thread, record);
     if (timed)
         note_time(thread, time);
     thread->last_record = walker->records;
@@ -192,7 +201,9 @@ enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_ob
     walker->spreads_time = spreads_time;
     walker->finished = false;
     walker->records = 0;
-    return retread_flow_rewind(walker->flow, error);
+    RT_TRY(retread_flow_rewind(walker->flow, error));
+    walker->flow->shows_foreign = true;
+    return RETREAD_OK;
 }
 
 enum retread_status rt_walker_advance(struct rt_walker *walker, struct retread_error *error)

@@ -52,7 +52,7 @@ static bool take_share(struct worker *worker, struct rt_share *share)
     bool found = team->status == RETREAD_OK && rt_shares_take(&team->shares, worker->job, share);
     pthread_mutex_unlock(&team->lock);
     if (!worker->job)
-        rt_flow_report_progress(team->flow, given);
+        rt_flow_report_progress(team->flow, given, team->flow->division.bytes);
     return found;
 }
 
@@ -211,7 +211,7 @@ enum retread_status rt_count_in_parallel(struct retread_flow *flow, struct rt_ta
                                          struct retread_error *error)
 {
     struct team team = { flow, PTHREAD_MUTEX_INITIALIZER };
-    size_t jobs = RT_MIN(flow->options.jobs, 1 + flow->trace_size / TRACE_FOR_A_JOB);
+    size_t jobs = RT_MIN(flow->options.jobs, 1 + flow->division.bytes / TRACE_FOR_A_JOB);
     RT_AUTO_FREE struct worker **workers = calloc(jobs, sizeof *workers);
 
     if (!rt_shares_init(&team.shares, flow, jobs) || !workers || !run_team(&team, workers, tally))

@@ -17,14 +17,24 @@ bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid)
            bsearch(&tid, flow->options.tids, flow->options.tid_count, sizeof tid, rt_compare_tids);
 }
 
+enum retread_status rt_copy_flow_options(struct retread_flow_options *ours,
+                                         const struct retread_flow_options *theirs,
+                                         struct retread_error *error)
+{
+    RT_TRY(rt_copy_options(ours, sizeof *ours, theirs, error));
+    ours->shard_count = ours->shard_count ?: 1;
+    RT_REQUIRE(ours->tids || !ours->tid_count, error);
+    RT_REQUIRE(ours->shard < ours->shard_count && ours->shard_count <= RETREAD_MOST_SHARDS, error);
+    return RETREAD_OK;
+}
+
 static enum retread_status take_options(struct retread_flow *flow, const struct retread_flow_options *options,
                                         struct retread_error *error)
 {
     struct retread_flow_options own;
     int32_t *tids = NULL;
 
-    RT_TRY(rt_copy_options(&own, sizeof own, options, error));
-    RT_REQUIRE(own.tids || !own.tid_count, error);
+    RT_TRY(rt_copy_flow_options(&own, options, error));
     own.jobs = own.jobs ?: rt_usable_cpus();
     own.jobs = RT_MIN(own.jobs, MOST_JOBS);
     if (own.tid_count) {
@@ -45,6 +55,8 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
 
     for (; (stretch = retread_recording_stretch(flow->recording, flow->stretch_count)); flow->stretch_count++)
         flow->trace_size += stretch->size;
+    if (!rt_division_init(&flow->division, flow->recording, flow->options.shard, flow->options.shard_count))
+        return rt_fail_memory(error);
     flow->processor = retread_recording_processor(flow->recording);
     flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
     flow->defers = -1;
@@ -84,6 +96,7 @@ enum retread_status retread_flow_rewind(struct retread_flow *flow, struct retrea
     rt_ordered_destroy(RT_TAKE(flow->ordered));
     rt_counted_destroy(RT_TAKE(flow->counted));
     rt_gap_groups_release(&flow->gaps);
+    flow->shows_foreign = false;
     return RETREAD_OK;
 }
 
@@ -93,6 +106,7 @@ void retread_flow_close(struct retread_flow *flow)
         return;
     retread_flow_rewind(flow, NULL);
     rt_checkpoints_release(&flow->checkpoints);
+    rt_division_release(&flow->division);
     rt_regions_destroy(flow->regions);
     rt_code_destroy(flow->code);
     free((void *)flow->options.tids);

@@ -3,6 +3,7 @@
 #define RT_FLOW_FLOW_H
 
 #include "flow/checkpoints.h"
+#include "flow/division.h"
 #include "flow/gaps.h"
 #include "flow/regions.h"
 
@@ -13,12 +14,16 @@ struct rt_time_span {
 
 #define RT_NO_TIME_SPAN ((struct rt_time_span){ UINT64_MAX, 0 })
 
+/* Beside enum retread_record_flag: of a thread that is not wanted, but shares its CPU with others. */
+enum { RT_RECORD_FOREIGN = 1 << 7 };
+
 struct retread_flow {
     const struct retread_recording *recording;
     const struct retread_processor *processor;
     struct retread_flow_options options; /* `jobs` is not 0, and `tids` is a sorted copy */
     size_t stretch_count;
     uint64_t trace_size;
+    struct rt_division division;
     bool timed;         /* it has TSC packets, by which it is matched to the sideband */
     bool traces_kernel; /* so threads can change while tracing is on */
     _Atomic int defers; /* whether the processor defers TIPs: 1, 0, or -1 until that matters */
@@ -27,11 +32,17 @@ struct retread_flow {
     struct rt_regions *regions;
     struct rt_checkpoints checkpoints;
 
+    bool shows_foreign; /* until the next rewind */
     struct rt_gap_groups gaps;
     struct rt_time_span span;
     struct rt_ordered *ordered;
     struct rt_counted *counted;
 };
+
+/* Copies and checks a caller's options. `shard_count` is then not 0. */
+enum retread_status rt_copy_flow_options(struct retread_flow_options *ours,
+                                         const struct retread_flow_options *theirs,
+                                         struct retread_error *error);
 
 int rt_compare_tids(const void *a, const void *b);
 bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
@@ -39,7 +50,7 @@ bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
 /* Whether huge pages pay from the start. */
 static inline bool rt_flow_is_large(const struct retread_flow *flow)
 {
-    return flow->trace_size > 1 << 20;
+    return flow->division.bytes > 1 << 20;
 }
 
 static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)
@@ -47,10 +58,10 @@ static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)
     return flow->options.from || flow->options.until;
 }
 
-static inline void rt_flow_report_progress(const struct retread_flow *flow, uint64_t done)
+static inline void rt_flow_report_progress(const struct retread_flow *flow, uint64_t done, uint64_t total)
 {
     if (flow->options.progress)
-        flow->options.progress(flow->options.progress_context, done, flow->trace_size);
+        flow->options.progress(flow->options.progress_context, done, total);
 }
 
 void rt_ordered_destroy(struct rt_ordered *ordered);

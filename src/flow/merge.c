@@ -9,6 +9,7 @@ enum { FEW_STREAMS = 64, ROOMY_BUFFER = 128 << 10, SMALL_BUFFER = 2 * RT_WINDOW_
 struct strand {
     struct rt_cursor *cursor;
     uint64_t tsc;
+    uint32_t stream;
     bool idle; /* at equal times, a thread must leave one CPU before it comes to another */
 };
 
@@ -22,6 +23,7 @@ struct rt_merge {
     struct rt_map thread_times;
     int32_t tid;
     uint64_t *thread_time; /* that of `tid`, in the map */
+    bool owns_thread;      /* it is this shard's */
     struct rt_batch *batch;
     struct rt_run runs[SPRINT_RUNS];
 };
@@ -54,7 +56,7 @@ void rt_merge_destroy(struct rt_merge *merge)
 
 static bool is_before(const struct strand *a, const struct strand *b)
 {
-    return a->tsc != b->tsc ? a->tsc < b->tsc : a->idle < b->idle;
+    return a->tsc != b->tsc ? a->tsc < b->tsc : a->idle != b->idle ? b->idle : a->stream < b->stream;
 }
 
 /* The earlier child, or NULL. */
@@ -89,6 +91,23 @@ static uint64_t time_reached(const struct rt_items *items)
     return items->queued ? items->queue[items->head].tsc : items->clock.tsc;
 }
 
+/* The first stretch from `index` on that is of the stream and may hold a wanted thread; else SIZE_MAX. */
+static size_t next_wanted(struct rt_merge *merge, uint32_t stream, size_t index)
+{
+    const struct retread_flow *flow = merge->flow;
+    const struct retread_stretch *stretch;
+    int32_t tid;
+
+    for (; (stretch = retread_recording_stretch(flow->recording, index)) && stretch->stream == stream;
+         index++) {
+        if (!rt_stretch_follows_thread(flow->recording, index, &tid) ||
+            (rt_flow_keeps_thread(flow, tid) && rt_division_owns(&flow->division, tid)))
+            return index;
+        merge->trace_done += stretch->size;
+    }
+    return SIZE_MAX;
+}
+
 static bool start_strands(struct rt_merge *merge)
 {
     struct retread_flow *flow = merge->flow;
@@ -101,12 +120,15 @@ static bool start_strands(struct rt_merge *merge)
         if (stretch->stream == stream)
             continue;
         stream = stretch->stream;
-        struct strand strand = { rt_cursor_create(flow, &merge->fetcher->fetcher, buffer) };
+        size_t first = next_wanted(merge, stream, i);
+        if (first == SIZE_MAX)
+            continue;
+        struct strand strand = { rt_cursor_create(flow, &merge->fetcher->fetcher, buffer), .stream = stream };
         if (!strand.cursor || !RT_PUSH(&merge->heap, strand)) {
             rt_cursor_destroy(strand.cursor);
             return false;
         }
-        rt_cursor_start(strand.cursor, i, 0, UINT64_MAX);
+        rt_cursor_start(strand.cursor, first, 0, UINT64_MAX);
         look_ahead(&merge->heap.items[merge->heap.count - 1]);
     }
     for (size_t i = merge->heap.count; i--;)
@@ -119,12 +141,11 @@ static void end_stretch(struct rt_merge *merge)
 {
     struct strand *strand = merge->heap.items;
     struct rt_cursor *cursor = strand->cursor;
-    const struct retread_stretch *next =
-        retread_recording_stretch(merge->flow->recording, cursor->stretch_index + 1);
+    size_t next = next_wanted(merge, strand->stream, cursor->stretch_index + 1);
 
     merge->trace_done += cursor->stretch->size;
-    if (next && next->stream == cursor->stretch->stream) {
-        rt_cursor_start(cursor, cursor->stretch_index + 1, 0, UINT64_MAX);
+    if (next != SIZE_MAX) {
+        rt_cursor_start(cursor, next, 0, UINT64_MAX);
         return;
     }
     rt_cursor_destroy(cursor);
@@ -138,8 +159,10 @@ static bool select_thread(struct rt_merge *merge, const struct rt_cursor *cursor
     /* Each stream of unknown threads has a clock of its own. */
     int32_t tid = cursor->turn.tid > 0 ? cursor->turn.tid : -1 - (int32_t)cursor->stretch->stream;
 
-    if (!merge->thread_time || merge->tid != tid)
+    if (!merge->thread_time || merge->tid != tid) {
         merge->thread_time = rt_map_insert(&merge->thread_times, (uint32_t)tid);
+        merge->owns_thread = rt_division_owns(&merge->flow->division, tid);
+    }
     merge->tid = tid;
     return merge->thread_time;
 }
@@ -149,20 +172,21 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
                                     enum retread_record_kind kind, uint64_t tsc)
 {
     const struct retread_flow_options *options = &merge->flow->options;
-    bool timed = cursor->stepper.items.clock.has_tsc;
+    bool timed = cursor->stepper.items.clock.has_tsc, wanted = cursor->kept && merge->owns_thread;
     uint64_t time = timed ? retread_time_of_tsc(merge->flow->processor, tsc) : 0;
 
     time = *merge->thread_time = RT_MAX(time, *merge->thread_time);
-    if (timed && cursor->kept)
+    if (timed && wanted)
         merge->span =
             (struct rt_time_span){ RT_MIN(merge->span.first, time), RT_MAX(merge->span.last, time) };
-    if (!cursor->kept || time < options->from || (options->until && time >= options->until))
+    if (!(wanted || merge->flow->shows_foreign) || time < options->from ||
+        (options->until && time >= options->until))
         return NULL;
 
     struct retread_record *record = &merge->batch->records[merge->batch->record_count];
     *record = (struct retread_record){
         .kind = kind,
-        .flags = (timed ? RETREAD_RECORD_TIMED : 0) |
+        .flags = (timed ? RETREAD_RECORD_TIMED : 0) | (wanted ? 0 : RT_RECORD_FOREIGN) |
                  (cursor->stepper.speculative ? RETREAD_RECORD_SPECULATIVE : 0),
         .cpu = cursor->stretch->cpu,
         .pid = cursor->turn.pid,
@@ -226,8 +250,9 @@ static void add_move(struct rt_merge *merge, struct rt_cursor *cursor, enum rt_m
         record->event = &batch->events[batch->event_count++];
         batch->record_count++;
     } else if (move == RT_MOVE_GAP && (record = draft(merge, cursor, RETREAD_RECORD_GAP, tsc))) {
-        batch->gaps[batch->gap_count] = cursor->gap;
-        record->gap = &batch->gaps[batch->gap_count++];
+        batch->gaps[batch->gap_count] =
+            (struct rt_batch_gap){ cursor->gap, record->flags & RT_RECORD_FOREIGN };
+        record->gap = &batch->gaps[batch->gap_count++].gap;
         batch->record_count++;
     } else if (move == RT_MOVE_SNAPSHOT && draft(merge, cursor, RETREAD_RECORD_SNAPSHOT, tsc)) {
         batch->record_count++;

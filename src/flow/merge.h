@@ -12,7 +12,10 @@ struct rt_batch {
     struct retread_record records[RT_BATCH_RECORDS];
     const struct retread_block *blocks[RT_BATCH_BLOCKS];
     struct retread_event events[RT_BATCH_EVENTS];
-    struct retread_gap gaps[RT_BATCH_EVENTS];
+    struct rt_batch_gap {
+        struct retread_gap gap;
+        bool is_foreign;
+    } gaps[RT_BATCH_EVENTS];
 };
 
 struct rt_merge;

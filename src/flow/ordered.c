@@ -117,7 +117,7 @@ enum retread_status retread_flow_next(struct retread_flow *flow, const struct re
     do {
         batch = take_batch(flow->ordered);
         if (batch)
-            rt_flow_report_progress(flow, batch->trace_done);
+            rt_flow_report_progress(flow, batch->trace_done, flow->trace_size);
     } while (batch && !batch->record_count);
     if (!batch) {
         if (flow->ordered->status == RETREAD_END)
@@ -127,7 +127,7 @@ enum retread_status retread_flow_next(struct retread_flow *flow, const struct re
         return flow->ordered->status;
     }
     for (size_t i = 0; i < batch->gap_count; i++)
-        if (!rt_gap_groups_add(&flow->gaps, &batch->gaps[i], 1))
+        if (!batch->gaps[i].is_foreign && !rt_gap_groups_add(&flow->gaps, &batch->gaps[i].gap, 1))
             return rt_fail_memory(error);
     *records = batch->records;
     *count = batch->record_count;

@@ -19,12 +19,13 @@ bool rt_shares_init(struct rt_shares *shares, const struct retread_flow *flow, s
     if (!shares->starts || !shares->ranges)
         return false;
     for (size_t i = 0; i < flow->stretch_count; i++)
-        shares->starts[i + 1] = shares->starts[i] + retread_recording_stretch(flow->recording, i)->size + 1;
+        shares->starts[i + 1] =
+            shares->starts[i] + rt_places_in(retread_recording_stretch(flow->recording, i));
 
-    uint64_t total = shares->starts[flow->stretch_count];
+    uint64_t from = flow->division.from, size = flow->division.until - from;
     for (size_t job = 0; job < jobs; job++)
-        shares->ranges[job] =
-            (struct rt_share_range){ total / jobs * job, job + 1 < jobs ? total / jobs * (job + 1) : total };
+        shares->ranges[job] = (struct rt_share_range){ from + rt_shard_start(size, job, jobs),
+                                                       from + rt_shard_start(size, job + 1, jobs) };
     return true;
 }
 

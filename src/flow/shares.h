@@ -14,8 +14,7 @@ struct rt_share {
 
 struct rt_shares {
     size_t jobs, stretch_count;
-    /* The stretches end to end, each with one place more than its size so that empty ones count. */
-    uint64_t *starts;
+    uint64_t *starts; /* of the stretches' places, end to end */
     struct rt_share_range {
         uint64_t next, end;
     } * ranges;

@@ -1,52 +1,12 @@
 """Call stacks from hand-made traces: what only hardware, the kernel or bad luck produces."""
-import functools
 import random
 
 import analysis
 import harness
-import perfdata
+import steered
 from analysis import path
-from perfdata import PerfData, pgd, psb, timestamp, tnt
-
-FUNCTIONS = "main", "f", "g", "h", "handler"
-PID = 7
-OVERFLOW = b"\x02\xf3"
-BEGIN, COMMIT, ABORT = b"\x99\x21", b"\x99\x20", b"\x99\x22"
-
-
-@functools.cache
-def program():
-    return analysis.build("steered.S", "-nostdlib", "-static")
-
-
-@functools.cache
-def labels():
-    symbols = (line.split() for line in harness.run("nm", program()).stdout.splitlines())
-    return {name: int(address, 16) for address, kind, name in symbols if kind in "tT"}
-
-
-def tip(*places):
-    return b"".join(perfdata.tip(labels()[place]) for place in places)
-
-
-def pge(place):
-    return perfdata.pge(labels()[place])
-
-
-def fup(place):
-    return perfdata.fup(labels()[place])
-
-
-def call(caller, callee):
-    return tip(f"{caller}_call", callee)
-
-
-def back(callee, caller):
-    return tip(f"{callee}_return", f"{caller}_back")
-
-
-def start(place, time=100):
-    return psb(tsc=time) + pge(place)
+from perfdata import pgd, psb, timestamp, tnt
+from steered import ABORT, BEGIN, COMMIT, FUNCTIONS, OVERFLOW, PID, back, call, fup, labels, pge, start, tip
 
 
 def shape(rows):
@@ -55,18 +15,12 @@ def shape(rows):
 
 
 class Traces(analysis.TestCase):
-    def recording(self, **options):
-        data = PerfData(**options)
-        data.comm(PID, "steered", time=1, exec=True)
-        data.mmap(PID, 0x401000, 0x1000, program(), offset=0x1000, time=2)
-        return data
-
     def write(self, data):
         data.write(self.folder / "perf.data")
         return self.folder / "perf.data"
 
     def one_thread(self, *pieces, **options):
-        data = self.recording(**options)
+        data = steered.recording(**options)
         for piece in pieces:
             data.trace(piece, tid=PID)
         return self.write(data)
@@ -132,7 +86,7 @@ class Traces(analysis.TestCase):
 
     def test_threads_that_share_a_cpu_and_migrate(self):
         one, two = (PID, PID), (PID, 8)
-        data = self.recording(per_cpu=True)
+        data = steered.recording(per_cpu=True)
         data.fork(PID, PID, tid=8, time=3)
         for cpu, time, before, after in (0, 90, None, one), (0, 190, one, two), (1, 290, None, one):
             data.switch(cpu, time, before, after)
@@ -144,6 +98,22 @@ class Traces(analysis.TestCase):
         self.assertEqual(list(zip((row["tid"] for row in rows), shape(rows))),
                          [(7, "main unfinished"), (7, "main;f"), (7, "main;f;h"), (8, "g unfinished"),
                           (8, "g;h")])
+
+    def test_a_loss_in_the_turn_of_another_thread_breaks_the_stack_of_a_chosen_one(self):
+        one, two = (PID, PID), (PID, 8)
+        data = steered.recording(per_cpu=True)
+        data.fork(PID, PID, tid=8, time=3)
+        for time, before, after in (90, None, one), (190, one, two), (290, two, one):
+            data.switch(0, time, before, after)
+        first = start("main") + call("main", "f") + fup("f_hub") + pgd()
+        data.aux(0, len(first), PID, time=150, cpu=0, truncated=True)
+        data.trace(first, cpu=0)
+        data.trace(start("g", 200) + pgd() + timestamp(300) + pge("f_hub") + call("f", "h") + pgd(), cpu=0)
+        for selection in (), ("--tid", PID):
+            rows = [row for row in analysis.calls(*selection, self.write(data)) if row["tid"] == PID]
+            self.assertEqual(
+                shape(rows),
+                ["main unfinished", "main;f unfinished", "f inferred unfinished", "f;h unfinished"])
 
     def test_signals_at_every_kind_of_moment(self):
         handler = pgd() + pge("handler") + tip("handler_return", "restorer") + pgd()
@@ -258,22 +228,10 @@ class Traces(analysis.TestCase):
             generator = random.Random(seed)
             trace, function, time = start("main"), "main", 100
             for _ in range(1500):
-                target = generator.choice(FUNCTIONS)
-                place = target + generator.choice(("", "", "_back", "_back", "_woken"))
+                way, place = steered.any_transfer(generator, function, overflows=seed % 2, execs=seed > 3)
                 time += generator.choice((0, 0, 7))
-                way = generator.choice(
-                    (tip(f"{function}_call", target), tip(f"{function}_call", target),
-                     tip(f"{function}_return", place), tip(place), tip(f"{function}_unwind",
-                                                                       place), tip(f"{function}_iret", place),
-                     tip(f"{function}_syscall", place), tip(f"{function}_syscall") + pgd() + pge(place),
-                     tip(f"{function}_return", "restorer") + pgd() + pge(place), pgd() + pge(place),
-                     tip(f"{function}_call") + pgd() + pge(place), tip(f"{function}_return")
-                     + pgd() + pge(place), tip(f"{function}_woken") + fup(f"{function}_woken") + tip(place),
-                     tip(place) + BEGIN + fup(place), tip(place) + ABORT + fup(place) + tip(place),
-                     tip(place) + (OVERFLOW + fup(place) if seed % 2 else b""),
-                     tip("_start", place) if seed > 3 else tip(place)))
                 trace += timestamp(time) + way
-                function = target
+                function = steered.function_of(place)
             with self.subTest(seed=seed):
                 recording = self.one_thread(trace + pgd())
                 self.assertGreater(len(self.checked_calls(recording)), 500)

@@ -45,9 +45,10 @@ static void finish(struct retread_flow *flow, struct digest *digest)
 }
 
 static struct retread_flow *open_flow(const struct retread_recording *recording, uint32_t flags,
-                                      unsigned jobs)
+                                      unsigned jobs, uint32_t shard, uint32_t shard_count)
 {
-    struct retread_flow_options options = { sizeof options, jobs, flags | RETREAD_FLOW_EDGES };
+    struct retread_flow_options options = { sizeof options, jobs, flags | RETREAD_FLOW_EDGES, .shard = shard,
+                                            .shard_count = shard_count };
     struct retread_flow *flow;
     assert_ok(retread_flow_open(recording, &options, &flow, &error));
     return flow;
@@ -69,7 +70,7 @@ static void take_blocks(const struct retread_record *record, struct digest *dige
 static struct digest list(const struct retread_recording *recording, uint32_t flags, unsigned jobs,
                           struct decoded *decoded)
 {
-    struct retread_flow *flow = open_flow(recording, flags, jobs);
+    struct retread_flow *flow = open_flow(recording, flags, jobs, 0, 0);
     struct digest digest = { 0 };
     const struct retread_record *record;
     enum retread_status status;
@@ -92,9 +93,8 @@ static struct digest list(const struct retread_recording *recording, uint32_t fl
 }
 
 /* `order` stands for the list of blocks with their taken branches. */
-static struct digest count(const struct retread_recording *recording, uint32_t flags, unsigned jobs)
+static struct digest count(struct retread_flow *flow)
 {
-    struct retread_flow *flow = open_flow(recording, flags, jobs);
     const struct retread_counts *counts;
 
     assert_ok(retread_flow_count(flow, &counts, &error));
@@ -110,6 +110,23 @@ static struct digest count(const struct retread_recording *recording, uint32_t f
             edge->runs * hash_of(hash_of_block(edge->from), (uintptr_t)edge->binary, edge->offset);
     finish(flow, &digest);
     return digest;
+}
+
+static void assert_shards_add_up(const struct retread_recording *recording, struct digest whole)
+{
+    uint32_t shard_count = 2 + whole.instructions % 9;
+
+    for (uint32_t shard = 0; shard < shard_count; shard++) {
+        struct digest part = count(open_flow(recording, 0, 1, shard, shard_count));
+        whole.instructions -= part.instructions;
+        whole.gaps -= part.gaps;
+        whole.blocks -= part.blocks;
+        whole.edges -= part.edges;
+    }
+    assert_int_equal(whole.instructions, 0);
+    assert_int_equal(whole.gaps, 0);
+    assert_int_equal(whole.blocks, 0);
+    assert_int_equal(whole.edges, 0);
 }
 
 static void assert_same_totals(struct digest a, struct digest b)
@@ -131,12 +148,13 @@ struct decoded decode_every_way(const struct retread_recording *recording, unsig
 {
     struct decoded decoded = { 0 };
     struct digest listed = list(recording, RETREAD_FLOW_STEPPER_ONLY, 1, &decoded);
-    struct digest counted = count(recording, RETREAD_FLOW_STEPPER_ONLY, 1);
+    struct digest counted = count(open_flow(recording, RETREAD_FLOW_STEPPER_ONLY, 1, 0, 0));
 
     assert_same_totals(listed, counted);
     assert_same(listed, list(recording, 0, jobs, NULL));
-    assert_same(counted, count(recording, 0, jobs));
-    assert_same(counted, count(recording, RETREAD_FLOW_PORTABLE, 1));
+    assert_same(counted, count(open_flow(recording, 0, jobs, 0, 0)));
+    assert_same(counted, count(open_flow(recording, RETREAD_FLOW_PORTABLE, 1, 0, 0)));
+    assert_shards_add_up(recording, counted);
     decoded.gaps = listed.gaps;
     return decoded;
 }
