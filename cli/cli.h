@@ -21,11 +21,18 @@ struct cli_option {
     void *target;
     const char *help;
     char letter;
+    bool is_kept; /* in a shard, as the default for `merge` */
+};
+
+struct cli_names {
+    const char *items[256];
+    size_t count;
 };
 
 cli_parser cli_flag;     /* bool */
 cli_parser cli_text;     /* const char * */
 cli_parser cli_one_text; /* the same, where a second would be taken to add to the first */
+cli_parser cli_name;     /* struct cli_names: each adds one */
 cli_parser cli_choice;   /* int: the place of the word in `argument`, which reads "one|two" */
 cli_parser cli_number;   /* uint64_t, decimal or 0x */
 cli_parser cli_count;    /* the same, from 1 */
@@ -37,7 +44,7 @@ bool cli_read_number(const char *text, uint64_t *number);
 /* A decimal fraction times `unit`, exactly. Sets *rest to what follows it and any spaces. */
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest);
 
-enum { CLI_OPTION_LISTS = 6 };
+enum { CLI_OPTION_LISTS = 8 };
 
 struct cli_command {
     const char *name;
@@ -55,8 +62,13 @@ extern const struct cli_command *const cli_commands[];
 
 /* Parses the options, or shows the help, and runs the command. */
 int cli_run(const struct cli_command *command, int argc, char **argv);
+bool cli_is_given(const struct cli_option *option);
 /* The name of an option of this list that was given, or NULL. */
 const char *cli_given_option(const struct cli_option *list);
+/* The name and then the value of each given option that is kept. */
+const char *const *cli_kept_options(size_t *count);
+/* Applies such a list to the options that were not given. Returns an exit status. */
+int cli_take_kept_options(const char *const *words, size_t count);
 void cli_print_help(FILE *stream, const struct cli_command *command);
 
 /* One line on standard error, in which untrusted text is harmless. */
@@ -69,11 +81,17 @@ int cli_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 extern const struct cli_option cli_output_options[];
 extern const char *cli_output_path;
 bool cli_output_is_terminal(void);
+/* Whether writing the output would replace this file. */
+bool cli_is_output(const char *path);
 
 /*
  * Calls `write` with the output stream. The file appears only if that returns CLI_DONE or CLI_GAPS.
  * Returns the exit status.
  */
 int cli_with_output(int (*write)(FILE *stream, void *context), void *context);
+
+/* On a terminal only, shows how far long work has come. `context` is unused. */
+void cli_progress(void *context, uint64_t done, uint64_t total);
+void cli_progress_end(void);
 
 #endif

@@ -1,8 +1,10 @@
 #include "decode.h"
+#include "gap_text.h"
 #include "selection.h"
+#include "shard.h"
 #include "stack_text.h"
 
-enum { MOST_JOBS = 256, GAP_LINES = 20 };
+enum { MOST_JOBS = 256 };
 
 static struct retread_flow_options options = { sizeof options, .progress = cli_progress };
 static bool strict;
@@ -22,38 +24,11 @@ const struct cli_option cli_decode_options[] = {
     { "tid", "TID[,TID...]", cli_parse_tids, NULL, "keep only these threads" },
     { "time", "FROM,TO", cli_parse_time, NULL,
       "keep only this span, in the times that 'retread insns' shows" },
-    { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps" },
+    { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps", .is_kept = true },
     { "engine", "fast|portable|stepper", cli_choice, &engine,
       "decode without vector code, or with no fast path" },
     { 0 },
 };
-
-/* Returns the number of gaps. */
-static uint64_t report_gaps(struct retread_flow *flow)
-{
-    const struct retread_gap_group *group;
-    uint64_t total = 0, unlisted = 0;
-    size_t index = 0;
-
-    for (; (group = retread_flow_gaps(flow, index)); index++) {
-        char text[1400];
-        total += group->count;
-        /* There are few causes, but there may be thousands of files. */
-        if (index >= GAP_LINES && group->first.binary) {
-            unlisted += group->count;
-            continue;
-        }
-        retread_gap_describe(&group->first, text, sizeof text);
-        if (group->count == 1)
-            cli_note("1 gap at %s", text);
-        else
-            cli_note("%lu gaps, the first at %s", group->count, text);
-    }
-    if (unlisted)
-        cli_note("%lu more gaps are in other files whose code is missing; 'retread stats' lists them",
-                 unlisted);
-    return total;
-}
 
 struct job {
     struct cli_decoding decoding;
@@ -71,10 +46,11 @@ static int run_view(FILE *stream, void *context)
     fflush(stream);
     bool emulated = retread_recording_flags(job->decoding.recording) & RETREAD_RECORDING_EMULATED;
     uint64_t gaps = job->decoding.stacks ? cli_report_stacks(job->decoding.stacks, emulated)
-                                         : report_gaps(job->decoding.flow);
+                                         : cli_report_gaps(job->decoding.flow);
     if (status != RETREAD_OK)
         return cli_fail(&error);
-    cli_report_selection(job->decoding.recording, job->decoding.flow);
+    if (!cli_is_sharded())
+        cli_report_selection(job->decoding.recording, job->decoding.flow);
     return strict && (gaps || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS : CLI_DONE;
 }
 
@@ -112,7 +88,8 @@ int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, c
                       cli_view *sample_view)
 {
     struct job job = { .view = view };
-    int status = cli_open_input(operand_count, operands, &job.decoding.recording);
+    int status =
+        cli_select_shard(&options) ?: cli_open_input(operand_count, operands, &job.decoding.recording);
 
     if (status == CLI_DONE)
         status = cli_select(job.decoding.recording, &options);

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_CODE_FILES = 1024 };
@@ -197,13 +196,6 @@ static int add_all_code(struct retread_recording *recording)
     return CLI_DONE;
 }
 
-static bool is_output(const char *path)
-{
-    struct stat input, output;
-    return cli_output_path && !stat(path, &input) && !stat(cli_output_path, &output) &&
-           S_ISREG(input.st_mode) && input.st_dev == output.st_dev && input.st_ino == output.st_ino;
-}
-
 int cli_open_input(int operand_count, char **operands, struct retread_recording **recording)
 {
     struct retread_recording_options options = { sizeof options, &image, &processor, vmlinux, kallsyms };
@@ -211,7 +203,7 @@ int cli_open_input(int operand_count, char **operands, struct retread_recording 
     const char *path = operand_count ? operands[0] : "perf.data";
     struct retread_error error;
 
-    if (is_output(path))
+    if (cli_is_output(path))
         return cli_misuse("-o %s would replace the recording itself; name another file", cli_output_path);
     if (operand_count > 1)
         return cli_misuse("there is one INPUT, but '%s' follows '%s'", operands[1], operands[0]);

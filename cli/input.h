@@ -15,8 +15,4 @@ int cli_open_input(int operand_count, char **operands, struct retread_recording 
 /* Fails, with a message, if the recording holds no trace. Returns the exit status. */
 int cli_require_trace(const struct retread_recording *recording);
 
-/* On a terminal only, shows how far long work has come. `context` is unused. */
-void cli_progress(void *context, uint64_t done, uint64_t total);
-void cli_progress_end(void);
-
 #endif

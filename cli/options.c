@@ -5,17 +5,25 @@
 #include <getopt.h>
 #include <string.h>
 
-enum { MOST_OPTIONS = 96, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
+enum { MOST_OPTIONS = 96, MOST_KEPT = 512, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
 
 static const struct cli_option *given[MOST_OPTIONS];
+static const char *kept[2 * MOST_KEPT];
+static size_t kept_count;
+
+bool cli_is_given(const struct cli_option *option)
+{
+    for (size_t i = 0; i < MOST_OPTIONS; i++)
+        if (given[i] == option)
+            return true;
+    return false;
+}
 
 const char *cli_given_option(const struct cli_option *list)
 {
-    for (; list->name; list++)
-        for (size_t i = 0; i < MOST_OPTIONS; i++)
-            if (given[i] == list)
-                return list->name;
-    return NULL;
+    while (list->name && !cli_is_given(list))
+        list++;
+    return list->name;
 }
 
 static size_t list_options(const struct cli_command *command, const struct cli_option **all)
@@ -26,6 +34,31 @@ static size_t list_options(const struct cli_command *command, const struct cli_o
             if (count < MOST_OPTIONS)
                 all[count++] = option;
     return count;
+}
+
+const char *const *cli_kept_options(size_t *count)
+{
+    *count = kept_count;
+    return kept;
+}
+
+int cli_take_kept_options(const char *const *words, size_t count)
+{
+    const struct cli_option *all[MOST_OPTIONS];
+    size_t option_count = list_options(cli_running, all);
+
+    for (; count >= 2; words += 2, count -= 2) {
+        for (size_t i = 0; i < option_count; i++) {
+            if (!all[i]->is_kept || given[i] || strcmp(all[i]->name, words[0]) != 0 ||
+                !all[i]->parse(all[i], words[1]))
+                continue;
+            cli_note("the first shard asks for --%s '%s', which this retread does not take; give that option "
+                     "yourself",
+                     words[0], words[1]);
+            return CLI_FAILED;
+        }
+    }
+    return CLI_DONE;
 }
 
 void cli_print_help(FILE *stream, const struct cli_command *command)
@@ -93,6 +126,12 @@ int cli_run(const struct cli_command *command, int argc, char **argv)
         const char *expected = all[i]->parse(all[i], optarg);
         if (expected)
             return cli_misuse("--%s '%s': expected %s", all[i]->name, optarg, expected);
+        if (all[i]->is_kept && kept_count == CLI_COUNT(kept))
+            return cli_misuse("--%s: there are more than %d such options", all[i]->name, MOST_KEPT);
+        if (all[i]->is_kept) {
+            kept[kept_count++] = all[i]->name;
+            kept[kept_count++] = optarg ?: "";
+        }
     }
     return command->run(argc - optind, argv + optind);
 }

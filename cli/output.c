@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const char *cli_output_path;
@@ -15,6 +16,13 @@ const struct cli_option cli_output_options[] = {
 bool cli_output_is_terminal(void)
 {
     return (!cli_output_path || !strcmp(cli_output_path, "-")) && isatty(STDOUT_FILENO);
+}
+
+bool cli_is_output(const char *path)
+{
+    struct stat input, output;
+    return cli_output_path && !stat(path, &input) && !stat(cli_output_path, &output) &&
+           S_ISREG(input.st_mode) && input.st_dev == output.st_dev && input.st_ino == output.st_ino;
 }
 
 /* Whoever reads the output has seen enough. */

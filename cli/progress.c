@@ -1,5 +1,5 @@
 /* One line on a terminal that says how far long work has come. */
-#include "input.h"
+#include "cli.h"
 
 #include <time.h>
 #include <unistd.h>

@@ -84,6 +84,16 @@ const char *cli_one_text(const struct cli_option *option, const char *text)
     return *(const char **)option->target ? "this option only once" : cli_text(option, text);
 }
 
+const char *cli_name(const struct cli_option *option, const char *text)
+{
+    struct cli_names *names = option->target;
+
+    if (!*text || names->count == CLI_COUNT(names->items))
+        return "a name, at most 256 times";
+    names->items[names->count++] = text;
+    return NULL;
+}
+
 const char *cli_choice(const struct cli_option *option, const char *text)
 {
     const char *word = option->argument;

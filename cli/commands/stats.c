@@ -1,6 +1,4 @@
-#include "decode.h"
-
-#include <retread/stats.h>
+#include "shard.h"
 
 static bool json;
 
@@ -12,7 +10,9 @@ static enum retread_status write_stats(const struct cli_decoding *decoding, stru
     if (status == RETREAD_OK)
         status = retread_stats_add_flow(stats, decoding->recording, decoding->flow, error);
     cli_progress_end();
-    if (status == RETREAD_OK)
+    if (status == RETREAD_OK && cli_writes_shard())
+        status = cli_write_shard(decoding, (struct retread_shard){ .stats = stats }, error);
+    else if (status == RETREAD_OK)
         status = retread_stats_write(stats, json ? RETREAD_STATS_JSON : RETREAD_STATS_TEXT, decoding->output,
                                      error);
     retread_stats_destroy(stats);
@@ -25,7 +25,7 @@ static int run(int operand_count, char **operands)
 }
 
 static const struct cli_option options[] = {
-    { "json", NULL, cli_flag, &json, "write JSON" },
+    { "json", NULL, cli_flag, &json, "write JSON", .is_kept = true },
     { 0 },
 };
 
@@ -39,6 +39,6 @@ const struct cli_command cli_command_stats = {
     .examples = "retread stats\n"
                 "retread stats --json --symfs root perf.data\n"
                 "retread stats --strict --maps maps.txt trace.pt\n",
-    .options = { options, cli_output_options, cli_decode_options, cli_input_options },
+    .options = { options, cli_output_options, cli_shard_options, cli_decode_options, cli_input_options },
     .run = run,
 };

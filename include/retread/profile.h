@@ -52,7 +52,10 @@ RETREAD_API enum retread_status retread_profile_add_stack(struct retread_profile
                                                           const struct retread_location *frames, size_t count,
                                                           uint64_t weight, struct retread_error *error);
 
-/* RETREAD_ERR_MISMATCH unless both were created with the same options. */
+/*
+ * RETREAD_ERR_MISMATCH unless both were created with the same options, except that `other` may be by line
+ * where `profile` is by function, and may have stacks where it has totals.
+ */
 RETREAD_API enum retread_status retread_profile_merge(struct retread_profile *profile,
                                                       const struct retread_profile *other,
                                                       struct retread_error *error);

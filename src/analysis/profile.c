@@ -69,8 +69,19 @@ bool rt_profile_row(struct retread_profile *profile, const struct retread_profil
     }
     uintptr_t key[] = { (uintptr_t)name, (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
                         (uintptr_t)kept.file, kept.line, kept.inlined };
-    return rt_intern(&profile->row_keys, key, sizeof key, row) &&
-           (*row < profile->rows.count || RT_PUSH(&profile->rows, kept));
+    if (!rt_intern(&profile->row_keys, key, sizeof key, row))
+        return false;
+    if (*row == profile->rows.count)
+        return RT_PUSH(&profile->rows, kept);
+
+    /* Of the paths of one file's copies, the same one wins in any order. */
+    struct retread_profile_row *known = &profile->rows.items[*row];
+    if (kept.path != known->path && strcmp(kept.path, known->path) < 0) {
+        known->linker_name = kept.linker_name;
+        known->module = kept.module;
+        known->path = kept.path;
+    }
+    return true;
 }
 
 static enum retread_status count_blocks(struct rt_sites *sites, const struct retread_counts *counts,
@@ -124,7 +135,7 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
                        profile->options.by != RETREAD_BY_FUNCTION || profile->options.inlined;
     enum retread_status status =
         (needs_paths ? rt_profile_add_paths : rt_profile_add_totals)(profile, &walker, error);
-    if (status == RETREAD_OK && by_time && !walker.timed && walker.records)
+    if (status == RETREAD_OK && by_time && !walker.timed && walker.records && !retread_flow_is_timed(flow))
         status = rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                          "the trace has no timing packets, so there is no time to profile; use --weight "
                          "instructions, or record with tsc=1");
@@ -169,9 +180,11 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
 {
     RT_REQUIRE(profile && other && profile != other, error);
     const struct retread_profile_options *ours = &profile->options, *theirs = &other->options;
+    bool drops_lines = ours->by == RETREAD_BY_FUNCTION && theirs->by == RETREAD_BY_LINE;
+    bool drops_stacks = ours->detail == RETREAD_PROFILE_TOTALS && theirs->detail == RETREAD_PROFILE_STACKS;
 
-    if (ours->detail != theirs->detail || ours->by != theirs->by || ours->weight != theirs->weight ||
-        ours->inlined != theirs->inlined)
+    if ((ours->detail != theirs->detail && !drops_stacks) || (ours->by != theirs->by && !drops_lines) ||
+        ours->weight != theirs->weight || ours->inlined != theirs->inlined)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
                        "the profiles differ in their weight, their rows or their detail; make them with the "
                        "same options");
@@ -183,12 +196,14 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
     profile->is_sorted = false;
     profile->emulated |= other->emulated;
     for (size_t i = 0; i < other->rows.count; i++) {
-        const struct retread_profile_row *row = &other->rows.items[i];
-        if (!rt_profile_row(profile, row, &rows[i]))
+        struct retread_profile_row row = other->rows.items[i];
+        row.file = drops_lines ? "" : row.file;
+        row.line = drops_lines ? 0 : row.line;
+        if (!rt_profile_row(profile, &row, &rows[i]))
             return rt_fail_memory(error);
-        profile->rows.items[rows[i]].self += row->self;
-        profile->rows.items[rows[i]].total += row->total;
-        profile->rows.items[rows[i]].calls += row->calls;
+        profile->rows.items[rows[i]].self += row.self;
+        profile->rows.items[rows[i]].total += row.total;
+        profile->rows.items[rows[i]].calls += row.calls;
     }
     return rt_paths_add(&profile->paths, &other->paths, places, rows, 0) ? RETREAD_OK : rt_fail_memory(error);
 }

@@ -127,7 +127,8 @@ static void run(void *context, struct rt_thread *thread, const struct rt_run *ru
 {
     struct collector *collector = context;
     const struct rt_frame *top = rt_top(thread);
-    uint64_t weight = collector->by_time ? run->time : run->instructions, instructions = run->instructions;
+    uint64_t weight = collector->by_time ? run->time : run->instructions;
+    struct rt_portions portions = { weight, run->instructions };
 
     if (!run->count || (!collector->fine && !run->straddles)) {
         uint32_t site = run->function == top->function
@@ -142,7 +143,7 @@ static void run(void *context, struct rt_thread *thread, const struct rt_run *ru
             return;
         const struct rt_piece *piece = &collector->pieces.items[range.first];
         for (; range.count--; piece++)
-            charge(collector, thread, piece, rt_take_share(&weight, &instructions, piece->instructions));
+            charge(collector, thread, piece, rt_take_portion(&portions, piece->instructions));
     }
 }
 

@@ -88,12 +88,11 @@ static void charge_pieces(struct collector *collector, struct era *era, const st
 {
     struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS];
     size_t count = rt_block_pieces(&collector->sites, block, pieces);
-    uint64_t instructions = block->instructions;
+    struct rt_portions portions = { weight, block->instructions };
 
     rt_walker_has(collector->walker, count);
     for (size_t i = 0; i < count; i++)
-        charge(collector, era, pieces[i].function,
-               rt_take_share(&weight, &instructions, pieces[i].instructions));
+        charge(collector, era, pieces[i].function, rt_take_portion(&portions, pieces[i].instructions));
 }
 
 RT_INLINE void run(void *context, struct rt_thread *thread, const struct rt_run *run)

@@ -1,8 +1,7 @@
 #include "analysis/stats.h"
 
 #include "base/error.h"
-
-#include <string.h>
+#include "flow/flow.h"
 
 enum retread_status retread_stats_create(struct retread_stats **stats, struct retread_error *error)
 {
@@ -15,19 +14,9 @@ void retread_stats_destroy(struct retread_stats *stats)
 {
     if (!stats)
         return;
-    RT_RELEASE(&stats->gap_groups);
-    rt_arena_release(&stats->texts);
+    rt_gap_summary_release(&stats->gaps);
+    RT_RELEASE(&stats->tids);
     free(stats);
-}
-
-static bool add_gaps(struct retread_stats *stats, const struct retread_gap_group *group)
-{
-    const char *path = group->first.binary ? retread_binary_path(group->first.binary) : NULL;
-    const char *file = path ? rt_arena_text(&stats->texts, path, strlen(path)) : NULL;
-
-    stats->gaps += group->count;
-    return !path == !file &&
-           RT_PUSH(&stats->gap_groups, (struct rt_stats_gaps){ group->first.cause, file, group->count });
 }
 
 enum retread_status retread_stats_add_flow(struct retread_stats *stats,
@@ -42,16 +31,14 @@ enum retread_status retread_stats_add_flow(struct retread_stats *stats,
     stats->conditionals += counts->conditionals;
     stats->calls += counts->calls;
     stats->returns += counts->returns;
+    stats->trace_bytes += flow->division.bytes;
     stats->threads += counts->tid_count;
     stats->timed |= retread_flow_is_timed(flow);
     stats->emulated |= retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED;
 
-    const struct retread_stretch *stretch;
-    for (size_t i = 0; (stretch = retread_recording_stretch(recording, i)); i++)
-        stats->trace_bytes += stretch->size;
-    const struct retread_gap_group *group;
-    for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++)
-        if (!add_gaps(stats, group))
+    stats->tids.count = 0;
+    for (size_t i = 0; i < counts->tid_count; i++)
+        if (!RT_PUSH(&stats->tids, counts->tids[i]))
             return rt_fail_memory(error);
-    return RETREAD_OK;
+    return rt_gap_summary_add_flow(&stats->gaps, flow) ? RETREAD_OK : rt_fail_memory(error);
 }

@@ -3,20 +3,13 @@
 
 #include <retread/stats.h>
 
-#include "base/arena.h"
-#include "base/array.h"
-
-struct rt_stats_gaps {
-    enum retread_gap_cause cause;
-    const char *file; /* may be NULL */
-    uint64_t count;
-};
+#include "analysis/gap_summary.h"
 
 struct retread_stats {
-    uint64_t instructions, conditionals, calls, returns, gaps, trace_bytes, threads;
+    uint64_t instructions, conditionals, calls, returns, trace_bytes, threads;
     bool timed, emulated;
-    RT_ARRAY(struct rt_stats_gaps) gap_groups;
-    struct rt_arena texts;
+    struct rt_gap_summary gaps;
+    RT_ARRAY(int32_t) tids; /* of the flow that was added last */
 };
 
 #endif

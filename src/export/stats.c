@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-static void write_gaps(const struct rt_stats_gaps *gaps, bool json, bool first, FILE *stream)
+static void write_gaps(const struct rt_summed_gaps *gaps, bool json, bool first, FILE *stream)
 {
     if (json) {
         fprintf(stream, "%s\n    {\"cause\": \"%s\", \"count\": %lu, \"file\": ", first ? "" : ",",
@@ -18,6 +18,15 @@ static void write_gaps(const struct rt_stats_gaps *gaps, bool json, bool first, 
         retread_write_text(stream, gaps->file);
         fputc('\n', stream);
     }
+}
+
+static uint64_t count_gaps(const struct retread_stats *stats)
+{
+    uint64_t count = 0;
+
+    RT_EACH (group, &stats->gaps.groups)
+        count += group->count;
+    return count;
 }
 
 enum retread_status retread_stats_write(const struct retread_stats *stats, enum retread_stats_format format,
@@ -34,7 +43,7 @@ enum retread_status retread_stats_write(const struct retread_stats *stats, enum 
         { "returns", stats->returns },
         { "trace_bytes", stats->trace_bytes },
         { "threads", stats->threads },
-        { "gaps", stats->gaps },
+        { "gaps", count_gaps(stats) },
     };
     const char *time = !stats->timed ? "none" : stats->emulated ? "emulated" : "recorded";
     bool json = format == RETREAD_STATS_JSON;
@@ -43,8 +52,8 @@ enum retread_status retread_stats_write(const struct retread_stats *stats, enum 
     for (size_t i = 0; i < RT_COUNT(rows); i++)
         fprintf(stream, json ? "  \"%s\": %lu,\n" : "%-17s %12lu\n", rows[i].name, rows[i].value);
     fputs(json ? "  \"gap_causes\": [" : "", stream);
-    RT_EACH (gaps, &stats->gap_groups)
-        write_gaps(gaps, json, gaps == stats->gap_groups.items, stream);
+    RT_EACH (gaps, &stats->gaps.groups)
+        write_gaps(gaps, json, gaps == stats->gaps.groups.items, stream);
     fprintf(stream, json ? "],\n  \"time\": \"%s\"\n}\n" : "time              %12s\n", time);
     return ferror(stream) ? rt_fail_errno(error, "cannot write the summary") : RETREAD_OK;
 }

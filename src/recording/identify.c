@@ -22,6 +22,7 @@ static const struct {
     { 4, "1AY&SY", "a bzip2 file", UNPACK_IT },
     { 0, "PK\3\4", "a zip archive", UNPACK_IT },
     { 257, "ustar", "a tar archive", UNPACK_IT },
+    { 0, "retread-shard", "a shard", "give it to 'retread merge'" },
     { 0, "!<arch>\n", "an ar archive", GIVE_A_RECORDING },
 };
 

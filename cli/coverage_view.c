@@ -1,0 +1,61 @@
+#include "coverage_view.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static struct cli_names sources;
+static bool all_sources;
+
+const struct cli_option cli_source_options[] = {
+    { "source", "TEXT", cli_name, &sources, "only source files whose path holds TEXT; may be repeated",
+      .is_kept = true },
+    { "all-sources", NULL, cli_flag, &all_sources, "keep source files whose relative path leads nowhere",
+      .is_kept = true },
+    { 0 },
+};
+
+enum retread_coverage_detail cli_coverage_detail(enum retread_coverage_format format)
+{
+    return format > RETREAD_COVERAGE_LCOV ? RETREAD_COVERAGE_CODE : RETREAD_COVERAGE_SOURCE;
+}
+
+int cli_check_coverage_format(enum retread_coverage_format format)
+{
+    if (cli_given_option(cli_source_options) && cli_coverage_detail(format) != RETREAD_COVERAGE_SOURCE)
+        return cli_misuse("--source and --all-sources need --format text or lcov");
+    if (format == RETREAD_COVERAGE_DRCOV && cli_output_is_terminal())
+        return cli_misuse("drcov is not for a terminal: name its file with -o");
+    return CLI_DONE;
+}
+
+/* A distribution's debug files name thousands of sources that are not here, and genhtml stops at them. */
+static bool keeps_source(void *context, const char *path)
+{
+    size_t *absent = context;
+
+    for (size_t i = 0; i < sources.count; i++)
+        if (strstr(path, sources.items[i]))
+            return true;
+    if (sources.count)
+        return false;
+    bool is_kept = all_sources || *path == '/' || !access(path, F_OK);
+    *absent += !is_kept;
+    return is_kept;
+}
+
+enum retread_status cli_write_coverage(const struct retread_coverage *coverage,
+                                       enum retread_coverage_format format, FILE *stream,
+                                       struct retread_error *error)
+{
+    size_t absent = 0;
+    struct retread_coverage_view view = { sizeof view, format, keeps_source, &absent };
+    enum retread_status status = retread_coverage_write(coverage, &view, stream, error);
+
+    if (absent) {
+        fflush(stream);
+        cli_note("source files left out, as their relative paths lead nowhere from here: %zu; --all-sources "
+                 "keeps them",
+                 absent);
+    }
+    return status;
+}

@@ -1,0 +1,153 @@
+#include "shard/roll.h"
+
+#include "base/error.h"
+
+#include <stdio.h>
+
+enum { MISSING_LISTED = 16 };
+
+static const char *const commands[] = {
+    [RT_RESULT_STATS] = "stats", [RT_RESULT_PROFILE] = "profile", [RT_RESULT_COVERAGE] = "coverage"
+};
+
+static struct rt_roll_recording *recording_of(struct rt_roll *roll, const char *file,
+                                              struct rt_shard_label label)
+{
+    uint64_t *place = rt_map_insert(&roll->places, label.recording);
+
+    if (place && !*place) {
+        label.name = rt_arena_text(&roll->names, label.name, strlen(label.name));
+        if (!label.name || !RT_PUSH(&roll->recordings, (struct rt_roll_recording){ label, file }))
+            return NULL;
+        *place = roll->recordings.count;
+    }
+    return place ? &roll->recordings.items[*place - 1] : NULL;
+}
+
+static enum retread_status check_fit(const struct rt_roll_recording *first,
+                                     const struct rt_roll_recording *own, const char *file,
+                                     const struct rt_shard_label *label, struct retread_error *error)
+{
+    const struct rt_shard_label *other = &own->label;
+    const uint64_t *twin = rt_map_find(&own->files, label->shard);
+
+    if (label->kind != first->label.kind)
+        return rt_fail(
+            error, RETREAD_ERR_MISMATCH,
+            "%s: mismatched: it is from 'retread %s', but %s is from 'retread %s'; merge them apart", file,
+            commands[label->kind], first->file, commands[first->label.kind]);
+    if (label->shard_count != other->shard_count)
+        return rt_fail(
+            error, RETREAD_ERR_MISMATCH,
+            "%s: mismatched: it is shard %u/%u of %s, but %s is shard %u/%u of the same recording; make all "
+            "its shards with one N",
+            file, label->shard, label->shard_count, label->name, own->file, other->shard, other->shard_count);
+    if (label->selection != other->selection)
+        return rt_fail(error, RETREAD_ERR_MISMATCH,
+                       "%s: mismatched: it differs from %s in --tid, --time, or the options for the "
+                       "processor and its clock; make "
+                       "all shards of %s with the same ones",
+                       file, own->file, label->name);
+    if (label->rules != other->rules)
+        return rt_fail(error, RETREAD_ERR_MISMATCH,
+                       "%s: mismatched: it and %s are from versions of retread that divide a recording "
+                       "differently; make "
+                       "all shards of %s with one version",
+                       file, own->file, label->name);
+    if (twin)
+        return rt_fail(error, RETREAD_ERR_MISMATCH,
+                       "%s: repeated: shard %u/%u of %s was already given as %s; give each once", file,
+                       label->shard, label->shard_count, label->name, (const char *)*twin);
+    return RETREAD_OK;
+}
+
+enum retread_status rt_roll_enter(struct rt_roll *roll, const char *file, const struct rt_shard_label *label,
+                                  struct rt_roll_recording **recording, struct retread_error *error)
+{
+    file = rt_arena_text(&roll->names, file, strlen(file));
+    *recording = file ? recording_of(roll, file, *label) : NULL;
+    if (!*recording)
+        return rt_fail_memory(error);
+    RT_TRY(check_fit(roll->recordings.items, *recording, file, label, error));
+
+    uint64_t *name = rt_map_insert(&(*recording)->files, label->shard);
+    if (!name)
+        return rt_fail_memory(error);
+    *name = (uintptr_t)file;
+    return RETREAD_OK;
+}
+
+static bool lacks(const struct rt_roll_recording *recording, uint32_t shard)
+{
+    return shard < recording->label.shard_count && !rt_map_find(&recording->files, shard);
+}
+
+/* Such as "1/9, 4/9 to 7/9". */
+static void list_missing(const struct rt_roll_recording *recording, char *text)
+{
+    uint32_t count = recording->label.shard_count, listed = 0;
+
+    for (uint32_t shard = 0; shard < count; shard++) {
+        uint32_t first = shard;
+        if (!lacks(recording, shard))
+            continue;
+        if (listed == MISSING_LISTED) {
+            stpcpy(text, ", ...");
+            return;
+        }
+        text += sprintf(text, "%s%u/%u", listed++ ? ", " : "", first, count);
+        if (!lacks(recording, shard + 1) || !lacks(recording, shard + 2))
+            continue;
+        while (lacks(recording, shard + 1))
+            shard++;
+        text += sprintf(text, " to %u/%u", shard, count);
+    }
+}
+
+static bool is_whole(const struct rt_roll_recording *recording)
+{
+    return recording->files.count == recording->label.shard_count;
+}
+
+static enum retread_status fail_missing(const struct rt_roll_recording *recording,
+                                        const struct rt_roll_recording *stranger, struct retread_error *error)
+{
+    char missing[(MISSING_LISTED + 1) * sizeof ", 999999/1000000 to 999999/1000000"];
+    bool is_one = recording->files.count + 1 == recording->label.shard_count;
+    const char *shards = is_one ? "shard" : "shards", *are = is_one ? "is" : "are";
+
+    list_missing(recording, missing);
+    if (!stranger)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "%s %s of %s %s missing, to go with %s; make %s with --shard, and merge again", shards,
+                       missing, recording->label.name, are, recording->file, is_one ? "it" : "them");
+    return rt_fail(
+        error, RETREAD_ERR_NOT_FOUND,
+        "%s %s of %s %s missing, to go with %s, and %s is mismatched: it is of another recording (%s); give "
+        "every shard of each recording",
+        shards, missing, recording->label.name, are, recording->file, stranger->file, stranger->label.name);
+}
+
+enum retread_status rt_roll_call(const struct rt_roll *roll, struct retread_error *error)
+{
+    const struct rt_roll_recording *fullest = NULL, *emptiest = NULL;
+
+    RT_EACH (recording, &roll->recordings) {
+        if (is_whole(recording))
+            continue;
+        fullest = fullest && fullest->files.count >= recording->files.count ? fullest : recording;
+        emptiest = emptiest && emptiest->files.count < recording->files.count ? emptiest : recording;
+    }
+    return fullest ? fail_missing(fullest, emptiest == fullest ? NULL : emptiest, error) : RETREAD_OK;
+}
+
+void rt_roll_release(struct rt_roll *roll)
+{
+    RT_EACH (recording, &roll->recordings) {
+        rt_map_release(&recording->files);
+        rt_map_release(&recording->tids);
+    }
+    RT_RELEASE(&roll->recordings);
+    rt_map_release(&roll->places);
+    rt_arena_release(&roll->names);
+}
