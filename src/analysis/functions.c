@@ -108,7 +108,7 @@ const struct rt_extent *rt_functions_search(struct rt_functions *functions, stru
 const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function)
 {
     function->shown.name = rt_demangled_copy(function->linker_name, &functions->arena);
-    return &function->shown;
+    return function->shown.name ? &function->shown : NULL;
 }
 
 const struct rt_unwind_info *rt_functions_unwind_info(struct rt_functions *functions,

@@ -76,8 +76,8 @@ enum retread_status rt_profile_sort(struct retread_profile *profile, size_t name
         struct retread_profile_row *row = &profile->sorted.items[profile->named];
         if (profile->options.by == RETREAD_BY_MODULE)
             row->linker_name = row->name = row->module;
-        else
-            row->name = rt_demangled_copy(row->linker_name, &profile->texts.arena);
+        else if (!(row->name = rt_demangled_copy(row->linker_name, &profile->texts.arena)))
+            return rt_fail_memory(error);
     }
     return RETREAD_OK;
 }

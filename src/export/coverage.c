@@ -19,10 +19,8 @@ static enum retread_status write_sources(const struct retread_coverage *coverage
     RT_REQUIRE(coverage->detail == RETREAD_COVERAGE_SOURCE, error);
     if (!rt_sources_make(&sources, coverage, view))
         return rt_fail_memory(error);
-    if (view->format == RETREAD_COVERAGE_TEXT) {
-        rt_write_coverage_text(coverage, &sources, stream);
-        return RETREAD_OK;
-    }
+    if (view->format == RETREAD_COVERAGE_TEXT)
+        return rt_write_coverage_text(coverage, &sources, stream) ? RETREAD_OK : rt_fail_memory(error);
     if (!sources.files.count)
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "lcov needs source lines, but %s; build the program with -g, or use another format",

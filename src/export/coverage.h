@@ -5,7 +5,7 @@
 #include "analysis/coverage_sources.h"
 
 /* Those that return a bool give false when memory runs out. */
-void rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
+bool rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
                             FILE *stream);
 bool rt_write_lcov(const struct rt_sources *sources, FILE *stream);
 bool rt_write_edges(const struct retread_coverage *coverage, FILE *stream);

@@ -27,13 +27,15 @@ static void write_heads(FILE *stream, const char *first, const char *second, con
             subject);
 }
 
-static void write_functions(const struct rt_sources *sources, FILE *stream)
+static bool write_functions(const struct rt_sources *sources, FILE *stream)
 {
     __attribute__((cleanup(rt_arena_release))) struct rt_arena names = { 0 };
     const struct rt_covered_module *module = NULL;
 
     RT_EACH (function, &sources->functions) {
         const char *name = rt_demangled_copy(function->entry->linker_name, &names);
+        if (!name)
+            return false;
         if (function->module != module) {
             fputs(module ? "\n" : "", stream);
             module = function->module;
@@ -49,6 +51,7 @@ static void write_functions(const struct rt_sources *sources, FILE *stream)
         fputs(function->bytes.reached ? "\n" : "  [never ran]\n", stream);
     }
     fputs(module ? "\n" : "", stream);
+    return true;
 }
 
 /* Such as ": 7, 12-19". A range goes on over lines that have no code. */
@@ -118,10 +121,12 @@ static void write_modules(const struct retread_coverage *coverage, const struct 
     }
 }
 
-void rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
+bool rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
                             FILE *stream)
 {
-    write_functions(sources, stream);
+    if (!write_functions(sources, stream))
+        return false;
     write_files(sources, stream);
     write_modules(coverage, sources, stream);
+    return true;
 }
