@@ -105,11 +105,18 @@ static void write_view(const struct retread_recording *recording, uint32_t choic
 {
     static void (*const views[])(struct viewing *) = { view_stats,    view_listing,  view_calls, view_profile,
                                                        view_coverage, view_timeline, view_rarer };
+    static const int32_t usual_tid = 7;
     struct retread_flow_options options = { sizeof options, .jobs = 1, RETREAD_FLOW_EDGES };
     struct viewing viewing = { recording, .choices = choices };
     const struct retread_gap_group *group;
     char text[1024];
 
+    options.tids = &usual_tid;
+    options.tid_count = !choose(&viewing, 8);
+    if (!choose(&viewing, 8)) {
+        options.from = choose(&viewing, 1000);
+        options.until = options.from + 1000;
+    }
     if (!WORKS(retread_flow_open(recording, &options, &viewing.flow, &error)))
         return;
     views[choose(&viewing, RT_COUNT(views))](&viewing);

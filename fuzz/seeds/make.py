@@ -14,6 +14,12 @@ from tools import BUILD, FIXTURES, HERE, SOURCE, WORK, retread, run
 FLOW_MODULE, FLOW_REST = struct.Struct("<QQH"), struct.Struct("<HBBBB")
 FLOW_HEADER_SIZE = 3 * FLOW_MODULE.size + FLOW_REST.size
 CASES = sorted((SOURCE / "tests/ptt/cases").glob("*.ptt"))
+RARE_PACKETS = ("a: tnt64(t.n)|mnt(1)|bbp(1, 4)|bip(2: 3)|bep(ip)|evd(1: 2)|cfe(1: 2, ip)|pwre(c1.2, hw)|"
+                "pwrx(int: c1, c2)|mwait(1, 2)|raw-16(%a)|tip(%a, 6)|trig(1, ip, mult, icnt: 2)|"
+                ".exp(a)\n;%?a.2")
+RARE_SIDEBAND = ("secondary(pevent, b)|pevent-sample_type(tid, time, id, cpu, stream, identifier)|"
+                 "pevent-lost(1, 2, 3, 4, 5, 6, 7, 8, 9)|primary(pevent)|pevent-mmap(1, 2, 3, 4, 5, f)|"
+                 "pevent-fork(1, 2, 3, 4, 5)|pevent-aux(1, 2, 3)|pevent-switch.in()|primary(raw)|b: raw-8(1)")
 Seeds = Iterator[bytes]
 
 
@@ -71,9 +77,8 @@ def ptt() -> Seeds:
         rows = [row for row in (WORK / "map").read_bytes().splitlines() if re.match(rb"[0-9A-F]+\b", row)]
         yield b"\n;;;\n".join([source, b"\n".join(rows), b"-:3: warning: odd\n"])
     yield b"nop\n;;;\n\n;;;\n-:1: warning: odd\n-:1: error: wrong\n\n;;;\n256"
-    # The manual has an example of each directive.
-    for line in re.findall(r"`([a-z][\w.-]*\(.*?\))`", (SOURCE / "docs/ptt.md").read_text()):
-        yield f"; @sb primary(pevent)\n; @{'sb' if line.startswith('pevent') else 'pt'} {line}\n".encode()
+    yield "".join(f"; @pt {each}\n" for each in RARE_PACKETS.split("|")).encode()
+    yield "".join(f"; @sb {each}\n" for each in RARE_SIDEBAND.split("|")).encode()
 
 
 def probe() -> Seeds:

@@ -42,6 +42,8 @@ static void read_all(struct retread_packet_reader *reader, size_t size)
         }
         REQUIRE(packet.size && retread_packet_offset(reader) == offset + packet.size);
         REQUIRE(retread_packet_name(packet.type));
+        if (packet.type == RETREAD_PACKET_TIP && packet.ip.compression)
+            REQUIRE((uint16_t)retread_packet_address(&packet, UINT64_MAX) == (uint16_t)packet.ip.bits);
         if (packet.type != RETREAD_PACKET_UNKNOWN)
             check_round_trip(&packet);
     }
