@@ -41,6 +41,8 @@ cli_parser cli_duration; /* uint64_t: nanoseconds, from a number with ns, us, ms
 
 /* Decimal, or hexadecimal after 0x; spaces around it are allowed. */
 bool cli_read_number(const char *text, uint64_t *number);
+/* One to `most` of those, with a separator between them. Returns how many, or 0 if the text is not that. */
+size_t cli_read_numbers(const char *text, size_t length, char separator, uint64_t *numbers, size_t most);
 /* A decimal fraction times `unit`, exactly. Sets *rest to what follows it and any spaces. */
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest);
 

@@ -6,14 +6,13 @@ static uint64_t shard, shard_count;
 
 static const char *parse_shard(const struct cli_option *option, const char *text)
 {
-    char number[32];
-    size_t length = strcspn(text, "/");
+    uint64_t numbers[2];
 
     (void)option;
-    snprintf(number, sizeof number, "%.*s", (int)length, text);
-    if (length >= sizeof number || !text[length] || !cli_read_number(number, &shard) ||
-        !cli_read_number(text + length + 1, &shard_count))
+    if (cli_read_numbers(text, strlen(text), '/', numbers, 2) != 2)
         return "I/N, such as 0/8";
+    shard = numbers[0];
+    shard_count = numbers[1];
     if (!shard_count || shard_count > RETREAD_MOST_SHARDS)
         return "an N from 1 to 1000000";
     return shard < shard_count ? NULL : "an I below N, since shards count from 0";

@@ -34,6 +34,27 @@ bool cli_read_number(const char *text, uint64_t *number)
     return isdigit((unsigned char)*text) && !errno && !*skip_spaces(end);
 }
 
+static bool read_piece(const char *text, size_t length, uint64_t *number)
+{
+    char copy[64];
+    return length < sizeof copy && snprintf(copy, length + 1, "%s", text) >= 0 &&
+           cli_read_number(copy, number);
+}
+
+size_t cli_read_numbers(const char *text, size_t length, char separator, uint64_t *numbers, size_t most)
+{
+    for (size_t count = 0; count < most; count++) {
+        const char *end = memchr(text, separator, length) ?: text + length;
+        if (!read_piece(text, end - text, &numbers[count]))
+            break;
+        if (end == text + length)
+            return count + 1;
+        length -= end + 1 - text;
+        text = end + 1;
+    }
+    return 0;
+}
+
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest)
 {
     unsigned __int128 digits = 0, divisor = 1;

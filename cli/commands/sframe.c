@@ -2,10 +2,8 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum source { FROM_AUTO, FROM_SFRAME, FROM_EH_FRAME };
@@ -230,18 +228,15 @@ static int open_inputs(const struct action *action, const char *path, struct job
                                                                                           : CLI_DONE;
 }
 
-static bool is_output(const char *path)
-{
-    struct stat input, output;
-    return cli_output_path && !stat(path, &input) && !stat(cli_output_path, &output) &&
-           input.st_dev == output.st_dev && input.st_ino == output.st_ino;
-}
-
 /* These mistakes show only once it is known whether the input is a bare table. */
 static int check_inputs(const struct action *action, const char *path, const struct job *job)
 {
-    if (is_output(path) && (action->write != convert || job->table.is_elf))
-        return cli_misuse("the output would replace %s; choose another name for -o", path);
+    const char *replaced = cli_is_output(path)              ? path
+                           : cli_is_output(job->table.path) ? job->table.path
+                                                            : NULL;
+
+    if (replaced && (action->write != convert || job->table.is_elf))
+        return cli_misuse("the output would replace %s; choose another name for -o", replaced);
     if (address_is_given && action->write != convert && job->table.is_elf)
         return cli_misuse("--address is for a bare table; %s is an ELF file, and has its own addresses",
                           job->table.path);

@@ -52,6 +52,13 @@ class Raw(loops.TestCase):
             maps.write_bytes(content)
             self.assertIn(cause, harness.retread("stats", "--maps", maps, self.path, status=1).stderr)
 
+    def test_the_output_does_not_replace_the_code(self):
+        content = self.code.read_bytes()
+        result = harness.retread("insns", "--raw", f"{self.code}:{BASE}", "-o", self.code, self.path,
+                                 status=2)
+        self.assertIn(f"would replace {self.code}", result.stderr)
+        self.assertEqual(self.code.read_bytes(), content)
+
     def test_clock(self):
         tma, mtc = b"\x02\x73" + bytes(5), b"\x59\x01"
         self.path.write_bytes(psb(1000)[:24] + tma + psb()[16:] + mtc + pge(BASE) + tnt("n") + pgd())

@@ -73,6 +73,8 @@ class Command(harness.TestCase):
         self.assertEqual(self.program.read_bytes(), content)
         retread("sframe", "convert", self.program, "-o", self.table)
         retread("sframe", "convert", self.table, "--version", "2", "-o", self.table)
+        result = retread("sframe", "verify", self.program, self.table, "-o", self.table, status=2)
+        self.assertIn(f"would replace {self.table}", result.stderr)
         self.assertIn("version 2", retread("sframe", "dump", self.table).stdout)
 
     def test_verify_finds_a_function_that_is_astray_or_missing(self):
