@@ -1,1 +1,1 @@
-set_tests_properties(library.shared_library PROPERTIES LABELS plain-only)
+set_tests_properties(library.shared_library library.structure PROPERTIES LABELS plain-only)
