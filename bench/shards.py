@@ -1,0 +1,40 @@
+#!/usr/bin/env python3
+"""Shards: the slowest of eight and their merge, against the whole run, over 4 billion instructions."""
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import RETREAD, Command, Table, Word, corpus, race
+
+SHARDS, REPEATS = 8, 20
+VIEWS = ["stats"], ["profile", "--flat", "--format=text"], ["coverage", "--format=edges"]
+
+
+def measure(folder: Path) -> int:
+    table = Table(
+        f"The slowest of {SHARDS} shards and then their merge, against the whole run, on one thread each")
+    python, trace = corpus("python"), folder / "trace.pt"
+    with trace.open("wb") as file:
+        file.writelines([(python / "trace.pt").read_bytes()] * REPEATS)
+    files = [folder / f"{shard}.shard" for shard in range(SHARDS)]
+    for view in VIEWS:
+        words: list[Word] = [
+            RETREAD, *view, "--jobs=1", "--symfs", python / "root", "--maps", python / "maps.txt", trace
+        ]
+        merging: list[Word] = [RETREAD, "merge", *files]
+        whole, *shards, merge = race(
+            Command(words),
+            *(Command([*words, f"--shard={shard}/{SHARDS}", "-o", files[shard]]) for shard in range(SHARDS)),
+            Command(merging))
+        if subprocess.check_output(merging) != subprocess.check_output(words):
+            sys.exit(f"the merged shards of {view[0]} differ from the whole run")
+        slowest, size = max(shards).seconds, max(file.stat().st_size for file in files)
+        detail = f"{slowest:.3f} + {merge.seconds:.3f} s against {whole.seconds:.3f} s; {size} bytes a shard"
+        table.row(" ".join(view), whole.seconds / (slowest + merge.seconds), detail=detail)
+    return table.status()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="retread-bench-") as scratch:
+        sys.exit(measure(Path(scratch)))
