@@ -2,18 +2,12 @@
 #ifndef RT_ANALYSIS_SLOWEST_H
 #define RT_ANALYSIS_SLOWEST_H
 
+#include "analysis/call_ranking.h"
 #include "analysis/paths.h"
 #include "analysis/walker.h"
 
 /* Pairs are indexed by these. */
 enum rt_side { RT_SLOWEST, RT_MEDIAN, RT_SIDES };
-
-/* A trace without time is measured in instructions. */
-struct rt_whole_call {
-    uint64_t cost, start_time, instructions;
-    uint64_t ordinal; /* among the function's calls, as they begin */
-    int32_t tid;
-};
 
 /* A path of calls below the function, which is itself the first. */
 struct rt_callee {
@@ -32,7 +26,7 @@ struct rt_branch {
 struct rt_comparison {
     struct rt_walker walker;
     uint64_t call_count;
-    struct rt_whole_call calls[RT_SIDES];
+    struct rt_whole_call calls[RT_SIDES]; /* a trace without time is measured in instructions */
     RT_ARRAY(struct rt_callee) callees; /* depth first, the greatest excess first */
     RT_ARRAY(struct rt_branch)
     branches; /* the conditional ones that went differently, the most telling first */

@@ -3,12 +3,17 @@
 #include "analysis/slowest.h"
 #include "base/error.h"
 
-enum { NOT_A_CALL = 0 }; /* in a frame's first note, which otherwise is its call's index + 1 */
+enum { NOT_A_CALL = 0 }; /* in a frame's first note, which otherwise is its call's index + 1 in `open` */
 
 struct chooser {
     struct rt_walker *walker;
     struct rt_selection *selection;
-    RT_ARRAY(struct rt_whole_call) calls; /* `cost` is UINT64_MAX until the call has ended within the trace */
+    uint64_t ordinal;
+    RT_ARRAY(struct rt_whole_call) open;
+    RT_ARRAY(size_t) vacant; /* indexes into `open` */
+    struct rt_call_ranking ranking;
+    enum retread_status status; /* of the ranking */
+    struct retread_error error;
 };
 
 bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection,
@@ -22,15 +27,19 @@ bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selectio
 static void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct chooser *chooser = context;
-    struct rt_whole_call call = { UINT64_MAX, thread->time, thread->instructions, chooser->calls.count,
-                                  thread->tid };
 
     (void)offset;
     /* A coroutine's call goes on where it was suspended, but its time is not its own. */
     frame->notes[0] = NOT_A_CALL;
-    if (rt_is_selected_call(chooser->walker, chooser->selection, frame) &&
-        rt_walker_has(chooser->walker, RT_PUSH(&chooser->calls, call)))
-        frame->notes[0] = chooser->calls.count;
+    if (!rt_is_selected_call(chooser->walker, chooser->selection, frame))
+        return;
+    size_t index =
+        chooser->vacant.count ? chooser->vacant.items[--chooser->vacant.count] : chooser->open.count;
+    if (!rt_walker_has(chooser->walker, RT_EXTEND(&chooser->open, index + 1)))
+        return;
+    chooser->open.items[index] =
+        (struct rt_whole_call){ 0, thread->time, thread->instructions, chooser->ordinal++, thread->tid };
+    frame->notes[0] = index + 1;
 }
 
 static void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
@@ -38,43 +47,39 @@ static void leave(void *context, struct rt_thread *thread, struct rt_frame *fram
     struct chooser *chooser = context;
 
     if (frame->notes[0] == NOT_A_CALL ||
+        !rt_walker_has(chooser->walker, RT_PUSH(&chooser->vacant, frame->notes[0] - 1)) ||
         frame->flags & (RETREAD_FRAME_UNFINISHED | RETREAD_FRAME_SUSPENDED | RETREAD_FRAME_ABORTED))
         return;
-    struct rt_whole_call *call = &chooser->calls.items[frame->notes[0] - 1];
-    call->cost = thread->time - call->start_time;
-    call->instructions = thread->instructions - call->instructions;
-}
-
-static int compare_calls(const void *left, const void *right)
-{
-    const struct rt_whole_call *a = left, *b = right;
-    return RT_ORDER(a->cost, b->cost) ?: RT_ORDER(a->instructions, b->instructions) ?: RT_ORDER(b->ordinal, a->ordinal);
+    struct rt_whole_call call = chooser->open.items[frame->notes[0] - 1];
+    call.cost = thread->time - call.start_time;
+    call.instructions = thread->instructions - call.instructions;
+    chooser->status = chooser->status ?: rt_call_ranking_add(&chooser->ranking, call, &chooser->error);
+    if (chooser->status)
+        chooser->walker->failure = chooser->status;
 }
 
 static enum retread_status choose(struct chooser *chooser, struct rt_comparison *comparison,
                                   struct retread_error *error)
 {
     static const struct rt_observer observer = { .enter = enter, .leave = leave };
-    size_t count = 0;
+    const struct rt_call_ranking *ranking = &chooser->ranking;
+    enum retread_status status = rt_walker_run(chooser->walker, &observer, chooser, true, error);
 
-    RT_TRY(rt_walker_run(chooser->walker, &observer, chooser, true, error));
+    if (chooser->status)
+        return rt_fail(error, chooser->status, "%s", chooser->error.message);
+    RT_TRY(status);
     RT_TRY(rt_selection_check(chooser->selection, error));
-    RT_EACH (call, &chooser->calls) {
-        if (call->cost == UINT64_MAX)
-            continue;
-        call->cost = chooser->walker->timed ? call->cost : call->instructions;
-        chooser->calls.items[count++] = *call;
-    }
-    if (!count)
+    if (!ranking->count)
         return rt_fail(
             error, RETREAD_ERR_NOT_FOUND,
             "no call of '%.300s' both begins and ends within the trace; --function shows the parts "
             "that it holds",
             chooser->selection->name);
-    chooser->calls.count = comparison->call_count = count;
-    RT_SORT(&chooser->calls, compare_calls);
-    comparison->calls[RT_SLOWEST] = chooser->calls.items[count - 1];
-    comparison->calls[RT_MEDIAN] = chooser->calls.items[(count - 1) / 2];
+    comparison->call_count = ranking->count;
+    comparison->calls[RT_SLOWEST] = ranking->costliest;
+    RT_TRY(rt_call_ranking_find(ranking, (ranking->count - 1) / 2, &comparison->calls[RT_MEDIAN], error));
+    for (int side = 0; side < RT_SIDES && !chooser->walker->timed; side++)
+        comparison->calls[side].cost = comparison->calls[side].instructions;
     return RETREAD_OK;
 }
 
@@ -83,6 +88,9 @@ enum retread_status rt_choose_calls(struct rt_comparison *comparison, struct rt_
 {
     struct chooser chooser = { &comparison->walker, selection };
     enum retread_status status = choose(&chooser, comparison, error);
-    RT_RELEASE(&chooser.calls);
+
+    RT_RELEASE(&chooser.open);
+    RT_RELEASE(&chooser.vacant);
+    rt_call_ranking_release(&chooser.ranking);
     return status;
 }
