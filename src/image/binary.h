@@ -46,6 +46,7 @@ struct retread_binary {
     struct rt_binary_kind kind;
     void *context;                   /* its kind's */
     struct retread_binary *original; /* of which this is a patched copy, or NULL */
+    struct rt_sheet *sheets;         /* the copies that hold pokes of it, the latest first */
     uint64_t start, end;             /* the addresses of a binary that is only ever in one place, or 0 */
 
     pthread_mutex_t lock; /* recursive, because one part needs another */
@@ -71,7 +72,7 @@ enum retread_status rt_binary_set_path(struct retread_binary *binary, const char
 /* Made from a recording's records or from other binaries, not from a file of its own. */
 static inline bool rt_binary_is_derived(const struct retread_binary *binary)
 {
-    return binary->kind.open;
+    return binary->kind.open || binary->original;
 }
 
 /* The binary that answers every question but that for the bytes. NULL for NULL. */

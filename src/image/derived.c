@@ -127,18 +127,14 @@ const char *rt_area_function(struct retread_binary *binary, uint64_t address)
 static enum retread_status open_patch(struct retread_binary *binary, struct retread_error *error)
 {
     const struct rt_patch *patch = binary->context;
-    struct retread_section *holder = NULL;
+    struct retread_section *holder;
     uint8_t *bytes;
     size_t copied;
 
-    if (patch->holder)
-        RT_TRY(retread_binary_section(patch->holder, &holder, error));
+    RT_TRY(retread_binary_section(patch->holder, &holder, error));
     RT_TRY(rt_section_blank(patch->offset + patch->size, binary->path, &bytes, &binary->file, error));
-    if (holder)
-        return retread_section_read(holder, patch->holder_offset, bytes + patch->offset, patch->size, &copied,
-                                    error);
-    memcpy(bytes + patch->offset, patch->bytes, patch->size);
-    return RETREAD_OK;
+    return retread_section_read(holder, patch->holder_offset, bytes + patch->offset, patch->size, &copied,
+                                error);
 }
 
 struct retread_binary *rt_image_add_patch(struct retread_image *image, struct retread_binary *original,

@@ -27,17 +27,18 @@ enum retread_status rt_image_add_area(struct retread_image *image, const struct 
 /* The name of the function at an address. NULL if there is none, or the binary is NULL or no area. */
 const char *rt_area_function(struct retread_binary *binary, uint64_t address);
 
-/* Other bytes for a range of a binary. They come from memory that outlives the image, or from a binary. */
+/* A range of a binary, whose true bytes are in another. */
 struct rt_patch {
     uint64_t offset, size;
-    const uint8_t *bytes;
     struct retread_binary *holder;
     uint64_t holder_offset;
 };
 
-/* A copy that has only the patch's bytes, but all the original's names and lines. NULL without memory. */
+/* These two give a copy with the original's names and lines, and bytes in that range. NULL without memory. */
 struct retread_binary *rt_image_add_patch(struct retread_image *image, struct retread_binary *original,
                                           const struct rt_patch *patch);
+struct retread_binary *rt_image_add_poke(struct retread_image *image, struct retread_binary *poked,
+                                         uint64_t offset, const uint8_t *bytes, size_t size);
 
 /* These two make a binary read its file as a list of symbols, whose offsets are then addresses. */
 void rt_binary_read_as_perf_map(struct retread_binary *binary);

@@ -84,7 +84,7 @@ static enum retread_status map_vmlinux_segment(struct rt_scan *scan, const struc
     struct rt_code_area copy =
         with_kcore(kernel, (struct rt_code_area){ .start = start, .end = mapping.end });
     if (copy.holder) {
-        struct rt_patch patch = { segment->offset, copy.end - start, NULL, copy.holder, copy.holder_offset };
+        struct rt_patch patch = { segment->offset, copy.end - start, copy.holder, copy.holder_offset };
         mapping.end = copy.end;
         mapping.binary = rt_image_add_patch(scan->recording->image, kernel->vmlinux, &patch);
         RT_TRY(rt_scan_check(scan, mapping.binary));
@@ -115,14 +115,13 @@ static enum retread_status poke(struct rt_scan *scan, uint64_t time, uint64_t ad
             RT_TRY(map_area(scan, time, (struct rt_code_area){ "[kernel]", .start = address, .end = end }));
             old = rt_image_latest(image, RETREAD_ALL_PROCESSES, address);
         }
-        struct rt_patch patch = { old->offset + (address - old->start), RT_MIN(end, old->end) - address,
-                                  bytes };
-        struct retread_mapping mapping = { address, address + patch.size, patch.offset,
-                                           rt_image_add_patch(image, old->binary, &patch) };
+        uint64_t offset = old->offset + (address - old->start), count = RT_MIN(end, old->end) - address;
+        struct retread_mapping mapping = { address, address + count, offset,
+                                           rt_image_add_poke(image, old->binary, offset, bytes, count) };
         RT_TRY(rt_scan_check(scan, mapping.binary));
         RT_TRY(map(scan, time, &mapping));
-        address += patch.size;
-        bytes += patch.size;
+        address += count;
+        bytes += count;
     }
     return RETREAD_OK;
 }

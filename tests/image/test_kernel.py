@@ -5,12 +5,11 @@ import harness
 import traced
 from describing import build_id
 from harness import run
-from perfdata import KERNEL, PerfData, pad, text
+from perfdata import PerfData
 from traced import PID, RET, nops, visit
 
 LINKED, TEXT = 0xffffffff81000000, 0xffffffff9a200000
 MODULE, BPF = 0xffffffffc0100000, 0xffffffffc0800000
-KSYMBOL, TEXT_POKE = 17, 20
 NOP5, SKIP_ONE = b"\x0f\x1f\x44\x00\x00", b"\xe9\x01\x00\x00\x00"
 
 KERNEL_SOURCE = """
@@ -58,14 +57,6 @@ class Kernel(traced.TestCase):
         self.data.mmap(-1, TEXT, 4096, "[kernel.kallsyms]_text", offset=TEXT)
         self.data.comm(PID, "demo", time=1)
 
-    def poke(self, address, old, new, time):
-        self.data.sideband(TEXT_POKE, pad(struct.pack("<QHH", address, len(old), len(new)) + old + new),
-                           PID, PID, time, -1, KERNEL)
-
-    def symbol(self, address, size, name, time):
-        body = struct.pack("<QIHH", address, size, 1, 0) + text(name)
-        self.data.sideband(KSYMBOL, body, PID, PID, time, -1)
-
     def record(self, *visits, segments=None, symbols=kallsyms()):
         self.data.trace(b"".join(visit(*each) for each in visits), tid=PID, reference=1)
         path = self.write("recording/data", self.data.bytes())
@@ -89,8 +80,8 @@ class Kernel(traced.TestCase):
 
     def test_kcore_and_text_pokes_agree_with_perf(self):
         self.data.mmap(-1, MODULE, 4096, "/lib/modules/disk.ko")
-        self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
-        self.poke(SCHEDULE + 1, SKIP_ONE, NOP5, time=4000)
+        self.data.text_poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
+        self.data.text_poke(SCHEDULE + 1, SKIP_ONE, NOP5, time=4000)
         path = self.record((SCHEDULE, 1000), (SCHEDULE, 3000), (SCHEDULE, 5000), (MODULE, 6000),
                            segments={TEXT: kernel_text(), MODULE: (nops(2) + RET).ljust(4096, b"\xcc")})
         self.assertEqual(self.places(path), WHOLE + PATCHED + WHOLE + [f"disk_read+{i}" for i in range(3)])
@@ -101,20 +92,29 @@ class Kernel(traced.TestCase):
         self.assertEqual(self.command("insns", "--format", "addr", path).stdout.split(), theirs)
 
     def test_a_poke_from_before_the_copy_is_undone(self):
-        self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
+        self.data.text_poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
         path = self.record((SCHEDULE, 1000), (SCHEDULE, 3000), segments={TEXT: kernel_text(SKIP_ONE)})
         self.assertEqual(self.places(path), WHOLE + PATCHED)
 
     def test_a_poke_may_change_part_of_an_instruction(self):
-        self.poke(SCHEDULE + 2, b"\1", b"\0", time=2000)
+        self.data.text_poke(SCHEDULE + 2, b"\1", b"\0", time=2000)
         path = self.record((SCHEDULE, 1000), (SCHEDULE, 3000), segments={TEXT: kernel_text(SKIP_ONE)})
         self.assertEqual(self.places(path), PATCHED + WHOLE)
 
+    def test_a_place_may_take_more_values_than_pokes_share_room_for(self):
+        jumps = [b"\xe9" + bytes([1 + number % 20, 0, 0, 0]) for number in range(50)]
+        for number, (old, new) in enumerate(zip([NOP5, *jumps], jumps)):
+            self.data.text_poke(TEXT, old, new, time=1000 * number + 500)
+        path = self.record(*((TEXT, 1000 * number + 1000) for number in range(50)),
+                           segments={TEXT: (NOP5 + RET * 64).ljust(4096, b"\xcc")})
+        listed = [int(word, 16) for word in self.command("insns", "--format", "addr", path).stdout.split()]
+        self.assertEqual(listed, [address for jump in jumps for address in (TEXT, TEXT + 5 + jump[1])])
+
     def test_code_outside_every_module(self):
-        self.symbol(BPF, 2, "bpf_prog_early", time=0)
-        self.symbol(BPF + 64, 2, "bpf_prog_late", time=1500)
-        self.symbol(BPF + 8192, 64, "ftrace_trampoline", time=1500)
-        self.poke(BPF + 8192, b"", nops(2) + RET, time=1600)
+        self.data.ksymbol(BPF, 2, "bpf_prog_early", time=0)
+        self.data.ksymbol(BPF + 64, 2, "bpf_prog_late", time=1500)
+        self.data.ksymbol(BPF + 8192, 64, "ftrace_trampoline", time=1500)
+        self.data.text_poke(BPF + 8192, b"", nops(2) + RET, time=1600)
         visits = (BPF, 1000), (BPF + 64, 2000), (BPF + 8192, 3000), (BPF + 16384, 4000), (BPF, 5000)
         path = self.record(*visits, segments={TEXT: kernel_text(), BPF: (nops(1) + RET).ljust(4096, b"\xcc")},
                            symbols=kallsyms(more=f"{BPF + 16384:x} t bpf_prog_listed\t[bpf]\n"))
@@ -123,7 +123,7 @@ class Kernel(traced.TestCase):
         self.assertIn(f"{BPF + 16384:#x} in bpf_prog_listed", self.notes)
 
     def test_vmlinux_is_moved_to_where_the_kernel_was(self):
-        self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
+        self.data.text_poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
         path = self.record((SCHEDULE, 1000), (SCHEDULE, 3000))
         self.assertEqual(self.places(path, "--vmlinux", self.vmlinux()), WHOLE + PATCHED)
         self.assertIn("rewrites itself", self.notes)
@@ -169,7 +169,7 @@ class Kernel(traced.TestCase):
 
     def test_a_bundle_carries_the_kernel(self):
         self.data.mmap(-1, MODULE, 4096, "/lib/modules/disk.ko")
-        self.poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
+        self.data.text_poke(SCHEDULE + 1, NOP5, SKIP_ONE, time=2000)
         bundle = self.packed(self.record((SCHEDULE, 1000), (SCHEDULE, 3000), segments={TEXT: kernel_text()}))
         self.assertNotIn("not found", self.notes)
         self.assertEqual(self.places(bundle), WHOLE + PATCHED)

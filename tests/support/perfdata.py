@@ -15,7 +15,7 @@ MMAP, COMM, EXIT, FORK, SAMPLE, MMAP2, AUX, ITRACE_START, SWITCH, SWITCH_CPU_WID
     1, 3, 4, 7, 9, 10, 11, 12, 14, 15)
 ATTR, BUILD_ID, FINISHED_ROUND, ID_INDEX, AUXTRACE_INFO, AUXTRACE, TIME_CONV, FEATURE = (
     64, 67, 68, 69, 70, 71, 79, 80)
-COMPRESSED, COMPRESSED2 = 81, 83
+KSYMBOL, TEXT_POKE, COMPRESSED, COMPRESSED2 = 17, 20, 81, 83
 
 KERNEL, USER = 1, 2
 PT_PMU, SOFTWARE, TRACEPOINT = 8, 1, 2
@@ -83,10 +83,11 @@ class PerfData:
 
     def __init__(self, per_cpu=False, snapshot=False, kernel=False, timed=True, switches="task", sampled=None,
                  cpuid=None, cpudesc=None, filters="", pt=True, mtc_period=3, time_shift=0, time_mult=1,
-                 time_zero=0):
+                 time_zero=0, clock=None):
         self.per_cpu, self.snapshot, self.kernel, self.timed, self.pt = per_cpu, snapshot, kernel, timed, pt
         self.switches, self.filters, self.mtc_period = switches, filters, mtc_period
         self.sampled = ["raw"] if switches == "tracepoint" else sampled
+        self.clock_id = clock
         self.clock = time_shift, time_mult, time_zero
         self.records, self.build_ids, self.offsets, self.queues = [], [], {}, {}
         self.features = {6: self.string("x86_64"), 7: struct.pack("<II", CPUS, CPUS)}
@@ -150,8 +151,15 @@ class PerfData:
             if after:
                 self.sideband(SWITCH, b"", *after, time, cpu)
 
-    def aux(self, offset, size, tid, time=0, cpu=-1, truncated=False):
-        self.sideband(AUX, words(offset, size, truncated), tid, tid, time, cpu, event=PT_EVENT)
+    def ksymbol(self, address, size, name, time=0):
+        self.sideband(KSYMBOL, struct.pack("<QIHH", address, size, 1, 0) + text(name), -1, -1, time, -1)
+
+    def text_poke(self, address, old, new, time=0):
+        body = pad(struct.pack("<QHH", address, len(old), len(new)) + old + new)
+        self.sideband(TEXT_POKE, body, -1, -1, time, -1, KERNEL)
+
+    def aux(self, offset, size, tid, time=0, cpu=-1, truncated=False, pid=None):
+        self.sideband(AUX, words(offset, size, truncated), pid or tid, tid, time, cpu, event=PT_EVENT)
 
     def trace(self, data, tid=-1, cpu=-1, offset=None, reference=1):
         """A piece of a stream, padded as perf does it. By default it follows the stream's last piece."""
@@ -181,7 +189,7 @@ class PerfData:
 
     def attrs(self):
         """Each event's perf_event_attr, and its ids."""
-        flags = (not self.kernel) << 5 | 1 << 6 | 1 << 18
+        flags = (not self.kernel) << 5 | 1 << 6 | 1 << 18 | (self.clock_id is not None) << 25
         tracking = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24 | self.per_cpu << 26
         pt_config = 0x2001 | (0x600 | self.mtc_period << 14 if self.timed else 0)
         events = [(PT_PMU, pt_config, flags, []) if self.pt else (SOFTWARE, 9, flags, []),
@@ -190,9 +198,9 @@ class PerfData:
             events.append((TRACEPOINT if self.switches == "tracepoint" else SOFTWARE, 0, flags, self.sampled))
         for event, (kind, config, bits, extra) in enumerate(events):
             fields = sum(SAMPLE_FIELDS[name] for name in {"ip", "tid", "time", "cpu", "identifier", *extra})
-            attr = struct.pack("<IIQQQQQ32xQI20xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
+            attr = struct.pack("<IIQQQQQ32xQIi16xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
                                ALL_REGISTERS * ("registers" in extra), 8192 * ("stack" in extra),
-                               8192 * ("aux" in extra))
+                               self.clock_id or 0, 8192 * ("aux" in extra))
             yield attr.ljust(ATTR_SIZE, b"\0"), [self.id_of(event, cpu) for cpu in range(CPUS)]
 
     def preamble(self):
