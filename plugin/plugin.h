@@ -76,7 +76,7 @@ struct thread {
     uint64_t rung_tail; /* the tail at which it last called the recorder to drain */
     char name[RT_NAME_SIZE];
 
-    uint64_t arguments[3], entered_at; /* of the system call; the time is real */
+    uint64_t arguments[5], entered_at; /* of the system call; the time is real */
 
     uint64_t pending_signals, pending_faults;
     struct interruption interruptions[NESTED_SIGNALS];

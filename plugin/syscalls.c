@@ -4,6 +4,7 @@
 #include "record/emulator/launch.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -86,12 +87,12 @@ static void note_handler(uint64_t signal, uint64_t action)
 }
 
 static void on_syscall(uint64_t id, unsigned cpu, int64_t number, uint64_t first, uint64_t second,
-                       uint64_t third, uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7, uint64_t a8)
+                       uint64_t third, uint64_t fourth, uint64_t fifth, uint64_t a6, uint64_t a7, uint64_t a8)
 {
     struct thread *thread = current_thread();
     bool exits = number == SYS_exit || number == SYS_exit_group;
 
-    (void)id, (void)cpu, (void)a4, (void)a5, (void)a6, (void)a7, (void)a8;
+    (void)id, (void)cpu, (void)a6, (void)a7, (void)a8;
     if (thread->block != &no_block) {
         thread->slot->time += thread->block->instructions;
         stop_at_branch(thread, thread->block->end);
@@ -101,6 +102,8 @@ static void on_syscall(uint64_t id, unsigned cpu, int64_t number, uint64_t first
     thread->arguments[0] = first;
     thread->arguments[1] = second;
     thread->arguments[2] = third;
+    thread->arguments[3] = fourth;
+    thread->arguments[4] = fifth;
     thread->leaving_handler = number == SYS_rt_sigreturn;
     if (number == SYS_rt_sigaction && second)
         note_handler(first, second);
@@ -114,12 +117,34 @@ static void on_syscall(uint64_t id, unsigned cpu, int64_t number, uint64_t first
     thread->entered_at = rt_monotonic_time();
 }
 
+static bool is_jitdump(int fd)
+{
+    char link[32], path[PATH_MAX] = "";
+
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && !fnmatch("*/jit-*.dump", path, 0);
+}
+
+/* No code runs from a jitdump, but its mapping is how a decoder learns of it. */
+static void note_mapping(struct thread *thread, uint64_t start)
+{
+    const uint64_t *arguments = thread->arguments;
+    bool is_executable = arguments[2] & PROT_EXEC;
+
+    code_replaced(thread, start, arguments[1], is_executable);
+    if (is_executable && !(arguments[3] & MAP_ANONYMOUS) && is_jitdump((int)arguments[4])) {
+        code_lock();
+        code_find(thread, start);
+        code_unlock();
+    }
+}
+
 static void note_success(struct thread *thread, int64_t number, uint64_t result)
 {
     const uint64_t *arguments = thread->arguments;
 
     if (number == SYS_mmap)
-        code_replaced(thread, result, arguments[1], arguments[2] & PROT_EXEC);
+        note_mapping(thread, result);
     else if (number == SYS_mremap)
         code_replaced(thread, result, arguments[2], false);
     else if (number == SYS_rt_sigaction && arguments[1])

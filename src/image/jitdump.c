@@ -8,7 +8,10 @@
 
 enum { MAGIC = 0x4a695444, NEWEST_VERSION = 2, ARCH_TIMESTAMP = 1, RECORD_HEADER_SIZE = 16 };
 
-/* V8, which is known by the padding in its header, allows for the ELF header that `perf inject` adds. */
+/*
+ * V8 is known by the padding in its header. Its lines allow for the ELF header that `perf inject` adds, and
+ * its header has the time of day in microseconds, which is not the clock of its records.
+ */
 #define V8_PADDING 0xdeadbeef
 enum { V8_LINE_BIAS = 64 };
 
@@ -28,7 +31,8 @@ enum retread_status rt_jitdump_open(struct rt_jitdump *dump, struct retread_bina
 
     uint32_t magic = rt_read_u32(reader), version = rt_read_u32(reader), header_size = rt_read_u32(reader);
     rt_read_bytes(reader, sizeof(uint32_t)); /* the machine */
-    dump->line_bias = rt_read_u32(reader) == V8_PADDING ? V8_LINE_BIAS : 0;
+    bool is_v8 = rt_read_u32(reader) == V8_PADDING;
+    dump->line_bias = is_v8 ? V8_LINE_BIAS : 0;
     dump->pid = (int32_t)rt_read_u32(reader);
     dump->created = rt_read_u64(reader);
     uint64_t flags = rt_read_u64(reader);
@@ -43,6 +47,11 @@ enum retread_status rt_jitdump_open(struct rt_jitdump *dump, struct retread_bina
                           "%s is a jitdump of version %u with flags 0x%" PRIx64
                           ", which this retread does not know: upgrade it",
                           retread_section_name(file), version, flags);
+    if (is_v8) {
+        struct rt_reader first = *reader;
+        rt_read_bytes(&first, 2 * sizeof(uint32_t));
+        dump->created = rt_read_u64(&first);
+    }
     return RETREAD_OK;
 }
 
@@ -154,6 +163,18 @@ static bool add_rows(struct retread_binary *binary, struct rt_dwarf_unit *unit, 
     return true;
 }
 
+/* Some versions of V8 write freed memory for a file's name, and a NUL in that shifts all later entries. */
+static bool fills_its_record(struct rt_jit_record lines)
+{
+    enum { ENTRY_HEAD_SIZE = 16, RECORD_ALIGNMENT = 8 };
+
+    for (uint64_t i = 0; i < lines.line_count && !lines.lines.failed; i++) {
+        rt_read_bytes(&lines.lines, ENTRY_HEAD_SIZE);
+        rt_read_string(&lines.lines);
+    }
+    return !lines.lines.failed && rt_reader_left(&lines.lines) < RECORD_ALIGNMENT;
+}
+
 static bool gather_rows(struct retread_binary *binary, struct rt_dwarf_unit *unit)
 {
     RT_AUTO_JITDUMP struct rt_jitdump dump;
@@ -162,7 +183,7 @@ static bool gather_rows(struct retread_binary *binary, struct rt_dwarf_unit *uni
     if (rt_jitdump_open(&dump, binary, NULL) != RETREAD_OK)
         return true;
     while (rt_jitdump_next(&dump, &record, NULL) == RETREAD_OK) {
-        if (record.kind == RT_JIT_LINES)
+        if (record.kind == RT_JIT_LINES && fills_its_record(record))
             lines = record;
         if (record.kind != RT_JIT_LOAD || !lines.line_count || record.address != lines.address)
             continue;

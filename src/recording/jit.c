@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <time.h>
 
 /* The lower half of the address space, with five levels of page tables. */
 #define USER_END (1ULL << 56)
@@ -19,15 +20,19 @@ struct jit {
     struct rt_map marker_of_dump; /* from a binary to the index + 1 of the change that maps it */
     struct rt_map dumping_pids;
     struct rt_map area_of_pid;
+    struct rt_space *files; /* the addresses at which any process ever had one */
+    struct rt_arena arena;  /* of the spaces */
 };
 
 /* One dump being read. */
 struct replay {
-    struct rt_scan *scan;
+    struct jit *jit;
     struct rt_change marker;
+    bool has_exact_times;
     uint64_t clock_shift;
-    struct rt_map offset_of_index, starts;
-    bool reuses_addresses;
+    struct rt_map offset_of_index;
+    struct rt_space *loaded; /* so far; kept only if the times are not exact */
+    bool has_code, reuses_addresses;
 };
 
 /* Whether the file is called PREFIX, digits and dashes, then SUFFIX. */
@@ -72,32 +77,63 @@ static enum retread_status note_marker(struct jit *jit, const struct rt_change *
     return RETREAD_OK;
 }
 
+/* The spaces here are never copied, so one stamp serves. */
+static enum retread_status note_range(struct jit *jit, struct rt_space **space,
+                                      const struct retread_mapping *range)
+{
+    return rt_scan_check(jit->scan, rt_space_map(space, range, 1, &jit->arena));
+}
+
+/* Code at addresses that nothing else had can be there from the start, whatever its clock says. */
+static enum retread_status estimate_time(struct replay *replay, const struct retread_mapping *range,
+                                         uint64_t *time)
+{
+    bool reuses = rt_space_effect_of(replay->loaded, range) == RT_SPACE_REPLACES;
+    bool is_first = !reuses && rt_space_effect_of(replay->jit->files, range) != RT_SPACE_REPLACES;
+
+    replay->reuses_addresses |= reuses;
+    *time = is_first ? 0 : *time + replay->clock_shift;
+    return note_range(replay->jit, &replay->loaded, range);
+}
+
 static enum retread_status add_code(struct replay *replay, const struct rt_jitdump *dump,
                                     const struct rt_jit_record *record)
 {
-    struct rt_scan *scan = replay->scan;
+    struct rt_scan *scan = replay->jit->scan;
     uint64_t *offset = rt_map_insert(&replay->offset_of_index, record->index);
-    uint64_t *uses = rt_map_insert(&replay->starts, record->address);
     struct rt_change change = replay->marker;
 
     change.mapping = rt_arena_alloc(&scan->recording->arena, sizeof *change.mapping);
-    RT_TRY(rt_scan_check(scan, offset && uses && change.mapping));
+    RT_TRY(rt_scan_check(scan, offset && change.mapping));
     if (record->kind == RT_JIT_LOAD)
         *offset = record->offset;
     if (!*offset)
         return RETREAD_OK;
-    replay->reuses_addresses |= ++*uses > 1;
-
-    uint64_t time = dump->counts_tsc ? retread_time_of_tsc(&scan->recording->processor, record->time)
-                                     : record->time + replay->clock_shift;
-    change.time = RT_MAX(change.time, time);
-    change.order = scan->changes.count;
-    change.tid = -1; /* a time on another clock says nothing about a thread's life */
+    replay->has_code = true;
     *change.mapping = *replay->marker.mapping;
     change.mapping->range.start = record->address;
     change.mapping->range.end = record->address + record->size;
     change.mapping->range.offset = *offset;
+
+    uint64_t time = record->time;
+    if (!replay->has_exact_times)
+        RT_TRY(estimate_time(replay, &change.mapping->range, &time));
+    else if (dump->counts_tsc)
+        time = retread_time_of_tsc(&scan->recording->processor, time);
+    change.time = RT_MAX(change.time, time);
+    change.order = scan->changes.count;
+    change.tid = -1; /* a time on another clock says nothing about a thread's life */
     return rt_scan_check(scan, RT_PUSH(&scan->changes, change));
+}
+
+/* A dump counts TSC ticks, or else CLOCK_MONOTONIC, which `perf record -k` can use too. */
+static bool has_exact_times(const struct retread_recording *recording, const struct rt_jitdump *dump)
+{
+    const struct perf_event_attr *first = recording->attrs.list.items;
+
+    if (recording->flags & RETREAD_RECORDING_EMULATED)
+        return false;
+    return dump->counts_tsc || (first && first->use_clockid && first->clockid == CLOCK_MONOTONIC);
 }
 
 /* A dump is mapped just after it is created, which relates a clock of its own to the recording's. */
@@ -109,39 +145,43 @@ static uint64_t clock_shift(const struct rt_jitdump *dump, uint64_t mapped)
 
 static enum retread_status read_dump(struct replay *replay, struct retread_error *problem)
 {
+    struct rt_scan *scan = replay->jit->scan;
     struct retread_binary *binary = replay->marker.mapping->range.binary;
     RT_AUTO_JITDUMP struct rt_jitdump dump = { 0 };
     struct rt_jit_record record;
     enum retread_status status;
 
-    RT_TRY(find_file(replay->scan, binary, problem));
+    RT_TRY(find_file(scan, binary, problem));
     RT_TRY(rt_jitdump_open(&dump, binary, problem));
     rt_binary_read_as_jitdump(binary);
+    replay->has_exact_times = has_exact_times(scan->recording, &dump);
     replay->clock_shift = clock_shift(&dump, replay->marker.time);
     while ((status = rt_jitdump_next(&dump, &record, problem)) == RETREAD_OK)
         if (record.kind != RT_JIT_LINES && record.size)
             RT_TRY(add_code(replay, &dump, &record));
 
-    if (status == RETREAD_END && replay->reuses_addresses && !dump.counts_tsc)
+    if (status == RETREAD_END && replay->reuses_addresses)
         return rt_fail(problem, RETREAD_ERR_UNSUPPORTED,
-                       "%s reuses addresses, but its times are not TSC values, so code may be mistaken for "
-                       "its neighbour in time: run the program with JITDUMP_USE_ARCH_TIMESTAMP=1",
-                       binary->path);
+                       "%s reuses addresses, but its clock is not the recording's, so code may be mistaken "
+                       "for its neighbour in time: %s",
+                       binary->path,
+                       scan->recording->flags & RETREAD_RECORDING_EMULATED
+                           ? "record with Intel PT, or give the runtime more room for code"
+                           : "set JITDUMP_USE_ARCH_TIMESTAMP=1 if the runtime knows it (V8 does not), or "
+                             "give the runtime more room for code");
     return status == RETREAD_END ? RETREAD_OK : status;
 }
 
 static enum retread_status add_dump(struct jit *jit, struct rt_change marker)
 {
     struct rt_scan *scan = jit->scan;
-    struct replay replay = { scan, marker };
+    struct replay replay = { jit, marker };
     struct retread_error problem;
 
     enum retread_status status = read_dump(&replay, &problem);
-    bool has_code = replay.starts.count;
     rt_map_release(&replay.offset_of_index);
-    rt_map_release(&replay.starts);
     RT_TRY(rt_scan_check(scan, status != RETREAD_ERR_MEMORY));
-    RT_TRY(rt_scan_check(scan, !has_code || rt_map_insert(&jit->dumping_pids, (uint32_t)marker.pid)));
+    RT_TRY(rt_scan_check(scan, !replay.has_code || rt_map_insert(&jit->dumping_pids, (uint32_t)marker.pid)));
     return status == RETREAD_OK ? RETREAD_OK
                                 : rt_recording_keep_warning(scan->recording, &problem, scan->error);
 }
@@ -187,18 +227,14 @@ static enum retread_status name_anonymous(struct jit *jit, struct rt_change *cha
     return RETREAD_OK;
 }
 
-static enum retread_status add_all(struct jit *jit)
+static enum retread_status add_dumps(struct jit *jit)
 {
     struct rt_scan *scan = jit->scan;
-    size_t recorded = scan->changes.count;
-    bool injected = false; /* `perf inject --jit` has made a file of each function */
 
-    RT_EACH (change, &scan->changes) {
-        injected |= change->kind == RT_CHANGE_MAP && is_named(change->mapping->path, "jitted-", ".so");
-        if (change->kind == RT_CHANGE_MAP && is_named(change->mapping->path, "jit-", ".dump"))
-            RT_TRY(note_marker(jit, change));
-    }
-    for (size_t i = 0; i < recorded && jit->marker_of_dump.count && !injected; i++) {
+    RT_EACH (change, &scan->changes)
+        if (change->kind == RT_CHANGE_MAP && !rt_is_anonymous(change->mapping->path))
+            RT_TRY(note_range(jit, &jit->files, &change->mapping->range));
+    for (size_t i = 0, recorded = scan->changes.count; i < recorded; i++) {
         struct rt_change change = scan->changes.items[i];
         const uint64_t *number =
             change.kind == RT_CHANGE_MAP
@@ -207,6 +243,21 @@ static enum retread_status add_all(struct jit *jit)
         if (number && *number == i + 1)
             RT_TRY(add_dump(jit, change));
     }
+    return RETREAD_OK;
+}
+
+static enum retread_status add_all(struct jit *jit)
+{
+    struct rt_scan *scan = jit->scan;
+    bool injected = false; /* `perf inject --jit` has made a file of each function */
+
+    RT_EACH (change, &scan->changes) {
+        injected |= change->kind == RT_CHANGE_MAP && is_named(change->mapping->path, "jitted-", ".so");
+        if (change->kind == RT_CHANGE_MAP && is_named(change->mapping->path, "jit-", ".dump"))
+            RT_TRY(note_marker(jit, change));
+    }
+    if (jit->marker_of_dump.count && !injected)
+        RT_TRY(add_dumps(jit));
     RT_EACH (change, &scan->changes)
         if (change->kind == RT_CHANGE_MAP && rt_is_anonymous(change->mapping->path))
             RT_TRY(name_anonymous(jit, change));
@@ -220,6 +271,7 @@ enum retread_status rt_scan_add_jit_code(struct rt_scan *scan)
     rt_map_release(&jit.marker_of_dump);
     rt_map_release(&jit.dumping_pids);
     rt_map_release(&jit.area_of_pid);
+    rt_arena_release(&jit.arena);
     return status;
 }
 

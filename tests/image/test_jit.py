@@ -1,5 +1,8 @@
 """JIT code from jitdump files, and its names from perf maps."""
+import json
 import struct
+from pathlib import Path
+from time import CLOCK_MONOTONIC
 
 import harness
 import traced
@@ -34,8 +37,8 @@ def lines(address, *entries):
 
 
 class Jit(traced.TestCase):
-    def record(self, visits, dump=None, protections=(), **clock):
-        data = PerfData(**clock)
+    def record(self, visits, dump=None, protections=(), **options):
+        data = PerfData(**options)
         data.comm(PID, "demo", time=1, exec=True)
         if dump is not None:
             self.write(f"root/srv/jit-{PID}.dump", dump)
@@ -81,12 +84,44 @@ class Jit(traced.TestCase):
         self.assertEqual(self.profile(self.record([(CODE, 1000), (CODE, 2000)], dump)), {"old": 3, "new": 5})
         self.assertIn("JITDUMP_USE_ARCH_TIMESTAMP", self.notes)
 
+    def test_the_time_in_a_header_of_v8_is_not_on_its_clock(self):
+        epoch, time_of_day = 10**12, 1_800_000_000 * 10**6
+        dump = header(time_of_day, tsc=False, padding=V8_PADDING) + record(UNWINDING, epoch, bytes(24))
+        dump += load(epoch + 500, CODE, "old", 3) + load(epoch + 1500, CODE, "new", 5)
+        self.assertEqual(self.profile(self.record([(CODE, 1000), (CODE, 2000)], dump)), {"old": 3, "new": 5})
+
+    def test_new_addresses_need_no_common_clock_after_others_were_reused(self):
+        dump = header(tsc=False) + load(500, CODE, "old", 3) + load(1500, CODE + 1, "overlaps", 5)
+        dump += load(1600, CODE + 64, "early", 4)
+        path = self.record([(CODE, 1000), (CODE + 64, 1400), (CODE + 1, 2000)], dump)
+        self.assertEqual(self.profile(path), {"old": 3, "early": 4, "overlaps": 5})
+        self.assertIn("reuses addresses", self.notes)
+
+    def test_a_recording_on_the_monotonic_clock_needs_no_alignment(self):
+        dump = header(5 * 10**6, tsc=False) + load(10**7, CODE, "old", 3) + load(10**8, CODE, "new", 5)
+        path = self.record([(CODE, 10**8 - 1000), (CODE, 10**8 + 1000)], dump, clock=CLOCK_MONOTONIC)
+        self.assertEqual(self.profile(path), {"old": 3, "new": 5})
+        self.assertEqual(self.notes, "")
+
+    def test_the_emulator_records_a_program_that_compiles(self):
+        program = self.build(name="compiler", source=Path(__file__).parent / "programs/compiler.c")
+        harness.retread("record", "--backend", "emu", "--", program, cwd=self.folder)
+        result = harness.retread("profile", "--strict", "--format", "json", cwd=self.folder)
+        made = [row for row in json.loads(result.stdout)["functions"] if row["name"].startswith("made_")]
+        self.assertEqual({row["name"]: (row["calls"], row["self"]) for row in made},
+                         {f"made_{length}": (10, 10 * length) for length in (1, 2, 3)})
+
     def test_source_lines(self):
         for padding, bias in (0, 0), (V8_PADDING, 64):
             table = lines(CODE, (bias, 3, b"a.js"), (bias + 2, 4, b"\xff"), (bias + 3, 9, b"b.js"))
             path = self.record([(CODE, 1000)], header(padding=padding) + table + load(50, CODE, "f", 5))
             self.assertEqual([f"{row['file']}:{row['line']}" for row in self.listing(path, "--source")],
                              ["a.js:3", "a.js:3", "a.js:4", "b.js:9", "b.js:9"])
+
+    def test_lines_whose_names_are_garbage_are_left_out(self):
+        table = lines(CODE, *((at, 3, b"\xde\x8d\0\0\0\0\x95\xd2L\x96 5\xcfas") for at in range(4)))
+        rows = self.listing(self.record([(CODE, 1000)], header() + table + load(50, CODE, "f", 5)), "--source")
+        self.assertEqual([(row["symbol"], row.get("file")) for row in rows], [("f", None)] * 5)
 
     def test_a_dump_is_found_beside_the_recording(self):
         path = self.record([(CODE, 1000)], header() + load(50, CODE, "f", 3))
