@@ -14,6 +14,9 @@ enum {
     /* Unpacked records may take this many bytes, and this many more for each packed byte. */
     FREE_UNPACKED_SIZE = 256 << 20,
     LARGEST_RATIO = 1024,
+    /* The same for the number of those that take memory. A real one's time alone packs to over a byte. */
+    FREE_KEPT_RECORDS = 1 << 20,
+    KEPT_RECORDS_A_BYTE = 4,
     UNPACK_STEP = 256 << 10,
 };
 
@@ -23,7 +26,7 @@ struct unpacker {
     uint8_t *buffer;
     struct rt_store_window window;
     uint64_t next, end; /* places in the spool */
-    uint64_t packed_size;
+    uint64_t packed_size, kept_records;
     bool is_broken;
 };
 
@@ -167,6 +170,27 @@ static enum retread_status walk_unpacked(struct rt_scan *scan, struct unpacker *
     }
 }
 
+static uint64_t count_kept_records(const struct rt_scan *scan)
+{
+    return scan->changes.count + scan->pieces.count + scan->buffers.count + scan->build_ids.count +
+           scan->recording->samples.count + scan->recording->attrs.list.count;
+}
+
+static enum retread_status check_growth(struct rt_scan *scan, const struct unpacker *unpacker, uint64_t place)
+{
+    bool is_large =
+        rt_place_offset(unpacker->end) > FREE_UNPACKED_SIZE + LARGEST_RATIO * unpacker->packed_size;
+
+    if (!is_large &&
+        unpacker->kept_records <= FREE_KEPT_RECORDS + KEPT_RECORDS_A_BYTE * unpacker->packed_size)
+        return RETREAD_OK;
+    return rt_fail_at(scan->error, RETREAD_ERR_LIMIT, rt_place_offset(place),
+                      "%s: offset 0x%" PRIx64 ": each compressed byte unpacks to more than %d %s, which is "
+                      "past the limit; record without -z",
+                      rt_store_file(&scan->recording->store, place)->name, rt_place_offset(place),
+                      is_large ? LARGEST_RATIO : KEPT_RECORDS_A_BYTE, is_large ? "bytes" : "records");
+}
+
 static enum retread_status unpack(struct rt_scan *scan, struct unpacker *unpacker, uint64_t place,
                                   ZSTD_inBuffer input)
 {
@@ -178,15 +202,13 @@ static enum retread_status unpack(struct rt_scan *scan, struct unpacker *unpacke
         size_t result = ZSTD_decompressStream(unpacker->stream, &output, &input);
         if (ZSTD_isError(result))
             return give_up_unpacking(scan, unpacker, place, ZSTD_getErrorName(result));
-        if (rt_place_offset(unpacker->end) > FREE_UNPACKED_SIZE + LARGEST_RATIO * unpacker->packed_size)
-            return rt_fail_at(
-                scan->error, RETREAD_ERR_LIMIT, rt_place_offset(place),
-                "%s: offset 0x%" PRIx64 ": the records unpack to more than %d times their size, "
-                "which is past the limit; record without -z",
-                rt_store_file(&scan->recording->store, place)->name, rt_place_offset(place), LARGEST_RATIO);
+        RT_TRY(check_growth(scan, unpacker, place));
         RT_TRY(rt_store_append(&scan->recording->store, unpacker->end, output.dst, output.pos, scan->error));
         unpacker->end += output.pos;
+
+        uint64_t kept_before = count_kept_records(scan);
         RT_TRY(walk_unpacked(scan, unpacker, place));
+        unpacker->kept_records += count_kept_records(scan) - kept_before;
     }
     return RETREAD_OK;
 }
