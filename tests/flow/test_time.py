@@ -42,6 +42,8 @@ class Time(scenes.TestCase):
         recording = self.recorded(timed=False)
         self.assertFalse([row for row in self.expect("start a b c", *recording) if "time_ns" in row])
         self.assertEqual(json.loads(harness.retread("stats", "--json", *recording).stdout)["time"], "none")
+        edges = harness.retread("coverage", "--format", "edges", *recording).stdout
+        self.assertIn("x.bin+0x2\tx.bin+0x4\t1\t", edges)
         for command in ("insns", "--time", "1,2"), ("profile", "--flat", "--weight", "time"):
             self.assertIn("no timing packets", harness.retread(*command, *recording, status=1).stderr)
 

@@ -1,13 +1,21 @@
 """Which bytes a recording is decoded with."""
+import gzip
+import json
 from pathlib import Path
 
 import harness
+import reports
 import traced
-from describing import symbols
+from describing import build_id, symbols
 from perfdata import PerfData
 from traced import PID, RET, nops, visit
 
 BASE = 0x7f0000000000
+BARE = b"\x90\x90\xc3\x90\x90\x90\xc3"
+MANGLED = ("_ZNSt3mapIiSt6vectorIcSaIcEESt4lessIiESaISt4pairIKiS2_EEEixERS6_",
+           "_ZN4core3ptr42drop_in_place$LT$alloc..string..String$GT$17h0123456789abcdefE",
+           "_RNvMsr_NtCs3ssYzQotkvD_3std4pathNtB5_7PathBuf3newCs15kBYyAo9fc_7mycrate",
+           "_ZN3foo99999999999999999999bar")
 
 
 class Decoding(traced.TestCase):
@@ -42,13 +50,70 @@ class Decoding(traced.TestCase):
         self.assertEqual(self.listing(path), [])
         self.assertIn(f"address {BASE + 4096:#x}: {high}", self.notes)
 
+    def run_bare(self, path, recorded_as=None, **identity):
+        """A recording of the three instructions at the sample's label `bare`."""
+        self.data.mmap(PID, BASE, path.stat().st_size, recorded_as or path, time=2, **identity)
+        return self.record((BASE + path.read_bytes().index(BARE), 1000))
+
     def test_bytes_come_by_offset_and_names_by_address(self):
-        path = self.build("-fuse-ld=lld")
-        address = symbols(path)["bare"][0]
-        offset = path.read_bytes().index(b"\x90\x90\xc3\x90\x90\x90\xc3")
-        self.assertNotEqual(address, offset)
-        self.data.mmap(PID, BASE, path.stat().st_size, path, time=2)
-        self.assertEqual(self.profile(self.record((BASE + offset, 1000)), "--strict"), {"bare": 3})
+        for flags in ["-static", "-no-pie"], ["-fPIE", "-pie"], ["-fuse-ld=lld"]:
+            self.data = PerfData()
+            path = self.build(*flags)
+            self.assertEqual(self.profile(self.run_bare(path), "--strict"), {"bare": 3})
+        self.assertNotEqual(symbols(path)["bare"][0], path.read_bytes().index(BARE))
+
+    def test_a_rebuilt_binary_is_a_gap_until_the_recorded_one_is_found(self):
+        path = self.build()
+        old, content = build_id(path), path.read_bytes()
+        recording = self.run_bare(path, build_id=bytes.fromhex(old))
+        self.build("-O0")
+        self.assertEqual(self.profile(recording), {})
+        for part in str(path), old, build_id(path):
+            self.assertIn(part, self.notes)
+        self.write(f"cache/.build-id/{old[:2]}/{old[2:]}/elf", content)
+        self.assertEqual(self.profile(recording, "--strict"), {"bare": 3})
+
+    def test_the_vdso_of_another_kernel_comes_from_the_cache(self):
+        path = self.build()
+        recorded = build_id(path)
+        recording = self.run_bare(path, "[vdso]", build_id=bytes.fromhex(recorded))
+        self.assertEqual(self.profile(recording), {})
+        self.assertRegex(self.notes, rf"1 gap .*\[vdso\] with build id {recorded}")
+        self.write(f"cache/.build-id/{recorded[:2]}/{recorded[2:]}/vdso", path.read_bytes())
+        self.assertEqual(self.profile(recording, "--strict"), {"bare": 3})
+
+    def test_a_stripped_binary_gives_the_code_and_its_debug_file_the_names(self):
+        path, debug = self.build("-g"), self.folder / "sample.debug"
+        harness.run("objcopy", "--only-keep-debug", path, debug)
+        harness.run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path)
+        self.assertNotIn(BARE, debug.read_bytes())
+        recording = self.run_bare(path)
+        self.assertEqual(self.profile(recording, "--strict"), {"bare": 3})
+        debug.unlink()
+        self.assertEqual([(row.get("symbol"), row["text"]) for row in self.listing(recording)],
+                         [(None, "nop"), (None, "nop"), (None, "ret")])
+
+    def test_every_view_demangles(self):
+        for mangled in MANGLED:
+            source = self.write("name.s", f'.type "{mangled}", @function\n"{mangled}": nop; ret\n')
+            path = self.build("-g", "-shared", "-nostdlib", source=source)
+            self.data = PerfData()
+            self.data.mmap(PID, BASE, path.stat().st_size, path, time=2)
+            recording = self.record((BASE + symbols(path)[mangled][0], 1000))
+            name = harness.run("c++filt", "-i", mangled).stdout.strip()
+
+            def view(*words):
+                return self.command(*words, recording, text=False).stdout
+
+            for words in (["insns"], ["calls"], ["profile"], ["coverage"], ["timeline"],
+                          ["profile", "--format=folded"], ["profile", "--format=callgrind"]):
+                self.assertIn(name.encode(), view(*words), words)
+            self.assertIn(name.encode(), gzip.decompress(view("profile", "--format=pprof")))
+            self.assertEqual(list(self.profile(recording)), [name])
+            self.assertEqual(json.loads(view("calls", "--format=json"))["name"], name)
+            events = json.loads(view("timeline", "--format=json"))["traceEvents"]
+            self.assertEqual([event["name"] for event in events if event["ph"] == "B"], [name])
+            self.assertEqual(reports.data_of(view("report").decode())["functions"]["name"], [name])
 
 
 if __name__ == "__main__":
