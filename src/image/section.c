@@ -195,7 +195,7 @@ enum retread_status rt_section_copy(struct retread_section *section, uint8_t **b
                                     struct retread_error *error)
 {
     struct rt_section_source *source = section->source;
-    if (!source->memory && source->backing == RETREAD_SECTION_MMAP)
+    if (!source->memory && rt_section_uses_mmap(section))
         return rt_file_map(&source->file, section->offset, section->size, true, bytes, error);
 
     uint8_t *pages = blank_pages(section->size);

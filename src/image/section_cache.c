@@ -22,7 +22,7 @@ static uint64_t memory_when_loaded(const struct retread_section *section)
 static enum retread_status load(struct retread_section *section, struct retread_error *error)
 {
     struct rt_section_source *source = section->source;
-    if (source->backing == RETREAD_SECTION_MMAP) {
+    if (rt_section_uses_mmap(section)) {
         RT_TRY(rt_file_map(&source->file, section->offset, section->size, false, &section->loaded, error));
     } else {
         RT_AUTO_FREE uint8_t *bytes = malloc(section->size);
@@ -40,7 +40,7 @@ static void unload(struct retread_section *section)
     struct retread_section_cache *cache = section->source->cache;
     if (!section->maps)
         TAILQ_REMOVE(&cache->idle, section, link);
-    if (section->source->backing == RETREAD_SECTION_MMAP)
+    if (rt_section_uses_mmap(section))
         rt_file_unmap(section->loaded, section->size);
     else
         free(section->loaded);

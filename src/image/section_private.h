@@ -47,4 +47,11 @@ void rt_section_unload(struct retread_section *section);
 /* Whether its bytes would still be in memory after a map and an unmap. */
 bool rt_section_would_stay_loaded(struct retread_section *section);
 
+/* A small one is read: a process has about 65,000 mappings, and `perf inject` makes a file a function. */
+static inline bool rt_section_uses_mmap(const struct retread_section *section)
+{
+    enum { LARGEST_READ = 8 << 10 };
+    return section->source->backing == RETREAD_SECTION_MMAP && section->size > LARGEST_READ;
+}
+
 #endif
