@@ -27,7 +27,7 @@ struct rt_comparison {
     struct rt_walker walker;
     uint64_t call_count;
     struct rt_whole_call calls[RT_SIDES]; /* a trace without time is measured in instructions */
-    RT_ARRAY(struct rt_callee) callees; /* depth first, the greatest excess first */
+    RT_ARRAY(struct rt_callee) callees;   /* depth first, the greatest excess first */
     RT_ARRAY(struct rt_branch)
     branches; /* the conditional ones that went differently, the most telling first */
     /* The last block before the two first went different ways, and where each went; NULL if they did not. */
