@@ -92,8 +92,10 @@ bool cli_is_output(const char *path);
  */
 int cli_with_output(int (*write)(FILE *stream, void *context), void *context);
 
-/* On a terminal only, shows how far long work has come. `context` is unused. */
+/* On a terminal only, shows how far long work has come, in bytes. `context` is unused. */
 void cli_progress(void *context, uint64_t done, uint64_t total);
+/* The same for things that are counted, such as "samples". */
+void cli_counted_progress(void *noun, uint64_t done, uint64_t total);
 void cli_progress_end(void);
 
 #endif

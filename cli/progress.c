@@ -16,17 +16,31 @@ static uint64_t now_ms(void)
     return now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
 }
 
-void cli_progress(void *context, uint64_t done, uint64_t total)
+static bool is_due(uint64_t total)
 {
-    (void)context;
     if (!next_ms)
         next_ms = isatty(STDERR_FILENO) ? now_ms() + FIRST_DELAY_MS : UINT64_MAX;
     if (next_ms == UINT64_MAX || !total || now_ms() < next_ms)
-        return;
+        return false;
     next_ms = now_ms() + INTERVAL_MS;
     is_shown = true;
-    /* The cursor goes back to the start, so that a listing on the same terminal overwrites the line. */
-    fprintf(stderr, "\033[Kretread: %.0f%% of %.1f MB\r", 100.0 * done / total, total / 1e6);
+    return true;
+}
+
+/* The cursor goes back to the start, so that a listing on the same terminal overwrites the line. */
+#define LINE(amount) "\033[Kretread: %.0f%% of " amount "\r"
+
+void cli_progress(void *context, uint64_t done, uint64_t total)
+{
+    (void)context;
+    if (is_due(total))
+        fprintf(stderr, LINE("%.1f MB"), 100.0 * done / total, total / 1e6);
+}
+
+void cli_counted_progress(void *noun, uint64_t done, uint64_t total)
+{
+    if (is_due(total))
+        fprintf(stderr, LINE("%lu %s"), 100.0 * done / total, total, (const char *)noun);
 }
 
 void cli_progress_end(void)

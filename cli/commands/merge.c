@@ -127,7 +127,7 @@ static int merge(struct retread_merger *merger, int count, char **paths)
     enum retread_status status = RETREAD_OK;
 
     for (int i = 0; i < count && status == RETREAD_OK; i++) {
-        cli_progress(NULL, i, count);
+        cli_counted_progress("shards", i, count);
         status = retread_merger_add(merger, paths[i], &error);
     }
     cli_progress_end();

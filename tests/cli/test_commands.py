@@ -150,17 +150,37 @@ class Output(TestCase):
             time.sleep(0.6)
             return process.communicate(timeout=60)[1]
 
-    def test_progress_shows_on_a_terminal_only(self):
-        self.assertEqual(self.slow_listing(subprocess.PIPE), b"")
+    def shown_on_terminal(self, work):
+        """With a $ after it."""
         screen, terminal = pty.openpty()
         self.addCleanup(os.close, screen)
         self.addCleanup(os.close, terminal)
-        self.slow_listing(terminal)
+        work(terminal)
         os.write(terminal, b"$")
         shown = b""
         while not shown.endswith(b"$"):
             shown += os.read(screen, 4096)
-        self.assertRegex(shown, rb"\A(\033\[Kretread: \d+% of 0.1 MB\r)+\033\[K\$\Z")
+        return shown
+
+    def test_progress_shows_on_a_terminal_only(self):
+        self.assertEqual(self.slow_listing(subprocess.PIPE), b"")
+        self.assertRegex(self.shown_on_terminal(self.slow_listing),
+                         rb"\A(\033\[Kretread: \d+% of 0.1 MB\r)+\033\[K\$\Z")
+
+    def slow_merge(self, errors):
+        """The work is made long by a first shard that comes late."""
+        recording, late = self.long_recording(1), self.folder / "late"
+        first, second = self.folder / "first", self.folder / "second"
+        retread("stats", "--shard=0/2", "-o", first, recording)
+        retread("stats", "--shard=1/2", "-o", second, recording)
+        os.mkfifo(late)
+        with subprocess.Popen([RETREAD, "merge", "--check", late, second], stderr=errors):
+            with open(late, "wb") as pipe:
+                time.sleep(0.6)
+                pipe.write(first.read_bytes())
+
+    def test_progress_names_what_it_counts(self):
+        self.assertEqual(self.shown_on_terminal(self.slow_merge), b"\033[Kretread: 50% of 2 shards\r\033[K$")
 
 
 if __name__ == "__main__":
