@@ -19,14 +19,13 @@ static inline size_t rt_byte_order_mark_size(const char *text, size_t size)
     return size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
 }
 
-/* Cuts off spaces, line ends and a byte order mark, in place. */
+/* Cuts off spaces, line ends and byte order marks, in place. */
 static inline char *rt_trim(char *text)
 {
     char *end = text + strlen(text);
 
-    text += rt_byte_order_mark_size(text, end - text);
-    while (isspace((unsigned char)*text))
-        text++;
+    for (size_t size; (size = isspace((unsigned char)*text) ? 1 : rt_byte_order_mark_size(text, end - text));)
+        text += size;
     while (end > text && isspace((unsigned char)end[-1]))
         end--;
     *end = '\0';

@@ -65,6 +65,7 @@ static void every_form_parses_prints_and_copies(void **state)
         { ":main", ":main", NULL, "main" },
         { "libstdc++.so.6:f+4", "libstdc++.so.6:f+0x4", "libstdc++.so.6", "f", 4 },
         { "/a:b/my prog:ns::f(int, char*)", NULL, "/a:b/my prog", "ns::f(int, char*)" },
+        { ":\xef\xbb\xbf \xef\xbb\xbf\xef\xbb\xbfmain", ":main", NULL, "main" },
         { "a.out:::f", "a.out:f", "a.out", "f" },
         { ":name[abi:cxx11]()", NULL, NULL, "name[abi:cxx11]()" },
         { ":V::operator+", NULL, NULL, "V::operator+" },
