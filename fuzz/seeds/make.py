@@ -118,6 +118,28 @@ def bundle() -> Seeds:
     shutil.copy(WORK / "tiny", FIXTURES)
 
 
+def shards_of(job: str, recording: str, count: int) -> bytes:
+    made = b""
+    for index in range(count):
+        retread(*job.split(), "--symfs", FIXTURES, "--shard", f"{index}/{count}", "-o", "shard", recording)
+        content = (WORK / "shard").read_bytes()
+        made += content[:20] + bytes(12) + content[32:]
+    return made
+
+
+def shard() -> Seeds:
+    at = recordings.tiny_symbols()
+    for name, data in (("threads", recordings.threads(at, True)), ("samples", recordings.samples(at, False)),
+                       ("gaps", recordings.with_jit())):
+        data.write(WORK / name)
+    for job in ("stats", "profile", "profile --flat", "profile --weight time --inline --format json",
+                "profile --by module --format text", "coverage", "coverage --format edges"):
+        yield shards_of(job, "threads", 2)
+        yield shards_of(job, "threads", 1) + shards_of(job, "gaps", 1)
+    yield shards_of("profile", "samples", 1)
+    yield shards_of("coverage --module tiny", "threads", 1)
+
+
 def jitdump() -> Seeds:
     return recordings.jit_files()
 
