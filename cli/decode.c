@@ -47,7 +47,7 @@ static int run_view(FILE *stream, void *context)
     bool emulated = retread_recording_flags(job->decoding.recording) & RETREAD_RECORDING_EMULATED;
     uint64_t gaps = job->decoding.stacks ? cli_report_stacks(job->decoding.stacks, emulated)
                                          : cli_report_gaps(job->decoding.flow);
-    if (status != RETREAD_OK)
+    if (status || retread_image_check(retread_recording_image(job->decoding.recording), &error))
         return cli_fail(&error);
     if (!cli_is_sharded())
         cli_report_selection(job->decoding.recording, job->decoding.flow);

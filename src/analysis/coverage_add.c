@@ -2,6 +2,7 @@
 #include "analysis/coverage.h"
 #include "base/error.h"
 #include "base/util.h"
+#include "flow/flow.h"
 #include "image/binary.h"
 
 #define APPEND(array, other)                                                                                 \
@@ -128,7 +129,8 @@ enum retread_status retread_coverage_add_flow(struct retread_coverage *coverage,
     bool fits = add_blocks(&adder, counts) && add_targets(&adder, counts);
     rt_map_release(&adder.modules);
     rt_coverage_settle(coverage);
-    return fits ? RETREAD_OK : rt_fail_memory(error);
+    return fits ? retread_image_check(retread_recording_image(flow->recording), error)
+                : rt_fail_memory(error);
 }
 
 /* Makes another coverage's text our own. */

@@ -129,7 +129,8 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
     profile->is_sorted = false;
     profile->emulated |= by_time && retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED;
     if (profile->options.detail == RETREAD_PROFILE_FLAT && !by_time)
-        return add_counts(profile, flow, error);
+        return add_counts(profile, flow, error)
+                   ?: retread_image_check(retread_recording_image(recording), error);
 
     bool needs_paths = profile->options.detail == RETREAD_PROFILE_STACKS ||
                        profile->options.by != RETREAD_BY_FUNCTION || profile->options.inlined;
@@ -140,7 +141,7 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
                          "the trace has no timing packets, so there is no time to profile; use --weight "
                          "instructions, or record with tsc=1");
     rt_walker_release(&walker);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }
 
 static struct rt_sites *sample_sites(struct retread_profile *profile)

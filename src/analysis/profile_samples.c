@@ -68,5 +68,5 @@ enum retread_status retread_profile_add_stacks(struct retread_profile *profile, 
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                        "the samples do not measure %s: count the samples themselves, or record with -e %s",
                        by_time ? "time" : "instructions", by_time ? "cpu-clock" : "instructions");
-    return RETREAD_OK;
+    return retread_image_check(retread_recording_image(stacks->recording), error);
 }

@@ -40,5 +40,7 @@ enum retread_status retread_stats_add_flow(struct retread_stats *stats,
     for (size_t i = 0; i < counts->tid_count; i++)
         if (!RT_PUSH(&stats->tids, counts->tids[i]))
             return rt_fail_memory(error);
-    return rt_gap_summary_add_flow(&stats->gaps, flow) ? RETREAD_OK : rt_fail_memory(error);
+    return rt_gap_summary_add_flow(&stats->gaps, flow)
+               ? retread_image_check(retread_recording_image(recording), error)
+               : rt_fail_memory(error);
 }

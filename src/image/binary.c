@@ -42,7 +42,7 @@ enum retread_status rt_binary_set_path(struct retread_binary *binary, const char
     struct retread_section_options options = { .size = sizeof options, .cache = binary->finder->sections };
     struct retread_section *file;
 
-    RT_TRY(retread_section_open(path, &options, &file, error));
+    RT_TRY(rt_finder_note(binary->finder, retread_section_open(path, &options, &file, error)));
     retread_section_release(binary->file);
     rt_binary_set_file(binary, file);
     retread_section_release(file);
@@ -55,9 +55,11 @@ static void make_once(struct retread_binary *binary, struct rt_outcome *outcome,
     RT_LOCK(&binary->lock);
     if (outcome->known)
         return;
-    outcome->status = make(binary, &error);
+    outcome->status = rt_finder_note(binary->finder, make(binary, &error));
     if (outcome->status != RETREAD_OK)
         outcome->message = rt_arena_text(&binary->arena, error.message, strlen(error.message));
+    if (outcome->status != RETREAD_OK && !outcome->message)
+        outcome->status = rt_finder_note(binary->finder, RETREAD_ERR_MEMORY);
     outcome->known = true;
 }
 

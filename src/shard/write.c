@@ -61,5 +61,6 @@ enum retread_status retread_shard_write(const struct retread_shard *shard, FILE 
         rt_profile_encode(&encoder, ours.profile);
     else
         rt_coverage_encode(&encoder, ours.coverage);
+    RT_TRY(retread_image_check(retread_recording_image(recording), error));
     return rt_shard_file_write(&encoder, stream, error);
 }

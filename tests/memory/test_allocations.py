@@ -1,0 +1,156 @@
+"""Fails each allocation of each job in turn. tools/each_in_turn.c says what a run may then do."""
+import re
+import sys
+from pathlib import Path
+
+import harness
+import programs
+from harness import retread, run
+from perfdata import COMPRESSED, CONTEXT_USER, PerfData, words
+
+sys.path.append(str(harness.SOURCE / "tests/image"))
+import test_jit as jit  # noqa: E402
+import test_kernel as kernel  # noqa: E402
+
+FAILING = harness.BUILD / "tests/memory.failing"
+PID = 7
+
+
+def describe(line):
+    fault, callers, messages = line.split("\t")
+    names = run("addr2line", "-fse", FAILING, *callers.split()).stdout.splitlines()[::2]
+    chain = " < ".join(name for name in names if name not in ("??", "is_doomed"))
+    return f"{fault}: {chain}\n    {messages[:1500]}"
+
+
+class Allocations(harness.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.recorded = programs.recorded(Path(__file__).parent / "programs/small.c", "-O1", "-nostdlib",
+                                         "-static", "-Wa,--gsframe")
+        cls.program, cls.data = cls.recorded / "program", cls.recorded / "perf.data"
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def check(self, *arguments):
+        with self.subTest(" ".join(map(str, arguments))):
+            (self.folder / "empty").mkdir(exist_ok=True)
+            *faults, totals = run(FAILING, *arguments, cwd=self.folder / "empty").stdout.splitlines()
+            print(totals, *arguments)
+            self.assertFalse(bool(faults), "\n" + "\n".join(map(describe, faults)))
+            self.assertGreater(int(re.findall(r"(\d+) failures", totals)[0]), 0)
+
+    def view(self, command, *more, data=None):
+        self.check(*command.split(), "--jobs", 1, *more, data or self.data)
+
+    def test_opening(self):
+        data = PerfData(per_cpu=True, filters="filter 0x1000/0x100@/a", cpuid="GenuineIntel,6,78,3")
+        data.mmap(PID, 0x1000, 4096, self.program, offset=0x1000)
+        data.build_id("/b", b"\1" * 20)
+        data.switch(0, 5, None, (PID, PID))
+        data.trace(kernel.visit(0x1000, 10), cpu=0)
+        self.view("stats", data=data.write(self.folder / "packed.data", pipe=True, zstd=COMPRESSED))
+        maps = self.write("maps", f"1000-2000 r-xp 00001000 00:00 1 {self.program}\n")
+        raw = self.write("raw.pt", kernel.visit(0x1000, 10))
+        self.view("insns", "--maps", maps, "--elf", self.program, "--raw", f"{raw}:0x9000", data=raw)
+        self.check("packets", self.data)
+
+    def test_stats(self):
+        self.view("stats")
+        self.check("stats", "--jobs", 2, self.data)
+
+    def test_insns(self):
+        self.view("insns --source")
+        self.view("insns --format json --source -o out")
+        self.check("insns", "--format", "addr", "--jobs", 2, self.data)
+
+    def test_calls(self):
+        for options in "", "--format json --last 3", "--function descend", "--slowest descend":
+            self.view(f"calls {options}")
+
+    def test_profile(self):
+        for options in ("--flat", "--format json --by line --weight time", "--format folded --inline",
+                        "--format pprof", "--format callgrind"):
+            self.view(f"profile {options}")
+
+    def test_coverage(self):
+        for form in "text", "lcov", "drcov", "edges":
+            self.view(f"coverage --format {form}")
+
+    def test_timeline(self):
+        for form in "perfetto", "json":
+            self.view(f"timeline --format {form} -o out")
+
+    def test_report(self):
+        self.view("report -o out")
+
+    def test_shards(self):
+        formats = dict(stats=["json"], profile=["text", "pprof"], coverage=["lcov", "edges"])
+        for job, forms in formats.items():
+            self.view(job, "--shard", "1/2", "-o", "out")
+            shards = [self.folder / f"{index}.shard" for index in range(2)]
+            for index, shard in enumerate(shards):
+                retread(job, "--shard", f"{index}/2", "-o", shard, self.data)
+            for form in forms:
+                self.check("merge", "--format", form, *shards)
+
+    def test_debug_file_and_bundle(self):
+        copy = self.write(f"root{self.program}", b"")
+        run("objcopy", "--only-keep-debug", self.program, copy.with_suffix(".debug"))
+        run("objcopy", "--strip-all", "--add-gnu-debuglink", copy.with_suffix(".debug"), self.program, copy)
+        self.check("pack", "--symfs", self.folder / "root", "-o", "out", self.data)
+        retread("pack", "--symfs", self.folder / "root", "-o", self.folder / "bundle", self.data)
+        self.view("insns --source", data=self.folder / "bundle")
+
+    def test_kernel_and_jit_code(self):
+        data = PerfData(kernel=True)
+        data.mmap(-1, kernel.TEXT, 4096, "[kernel.kallsyms]_text", offset=kernel.TEXT)
+        data.mmap(-1, kernel.MODULE, 4096, "/lib/modules/disk.ko")
+        data.mmap(PID, 0x7f0000000000, 4096, f"/absent/jit-{PID}.dump", time=10)
+        data.mmap(PID, jit.CODE, 1 << 24, "//anon", offset=jit.CODE, time=20)
+        data.sideband(kernel.TEXT_POKE, words(kernel.SCHEDULE) + b"\1\0\1\0\x90\xc3\0\0", PID, PID, 2500, -1)
+        places = kernel.SCHEDULE, kernel.MODULE, kernel.SCHEDULE, jit.CODE, jit.CODE + 64
+        data.trace(b"".join(kernel.visit(at, 1000 * i) for i, at in enumerate(places, 1)), tid=PID)
+        self.write("recording/data", data.bytes())
+        self.write(f"recording/jit-{PID}.dump",
+                   jit.header() + jit.lines(jit.CODE, (0, 3, b"a.js")) + jit.load(50, jit.CODE, "f", 3))
+        self.write(f"recording/perf-{PID}.map", f"{jit.CODE + 64:x} 8 g\n")
+        self.write("recording/kcore_dir/kallsyms", kernel.kallsyms())
+        self.write("recording/kcore_dir/kcore",
+                   kernel.core({kernel.TEXT: kernel.kernel_text(), kernel.MODULE: kernel.RET * 4096}))
+        self.view("insns --source", data=self.folder / "recording")
+
+    def test_unwinding(self):
+        at = {name: int(address, 16)
+              for address, _, name in map(str.split, run("nm", self.program).stdout.splitlines())}
+        data = PerfData(pt=False, sampled=["period", "callchain", "registers", "stack"])
+        data.mmap(PID, 0x401000, 4096, self.program, offset=0x1000)
+        data.sample(PID, PID, 10, registers={7: 0x7ff000, 8: at["descend"]}, stack=words(at["_start"] + 1, 0))
+        data.sample(PID, PID, 20, callchain=[CONTEXT_USER, at["descend"], at["_start"] + 1])
+        path = data.write(self.folder / "samples.data")
+        self.check("stacks", path)
+        self.view("profile --format folded", data=path)
+        self.view("report -o out", data=path)
+
+    def test_sframe(self):
+        self.check("sframe", "dump", self.program)
+        self.check("sframe", "verify", self.program)
+        self.check("sframe", "lookup", "--from", "eh-frame", self.program, "0x401000")
+        self.check("sframe", "convert", "--from", "eh-frame", "-o", "out", self.program)
+
+    def test_probes(self):
+        self.check("probe", "encode", "schedule+16")
+        self.check("probe", "decode", retread("probe", "encode", "schedule+16").stdout.strip())
+        self.check("probe", "resolve", "--kallsyms", self.write("kallsyms", kernel.kallsyms()), "schedule+1")
+        self.check("probe", "resolve", f"{self.program}:small::mangled")
+
+    def test_compile(self):
+        self.check("compile", harness.SOURCE / "tests/ptt/cases/sideband-exec-drops-code.ptt")
+
+
+if __name__ == "__main__":
+    harness.main()
