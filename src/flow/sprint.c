@@ -246,20 +246,30 @@ RT_INLINE bool take_branch(struct runner *r)
     return true;
 }
 
-/* Most blocks end in a conditional branch, and need none of the care of take_branch(). */
-RT_INLINE void take_conditionals(struct runner *r)
+/* Most blocks end in a conditional branch or a jump, and need none of the care of take_branch(). */
+RT_INLINE void glide(struct runner *r, const struct retread_block **out_limit)
 {
     struct rt_block *block = r->place.block, *next;
-    uint64_t bits = r->bits << (64 - r->bit_count);
+    const struct retread_block **out = r->out;
+    unsigned left = r->bit_count;
+    uint64_t bits = r->bits << (64 - left);
 
-    while (block->shown.branch == RETREAD_BRANCH_CONDITIONAL && (next = rt_block_link(block, bits >> 63))) {
-        *r->out++ = &block->shown;
-        block = next;
-        bits += bits;
-        if (!--r->bit_count)
+    do {
+        if (RT_LIKELY(block->shown.branch == RETREAD_BRANCH_CONDITIONAL)) {
+            if (RT_UNLIKELY(!(next = rt_block_link(block, bits >> 63))))
+                break;
+            bits += bits;
+            left--;
+        } else if (block->shown.branch > RETREAD_BRANCH_JUMP || RT_UNLIKELY(out >= out_limit) ||
+                   RT_UNLIKELY(!(next = rt_block_link(block, block->shown.branch == RETREAD_BRANCH_JUMP)))) {
             break;
-    }
+        }
+        *out++ = &block->shown;
+        block = next;
+    } while (left);
     r->place.block = block;
+    r->out = out;
+    r->bit_count = left;
 }
 
 RT_INLINE void run(struct runner *r)
@@ -268,7 +278,7 @@ RT_INLINE void run(struct runner *r)
 
     while (r->place.block && r->out < out_limit && (r->bit_count || read_ahead(r))) {
         if (r->bit_count) {
-            take_conditionals(r);
+            glide(r, out_limit);
             if (!r->bit_count)
                 continue;
         }
@@ -281,6 +291,9 @@ RT_INLINE void run(struct runner *r)
             break;
         }
     }
+    /* The stepper takes over just after a branch that used the trace. */
+    while (r->out > r->sprint->blocks && !rt_block_needs_trace(rt_block_of(r->out[-1])))
+        r->place.block = rt_block_of(*--r->out);
 }
 
 void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
