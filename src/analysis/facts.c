@@ -178,14 +178,15 @@ bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block)
 {
     const struct rt_extent *extent =
         rt_functions_find(&facts->functions, retread_block_binary(block), block->offset);
-    if (!extent || !RT_EXTEND(&facts->by_block, (size_t)block->id + 1))
+    if (!extent)
         return false;
 
     bool in_plt = extent->kind == RT_EXTENT_PLT;
     const struct rt_function *function = facts->functions.by_id.items[extent->function];
-    struct rt_fact fact = { block->instructions, exit_of(block->branch),
-                            .straddles = extent->end - block->offset < block->size,
-                            .function = extent->function };
+    struct rt_fact fact = { .function = extent->function,
+                            block->instructions,
+                            exit_of(block->branch),
+                            .flags = extent->end - block->offset < block->size ? RT_FACT_STRADDLES : 0 };
 
     read_instructions(block, in_plt, &fact);
     if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
@@ -195,17 +196,15 @@ bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block)
     if (extent->kind == RT_EXTENT_UNBOUNDED)
         fact.flags |= RT_FACT_UNBOUNDED;
     if (recognise_stub(block, function, in_plt, &fact))
-        fact.flags |= RT_FACT_STUB | RT_FACT_STARTS_RUN | RT_FACT_ENDS_RUN;
+        fact.flags |= RT_FACT_STUB;
     else if (fact.flags & RT_FACT_ENTRY && saves_context(block, function))
         fact.stack_use = RT_STACK_SAVED;
     if (fact.stack_use == RT_STACK_SAVED || fact.stack_use == RT_STACK_LOADED)
-        fact.flags |= RT_FACT_CONTEXT | RT_FACT_ENDS_RUN;
-    if (fact.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE)
-        fact.flags |= RT_FACT_ENDS_RUN;
-    if (fact.straddles)
-        fact.flags |= RT_FACT_STARTS_RUN | RT_FACT_ENDS_RUN;
-    if (fact.exit > RT_EXIT_INDIRECT || (fact.exit == RT_EXIT_INDIRECT && fact.flags & RT_FACT_UNBOUNDED))
-        fact.flags |= RT_FACT_ENDS_RUN;
+        fact.flags |= RT_FACT_CONTEXT;
+    fact.starts_run = !!(fact.flags & (RT_FACT_STUB | RT_FACT_STRADDLES));
+    fact.ends_run = fact.starts_run || fact.flags & RT_FACT_CONTEXT || fact.exit > RT_EXIT_INDIRECT ||
+                    (fact.exit == RT_EXIT_INDIRECT && fact.flags & RT_FACT_UNBOUNDED) ||
+                    (fact.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE);
     facts->by_block.items[block->id] = fact;
     return true;
 }
@@ -222,12 +221,11 @@ bool rt_block_follows_call(const struct retread_block *block)
     return before.code[1] == 0xe8 || STARTS_WITH(before.code, sizeof before.code, "\xff\x15");
 }
 
-bool rt_block_starts_program(const struct retread_block *block)
+bool rt_is_entry_point(struct retread_binary *binary, uint64_t offset)
 {
-    struct retread_binary *binary = retread_block_binary(block);
     const struct rt_elf *elf;
     uint64_t address;
 
-    return !rt_binary_elf(binary, &elf, NULL) && elf->header.e_entry &&
-           retread_binary_link_address(binary, block->offset, &address) && address == elf->header.e_entry;
+    return binary && !rt_binary_elf(binary, &elf, NULL) && elf->header.e_entry &&
+           retread_binary_link_address(binary, offset, &address) && address == elf->header.e_entry;
 }

@@ -16,14 +16,13 @@ enum rt_exit {
 };
 
 enum rt_fact_flag {
-    RT_FACT_ENDS_RUN = 1 << 0,   /* the stack may change after it, even if the function stays the same */
-    RT_FACT_STARTS_RUN = 1 << 1, /* a stub, or a block that reaches into the next function */
-    RT_FACT_ENTRY = 1 << 2,      /* the first of its function */
-    RT_FACT_STUB = 1 << 3,       /* it only passes on a call, a jump or a return, and gets no frame */
-    RT_FACT_BINDS = 1 << 4,      /* a stub that leads to the dynamic linker's resolver */
-    RT_FACT_CONTEXT = 1 << 5,    /* it saves or loads the stack pointer */
-    RT_FACT_UNNAMED_COLD = 1 << 6,
-    RT_FACT_UNBOUNDED = 1 << 7,
+    RT_FACT_ENTRY = 1 << 0,   /* the first of its function */
+    RT_FACT_STUB = 1 << 1,    /* it only passes on a call, a jump or a return, and gets no frame */
+    RT_FACT_BINDS = 1 << 2,   /* a stub that leads to the dynamic linker's resolver */
+    RT_FACT_CONTEXT = 1 << 3, /* it saves or loads the stack pointer */
+    RT_FACT_UNNAMED_COLD = 1 << 4,
+    RT_FACT_UNBOUNDED = 1 << 5,
+    RT_FACT_STRADDLES = 1 << 6, /* it reaches into the next function */
 };
 
 enum rt_stack_use {
@@ -33,13 +32,15 @@ enum rt_stack_use {
     RT_STACK_RESTORED, /* from the frame pointer, by an epilogue */
 };
 
+/* The first word alone says where runs end. */
 struct rt_fact {
-    uint16_t instructions; /* 0 until the block has been seen */
-    uint8_t exit : 5;      /* enum rt_exit */
-    uint8_t stack_use : 2; /* enum rt_stack_use */
-    uint8_t straddles : 1;
+    uint32_t ends_run : 1;   /* the stack may change after it, even if the function stays the same */
+    uint32_t starts_run : 1; /* a stub, or a block that straddles */
+    uint32_t function : 30;  /* where it starts; 0 until the block has been seen */
+    uint8_t instructions;
+    uint8_t exit;      /* enum rt_exit */
+    uint8_t stack_use; /* enum rt_stack_use */
     uint8_t flags;     /* enum rt_fact_flag */
-    uint32_t function; /* where it starts */
 };
 
 /* A zeroed one is empty. */
@@ -48,13 +49,18 @@ struct rt_facts {
     RT_ARRAY(struct rt_fact) by_block;
 };
 
-/* False when memory runs out. */
+/* `by_block` must reach as far as the block. False when memory runs out. */
 bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block);
 void rt_facts_release(struct rt_facts *facts);
 
 /* Whether the code before this block looks like a call of a named function. */
 bool rt_block_follows_call(const struct retread_block *block);
-/* Whether a process starts at this block. */
-bool rt_block_starts_program(const struct retread_block *block);
+/* Whether a process starts there. `binary` may be NULL. */
+bool rt_is_entry_point(struct retread_binary *binary, uint64_t offset);
+
+static inline bool rt_block_starts_program(const struct retread_block *block)
+{
+    return rt_is_entry_point(retread_block_binary(block), block->offset);
+}
 
 #endif

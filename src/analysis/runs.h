@@ -7,43 +7,41 @@
 
 #include "analysis/stack.h"
 
-enum { RT_CHUNK = 512, RT_CHUNK_LOOK_AHEAD = 6 };
+enum { RT_CHUNK = 1024 };
+
+_Static_assert(RT_CHUNK *RETREAD_BLOCK_MAX_INSTRUCTIONS < RT_TALLY_BLOCK, "a tally holds a chunk");
 
 struct rt_chunk {
     const struct retread_block *const *blocks;
-    uint64_t bias;
-    const struct rt_pace *pace;    /* without one, the thread's time stands still */
-    uint16_t starts[RT_CHUNK + 1]; /* of the runs, and then the number of blocks */
+    const rt_tally *tallies; /* of what comes before each run, and then of the whole */
     size_t run_count;
-    /* The sum of the facts before each block, as numbers: one store gives both a block's fact and, in the
-     * lowest bits, a run's instructions. */
-    uint64_t sums[RT_CHUNK + RT_CHUNK_LOOK_AHEAD];
+    uint64_t bias;
+    const struct rt_pace *pace; /* without one, the thread's time stands still */
 };
 
-RT_INLINE struct rt_fact rt_chunk_fact(const struct rt_chunk *chunk, size_t index)
-{
-    uint64_t bits = chunk->sums[index + 1] - chunk->sums[index];
-    struct rt_fact fact;
-    memcpy(&fact, &bits, sizeof fact);
-    return fact;
-}
-
+/* Cuts up to RT_CHUNK blocks into runs, and gives their number. It needs room for `count` + 1 tallies. */
+size_t rt_cut_runs(struct rt_walker *walker, const struct retread_block *const *blocks, size_t count,
+                   rt_tally *tallies);
+void rt_walk_runs(struct rt_thread *thread, const struct rt_chunk *chunk);
+/* Both, for any number of blocks. */
 void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const *blocks, size_t count,
                     uint64_t bias, const struct rt_pace *pace);
 
-RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct rt_chunk *chunk, size_t first,
+RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct retread_block *block, uint64_t bias,
                              struct rt_fact fact, const struct rt_observer *observer)
 {
-    const struct retread_block *block = chunk->blocks[first];
     struct rt_frame *top = rt_top(thread);
-    uint64_t address = chunk->bias + block->offset;
+    uint64_t address = bias + block->offset;
     bool plain = !((unsigned)thread->pause | (unsigned)thread->transaction);
 
     if (plain && thread->transfer.exit == RT_EXIT_CALL) {
-        struct rt_frame frame = { thread->transfer.return_address, .function = fact.function,
-                                  .flags = thread->transfer.binds ? RT_FRAME_FORWARDS : 0 };
-        if (!(fact.flags & RT_FACT_STUB))
-            rt_stack_push_for(thread, frame, block->offset, observer);
+        struct rt_transfer call = thread->transfer;
+        /* In place: a copy of a frame that has just been filled in would wait for every store. */
+        if (!(fact.flags & RT_FACT_STUB) && (top = rt_stack_grow(thread))) {
+            *top = (struct rt_frame){ call.return_address, .function = fact.function,
+                                      .flags = call.binds ? RT_FRAME_FORWARDS : 0 };
+            rt_stack_announce(thread, top, block->offset, observer);
+        }
     } else if (plain && thread->transfer.exit == RT_EXIT_RETURN && top->return_address == address &&
                !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER)) && !(fact.flags & RT_FACT_STUB)) {
         rt_stack_pop_for(thread, 0, observer);
@@ -52,17 +50,14 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct rt_chunk *ch
     }
 }
 
-RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_chunk *chunk, size_t last)
+RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_fact *fact, uint64_t end_address)
 {
-    struct rt_fact fact = rt_chunk_fact(chunk, last);
-    uint64_t end_address = chunk->bias + chunk->blocks[last]->offset + chunk->blocks[last]->size;
-
-    if (RT_UNLIKELY(fact.flags & (RT_FACT_STUB | RT_FACT_CONTEXT) || fact.exit >= RT_EXIT_SYSTEM_CALL ||
+    if (RT_UNLIKELY(fact->flags & (RT_FACT_STUB | RT_FACT_CONTEXT) || fact->exit >= RT_EXIT_SYSTEM_CALL ||
                     thread->stack_moved))
-        rt_transfer_begin(thread, fact, end_address);
+        rt_transfer_begin(thread, *fact, end_address);
     else
-        thread->transfer = (struct rt_transfer){ end_address, fact.exit };
-    thread->last_function = fact.function;
+        thread->transfer = (struct rt_transfer){ end_address, fact->exit };
+    thread->last_function = fact->function;
 }
 
 /* `observer` is the walker's, or a constant copy of it. */
@@ -71,17 +66,17 @@ RT_INLINE void rt_walk_chunk(struct rt_thread *thread, const struct rt_chunk *ch
 {
     const struct rt_walker *walker = thread->walker;
 
-    for (const uint16_t *start = chunk->starts, *end = start + chunk->run_count; start < end; start++) {
-        size_t first = start[0], after = start[1];
+    for (const rt_tally *tally = chunk->tallies, *end = tally + chunk->run_count; tally < end; tally++) {
+        const struct retread_block *const *blocks = chunk->blocks + tally[0] / RT_TALLY_BLOCK;
+        const struct retread_block *last = chunk->blocks[tally[1] / RT_TALLY_BLOCK - 1];
+        struct rt_fact fact = walker->facts.by_block.items[blocks[0]->id];
+        rt_tally size = tally[1] - tally[0];
 
-        struct rt_fact fact = rt_chunk_fact(chunk, first);
-
-        rt_run_arrive(thread, chunk, first, fact, observer);
+        rt_run_arrive(thread, blocks[0], chunk->bias, fact, observer);
         if (RT_UNLIKELY(walker->failure))
             return;
-        struct rt_run run = { chunk->blocks + first, after - first,
-                              (uint16_t)(chunk->sums[after] - chunk->sums[first]), .function = fact.function,
-                              .straddles = fact.straddles };
+        struct rt_run run = { blocks, size / RT_TALLY_BLOCK, size % RT_TALLY_BLOCK, .function = fact.function,
+                              .straddles = fact.flags & RT_FACT_STRADDLES };
         thread->instructions += run.instructions;
         if (chunk->pace) {
             run.time = rt_pace_time(chunk->pace, thread->instructions) - thread->time;
@@ -89,7 +84,8 @@ RT_INLINE void rt_walk_chunk(struct rt_thread *thread, const struct rt_chunk *ch
         }
         if (observer->run)
             observer->run(walker->context, thread, &run);
-        rt_run_depart(thread, chunk, after - 1);
+        rt_run_depart(thread, &walker->facts.by_block.items[last->id],
+                      chunk->bias + last->offset + last->size);
     }
 }
 

@@ -11,14 +11,22 @@
 
 struct rt_thread;
 
+/* A number of blocks and their instructions, in one word. */
+typedef uint32_t rt_tally;
+enum { RT_TALLY_BLOCK = 1 << 16 };
+
+/* Blocks that have been cut into runs. */
 struct rt_slice_part {
-    uint64_t bias, count;
+    uint64_t bias;
+    uint32_t count, run_count;
 };
 
 /* A zeroed one is empty. */
 struct rt_slice {
     RT_ARRAY(const struct retread_block *) blocks;
     RT_ARRAY(struct rt_slice_part) parts;
+    RT_ARRAY(rt_tally) tallies; /* for each part, one more than it has runs */
+    uint64_t instructions;
     uint64_t until;   /* the latest time that is known */
     bool awaits_tick; /* the branch that has that time is still to come */
 };
@@ -27,14 +35,14 @@ struct rt_slice {
 struct rt_pace {
     uint64_t from, until;
     uint64_t first_instruction, instructions;
-    double step; /* for one instruction */
+    double span, step; /* of time: in all, and for one instruction */
 };
 
 static inline uint64_t rt_pace_time(const struct rt_pace *pace, uint64_t instructions)
 {
     uint64_t done = instructions - pace->first_instruction;
     double passed = (double)(int64_t)done * pace->step;
-    bool is_last = done == pace->instructions || passed >= (double)(pace->until - pace->from);
+    bool is_last = done == pace->instructions || passed >= pace->span;
     return is_last ? pace->until : pace->from + (uint64_t)passed;
 }
 

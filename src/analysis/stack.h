@@ -14,15 +14,19 @@ struct rt_arrival {
 /* Makes room for one more frame, and begins an era if there is none. */
 bool rt_stack_prepare(struct rt_thread *thread);
 
-/* `observer` is the walker's, or a constant copy of it. */
-RT_INLINE void rt_stack_push_for(struct rt_thread *thread, struct rt_frame frame, uint64_t offset,
-                                 const struct rt_observer *observer)
+/* A new top frame, to be filled in and then announced. NULL after a failure. */
+RT_INLINE struct rt_frame *rt_stack_grow(struct rt_thread *thread)
 {
     if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->era) &&
         !rt_stack_prepare(thread))
-        return;
-    struct rt_frame *top = &thread->frames.items[thread->frames.count++];
-    *top = frame;
+        return NULL;
+    return &thread->frames.items[thread->frames.count++];
+}
+
+/* `observer` is the walker's, or a constant copy of it. */
+RT_INLINE void rt_stack_announce(struct rt_thread *thread, struct rt_frame *top, uint64_t offset,
+                                 const struct rt_observer *observer)
+{
     if (observer->enter)
         observer->enter(thread->walker->context, thread, top, offset);
 }
@@ -31,15 +35,20 @@ RT_INLINE void rt_stack_push_for(struct rt_thread *thread, struct rt_frame frame
 RT_INLINE void rt_stack_pop_for(struct rt_thread *thread, unsigned ending, const struct rt_observer *observer)
 {
     struct rt_frame *top = rt_top(thread);
-    top->flags |= ending;
+    if (ending)
+        top->flags |= ending;
     if (observer->leave)
         observer->leave(thread->walker->context, thread, top);
     thread->frames.count--;
 }
 
-static inline void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
+RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
 {
-    rt_stack_push_for(thread, frame, offset, &thread->walker->observer);
+    struct rt_frame *top = rt_stack_grow(thread);
+    if (!top)
+        return;
+    *top = frame;
+    rt_stack_announce(thread, top, offset, &thread->walker->observer);
 }
 
 static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,

@@ -1,30 +1,24 @@
-/* The public stream of steps. A first pass finds the outer frames, so that the second can open them first. */
+/* The public stream of steps, in which the outer frames that the survey has found open first. */
 #include "analysis/steps.h"
 
 #include "analysis/runs.h"
-#include "analysis/walker.h"
+#include "analysis/survey.h"
 #include "base/error.h"
+#include "flow/flow.h"
 
 enum { START_TIME, START_INSTRUCTIONS };
-
-struct outer_frame {
-    uint64_t era;
-    uint32_t thread, function;
-    size_t order; /* of discovery, so from the inside out */
-};
 
 /* A thread's present era. */
 struct era {
     uint64_t number, start_time, start_instructions;
     uint32_t unrevealed; /* outer frames that have been opened, but that the walker has yet to find */
-    size_t next_outer_frame;
 };
 
 struct retread_calls {
     struct rt_walker walker;
-    struct retread_calls_summary summary;
-    RT_ARRAY(struct outer_frame) outer_frames; /* by thread and era, from the outside in */
-    RT_ARRAY(struct era) eras;                 /* by thread */
+    struct rt_survey survey;
+    struct retread_error survey_error; /* if it failed in the middle of the steps */
+    RT_ARRAY(struct era) eras;         /* by thread */
     RT_ARRAY(struct retread_step) steps;
 };
 
@@ -36,42 +30,6 @@ const char *retread_frame_flag_name(uint32_t flag)
         if (flag == 1U << i)
             return names[i];
     return NULL;
-}
-
-static void survey_frame(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
-{
-    struct retread_calls *calls = context;
-    struct outer_frame outer = { thread->era, thread->index, frame->function, calls->outer_frames.count };
-
-    (void)offset;
-    calls->summary.frames++;
-    if (frame->flags & RT_FRAME_OUTER)
-        rt_walker_has(&calls->walker, RT_PUSH(&calls->outer_frames, outer));
-}
-
-static int compare_outer_frames(const void *left, const void *right)
-{
-    const struct outer_frame *a = left, *b = right;
-    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->era, b->era) ?: RT_ORDER(b->order, a->order);
-}
-
-static enum retread_status survey(struct retread_calls *calls, struct retread_error *error)
-{
-    struct rt_walker *walker = &calls->walker;
-
-    RT_TRY(rt_walker_run(walker, &(struct rt_observer){ .enter = survey_frame }, calls, false, error));
-    RT_SORT(&calls->outer_frames, compare_outer_frames);
-    if (!RT_EXTEND(&calls->eras, walker->threads.count))
-        return rt_fail_memory(error);
-    for (size_t i = calls->outer_frames.count; i--;)
-        calls->eras.items[calls->outer_frames.items[i].thread].next_outer_frame = i;
-    RT_EACH (thread, &walker->threads)
-        calls->summary.instructions += (*thread)->instructions;
-    calls->summary.first_time = walker->first_time;
-    calls->summary.last_time = walker->last_time;
-    calls->summary.threads = walker->threads.count;
-    calls->summary.timed = walker->timed;
-    return RETREAD_OK;
 }
 
 /* NULL when memory runs out. */
@@ -97,22 +55,38 @@ RT_INLINE void add_frame_step(struct retread_calls *calls, const struct rt_threa
                               enum retread_step_kind kind, size_t depth, const struct rt_frame *frame,
                               uint64_t offset)
 {
-    struct retread_step *step = add_step(calls, thread, kind, depth);
+    const struct retread_function *function =
+        rt_function_shown(&calls->walker.facts.functions, frame->function);
+    struct retread_step *step =
+        rt_walker_has(&calls->walker, function) ? add_step(calls, thread, kind, depth) : NULL;
+
     if (!step)
         return;
     step->flags = (uint8_t)frame->flags;
     step->offset = rt_frame_is_call(frame) ? offset : 0;
     step->start_time = frame->notes[START_TIME];
     step->start_instructions = frame->notes[START_INSTRUCTIONS];
-    step->function = rt_function_shown(&calls->walker.facts.functions, frame->function);
-    rt_walker_has(&calls->walker, step->function);
+    step->function = function;
 }
 
-static void begin_era(struct retread_calls *calls, const struct rt_thread *thread, struct era *era)
+static void survey_if_needed(struct retread_calls *calls, const struct rt_frame *first, uint64_t offset)
 {
-    *era = (struct era){ thread->era, thread->time, thread->instructions, 0, era->next_outer_frame };
-    for (; era->next_outer_frame < calls->outer_frames.count; era->next_outer_frame++) {
-        const struct outer_frame *outer = &calls->outer_frames.items[era->next_outer_frame];
+    struct rt_walker *walker = &calls->walker;
+    struct retread_binary *binary = walker->facts.functions.by_id.items[first->function]->shown.binary;
+
+    if (!calls->survey.is_taken && !(rt_frame_is_call(first) && rt_is_entry_point(binary, offset)))
+        walker->failure = walker->failure ?: rt_survey_take(&calls->survey, walker, &calls->survey_error);
+}
+
+static __attribute__((noinline)) void begin_era(struct retread_calls *calls, const struct rt_thread *thread,
+                                                struct era *era, uint64_t offset)
+{
+    const struct rt_survey *survey = &calls->survey;
+
+    survey_if_needed(calls, rt_top(thread), offset);
+    *era = (struct era){ thread->era, thread->time, thread->instructions };
+    for (size_t i = rt_survey_find(survey, thread->index, thread->era); i < survey->outer_frames.count; i++) {
+        const struct rt_outer_frame *outer = &survey->outer_frames.items[i];
         struct rt_frame frame = { .notes = { thread->time, thread->instructions },
                                   .flags = RETREAD_FRAME_INFERRED,
                                   .function = outer->function };
@@ -122,15 +96,15 @@ static void begin_era(struct retread_calls *calls, const struct rt_thread *threa
     }
 }
 
-static inline void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
+RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct retread_calls *calls = context;
     struct era *era = era_of(calls, thread);
 
     if (!era)
         return;
-    if (era->number != thread->era)
-        begin_era(calls, thread, era);
+    if (RT_UNLIKELY(era->number != thread->era))
+        begin_era(calls, thread, era, offset);
 
     bool is_open = frame->flags & RT_FRAME_OUTER && era->unrevealed;
     frame->notes[START_TIME] = is_open ? era->start_time : thread->time;
@@ -142,7 +116,7 @@ static inline void enter(void *context, struct rt_thread *thread, struct rt_fram
                        offset);
 }
 
-static inline void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
+RT_INLINE void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
 {
     const struct era *era = era_of(context, thread);
     if (era)
@@ -173,15 +147,13 @@ static enum retread_status start(struct retread_calls *calls, const struct retre
                                  bool surveys, struct retread_error *error)
 {
     RT_TRY(rt_copy_options(&calls->walker.options, sizeof calls->walker.options, options, error));
-    if (surveys)
-        RT_TRY(survey(calls, error));
-    else
-        calls->summary.last_time = UINT64_MAX;
-    return rt_walker_start(&calls->walker, &observer, calls, true, error);
+    RT_TRY(rt_walker_start(&calls->walker, &observer, calls, true, error));
+    calls->survey.summary.last_time = UINT64_MAX;
+    return surveys ? rt_survey_take(&calls->survey, &calls->walker, error) : RETREAD_OK;
 }
 
-enum retread_status rt_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
-                                  bool surveys, struct retread_calls **calls, struct retread_error *error)
+static enum retread_status open_calls(struct retread_flow *flow, const struct retread_calls_options *options,
+                                      bool surveys, struct retread_calls **calls, struct retread_error *error)
 {
     *calls = calloc(1, sizeof **calls);
     if (!*calls)
@@ -194,11 +166,22 @@ enum retread_status rt_calls_open(struct retread_flow *flow, const struct retrea
     return status;
 }
 
+enum retread_status rt_calls_open_lazily(struct retread_flow *flow,
+                                         const struct retread_calls_options *options,
+                                         struct retread_calls **calls, struct retread_error *error)
+{
+    bool may_wait = false;
+
+    if (!rt_flow_has_time_filter(flow))
+        RT_TRY(rt_flow_starts_program(flow, &may_wait, error));
+    return open_calls(flow, options, !may_wait, calls, error);
+}
+
 enum retread_status retread_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
                                        struct retread_calls **calls, struct retread_error *error)
 {
     RT_REQUIRE(flow && calls, error);
-    return rt_calls_open(flow, options, true, calls, error);
+    return open_calls(flow, options, true, calls, error);
 }
 
 void retread_calls_close(struct retread_calls *calls)
@@ -206,7 +189,7 @@ void retread_calls_close(struct retread_calls *calls)
     if (!calls)
         return;
     rt_walker_release(&calls->walker);
-    RT_RELEASE(&calls->outer_frames);
+    rt_survey_release(&calls->survey);
     RT_RELEASE(&calls->eras);
     RT_RELEASE(&calls->steps);
     free(calls);
@@ -214,15 +197,19 @@ void retread_calls_close(struct retread_calls *calls)
 
 const struct retread_calls_summary *retread_calls_summary(const struct retread_calls *calls)
 {
-    return calls ? &calls->summary : NULL;
+    return calls ? &calls->survey.summary : NULL;
 }
 
 enum retread_status retread_calls_next(struct retread_calls *calls, const struct retread_step **steps,
                                        size_t *count, struct retread_error *error)
 {
     RT_REQUIRE(calls && steps && count, error);
-    for (calls->steps.count = 0; !calls->steps.count;)
-        RT_TRY(rt_walker_advance(&calls->walker, error));
+    for (calls->steps.count = 0; !calls->steps.count;) {
+        enum retread_status status = rt_walker_advance(&calls->walker, error);
+        if (calls->survey_error.code && error)
+            *error = calls->survey_error;
+        RT_TRY(calls->survey_error.code ?: status);
+    }
     *steps = calls->steps.items;
     *count = calls->steps.count;
     return RETREAD_OK;

@@ -3,13 +3,12 @@
 
 #include <retread/calls.h>
 
-/* Without the survey, the summary knows nothing, and an outer frame opens only when a return reveals it. */
-enum retread_status rt_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
-                                  bool surveys, struct retread_calls **calls, struct retread_error *error);
-
-/* Not if the flow is one thread, followed without a break from its program's entry point. Rewinds the flow.
+/*
+ * Like retread_calls_open(), but puts off the first pass for as long as every stack has begun at a program's
+ * entry point. Until then the summary knows nothing, and its last time is UINT64_MAX.
  */
-enum retread_status rt_may_have_outer_frames(struct retread_flow *flow, bool *may,
-                                             struct retread_error *error);
+enum retread_status rt_calls_open_lazily(struct retread_flow *flow,
+                                         const struct retread_calls_options *options,
+                                         struct retread_calls **calls, struct retread_error *error);
 
 #endif

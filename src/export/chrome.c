@@ -122,19 +122,25 @@ static char *put_flags(char *at, unsigned flags)
     return flags ? RT_PUT_LITERAL(at, "}") : at;
 }
 
-static bool write_step(void *context, const struct retread_step *step, unsigned flags)
+static bool write_frame(struct writer *writer, const struct retread_step *step)
 {
     static const struct piece nothing = { "" };
-    struct writer *writer = context;
     bool enters = step->kind == RETREAD_STEP_ENTER;
     const struct piece *names = enters ? names_of(writer, step->function) : &nothing;
     char *at = names ? begin_event(writer, enters ? 'B' : 'E', step->thread, names->length) : NULL;
 
     if (!at)
         return false;
-    at = put_flags(mempcpy(put_time(at, step->time), names->text, names->length), flags);
+    at = put_flags(mempcpy(put_time(at, step->time), names->text, names->length), rt_timeline_flags(step));
     writer->pieces.next = RT_PUT_LITERAL(at, "}");
     return true;
+}
+
+static bool write_frames(void *writer, const struct retread_step *steps, size_t count)
+{
+    while (count && write_frame(writer, steps++))
+        count--;
+    return !count;
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
@@ -172,5 +178,5 @@ static void close_writer(void *context, bool is_whole)
     free(writer);
 }
 
-const struct rt_timeline_format rt_chrome_format = { open_writer, add_track, write_step, write_marker,
+const struct rt_timeline_format rt_chrome_format = { open_writer, add_track, write_frames, write_marker,
                                                      close_writer };

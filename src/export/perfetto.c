@@ -9,7 +9,7 @@
 
 enum { SEQUENCE = 1, STATE_IS_CLEARED = 1, NEEDS_STATE = 2 };
 enum { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3 };
-enum { LONGEST_VARINT = 10, LONGEST_SLICE_EVENT = 128 };
+enum { LONGEST_VARINT = 10, LONGEST_PACKET_OF_SLICE = 128 };
 
 /* The fields of a slice's events, as in perfetto.proto. */
 enum { TRACE_PACKET = 1 };
@@ -20,17 +20,29 @@ enum { ANNOTATION_BOOL = 2, ANNOTATION_NAME = 10 };
 /* Perfetto nests slices only 255 deep, so deeper frames go on in tracks below the thread's. */
 enum { LEVELS_A_TRACK = 250 };
 
+/* Fields that are encoded once. A copy takes the whole struct, which is quicker than taking `size` bytes. */
+struct fields {
+    char bytes[15];
+    uint8_t size;
+};
+
+struct track {
+    uint32_t uuid;
+    struct fields after_time[2]; /* of a slice's packet, by enum retread_step_kind */
+    uint8_t event_at[2];         /* where in them the event's own fields start */
+};
+
 struct thread {
     int32_t tid;
-    RT_ARRAY(uint64_t) uuids; /* of its tracks, by depth / LEVELS_A_TRACK */
+    RT_ARRAY(struct track) tracks; /* by depth / LEVELS_A_TRACK */
 };
 
 struct writer {
     struct rt_pieces pieces;
     RT_ARRAY(struct thread) threads;
-    RT_ARRAY(uint32_t) categories; /* by function; 0 until its name is written */
+    RT_ARRAY(struct fields) names; /* by function, and empty until its name is written; 0 is for none */
     struct rt_map categories_by_binary;
-    uint64_t last_uuid;
+    uint32_t last_uuid;
 };
 
 static char *put_varint(char *at, uint64_t value)
@@ -49,6 +61,31 @@ static char *put_number(char *at, unsigned field, uint64_t value)
 static char *put_message_tag(char *at, unsigned field)
 {
     return put_varint(at, field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+}
+
+/* Fills in the length of a message that has fewer than 128 bytes. */
+static char *end_message(char *length, char *end)
+{
+    *length = (char)(end - length - 1);
+    return end;
+}
+
+static char *put_flag(char *at, const char *name)
+{
+    char *length = put_message_tag(at, EVENT_ANNOTATION);
+    char *name_length = put_message_tag(put_number(length + 1, ANNOTATION_BOOL, true), ANNOTATION_NAME);
+    return end_message(length, end_message(name_length, stpcpy(name_length + 1, name)));
+}
+
+static void end_fields(struct fields *fields, const char *end)
+{
+    fields->size = end - fields->bytes;
+}
+
+RT_INLINE char *put_fields(char *at, const struct fields *fields)
+{
+    size_t size = fields->size;
+    return (char *)memcpy(at, fields, sizeof *fields) + size;
 }
 
 #define SET(message, field, value) ((message).has_##field = true, (message).field = (value))
@@ -103,6 +140,23 @@ static bool write_process(struct writer *writer, const struct rt_track *ours)
     return name && write_track(writer, &track);
 }
 
+static struct track track_of(uint32_t uuid)
+{
+    struct track track = { uuid };
+
+    for (int kind = RETREAD_STEP_ENTER; kind <= RETREAD_STEP_LEAVE; kind++) {
+        struct fields *fields = &track.after_time[kind];
+        char *at = put_number(fields->bytes, PACKET_SEQUENCE, SEQUENCE);
+        if (kind == RETREAD_STEP_ENTER)
+            at = put_number(at, PACKET_SEQUENCE_FLAGS, NEEDS_STATE);
+        at = put_message_tag(at, PACKET_EVENT) + 1;
+        track.event_at[kind] = at - fields->bytes;
+        at = put_number(at, EVENT_TYPE, kind == RETREAD_STEP_ENTER ? SLICE_BEGIN : SLICE_END);
+        end_fields(fields, put_number(at, EVENT_TRACK, uuid));
+    }
+    return track;
+}
+
 static bool add_track(void *context, const struct rt_track *ours)
 {
     struct writer *writer = context;
@@ -118,7 +172,7 @@ static bool add_track(void *context, const struct rt_track *ours)
         !RT_EXTEND(&writer->threads, (size_t)ours->index + 1))
         return false;
     writer->threads.items[ours->index].tid = ours->tid;
-    return RT_PUSH(&writer->threads.items[ours->index].uuids, track.uuid);
+    return RT_PUSH(&writer->threads.items[ours->index].tracks, track_of(track.uuid));
 }
 
 static bool add_deeper_track(struct writer *writer, struct thread *thread)
@@ -128,10 +182,10 @@ static bool add_deeper_track(struct writer *writer, struct thread *thread)
 
     /* The width makes the names sort by depth. */
     snprintf(name, sizeof name, "thread %d from depth %7zu", thread->tid,
-             thread->uuids.count * LEVELS_A_TRACK);
+             thread->tracks.count * LEVELS_A_TRACK);
     track.name = name;
-    SET(track, parent_uuid, thread->uuids.items[0]);
-    return write_track(writer, &track) && RT_PUSH(&thread->uuids, track.uuid);
+    SET(track, parent_uuid, thread->tracks.items[0].uuid);
+    return write_track(writer, &track) && RT_PUSH(&thread->tracks, track_of(track.uuid));
 }
 
 static bool intern(struct writer *writer, bool is_category, uint64_t id, const char *text)
@@ -148,80 +202,98 @@ static bool intern(struct writer *writer, bool is_category, uint64_t id, const c
     return escaped && write_packet(writer, &packet);
 }
 
-static uint64_t name_id(const struct retread_function *function)
+static bool write_names(struct writer *writer, const struct retread_function *function)
 {
-    return (uint64_t)function->id + 1;
-}
-
-/* Writes the function's names on its first use. 0 when memory runs out. */
-static uint32_t category_of(struct writer *writer, const struct retread_function *function)
-{
-    if (!RT_EXTEND(&writer->categories, (size_t)function->id + 1))
-        return 0;
-    if (RT_LIKELY(writer->categories.items[function->id]))
-        return writer->categories.items[function->id];
-
     size_t known = writer->categories_by_binary.count;
     uint64_t *category = rt_map_insert(&writer->categories_by_binary, (uintptr_t)function->binary);
+    uint64_t name = (uint64_t)function->id + 1;
+
     if (!category ||
         (!*category && !intern(writer, true, *category = known + 1, rt_timeline_category(function))) ||
-        !intern(writer, false, name_id(function), function->name))
-        return 0;
-    return writer->categories.items[function->id] = *category;
-}
-
-/* Fills in the length of a message that has fewer than 128 bytes. */
-static char *end_message(char *length, char *end)
-{
-    *length = (char)(end - length - 1);
-    return end;
-}
-
-static char *put_flag(char *at, const char *name)
-{
-    char *length = put_message_tag(at, EVENT_ANNOTATION);
-    char *name_length = put_message_tag(put_number(length + 1, ANNOTATION_BOOL, true), ANNOTATION_NAME);
-    return end_message(length, end_message(name_length, stpcpy(name_length + 1, name)));
-}
-
-/* There are millions, so they bypass protobuf-c. `category` is 0 for the end of a slice. */
-static bool write_slice_event(struct writer *writer, const struct retread_step *step, uint64_t uuid,
-                              uint32_t category, unsigned flags)
-{
-    char *at = rt_pieces_room(&writer->pieces, LONGEST_SLICE_EVENT);
-
-    if (!at)
+        !intern(writer, false, name, function->name))
         return false;
-    char *packet_length = put_message_tag(at, TRACE_PACKET);
-    at = put_number(packet_length + 1, PACKET_TIMESTAMP, step->time);
-    at = put_number(at, PACKET_SEQUENCE, SEQUENCE);
-    if (category)
-        at = put_number(at, PACKET_SEQUENCE_FLAGS, NEEDS_STATE);
-
-    char *event_length = put_message_tag(at, PACKET_EVENT);
-    at = put_number(event_length + 1, EVENT_TYPE, category ? SLICE_BEGIN : SLICE_END);
-    at = put_number(at, EVENT_TRACK, uuid);
-    if (category)
-        at = put_number(put_number(at, EVENT_CATEGORY_ID, category), EVENT_NAME_ID, name_id(step->function));
-    for (; flags; flags &= flags - 1)
-        at = put_flag(at, retread_frame_flag_name(flags & -flags));
-    writer->pieces.next = end_message(packet_length, end_message(event_length, at));
+    struct fields *fields = &writer->names.items[function->id];
+    end_fields(fields,
+               put_number(put_number(fields->bytes, EVENT_CATEGORY_ID, *category), EVENT_NAME_ID, name));
     return true;
 }
 
-static bool write_step(void *context, const struct retread_step *step, unsigned flags)
+/* Writes whatever the step is the first to refer to, and makes room for it. */
+static bool prepare_for(struct writer *writer, struct thread *thread, const struct retread_step *step)
 {
-    struct writer *writer = context;
-    struct thread *thread = &writer->threads.items[step->thread];
-    size_t tier = step->depth / LEVELS_A_TRACK;
-    uint32_t category = 0;
-
-    while (RT_UNLIKELY(tier >= thread->uuids.count))
+    while (step->depth / LEVELS_A_TRACK >= thread->tracks.count)
         if (!add_deeper_track(writer, thread))
             return false;
-    if (step->kind == RETREAD_STEP_ENTER && !(category = category_of(writer, step->function)))
-        return false;
-    return write_slice_event(writer, step, thread->uuids.items[tier], category, flags);
+    return RT_EXTEND(&writer->names, (size_t)step->function->id + 1) &&
+           (writer->names.items[step->function->id].size || write_names(writer, step->function)) &&
+           rt_pieces_room(&writer->pieces, LONGEST_PACKET_OF_SLICE + sizeof(struct fields));
+}
+
+/* The upper bytes of a time's varint, which seldom change. */
+struct epoch {
+    uint64_t number;
+    struct fields rest;
+};
+
+enum { BITS_IN_EPOCH = 14 };
+
+RT_INLINE char *put_time(char *at, uint64_t time, struct epoch *epoch)
+{
+    if (RT_UNLIKELY(time >> BITS_IN_EPOCH != epoch->number)) {
+        if (!(time >> BITS_IN_EPOCH))
+            return put_varint(at, time);
+        epoch->number = time >> BITS_IN_EPOCH;
+        end_fields(&epoch->rest, put_varint(epoch->rest.bytes, epoch->number));
+    }
+    at[0] = (char)(time | 0x80);
+    at[1] = (char)(time >> 7 | 0x80);
+    return put_fields(at + 2, &epoch->rest);
+}
+
+/*
+ * There are millions, so they bypass protobuf-c, and no branch asks whether a slice begins or ends. Stops at
+ * a step that needs prepare_for().
+ */
+static const struct retread_step *write_prepared(struct writer *writer, const struct thread *thread,
+                                                 const struct retread_step *step,
+                                                 const struct retread_step *end)
+{
+    const struct fields *names = writer->names.items;
+    const size_t name_count = writer->names.count, tier = step->depth / LEVELS_A_TRACK;
+    const struct track *track = &thread->tracks.items[tier];
+    const char *limit = writer->pieces.end - LONGEST_PACKET_OF_SLICE - sizeof(struct fields);
+    struct epoch epoch = { UINT64_MAX };
+    char *at = writer->pieces.next;
+
+    for (; step < end && at < limit && step->depth - tier * LEVELS_A_TRACK < LEVELS_A_TRACK; step++) {
+        unsigned kind = step->kind, id = step->function->id, flags = rt_timeline_flags(step);
+        if (RT_UNLIKELY(id >= name_count || !names[id].size))
+            break;
+
+        char *packet_length = put_message_tag(at, TRACE_PACKET);
+        at = put_time(put_varint(packet_length + 1, PACKET_TIMESTAMP << 3), step->time, &epoch);
+        char *event_length = at + track->event_at[kind] - 1;
+        at = put_fields(at, &track->after_time[kind]);
+        at = put_fields(at, &names[id & -(unsigned)(kind == RETREAD_STEP_ENTER)]);
+        for (; flags; flags &= flags - 1)
+            at = put_flag(at, retread_frame_flag_name(flags & -flags));
+        end_message(packet_length, end_message(event_length, at));
+    }
+    writer->pieces.next = at;
+    return step;
+}
+
+static bool write_frames(void *context, const struct retread_step *steps, size_t count)
+{
+    struct writer *writer = context;
+    struct thread *thread = &writer->threads.items[steps->thread];
+
+    for (const struct retread_step *end = steps + count; steps < end;) {
+        if (!prepare_for(writer, thread, steps))
+            return false;
+        steps = write_prepared(writer, thread, steps, end);
+    }
+    return true;
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
@@ -243,7 +315,7 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
     event.n_categories = 1;
     event.name = (char *)marker->name;
     SET(event, type, INSTANT);
-    SET(event, track_uuid, writer->threads.items[track].uuids.items[0]);
+    SET(event, track_uuid, writer->threads.items[track].tracks.items[0].uuid);
     SET(packet, timestamp, marker->time);
     packet.event = &event;
     return (text || !marker->text) && write_packet(writer, &packet);
@@ -256,12 +328,12 @@ static void close_writer(void *context, bool is_whole)
     (void)is_whole;
     rt_pieces_finish(&writer->pieces);
     RT_EACH (thread, &writer->threads)
-        RT_RELEASE(&thread->uuids);
+        RT_RELEASE(&thread->tracks);
     RT_RELEASE(&writer->threads);
-    RT_RELEASE(&writer->categories);
+    RT_RELEASE(&writer->names);
     rt_map_release(&writer->categories_by_binary);
     free(writer);
 }
 
-const struct rt_timeline_format rt_perfetto_format = { open_writer, add_track, write_step, write_marker,
+const struct rt_timeline_format rt_perfetto_format = { open_writer, add_track, write_frames, write_marker,
                                                        close_writer };

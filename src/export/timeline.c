@@ -10,10 +10,6 @@
 
 /* Above any id that Linux gives: for idle and unknown threads, which viewers would merge or drop. */
 enum { FIRST_STAND_IN_ID = 1 << 23 };
-enum {
-    OPENING_FLAGS =
-        RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RETREAD_FRAME_RESUMED
-};
 
 struct thread {
     bool has_track;
@@ -25,7 +21,7 @@ struct timeline {
     struct retread_timeline_view view;
     const struct rt_timeline_format *format;
     void *writer;
-    uint64_t last_time;
+    const struct retread_calls_summary *summary;
     RT_ARRAY(struct thread) threads;
     struct rt_map pids;
 };
@@ -46,7 +42,8 @@ static const char *name_of(const struct timeline *timeline, int32_t tid)
 {
     if (tid <= 0)
         return tid ? RT_UNKNOWN_NAME : "[idle]";
-    return retread_recording_thread_name(timeline->recording, tid, timeline->last_time) ?: RT_UNKNOWN_NAME;
+    return retread_recording_thread_name(timeline->recording, tid, timeline->summary->last_time)
+               ?: RT_UNKNOWN_NAME;
 }
 
 static bool add_track(struct timeline *timeline, const struct retread_step *step)
@@ -68,17 +65,15 @@ static bool add_track(struct timeline *timeline, const struct retread_step *step
 
 static bool write_step(struct timeline *timeline, const struct retread_step *step)
 {
-    unsigned shown = step->kind == RETREAD_STEP_ENTER ? OPENING_FLAGS : ~OPENING_FLAGS;
-    return timeline->format->step(timeline->writer, step, step->flags & shown);
+    return timeline->format->frames(timeline->writer, step, 1);
 }
 
 static bool write_waiting(struct timeline *timeline, struct thread *thread)
 {
-    RT_EACH (step, &thread->waiting)
-        if (!write_step(timeline, step))
-            return false;
+    size_t count = thread->waiting.count;
+
     thread->waiting.count = 0;
-    return true;
+    return !count || timeline->format->frames(timeline->writer, thread->waiting.items, count);
 }
 
 static bool take_frame(struct timeline *timeline, struct thread *thread, const struct retread_step *step)
@@ -115,15 +110,23 @@ static bool take_record(struct timeline *timeline, struct thread *thread, const 
            timeline->format->marker(timeline->writer, step->thread, &marker);
 }
 
-static bool take_step(struct timeline *timeline, const struct retread_step *step)
+/* Takes at least the first step, and says how many. 0 when memory runs out. */
+static size_t take_some(struct timeline *timeline, const struct retread_step *step, size_t most)
 {
     if (!RT_EXTEND(&timeline->threads, (size_t)step->thread + 1))
-        return false;
+        return 0;
     struct thread *thread = &timeline->threads.items[step->thread];
     if (RT_UNLIKELY(!thread->has_track) && !(thread->has_track = add_track(timeline, step)))
-        return false;
-    return step->kind == RETREAD_STEP_RECORD ? take_record(timeline, thread, step)
-                                             : take_frame(timeline, thread, step);
+        return 0;
+    if (step->kind == RETREAD_STEP_RECORD)
+        return take_record(timeline, thread, step);
+    if (timeline->view.levels || timeline->view.min_duration)
+        return take_frame(timeline, thread, step);
+
+    size_t count = 1;
+    while (count < most && step[count].kind != RETREAD_STEP_RECORD && step[count].thread == step->thread)
+        count++;
+    return timeline->format->frames(timeline->writer, step, count) ? count : 0;
 }
 
 /* A stream that fails ends the work early. Its owner learns that from the stream. */
@@ -135,8 +138,8 @@ static enum retread_status take_steps(struct timeline *timeline, struct retread_
     enum retread_status status = RETREAD_OK;
 
     while (!ferror(stream) && (status = retread_calls_next(calls, &steps, &count, error)) == RETREAD_OK)
-        for (size_t i = 0; i < count; i++)
-            if (!take_step(timeline, &steps[i]))
+        for (size_t done = 0, taken; done < count; done += taken)
+            if (!(taken = take_some(timeline, steps + done, count - done)))
                 return rt_fail_memory(error);
     return status == RETREAD_END ? RETREAD_OK : status;
 }
@@ -144,7 +147,7 @@ static enum retread_status take_steps(struct timeline *timeline, struct retread_
 static enum retread_status write_timeline(struct timeline *timeline, struct retread_calls *calls,
                                           FILE *stream, struct retread_error *error)
 {
-    timeline->last_time = retread_calls_summary(calls)->last_time;
+    timeline->summary = retread_calls_summary(calls);
     timeline->format =
         timeline->view.format == RETREAD_TIMELINE_JSON ? &rt_chrome_format : &rt_perfetto_format;
     timeline->writer = timeline->format->open(stream);
@@ -176,9 +179,7 @@ enum retread_status retread_write_timeline(const struct retread_recording *recor
                        "%s: the trace has no timing packets, so there is no time for a timeline; record with "
                        "tsc=1, or see the order of the calls with 'retread calls'",
                        retread_recording_name(recording));
-    bool surveys;
-    RT_TRY(rt_may_have_outer_frames(flow, &surveys, error));
-    RT_TRY(rt_calls_open(flow, timeline.view.calls, surveys, &calls, error));
+    RT_TRY(rt_calls_open_lazily(flow, timeline.view.calls, &calls, error));
 
     enum retread_status status = write_timeline(&timeline, calls, stream, error);
     retread_calls_close(calls);

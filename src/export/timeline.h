@@ -24,13 +24,22 @@ struct rt_marker {
 struct rt_timeline_format {
     void *(*open)(FILE *stream);
     bool (*track)(void *writer, const struct rt_track *track);
-    /* An ENTER or a LEAVE. Its flags are only those of that end of the frame. */
-    bool (*step)(void *writer, const struct retread_step *step, unsigned flags);
+    /* ENTERs and LEAVEs, all of one thread. */
+    bool (*frames)(void *writer, const struct retread_step *steps, size_t count);
     bool (*marker)(void *writer, uint32_t track, const struct rt_marker *marker);
     void (*close)(void *writer, bool is_whole);
 };
 
 extern const struct rt_timeline_format rt_perfetto_format, rt_chrome_format;
+
+/* Only those that belong to the step's end of the frame. */
+static inline unsigned rt_timeline_flags(const struct retread_step *step)
+{
+    enum {
+        OPENING = RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RETREAD_FRAME_RESUMED
+    };
+    return step->flags & (step->kind == RETREAD_STEP_ENTER ? OPENING : ~OPENING);
+}
 
 /* The name of a function's module. */
 const char *rt_timeline_category(const struct retread_function *function);

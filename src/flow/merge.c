@@ -18,6 +18,7 @@ struct rt_merge {
     struct rt_image_fetcher *fetcher;
     RT_ARRAY(struct strand) heap; /* the earliest first */
     bool started;
+    bool shows_foreign; /* a copy, since a detour changes the flow's */
     uint64_t trace_done; /* in finished stretches */
     struct rt_time_span span;
     struct rt_map thread_times;
@@ -34,6 +35,7 @@ struct rt_merge *rt_merge_create(struct retread_flow *flow)
     if (!merge)
         return NULL;
     merge->flow = flow;
+    merge->shows_foreign = flow->shows_foreign;
     merge->span = RT_NO_TIME_SPAN;
     merge->fetcher = rt_image_fetcher_create(flow->regions);
     if (merge->fetcher)
@@ -179,7 +181,7 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
     if (timed && wanted)
         merge->span =
             (struct rt_time_span){ RT_MIN(merge->span.first, time), RT_MAX(merge->span.last, time) };
-    if (!(wanted || merge->flow->shows_foreign) || time < options->from ||
+    if (!(wanted || merge->shows_foreign) || time < options->from ||
         (options->until && time >= options->until))
         return NULL;
 

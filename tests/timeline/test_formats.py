@@ -67,6 +67,14 @@ class Programs(harness.TestCase):
         self.assertIn('"labels":"time is emulated"', result.stdout)
         self.assertIn("time is emulated", result.stderr)
 
+    def test_callers_that_a_child_inherits_enclose_its_calls(self):
+        folder = recorded(CROWD.with_name("forks.c"), "-O0")
+        slices = json_slices(timeline(folder, "json"))
+        self.assertEqual(slices, calls(folder))
+        depths = {name: {row[0]: row[3] for row in slices if row[4] == name} for name in ("main", ODD_NAME)}
+        self.assertEqual(len(depths["main"]), 2)
+        self.assertEqual(depths[ODD_NAME], {tid: depth + 1 for tid, depth in depths["main"].items()})
+
     def test_recursion_100000_deep(self):
         folder = recorded(CROWD, "-O0", arguments=[100000])
         depths = [row[3] for row in json_slices(timeline(folder, "json")) if row[4] == "descend"]
