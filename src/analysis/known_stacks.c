@@ -64,3 +64,25 @@ void rt_known_stacks_release(struct rt_known_stacks *known)
     RT_RELEASE(&known->stacks);
     rt_arena_release(&known->frames);
 }
+
+bool rt_stacks_by_thread_fill(struct rt_stacks_by_thread *index, const struct retread_known_stack *stacks,
+                              size_t count)
+{
+    rt_stacks_by_thread_release(index);
+    if (!RT_EXTEND(&index->next, count))
+        return false;
+    for (size_t i = count; i--;) {
+        uint64_t *first = rt_map_insert(&index->first, (uint32_t)stacks[i].tid);
+        if (!first)
+            return false;
+        index->next.items[i] = *first;
+        *first = i + 1;
+    }
+    return true;
+}
+
+void rt_stacks_by_thread_release(struct rt_stacks_by_thread *index)
+{
+    rt_map_release(&index->first);
+    RT_RELEASE(&index->next);
+}

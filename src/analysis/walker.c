@@ -18,6 +18,9 @@ static struct rt_thread *add_thread(struct rt_walker *walker, const struct retre
         (struct rt_thread){ walker, .time = record->flags & RETREAD_RECORD_TIMED ? 0 : walker->first_time,
                             .pause = RT_PAUSE_UNKNOWN, .tid = record->tid,
                             .index = walker->threads.count - 1 };
+
+    const uint64_t *first_stack = rt_map_find(&walker->stacks_by_thread.first, (uint32_t)record->tid);
+    thread->next_known_stack = first_stack ? *first_stack : 0;
     return RT_EXTEND(&thread->frames, 1) ? thread : NULL;
 }
 
@@ -52,18 +55,17 @@ static void wait_until(struct rt_thread *thread, uint64_t time)
 /* Uses the first of the thread's known stacks that are older than `time`, and passes over the others. */
 static void adopt_known_stack(struct rt_thread *thread, uint64_t time)
 {
-    const struct retread_calls_options *options = &thread->walker->options;
-    bool adopted = false;
+    const struct rt_walker *walker = thread->walker;
 
-    for (; thread->next_known_stack < options->stack_count; thread->next_known_stack++) {
-        const struct retread_known_stack *known = &options->stacks[thread->next_known_stack];
+    for (bool is_first = true; thread->next_known_stack; is_first = false) {
+        const struct retread_known_stack *known = &walker->options.stacks[thread->next_known_stack - 1];
         if (known->time >= time)
             break;
-        if (known->tid == thread->tid && !adopted) {
+        if (is_first) {
             rt_slice_finish(thread, 0);
             rt_stack_adopt(thread, known);
-            adopted = true;
         }
+        thread->next_known_stack = walker->stacks_by_thread.next.items[thread->next_known_stack - 1];
     }
 }
 
@@ -195,6 +197,9 @@ enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_ob
 {
     RT_REQUIRE(walker->options.stacks || !walker->options.stack_count, error);
     RT_TRY(find_known_stacks(walker, error));
+    if (!rt_stacks_by_thread_fill(&walker->stacks_by_thread, walker->options.stacks,
+                                  walker->options.stack_count))
+        return rt_fail_memory(error);
     drop_threads(walker);
     walker->observer = *observer;
     walker->context = context;
@@ -243,4 +248,5 @@ void rt_walker_release(struct rt_walker *walker)
     drop_threads(walker);
     rt_facts_release(&walker->facts);
     rt_known_stacks_release(&walker->recorded_stacks);
+    rt_stacks_by_thread_release(&walker->stacks_by_thread);
 }

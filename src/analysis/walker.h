@@ -71,7 +71,8 @@ struct rt_thread {
     size_t transaction_depth, lowest_depth;
 
     const struct retread_location *callers; /* beyond the outermost frame, from a known stack */
-    size_t caller_count, next_known_stack;
+    size_t caller_count;
+    size_t next_known_stack; /* an index + 1, or 0 */
 
     uint64_t era; /* a stretch of one unbroken stack: its number, from 1, or 0 between two */
     uint64_t eras;
@@ -114,6 +115,7 @@ struct rt_walker {
     struct retread_flow *flow;
     struct retread_calls_options options;
     struct rt_known_stacks recorded_stacks; /* they serve if the options give none */
+    struct rt_stacks_by_thread stacks_by_thread;
     struct rt_facts facts;
     bool timed; /* some record had a time */
     uint64_t first_time, last_time;
