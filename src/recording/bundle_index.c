@@ -80,10 +80,24 @@ static enum retread_status parse_member(json_t *entry, const char *name, struct 
     return member.path && RT_PUSH(&members->all, member) ? RETREAD_OK : rt_fail_memory(error);
 }
 
+/* Parsed, each `{}` takes a hundred times its size. A member weighs 10, so no true index comes near. */
+static bool is_too_intricate(const char *text, size_t size)
+{
+    enum { CONTAINER_WEIGHT = 4, MOST_WEIGHT = 1 << 22 };
+    size_t weight = 0;
+
+    for (size_t i = 0; i < size; i++)
+        weight += text[i] == '{' || text[i] == '[' ? CONTAINER_WEIGHT : text[i] == ',';
+    return weight > MOST_WEIGHT;
+}
+
 enum retread_status rt_bundle_parse_index(const char *text, size_t size, const char *name,
                                           struct rt_arena *arena, struct rt_members *members,
                                           struct retread_error *error)
 {
+    if (is_too_intricate(text, size))
+        return rt_bundle_refuse_index(name, "it holds more values than 400,000 members have", error);
+
     json_error_t problem;
     json_auto_t *index = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
     json_int_t version;
