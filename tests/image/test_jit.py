@@ -120,7 +120,8 @@ class Jit(traced.TestCase):
 
     def test_lines_whose_names_are_garbage_are_left_out(self):
         table = lines(CODE, *((at, 3, b"\xde\x8d\0\0\0\0\x95\xd2L\x96 5\xcfas") for at in range(4)))
-        rows = self.listing(self.record([(CODE, 1000)], header() + table + load(50, CODE, "f", 5)), "--source")
+        path = self.record([(CODE, 1000)], header() + table + load(50, CODE, "f", 5))
+        rows = self.listing(path, "--source")
         self.assertEqual([(row["symbol"], row.get("file")) for row in rows], [("f", None)] * 5)
 
     def test_a_dump_is_found_beside_the_recording(self):
