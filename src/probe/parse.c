@@ -120,9 +120,6 @@ static enum retread_status parse_user(struct parser *parser, const char *file, c
     parser->model.symbol = name;
     if (!*name)
         return refuse(parser, "a function's name must follow the colon, as in :main");
-    /* Its text would be read back as another location. */
-    if (*name == ':' || isdigit((unsigned char)*name) || find_offset(name) || find_file_end(name))
-        return refuse(parser, "'%.64s' cannot be a function's name: write FILE:SYMBOL[+OFFSET]", name);
     return offset ? read_offset(parser, offset) : RETREAD_OK;
 }
 
@@ -160,14 +157,31 @@ static enum retread_status parse(struct parser *parser, char *text)
     return strcasecmp(file, "signal") == 0 ? parse_signal(parser, rest) : parse_user(parser, file, rest);
 }
 
-enum retread_status retread_probe_parse(const char *text, struct retread_probe **probe,
-                                        struct retread_error *error)
+static enum retread_status read_location(const char *text, struct retread_probe **probe,
+                                         struct retread_error *error)
 {
-    RT_REQUIRE(text && probe, error);
     struct parser parser = { .original = text, .error = error };
     RT_AUTO_FREE char *copy = strdup(text);
     if (!copy)
         return rt_fail_memory(error);
     RT_TRY(parse(&parser, rt_trim(copy)));
     return rt_probe_create(&parser.model, probe, error);
+}
+
+enum retread_status retread_probe_parse(const char *text, struct retread_probe **probe,
+                                        struct retread_error *error)
+{
+    RT_REQUIRE(text && probe, error);
+    RT_AUTO_FREE struct retread_probe *made = NULL;
+    RT_AUTO_FREE struct retread_probe *again = NULL;
+
+    /* Stray colons and plus signs can end up in a name, whose text then stands for another place. */
+    RT_TRY(read_location(text, &made, error));
+    if (read_location(made->text, &again, NULL) == RETREAD_ERR_MEMORY)
+        return rt_fail_memory(error);
+    if (!retread_probe_equal(made, again))
+        return refuse(&((struct parser){ text, .error = error }),
+                      "its parts cannot be told apart: write FILE:SYMBOL[+OFFSET], with no other ':' or '+'");
+    *probe = RT_TAKE(made);
+    return RETREAD_OK;
 }
