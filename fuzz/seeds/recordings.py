@@ -1,6 +1,5 @@
 """Small recordings of every kind, made with the tests' builder."""
 import importlib
-import struct
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -90,12 +89,9 @@ def in_kernel() -> Any:
     data = tiny_process(kernel=True)
     data.mmap(-1, kernel.TEXT, 4096, "[kernel.kallsyms]_text", offset=kernel.TEXT)
     data.mmap(-1, kernel.MODULE, 4096, "/disk.ko")
-    symbol = struct.pack("<QIHH", kernel.BPF, 8, 1, 0) + pt.text("bpf_prog")
-    data.sideband(kernel.KSYMBOL, symbol, PID, PID, 10, -1)
-    for time, address, old, new in ((20, kernel.BPF, b"", b"\x90\xc3"),
-                                    (2000, kernel.SCHEDULE + 1, kernel.NOP5, kernel.SKIP_ONE)):
-        poke = pt.pad(struct.pack("<QHH", address, len(old), len(new)) + old + new)
-        data.sideband(kernel.TEXT_POKE, poke, PID, PID, time, -1, pt.KERNEL)
+    data.ksymbol(kernel.BPF, 8, "bpf_prog", time=10)
+    data.text_poke(kernel.BPF, b"", b"\x90\xc3", time=20)
+    data.text_poke(kernel.SCHEDULE + 1, kernel.NOP5, kernel.SKIP_ONE, time=2000)
     visits = (kernel.SCHEDULE, 1000), (kernel.SCHEDULE, 3000), (kernel.MODULE, 4000), (kernel.BPF, 5000)
     data.trace(b"".join(kernel.visit(*each) for each in visits), tid=PID)
     return data

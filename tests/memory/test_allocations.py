@@ -112,7 +112,8 @@ class Allocations(harness.TestCase):
         data.mmap(-1, kernel.MODULE, 4096, "/lib/modules/disk.ko")
         data.mmap(PID, 0x7f0000000000, 4096, f"/absent/jit-{PID}.dump", time=10)
         data.mmap(PID, jit.CODE, 1 << 24, "//anon", offset=jit.CODE, time=20)
-        data.sideband(kernel.TEXT_POKE, words(kernel.SCHEDULE) + b"\1\0\1\0\x90\xc3\0\0", PID, PID, 2500, -1)
+        data.ksymbol(kernel.BPF, 8, "bpf_prog")
+        data.text_poke(kernel.SCHEDULE, b"\x90", kernel.RET, time=2500)
         places = kernel.SCHEDULE, kernel.MODULE, kernel.SCHEDULE, jit.CODE, jit.CODE + 64
         data.trace(b"".join(kernel.visit(at, 1000 * i) for i, at in enumerate(places, 1)), tid=PID)
         self.write("recording/data", data.bytes())
