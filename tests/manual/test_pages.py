@@ -38,6 +38,10 @@ class ManualPages(harness.TestCase):
 
 
 class Links(harness.TestCase):
+    def test_the_readme_leads_to_every_page(self):
+        linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (SOURCE / "README.md").read_text()))
+        self.assertEqual(linked, {page.name for page in SOURCE.glob("docs/*.md")})
+
     def test_every_link_leads_to_a_file(self):
         for page in SOURCE / "README.md", *SOURCE.glob("docs/*.md"):
             for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
