@@ -87,45 +87,79 @@ __attribute__((noinline)) static int next(struct pt_block_decoder *decoder, stru
     }
 }
 
-/* The commonest block by far: one of the stepper's, whose conditional branch has its outcome at hand. */
-RT_INLINE bool next_is_usual(struct ipt_flow *flow, struct pt_block *block)
+RT_INLINE bool is_undisturbed(const struct ipt_flow *flow)
 {
-    struct rt_stepper *stepper = &flow->cursor.stepper;
-    const struct rt_block *first = stepper->place.block;
-    uint64_t ip = stepper->ip;
-
-    if (RT_UNLIKELY(flow->obstacle | flow->must_look | flow->wants_ticks) || !first ||
-        ipt_memory_has_changed(&flow->memory) || !rt_stepper_pass_conditional(stepper))
-        return false;
-    *block = (struct pt_block){
-        .ip = ip,
-        .end_ip = ip + first->shown.size - first->shown.lengths[first->shown.instructions - 1],
-        .isid = ipt_flow_isid(flow),
-        .mode = ptem_64bit,
-        .iclass = ptic_cond_jump,
-        .ninsn = first->shown.instructions,
-        .speculative = stepper->speculative,
-    };
-    return true;
+    return !(flow->obstacle | flow->must_look | flow->wants_ticks) && !ipt_memory_has_changed(&flow->memory);
 }
 
-RT_INLINE int status_after_outcomes(struct ipt_flow *flow)
+RT_INLINE void describe(const struct ipt_flow *flow, struct pt_block *block, uint64_t ip,
+                        unsigned instructions, const struct rt_block *last, uint64_t last_ip,
+                        enum pt_insn_class class)
+{
+    *block = (struct pt_block){
+        .ip = ip,
+        .end_ip = last_ip + last->shown.size - last->shown.lengths[last->shown.instructions - 1],
+        .isid = ipt_flow_isid(flow),
+        .mode = ptem_64bit,
+        .iclass = class,
+        .ninsn = instructions + last->shown.instructions,
+        .speculative = flow->cursor.stepper.speculative,
+    };
+}
+
+/* For blocks that no event and no edge of a section comes near. */
+__attribute__((noinline)) static int next_plainly(struct pt_block_decoder *decoder, struct pt_block *block)
+{
+    struct ipt_flow *flow = &decoder->flow;
+    struct rt_stepper *stepper = &flow->cursor.stepper;
+    uint64_t ip = stepper->ip;
+
+    if (RT_UNLIKELY(stepper->mode != RETREAD_MODE_64 || !ipt_flow_is_plain(flow) ||
+                    !ipt_flow_locate_known(flow) ||
+                    rt_block_traits(stepper->place.block) & RT_BLOCK_STRADDLES))
+        return next(decoder, block);
+
+    unsigned instructions = 0;
+    if (!rt_block_needs_trace(stepper->place.block) &&
+        RT_UNLIKELY(!rt_stepper_pass_direct(stepper, decoder->ending_branches, &instructions)))
+        return next(decoder, block);
+    const struct rt_block *last = stepper->place.block;
+    if (RT_UNLIKELY(!rt_stepper_walk_usual(stepper)))
+        return next(decoder, block);
+    describe(flow, block, ip, instructions, last, stepper->ip, ipt_class_of(last));
+    return ipt_flow_branch(flow);
+}
+
+__attribute__((noinline)) static int status_after_outcomes(struct ipt_flow *flow)
 {
     return RT_LIKELY(ipt_flow_is_plain(flow)) ? 0 : ipt_flow_look_ahead(flow);
+}
+
+__attribute__((noinline)) static int next_of_another_size(struct pt_block_decoder *decoder,
+                                                          struct pt_block *block, size_t size)
+{
+    struct pt_block ours;
+    int status = next(decoder, &ours);
+    ipt_copy_out(block, size, &ours, sizeof ours);
+    return status;
 }
 
 int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t size)
 {
     if (RT_UNLIKELY(!decoder || !block))
         return -pte_invalid;
-    if (RT_LIKELY(size == sizeof *block)) {
-        if (!next_is_usual(&decoder->flow, block))
-            return next(decoder, block);
-        return decoder->flow.cursor.stepper.bit_count ? 0 : status_after_outcomes(&decoder->flow);
-    }
+    if (RT_UNLIKELY(size != sizeof *block))
+        return next_of_another_size(decoder, block, size);
+    if (RT_UNLIKELY(!is_undisturbed(&decoder->flow)))
+        return next(decoder, block);
 
-    struct pt_block ours;
-    int status = pt_blk_next(decoder, &ours, sizeof ours);
-    ipt_copy_out(block, size, &ours, sizeof ours);
-    return status;
+    /* The commonest block by far: one of the stepper's, whose conditional branch has its outcome at hand. */
+    struct rt_stepper *stepper = &decoder->flow.cursor.stepper;
+    const struct rt_block *first = stepper->place.block;
+    uint64_t ip = stepper->ip;
+
+    if (!first || !rt_stepper_pass_conditional(stepper))
+        return next_plainly(decoder, block);
+    describe(&decoder->flow, block, ip, 0, first, ip, ptic_cond_jump);
+    return stepper->bit_count ? 0 : status_after_outcomes(&decoder->flow);
 }

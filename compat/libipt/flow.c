@@ -191,11 +191,7 @@ int ipt_flow_locate_anew(struct ipt_flow *flow)
         return error_of_fetch(flow);
     if (!stepper->mode)
         return -pte_bad_insn;
-
-    const struct ipt_region *region = ipt_region_of(memory, place.region);
-    if (region && region->lease != memory->writing)
-        ipt_memory_write_to(memory, region);
-    stepper->place = place;
+    ipt_flow_set_place(flow, place);
     return 0;
 }
 

@@ -39,11 +39,35 @@ int ipt_flow_walk_unusual(struct ipt_flow *flow);
 int ipt_flow_branch_unusual(struct ipt_flow *flow);
 int ipt_flow_after_branch(struct ipt_flow *flow, const struct rt_block *block);
 
+RT_INLINE void ipt_flow_set_place(struct ipt_flow *flow, struct rt_place place)
+{
+    const struct ipt_region *region = ipt_region_of(&flow->memory, place.region);
+
+    if (RT_UNLIKELY(region && region->lease != flow->memory.writing))
+        ipt_memory_write_to(&flow->memory, region);
+    flow->cursor.stepper.place = place;
+}
+
 /* Sets the stepper's place. After an error nothing has moved, so the caller may add the code and ask again.
  */
 static inline int ipt_flow_locate(struct ipt_flow *flow)
 {
     return RT_LIKELY(flow->cursor.stepper.place.block) ? 0 : ipt_flow_locate_anew(flow);
+}
+
+/* The same in 64-bit code, but only for an address that was located before. */
+RT_INLINE bool ipt_flow_locate_known(struct ipt_flow *flow)
+{
+    struct rt_stepper *stepper = &flow->cursor.stepper;
+    if (stepper->place.block)
+        return true;
+
+    const struct rt_place *known =
+        rt_fetch_known(&flow->memory.fetcher, stepper->view, RETREAD_MODE_64, stepper->ip);
+    if (RT_UNLIKELY(!known))
+        return false;
+    ipt_flow_set_place(flow, *known);
+    return true;
 }
 
 /* Runs the located block, or the part of it before an event, which the stepper then holds. 0 or an error. */

@@ -61,15 +61,22 @@ static inline struct rt_fetched *rt_fetch_slot(struct rt_fetcher *fetcher, uint6
     return &fetcher->cache[rt_hash(address) >> (64 - RT_FETCH_CACHE_BITS)];
 }
 
+/* NULL unless the cache has it. */
+static inline const struct rt_place *rt_fetch_known(struct rt_fetcher *fetcher, uint64_t view,
+                                                    enum retread_mode mode, uint64_t address)
+{
+    const struct rt_fetched *known = rt_fetch_slot(fetcher, address);
+    bool is_it = known->address == address && known->view == view && known->place.block &&
+                 known->place.block->shown.mode == mode;
+    return RT_LIKELY(is_it) ? &known->place : NULL;
+}
+
 /* If the block is NULL, `failure` says why, unless `writer.out_of_memory` does. */
 static inline struct rt_place rt_fetch(struct rt_fetcher *fetcher, uint64_t view, enum retread_mode mode,
                                        uint64_t address)
 {
-    const struct rt_fetched *known = rt_fetch_slot(fetcher, address);
-    if (RT_LIKELY(known->address == address && known->view == view && known->place.block &&
-                  known->place.block->shown.mode == mode))
-        return known->place;
-    return rt_fetch_anew(fetcher, view, mode, address);
+    const struct rt_place *known = rt_fetch_known(fetcher, view, mode, address);
+    return known ? *known : rt_fetch_anew(fetcher, view, mode, address);
 }
 
 #endif

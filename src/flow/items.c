@@ -145,6 +145,26 @@ RT_INLINE bool read_common_time(struct rt_items *items, const uint8_t *bytes)
     return true;
 }
 
+RT_INLINE void read_short_tnt(struct rt_items *items, unsigned opcode)
+{
+    unsigned count = 30 - __builtin_clz(opcode);
+
+    items->window.position++;
+    take_outcomes(items, RETREAD_PACKET_TNT8, opcode >> 1 ^ 1U << count, count);
+}
+
+RT_INLINE void read_tip(struct rt_items *items, const uint8_t *bytes)
+{
+    unsigned compression = bytes[0] >> 5;
+    uint64_t address = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
+
+    items->window.position += 1 + rt_ip_bytes(compression);
+    items->last_ip = address;
+    struct rt_item *item = emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
+    item->target.address = address;
+    item->target.known = true;
+}
+
 /* PAD, TNT.8, TIP and time are nearly all of a trace. False if the next packet takes the general way. */
 RT_INLINE bool read_common_packet(struct rt_items *items)
 {
@@ -153,22 +173,14 @@ RT_INLINE bool read_common_packet(struct rt_items *items)
         return false;
 
     const uint8_t *bytes = rt_window_at(window, window->position);
-    unsigned opcode = bytes[0], compression = opcode >> 5;
-    if (!(opcode & 1) && opcode != RT_OP_EXTENDED) {
+    if (*bytes == RT_OP_PAD)
         window->position++;
-        if (opcode) {
-            unsigned count = 30 - __builtin_clz(opcode);
-            take_outcomes(items, RETREAD_PACKET_TNT8, opcode >> 1 ^ 1U << count, count);
-        }
-        return true;
-    }
-    if ((opcode & RT_OP_IP_MASK) != RT_OP_TIP || rt_ip_bytes(compression) <= 0)
+    else if (rt_is_short_tnt(*bytes))
+        read_short_tnt(items, *bytes);
+    else if (rt_is_tip(*bytes))
+        read_tip(items, bytes);
+    else
         return read_common_time(items, bytes);
-    window->position += 1 + rt_ip_bytes(compression);
-    items->last_ip = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
-    struct rt_item *item = emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
-    item->target.address = items->last_ip;
-    item->target.known = true;
     return true;
 }
 
@@ -194,9 +206,37 @@ RT_INLINE void fill_at(struct rt_items *items, unsigned head)
     }
 }
 
-void rt_items_fill(struct rt_items *items)
+static __attribute__((noinline)) void fill_in_general(struct rt_items *items)
 {
     fill_at(items, 0);
+}
+
+/* Padding and then a TNT.8 or a TIP. How much padding there is, is a toss-up, so no branch asks. */
+RT_INLINE bool read_next_branch(struct rt_items *items)
+{
+    struct rt_window *window = &items->window;
+    uint64_t position = window->position;
+
+    if (RT_UNLIKELY(position + 2 * sizeof(uint64_t) >= RT_MIN(window->limit, window->seam)))
+        return false;
+    position += __builtin_ctzll(rt_load(rt_window_at(window, position), 8) | 1ULL << 56) / 8;
+
+    const uint8_t *bytes = rt_window_at(window, position);
+    if (!rt_is_short_tnt(*bytes) && !rt_is_tip(*bytes))
+        return false;
+    items->head = 0;
+    items->packet_offset = window->position = position;
+    if (*bytes & 1)
+        read_tip(items, bytes);
+    else
+        read_short_tnt(items, *bytes);
+    return true;
+}
+
+void rt_items_fill(struct rt_items *items)
+{
+    if (RT_UNLIKELY(!rt_items_are_plain(items) || !read_next_branch(items)))
+        fill_in_general(items);
 }
 
 struct rt_item *rt_items_peek_second(struct rt_items *items)

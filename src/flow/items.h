@@ -132,6 +132,17 @@ static inline void rt_items_pop(struct rt_items *items)
 /* Forgets all that was read, the time too, and goes on at `offset`, which should be a PSB. */
 void rt_items_restart(struct rt_items *items, uint64_t offset);
 
+static inline bool rt_is_short_tnt(unsigned opcode)
+{
+    return !(opcode & 1) && opcode > RT_OP_EXTENDED;
+}
+
+/* One that has an address. */
+static inline bool rt_is_tip(unsigned opcode)
+{
+    return (opcode & RT_OP_IP_MASK) == RT_OP_TIP && rt_ip_bytes(opcode >> 5) > 0;
+}
+
 /* Whether TNT, TIP and timing packets can be read straight from the window, and mean only themselves. */
 static inline bool rt_items_are_plain(const struct rt_items *items)
 {

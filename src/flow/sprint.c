@@ -19,16 +19,6 @@ struct runner {
     struct rt_block **callers; /* beside the return stack's ring: the block that last pushed each entry */
 };
 
-static inline bool is_tnt(unsigned opcode)
-{
-    return !(opcode & 1) && opcode > RT_OP_EXTENDED;
-}
-
-static inline bool is_tip(unsigned opcode)
-{
-    return (opcode & RT_OP_IP_MASK) == RT_OP_TIP && rt_ip_bytes(opcode >> 5) > 0;
-}
-
 /* The size of a PAD, MTC or short CYC, else 0. With `items`, its clock takes the packet. */
 RT_INLINE size_t pass_filler(const uint8_t *at, struct rt_items *items)
 {
@@ -107,11 +97,11 @@ RT_INLINE bool read_ahead(struct runner *r)
 {
     while (RT_LIKELY(r->at < r->limit)) {
         unsigned opcode = *r->at;
-        if (is_tnt(opcode)) {
+        if (rt_is_short_tnt(opcode)) {
             load_outcomes(r, opcode >> 1, 1);
             return true;
         }
-        if (is_tip(opcode))
+        if (rt_is_tip(opcode))
             return true;
         if (opcode == RT_OP_PAD) {
             uint64_t word = rt_load(r->at, 8);
@@ -163,7 +153,7 @@ RT_INLINE bool reach_deferred_target(struct runner *r)
 
     for (size_t size = 1; tip < r->limit && size; tip += size)
         size = pass_filler(tip, NULL);
-    if (r->bit_count > RT_SHORT_OUTCOMES || tip >= r->limit || !is_tip(*tip))
+    if (r->bit_count > RT_SHORT_OUTCOMES || tip >= r->limit || !rt_is_tip(*tip))
         return false;
     while (r->at < tip)
         r->at += pass_filler(r->at, &r->stepper->items);

@@ -29,6 +29,36 @@ RT_INLINE bool rt_stepper_walk_usual(struct rt_stepper *stepper)
     return true;
 }
 
+/*
+ * Walks and finishes the linked blocks before the first that has one of `last_branches`, a bit for each, and
+ * counts their instructions. The next item must be outcomes or a target. rt_stepper_walk_usual() then cannot
+ * fail.
+ */
+RT_INLINE bool rt_stepper_pass_direct(struct rt_stepper *stepper, uint32_t last_branches,
+                                      unsigned *instructions)
+{
+    struct rt_return_stack *returns = &stepper->returns;
+    struct rt_block *block = stepper->place.block;
+    uint64_t bias = stepper->ip - block->shown.offset, unaided = stepper->blocks_unaided;
+    uint32_t top = returns->top;
+
+    for (*instructions = 0; !(last_branches >> block->shown.branch & 1);) {
+        *instructions += block->shown.instructions;
+        if (block->shown.branch == RETREAD_BRANCH_CALL)
+            returns->entries[top++ % RT_RETURN_STACK_RING] = bias + block->shown.offset + block->shown.size;
+        block = rt_block_link(block, block->shown.branch != RETREAD_BRANCH_NONE);
+        if (RT_UNLIKELY(!block || ++unaided >= RT_USUAL_BLOCKS_UNAIDED))
+            return false;
+    }
+    returns->depth = RT_MIN(returns->depth + (top - returns->top), RT_RETURN_STACK_DEPTH);
+    returns->top = top;
+    stepper->place.block = block;
+    stepper->ip = bias + block->shown.offset;
+    stepper->blocks_unaided = unaided;
+    stepper->instructions_unaided += *instructions;
+    return true;
+}
+
 RT_INLINE void rt_stepper_follow_usual(struct rt_stepper *stepper, struct rt_block *block, uint64_t link)
 {
     stepper->ip = stepper->held_end + (block->displacement & -link);
