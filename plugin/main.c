@@ -33,6 +33,22 @@ static int refuse(const char *reason)
     return -1;
 }
 
+/*
+ * QEMU maps its buffer of translated code next, and calls a plugin directly only from within 2 GB. So the
+ * area, which can be larger than that, leaves a gap for it.
+ */
+static struct rt_area *attach_area(void)
+{
+    enum { GAP = 1 << 30 };
+    void *gap = mmap(NULL, GAP, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rt_area *attached = shmat(area_id, NULL, 0);
+
+    if (gap != MAP_FAILED)
+        munmap(gap, GAP);
+    /* Under 'ulimit -v', there may be no room for both. */
+    return attached != MAP_FAILED ? attached : shmat(area_id, NULL, 0);
+}
+
 int qemu_plugin_install(uint64_t id, const void *information, int count, char **arguments)
 {
     const char *id_text = argument("area", count, arguments), *name = argument("name", count, arguments);
@@ -42,7 +58,7 @@ int qemu_plugin_install(uint64_t id, const void *information, int count, char **
         return refuse("this plugin works only under 'retread record'");
     prctl(PR_SET_NAME, name);
     area_id = (int)strtol(id_text, NULL, 10);
-    area = shmat(area_id, NULL, 0);
+    area = attach_area();
     if (area == MAP_FAILED) /* If the recorder has just gone, the program runs on without it. */
         return errno == EINVAL || errno == EIDRM ? 0 : refuse("cannot map the memory that holds the trace");
     if (area->magic != RT_AREA_MAGIC)

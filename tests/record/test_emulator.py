@@ -47,6 +47,15 @@ class AgreesWithPerf(RecordingCase):
         self.assertEqual((len(addresses), digest), (truth["instructions"], truth["hash"]))
 
 
+class Layout(RecordingCase):
+    def test_translated_code_can_call_the_plugin_directly(self):
+        # QEMU stands in for /proc/self/maps, but not for a thread's.
+        lines = self.record("sh", "-c", "cat /proc/$$/task/$$/maps", env=BARE).stdout.splitlines()
+        code, = (int(line.split("-")[0], 16) for line in lines if " rwxp " in line)
+        plugin = next(int(line.split("-")[0], 16) for line in lines if line.endswith("qemu-plugin.so"))
+        self.assertLess(abs(plugin - code), 2**31)
+
+
 class Follows(RecordingCase):
     def library(self, name, rounds):
         source = self.folder / f"{name}.c"
