@@ -4,7 +4,7 @@
 
 #include <retread/packet.h>
 
-enum { CLI_PACKET_TEXT_SIZE = 96 };
+enum { CLI_PACKET_TEXT_SIZE = 128 };
 
 /* The name and the payload, without a terminator. Returns the end. `address` is what a TIP or FUP stands for.
  */

@@ -10,12 +10,19 @@
 /* Frames that take no room on the stack, beyond one for each word of it. */
 enum { EXTRA_FRAMES = 16 };
 
-enum { CACHE_LINE = 64, NULL_PAGE_END = 4096 };
+enum { NULL_PAGE_END = 4096, RECENT_REGIONS = 8, FRAMES_AT_ONCE = 32 };
 
 struct file {
     struct rt_module module;
     uint64_t first_key;
     const char *failure; /* why it cannot be used */
+};
+
+struct entered {
+    uint64_t view;
+    struct rt_walk_region region;
+    struct rt_walk_keys keys;
+    const struct retread_mapping *mapping;
 };
 
 struct retread_unwinder {
@@ -24,7 +31,8 @@ struct retread_unwinder {
     struct rt_map files; /* by binary */
     struct rt_arena arena;
     bool out_of_memory;
-    size_t stack_used; /* by the last walk */
+    struct entered recent[RECENT_REGIONS]; /* a ring */
+    size_t entered_count;
     RT_ARRAY(struct retread_unwind_frame) frames;
     struct rt_walk_cache cache;
 };
@@ -117,12 +125,26 @@ static const struct file *file_of(struct retread_unwinder *unwinder, struct retr
     return file;
 }
 
+static const struct entered *find_recent(const struct retread_unwinder *unwinder, uint64_t address)
+{
+    for (const struct entered *known = unwinder->recent; known < unwinder->recent + RECENT_REGIONS; known++)
+        if (address - known->region.start < known->region.size && known->view == unwinder->view)
+            return known;
+    return NULL;
+}
+
 /* The region is what a mapping and a segment of its file have in common. Keys go by file offset. */
 static bool enter_mapping(struct rt_walk *walk, uint64_t address)
 {
     struct retread_unwinder *unwinder = walk->context;
-    const struct retread_mapping *mapping = retread_image_find(unwinder->image, unwinder->view, address);
+    const struct entered *known = find_recent(unwinder, address);
 
+    if (known) {
+        walk->region = known->region;
+        walk->keys = known->keys;
+        return true;
+    }
+    const struct retread_mapping *mapping = retread_image_find(unwinder->image, unwinder->view, address);
     if (!mapping)
         return rt_walk_end(walk, RETREAD_UNWIND_NOT_MAPPED, walk->pc, NULL);
     const struct file *file = file_of(unwinder, mapping->binary);
@@ -147,6 +169,8 @@ static bool enter_mapping(struct rt_walk *walk, uint64_t address)
     };
     walk->keys =
         (struct rt_walk_keys){ walk->region.start, walk->region.size, file->first_key + offset - address };
+    unwinder->recent[unwinder->entered_count++ % RECENT_REGIONS] =
+        (struct entered){ unwinder->view, walk->region, walk->keys, mapping };
     return true;
 }
 
@@ -157,15 +181,33 @@ static void begin_stack(struct retread_unwinder *unwinder, uint64_t view)
     unwinder->out_of_memory = false;
 }
 
-static void add_frame(struct retread_unwinder *unwinder, struct retread_unwind_frame frame)
+static const struct retread_mapping *mapping_at(const struct retread_unwinder *unwinder, uint64_t address)
+{
+    const struct entered *known = find_recent(unwinder, address);
+    return known ? known->mapping : retread_image_find(unwinder->image, unwinder->view, address);
+}
+
+RT_INLINE void add_frame(struct retread_unwinder *unwinder, struct retread_unwind_frame frame)
 {
     size_t count = unwinder->frames.count;
     uint64_t address = frame.address - frame.is_return;
 
     frame.mapping = count ? unwinder->frames.items[count - 1].mapping : NULL;
     if (!frame.mapping || address < frame.mapping->start || address >= frame.mapping->end)
-        frame.mapping = retread_image_find(unwinder->image, unwinder->view, address);
+        frame.mapping = mapping_at(unwinder, address);
     unwinder->out_of_memory |= !RT_PUSH(&unwinder->frames, frame);
+}
+
+/* Each load depends on the one before, and a copy is cold. Its frames are likely to lie where the last ones
+ * did. */
+static void prefetch_frames(const struct retread_unwinder *unwinder, uint64_t sp, const void *copy,
+                            size_t size)
+{
+    RT_EACH (frame, &unwinder->frames) {
+        uint64_t offset = frame->stack_pointer - sizeof sp - sp;
+        if (offset < size)
+            __builtin_prefetch((const char *)copy + offset);
+    }
 }
 
 static enum retread_status finish_stack(const struct retread_unwinder *unwinder,
@@ -188,6 +230,16 @@ static void leave_null_call(struct retread_unwinder *unwinder, struct rt_walk *w
     walk->is_return = walk->full.is_return = true;
 }
 
+static void add_plain_callers(struct retread_unwinder *unwinder, struct rt_walk *walk, size_t most)
+{
+    uint64_t addresses[FRAMES_AT_ONCE], stack_pointers[FRAMES_AT_ONCE];
+    size_t count = rt_walk_run_quickly(walk, addresses, stack_pointers, RT_MIN(most, FRAMES_AT_ONCE));
+
+    for (size_t i = 0; i < count; i++)
+        add_frame(unwinder,
+                  (struct retread_unwind_frame){ addresses[i], stack_pointers[i], .is_return = true });
+}
+
 static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
                                           const struct retread_unwind_registers *registers, const void *copy,
                                           size_t size)
@@ -201,20 +253,19 @@ static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
         .full.registers = *registers,
     };
 
-    /* Each load depends on the one before, and a copy is cold. It is likely to be as deep as the last. */
-    for (size_t offset = 0; offset < RT_MIN(size, unwinder->stack_used); offset += CACHE_LINE)
-        __builtin_prefetch((const char *)copy + offset);
+    size_t deepest = size / sizeof sp + EXTRA_FRAMES;
+
     rt_walk_start(&walk);
     if (walk.pc < NULL_PAGE_END && size >= sizeof sp &&
         !retread_image_find(unwinder->image, unwinder->view, walk.pc))
         leave_null_call(unwinder, &walk, copy);
     do {
         add_frame(unwinder, (struct retread_unwind_frame){ walk.pc, walk.sp, .is_return = walk.is_return });
-        if (walk.depth == size / sizeof sp + EXTRA_FRAMES)
+        add_plain_callers(unwinder, &walk, deepest - walk.depth);
+        if (walk.depth == deepest)
             return (struct retread_unwind_end){ RETREAD_UNWIND_TOO_DEEP, walk.pc,
                                                 "the frames go round in a loop" };
     } while (rt_walk_run(&walk, &caller, 1));
-    unwinder->stack_used = walk.sp - sp;
     return walk.end;
 }
 
@@ -229,6 +280,7 @@ enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t v
                                    struct retread_error *error)
 {
     RT_REQUIRE(unwinder && registers && can_start(registers) && (copy || !size) && stack, error);
+    prefetch_frames(unwinder, registers->values[RETREAD_UNWIND_RSP], copy, size);
     begin_stack(unwinder, view);
     return finish_stack(unwinder, add_walk(unwinder, registers, copy, size), stack, error);
 }
@@ -253,6 +305,7 @@ enum retread_status retread_unwind_sample(struct retread_unwinder *unwinder,
         registers.values[reg] = sample->registers[perf_numbers[reg]];
         registers.known |= (sample->known_registers >> perf_numbers[reg] & 1) << reg;
     }
+    prefetch_frames(unwinder, registers.values[RETREAD_UNWIND_RSP], sample->stack, sample->stack_size);
     begin_stack(unwinder, retread_image_view(unwinder->image, sample->pid, sample->time).id);
     add_chain(unwinder, in_kernel && !sample->kernel_chain.count ? only_ip : sample->kernel_chain, true);
     if (can_start(&registers) && (sample->stack_size || !sample->user_chain.count))

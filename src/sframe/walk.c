@@ -242,7 +242,8 @@ RT_INLINE uint64_t load(const struct rt_walk_window *window, uint64_t address)
 }
 
 /* Follows cached plain rules for as long as the code stays within the keys, and the stack in the window. */
-RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, const uint64_t *end)
+RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, const uint64_t *end,
+                                uint64_t *restrict stack_pointers)
 {
     const struct rt_walk_window window = walk->window;
     const struct rt_walk_keys keys = walk->keys;
@@ -265,6 +266,8 @@ RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, c
             fp = load(&window, fp_at);
         }
         sp = cfa;
+        if (stack_pointers)
+            *stack_pointers++ = sp;
         address = (*next++ = load(&window, ra_at)) - 1;
     }
     if (next > first) {
@@ -275,6 +278,12 @@ RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, c
         walk->depth += next - first;
     }
     return next;
+}
+
+size_t rt_walk_run_quickly(struct rt_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
+                           size_t capacity)
+{
+    return run_quickly(walk, addresses, addresses + capacity, stack_pointers) - addresses;
 }
 
 /* A profiler crosses a signal frame in every walk. False if that needs the slow step. */
@@ -314,7 +323,7 @@ size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity)
 {
     uint64_t *next = addresses, *end = addresses + capacity;
 
-    while ((next = run_quickly(walk, next, end)) < end) {
+    while ((next = run_quickly(walk, next, end, NULL)) < end) {
         uint64_t address = walk->pc - walk->is_return;
 
         if (address - walk->keys.start >= walk->keys.size) {

@@ -75,6 +75,10 @@ void rt_walk_start(struct rt_walk *walk);
 /* Goes up and stores the callers' addresses. If they are fewer than `capacity`, walk->end says why. */
 size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity);
 
+/* The same, with their stack pointers, but only as far as cached plain rules lead within the present keys. */
+size_t rt_walk_run_quickly(struct rt_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
+                           size_t capacity);
+
 /* Ends the walk, and gives false. A NULL cause stands for the usual words. */
 bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64_t position,
                  const char *cause);
