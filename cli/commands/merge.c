@@ -56,9 +56,7 @@ static int check_format(const struct retread_merged *merged)
 
 static int refuse_view(const char *lacking)
 {
-    cli_note(
-        "these shards keep no %s: make them again with the --format and --by that you want, or with neither",
-        lacking);
+    cli_note("these shards keep no %s: make them again with the --format and --by that you want", lacking);
     return CLI_FAILED;
 }
 
@@ -114,6 +112,8 @@ static int write_merged(FILE *stream, void *context)
         return status;
     fflush(stream);
     bool has_gaps = cli_report_merged_gaps(merged);
+    if (merged->selected_nothing)
+        cli_note("warning: the --tid and --time that the shards were made with keep nothing");
     if (merged->flawed_stacks)
         cli_note("samples that are damaged, or whose stacks end early: %lu; 'retread stacks' says why",
                  merged->flawed_stacks);

@@ -1,7 +1,7 @@
 /*
  * Coverage: which code ran, and which never did. It is plain data: it owns its text, and needs no recording
- * once something has been added. Code is matched by its module's build id (without one, by its path) and by
- * its offset in the file. For a fuzzer, see bitmap.h.
+ * once something has been added. Code is matched by its module's build id (without one, by its path and
+ * contents) and by its offset in the file. For a fuzzer, see bitmap.h.
  */
 #ifndef RETREAD_COVERAGE_H
 #define RETREAD_COVERAGE_H

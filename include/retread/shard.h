@@ -58,6 +58,7 @@ struct retread_merged {
 
     size_t recording_count;
     bool emulated;            /* the time of some recording is */
+    bool selected_nothing;    /* the chosen threads and times hold no code */
     const char *const *notes; /* of the shard that was added first */
     size_t note_count;
 

@@ -16,6 +16,11 @@ bool rt_module_is_called(const char *path, const char *name)
     return !strcmp(path, name) || !strcmp(rt_module_name(path), name);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct rt_wanted_module *)a)->name, ((const struct rt_wanted_module *)b)->name);
+}
+
 static enum retread_status take_options(struct retread_coverage *coverage,
                                         const struct retread_coverage_options *options,
                                         struct retread_error *error)
@@ -27,10 +32,13 @@ static enum retread_status take_options(struct retread_coverage *coverage,
     coverage->detail = ours.detail;
     for (size_t i = 0; i < ours.module_count; i++) {
         RT_REQUIRE(ours.modules[i], error);
+        size_t known = coverage->texts.keys.count;
         const char *name = rt_coverage_text(coverage, ours.modules[i]);
-        if (!name || !RT_PUSH(&coverage->wanted, name))
+        if (!name || (coverage->texts.keys.count > known &&
+                      !RT_PUSH(&coverage->wanted, (struct rt_wanted_module){ name })))
             return rt_fail_memory(error);
     }
+    RT_SORT(&coverage->wanted, compare_names);
     return RETREAD_OK;
 }
 
@@ -73,25 +81,25 @@ void retread_coverage_destroy(struct retread_coverage *coverage)
     free(coverage);
 }
 
-static const char *identity_of(const char *path, const char *build_id)
+static uint64_t identity_of(const char *path, const char *build_id, uint32_t checksum)
 {
-    return *build_id ? build_id : path;
+    return *build_id ? (uintptr_t)build_id : (uintptr_t)path ^ rt_hash(checksum);
 }
 
-struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage, const char *path,
-                                             const char *build_id)
+struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage,
+                                             const struct rt_covered_module *like)
 {
-    path = rt_coverage_text(coverage, path);
-    build_id = rt_coverage_text(coverage, build_id);
+    const char *path = rt_coverage_text(coverage, like->path),
+               *build_id = rt_coverage_text(coverage, like->build_id);
     if (!path || !build_id || !RT_RESERVE(&coverage->modules, coverage->modules.count + 1))
         return NULL;
-    uint64_t *known = rt_map_insert(&coverage->by_identity, (uintptr_t)identity_of(path, build_id));
+    uint64_t *known = rt_map_insert(&coverage->by_identity, identity_of(path, build_id, like->checksum));
     if (!known)
         return NULL;
 
     struct rt_covered_module *module = (struct rt_covered_module *)*known;
     if (!module && (module = calloc(1, sizeof *module))) {
-        *module = (struct rt_covered_module){ path, build_id };
+        *module = (struct rt_covered_module){ path, build_id, like->checksum };
         *known = (uintptr_t)module;
         coverage->modules.items[coverage->modules.count++] = module;
     }
@@ -104,7 +112,7 @@ struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage, 
 static int compare_modules(const void *left, const void *right)
 {
     const struct rt_covered_module *const *a = left, *const *b = right;
-    return strcmp((*a)->path, (*b)->path) ?: strcmp((*a)->build_id, (*b)->build_id);
+    return strcmp((*a)->path, (*b)->path) ?: strcmp((*a)->build_id, (*b)->build_id) ?: RT_ORDER((*a)->checksum, (*b)->checksum);
 }
 
 static int compare_blocks(const void *left, const void *right)

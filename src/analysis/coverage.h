@@ -50,7 +50,8 @@ struct rt_outlined_part {
 
 /* What could have run: facts of the file, the same in every recording. Each array is in order of offset. */
 struct rt_outline {
-    bool is_known;
+    const char
+        *path; /* of the copy that it was read from, which unnamed functions are called after; or NULL */
     RT_ARRAY(struct rt_outlined_part) parts;
     RT_ARRAY(struct rt_source_place) statements;
     RT_ARRAY(struct rt_source_place) conditionals;
@@ -59,6 +60,7 @@ struct rt_outline {
 struct rt_covered_module {
     const char *path;
     const char *build_id; /* in hex; may be empty */
+    uint32_t checksum;    /* of the file, if it has no build id */
     RT_ARRAY(struct rt_segment) segments;
     /* Once settled, each is in order of offset and has no two items for the same thing. */
     RT_ARRAY(struct rt_covered_block) blocks; /* empty if the module is only the target of an edge */
@@ -67,9 +69,14 @@ struct rt_covered_module {
     struct rt_outline outline;
 };
 
+struct rt_wanted_module {
+    const char *name;
+    bool ran; /* its module may be shown under the path of another copy */
+};
+
 struct retread_coverage {
     enum retread_coverage_detail detail;
-    RT_ARRAY(const char *) wanted;                /* module names; none for all */
+    RT_ARRAY(struct rt_wanted_module) wanted;     /* in order and each once; none for all */
     RT_ARRAY(struct rt_covered_module *) modules; /* once settled, in order of path and build id */
     struct rt_map by_identity;
     struct rt_interner texts; /* every string is from here, so equal ones are the same pointer */
@@ -77,9 +84,9 @@ struct retread_coverage {
 
 /* The one copy of a text. NULL when memory runs out, here and below. */
 const char *rt_coverage_text(struct retread_coverage *coverage, const char *text);
-/* Finds or adds a module. */
-struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage, const char *path,
-                                             const char *build_id);
+/* Finds or adds the module with this path, build id and checksum. */
+struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage,
+                                             const struct rt_covered_module *like);
 /* Sorts what was appended, and adds up what is there twice. */
 void rt_coverage_settle(struct retread_coverage *coverage);
 

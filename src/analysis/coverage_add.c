@@ -5,6 +5,10 @@
 #include "flow/flow.h"
 #include "image/binary.h"
 
+#include <zlib.h>
+
+enum { MOST_SUMMED = 256 << 20 };
+
 #define APPEND(array, other)                                                                                 \
     (RT_RESERVE(array, (array)->count + (other)->count) && ({                                                \
          RT_EACH (item_, other)                                                                              \
@@ -17,26 +21,41 @@ struct adder {
     struct rt_map modules; /* by binary */
 };
 
-static bool is_wanted(const struct retread_coverage *coverage, const char *path)
+/* For a file whose code ran. Gives whether it is wanted. */
+static bool note_run(struct retread_coverage *coverage, const char *path)
 {
-    RT_EACH (name, &coverage->wanted)
-        if (rt_module_is_called(path, *name))
-            return true;
-    return !coverage->wanted.count;
+    bool is_wanted = !coverage->wanted.count;
+
+    RT_EACH (wanted, &coverage->wanted)
+        if (rt_module_is_called(path, wanted->name))
+            is_wanted = wanted->ran = true;
+    return is_wanted;
+}
+
+/* Without a build id, only its bytes tell a file from another that had the same path. False without memory.
+ */
+static bool checksum_of(struct retread_binary *binary, uint32_t *checksum)
+{
+    struct retread_section *section;
+    enum retread_status status = retread_binary_section(binary, &section, NULL);
+    uint8_t bytes[16 << 10];
+
+    for (size_t done = 0, size = 1; status == RETREAD_OK && size && done < MOST_SUMMED; done += size) {
+        status = retread_section_read(section, done, bytes, sizeof bytes, &size, NULL);
+        *checksum = crc32_z(*checksum, bytes, status == RETREAD_OK ? size : 0);
+    }
+    return status != RETREAD_ERR_MEMORY;
 }
 
 static struct rt_covered_module *add_module(struct retread_coverage *coverage, struct retread_binary *binary)
 {
-    const uint8_t *id;
-    size_t id_size = retread_binary_build_id(binary, &id);
-    RT_AUTO_FREE char *hex = calloc(2 * id_size + 1, 1);
+    struct rt_build_id_text id = rt_binary_build_id_text(binary);
+    struct rt_covered_module like = { retread_binary_path(binary), id.hex };
     const struct rt_elf *elf;
 
-    if (!hex)
+    if (!*id.hex && !checksum_of(binary, &like.checksum))
         return NULL;
-    for (size_t i = 0; i < id_size; i++)
-        sprintf(hex + 2 * i, "%02x", id[i]);
-    struct rt_covered_module *module = rt_coverage_module(coverage, retread_binary_path(binary), hex);
+    struct rt_covered_module *module = rt_coverage_module(coverage, &like);
     if (!module || module->segments.count)
         return module;
 
@@ -85,9 +104,9 @@ static bool add_blocks(struct adder *adder, const struct retread_counts *counts)
     while (count < end) {
         struct retread_binary *binary = retread_block_binary(count->block);
         struct rt_covered_module *module = NULL;
-        if (is_wanted(coverage, retread_binary_path(binary)) && !(module = module_of(adder, binary)))
+        if (note_run(coverage, retread_binary_path(binary)) && !(module = module_of(adder, binary)))
             return false;
-        if (module && coverage->detail == RETREAD_COVERAGE_SOURCE && !module->outline.is_known &&
+        if (module && coverage->detail == RETREAD_COVERAGE_SOURCE && !module->outline.path &&
             !rt_outline_read(coverage, &module->outline, rt_binary_original(binary)))
             return false;
         for (; count < end && retread_block_binary(count->block) == binary; count++)
@@ -102,7 +121,7 @@ static bool add_targets(struct adder *adder, const struct retread_counts *counts
     for (size_t i = 0; i < counts->edge_count; i++) {
         const struct retread_edge_count *edge = &counts->edges[i];
         struct retread_binary *binary = retread_block_binary(edge->from);
-        if (!is_wanted(adder->coverage, retread_binary_path(binary)))
+        if (!note_run(adder->coverage, retread_binary_path(binary)))
             continue;
 
         struct rt_covered_module *from = module_of(adder, binary);
@@ -152,29 +171,30 @@ static bool copy_outline(struct retread_coverage *coverage, struct rt_outline *o
         fits = fits && adopt(coverage, &place->file);
     RT_EACH (place, &outline->conditionals)
         fits = fits && adopt(coverage, &place->file);
-    outline->is_known = true;
-    return fits;
+    outline->path = other->path;
+    return fits && adopt(coverage, &outline->path);
 }
 
-/* Only one side may have found the debug file. */
+/* Only one side may have found the debug file. Of equal copies, the first by path wins, as in one run. */
 static bool says_more(const struct rt_outline *a, const struct rt_outline *b)
 {
-    return (RT_ORDER(a->is_known, b->is_known)
-                ?: RT_ORDER(a->statements.count, b->statements.count)
-                ?: RT_ORDER(a->parts.count, b->parts.count)) > 0;
+    if (!a->path || !b->path)
+        return a->path;
+    int by_size =
+        RT_ORDER(a->statements.count, b->statements.count) ?: RT_ORDER(a->parts.count, b->parts.count);
+    return (by_size ?: strcmp(b->path, a->path)) > 0;
 }
 
 static bool merge_module(struct retread_coverage *coverage, const struct rt_covered_module *other)
 {
-    struct rt_covered_module *module = rt_coverage_module(coverage, other->path, other->build_id);
+    struct rt_covered_module *module = rt_coverage_module(coverage, other);
 
     if (!module || !APPEND(&module->blocks, &other->blocks) || !APPEND(&module->branches, &other->branches) ||
         (!module->segments.count && !APPEND(&module->segments, &other->segments)))
         return false;
     RT_EACH (target, &other->targets) {
         struct rt_covered_target ours = *target;
-        if (ours.module &&
-            !(ours.module = rt_coverage_module(coverage, ours.module->path, ours.module->build_id)))
+        if (ours.module && !(ours.module = rt_coverage_module(coverage, ours.module)))
             return false;
         if (!RT_PUSH(&module->targets, ours))
             return false;
@@ -191,6 +211,9 @@ enum retread_status retread_coverage_merge(struct retread_coverage *coverage,
         return rt_fail(error, RETREAD_ERR_MISMATCH,
                        "one coverage lists functions and lines, and the other only code; make both for the "
                        "same format");
+    for (size_t i = 0; i < RT_MIN(coverage->wanted.count, other->wanted.count); i++)
+        if (!strcmp(coverage->wanted.items[i].name, other->wanted.items[i].name))
+            coverage->wanted.items[i].ran |= other->wanted.items[i].ran;
     RT_EACH (module, &other->modules)
         if (!merge_module(coverage, *module))
             return rt_fail_memory(error);

@@ -178,10 +178,11 @@ bool rt_outline_read(struct retread_coverage *coverage, struct rt_outline *outli
     if (status != RETREAD_OK)
         return status != RETREAD_ERR_MEMORY;
 
-    outline->is_known = add_functions(&outliner) && add_statements(&outliner);
+    if (add_functions(&outliner) && add_statements(&outliner))
+        outline->path = rt_coverage_text(coverage, retread_binary_path(binary));
     retread_section_unmap(section, NULL);
     rt_functions_release(&outliner.functions);
     rt_map_release(&outliner.entries);
     RT_RELEASE(&outliner.cold_parts);
-    return outline->is_known;
+    return outline->path;
 }

@@ -37,12 +37,12 @@ enum retread_status retread_coverage_write(const struct retread_coverage *covera
     RT_REQUIRE(coverage && stream, error);
     RT_TRY(rt_copy_options(&ours, sizeof ours, view, error));
     RT_REQUIRE(ours.format <= RETREAD_COVERAGE_EDGES, error);
-    RT_EACH (name, &coverage->wanted)
-        if (!ran(coverage, *name))
+    RT_EACH (wanted, &coverage->wanted)
+        if (!wanted->ran && !ran(coverage, wanted->name))
             return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                            "no code ran in a module called '%s'; 'retread profile --flat --by module' lists "
                            "those that ran",
-                           *name);
+                           wanted->name);
     if (ours.format == RETREAD_COVERAGE_DRCOV)
         return rt_write_drcov(coverage, stream, error);
     if (ours.format == RETREAD_COVERAGE_EDGES)

@@ -71,6 +71,8 @@ enum retread_status retread_image_map(struct retread_image *image, int32_t pid, 
     if (!process)
         return rt_fail_memory(error);
 
+    image->layout =
+        rt_hash(rt_hash(rt_hash(image->layout + mapping->start) + mapping->end) + mapping->offset);
     struct rt_layers space = *last_space(history, process);
     enum rt_space_effect effect = rt_space_effect_of(space.code, mapping);
     if (effect == RT_SPACE_UNCHANGED)

@@ -9,6 +9,7 @@ struct retread_image {
     RT_ARRAY(struct retread_binary *) binaries;
     struct rt_map binary_of_hash; /* of a path and build id; after a collision, the next free key */
     struct rt_history history;
+    uint64_t layout;       /* a digest of the ranges that were mapped */
     struct rt_arena arena; /* for the contexts of derived binaries */
 };
 

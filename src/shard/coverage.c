@@ -2,7 +2,7 @@
 #include "analysis/coverage.h"
 #include "shard/results.h"
 
-/* Sums of a few of these cannot overflow. */
+/* Readers add a block's size to an offset. */
 static const uint64_t LARGEST_OFFSET = UINT64_MAX - UINT16_MAX;
 
 static void encode_offset(struct rt_encoder *encoder, uint64_t offset, uint64_t *last)
@@ -44,7 +44,7 @@ static void encode_outline(struct rt_encoder *encoder, const struct rt_outline *
 {
     uint64_t last_part = 0, last_statement = 0, last_conditional = 0;
 
-    rt_encode(encoder, outline->is_known);
+    rt_encode_text(encoder, outline->path);
     rt_encode(encoder, outline->parts.count);
     RT_EACH (part, &outline->parts) {
         encode_place(encoder, &part->start, &last_part);
@@ -66,7 +66,7 @@ static void decode_outline(struct rt_decoder *decoder, struct retread_coverage *
 {
     uint64_t last_part = 0, last_statement = 0, last_conditional = 0;
 
-    outline->is_known = rt_decode_up_to(decoder, 1);
+    outline->path = keep(decoder, coverage, rt_decode_text_or_null(decoder));
     RT_DECODE_EACH (decoder) {
         struct rt_outlined_part part = { decode_place(decoder, coverage, &last_part) };
         part.size = decode_offset(decoder, &last_part) - part.start.offset;
@@ -177,8 +177,10 @@ void rt_coverage_encode(struct rt_encoder *encoder, const struct retread_coverag
 
     rt_encode(encoder, coverage->detail);
     rt_encode(encoder, coverage->wanted.count);
-    RT_EACH (name, &coverage->wanted)
-        rt_encode_text(encoder, *name);
+    RT_EACH (wanted, &coverage->wanted) {
+        rt_encode_text(encoder, wanted->name);
+        rt_encode(encoder, wanted->ran);
+    }
 
     rt_encode(encoder, coverage->modules.count);
     RT_EACH (module, &coverage->modules) {
@@ -190,6 +192,7 @@ void rt_coverage_encode(struct rt_encoder *encoder, const struct retread_coverag
         *number = numbers.count;
         rt_encode_text(encoder, (*module)->path);
         rt_encode_text(encoder, (*module)->build_id);
+        rt_encode(encoder, (*module)->checksum);
     }
     RT_EACH (module, &coverage->modules) {
         encode_segments(encoder, *module);
@@ -201,9 +204,11 @@ void rt_coverage_encode(struct rt_encoder *encoder, const struct retread_coverag
 static void decode_modules(struct rt_decoder *decoder, struct retread_coverage *coverage)
 {
     RT_DECODE_EACH (decoder) {
-        const char *path = rt_decode_text(decoder), *build_id = rt_decode_text(decoder);
+        struct rt_covered_module like = { rt_decode_text(decoder) };
         size_t known = coverage->modules.count;
-        rt_decoder_has(decoder, rt_coverage_module(coverage, path, build_id));
+        like.build_id = rt_decode_text(decoder);
+        like.checksum = rt_decode_up_to(decoder, UINT32_MAX);
+        rt_decoder_has(decoder, rt_coverage_module(coverage, &like));
         rt_decoder_expect(decoder, coverage->modules.count > known, "a module is there twice");
     }
     RT_EACH (module, &coverage->modules) {
@@ -221,8 +226,11 @@ struct retread_coverage *rt_coverage_decode(struct rt_decoder *decoder)
 
     if (!rt_decoder_has(decoder, retread_coverage_create(&options, &coverage, NULL) == RETREAD_OK))
         return coverage;
-    RT_DECODE_EACH (decoder)
-        rt_decoder_has(decoder, RT_PUSH(&coverage->wanted, keep(decoder, coverage, rt_decode_text(decoder))));
+    RT_DECODE_EACH (decoder) {
+        struct rt_wanted_module wanted = { keep(decoder, coverage, rt_decode_text(decoder)) };
+        wanted.ran = rt_decode_up_to(decoder, 1);
+        rt_decoder_has(decoder, RT_PUSH(&coverage->wanted, wanted));
+    }
     decode_modules(decoder, coverage);
     rt_coverage_settle(coverage);
     return coverage;

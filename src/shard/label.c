@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "flow/division.h"
+#include "image/image.h"
 #include "recording/recording.h"
 
 #include <zlib.h>
@@ -35,7 +36,6 @@ static enum retread_status digest_recording(const struct retread_recording *reco
 {
     size_t files = recording->part_count + 1;
     uint32_t contents = 0, outline = 0;
-    struct retread_binary *binary;
 
     for (size_t i = 0; i < files; i++) {
         uint64_t start = recording->start + rt_place(i, 0);
@@ -44,37 +44,38 @@ static enum retread_status digest_recording(const struct retread_recording *reco
     }
     RT_EACH (stretch, &recording->stretches)
         outline = mix(mix(mix(outline, stretch->public.size), stretch->public.reference), stretch->tid);
-    /* The caller supplies what a raw stream lacks. */
-    for (size_t i = 0;
-         recording->flags & RETREAD_RECORDING_RAW && (binary = retread_image_binary_at(recording->image, i));
-         i++) {
-        const char *path = retread_binary_path(binary);
-        outline = crc32_z(outline, (const uint8_t *)path, strlen(path) + 1);
-    }
     *digest = (uint64_t)outline << 32 | contents;
     return RETREAD_OK;
 }
 
-static uint32_t digest_selection(const struct retread_processor *processor,
-                                 const struct retread_flow_options *options)
+static uint32_t digest_processor(const struct retread_processor *processor)
 {
-    uint64_t numbers[] = { options->from,
-                           options->until,
-                           processor->errata,
-                           processor->tsc_ctc_numerator,
-                           processor->tsc_ctc_denominator,
-                           processor->mtc_period,
-                           processor->nominal_ratio,
-                           processor->time_zero,
-                           processor->time_mult,
-                           processor->time_shift };
-    uint32_t digest = crc32_z(0, (const uint8_t *)numbers, sizeof numbers), threads = 0;
+    uint32_t digest = mix(mix(0, processor->errata), processor->nominal_ratio);
 
+    digest = mix(mix(mix(digest, processor->tsc_ctc_numerator), processor->tsc_ctc_denominator),
+                 processor->mtc_period);
+    digest = mix(mix(mix(digest, processor->time_zero), processor->time_mult), processor->time_shift);
     for (size_t i = 0; i < processor->filter_count && i < RETREAD_MAX_FILTERS; i++)
         digest = mix(mix(digest, processor->filters[i].first), processor->filters[i].last);
-    for (size_t i = 0; i < options->tid_count; i++)
-        threads += (uint32_t)(rt_hash(mix(0, options->tids[i] + 1LL)) >> 32); /* in any order */
-    return mix(digest, threads);
+    return digest;
+}
+
+/* The threads are a set: neither their order nor a repeat makes a difference. */
+static bool digest_selection(const struct retread_recording *recording,
+                             const struct retread_flow_options *options, uint32_t *digest)
+{
+    __attribute__((cleanup(rt_map_release))) struct rt_map seen = { 0 };
+    uint64_t threads = 0;
+
+    for (size_t i = 0; i < options->tid_count; i++) {
+        uint64_t *times = rt_map_insert(&seen, (uint32_t)options->tids[i]);
+        if (!times)
+            return false;
+        threads += (*times)++ ? 0 : mix(1, options->tids[i]) + 1ULL;
+    }
+    *digest = mix(digest_processor(&recording->processor), recording->image->layout);
+    *digest = mix(mix(mix(*digest, threads), options->from), options->until);
+    return true;
 }
 
 enum retread_status rt_label_make(struct rt_shard_label *label, const struct retread_recording *recording,
@@ -84,10 +85,12 @@ enum retread_status rt_label_make(struct rt_shard_label *label, const struct ret
         .shard = options->shard,
         .shard_count = options->shard_count,
         .rules = RT_DIVISION_RULES,
-        .selection = digest_selection(&recording->processor, options),
         .name = recording->name,
+        .selects = options->tid_count || options->from || options->until,
         .emulated = recording->flags & RETREAD_RECORDING_EMULATED,
     };
+    if (!digest_selection(recording, options, &label->selection))
+        return rt_fail_memory(error);
     return digest_recording(recording, &label->recording, error);
 }
 
@@ -101,6 +104,7 @@ void rt_label_encode(struct rt_encoder *encoder, const struct rt_shard_label *la
     rt_encode(encoder, label->selection);
     rt_encode_text(encoder, label->name);
     rt_encode(encoder, label->emulated);
+    rt_encode(encoder, label->selects);
 }
 
 struct rt_shard_label rt_label_decode(struct rt_decoder *decoder)
@@ -117,5 +121,6 @@ struct rt_shard_label rt_label_decode(struct rt_decoder *decoder)
     label.selection = rt_decode_up_to(decoder, UINT32_MAX);
     label.name = rt_decode_text(decoder);
     label.emulated = rt_decode_up_to(decoder, 1);
+    label.selects = rt_decode_up_to(decoder, 1);
     return label;
 }

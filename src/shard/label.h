@@ -13,9 +13,10 @@ struct rt_shard_label {
     uint32_t shard, shard_count;
     uint32_t rules;     /* RT_DIVISION_RULES, as the writer knew it */
     uint64_t recording; /* a digest of its contents, so that its path does not matter */
-    uint32_t selection; /* a digest of the threads, the span of time and the processor */
+    uint32_t selection; /* a digest of the threads, the span of time, the processor and the mappings */
     const char *name;   /* of the recording */
     bool emulated;
+    bool selects; /* only some threads, or a span of time */
 };
 
 /* Fills in all but the kind. */

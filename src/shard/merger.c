@@ -107,7 +107,7 @@ static enum retread_status add_coverage(struct retread_merger *merger, const cha
     bool same_modules = ours->wanted.count == coverage->wanted.count;
 
     for (size_t i = 0; same_modules && i < ours->wanted.count; i++)
-        same_modules = !strcmp(ours->wanted.items[i], coverage->wanted.items[i]);
+        same_modules = !strcmp(ours->wanted.items[i].name, coverage->wanted.items[i].name);
     if (!same_modules || ours->detail != coverage->detail)
         return refuse_options(merger, file, same_modules ? "--format" : "--module", error);
     return retread_coverage_merge(merger->coverage, coverage, error);
@@ -152,6 +152,7 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
     RT_TRY(rt_roll_enter(&merger->roll, file, &label, &recording, error));
     merger->stats->emulated |= label.emulated;
     decode_texts(merger, &decoder, is_first ? &merger->notes : NULL);
+    RT_TRY(rt_findings_decode(&decoder, rt_roll_file(recording, label.shard), &recording->findings, error));
     decode_texts(merger, &decoder, recording->files.count == 1 ? &merger->warnings : NULL);
     rt_gaps_decode(&decoder, label.name, &merger->stats->gaps);
     merger->merged.flawed_stacks += rt_decode(&decoder);
@@ -185,6 +186,13 @@ static uint64_t count_threads(const struct rt_roll *roll)
     return count;
 }
 
+static bool is_empty(const struct retread_merger *merger)
+{
+    return !(merger->stats->instructions || merger->stats->gaps.groups.count ||
+             (merger->profile && merger->profile->rows.count) ||
+             (merger->coverage && merger->coverage->modules.count));
+}
+
 enum retread_status retread_merger_finish(struct retread_merger *merger, const struct retread_merged **merged,
                                           struct retread_error *error)
 {
@@ -208,6 +216,7 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
         .coverage_detail = merger->coverage ? merger->coverage->detail : RETREAD_COVERAGE_SOURCE,
         .recording_count = merger->roll.recordings.count,
         .emulated = stats->emulated,
+        .selected_nothing = merger->roll.recordings.items[0].label.selects && is_empty(merger),
         .notes = merger->notes.items,
         .note_count = merger->notes.count,
         .warnings = merger->warnings.items,

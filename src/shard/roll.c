@@ -24,12 +24,18 @@ static struct rt_roll_recording *recording_of(struct rt_roll *roll, const char *
     return place ? &roll->recordings.items[*place - 1] : NULL;
 }
 
+const char *rt_roll_file(const struct rt_roll_recording *recording, uint32_t shard)
+{
+    const uint64_t *name = rt_map_find(&recording->files, shard);
+    return name ? (const char *)*name : NULL;
+}
+
 static enum retread_status check_fit(const struct rt_roll_recording *first,
                                      const struct rt_roll_recording *own, const char *file,
                                      const struct rt_shard_label *label, struct retread_error *error)
 {
     const struct rt_shard_label *other = &own->label;
-    const uint64_t *twin = rt_map_find(&own->files, label->shard);
+    const char *twin = rt_roll_file(own, label->shard);
 
     if (label->kind != first->label.kind)
         return rt_fail(
@@ -44,9 +50,8 @@ static enum retread_status check_fit(const struct rt_roll_recording *first,
             file, label->shard, label->shard_count, label->name, own->file, other->shard, other->shard_count);
     if (label->selection != other->selection)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
-                       "%s: mismatched: it differs from %s in --tid, --time, or the options for the "
-                       "processor and its clock; make "
-                       "all shards of %s with the same ones",
+                       "%s: mismatched: it differs from %s in --tid, --time, the processor, or where code is "
+                       "mapped; make all shards of %s with the same options and files",
                        file, own->file, label->name);
     if (label->rules != other->rules)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
@@ -57,7 +62,7 @@ static enum retread_status check_fit(const struct rt_roll_recording *first,
     if (twin)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
                        "%s: repeated: shard %u/%u of %s was already given as %s; give each once", file,
-                       label->shard, label->shard_count, label->name, (const char *)*twin);
+                       label->shard, label->shard_count, label->name, twin);
     return RETREAD_OK;
 }
 
@@ -79,7 +84,7 @@ enum retread_status rt_roll_enter(struct rt_roll *roll, const char *file, const 
 
 static bool lacks(const struct rt_roll_recording *recording, uint32_t shard)
 {
-    return shard < recording->label.shard_count && !rt_map_find(&recording->files, shard);
+    return shard < recording->label.shard_count && !rt_roll_file(recording, shard);
 }
 
 /* Such as "1/9, 4/9 to 7/9". */
@@ -146,6 +151,7 @@ void rt_roll_release(struct rt_roll *roll)
     RT_EACH (recording, &roll->recordings) {
         rt_map_release(&recording->files);
         rt_map_release(&recording->tids);
+        rt_findings_release(&recording->findings);
     }
     RT_RELEASE(&roll->recordings);
     rt_map_release(&roll->places);

@@ -34,7 +34,7 @@ def framed(body, version=1, size=None):
 
 
 def head(kind, shard=0, count=1, rules=1, notes=(), gaps=(0, )):
-    return [kind, shard, count, rules, 0xd16e57, 0, "perf.data", 0, len(notes), *notes, 0, *gaps, 0]
+    return [kind, shard, count, rules, 0xd16e57, 0, "perf.data", 0, 0, len(notes), *notes, 0, 0, *gaps, 0]
 
 
 def row(name, path="/bin/demo"):
@@ -48,8 +48,10 @@ def profile(rows=(row("main"), row("work")), paths=((0, 0, 5, 1), (0, 1, 7, 2)),
 def coverage(module=1, owner=0, taken=2):
     segments, blocks = [1, 0x401000, 0x1000, 0x1000, 1], [2, 0x1000, 4, 3, 4, 2, 1]
     branches, targets = [1, 0x1002, 4, 2, 7, 3, taken], [1, 0x1004, 6, module, 0x1000, 1]
-    outline = [1, 1, 0x1000, "/src/demo.c", 9, 6, "main", owner, 1, 0x1000, "/src/demo.c", 10, 0]
-    return [*head(COVERAGE), 0, 0, 1, "/bin/demo", "ab12", *segments, *blocks, *branches, *targets, *outline]
+    outline = ["/bin/demo", 1, 0x1000, "/src/demo.c", 9, 6, "main", owner, 1, 0x1000, "/src/demo.c", 10, 0]
+    return [
+        *head(COVERAGE), 0, 0, 1, "/bin/demo", "ab12", 0, *segments, *blocks, *branches, *targets, *outline
+    ]
 
 
 class Format(sharding.TestCase):

@@ -77,6 +77,16 @@ class Identity(sharding.TestCase):
         self.assertEqual(sum(parts), total("stats", "--json", recording))
         self.assertGreater(sum(part > 0 for part in parts), 1)
 
+    def test_a_pipeline_of_one_stripped_program_at_two_paths(self):
+        for name in "zz", "aa":
+            harness.run("strip", "-o", self.folder / name, analysis.build("stacks.c", "-O2", "-static"))
+        recording = analysis.record("/bin/sh", "-c",
+                                    f"cd {self.folder}; ./zz outer | ./aa outer | ./zz outer")
+        self.check((2, 5), ("coverage", "--module=aa", "--module=zz"), recording,
+                   formats=FORMATS["coverage"][::3])
+        for command in ("profile", ), ("profile", "--weight=time"), ("profile", "--weight=time", "--inline"):
+            self.check((2, ), command, recording, formats=FORMATS["profile"][1::3])
+
     def test_a_snapshot_with_the_callers_from_its_trigger(self):
         recording = analysis.record(analysis.build("stacks.c", "-O2", "-static"), "outer",
                                     options=("--snapshot", "8K", "--trigger", ":here"))
@@ -193,6 +203,18 @@ class SeveralRecordings(sharding.TestCase):
         (one, ), (two, ), (other, ) = (mains(analysis.profile(each)) for each in self.recordings)
         self.assertEqual(mains(json.loads(self.merge("profile", "--format=json"))["functions"]),
                          sorted([other, (one[0], 2, one[2] + two[2], one[3] + two[3])]))
+
+    def test_other_code_at_one_path_stays_apart_without_a_build_id(self):
+        shards, edges = [], []
+        for level in "-O0", "-O2":
+            program = shutil.copy(analysis.build("stacks.c", level, "-static", "-Wl,--build-id=none"),
+                                  self.folder / "a/one")
+            retread("record", "--backend=emu", "--", program, "outer", cwd=self.folder)
+            shards += self.shards(2, "coverage", "--format=edges", self.folder / "perf.data")
+            edges += retread("coverage", "--format=edges", self.folder / "perf.data").stdout.splitlines()
+        self.assertEqual(
+            sorted(retread("merge", *shards).stdout.replace(f"{self.folder}/a/", "").splitlines()),
+            sorted(edges))
 
     def test_lines_add_up(self):
 

@@ -1,6 +1,7 @@
 """merge refuses shards that do not make a whole, by name, and leaves earlier output alone."""
 import harness
 import sharding
+import steered
 from harness import retread
 
 
@@ -63,9 +64,43 @@ class Refusals(sharding.TestCase):
             for part in f"{second}: mismatched", str(first), cause:
                 self.assertIn(part, message)
 
-    def test_the_order_of_threads_makes_no_mismatch(self):
-        retread("merge", self.shard("0/2", "stats", "--tid=7,8", self.recording),
-                self.shard("1/2", "stats", "--tid=8,7", self.recording))
+    def test_options_that_mean_the_same_make_no_mismatch(self):
+        raw = self.folder / "trace.pt"
+        raw.write_bytes(steered.start("main") + steered.call("main", "f"))
+        program = steered.program()
+        for command, one, other in (
+            (["stats", self.recording], ["--tid=7,8"], ["--tid=8,7,8"]),
+            (["coverage", self.recording], ["--module=steered", f"--module={program}"],
+             [f"--module={program}", "--module=steered", "--module=steered"]),
+            (["stats", raw], ["--elf", program], ["--elf", f"{program.parent}/./{program.name}"]),
+        ):
+            first = self.shard("0/2", *command, *one)
+            retread("merge", first, self.shard("1/2", *command, *other))
+            self.assertIn("repeated", self.refusal(first, self.shard("0/2", *command, *other)))
+        self.assertIn("where code is mapped",
+                      self.refusal(first, self.shard("1/2", "stats", raw, f"--elf={program}:0x500000")))
+
+    def test_a_shard_that_found_other_files(self):
+        stripped = self.folder / "stripped" / steered.program().relative_to("/")
+        stripped.parent.mkdir(parents=True)
+        for flag, command, topic in ("-s", "profile", "symbols"), ("-g", "coverage", "source lines"):
+            harness.run("strip", flag, "-o", stripped, steered.program())
+            first = self.shard("0/2", command, self.recording)
+            second = self.shard("1/2", command, "--symfs", self.folder / "stripped", self.recording)
+            self.assertIn(
+                f"{second}: mismatched: it and {first} did not find the same {topic} of {steered.program()}",
+                self.refusal(first, second))
+        first = self.shard("0/2", "stats", self.recording)
+        retread("merge", first, self.shard("1/2", "stats", "--symfs", self.folder / "stripped",
+                                           self.recording))
+        self.assertIn("the same code",
+                      self.refusal(first, self.shard("1/2", "stats", "--symfs", self.folder, self.recording)))
+
+    def test_a_selection_that_keeps_nothing_gets_a_warning(self):
+        for command in "stats", "profile", "coverage":
+            for selection in "--tid=1", "--time=1,2":
+                self.assertIn("keep nothing",
+                              retread("merge", *self.shards(2, command, selection, self.recording)).stderr)
 
     def test_another_number_of_shards(self):
         halves, third = self.shards(2, "stats", self.recording), self.shard("2/3", "stats", self.recording)

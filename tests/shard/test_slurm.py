@@ -70,9 +70,11 @@ class Slurm(sharding.TestCase):
         sharding.wandering(3, per_cpu=False).write(self.recording)
         self.assertIn("not from this command on this recording", self.submit(*command, status=1)[0])
 
-    def test_gaps_under_strict_are_the_status_of_the_merge(self):
-        self.submit("--shards=2", "--output=100%j", "--at-once=1", "--sbatch=--cpus-per-task=2", "--wait",
-                    "stats", "--strict", "--json", self.recording, status=3)
+    def test_under_strict_shards_with_gaps_are_merged_and_yet_redone(self):
+        command = ("--shards=2", "--output=100%j", "--at-once=1", "--sbatch=--cpus-per-task=2", "--wait",
+                   "stats", "--strict", "--json", self.recording)
+        for _ in range(2):
+            self.assertEqual(self.submit(*command, status=3)[1], [0, 1])
         self.assertEqual((self.work / "100%j").read_text(), retread("stats", "--json", self.recording).stdout)
 
     def test_jobs_that_still_wait_are_not_submitted_again(self):
@@ -91,6 +93,8 @@ class Slurm(sharding.TestCase):
             (("-n", 2, "-o", "x", "stats", "--flat", self.recording), "no option --flat"),
             (("-n", 2, "-o", "x", "stats", "-o", "y", self.recording), "not for the command"),
             (("-n", 2, "-o", self.recording.name, "stats", self.recording), "replace the recording"),
+            (("-n", 2, "-o", "x", "profile", "--top=3", "--format=folded", self.recording), "--top needs"),
+            (("-n", 2, "-o", ".", "stats", self.recording), "-o needs"),
             (("-n", ), "needs a value"),
         ):
             self.assertIn(cause, self.submit(*arguments, status=2)[0])
@@ -99,6 +103,8 @@ class Slurm(sharding.TestCase):
             "sbatch: error",
             self.submit("-n", 2, "-o", "x", "--sbatch=--partition=absent", "stats", self.recording,
                         status=1)[0])
+        self.assertIn("sbatch: error",
+                      self.submit("-n", 2000, "-o", "x", "stats", self.recording, status=1)[0])
 
 
 if __name__ == "__main__":
