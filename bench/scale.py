@@ -27,6 +27,7 @@ VIEWS = {
 SHAPES = [
     ("long", 4, "MB"),
     ("threads", 300, "threads"),
+    ("relay", 3000, "brief threads"),
     ("switches", 300, "threads on 4 CPUs"),
     ("files", 1000, "files"),
     ("plugins", 3000, "passing mappings"),

@@ -7,7 +7,11 @@ enum { FEW_STREAMS = 64, ROOMY_BUFFER = 128 << 10, SMALL_BUFFER = 2 * RT_WINDOW_
 
 /* A stream, with the time of what it tells next. */
 struct strand {
-    struct rt_cursor *cursor;
+    struct rt_cursor *cursor; /* NULL until its time comes, so that only streams under way take memory */
+    union {
+        size_t first_stretch; /* until then */
+        uint64_t counted;     /* how much of the cursor's stretch is in `trace_done` */
+    };
     uint64_t tsc;
     uint32_t stream;
     bool idle; /* at equal times, a thread must leave one CPU before it comes to another */
@@ -19,7 +23,7 @@ struct rt_merge {
     RT_ARRAY(struct strand) heap; /* the earliest first */
     bool started;
     bool shows_foreign; /* a copy, since a detour changes the flow's */
-    uint64_t trace_done; /* in finished stretches */
+    uint64_t trace_done;
     struct rt_time_span span;
     struct rt_map thread_times;
     int32_t tid;
@@ -110,11 +114,26 @@ static size_t next_wanted(struct rt_merge *merge, uint32_t stream, size_t index)
     return SIZE_MAX;
 }
 
-static bool start_strands(struct rt_merge *merge)
+static struct rt_cursor *create_cursor(struct rt_merge *merge)
 {
     struct retread_flow *flow = merge->flow;
     const struct retread_stretch *last = retread_recording_stretch(flow->recording, flow->stretch_count - 1);
-    size_t buffer = last && last->stream < FEW_STREAMS ? ROOMY_BUFFER : SMALL_BUFFER;
+
+    return rt_cursor_create(flow, &merge->fetcher->fetcher,
+                            last && last->stream < FEW_STREAMS ? ROOMY_BUFFER : SMALL_BUFFER);
+}
+
+static void start_strand(struct strand *strand, struct rt_cursor *cursor)
+{
+    strand->cursor = cursor;
+    rt_cursor_start(cursor, strand->first_stretch, 0, UINT64_MAX);
+    look_ahead(strand);
+}
+
+/* One cursor finds the time at which each stream begins. */
+static bool list_strands(struct rt_merge *merge, struct rt_cursor *scout)
+{
+    struct retread_flow *flow = merge->flow;
     uint32_t stream = UINT32_MAX;
 
     for (size_t i = 0; i < flow->stretch_count; i++) {
@@ -125,18 +144,46 @@ static bool start_strands(struct rt_merge *merge)
         size_t first = next_wanted(merge, stream, i);
         if (first == SIZE_MAX)
             continue;
-        struct strand strand = { rt_cursor_create(flow, &merge->fetcher->fetcher, buffer), .stream = stream };
-        if (!strand.cursor || !RT_PUSH(&merge->heap, strand)) {
-            rt_cursor_destroy(strand.cursor);
+        struct strand strand = { .first_stretch = first, .stream = stream };
+        start_strand(&strand, scout);
+        strand.cursor = NULL;
+        if (!RT_PUSH(&merge->heap, strand))
             return false;
-        }
-        rt_cursor_start(strand.cursor, first, 0, UINT64_MAX);
-        look_ahead(&merge->heap.items[merge->heap.count - 1]);
     }
     for (size_t i = merge->heap.count; i--;)
         sift_down(merge, i);
-    merge->started = true;
     return true;
+}
+
+static bool start_merge(struct rt_merge *merge)
+{
+    struct rt_cursor *scout = create_cursor(merge);
+
+    merge->started = scout && list_strands(merge, scout);
+    rt_cursor_destroy(scout);
+    return merge->started;
+}
+
+static bool wake_earliest(struct rt_merge *merge)
+{
+    struct strand *strand = merge->heap.items;
+    struct rt_cursor *cursor = create_cursor(merge);
+
+    if (cursor) {
+        start_strand(strand, cursor);
+        strand->counted = 0;
+    }
+    return cursor;
+}
+
+/* Only the earliest strand moves, so this is due when it gives way, and at the end of a batch. */
+static void count_progress(struct rt_merge *merge)
+{
+    struct strand *strand = merge->heap.items;
+    uint64_t position = strand->cursor->stepper.items.window.position;
+
+    merge->trace_done += position - strand->counted;
+    strand->counted = position;
 }
 
 static void end_stretch(struct rt_merge *merge)
@@ -145,7 +192,8 @@ static void end_stretch(struct rt_merge *merge)
     struct rt_cursor *cursor = strand->cursor;
     size_t next = next_wanted(merge, strand->stream, cursor->stretch_index + 1);
 
-    merge->trace_done += cursor->stretch->size;
+    merge->trace_done += cursor->stretch->size - strand->counted;
+    strand->counted = 0;
     if (next != SIZE_MAX) {
         rt_cursor_start(cursor, next, 0, UINT64_MAX);
         return;
@@ -272,8 +320,10 @@ static bool has_room(const struct rt_batch *batch)
 static enum retread_status advance(struct rt_merge *merge, struct retread_error *error)
 {
     struct strand *strand = merge->heap.items;
-    struct rt_cursor *cursor = strand->cursor;
+    if (RT_UNLIKELY(!strand->cursor) && !wake_earliest(merge))
+        return rt_fail_memory(error);
 
+    struct rt_cursor *cursor = strand->cursor;
     if (rt_cursor_can_hurry(cursor)) {
         if (!select_thread(merge, cursor))
             return rt_fail_memory(error);
@@ -282,6 +332,7 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
     look_ahead(strand);
     const struct strand *rival = first_below(merge, 0);
     if (rival && is_before(rival, strand)) {
+        count_progress(merge);
         sift_down(merge, 0);
         return RETREAD_OK;
     }
@@ -305,16 +356,16 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
 
 enum retread_status rt_merge_fill(struct rt_merge *merge, struct rt_batch *batch, struct retread_error *error)
 {
-    if (!merge->started && !start_strands(merge))
+    if (!merge->started && !start_merge(merge))
         return rt_fail_memory(error);
     merge->batch = batch;
     batch->record_count = batch->block_count = batch->event_count = batch->gap_count = 0;
     while (merge->heap.count && has_room(batch))
         RT_TRY(advance(merge, error));
 
+    if (merge->heap.count && merge->heap.items->cursor)
+        count_progress(merge);
     batch->trace_done = merge->trace_done;
-    RT_EACH (strand, &merge->heap)
-        batch->trace_done += strand->cursor->stepper.items.window.position;
     return batch->record_count || merge->heap.count ? RETREAD_OK : RETREAD_END;
 }
 

@@ -72,6 +72,11 @@ class Shapes(harness.TestCase):
     def test_1000_threads_that_share_the_cpus(self):
         self.check(shapes.switches(self.folder, 1000, turns=10))
 
+    def test_20000_threads_one_after_another(self):
+        recording = shapes.relay(self.folder, 20_000).save()
+        self.path, self.megabytes = recording.path, 64
+        self.assertEqual(self.view(capped.count_lines, "insns", "--format", "addr"), recording.instructions)
+
     def test_10000_files(self):
         self.check(shapes.files(self.folder, 10_000, passes=2), megabytes=512)
 
