@@ -90,6 +90,36 @@ static enum retread_status gather_area_symbols(struct retread_binary *binary, st
                           error);
 }
 
+/* Without symbols, the recorded anchor is taken for the start of the text, as it is in mapping the kernel. */
+static enum retread_status gather_vmlinux_symbols(struct retread_binary *vmlinux, struct rt_symbols *symbols,
+                                                  struct retread_error *error)
+{
+    struct retread_binary *kallsyms = vmlinux->context;
+    const struct rt_kernel_anchor *anchor = kallsyms->context;
+    const struct rt_segment *text = NULL;
+
+    RT_TRY(rt_gather_elf_symbols(vmlinux, symbols, error));
+    if (symbols->functions.count)
+        return RETREAD_OK;
+    RT_EACH (segment, &vmlinux->elf.segments) {
+        if (!segment->executable || !segment->size)
+            continue;
+        text = text ?: segment;
+        uint64_t slide = anchor->address ? anchor->address - text->address : 0;
+        size_t first = symbols->functions.count;
+        RT_TRY(borrow_symbols(kallsyms, segment->address + slide, segment->size, symbols, error));
+        for (size_t i = first; i < symbols->functions.count; i++)
+            symbols->functions.items[i].offset += segment->offset;
+    }
+    return RETREAD_OK;
+}
+
+void rt_binary_read_as_vmlinux(struct retread_binary *binary, struct retread_binary *kallsyms)
+{
+    binary->kind.gather_symbols = gather_vmlinux_symbols;
+    binary->context = kallsyms;
+}
+
 static struct retread_binary *derive(struct retread_image *image, const char *path,
                                      const struct rt_build_id *id, const void *context, size_t context_size,
                                      rt_part_maker *open)

@@ -52,4 +52,7 @@ struct rt_kernel_anchor {
 /* A list from another boot is moved to the anchor, which must outlive the image, and loses its modules. */
 void rt_binary_read_as_kallsyms(struct retread_binary *binary, struct rt_kernel_anchor *anchor);
 
+/* A vmlinux without symbols, as one unpacked from a vmlinuz is, takes those of such a list. */
+void rt_binary_read_as_vmlinux(struct retread_binary *binary, struct retread_binary *kallsyms);
+
 #endif

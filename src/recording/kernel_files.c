@@ -133,6 +133,7 @@ static enum retread_status find_vmlinux(struct rt_scan *scan, struct rt_kernel *
     RT_TRY(retread_image_binary(recording->image, RT_KERNEL_PATH, kernel->build_id.bytes,
                                 kernel->build_id.size, &vmlinux, scan->error));
     vmlinux->is_optional = kernel->kcore;
+    rt_binary_read_as_vmlinux(vmlinux, kernel->kallsyms);
     if (recording->vmlinux)
         RT_TRY(rt_binary_set_path(vmlinux, recording->vmlinux, scan->error));
     enum retread_status status = check_vmlinux(vmlinux, kernel, &linked, &problem);

@@ -145,6 +145,14 @@ class Kernel(traced.TestCase):
         rows = self.listing(path, "--vmlinux", self.vmlinux(), "--source")
         self.assertEqual([(row["offset"], row["line"]) for row in rows], [(0, 7), (1, 7), (7, 10)])
 
+    def test_a_vmlinux_without_symbols_leaves_the_names_to_kallsyms(self):
+        vmlinux = self.vmlinux()
+        run("strip", vmlinux)
+        path = self.record((SCHEDULE, 1000), segments={TEXT: kernel_text(SKIP_ONE)})
+        self.assertEqual(self.places(path, "--vmlinux", vmlinux), PATCHED)
+        listed = self.write("symbols.txt", kallsyms())
+        self.assertEqual(self.places(path / "data", "--vmlinux", vmlinux, "--kallsyms", listed), WHOLE)
+
     def test_kallsyms_of_another_boot_names_the_gap(self):
         self.data.build_id("[kernel.kallsyms]", b"\xab" * 20, kernel=True)
         path = self.record((SCHEDULE, 1000), (MODULE, 2000))
