@@ -35,13 +35,10 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct retread_bloc
     bool plain = !((unsigned)thread->pause | (unsigned)thread->transaction);
 
     if (plain && thread->transfer.exit == RT_EXIT_CALL) {
-        struct rt_transfer call = thread->transfer;
-        /* In place: a copy of a frame that has just been filled in would wait for every store. */
-        if (!(fact.flags & RT_FACT_STUB) && (top = rt_stack_grow(thread))) {
-            *top = (struct rt_frame){ call.return_address, .function = fact.function,
-                                      .flags = call.binds ? RT_FRAME_FORWARDS : 0 };
-            rt_stack_announce(thread, top, block->offset, observer);
-        }
+        if (!(fact.flags & RT_FACT_STUB))
+            rt_stack_open_for(thread, thread->transfer.return_address,
+                              thread->transfer.binds ? RT_FRAME_FORWARDS : 0, fact.function, block->offset,
+                              observer);
     } else if (plain && thread->transfer.exit == RT_EXIT_RETURN && top->return_address == address &&
                !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER)) && !(fact.flags & RT_FACT_STUB)) {
         rt_stack_pop_for(thread, 0, observer);

@@ -51,13 +51,23 @@ RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, ui
     rt_stack_announce(thread, top, offset, &thread->walker->observer);
 }
 
+/* In place: a copy of a frame that has just been filled in would wait for every store. */
+RT_INLINE void rt_stack_open_for(struct rt_thread *thread, uint64_t return_address, unsigned flags,
+                                 uint32_t function, uint64_t offset, const struct rt_observer *observer)
+{
+    struct rt_frame *top = rt_stack_grow(thread);
+    if (!top)
+        return;
+    *top = (struct rt_frame){ return_address, .flags = flags, .function = function };
+    rt_stack_announce(thread, top, offset, observer);
+}
+
 static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
                                  uint64_t return_address)
 {
     flags |= arrival->fact.flags & RT_FACT_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    rt_stack_push(thread,
-                  (struct rt_frame){ return_address, .flags = flags, .function = arrival->fact.function },
-                  arrival->block->offset);
+    rt_stack_open_for(thread, return_address, flags, arrival->fact.function, arrival->block->offset,
+                      &thread->walker->observer);
 }
 
 static inline void rt_stack_cut(struct rt_thread *thread, size_t depth, unsigned ending)
