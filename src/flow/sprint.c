@@ -262,13 +262,40 @@ RT_INLINE void glide(struct runner *r, const struct retread_block **out_limit)
     r->bit_count = left;
 }
 
+/* A glide through one full TNT.8, which in a hot loop is a copy of an earlier one. */
+RT_INLINE void stride(struct runner *r, const struct retread_block **out_limit)
+{
+    _Static_assert(sizeof(struct rt_block) >= 1 << RT_SHORT_OUTCOMES, "no two strides have one key");
+    uintptr_t key = (uintptr_t)r->place.block + r->bits % (1 << RT_SHORT_OUTCOMES);
+    struct rt_stride *known = &r->stepper->fetcher->strides[rt_hash(key) >> (64 - RT_STRIDE_CACHE_BITS)];
+    const struct retread_block **first = r->out;
+
+    if (known->key == key) {
+        r->place.block = known->next;
+        r->out += known->count;
+        r->bit_count = 0;
+        memcpy(first, known->blocks, sizeof known->blocks);
+        return;
+    }
+    glide(r, out_limit);
+    if (!r->bit_count && r->out - first <= RT_STRIDE_BLOCKS) {
+        known->key = key;
+        known->next = r->place.block;
+        known->count = r->out - first;
+        memcpy(known->blocks, first, sizeof known->blocks);
+    }
+}
+
 RT_INLINE void run(struct runner *r)
 {
     const struct retread_block **out_limit = r->sprint->blocks_end - RT_SPRINT_MARGIN;
 
     while (r->place.block && r->out < out_limit && (r->bit_count || read_ahead(r))) {
         if (r->bit_count) {
-            glide(r, out_limit);
+            if (r->bit_count == RT_SHORT_OUTCOMES)
+                stride(r, out_limit);
+            else
+                glide(r, out_limit);
             if (!r->bit_count)
                 continue;
         }
