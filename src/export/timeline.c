@@ -183,5 +183,5 @@ enum retread_status retread_write_timeline(const struct retread_recording *recor
 
     enum retread_status status = write_timeline(&timeline, calls, stream, error);
     retread_calls_close(calls);
-    return status;
+    return status ?: retread_image_check(retread_recording_image(recording), error);
 }
