@@ -1,6 +1,6 @@
 /* Call paths, down to lines and inlined functions. An era has its own tree until its callers are known. */
+#include "analysis/portions.h"
 #include "analysis/sites.h"
-#include "analysis/walker.h"
 
 /* What a frame's notes hold. */
 struct place {
@@ -128,7 +128,7 @@ static void run(void *context, struct rt_thread *thread, const struct rt_run *ru
     struct collector *collector = context;
     const struct rt_frame *top = rt_top(thread);
     uint64_t weight = collector->by_time ? run->time : run->instructions;
-    struct rt_portions portions = { weight, run->instructions };
+    struct rt_portions portions = rt_portions_of(thread, run, collector->by_time);
 
     if (!run->count || (!collector->fine && !run->straddles)) {
         uint32_t site = run->function == top->function

@@ -1,4 +1,5 @@
 /* Self, total and calls without call paths: the memory depends on the number of functions alone. */
+#include "analysis/portions.h"
 #include "analysis/runs.h"
 #include "analysis/sites.h"
 
@@ -84,11 +85,10 @@ static inline void charge(struct collector *collector, struct era *era, uint32_t
 }
 
 static void charge_pieces(struct collector *collector, struct era *era, const struct retread_block *block,
-                          uint64_t weight)
+                          struct rt_portions portions)
 {
     struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS];
     size_t count = rt_block_pieces(&collector->sites, block, pieces);
-    struct rt_portions portions = { weight, block->instructions };
 
     rt_walker_has(collector->walker, count);
     for (size_t i = 0; i < count; i++)
@@ -104,7 +104,7 @@ RT_INLINE void run(void *context, struct rt_thread *thread, const struct rt_run 
 
     era->weight += weight;
     if (RT_UNLIKELY(run->straddles))
-        charge_pieces(collector, era, run->blocks[0], weight);
+        charge_pieces(collector, era, run->blocks[0], rt_portions_of(thread, run, collector->by_time));
     else if (run->function == top->function)
         era->tallies.items[run->function].self += weight;
     else

@@ -72,7 +72,11 @@ RT_INLINE void rt_walk_chunk(struct rt_thread *thread, const struct rt_chunk *ch
         rt_run_arrive(thread, blocks[0], chunk->bias, fact, observer);
         if (RT_UNLIKELY(walker->failure))
             return;
-        struct rt_run run = { blocks, size / RT_TALLY_BLOCK, size % RT_TALLY_BLOCK, .function = fact.function,
+        struct rt_run run = { blocks,
+                              size / RT_TALLY_BLOCK,
+                              size % RT_TALLY_BLOCK,
+                              .pace = chunk->pace,
+                              .function = fact.function,
                               .straddles = fact.flags & RT_FACT_STRADDLES };
         thread->instructions += run.instructions;
         if (chunk->pace) {

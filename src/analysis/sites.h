@@ -45,25 +45,6 @@ size_t rt_block_pieces(struct rt_sites *sites, const struct retread_block *block
 /* The path that a site's rows lead to from `node`. By module, a path never repeats a row. */
 uint32_t rt_site_path(const struct rt_sites *sites, uint32_t site, struct rt_paths *paths, uint32_t node);
 
-/* A weight that is shared out by instructions. */
-struct rt_portions {
-    uint64_t weight, instructions;
-    uint64_t taken, given; /* instructions and weight so far */
-};
-
-/* Each cut is rounded on its own, so finer pieces add up to exactly the coarser ones. */
-static inline uint64_t rt_take_portion(struct rt_portions *portions, uint64_t instructions)
-{
-    uint64_t before = portions->given;
-
-    portions->taken += instructions;
-    portions->given =
-        portions->weight == portions->instructions
-            ? portions->taken
-            : (uint64_t)((unsigned __int128)portions->weight * portions->taken / portions->instructions);
-    return portions->given - before;
-}
-
 void rt_sites_release(struct rt_sites *sites);
 
 #endif

@@ -86,6 +86,7 @@ struct rt_run {
     const struct retread_block *const *blocks; /* none while the thread waits, or runs untraced */
     size_t count;
     uint64_t instructions, time;
+    const struct rt_pace *pace; /* NULL if the time stands still, or there are no blocks */
     uint32_t function;
     bool straddles; /* one block, whose later instructions are past its function's end */
 };

@@ -68,7 +68,8 @@ class Identity(sharding.TestCase):
 
     def test_a_hundred_threads_are_shared_out(self):
         recording = analysis.record(analysis.build("stacks.c", "-O2", "-static"), "threads")
-        for command in ("stats", ), ("profile", ), ("profile", "--by=module"), ("profile", "--by=line"):
+        for command in ("stats", ), ("profile", ), ("profile", "--by=module"), ("profile", "--by=line",
+                                                                                "--weight=time"):
             self.check((7, ), command, recording, formats=FORMATS[command[0]][:3])
         parts = [
             total("profile", "--format=json", "--shard", f"{index}/4", recording, key="total")
@@ -86,6 +87,12 @@ class Identity(sharding.TestCase):
                    formats=FORMATS["coverage"][::3])
         for command in ("profile", ), ("profile", "--weight=time"), ("profile", "--weight=time", "--inline"):
             self.check((2, ), command, recording, formats=FORMATS["profile"][1::3])
+
+    def test_time_by_line_does_not_depend_on_where_other_threads_cut_a_run(self):
+        recording = analysis.record(analysis.build("churn.c", "-O0", "-static"))
+        command = "profile", "--weight=time", "--by=line"
+        self.check((2, ), command, recording, formats=FORMATS["profile"][:1])
+        self.assert_same(retread(*command, "--engine=stepper", recording), retread(*command, recording))
 
     def test_a_snapshot_with_the_callers_from_its_trigger(self):
         recording = analysis.record(analysis.build("stacks.c", "-O2", "-static"), "outer",
