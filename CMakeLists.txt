@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(retread VERSION 0.1.0 LANGUAGES C DESCRIPTION "A flight recorder for Linux programs")
 
-option(RETREAD_TESTS "Build the tests, where cmocka is installed" ON)
+option(RETREAD_TESTS "Build the tests, where cmocka and libipt are installed" ON)
 option(RETREAD_WERROR "Treat compiler warnings as errors" OFF)
 set(RETREAD_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=: address,undefined or thread")
 
@@ -21,7 +21,7 @@ foreach(part IN LISTS parts)
 endforeach()
 add_subdirectory(packaging)
 
-if(RETREAD_TESTS AND CMOCKA_FOUND)
+if(RETREAD_TESTS AND CMOCKA_FOUND AND TARGET compat_libipt)
     enable_testing()
     add_subdirectory(tests)
 endif()

@@ -3,10 +3,11 @@ set(private_folder ${CMAKE_INSTALL_LIBDIR}/retread)
 
 install(TARGETS retread)
 install(TARGETS retread_plugin LIBRARY DESTINATION ${private_folder})
-file(GLOB slurm_script CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/scripts/retread-slurm)
+set(slurm_script ${PROJECT_SOURCE_DIR}/scripts/retread-slurm)
 install(PROGRAMS ${slurm_script} TYPE BIN)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/fuzz/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/fuzz)
 
 # Neither the loader, nor the compiler, nor the shell looks here, so the originals stay in charge.
 set(stand_ins pttc ptdump ptxed compat_sframe compat_sframe_2022)

@@ -29,10 +29,8 @@ foreach(source IN LISTS commands)
     describe(retread-${command}.1 ${CMAKE_INSTALL_MANDIR}/man1 page ${command})
 endforeach()
 
-if(slurm_script)
-    set(help ${CMAKE_CURRENT_BINARY_DIR}/retread-slurm.help)
-    add_custom_command(OUTPUT ${help} COMMAND ${slurm_script} --help > ${help} DEPENDS ${slurm_script} VERBATIM)
-    describe(retread-slurm.1 ${CMAKE_INSTALL_MANDIR}/man1 slurm ${help} ${help})
-endif()
+set(help ${CMAKE_CURRENT_BINARY_DIR}/retread-slurm.help)
+add_custom_command(OUTPUT ${help} COMMAND ${slurm_script} --help > ${help} DEPENDS ${slurm_script} VERBATIM)
+describe(retread-slurm.1 ${CMAKE_INSTALL_MANDIR}/man1 slurm ${help} ${help})
 
 add_custom_target(manual ALL DEPENDS ${described})

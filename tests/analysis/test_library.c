@@ -8,7 +8,7 @@
 
 enum { BASE = 0x10000000, MOST_FRAMES = 8 };
 
-/* Code for a hand-made trace. Each function calls, and then returns. */
+/* Code for a constructed trace. Each function calls, and then returns. */
 #define FUNCTION(name)                                                                                       \
     __asm__(".pushsection .text.traced, \"axR\"\n.type " name ", @function\n" name                           \
             ": nop; call *%rax; ret\n.size " name ", 4\n.popsection")

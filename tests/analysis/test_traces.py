@@ -1,4 +1,4 @@
-"""Call stacks from hand-made traces: what only hardware, the kernel or bad luck produces."""
+"""Call stacks from constructed traces: what only hardware, the kernel or bad luck produces."""
 import random
 
 import analysis

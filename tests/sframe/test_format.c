@@ -1,4 +1,4 @@
-/* Reading tables: the awkward cases, bytes written out by hand, and damage. */
+/* Reading tables: the awkward cases, bytes that are spelled out, and damage. */
 #include "base/util.h"
 #include "tables.h"
 

@@ -1,4 +1,4 @@
-/* Functions that go wherever a hand-made trace says. Nothing runs them. */
+/* Functions that go wherever a constructed trace says. Nothing runs them. */
 .macro function name
     .globl \name
     .type \name, @function
