@@ -78,6 +78,8 @@ static int unwind(struct job *job, cli_view *sample_view)
                  retread_recording_name(job->decoding.recording));
         return CLI_FAILED;
     }
+    options.progress = cli_counted_progress;
+    options.progress_context = "samples";
     if (retread_stacks_open(job->decoding.recording, &options, &job->decoding.stacks, &error))
         return cli_fail(&error);
     job->view = sample_view;
