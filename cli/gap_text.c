@@ -1,7 +1,7 @@
 #include "gap_text.h"
 #include "cli.h"
 
-enum { GAP_LINES = 20, TEXT_SIZE = 1400 };
+enum { GAP_LINES = 20 };
 
 struct report {
     size_t groups;
@@ -39,7 +39,7 @@ uint64_t cli_report_gaps(struct retread_flow *flow)
 {
     const struct retread_gap_group *group;
     struct report report = { 0 };
-    char text[TEXT_SIZE];
+    char text[RETREAD_GAP_TEXT_SIZE];
 
     for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++) {
         if (!gets_a_line(&report, group->count, group->first.binary))

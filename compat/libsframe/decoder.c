@@ -1,6 +1,6 @@
 /* libsframe's decoder. Unlike the original, it checks the whole table before it accepts it. */
 #include "adapter.h"
-#include "image/search.h"
+#include "base/search.h"
 
 static sframe_frame_row_entry row_of_words(const struct rt_sframe_words *words)
 {

@@ -170,10 +170,15 @@ struct retread_gap_group {
     uint64_t count;
 };
 
-/* The gaps so far, grouped by cause and binary, in the order of their first ones. NULL past the last. */
+/*
+ * The gaps so far, grouped by cause and binary, in the order of their first ones. NULL past the last. A group
+ * lasts until the flow is next read, counted or rewound.
+ */
 RETREAD_API const struct retread_gap_group *retread_flow_gaps(struct retread_flow *flow, size_t index);
 
-/* A sentence with the gap's cause, place and remedy. */
+enum { RETREAD_GAP_TEXT_SIZE = 1400 }; /* enough, unless a path is very long */
+
+/* A sentence with the gap's cause, place and remedy, cut to fit. */
 RETREAD_API void retread_gap_describe(const struct retread_gap *gap, char *text, size_t capacity);
 
 #endif

@@ -31,7 +31,7 @@ struct retread_stack_group {
     struct retread_binary *binary; /* may be NULL */
 };
 
-/* In order of appearance. NULL past the last. */
+/* In order of appearance. NULL past the last. A group lasts until the next retread_stacks_next(). */
 RETREAD_API const struct retread_stack_group *retread_stacks_group(const struct retread_stacks *stacks,
                                                                    size_t index);
 

@@ -16,7 +16,7 @@ struct retread_bitmap_decoder {
     struct rt_map salts; /* by binary */
     struct rt_stepper stepper;
     const struct retread_block *blocks[SPRINT_BLOCKS];
-    struct rt_run runs[SPRINT_RUNS];
+    struct rt_sprint_run runs[SPRINT_RUNS];
 };
 
 struct painter {
@@ -122,7 +122,7 @@ static bool sprint_ahead(struct painter *painter)
         rt_sprint(&decoder->stepper, &sprint);
         if (sprint.blocks == decoder->blocks)
             break;
-        for (const struct rt_run *run = decoder->runs; run < sprint.runs; run++)
+        for (const struct rt_sprint_run *run = decoder->runs; run < sprint.runs; run++)
             if (!paint(painter, run->first,
                        (run + 1 < sprint.runs ? run[1].first : sprint.blocks) - run->first))
                 return false;

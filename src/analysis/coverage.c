@@ -3,8 +3,8 @@
 
 #include "analysis/functions.h"
 #include "base/error.h"
+#include "base/search.h"
 #include "base/util.h"
-#include "image/search.h"
 
 const char *rt_coverage_text(struct retread_coverage *coverage, const char *text)
 {

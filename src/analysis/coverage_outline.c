@@ -1,9 +1,9 @@
 /* What could have run in a binary: its functions, their conditional branches, and its statements. */
 #include "analysis/coverage.h"
 #include "analysis/functions.h"
+#include "base/search.h"
 #include "base/util.h"
 #include "image/binary.h"
-#include "image/search.h"
 #include "x86/decode.h"
 
 struct outliner {

@@ -1,7 +1,7 @@
 #include "analysis/coverage_sources.h"
 
+#include "base/search.h"
 #include "base/util.h"
-#include "image/search.h"
 
 struct maker {
     struct rt_sources *sources;
@@ -87,7 +87,7 @@ static bool add_functions(struct maker *maker)
     }
     for (size_t i = 0; i < module->outline.parts.count; i++) {
         maker->function_of.items[i] = maker->function_of.items[parts[i].owner];
-        struct rt_share *bytes = &functions->items[maker->function_of.items[i]].bytes;
+        struct rt_covered_share *bytes = &functions->items[maker->function_of.items[i]].bytes;
         bytes->reached += bytes_reached(module, parts[i].start.offset, parts[i].start.offset + parts[i].size);
         bytes->all += parts[i].size;
     }

@@ -4,11 +4,11 @@
 
 #include "analysis/coverage.h"
 
-struct rt_share {
+struct rt_covered_share {
     uint64_t reached, all;
 };
 
-static inline void rt_share_add(struct rt_share *share, bool reached)
+static inline void rt_share_add(struct rt_covered_share *share, bool reached)
 {
     share->reached += reached;
     share->all++;
@@ -18,7 +18,7 @@ struct rt_function_coverage {
     const struct rt_covered_module *module;
     const struct rt_outlined_part *entry;
     uint64_t calls;
-    struct rt_share bytes, lines, outcomes;
+    struct rt_covered_share bytes, lines, outcomes;
 };
 
 enum rt_source_item_kind { RT_SOURCE_FUNCTION, RT_SOURCE_BRANCH, RT_SOURCE_LINE };
@@ -38,7 +38,7 @@ struct rt_source_file {
     const char *path;
     const struct rt_source_item *items; /* by kind; then functions by name, and the others by line */
     size_t item_count;
-    struct rt_share functions, lines, outcomes;
+    struct rt_covered_share functions, lines, outcomes;
 };
 
 /* A zeroed one is empty. */

@@ -1,9 +1,9 @@
 #include "analysis/functions.h"
 
+#include "base/search.h"
 #include "base/util.h"
 #include "image/binary.h"
 #include "image/demangle.h"
-#include "image/search.h"
 
 #include <inttypes.h>
 #include <limits.h>

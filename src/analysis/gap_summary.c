@@ -2,9 +2,7 @@
 
 #include "base/util.h"
 #include "flow/flow.h"
-#include "image/build_id.h"
-
-enum { GAP_TEXT_SIZE = 1400 };
+#include "image/binary.h"
 
 static bool keep(struct rt_gap_summary *summary, const char **text)
 {
@@ -45,11 +43,8 @@ bool rt_gap_summary_add_flow(struct rt_gap_summary *summary, struct retread_flow
 
     for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++) {
         const struct retread_gap *first = &group->first;
-        const uint8_t *id = NULL;
-        size_t id_size = retread_binary_build_id(first->binary, &id);
-        struct rt_build_id build_id = rt_build_id_of(id, id_size);
-        struct rt_build_id_text id_text = rt_build_id_text(&build_id);
-        char text[GAP_TEXT_SIZE];
+        struct rt_build_id_text id_text = rt_binary_build_id_text(first->binary);
+        char text[RETREAD_GAP_TEXT_SIZE];
 
         retread_gap_describe(first, text, sizeof text);
         if (!rt_gap_summary_add(

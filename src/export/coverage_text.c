@@ -10,7 +10,7 @@
 enum { SHARE_WIDTH = 20, CALLS_WIDTH = 12 };
 
 /* It is rounded down, so that only everything is 100%. */
-static void write_share(FILE *stream, struct rt_share share)
+static void write_share(FILE *stream, struct rt_covered_share share)
 {
     char text[64] = "-     ";
 
@@ -89,7 +89,7 @@ static void write_files(const struct rt_sources *sources, FILE *stream)
     fputc('\n', stream);
 }
 
-static void add_share(struct rt_share *sum, struct rt_share share)
+static void add_share(struct rt_covered_share *sum, struct rt_covered_share share)
 {
     sum->reached += share.reached;
     sum->all += share.all;
@@ -103,7 +103,7 @@ static void write_modules(const struct retread_coverage *coverage, const struct 
     fprintf(stream, "%*s  ", CALLS_WIDTH, "blocks");
     write_heads(stream, "functions", "bytes", "branches", "module");
     RT_EACH (module, &coverage->modules) {
-        struct rt_share functions = { 0 }, bytes = { 0 }, outcomes = { 0 };
+        struct rt_covered_share functions = { 0 }, bytes = { 0 }, outcomes = { 0 };
         for (; next < sources->functions.count && sources->functions.items[next].module == *module; next++) {
             const struct rt_function_coverage *function = &sources->functions.items[next];
             rt_share_add(&functions, function->bytes.reached);

@@ -37,7 +37,7 @@ static void write_branch(FILE *stream, const struct rt_source_item *item, unsign
     }
 }
 
-static void write_share(FILE *stream, const char *key, struct rt_share share)
+static void write_share(FILE *stream, const char *key, struct rt_covered_share share)
 {
     fprintf(stream, "%sF:%" PRIu64 "\n%sH:%" PRIu64 "\n", key, share.all, key, share.reached);
 }

@@ -167,7 +167,7 @@ void rt_listing_note(FILE *stream, const struct retread_listing_options *options
     static const struct retread_event none;
     const struct retread_event *event = record->kind == RETREAD_RECORD_EVENT ? record->event : &none;
     const char *name = "snapshot";
-    char detail[1400] = "";
+    char detail[RETREAD_GAP_TEXT_SIZE] = "";
 
     if (record->kind == RETREAD_RECORD_GAP) {
         name = "gap";

@@ -83,7 +83,7 @@ static void write_gaps(struct rt_report *report, struct retread_flow *flow)
 
     fputs("\"gaps\":[", report->json);
     for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++) {
-        char text[1400];
+        char text[RETREAD_GAP_TEXT_SIZE];
         retread_gap_describe(&group->first, text, sizeof text);
         rt_report_gap(report, i, retread_gap_name(group->first.cause), text, group->count);
     }

@@ -332,7 +332,7 @@ void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint)
 void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit)
 {
     const struct retread_block *blocks[2048];
-    struct rt_run runs[512];
+    struct rt_sprint_run runs[512];
 
     rt_cursor_sprint(cursor, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
                                                   runs + RT_COUNT(runs), offset_limit, UINT64_MAX });

@@ -30,7 +30,7 @@ struct rt_merge {
     uint64_t *thread_time; /* that of `tid`, in the map */
     bool owns_thread;      /* it is this shard's */
     struct rt_batch *batch;
-    struct rt_run runs[SPRINT_RUNS];
+    struct rt_sprint_run runs[SPRINT_RUNS];
 };
 
 struct rt_merge *rt_merge_create(struct retread_flow *flow)
@@ -246,7 +246,7 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
     return record;
 }
 
-static void add_run(struct rt_merge *merge, const struct rt_cursor *cursor, const struct rt_run *run,
+static void add_run(struct rt_merge *merge, const struct rt_cursor *cursor, const struct rt_sprint_run *run,
                     size_t count)
 {
     struct retread_record *record = count ? draft(merge, cursor, RETREAD_RECORD_BLOCKS, run->tsc) : NULL;
@@ -281,7 +281,7 @@ static void sprint(struct rt_merge *merge, struct rt_cursor *cursor)
     };
 
     rt_cursor_sprint(cursor, &sprint);
-    for (const struct rt_run *run = merge->runs; run < sprint.runs; run++)
+    for (const struct rt_sprint_run *run = merge->runs; run < sprint.runs; run++)
         add_run(merge, cursor, run, (run + 1 < sprint.runs ? run[1].first : sprint.blocks) - run->first);
     batch->block_count = sprint.blocks - batch->blocks;
 }
@@ -293,8 +293,10 @@ static void add_move(struct rt_merge *merge, struct rt_cursor *cursor, enum rt_m
 
     if (move == RT_MOVE_BLOCK) {
         batch->blocks[batch->block_count] = &cursor->step.place.block->shown;
-        add_run(merge, cursor,
-                &(struct rt_run){ &batch->blocks[batch->block_count++], cursor->step.place.region, tsc }, 1);
+        add_run(
+            merge, cursor,
+            &(struct rt_sprint_run){ &batch->blocks[batch->block_count++], cursor->step.place.region, tsc },
+            1);
     } else if (move == RT_MOVE_EVENT && (record = draft(merge, cursor, RETREAD_RECORD_EVENT, tsc))) {
         batch->events[batch->event_count] = cursor->step.item->event;
         record->event = &batch->events[batch->event_count++];

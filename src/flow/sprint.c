@@ -51,7 +51,7 @@ RT_INLINE size_t pass_filler(const uint8_t *at, struct rt_items *items)
 RT_INLINE void start_run(struct runner *r)
 {
     struct rt_sprint *sprint = r->sprint;
-    *sprint->runs++ = (struct rt_run){ r->out, r->place.region, r->stepper->items.clock.tsc };
+    *sprint->runs++ = (struct rt_sprint_run){ r->out, r->place.region, r->stepper->items.clock.tsc };
 }
 
 RT_INLINE bool may_go_on(const struct runner *r)
@@ -64,7 +64,7 @@ RT_INLINE bool may_go_on(const struct runner *r)
 /* Starts a new run if the clock has moved. */
 RT_INLINE bool note_time(struct runner *r)
 {
-    struct rt_run *run = r->sprint->runs - 1;
+    struct rt_sprint_run *run = r->sprint->runs - 1;
     uint64_t tsc = r->stepper->items.clock.tsc;
 
     if (!may_go_on(r))

@@ -8,7 +8,7 @@
 #include "flow/stepper.h"
 
 /* Blocks that have one region and one time. */
-struct rt_run {
+struct rt_sprint_run {
     const struct retread_block **first;
     const struct rt_region *region;
     uint64_t tsc;
@@ -17,7 +17,7 @@ struct rt_run {
 struct rt_sprint {
     /* Both move on as the sprint fills them. A run ends where the next one starts, and may be empty. */
     const struct retread_block **blocks, **blocks_end;
-    struct rt_run *runs, *runs_end;
+    struct rt_sprint_run *runs, *runs_end;
     /* The sprint leaves alone a packet that starts at or after the offset, or comes at or after these times.
      */
     uint64_t offset_limit, tsc_limit, coarse_tsc_limit;

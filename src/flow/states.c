@@ -1,6 +1,6 @@
 #include "flow/states.h"
 
-#include "image/search.h"
+#include "base/search.h"
 
 enum { LARGEST_UNIT = 1 << 30 };
 

@@ -1,9 +1,9 @@
 #include "image/derived.h"
 
 #include "base/error.h"
+#include "base/search.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "image/search.h"
 #include "image/section.h"
 #include "image/symbols.h"
 

@@ -1,7 +1,7 @@
 #include "base/error.h"
+#include "base/search.h"
 #include "base/util.h"
 #include "image/image.h"
-#include "image/search.h"
 
 /* A view's id holds the numbers of two spaces: that of all processes, then the process's own. 0 is none. */
 enum { SPACE_BITS = 32 };

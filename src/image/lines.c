@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/search.h"
 #include "base/util.h"
-#include "image/search.h"
 #include "image/units.h"
 
 /* libdw has sorted the table by address, so a row ends where the next one starts. */

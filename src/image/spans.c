@@ -1,6 +1,6 @@
 #include "image/spans.h"
 
-#include "image/search.h"
+#include "base/search.h"
 
 static bool begin_span(struct rt_spans *spans, uint64_t start, const void *owner)
 {

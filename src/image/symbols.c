@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/search.h"
 #include "base/util.h"
 #include "image/demangle.h"
-#include "image/search.h"
 
 static enum retread_status load(struct retread_binary *binary, struct retread_error *error)
 {

@@ -2,7 +2,7 @@
 #include "recording/recording.h"
 
 #include "base/error.h"
-#include "image/search.h"
+#include "base/search.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 #include <retread/sample.h>
 
 #include "base/error.h"
-#include "image/search.h"
+#include "base/search.h"
 #include "recording/recording.h"
 
 #include <inttypes.h>

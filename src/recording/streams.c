@@ -1,5 +1,5 @@
 /* Joins the pieces of each stream into stretches, and splits them where trace was lost. */
-#include "image/search.h"
+#include "base/search.h"
 #include "recording/scan.h"
 
 enum { PIECE_ALIGNMENT = 8 };

@@ -1,7 +1,7 @@
 #include "recording/threads.h"
 
+#include "base/search.h"
 #include "base/util.h"
-#include "image/search.h"
 
 /* The maps hold an index plus one, so that a new entry's 0 means "none yet". */
 #define FIND_OR_ADD(map, key, array)                                                                         \

@@ -1,6 +1,6 @@
 /* Walking the caller's own stack, with the tables of the code that is loaded. */
 #include "base/error.h"
-#include "image/search.h"
+#include "base/search.h"
 #include "sframe/walk.h"
 
 #include <errno.h>

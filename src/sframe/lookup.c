@@ -1,7 +1,7 @@
 /* Sealing a table into ranges of addresses, and finding the rule for one. */
 #include "base/pages.h"
+#include "base/search.h"
 #include "base/util.h"
-#include "image/search.h"
 #include "sframe/table.h"
 
 /* A lookup chooses among twice this many ranges with no branch to mispredict. */

@@ -1,4 +1,5 @@
 """The rules of docs/architecture.md and of <retread/base.h>, checked on the sources and the built library."""
+import collections
 import graphlib
 import os
 import re
@@ -53,6 +54,11 @@ class Sources(harness.TestCase):
 
     def test_headers_include_each_other_in_no_cycle(self):
         self.assertCountEqual(graphlib.TopologicalSorter(INCLUDES).static_order(), TEXTS)
+
+    def test_a_struct_tag_has_one_meaning_in_the_headers(self):
+        tags = collections.Counter(tag for path, text in TEXTS.items() if path.endswith(".h")
+                                   for tag in re.findall(r"\bstruct (\w+) \{", text))
+        self.assertEqual({tag for tag, count in tags.items() if count > 1}, set())
 
     def test_option_structs_start_with_their_size(self):
         first_fields = {name: field for path, text in TEXTS.items() if path.startswith(PUBLIC)

@@ -1,5 +1,5 @@
-#ifndef RT_IMAGE_SEARCH_H
-#define RT_IMAGE_SEARCH_H
+#ifndef RT_BASE_SEARCH_H
+#define RT_BASE_SEARCH_H
 
 #include <stddef.h>
 
