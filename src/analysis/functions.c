@@ -14,6 +14,11 @@ const char *rt_module_name(const char *path)
     return slash && slash[1] ? slash + 1 : path;
 }
 
+const char *rt_function_module(const struct retread_function *function)
+{
+    return function->binary ? rt_module_name(retread_binary_path(function->binary)) : RT_UNKNOWN_NAME;
+}
+
 /* Without the suffix of a part that the compiler has moved away, which a number may follow. */
 static size_t parent_length(const char *name)
 {

@@ -68,6 +68,7 @@ void rt_functions_release(struct rt_functions *functions);
 
 /* The last part of a path. */
 const char *rt_module_name(const char *path);
+const char *rt_function_module(const struct retread_function *function);
 
 #define RT_UNKNOWN_NAME "[unknown]"
 

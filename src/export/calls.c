@@ -22,11 +22,6 @@ struct writer {
     RT_ARRAY(struct rt_call) context; /* the calls that are open where a thread's listing starts */
 };
 
-static const char *module_of(const struct retread_function *function)
-{
-    return function->binary ? rt_module_name(retread_binary_path(function->binary)) : RT_UNKNOWN_NAME;
-}
-
 static void write_flags(FILE *stream, unsigned flags, const char *first, const char *later, const char *last)
 {
     for (unsigned rest = flags; rest; rest &= rest - 1) {
@@ -45,7 +40,7 @@ static void write_json(const struct writer *writer, const struct rt_call_thread 
     fputs("{\"name\":", stream);
     retread_write_json(stream, call->function->name);
     fputs(",\"module\":", stream);
-    retread_write_json(stream, module_of(call->function));
+    retread_write_json(stream, rt_function_module(call->function));
     fprintf(stream,
             ",\"pid\":%" PRId32 ",\"tid\":%" PRId32 ",\"depth\":%" PRIu32 ",\"instructions\":%" PRIu64,
             thread->pid, thread->tid, (uint32_t)call->depth, call->instructions);
@@ -78,7 +73,7 @@ static void write_text(const struct writer *writer, const struct rt_call *call)
     retread_write_text(stream, call->function->name);
     if (!strcmp(call->function->name, RT_UNKNOWN_NAME)) {
         fputs(" in ", stream);
-        retread_write_text(stream, module_of(call->function));
+        retread_write_text(stream, rt_function_module(call->function));
         if (call->offset)
             fprintf(stream, " at offset 0x%" PRIx64, call->offset);
     }

@@ -1,4 +1,5 @@
 /* Chrome's Trace Event Format: a JSON object, with one event on each line. */
+#include "analysis/functions.h"
 #include "base/array.h"
 #include "export/pieces.h"
 #include "export/timeline.h"
@@ -109,7 +110,7 @@ static const struct piece *names_of(struct writer *writer, const struct retread_
         return piece;
 
     RT_AUTO_FREE char *name = rt_escaped(retread_write_json, function->name);
-    RT_AUTO_FREE char *category = rt_escaped(retread_write_json, rt_timeline_category(function));
+    RT_AUTO_FREE char *category = rt_escaped(retread_write_json, rt_function_module(function));
     return name && category && make_piece(piece, ",\"name\":%s,\"cat\":%s", name, category) ? piece : NULL;
 }
 

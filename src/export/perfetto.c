@@ -1,4 +1,5 @@
 /* Perfetto's protobuf trace: track events in one sequence, with absolute times and interned names. */
+#include "analysis/functions.h"
 #include "base/array.h"
 #include "base/map.h"
 #include "export/pieces.h"
@@ -209,7 +210,7 @@ static bool write_names(struct writer *writer, const struct retread_function *fu
     uint64_t name = (uint64_t)function->id + 1;
 
     if (!category ||
-        (!*category && !intern(writer, true, *category = known + 1, rt_timeline_category(function))) ||
+        (!*category && !intern(writer, true, *category = known + 1, rt_function_module(function))) ||
         !intern(writer, false, name, function->name))
         return false;
     struct fields *fields = &writer->names.items[function->id];

@@ -134,7 +134,7 @@ static void write_short_stacks(struct rt_report *report, const struct retread_st
     if (damaged)
         rt_report_gap(report, written++, "damaged sample", damage.message, damaged);
     for (size_t i = 0; (group = retread_stacks_group(stacks, i)); i++) {
-        char text[1400];
+        char text[RETREAD_GAP_TEXT_SIZE];
         if (group->first.reason == RETREAD_UNWIND_COMPLETE || group->first.reason == RETREAD_UNWIND_NO_COPY)
             continue;
         snprintf(text, sizeof text, "%s%s%s", group->binary ? retread_binary_path(group->binary) : "",

@@ -26,11 +26,6 @@ struct timeline {
     struct rt_map pids;
 };
 
-const char *rt_timeline_category(const struct retread_function *function)
-{
-    return function->binary ? rt_module_name(retread_binary_path(function->binary)) : RT_UNKNOWN_NAME;
-}
-
 static const char *time_label(const struct retread_recording *recording)
 {
     if (retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED)
@@ -95,7 +90,7 @@ static bool take_record(struct timeline *timeline, struct thread *thread, const 
 {
     const struct retread_record *record = step->record;
     struct rt_marker marker = { "snapshot", .time = step->time };
-    char name[64], text[1400];
+    char name[64], text[RETREAD_GAP_TEXT_SIZE];
 
     if (record->kind == RETREAD_RECORD_GAP) {
         snprintf(name, sizeof name, "gap: %s", retread_gap_name(record->gap->cause));

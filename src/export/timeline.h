@@ -41,7 +41,4 @@ static inline unsigned rt_timeline_flags(const struct retread_step *step)
     return step->flags & (step->kind == RETREAD_STEP_ENTER ? OPENING : ~OPENING);
 }
 
-/* The name of a function's module. */
-const char *rt_timeline_category(const struct retread_function *function);
-
 #endif

@@ -1,5 +1,6 @@
 """A real Slurm of one node, with a munge of its own, on loopback. All that it has is in one folder."""
 import getpass
+import itertools
 import os
 import shutil
 import socket
@@ -42,9 +43,17 @@ def is_installed():
     return all(shutil.which(name, path=SEARCHED) for name in ("munged", "slurmctld", "slurmd", "sbatch"))
 
 
+def is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
 def free_ports():
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
-        return one.getsockname()[1], two.getsockname()[1]
+    """Below those that the kernel hands out, so that no other test takes one before the daemons do."""
+    return list(itertools.islice(filter(is_free, range(20000 + os.getpid() % 10000, 32768)), 2))
 
 
 class Cluster:
