@@ -103,6 +103,30 @@ static size_t add_up(const struct retread_flow *flow, const struct rt_tally *tal
     return ran;
 }
 
+/* The same bytes are another block in another mode, or in a mapping of another range of their file. */
+static int compare_twins(const struct rt_block *a, const struct rt_block *b)
+{
+    return RT_ORDER(a->shown.mode, b->shown.mode)
+               ?: RT_ORDER(a->unit->first, b->unit->first) ?: RT_ORDER(a->unit->size, b->unit->size);
+}
+
+static int compare_keyed_twins(const void *first, const void *second)
+{
+    const struct rt_keyed *a = first, *b = second;
+    return compare_twins((const struct rt_block *)a->value, (const struct rt_block *)b->value);
+}
+
+static void order_twins(struct rt_keyed *order, size_t count)
+{
+    for (size_t start = 0, end = 1; end <= count; end++) {
+        if (end < count && order[end].key == order[start].key)
+            continue;
+        if (end - start > 1)
+            qsort(order + start, end - start, sizeof *order, compare_keyed_twins);
+        start = end;
+    }
+}
+
 /* Each value is a block. */
 static bool order_blocks(const struct retread_flow *flow, const struct rt_tally *tally,
                          struct rt_keyed *order, size_t count)
@@ -135,7 +159,10 @@ static bool order_blocks(const struct retread_flow *flow, const struct rt_tally 
         last = unit;
         order[i].key |= rank << rank_shift;
     }
-    return rt_radix_sort(order, count);
+    if (!rt_radix_sort(order, count))
+        return false;
+    order_twins(order, count);
+    return true;
 }
 
 static bool list_blocks(const struct retread_flow *flow, const struct rt_tally *tally,
@@ -166,7 +193,8 @@ static int compare_edges(const void *first, const void *second)
 
     order = order ?: RT_ORDER(a->from->offset, b->from->offset);
     order = order ?: compare_binaries(a->binary, b->binary);
-    return order ?: RT_ORDER(a->offset, b->offset);
+    order = order ?: RT_ORDER(a->offset, b->offset);
+    return order ?: compare_twins(rt_block_of(a->from), rt_block_of(b->from));
 }
 
 static bool list_edges(const struct retread_flow *flow, const struct rt_tally *tally,
