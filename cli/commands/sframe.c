@@ -107,19 +107,31 @@ static int lookup(FILE *stream, void *context)
     return cli_table_note_damage(&job->table);
 }
 
+/* A function ends where the next one begins. That must hold even if the next one is left out. */
+static struct retread_sframe_function without_overlap(const struct retread_sframe *table, size_t index)
+{
+    struct retread_sframe_function own = *retread_sframe_function(table, index);
+    const struct retread_sframe_function *next;
+
+    while ((next = retread_sframe_function(table, ++index)) && next->address - own.address < own.size)
+        if (next->size)
+            own.size = next->address - own.address;
+    return own;
+}
+
 static enum retread_status copy_function(const struct cli_table *table, size_t index,
                                          struct retread_sframe_writer *writer, struct retread_error *error)
 {
-    const struct retread_sframe_function *function = retread_sframe_function(table->sframe, index);
-    struct retread_sframe_row *rows = calloc(function->row_count + 1, sizeof *rows);
+    struct retread_sframe_function function = without_overlap(table->sframe, index);
+    struct retread_sframe_row *rows = calloc(function.row_count + 1, sizeof *rows);
 
     if (!rows) {
         *error = (struct retread_error){ RETREAD_ERR_MEMORY, RETREAD_NO_POSITION, "out of memory" };
         return error->code;
     }
-    for (size_t i = 0; i < function->row_count; i++)
+    for (size_t i = 0; i < function.row_count; i++)
         retread_sframe_row(table->sframe, index, i, &rows[i]);
-    enum retread_status status = retread_sframe_writer_add(writer, function, rows, error);
+    enum retread_status status = retread_sframe_writer_add(writer, &function, rows, error);
     free(rows);
     return status;
 }

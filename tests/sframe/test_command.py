@@ -17,6 +17,7 @@ UNUSUAL = """
     function switches; .cfi_register rsp, r8; ret; .cfi_endproc
     function entry; .cfi_undefined rip; ret; .cfi_endproc
 """
+FIRST_SIZE_IN_VERSION_3 = 28 + 8
 
 
 def section_of(path, name):
@@ -56,6 +57,16 @@ class Command(harness.TestCase):
                 self.assertIn(words, left_out[name])
             self.assertIn(f"converted {5 - len(expected)} of 5 functions", notes)
             self.assertEqual(len(our_rows(self.table)), 5 - len(expected))
+
+    def test_a_function_that_is_left_out_gets_no_rule_from_one_that_overlaps_it(self):
+        retread("sframe", "convert", self.unusual_library(), "--version", 3, "-o", self.table)
+        data, older = bytearray(self.table.read_bytes()), self.folder / "older"
+        struct.pack_into("<I", data, FIRST_SIZE_IN_VERSION_3, 2)
+        self.table.write_bytes(data)
+        retread("sframe", "convert", self.table, "--version", 2, "-o", older)
+        addresses = (hex(address_of(name, self.program)) for name in ("ordinary", "in_rbx"))
+        rules = retread("sframe", "lookup", older, *addresses).stdout.splitlines()
+        self.assertEqual([rule.split()[1] for rule in rules], ["cfa=sp+8", "none"])
 
     def test_the_functions_of_an_object_have_names(self):
         source, apart = self.folder / "unusual.s", self.folder / "unusual.o"
