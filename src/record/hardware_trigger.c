@@ -111,6 +111,7 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
         .starting = !options->pid,
         .probe = trigger->probe,
         .snapshot_calls = asks_for_snapshots(trigger->image, recorder->program),
+        .needs_perf_clock = true,
         .skip = options->skip,
         .count = options->count,
         .slower_than = options->slower_than,

@@ -5,27 +5,23 @@
 #include "base/reader.h"
 #include "record/attach/event.h"
 #include "record/attach/procfs.h"
+#include "record/attach/queue.h"
 #include "record/attach/refusals.h"
 #include "record/attach/ring.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
 enum { LARGEST_RING = 32 << 20, ALL_RINGS = 256 << 20, LARGEST_STACK = 32 << 10 };
-
-struct pending {
-    uint64_t time;
-    struct perf_event_header *record;
-};
 
 struct sampler {
     struct rt_watcher *watcher;
     struct rt_probe_event event;
     RT_ARRAY(struct pollfd) files; /* the watcher's pipe, then the events */
     RT_ARRAY(struct rt_ring) rings;
-    RT_ARRAY(struct pending) queue;
-    uint64_t newest; /* the latest time that was read */
+    struct rt_record_queue queue;
     uint64_t samples;
     struct rt_map name_of_tid; /* to a string in `names` */
     struct rt_arena names;
@@ -52,6 +48,8 @@ static void ask_for_samples(struct perf_event_attr *attr, const struct rt_watche
     attr->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr->sample_regs_user = RT_HIT_REGISTER_MASK;
     attr->sample_stack_user = RT_MIN(options->stack_limit, (size_t)LARGEST_STACK) / 8 * 8;
+    attr->use_clockid = !options->needs_perf_clock;
+    attr->clockid = attr->use_clockid ? CLOCK_MONOTONIC : 0;
     attr->inherit = attr->sample_id_all = 1;
     attr->mmap = attr->comm = attr->task = 1;
     attr->disabled = attr->enable_on_exec = options->starting;
@@ -184,36 +182,29 @@ static enum retread_status collect(struct sampler *sampler, struct retread_error
     RT_EACH (ring, &sampler->rings) {
         for (size_t taken = 0; taken < ring->size;) {
             struct perf_event_header *record;
-            if (!RT_RESERVE(&sampler->queue, sampler->queue.count + 1))
-                return rt_fail_memory(error);
             RT_TRY(rt_ring_take(ring, &record, error));
             if (!record)
                 break;
-            sampler->queue.items[sampler->queue.count++] = (struct pending){ time_of(record), record };
-            sampler->newest = RT_MAX(sampler->newest, time_of(record));
             taken += record->size;
+            if (!rt_record_queue_add(&sampler->queue, time_of(record), record))
+                return rt_fail_memory(error);
         }
     }
     return RETREAD_OK;
 }
 
-static int latest_first(const void *left, const void *right)
-{
-    return RT_ORDER(((const struct pending *)right)->time, ((const struct pending *)left)->time);
-}
-
 /* What is newer than the round before waits: something older may have gone into a ring that was just read. */
 static enum retread_status take_round(struct sampler *sampler, bool is_last, struct retread_error *error)
 {
-    uint64_t settled = is_last ? UINT64_MAX : sampler->newest;
+    uint64_t settled = is_last ? UINT64_MAX : sampler->queue.newest;
 
     RT_TRY(collect(sampler, error));
-    RT_SORT(&sampler->queue, latest_first);
-    while (sampler->queue.count && sampler->queue.items[sampler->queue.count - 1].time <= settled) {
-        RT_AUTO_FREE struct perf_event_header *record = sampler->queue.items[--sampler->queue.count].record;
+    for (;;) {
+        RT_AUTO_FREE struct perf_event_header *record = rt_record_queue_take(&sampler->queue, settled);
+        if (!record)
+            return RETREAD_OK;
         RT_TRY(take_record(sampler, record, error));
     }
-    return RETREAD_OK;
 }
 
 /* Turns the events off, and returns how often they fired. */
@@ -233,7 +224,7 @@ static enum retread_status follow(struct sampler *sampler, struct retread_error 
     struct rt_watcher *watcher = sampler->watcher;
 
     while (!sampler->files.items[0].revents && !rt_watcher_has_enough(watcher)) {
-        if (poll(sampler->files.items, sampler->files.count, sampler->queue.count ? 0 : -1) < 0 &&
+        if (poll(sampler->files.items, sampler->files.count, sampler->queue.records.count ? 0 : -1) < 0 &&
             errno != EINTR)
             return rt_fail_errno(error, "cannot wait for the probe");
         /* The event of a thread that has ended would wake every poll, which passes over a negative number. */
@@ -259,8 +250,6 @@ enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retr
         rt_watcher_attached(watcher);
         status = follow(&sampler, error);
     }
-    RT_EACH (pending, &sampler.queue)
-        free(pending->record);
     RT_EACH (ring, &sampler.rings)
         rt_ring_unmap(ring);
     for (size_t i = 1; i < sampler.files.count; i++)
@@ -268,7 +257,7 @@ enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retr
     rt_probe_event_release(&sampler.event);
     rt_map_release(&sampler.name_of_tid);
     rt_arena_release(&sampler.names);
-    RT_RELEASE(&sampler.queue);
+    rt_record_queue_release(&sampler.queue);
     RT_RELEASE(&sampler.rings);
     RT_RELEASE(&sampler.files);
     return status;

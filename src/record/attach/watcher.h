@@ -17,7 +17,7 @@ enum { RT_HIT_REGISTERS = 20, RT_HIT_IP = 8 };
 struct rt_hit {
     int32_t pid, tid;
     uint64_t number; /* from 1, counting skipped hits; 0 for a call of retread_snapshot() */
-    uint64_t time;   /* on CLOCK_MONOTONIC if the thread is being held, else on perf's clock */
+    uint64_t time;   /* on CLOCK_MONOTONIC; with `needs_perf_clock`, only if the thread is being held */
     bool held;
     const char *thread_name; /* may be NULL */
     uint64_t registers[RT_HIT_REGISTERS];
@@ -36,8 +36,9 @@ struct rt_watcher_options {
     const struct retread_probe *probe; /* may be NULL with `snapshot_calls` */
     bool snapshot_calls; /* calls of retread_snapshot() are hits too, unless probes are sampled */
     bool use_uprobe;
-    uint64_t skip, count; /* a count of 0 is no limit */
-    uint64_t slower_than; /* for a function's start: if not 0, a hit is a return after more nanoseconds */
+    bool needs_perf_clock; /* for samples; unlike CLOCK_MONOTONIC, it may differ between CPUs */
+    uint64_t skip, count;  /* a count of 0 is no limit */
+    uint64_t slower_than;  /* for a function's start: if not 0, a hit is a return after more nanoseconds */
     size_t stack_limit;
     struct retread_image *image; /* from rt_live_image_create(); use it only in the handler */
     rt_hit_handler *handle;      /* runs on the watcher's thread */
