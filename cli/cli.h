@@ -46,7 +46,7 @@ size_t cli_read_numbers(const char *text, size_t length, char separator, uint64_
 /* A decimal fraction times `unit`, exactly. Sets *rest to what follows it and any spaces. */
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest);
 
-enum { CLI_OPTION_LISTS = 8 };
+enum { CLI_OPTION_LISTS = 8, CLI_MOST_OPTIONS = 96 };
 
 struct cli_command {
     const char *name;
@@ -61,6 +61,10 @@ struct cli_command {
 
 /* Ends with NULL. */
 extern const struct cli_command *const cli_commands[];
+/* In any letter case. NULL if there is none. */
+const struct cli_command *cli_find_command(const char *name);
+/* Puts a command's options into `all`, which has room for CLI_MOST_OPTIONS. Returns how many. */
+size_t cli_list_options(const struct cli_command *command, const struct cli_option **all);
 
 /* Parses the options, or shows the help, and runs the command. */
 int cli_run(const struct cli_command *command, int argc, char **argv);

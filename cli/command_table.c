@@ -1,6 +1,8 @@
 /* The build writes commands.inc, with an entry for each file in commands/. */
 #include "cli.h"
 
+#include <strings.h>
+
 #define COMMAND(name) extern const struct cli_command cli_command_##name;
 #include "commands.inc"
 #undef COMMAND
@@ -10,3 +12,11 @@ const struct cli_command *const cli_commands[] = {
 #include "commands.inc" /* NOLINT(readability-duplicate-include) */
     NULL
 };
+
+const struct cli_command *cli_find_command(const char *name)
+{
+    const struct cli_command *const *command = cli_commands;
+    while (*command && strcasecmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}

@@ -15,14 +15,6 @@ static void print_overview(FILE *stream)
     fputs("\n'retread COMMAND --help' gives a command's options and examples.\n", stream);
 }
 
-static const struct cli_command *find_command(const char *name)
-{
-    const struct cli_command *const *command = cli_commands;
-    while (*command && strcasecmp((*command)->name, name) != 0)
-        command++;
-    return *command;
-}
-
 /* No file may take a closed stream's number. Its use still fails, and a recorded program finds it closed. */
 static void reserve_closed_streams(void)
 {
@@ -49,7 +41,7 @@ int main(int argc, char **argv)
         print_overview(stdout);
         return CLI_DONE;
     }
-    const struct cli_command *command = find_command(name);
+    const struct cli_command *command = cli_find_command(name);
     if (!command)
         return cli_misuse("there is no command '%s'", name);
     if (wants_help) {

@@ -5,15 +5,15 @@
 #include <getopt.h>
 #include <string.h>
 
-enum { MOST_OPTIONS = 96, MOST_KEPT = 512, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
+enum { MOST_KEPT = 512, FIRST_LONG_ONLY = 256, HELP_COLUMN = 28 };
 
-static const struct cli_option *given[MOST_OPTIONS];
+static const struct cli_option *given[CLI_MOST_OPTIONS];
 static const char *kept[2 * MOST_KEPT];
 static size_t kept_count;
 
 bool cli_is_given(const struct cli_option *option)
 {
-    for (size_t i = 0; i < MOST_OPTIONS; i++)
+    for (size_t i = 0; i < CLI_MOST_OPTIONS; i++)
         if (given[i] == option)
             return true;
     return false;
@@ -26,12 +26,12 @@ const char *cli_given_option(const struct cli_option *list)
     return list->name;
 }
 
-static size_t list_options(const struct cli_command *command, const struct cli_option **all)
+size_t cli_list_options(const struct cli_command *command, const struct cli_option **all)
 {
     size_t count = 0;
     for (size_t list = 0; list < CLI_OPTION_LISTS && command->options[list]; list++)
         for (const struct cli_option *option = command->options[list]; option->name; option++)
-            if (count < MOST_OPTIONS)
+            if (count < CLI_MOST_OPTIONS)
                 all[count++] = option;
     return count;
 }
@@ -44,8 +44,8 @@ const char *const *cli_kept_options(size_t *count)
 
 int cli_take_kept_options(const char *const *words, size_t count)
 {
-    const struct cli_option *all[MOST_OPTIONS];
-    size_t option_count = list_options(cli_running, all);
+    const struct cli_option *all[CLI_MOST_OPTIONS];
+    size_t option_count = cli_list_options(cli_running, all);
 
     for (; count >= 2; words += 2, count -= 2) {
         for (size_t i = 0; i < option_count; i++) {
@@ -63,8 +63,8 @@ int cli_take_kept_options(const char *const *words, size_t count)
 
 void cli_print_help(FILE *stream, const struct cli_command *command)
 {
-    const struct cli_option *all[MOST_OPTIONS];
-    size_t count = list_options(command, all);
+    const struct cli_option *all[CLI_MOST_OPTIONS];
+    size_t count = cli_list_options(command, all);
 
     fprintf(stream, "usage: retread %s [OPTIONS] %s\n\n%s\n\nOptions:\n", command->name, command->operands,
             command->description);
@@ -100,11 +100,11 @@ static int refuse(int code, const char *word)
 
 int cli_run(const struct cli_command *command, int argc, char **argv)
 {
-    const struct cli_option *all[MOST_OPTIONS];
-    struct option table[MOST_OPTIONS + 2] = { { "help", no_argument, NULL, 'h' } };
-    char letters[2 * MOST_OPTIONS + 4] = "";
+    const struct cli_option *all[CLI_MOST_OPTIONS];
+    struct option table[CLI_MOST_OPTIONS + 2] = { { "help", no_argument, NULL, 'h' } };
+    char letters[2 * CLI_MOST_OPTIONS + 4] = "";
     char *next_letter = stpcpy(letters, command->runs_program ? "+:h" : ":h");
-    size_t count = list_options(command, all);
+    size_t count = cli_list_options(command, all);
 
     cli_running = command;
     for (size_t i = 0; i < count; i++) {

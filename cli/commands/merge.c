@@ -36,6 +36,11 @@ static int take_defaults(const struct retread_merged *merged)
     return CLI_DONE;
 }
 
+static int refuse_format(const char *kind, const char *formats)
+{
+    return cli_misuse("shards of 'retread %s' need --format %s", kind, formats);
+}
+
 static int check_format(const struct retread_merged *merged)
 {
     const char *stray = (merged->profile ? NULL : cli_given_option(cli_row_options))
@@ -44,14 +49,13 @@ static int check_format(const struct retread_merged *merged)
 
     if (stray)
         return cli_misuse("--%s is not for shards of 'retread %s'", stray, kind);
-    if (merged->stats ? format > JSON : merged->profile ? format >= LCOV : format > TEXT && format < LCOV)
-        return cli_misuse("shards of 'retread %s' need --format %s", kind,
-                          merged->stats     ? "text or json"
-                          : merged->profile ? "text, json, folded, pprof or callgrind"
-                                            : "text, lcov, drcov or edges");
+    if (merged->stats)
+        return format <= JSON ? CLI_DONE : refuse_format(kind, "text or json");
     if (merged->profile)
-        return cli_check_profile_format(format);
-    return merged->coverage ? cli_check_coverage_format(coverage_format()) : CLI_DONE;
+        return format <= CALLGRIND ? cli_check_profile_format(format)
+                                   : refuse_format(kind, "text, json, folded, pprof or callgrind");
+    return format == TEXT || format >= LCOV ? cli_check_coverage_format(coverage_format())
+                                            : refuse_format(kind, "text, lcov, drcov or edges");
 }
 
 static int refuse_view(const char *lacking)
@@ -133,7 +137,9 @@ static int merge(struct retread_merger *merger, int count, char **paths)
     cli_progress_end();
     if (status || (!check && retread_merger_finish(merger, &merged, &error)))
         return cli_fail(&error);
-    return check ? CLI_DONE : take_defaults(merged) ?: check_format(merged) ?: cli_with_output(write_merged, (void *)merged);
+    if (check)
+        return CLI_DONE;
+    return take_defaults(merged) ?: check_format(merged) ?: cli_with_output(write_merged, (void *)merged);
 }
 
 static int run(int operand_count, char **operands)

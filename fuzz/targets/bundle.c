@@ -7,14 +7,8 @@
 /* Any checksum that starts with a zero is put right. */
 static void mend_checksum(struct rt_tar_header *header)
 {
-    unsigned sum = 0;
-
-    if (header->checksum[0] != '0')
-        return;
-    memset(header->checksum, ' ', sizeof header->checksum);
-    for (size_t i = 0; i < sizeof *header; i++)
-        sum += ((const uint8_t *)header)[i];
-    snprintf(header->checksum, sizeof header->checksum, "%07o", sum & 0777777);
+    if (header->checksum[0] == '0')
+        rt_tar_set_checksum(header);
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size)

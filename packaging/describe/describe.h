@@ -9,7 +9,7 @@ enum value_kind { VALUE_NONE, VALUE_TEXT, VALUE_CHOICE, VALUE_FILE, VALUE_FOLDER
 enum program_operand { PROGRAM_NEVER, PROGRAM_AFTER_DASHES, PROGRAM_ALWAYS };
 
 struct syntax {
-    const struct cli_option *options[128]; /* with --help */
+    const struct cli_option *options[CLI_MOST_OPTIONS + 1]; /* with --help */
     size_t option_count;
     char actions[256]; /* the words that the first operand may be, with spaces between; or empty */
     enum program_operand program;

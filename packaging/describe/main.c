@@ -35,20 +35,15 @@ static void describe_slurm_script(const char *help_path)
     fclose(file);
 }
 
-static const struct cli_command *command_named(const char *name)
-{
-    for (const struct cli_command *const *command = cli_commands; *command; command++)
-        if (!strcmp((*command)->name, name))
-            return *command;
-    errx(EXIT_FAILURE, "there is no command '%s'", name);
-}
-
 int main(int argc, char **argv)
 {
     const char *subject = argc == 3 ? argv[1] : "";
 
     if (!strcmp(subject, "page")) {
-        print_page(command_named(argv[2]));
+        const struct cli_command *command = cli_find_command(argv[2]);
+        if (!command)
+            errx(EXIT_FAILURE, "there is no command '%s'", argv[2]);
+        print_page(command);
     } else if (!strcmp(subject, "slurm")) {
         describe_slurm_script(argv[2]);
     } else if (!strcmp(subject, "overview")) {

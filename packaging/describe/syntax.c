@@ -1,7 +1,6 @@
 /* What a command accepts, as its help words it: FILE is a file, and `one|two` is a choice. */
 #include "describe.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <string.h>
 
@@ -19,22 +18,14 @@ static void find_actions(const char *operands, char *actions, size_t capacity)
     }
 }
 
-static void add_option(struct syntax *syntax, const struct cli_option *option)
-{
-    assert(syntax->option_count < CLI_COUNT(syntax->options));
-    syntax->options[syntax->option_count++] = option;
-}
-
 struct syntax syntax_of(const struct cli_command *command)
 {
     struct syntax syntax = { .program = command->runs_program                     ? PROGRAM_ALWAYS
                                         : strstr(command->operands, "-- COMMAND") ? PROGRAM_AFTER_DASHES
                                                                                   : PROGRAM_NEVER };
 
-    for (size_t list = 0; list < CLI_OPTION_LISTS && command->options[list]; list++)
-        for (const struct cli_option *option = command->options[list]; option->name; option++)
-            add_option(&syntax, option);
-    add_option(&syntax, &help_option);
+    syntax.option_count = cli_list_options(command, syntax.options);
+    syntax.options[syntax.option_count++] = &help_option;
     find_actions(command->operands, syntax.actions, sizeof syntax.actions);
     return syntax;
 }

@@ -21,4 +21,10 @@ struct retread_stacks {
 /* Whether the threads and the span of time hold the sample. */
 bool rt_stacks_select(const struct retread_stacks *stacks, const struct retread_sample *sample);
 
+/* A sample without a copy of the stack has all the frames that it could have. */
+static inline bool rt_stacks_end_early(const struct retread_stack_group *group)
+{
+    return group->first.reason != RETREAD_UNWIND_COMPLETE && group->first.reason != RETREAD_UNWIND_NO_COPY;
+}
+
 #endif

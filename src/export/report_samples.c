@@ -2,6 +2,7 @@
 #include "export/report_timeline.h"
 
 #include "analysis/functions.h"
+#include "analysis/sampled_stacks.h"
 #include "base/error.h"
 #include "base/util.h"
 
@@ -135,7 +136,7 @@ static void write_short_stacks(struct rt_report *report, const struct retread_st
         rt_report_gap(report, written++, "damaged sample", damage.message, damaged);
     for (size_t i = 0; (group = retread_stacks_group(stacks, i)); i++) {
         char text[RETREAD_GAP_TEXT_SIZE];
-        if (group->first.reason == RETREAD_UNWIND_COMPLETE || group->first.reason == RETREAD_UNWIND_NO_COPY)
+        if (!rt_stacks_end_early(group))
             continue;
         snprintf(text, sizeof text, "%s%s%s", group->binary ? retread_binary_path(group->binary) : "",
                  group->binary ? ": " : "", group->first.cause ?: "the cause is not known");

@@ -13,6 +13,11 @@ static unsigned checksum_of(struct rt_tar_header header)
     return sum;
 }
 
+void rt_tar_set_checksum(struct rt_tar_header *header)
+{
+    snprintf(header->checksum, sizeof header->checksum, "%07o", checksum_of(*header) & 0777777);
+}
+
 struct rt_tar_header rt_tar_header_of(const char *name, uint64_t size)
 {
     struct rt_tar_header header = {
@@ -34,7 +39,7 @@ struct rt_tar_header rt_tar_header_of(const char *name, uint64_t size)
         header.size[0] = (char)0x80;
         memcpy(header.size + sizeof header.size - sizeof size, &big_endian, sizeof size);
     }
-    snprintf(header.checksum, sizeof header.checksum, "%07o", checksum_of(header) & 0777777);
+    rt_tar_set_checksum(&header);
     return header;
 }
 

@@ -20,6 +20,7 @@ static inline uint64_t rt_tar_padded(uint64_t size)
 }
 
 struct rt_tar_header rt_tar_header_of(const char *name, uint64_t size);
+void rt_tar_set_checksum(struct rt_tar_header *header);
 
 /* False if the header is damaged, or the size is 8 GB or more. */
 bool rt_tar_size(const struct rt_tar_header *header, uint64_t *size);

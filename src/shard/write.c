@@ -1,6 +1,7 @@
 #include "analysis/sampled_stacks.h"
 #include "base/error.h"
 #include "flow/flow.h"
+#include "recording/recording.h"
 #include "shard/file.h"
 #include "shard/findings.h"
 #include "shard/label.h"
@@ -11,7 +12,7 @@ static uint64_t flawed_stacks(const struct retread_stacks *stacks)
     uint64_t count = stacks->damaged;
 
     RT_EACH (group, &stacks->groups)
-        if (group->first.reason != RETREAD_UNWIND_COMPLETE && group->first.reason != RETREAD_UNWIND_NO_COPY)
+        if (rt_stacks_end_early(group))
             count += group->count;
     return count;
 }
@@ -20,13 +21,10 @@ static void encode_flaws(struct rt_encoder *encoder, const struct retread_record
                          const struct retread_shard *shard)
 {
     __attribute__((cleanup(rt_gap_summary_release))) struct rt_gap_summary gaps = { 0 };
-    size_t warnings = 0;
 
-    while (retread_recording_warning(recording, warnings))
-        warnings++;
-    rt_encode(encoder, warnings);
-    for (size_t i = 0; i < warnings; i++)
-        rt_encode_text(encoder, retread_recording_warning(recording, i)->message);
+    rt_encode(encoder, recording->warnings.count);
+    RT_EACH (warning, &recording->warnings)
+        rt_encode_text(encoder, warning->message);
     encoder->out_of_memory |= shard->flow && !rt_gap_summary_add_flow(&gaps, shard->flow);
     rt_gaps_encode(encoder, &gaps);
     rt_encode(encoder, shard->stacks ? flawed_stacks(shard->stacks) : 0);
