@@ -5,6 +5,7 @@
 #include "analysis/call_ranking.h"
 
 #include "base/error.h"
+#include "base/search.h"
 #include "base/util.h"
 
 enum { CALLS_A_PAGE = 16384, SAMPLE_SIZE = 16384, PAGE_SIZE = CALLS_A_PAGE * sizeof(struct rt_whole_call) };
@@ -74,9 +75,7 @@ static bool take_sample(struct search *search, const struct rt_whole_call *call)
 
 static bool count_in_part(struct search *search, const struct rt_whole_call *call)
 {
-    size_t part = 0;
-    for (size_t count = search->part_sizes.count; count > 1; count -= count / 2)
-        part += compare_calls(&search->sample.items[part + count / 2 - 1], call) <= 0 ? count / 2 : 0;
+    size_t part = RT_COUNT_UP_TO_KEY(search->sample.items, search->sample.count, call, compare_calls);
     search->part_sizes.items[part]++;
     return true;
 }

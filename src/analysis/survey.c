@@ -2,6 +2,7 @@
 
 #include "analysis/runs.h"
 #include "base/error.h"
+#include "base/search.h"
 #include "flow/detour.h"
 
 RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
@@ -57,17 +58,9 @@ enum retread_status rt_survey_take(struct rt_survey *survey, struct rt_walker *w
 
 size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t era)
 {
-    const struct rt_outer_frame wanted = { era, thread, .order = SIZE_MAX };
-    size_t low = 0;
-
-    for (size_t high = survey->outer_frames.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (compare_outer_frames(&survey->outer_frames.items[middle], &wanted) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct rt_outer_frame before_era = { era, thread, .order = SIZE_MAX };
+    return RT_COUNT_UP_TO_KEY(survey->outer_frames.items, survey->outer_frames.count, &before_era,
+                              compare_outer_frames);
 }
 
 void rt_survey_release(struct rt_survey *survey)

@@ -19,4 +19,13 @@
         found_ + ((count) > 0 && (items)[found_].field <= (value));                                          \
     })
 
+/* The same for an array that qsort() has sorted by `compare`, up to the item that `key` points to. */
+#define RT_COUNT_UP_TO_KEY(items, count, key, compare)                                                       \
+    ({                                                                                                       \
+        size_t known_ = 0;                                                                                   \
+        for (size_t left_ = (count) + 1; left_ > 1; left_ -= left_ / 2)                                      \
+            known_ += compare(&(items)[known_ + left_ / 2 - 1], key) <= 0 ? left_ / 2 : 0;                   \
+        known_;                                                                                              \
+    })
+
 #endif

@@ -2,6 +2,7 @@
 #include "analysis/functions.h"
 #include "base/array.h"
 #include "base/map.h"
+#include "base/varint.h"
 #include "export/pieces.h"
 #include "export/timeline.h"
 #include "perfetto.pb-c.h"
@@ -10,7 +11,7 @@
 
 enum { SEQUENCE = 1, STATE_IS_CLEARED = 1, NEEDS_STATE = 2 };
 enum { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3 };
-enum { LONGEST_VARINT = 10, LONGEST_PACKET_OF_SLICE = 128 };
+enum { LONGEST_PACKET_OF_SLICE = 128 };
 
 /* The fields of a slice's events, as in perfetto.proto. */
 enum { TRACE_PACKET = 1 };
@@ -46,22 +47,14 @@ struct writer {
     uint32_t last_uuid;
 };
 
-static char *put_varint(char *at, uint64_t value)
-{
-    for (; value > 0x7f; value >>= 7)
-        *at++ = (char)(value | 0x80);
-    *at++ = (char)value;
-    return at;
-}
-
 static char *put_number(char *at, unsigned field, uint64_t value)
 {
-    return put_varint(put_varint(at, field << 3), value);
+    return rt_put_varint(rt_put_varint(at, field << 3), value);
 }
 
 static char *put_message_tag(char *at, unsigned field)
 {
-    return put_varint(at, field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+    return rt_put_varint(at, field << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
 }
 
 /* Fills in the length of a message that has fewer than 128 bytes. */
@@ -95,11 +88,11 @@ static bool write_packet(struct writer *writer, Rt__Perfetto__Packet *packet)
 {
     SET(*packet, sequence, SEQUENCE);
     size_t size = rt__perfetto__packet__get_packed_size(packet);
-    char *at = rt_pieces_room(&writer->pieces, 1 + LONGEST_VARINT + size);
+    char *at = rt_pieces_room(&writer->pieces, 1 + RT_LONGEST_VARINT + size);
 
     if (!at)
         return false;
-    at = put_varint(put_message_tag(at, TRACE_PACKET), size);
+    at = rt_put_varint(put_message_tag(at, TRACE_PACKET), size);
     writer->pieces.next = at + rt__perfetto__packet__pack(packet, (uint8_t *)at);
     return true;
 }
@@ -242,9 +235,9 @@ RT_INLINE char *put_time(char *at, uint64_t time, struct epoch *epoch)
 {
     if (RT_UNLIKELY(time >> BITS_IN_EPOCH != epoch->number)) {
         if (!(time >> BITS_IN_EPOCH))
-            return put_varint(at, time);
+            return rt_put_varint(at, time);
         epoch->number = time >> BITS_IN_EPOCH;
-        end_fields(&epoch->rest, put_varint(epoch->rest.bytes, epoch->number));
+        end_fields(&epoch->rest, rt_put_varint(epoch->rest.bytes, epoch->number));
     }
     at[0] = (char)(time | 0x80);
     at[1] = (char)(time >> 7 | 0x80);
@@ -272,7 +265,7 @@ static const struct retread_step *write_prepared(struct writer *writer, const st
             break;
 
         char *packet_length = put_message_tag(at, TRACE_PACKET);
-        at = put_time(put_varint(packet_length + 1, PACKET_TIMESTAMP << 3), step->time, &epoch);
+        at = put_time(rt_put_varint(packet_length + 1, PACKET_TIMESTAMP << 3), step->time, &epoch);
         char *event_length = at + track->event_at[kind] - 1;
         at = put_fields(at, &track->after_time[kind]);
         at = put_fields(at, &names[id & -(unsigned)(kind == RETREAD_STEP_ENTER)]);

@@ -1,7 +1,8 @@
 #include "shard/codec.h"
 
+#include "base/varint.h"
+
 enum {
-    LONGEST_NUMBER = 10,
     /* A text costs its length each time that it is named, and a byte is enough to name it. */
     FREE_TEXT = 256 << 20,
     TEXT_FOR_A_BYTE = 256,
@@ -19,13 +20,8 @@ static void append(struct rt_encoder *encoder, const void *bytes, size_t size)
 
 void rt_encode(struct rt_encoder *encoder, uint64_t number)
 {
-    uint8_t bytes[LONGEST_NUMBER];
-    size_t size = 0;
-
-    for (; number > 0x7f; number >>= 7)
-        bytes[size++] = number | 0x80;
-    bytes[size++] = number;
-    append(encoder, bytes, size);
+    char bytes[RT_LONGEST_VARINT];
+    append(encoder, bytes, rt_put_varint(bytes, number) - bytes);
 }
 
 void rt_encode_text(struct rt_encoder *encoder, const char *text)
