@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from tools import FIXTURES, SOURCE, WORK, run
 
 # The tests' modules have no types, so they are loaded where mypy does not follow.
-sys.path += [str(SOURCE / "tests/support"), str(SOURCE / "tests/image")]
-pt, jit, kernel = map(importlib.import_module, ("perfdata", "test_jit", "test_kernel"))
+sys.path.append(str(SOURCE / "tests/support"))
+pt, jit, kernel = map(importlib.import_module, ("perfdata", "jitdump", "kernel"))
+visit = importlib.import_module("visits").visit
 
 PID, OTHER, TINY, STACK = 7, 9, 0x400000, 0x7ff000
 BP, SP, IP = 6, 7, 8
@@ -93,7 +94,7 @@ def in_kernel() -> Any:
     data.text_poke(kernel.BPF, b"", b"\x90\xc3", time=20)
     data.text_poke(kernel.SCHEDULE + 1, kernel.NOP5, kernel.SKIP_ONE, time=2000)
     visits = (kernel.SCHEDULE, 1000), (kernel.SCHEDULE, 3000), (kernel.MODULE, 4000), (kernel.BPF, 5000)
-    data.trace(b"".join(kernel.visit(*each) for each in visits), tid=PID)
+    data.trace(b"".join(visit(*each) for each in visits), tid=PID)
     return data
 
 
@@ -104,7 +105,7 @@ def with_jit() -> Any:
     for pid in PID, OTHER:
         data.mmap(pid, jit.CODE, 1 << 24, "//anon", offset=jit.CODE, time=20)
         visits = (jit.CODE, 1000), (jit.CODE, 2000), (jit.CODE + 64, 3000), (jit.CODE + 2, 4000)
-        data.trace(b"".join(jit.visit(*each) for each in visits), tid=pid)
+        data.trace(b"".join(visit(*each) for each in visits), tid=pid)
     return data
 
 

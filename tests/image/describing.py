@@ -30,9 +30,3 @@ class TestCase(harness.TestCase):
         path.parent.mkdir(parents=True, exist_ok=True)
         run(compiler, "-O2", source, "-o", path, *flags)
         return path
-
-    def write(self, name, content):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path

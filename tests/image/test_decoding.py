@@ -8,7 +8,7 @@ import reports
 import traced
 from describing import build_id, symbols
 from perfdata import PerfData
-from traced import PID, RET, nops, visit
+from visits import PID, RET, nops, visit
 
 BASE = 0x7f0000000000
 BARE = b"\x90\x90\xc3\x90\x90\x90\xc3"

@@ -3,19 +3,6 @@ import json
 
 import describing
 from harness import retread
-from perfdata import pgd, pge, psb
-
-PID = 7
-RET = b"\xc3"
-
-
-def nops(count):
-    return b"\x90" * count
-
-
-def visit(address, time):
-    """The trace of a visit to code that runs straight to a return."""
-    return psb(tsc=time) + pge(address) + pgd()
 
 
 class TestCase(describing.TestCase):

@@ -1,19 +1,16 @@
 """Fails each allocation of each job in turn. tools/each_in_turn.c says what a run may then do."""
 import re
-import sys
 from pathlib import Path
 
 import harness
+import jitdump as jit
+import kernel
 import programs
 from harness import retread, run
 from perfdata import COMPRESSED, CONTEXT_USER, PerfData, words
-
-sys.path.append(str(harness.SOURCE / "tests/image"))
-import test_jit as jit  # noqa: E402
-import test_kernel as kernel  # noqa: E402
+from visits import PID, RET, visit
 
 FAILING = harness.BUILD / "tests/memory.failing"
-PID = 7
 
 
 def describe(line):
@@ -29,12 +26,6 @@ class Allocations(harness.TestCase):
         cls.recorded = programs.recorded(Path(__file__).parent / "programs/small.c", "-O1", "-nostdlib",
                                          "-static", "-Wa,--gsframe")
         cls.program, cls.data = cls.recorded / "program", cls.recorded / "perf.data"
-
-    def write(self, name, content):
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
 
     def check(self, *arguments):
         with self.subTest(" ".join(map(str, arguments))):
@@ -52,10 +43,10 @@ class Allocations(harness.TestCase):
         data.mmap(PID, 0x1000, 4096, self.program, offset=0x1000)
         data.build_id("/b", b"\1" * 20)
         data.switch(0, 5, None, (PID, PID))
-        data.trace(kernel.visit(0x1000, 10), cpu=0)
+        data.trace(visit(0x1000, 10), cpu=0)
         self.view("stats", data=data.write(self.folder / "packed.data", pipe=True, zstd=COMPRESSED))
         maps = self.write("maps", f"1000-2000 r-xp 00001000 00:00 1 {self.program}\n")
-        raw = self.write("raw.pt", kernel.visit(0x1000, 10))
+        raw = self.write("raw.pt", visit(0x1000, 10))
         self.view("insns", "--maps", maps, "--elf", self.program, "--raw", f"{raw}:0x9000", data=raw)
         self.check("packets", self.data)
 
@@ -113,16 +104,16 @@ class Allocations(harness.TestCase):
         data.mmap(PID, 0x7f0000000000, 4096, f"/absent/jit-{PID}.dump", time=10)
         data.mmap(PID, jit.CODE, 1 << 24, "//anon", offset=jit.CODE, time=20)
         data.ksymbol(kernel.BPF, 8, "bpf_prog")
-        data.text_poke(kernel.SCHEDULE, b"\x90", kernel.RET, time=2500)
+        data.text_poke(kernel.SCHEDULE, b"\x90", RET, time=2500)
         places = kernel.SCHEDULE, kernel.MODULE, kernel.SCHEDULE, jit.CODE, jit.CODE + 64
-        data.trace(b"".join(kernel.visit(at, 1000 * i) for i, at in enumerate(places, 1)), tid=PID)
+        data.trace(b"".join(visit(at, 1000 * i) for i, at in enumerate(places, 1)), tid=PID)
         self.write("recording/data", data.bytes())
         self.write(f"recording/jit-{PID}.dump",
                    jit.header() + jit.lines(jit.CODE, (0, 3, b"a.js")) + jit.load(50, jit.CODE, "f", 3))
         self.write(f"recording/perf-{PID}.map", f"{jit.CODE + 64:x} 8 g\n")
         self.write("recording/kcore_dir/kallsyms", kernel.kallsyms())
         self.write("recording/kcore_dir/kcore",
-                   kernel.core({kernel.TEXT: kernel.kernel_text(), kernel.MODULE: kernel.RET * 4096}))
+                   kernel.core({kernel.TEXT: kernel.kernel_text(), kernel.MODULE: RET * 4096}))
         self.view("insns --source", data=self.folder / "recording")
 
     def test_unwinding(self):

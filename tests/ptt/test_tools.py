@@ -50,10 +50,6 @@ class Tools(harness.TestCase):
         self.tool("pttc", "x.ptt")
         self.code, self.trace = ((self.folder / name).read_bytes() for name in ("x.bin", "x.pt"))
 
-    def write(self, name, content):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_bytes(content)
-
     def tool(self, name, *flags, **options):
         return harness.run(TOOLS / name, *flags, cwd=self.folder, timeout=20, **options)
 

@@ -73,6 +73,12 @@ class TestCase(unittest.TestCase):
         self.folder = Path(tempfile.mkdtemp(prefix="retread-test-"))
         self.addCleanup(shutil.rmtree, self.folder, ignore_errors=True)
 
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
 
 def main():
     """Exits with 77, which CTest lists as skipped, if all passed but something was skipped."""
