@@ -14,3 +14,8 @@ target_link_libraries(retread_commands PUBLIC retread_static)
 add_executable(retread main.c)
 target_link_libraries(retread PRIVATE retread_commands)
 set_target_properties(retread PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Tests start the command thousands of times, and a third of a short sanitized run would go on loading it.
+if(RETREAD_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    target_link_options(retread_commands INTERFACE -no-pie -static-libasan -static-libubsan)
+endif()

@@ -37,6 +37,10 @@ foreach(test IN LISTS tests)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
 
+# CTest starts the costly tests first, and in a new build it does not know which they are.
+set_tests_properties(flow.threads memory.allocations packaging.release probe.guest scale.absurd scale.long
+    scale.shapes shard.identity PROPERTIES COST 100)
+
 file(GLOB adjustments CONFIGURE_DEPENDS */area.cmake)
 foreach(adjustment IN LISTS adjustments)
     include(${adjustment})

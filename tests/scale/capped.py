@@ -1,6 +1,5 @@
 """Runs the command with little memory, few descriptors and a generous limit on CPU time."""
 import json
-import resource
 import subprocess
 
 import harness
@@ -12,12 +11,8 @@ JOBS = "--jobs", 2
 
 def retread(*arguments, megabytes=64, seconds=CPU_SECONDS, **options):
     """The cap is on all memory that it may write to, whether it does or not."""
-    def cap():
-        for kind, most in ((resource.RLIMIT_DATA, megabytes << 20), (resource.RLIMIT_STACK, 1 << 20),
-                           (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_NOFILE, DESCRIPTORS)):
-            resource.setrlimit(kind, (most, most))
-
-    return harness.retread(*arguments, preexec_fn=cap, timeout=550, **options)
+    caps = f"--data={megabytes << 20}", f"--stack={1 << 20}", f"--cpu={seconds}", f"--nofile={DESCRIPTORS}"
+    return harness.run("prlimit", *caps, harness.RETREAD, *arguments, timeout=550, **options)
 
 
 def count_lines(*arguments, **options):

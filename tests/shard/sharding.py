@@ -1,12 +1,25 @@
 """Makes shards, and recordings that are hard to divide."""
+import json
 import random
 import tempfile
 from pathlib import Path
 
 import harness
 import steered
+from harness import retread
 from perfdata import AUX, PT_EVENT, pgd, psb, timestamp, tip, words
 from steered import PID
+
+FORMATS = {
+    "stats": [(), ("--json", )],
+    "profile": [("--format", name) for name in ("text", "json", "folded", "pprof", "callgrind")],
+    "coverage": [("--format", name) for name in ("text", "lcov", "drcov", "edges")],
+}
+COMMANDS = ("stats", ), ("profile", "--flat"), ("profile", ), ("profile", "--weight=time"), ("coverage", )
+
+
+def total(*arguments, key="instructions"):
+    return json.loads(retread(*arguments).stdout)[key]
 
 
 def wandering(seed, per_cpu, threads=5, turns=30, path=None):
@@ -48,7 +61,7 @@ class TestCase(harness.TestCase):
 
     def shard(self, which, *command, **options):
         path = Path(tempfile.mkdtemp(dir=self.folder)) / f"{which.replace('/', '-of-')}.shard"
-        harness.retread(*command, "--shard", which, "-o", path, **options)
+        retread(*command, "--shard", which, "-o", path, **options)
         return path
 
     def shards(self, count, *command, **options):
@@ -58,3 +71,20 @@ class TestCase(harness.TestCase):
         """Of two finished commands."""
         self.assertTrue(whole.stdout, whole.args)
         self.assertEqual(merged.stdout.splitlines(), whole.stdout.splitlines(), whole.args)
+
+    def check(self, counts, command, *source, formats=None):
+        """The shards are made once, with no format, and merged into each."""
+        wholes = {
+            form: retread(*command, *form, *source, text=False)
+            for form in (formats or FORMATS[command[0]])
+        }
+        for count in counts:
+            with self.subTest(command=command, count=count):
+                shards = self.shards(count, *command, *source)
+                random.Random(count).shuffle(shards)
+                for form, whole in wholes.items():
+                    merged = retread("merge", *form, *shards, text=False)
+                    self.assert_same(merged, whole)
+                    if command[0] != "coverage" and b"samples" not in whole.stderr:
+                        self.assertEqual(sorted(merged.stderr.splitlines()),
+                                         sorted(whole.stderr.splitlines()))

@@ -10,49 +10,10 @@ import sharding
 import steered
 from harness import retread
 from perfdata import PerfData, pgd, timestamp
-
-FORMATS = {
-    "stats": [(), ("--json", )],
-    "profile": [("--format", name) for name in ("text", "json", "folded", "pprof", "callgrind")],
-    "coverage": [("--format", name) for name in ("text", "lcov", "drcov", "edges")],
-}
-COMMANDS = ("stats", ), ("profile", "--flat"), ("profile", ), ("profile", "--weight=time"), ("coverage", )
-
-
-def total(*arguments, key="instructions"):
-    return json.loads(retread(*arguments).stdout)[key]
+from sharding import COMMANDS, FORMATS, total
 
 
 class Identity(sharding.TestCase):
-
-    def check(self, counts, command, *source, formats=None):
-        """The shards are made once, with no format, and merged into each."""
-        wholes = {
-            form: retread(*command, *form, *source, text=False)
-            for form in (formats or FORMATS[command[0]])
-        }
-        for count in counts:
-            with self.subTest(command=command, count=count):
-                shards = self.shards(count, *command, *source)
-                random.Random(count).shuffle(shards)
-                for form, whole in wholes.items():
-                    merged = retread("merge", *form, *shards, text=False)
-                    self.assert_same(merged, whole)
-                    if command[0] != "coverage" and b"samples" not in whole.stderr:
-                        self.assertEqual(sorted(merged.stderr.splitlines()),
-                                         sorted(whole.stderr.splitlines()))
-
-    @harness.needs_shared
-    def test_the_corpus(self):
-        for name, counts in ("sqlite", (1, 2, 7)), ("python-cyc", (7, )), ("sqlite-plain", (2, )):
-            folder = harness.corpus(name)
-            source = "--symfs", folder / "root", folder / "perf.data"
-            for command in COMMANDS[:3 if "plain" in name else 4]:
-                self.check(counts, command, *source)
-            self.check(counts, ("coverage", ), *source, formats=FORMATS["coverage"][2:])
-            parts = [total("stats", "--json", "--shard", f"{index}/7", *source) for index in range(7)]
-            self.assertEqual(sum(parts), harness.truth(folder)["instructions"])
-            self.assertLess(max(parts), sum(parts) / 2)
 
     @harness.needs_shared
     def test_hardware_recordings_without_their_code(self):
