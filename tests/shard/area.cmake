@@ -3,5 +3,3 @@ set_property(TEST shard.corpus shard.format shard.identity shard.refusals shard.
     ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${CMAKE_CURRENT_SOURCE_DIR}/analysis)
 # Nearly all of its time is Slurm's.
 set_tests_properties(shard.slurm PROPERTIES LABELS plain-only)
-# shard.identity takes the same code through the sanitizers.
-set_tests_properties(shard.corpus PROPERTIES LABELS plain-only)
