@@ -15,7 +15,7 @@ def shape(rows):
 
 
 class Traces(analysis.TestCase):
-    def write(self, data):
+    def save(self, data):
         data.write(self.folder / "perf.data")
         return self.folder / "perf.data"
 
@@ -23,7 +23,7 @@ class Traces(analysis.TestCase):
         data = steered.recording(**options)
         for piece in pieces:
             data.trace(piece, tid=PID)
-        return self.write(data)
+        return self.save(data)
 
     def check(self, trace, *expected):
         self.assertEqual(shape(self.checked_calls(self.one_thread(trace))), list(expected))
@@ -94,7 +94,7 @@ class Traces(analysis.TestCase):
             start("main") + call("main", "f") + fup("f_hub") + pgd() + timestamp(200) + pge("g")
             + call("g", "h") + timestamp(400) + back("h", "g") + pgd(), cpu=0)
         data.trace(start("f_hub", 300) + call("f", "h") + back("h", "f") + back("f", "main") + pgd(), cpu=1)
-        rows = self.checked_calls(self.write(data))
+        rows = self.checked_calls(self.save(data))
         self.assertEqual(list(zip((row["tid"] for row in rows), shape(rows))),
                          [(7, "main unfinished"), (7, "main;f"), (7, "main;f;h"), (8, "g unfinished"),
                           (8, "g;h")])
@@ -110,7 +110,7 @@ class Traces(analysis.TestCase):
         data.trace(first, cpu=0)
         data.trace(start("g", 200) + pgd() + timestamp(300) + pge("f_hub") + call("f", "h") + pgd(), cpu=0)
         for selection in (), ("--tid", PID):
-            rows = [row for row in analysis.calls(*selection, self.write(data)) if row["tid"] == PID]
+            rows = [row for row in analysis.calls(*selection, self.save(data)) if row["tid"] == PID]
             self.assertEqual(
                 shape(rows),
                 ["main unfinished", "main;f unfinished", "f inferred unfinished", "f;h unfinished"])

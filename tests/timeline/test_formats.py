@@ -97,7 +97,7 @@ class MadeByHand(harness.TestCase):
     CODE = b"\xe8\x0b\0\0\0\xf3\x48\x0f\xae\xe0\xff\xe0".ljust(16, b"\x90") + b"\x74\x00\xc3"
     VALUE = 0xfedcba9876543211
 
-    def write(self, *traces, **options):
+    def save(self, *traces, **options):
         (self.folder / "code").write_bytes(self.CODE)
         data = PerfData(**options)
         data.comm(7, 'a"\udcff\n', time=1, exec=True)
@@ -111,8 +111,8 @@ class MadeByHand(harness.TestCase):
 
     def test_markers(self):
         overflow = timestamp(6000) + b"\x02\xf3" + fup(0x100a)
-        self.write(psb(tsc=1000) + pge(0x1000) + self.round(),
-                   psb(tsc=5000) + pge(0x1000) + tnt("n") + overflow + pgd(), snapshot=True)
+        self.save(psb(tsc=1000) + pge(0x1000) + self.round(),
+                  psb(tsc=5000) + pge(0x1000) + tnt("n") + overflow + pgd(), snapshot=True)
         for form in FORMATS:
             for options in (), ("--min-duration", "1s"):
                 markers, flags = query(
@@ -129,14 +129,14 @@ class MadeByHand(harness.TestCase):
                 self.assertLessEqual({"inferred", "unfinished"}, {key.split(".")[-1] for key, in flags})
 
     def test_calls_at_one_time_keep_their_nesting(self):
-        self.write(psb(tsc=1000) + pge(0x1000) + self.round())
+        self.save(psb(tsc=1000) + pge(0x1000) + self.round())
         for form in FORMATS:
             slices, = query(timeline(self.folder, form),
                             f"{SLICES} where category != 'marker' order by slice.id")
             self.assertEqual([row[1:4] for row in slices], [(1000, 1000, 0), (1000, 1000, 1)])
 
     def test_a_raw_stream_has_a_track_and_says_its_unit(self):
-        self.write()
+        self.save()
         (self.folder / "trace").write_bytes(psb(tsc=1000) + pge(0x1000) + self.round())
         result = harness.retread("timeline", "--raw", "code:0x1000", "trace", cwd=self.folder, text=False)
         self.assertIn(b"TSC tick", result.stderr)
@@ -144,11 +144,11 @@ class MadeByHand(harness.TestCase):
                          [[("[unknown]", 3)]])
 
     def test_an_empty_selection_is_an_empty_timeline(self):
-        self.write(psb(tsc=1000) + pge(0x1000) + self.round())
+        self.save(psb(tsc=1000) + pge(0x1000) + self.round())
         self.assertEqual(json.loads(timeline(self.folder, "json", "--time", "5,6"))["traceEvents"], [])
 
     def test_a_trace_without_time_is_refused(self):
-        self.write(psb() + pge(0x1000) + self.round(), timed=False)
+        self.save(psb() + pge(0x1000) + self.round(), timed=False)
         (self.folder / "kept").write_text("before")
         result = harness.retread("timeline", "-o", "kept", cwd=self.folder, status=1)
         self.assertRegex(result.stderr, "perf.data: the trace has no timing packets.*tsc=1")
