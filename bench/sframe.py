@@ -49,7 +49,7 @@ def main() -> int:
 
         race_stacks(table, "python", recording, "/usr/bin/python3", "-c", PYTHON_JOB)
         race_stacks(table, "cc1", recording, "gcc", "-O3", "-S", "-D_GNU_SOURCE", f"-I{SOURCE}/include",
-                    f"-I{SOURCE}/src", SOURCE / "src/sframe/cfi_program.c", "-o", "/dev/null")
+                    f"-I{SOURCE}/src", SOURCE / "src/unwind/cfi_program.c", "-o", "/dev/null")
         race_stacks(table, "sqlite", recording, "sqlite3", ":memory:", SQLITE_JOB)
         race_stacks(table, "xz", recording, "xz", "-T1", "-2", "-c", Path("/usr/bin/python3").resolve())
     return table.status()

@@ -2,7 +2,7 @@
 #ifndef COMPAT_COMMON_ERRORS_H
 #define COMPAT_COMMON_ERRORS_H
 
-#include "flow/stepper.h"
+#include "flow/step/stepper.h"
 
 /* The values are those of enum pt_error_code. */
 enum compat_error {

@@ -5,7 +5,7 @@
 #ifndef IPT_CURSOR_H
 #define IPT_CURSOR_H
 
-#include "flow/stepper.h"
+#include "flow/step/stepper.h"
 #include "packets.h"
 
 /* What a damaged packet seems to be. Its error comes when that is asked for, or else on reading up to it. */

@@ -2,7 +2,7 @@
 
 #include "cursor.h"
 #include "events.h"
-#include "flow/items_private.h"
+#include "flow/events/private.h"
 
 #include <stddef.h>
 

@@ -3,7 +3,7 @@
 #ifndef IPT_DIALECT_H
 #define IPT_DIALECT_H
 
-#include "flow/items.h"
+#include "flow/events/events.h"
 
 /* An item's `last_offset` becomes the offset at which libipt stops before it, and its time that at its end.
  */

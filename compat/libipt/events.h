@@ -2,7 +2,7 @@
 #define IPT_EVENTS_H
 
 #include "config.h"
-#include "flow/items.h"
+#include "flow/events/events.h"
 
 _Static_assert((int)ptem_16bit == RETREAD_MODE_16 && (int)ptem_32bit == RETREAD_MODE_32 &&
                    (int)ptem_64bit == RETREAD_MODE_64,

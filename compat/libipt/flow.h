@@ -3,7 +3,7 @@
 #define IPT_FLOW_H
 
 #include "cursor.h"
-#include "flow/stepper_usual.h"
+#include "flow/step/stepper_usual.h"
 #include "memory.h"
 
 struct ipt_flow {

@@ -2,7 +2,7 @@
 #ifndef IPT_MEMORY_H
 #define IPT_MEMORY_H
 
-#include "flow/fetch.h"
+#include "flow/code/fetch.h"
 #include "image.h"
 
 /* A section that the decoder uses, with its right to add to that section's code. */

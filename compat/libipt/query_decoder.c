@@ -1,6 +1,6 @@
 #include "cursor.h"
 #include "events.h"
-#include "flow/stepper_private.h"
+#include "flow/step/stepper_private.h"
 
 #include <stddef.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "config.h"
-#include "flow/code.h"
+#include "flow/code/code.h"
 
 #include <pthread.h>
 

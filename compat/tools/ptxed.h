@@ -2,7 +2,7 @@
 #ifndef COMPAT_TOOLS_PTXED_H
 #define COMPAT_TOOLS_PTXED_H
 
-#include "flow/stepper.h"
+#include "flow/step/stepper.h"
 #include "tool.h"
 
 struct ptxed_settings {

@@ -3,7 +3,7 @@
 #define COMPAT_TOOLS_PTXED_CODE_H
 
 #include "base/map.h"
-#include "flow/fetch.h"
+#include "flow/code/fetch.h"
 #include "tool.h"
 
 /* A zeroed one is empty. */

@@ -1,7 +1,7 @@
 /* A bundle. Its members' checksums are 0 when they are right: see confine.c. */
 #include "fuzz.h"
 
-#include "recording/tar.h"
+#include "recording/bundle/tar.h"
 #include "views.h"
 
 /* Any checksum that starts with a zero is put right. */

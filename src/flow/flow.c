@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/threads.h"
-#include "flow/cursor.h"
+#include "flow/step/cursor.h"
 
 enum { MOST_JOBS = 256 };
 

@@ -2,10 +2,10 @@
 #ifndef RT_FLOW_FLOW_H
 #define RT_FLOW_FLOW_H
 
-#include "flow/checkpoints.h"
-#include "flow/division.h"
+#include "flow/code/regions.h"
+#include "flow/fast/shard_plan.h"
 #include "flow/gaps.h"
-#include "flow/regions.h"
+#include "flow/step/checkpoints.h"
 
 /* Empty while `first` is above `last`. */
 struct rt_time_span {

@@ -1,7 +1,7 @@
 #include "flow/merge.h"
 
 #include "base/error.h"
-#include "flow/cursor.h"
+#include "flow/step/cursor.h"
 
 enum { FEW_STREAMS = 64, ROOMY_BUFFER = 128 << 10, SMALL_BUFFER = 2 * RT_WINDOW_LEAST, SPRINT_RUNS = 512 };
 

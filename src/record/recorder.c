@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "probe/user.h"
-#include "record/machine.h"
+#include "record/hardware/machine.h"
 #include "record/process.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* What kind of file an input is. */
 #include "base/error.h"
 #include "packet/packet.h"
-#include "recording/bundle.h"
+#include "recording/bundle/bundle.h"
 
 #define UNPACK_IT "unpack it first"
 #define GIVE_A_RECORDING "give a perf.data or a raw PT stream"

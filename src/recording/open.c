@@ -1,7 +1,7 @@
 /* From a path, a folder, a pipe or memory to an open recording. */
 #include "base/error.h"
 #include "base/text.h"
-#include "recording/bundle.h"
+#include "recording/bundle/bundle.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #define RT_RECORDING_RECORDING_H
 
 #include "base/arena.h"
-#include "recording/attrs.h"
+#include "recording/perf/attrs.h"
 #include "recording/threads.h"
 #include "recording/window.h"
 

@@ -3,8 +3,8 @@
 #define RT_SFRAME_CONTAINER_H
 
 #include "image/elf.h"
-#include "sframe/cfi.h"
 #include "sframe/decode.h"
+#include "unwind/cfi.h"
 
 enum { RT_PT_GNU_SFRAME = 0x6474e554 };
 

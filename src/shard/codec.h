@@ -2,7 +2,7 @@
 #ifndef RT_SHARD_CODEC_H
 #define RT_SHARD_CODEC_H
 
-#include "analysis/interner.h"
+#include "base/interner.h"
 #include "base/reader.h"
 
 /* A zeroed one is empty. */

@@ -1,7 +1,7 @@
 #include "shard/label.h"
 
 #include "base/error.h"
-#include "flow/division.h"
+#include "flow/fast/shard_plan.h"
 #include "image/image.h"
 #include "recording/recording.h"
 

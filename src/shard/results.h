@@ -2,7 +2,7 @@
 #ifndef RT_SHARD_RESULTS_H
 #define RT_SHARD_RESULTS_H
 
-#include "analysis/gap_summary.h"
+#include "flow/gap_summary.h"
 #include "shard/codec.h"
 
 #include <retread/shard.h>

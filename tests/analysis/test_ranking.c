@@ -1,6 +1,6 @@
 /* Finding the call of a given rank among more of them than memory holds. */
-#include "analysis/call_ranking.h"
 #include "support/testing.h"
+#include "views/slowest/call_ranking.h"
 
 /* Multiplying by a number that shares no factor with the count shuffles the ranks. */
 static void check_ranks(uint64_t count, uint64_t shuffle, uint64_t calls_a_cost)

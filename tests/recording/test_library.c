@@ -2,7 +2,7 @@
 #include "support/testing.h"
 
 #include "base/util.h"
-#include "recording/tar.h"
+#include "recording/bundle/tar.h"
 
 #include <retread/bundle.h>
 #include <retread/sample.h>

@@ -104,7 +104,7 @@ class BesidePerf(Recorded):
     def test_cc1(self):
         self.check(run("gcc", "-print-prog-name=cc1").stdout.strip(), "-quiet", "-O3", "-imultiarch",
                    "x86_64-linux-gnu", "-D_GNU_SOURCE", f"-I{SOURCE}/include", f"-I{SOURCE}/src",
-                   SOURCE / "src/sframe/cfi_program.c", "-o", self.folder / "out.s")
+                   SOURCE / "src/unwind/cfi_program.c", "-o", self.folder / "out.s")
 
     def test_sqlite(self):
         self.check("sqlite3", ":memory:", SQLITE_JOB)

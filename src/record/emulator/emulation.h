@@ -2,9 +2,9 @@
 #ifndef RT_RECORD_EMULATOR_EMULATION_H
 #define RT_RECORD_EMULATOR_EMULATION_H
 
-#include "analysis/functions.h"
 #include "record/recorder.h"
-#include "recording/writer.h"
+#include "recording/perf/writer.h"
+#include "symbolize/functions.h"
 
 /* What the recorder keeps for a slot. */
 struct rt_traced {

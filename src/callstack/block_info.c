@@ -1,0 +1,231 @@
+#include "callstack/block_info.h"
+
+#include "image/binary.h"
+
+enum { FARTHEST_THUNK_BODY = 32, LONGEST_THUNK_BODY = 6, LONGEST_RESTORER = 9 };
+
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define STARTS_WITH(code, size, text) ((size) >= sizeof(text) - 1 && !memcmp(code, text, sizeof(text) - 1))
+#define IS(code, size, text) ((size) == sizeof(text) - 1 && STARTS_WITH(code, size, text))
+
+static enum rt_exit exit_of(enum retread_branch branch)
+{
+    switch (branch) {
+    case RETREAD_BRANCH_CALL:
+    case RETREAD_BRANCH_INDIRECT_CALL: return RT_EXIT_CALL;
+    case RETREAD_BRANCH_RETURN:
+    case RETREAD_BRANCH_FAR_RETURN: return RT_EXIT_RETURN;
+    case RETREAD_BRANCH_INDIRECT_JUMP:
+    case RETREAD_BRANCH_FAR_JUMP: return RT_EXIT_INDIRECT;
+    case RETREAD_BRANCH_FAR_CALL: return RT_EXIT_SYSTEM_CALL;
+    default: return RT_EXIT_DIRECT;
+    }
+}
+
+/*
+ * A retpoline calls a body that replaces or drops the return address, and returns. Gives what the two
+ * amount to, or RT_EXIT_DIRECT if this is no such body.
+ */
+static enum rt_exit thunk_body_exit(const uint8_t *code, size_t size)
+{
+    size_t prefix = size && (code[0] == 0x48 || code[0] == 0x4c);
+    code += prefix;
+    size -= prefix;
+    if (size >= 4 && code[0] == 0x89 && (code[1] & 0xc7) == 0x04 && code[2] == 0x24 && code[3] == 0xc3)
+        return RT_EXIT_INDIRECT;                                          /* mov %reg, (%rsp) */
+    bool drops = prefix ? STARTS_WITH(code, size, "\x8d\x64\x24\x08\xc3") /* lea 8(%rsp), %rsp */
+                        : STARTS_WITH(code, size, "\x8d\x64\x24\x04\xc3");
+    return drops ? RT_EXIT_RETURN : RT_EXIT_DIRECT;
+}
+
+/* An interrupt can cut a block anywhere, so an idiom is looked for in the file. */
+struct excerpt {
+    uint8_t code[16]; /* zeroes where the file has none */
+};
+
+static struct excerpt excerpt_at(const struct retread_block *block, int distance)
+{
+    struct excerpt excerpt = { 0 };
+    uint64_t offset = block->offset + distance, size;
+    struct retread_section *file;
+    const uint8_t *bytes;
+
+    if (retread_binary_section(retread_block_binary(block), &file, NULL) ||
+        retread_section_map(file, &bytes, &size, NULL))
+        return excerpt;
+    if (offset < size)
+        memcpy(excerpt.code, bytes + offset, RT_MIN(sizeof excerpt.code, size - offset));
+    retread_section_unmap(file, NULL);
+    return excerpt;
+}
+
+static enum rt_exit thunk_body_at(const struct retread_block *block, int distance)
+{
+    struct excerpt excerpt = excerpt_at(block, distance);
+    return thunk_body_exit(excerpt.code, sizeof excerpt.code);
+}
+
+static bool calls_thunk_body(const struct retread_block *block)
+{
+    int32_t distance = block->branch == RETREAD_BRANCH_CALL ? retread_block_displacement(block) : 0;
+    return distance > 0 && distance <= FARTHEST_THUNK_BODY && thunk_body_at(block, block->size + distance);
+}
+
+/* For a block that ends in a return. */
+static enum rt_exit thunk_body_ended_by(const struct retread_block *block)
+{
+    if (block->instructions > 1)
+        return thunk_body_exit(retread_block_code(block), block->size);
+    /* A mov has three bytes after its prefix, and a lea four. */
+    return thunk_body_at(block, -3) ?: thunk_body_at(block, block->mode == RETREAD_MODE_64 ? -5 : -4);
+}
+
+/* Without symbols, a thunk is known only by holding nothing but its call. */
+static bool is_thunk(const struct retread_block *block, const struct rt_function *function, bool at_entry)
+{
+    const char *name = function->linker_name;
+    return strstr(name, "_thunk") || strstr(name, "retpoline") ||
+           (block->instructions == 1 && (!at_entry || strstr(name, "+0x")));
+}
+
+/* What a signal handler returns to: the number of sigreturn or rt_sigreturn, and the system call. */
+static bool is_in_restorer(const struct retread_block *block)
+{
+    static const struct {
+        uint8_t size, code[LONGEST_RESTORER];
+    } restorers[] = {
+        { 9, { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 } },
+        { 7, { 0xb8, 15, 0, 0, 0, 0x0f, 0x05 } },
+        { 7, { 0xb8, 173, 0, 0, 0, 0xcd, 0x80 } },
+        { 8, { 0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80 } },
+    };
+
+    for (size_t i = 0; i < RT_COUNT(restorers); i++) {
+        const uint8_t *code = restorers[i].code, *end = code + restorers[i].size;
+        const uint8_t *part = memmem(code, end - code, retread_block_code(block), block->size);
+        if (part && !memcmp(excerpt_at(block, code - part).code, code, end - code))
+            return true;
+    }
+    return false;
+}
+
+/* For a function's first block. Only what saves a context begins by storing %rbx through its argument. */
+static bool saves_context(const struct retread_block *block, const struct rt_function *function)
+{
+    struct excerpt start = excerpt_at(block, 0);
+    const uint8_t *code = start.code;
+
+    if (strstr(function->linker_name, "setjmp") || strstr(function->linker_name, "getcontext"))
+        return true;
+    if (STARTS_WITH(code, sizeof start.code, ENDBR64))
+        code += sizeof ENDBR64 - 1;
+    return code[0] == 0x48 && code[1] == 0x89 && code[2] < 0xc0 && (code[2] & 0x3f) == 0x1f;
+}
+
+static enum rt_stack_use stack_use_of(const uint8_t *code, size_t length)
+{
+    if (IS(code, length, "\xc9") || IS(code, length, "\x48\x89\xec") || IS(code, length, "\x48\x8b\xe5") ||
+        STARTS_WITH(code, length, "\x48\x8d\x65"))
+        return RT_STACK_RESTORED; /* leave, or a mov or lea from %rbp */
+    if (length < 3 || (code[0] & 0xf8) != 0x48)
+        return RT_STACK_UNUSED;
+    bool moves_to_rsp = code[1] == 0x89 ? !(code[0] & 1) && (code[2] & 0xc7) == 0xc4
+                                        : code[1] == 0x8b && !(code[0] & 4) && (code[2] & 0x38) == 0x20;
+    return moves_to_rsp ? RT_STACK_LOADED : RT_STACK_UNUSED;
+}
+
+static void read_instructions(const struct retread_block *block, bool in_plt, struct rt_fact *fact)
+{
+    const uint8_t *code = retread_block_code(block);
+
+    for (unsigned i = 0; i < block->instructions; code += block->lengths[i++]) {
+        size_t length = block->lengths[i];
+        if (block->mode == RETREAD_MODE_64)
+            fact->stack_use = stack_use_of(code, length) ?: fact->stack_use;
+        /* The PLT's header pushes a word of the GOT. */
+        if (in_plt && (STARTS_WITH(code, length, "\xff\x35") || STARTS_WITH(code, length, "\xff\xb3")))
+            fact->flags |= RT_FACT_BINDS;
+    }
+}
+
+/* Corrects the exit of a block that belongs to a stub or leads into one. */
+static bool recognise_stub(const struct retread_block *block, const struct rt_function *function, bool in_plt,
+                           struct rt_fact *fact)
+{
+    bool is_cut = block->branch == RETREAD_BRANCH_NONE;
+
+    /* The entries of a PLT that is made of retpolines share one body, far away. */
+    if (fact->exit == RT_EXIT_CALL && (in_plt || calls_thunk_body(block))) {
+        fact->exit = RT_EXIT_DIRECT;
+        return in_plt || is_thunk(block, function, fact->flags & RT_FACT_ENTRY);
+    }
+    if (fact->exit == RT_EXIT_RETURN && block->size <= LONGEST_THUNK_BODY && !(fact->flags & RT_FACT_ENTRY)) {
+        /* An ordinary epilogue can end in the same lea, but means a return too. */
+        enum rt_exit exit = thunk_body_ended_by(block);
+        fact->exit = exit ?: RT_EXIT_RETURN;
+        return exit != RT_EXIT_DIRECT;
+    }
+    if (fact->exit == RT_EXIT_SYSTEM_CALL && is_in_restorer(block)) {
+        fact->exit = RT_EXIT_SIGRETURN;
+        return true;
+    }
+    if (is_cut && block->size < LONGEST_RESTORER && !in_plt)
+        return is_in_restorer(block) || (!(fact->flags & RT_FACT_ENTRY) && thunk_body_at(block, 0));
+    return in_plt && fact->exit <= RT_EXIT_INDIRECT;
+}
+
+bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block)
+{
+    const struct rt_extent *extent =
+        rt_functions_find(&facts->functions, retread_block_binary(block), block->offset);
+    if (!extent)
+        return false;
+
+    bool in_plt = extent->kind == RT_EXTENT_PLT;
+    const struct rt_function *function = facts->functions.by_id.items[extent->function];
+    struct rt_fact fact = { .function = extent->function,
+                            block->instructions,
+                            exit_of(block->branch),
+                            .flags = extent->end - block->offset < block->size ? RT_FACT_STRADDLES : 0 };
+
+    read_instructions(block, in_plt, &fact);
+    if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
+        fact.flags |= RT_FACT_ENTRY;
+    if (extent->kind == RT_EXTENT_UNNAMED_COLD)
+        fact.flags |= RT_FACT_UNNAMED_COLD;
+    if (extent->kind == RT_EXTENT_UNBOUNDED)
+        fact.flags |= RT_FACT_UNBOUNDED;
+    if (recognise_stub(block, function, in_plt, &fact))
+        fact.flags |= RT_FACT_STUB;
+    else if (fact.flags & RT_FACT_ENTRY && saves_context(block, function))
+        fact.stack_use = RT_STACK_SAVED;
+    if (fact.stack_use == RT_STACK_SAVED || fact.stack_use == RT_STACK_LOADED)
+        fact.flags |= RT_FACT_CONTEXT;
+    fact.starts_run = !!(fact.flags & (RT_FACT_STUB | RT_FACT_STRADDLES));
+    fact.ends_run = fact.starts_run || fact.flags & RT_FACT_CONTEXT || fact.exit > RT_EXIT_INDIRECT ||
+                    (fact.exit == RT_EXIT_INDIRECT && fact.flags & RT_FACT_UNBOUNDED) ||
+                    (fact.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE);
+    facts->by_block.items[block->id] = fact;
+    return true;
+}
+
+void rt_facts_release(struct rt_facts *facts)
+{
+    rt_functions_release(&facts->functions);
+    RT_RELEASE(&facts->by_block);
+}
+
+bool rt_block_follows_call(const struct retread_block *block)
+{
+    struct excerpt before = excerpt_at(block, -6);
+    return before.code[1] == 0xe8 || STARTS_WITH(before.code, sizeof before.code, "\xff\x15");
+}
+
+bool rt_is_entry_point(struct retread_binary *binary, uint64_t offset)
+{
+    const struct rt_elf *elf;
+    uint64_t address;
+
+    return binary && !rt_binary_elf(binary, &elf, NULL) && elf->header.e_entry &&
+           retread_binary_link_address(binary, offset, &address) && address == elf->header.e_entry;
+}

@@ -1,0 +1,242 @@
+#include "callstack/stack.h"
+
+enum {
+    MOST_SUSPENDED = 1024,
+    MOST_SHELVED_FRAMES = 256,
+    /* Coroutines share the functions that switch, so their stacks may differ only this far down. */
+    SHARED_SWITCH_FRAMES = 8,
+    MOST_RESTORED_BY_ABORT = 32,
+};
+
+bool rt_stack_prepare(struct rt_thread *thread)
+{
+    struct rt_walker *walker = thread->walker;
+
+    thread->era = thread->era ?: ++thread->eras;
+    if (rt_depth(thread) + 1 < RT_DEEPEST_STACK)
+        return rt_walker_has(walker, RT_RESERVE(&thread->frames, thread->frames.count + 1));
+    walker->failure = RETREAD_ERR_LIMIT;
+    return false;
+}
+
+static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t offset)
+{
+    struct rt_frame frame = { .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER, .function = function };
+    rt_stack_push(thread, frame, offset);
+}
+
+/* 0 when memory runs out. */
+static uint32_t function_at(struct rt_thread *thread, const struct retread_location *location)
+{
+    const struct rt_extent *extent =
+        rt_functions_find(&thread->walker->facts.functions, location->binary, location->offset);
+    return rt_walker_has(thread->walker, extent) ? extent->function : 0;
+}
+
+void rt_stack_reveal(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    if (thread->caller_count && function_at(thread, thread->callers) == arrival->fact.function) {
+        thread->callers++;
+        thread->caller_count--;
+    } else {
+        thread->caller_count = 0;
+    }
+    push_outer(thread, arrival->fact.function, arrival->block->offset - !!arrival->block->offset);
+}
+
+void rt_stack_end_era(struct rt_thread *thread, unsigned ending)
+{
+    const struct rt_walker *walker = thread->walker;
+
+    rt_stack_cut(thread, 0, ending);
+    for (; thread->caller_count; thread->callers++, thread->caller_count--) {
+        uint32_t function = function_at(thread, thread->callers);
+        if (function)
+            push_outer(thread, function, thread->callers->offset);
+        rt_stack_cut(thread, 0, ending);
+    }
+    if (thread->era && walker->observer.end_era)
+        walker->observer.end_era(walker->context, thread);
+    thread->era = 0;
+    thread->transaction = RT_NO_TRANSACTION;
+}
+
+static void drop_suspended(struct rt_thread *thread)
+{
+    RT_EACH (stack, &thread->suspended)
+        free(stack->frames);
+    RT_RELEASE(&thread->suspended);
+}
+
+void rt_stack_forget(struct rt_thread *thread)
+{
+    rt_stack_end_era(thread, RETREAD_FRAME_UNFINISHED);
+    drop_suspended(thread);
+    thread->transfer = (struct rt_transfer){ 0 };
+    thread->pause = RT_PAUSE_UNKNOWN;
+    thread->just_enabled = false;
+}
+
+/* Whether the outermost call, or one of its tail calls, is the function at this location. */
+static bool is_outermost(struct rt_thread *thread, const struct retread_location *location)
+{
+    uint32_t function = function_at(thread, location);
+    const struct rt_frame *frame = &thread->frames.items[1];
+
+    while (frame->function != function)
+        if (frame++ == rt_top(thread) || !(frame->flags & RETREAD_FRAME_TAIL))
+            return false;
+    return true;
+}
+
+/* The two stacks may be a few calls apart, so the nearest frame of the right function joins them. */
+void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *known)
+{
+    size_t expected = thread->transfer.exit == RT_EXIT_CALL;
+
+    if (!rt_depth(thread) || !known->count)
+        return;
+    for (const struct rt_frame *frame = &thread->frames.items[2]; frame <= rt_top(thread); frame++)
+        expected += !(frame->flags & RETREAD_FRAME_TAIL);
+    expected -= expected && thread->transfer.exit == RT_EXIT_RETURN;
+    expected = RT_MIN(expected, known->count - 1);
+
+    for (size_t step = 0; step < 2 * known->count; step++) {
+        size_t place = step % 2 ? expected + (step + 1) / 2 : expected - step / 2;
+        if (place < known->count && is_outermost(thread, &known->frames[place])) {
+            thread->callers = &known->frames[place + 1];
+            thread->caller_count = known->count - place - 1;
+            return;
+        }
+    }
+}
+
+void rt_stack_release(struct rt_thread *thread)
+{
+    drop_suspended(thread);
+    free(thread->before_transaction.frames);
+    RT_RELEASE(&thread->frames);
+}
+
+static struct rt_shelved copy_top(struct rt_thread *thread, size_t most)
+{
+    size_t count = RT_MIN(rt_depth(thread), most);
+    struct rt_frame *frames = count ? malloc(count * sizeof *frames) : NULL;
+
+    if (!count || !rt_walker_has(thread->walker, frames))
+        return (struct rt_shelved){ 0 };
+    memcpy(frames, rt_top(thread) + 1 - count, count * sizeof *frames);
+    return (struct rt_shelved){ frames, count };
+}
+
+static void reopen(struct rt_thread *thread, const struct rt_frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct rt_frame frame = frames[i];
+        frame.flags = (frame.flags & ~RT_FRAME_OUTER) | RETREAD_FRAME_RESUMED;
+        if (!rt_depth(thread)) {
+            frame.flags &= ~RETREAD_FRAME_TAIL;
+            frame.return_address = 0;
+        }
+        rt_stack_push(thread, frame, 0);
+    }
+}
+
+static struct rt_shelved take_suspended(struct rt_thread *thread, size_t index)
+{
+    struct rt_shelved *stacks = thread->suspended.items, taken = stacks[index];
+    memmove(&stacks[index], &stacks[index + 1], (--thread->suspended.count - index) * sizeof *stacks);
+    return taken;
+}
+
+void rt_stack_shelve(struct rt_thread *thread, bool may_be_dead)
+{
+    struct rt_shelved stack = copy_top(thread, MOST_SHELVED_FRAMES);
+    size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
+
+    stack.may_be_dead = may_be_dead;
+    if (thread->suspended.count == MOST_SUSPENDED)
+        free(take_suspended(thread, 0).frames);
+    if (callee_depth < 2 || !stack.count ||
+        !rt_walker_has(thread->walker, RT_PUSH(&thread->suspended, stack)))
+        free(stack.frames);
+}
+
+void rt_stack_suspend(struct rt_thread *thread)
+{
+    size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
+
+    rt_stack_shelve(thread, false);
+    /* The call that switches is over: its return went to the other stack. */
+    rt_stack_cut(thread, callee_depth - !!callee_depth, 0);
+    rt_stack_end_era(thread, RETREAD_FRAME_SUSPENDED);
+}
+
+/* How many of its frames stay open if a return to the address resumes the stack; 0 if it does not. */
+static size_t frames_awaiting(const struct rt_shelved *stack, const struct rt_arrival *arrival)
+{
+    size_t reach = stack->may_be_dead ? 1 : SHARED_SWITCH_FRAMES;
+
+    for (size_t i = stack->count - 1; i > 0 && stack->count - i <= reach; i--)
+        if (stack->frames[i].return_address == arrival->address &&
+            !(stack->frames[i].flags & RETREAD_FRAME_TAIL))
+            return i;
+    return 0;
+}
+
+/* The same for a longjmp. */
+static size_t frames_up_to_setjmp(const struct rt_shelved *stack, const struct rt_arrival *arrival)
+{
+    for (size_t count = stack->count; count && stack->count - count <= SHARED_SWITCH_FRAMES; count--)
+        if (rt_frame_set_jump_to(&stack->frames[count - 1], arrival))
+            return count;
+    return 0;
+}
+
+static bool resume(struct rt_thread *thread, const struct rt_arrival *arrival,
+                   size_t (*frames_kept)(const struct rt_shelved *, const struct rt_arrival *))
+{
+    for (size_t i = 0; i < thread->suspended.count; i++) {
+        size_t count = frames_kept(&thread->suspended.items[i], arrival);
+        if (!count)
+            continue;
+        struct rt_shelved stack = take_suspended(thread, i);
+        rt_stack_suspend(thread);
+        reopen(thread, stack.frames, count);
+        free(stack.frames);
+        return true;
+    }
+    return false;
+}
+
+bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    return resume(thread, arrival, frames_awaiting);
+}
+
+bool rt_stack_resume_at_setjmp(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    return resume(thread, arrival, frames_up_to_setjmp);
+}
+
+void rt_stack_begin_transaction(struct rt_thread *thread)
+{
+    free(thread->before_transaction.frames);
+    thread->before_transaction = copy_top(thread, MOST_RESTORED_BY_ABORT);
+    thread->transaction_depth = thread->lowest_depth = rt_depth(thread);
+    thread->transaction = RT_TRANSACTION_OPEN;
+}
+
+/* An elided lock returns inside its transaction, so an abort also brings frames back. */
+void rt_stack_abort_transaction(struct rt_thread *thread)
+{
+    const struct rt_shelved *before = &thread->before_transaction;
+    size_t returned = RT_MIN(thread->transaction_depth - thread->lowest_depth, before->count);
+
+    /* A caller that the transaction revealed was there all along. */
+    bool keeps_outer =
+        !thread->lowest_depth && rt_depth(thread) && thread->frames.items[1].flags & RT_FRAME_OUTER;
+    rt_stack_cut(thread, thread->lowest_depth + keeps_outer, RETREAD_FRAME_ABORTED);
+    if (returned)
+        reopen(thread, before->frames + before->count - returned, returned);
+}

@@ -1,0 +1,380 @@
+/* What a transfer of control means for the stack, once its target is known. */
+#include "callstack/stack.h"
+
+enum {
+    LONGEST_TAIL_CHAIN = 32,
+    LONGEST_STACK_SWITCH = 24, /* instructions from loading the stack pointer to the jump */
+    SYSTEM_CALL_SIZE = 2,
+    LOADER_DEPTH = 2,
+};
+
+static bool is_at(const struct rt_arrival *arrival, enum rt_fact_flag flag)
+{
+    return arrival->fact.flags & flag;
+}
+
+/* 1 just after the running call has loaded the stack pointer, and more later; 0 if that is long ago. */
+static unsigned stack_age(const struct rt_thread *thread)
+{
+    uint64_t since = thread->instructions - thread->stack_moved;
+    return thread->stack_moved && since <= LONGEST_STACK_SWITCH ? since + 1 : 0;
+}
+
+static void start_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    rt_stack_open(thread, arrival, is_at(arrival, RT_FACT_ENTRY) ? 0 : RETREAD_FRAME_INFERRED, 0);
+}
+
+static void switch_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    rt_stack_suspend(thread);
+    start_stack(thread, arrival);
+}
+
+static void start_program(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    rt_stack_end_era(thread, RETREAD_FRAME_UNWOUND);
+    rt_stack_forget(thread);
+    thread->pause = RT_PAUSE_NONE;
+    rt_stack_open(thread, arrival, 0, 0);
+}
+
+/* Ends the running call. If it was a handler, the thread is back in the pause that it interrupted. */
+static void finish_call(struct rt_thread *thread)
+{
+    const struct rt_frame *callee = rt_stack_callee(thread);
+
+    thread->transfer = (struct rt_transfer){ 0 };
+    if (callee->flags & RETREAD_FRAME_HANDLER) {
+        thread->transfer = (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit,
+                                                 callee->interrupted_binds };
+        thread->stack_moved =
+            callee->interrupted_stack_age ? thread->instructions + 1 - callee->interrupted_stack_age : 0;
+        thread->pause = RT_PAUSE_UNTRACED;
+    }
+    thread->resume_address = callee->return_address;
+    if (rt_depth(thread))
+        rt_stack_cut(thread, rt_depth_of(thread, callee) - 1, 0);
+}
+
+/* A tail call to a function that is already in the chain is a loop, and takes that frame's place. */
+static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    const struct rt_frame *top = rt_top(thread), *callee = rt_stack_callee(thread), *same = top;
+    while (same >= callee && same->function != arrival->fact.function)
+        same--;
+
+    if (same >= callee && !is_at(arrival, RT_FACT_ENTRY)) {
+        rt_stack_cut(thread, rt_depth_of(thread, same), 0);
+        return;
+    }
+    if (same < callee && !(top->flags & RT_FRAME_FORWARDS) && top - callee < LONGEST_TAIL_CHAIN) {
+        rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL, top->return_address);
+        return;
+    }
+    /* The frame that was called stays, unless it only forwards: it alone knows how it began. */
+    const struct rt_frame *replaced = same < callee ? top : same;
+    if (replaced == callee && !(replaced->flags & RT_FRAME_FORWARDS)) {
+        rt_stack_cut(thread, rt_depth_of(thread, callee), 0);
+        rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL, callee->return_address);
+        return;
+    }
+    struct rt_frame frame = *replaced;
+    frame.function = arrival->fact.function;
+    frame.flags &= RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER;
+    frame.flags |= thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
+    frame.setjmp_sites = 0;
+    rt_stack_cut(thread, rt_depth_of(thread, replaced) - 1, 0);
+    rt_stack_push(thread, frame, arrival->block->offset);
+}
+
+/* The target belongs to no frame that is known: it is older than the trace, or on another stack. */
+static void leave_known_frames(struct rt_thread *thread, const struct rt_arrival *arrival,
+                               enum rt_landing landing)
+{
+    bool throws = landing == RT_LANDING_PAD_UNCLAIMED;
+    bool may_unwind = throws || thread->transfer.exit == RT_EXIT_INDIRECT;
+
+    if (may_unwind && thread->frames.items[1].flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED)) {
+        if (!throws)
+            rt_stack_shelve(thread, true);
+        rt_stack_cut(thread, 0, RETREAD_FRAME_UNWOUND);
+        rt_stack_reveal(thread, arrival);
+    } else {
+        switch_stack(thread, arrival);
+    }
+}
+
+static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *arrival, bool moved_stack)
+{
+    if (rt_depth(thread) <= LOADER_DEPTH && rt_block_starts_program(arrival->block)) {
+        rt_stack_cut(thread, 0, 0);
+        start_program(thread, arrival);
+    } else if (arrival->address == rt_top(thread)->return_address) {
+        finish_call(thread);
+        thread->pause = RT_PAUSE_NONE;
+    } else if (is_at(arrival, RT_FACT_ENTRY)) {
+        if (moved_stack && !(rt_top(thread)->flags & RT_FRAME_FORWARDS))
+            switch_stack(thread, arrival);
+        else
+            tail_call(thread, arrival);
+    } else if (!moved_stack && is_at(arrival, RT_FACT_UNBOUNDED)) {
+        tail_call(thread, arrival);
+    } else if (!rt_stack_resume(thread, arrival)) {
+        enum rt_landing landing = rt_stack_land(thread, arrival);
+        if (landing == RT_LANDING_PAD_UNCLAIMED || (landing == RT_LANDING_UNCLAIMED && moved_stack))
+            leave_known_frames(thread, arrival, landing);
+        else if (landing == RT_LANDING_UNCLAIMED && !is_at(arrival, RT_FACT_UNNAMED_COLD))
+            tail_call(thread, arrival);
+    }
+}
+
+static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    uint32_t function = arrival->fact.function;
+    bool indirect = thread->transfer.exit == RT_EXIT_INDIRECT;
+    bool moved_stack = indirect && stack_age(thread);
+    bool stays = function == thread->last_function || function == rt_top(thread)->function;
+
+    if (indirect)
+        thread->stack_moved = 0;
+    if (stays && !(moved_stack && is_at(arrival, RT_FACT_UNBOUNDED)))
+        return;
+    if (indirect)
+        jump_indirectly(thread, arrival, moved_stack);
+    else if (!is_at(arrival, RT_FACT_UNNAMED_COLD))
+        tail_call(thread, arrival);
+}
+
+static void complete_return(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    uint64_t expected = rt_top(thread)->return_address;
+
+    if (arrival->address == expected) {
+        finish_call(thread);
+    } else if (rt_stack_resume(thread, arrival)) {
+        return;
+    } else if (is_at(arrival, RT_FACT_ENTRY)) {
+        switch_stack(thread, arrival);
+    } else if (!expected) {
+        rt_stack_cut(thread, 0, 0);
+        rt_stack_reveal(thread, arrival);
+    } else {
+        enum rt_landing landing = rt_stack_land(thread, arrival);
+        if (landing != RT_LANDED)
+            leave_known_frames(thread, arrival, landing);
+    }
+}
+
+static void open_handler(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    struct rt_frame frame = {
+        .return_address = thread->resume_address,
+        .interrupted_return_address = thread->transfer.return_address,
+        .interrupted_exit = thread->transfer.exit,
+        .interrupted_binds = thread->transfer.binds,
+        .interrupted_stack_age = stack_age(thread),
+        .flags = RETREAD_FRAME_HANDLER | (is_at(arrival, RT_FACT_STUB) ? RT_FRAME_FORWARDS : 0),
+        .function = arrival->fact.function,
+    };
+    thread->stack_moved = 0;
+    rt_stack_push(thread, frame, arrival->block->offset);
+}
+
+static bool awaits_return_to(const struct rt_thread *thread, uint64_t address)
+{
+    return rt_top(thread)->return_address == address;
+}
+
+/* Execution goes on after a pause, but not where it stopped. */
+static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_pause pause)
+{
+    bool may_be_entry = is_at(arrival, RT_FACT_ENTRY) ||
+                        (is_at(arrival, RT_FACT_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
+
+    if (pause == RT_PAUSE_ABORTED) {
+        if (arrival->fact.function != rt_top(thread)->function && rt_stack_land(thread, arrival) != RT_LANDED)
+            tail_call(thread, arrival);
+    } else if (pause == RT_PAUSE_JUMPED && awaits_return_to(thread, arrival->address)) {
+        finish_call(thread);
+    } else if (pause == RT_PAUSE_JUMPED && is_at(arrival, RT_FACT_ENTRY)) {
+        finish_call(thread);
+        if (rt_depth(thread))
+            open_handler(thread, arrival);
+        else
+            start_stack(thread, arrival);
+    } else if (pause == RT_PAUSE_TRAP || (pause == RT_PAUSE_UNTRACED && may_be_entry)) {
+        open_handler(thread, arrival);
+    } else if (!rt_stack_resume(thread, arrival) && rt_stack_land(thread, arrival) != RT_LANDED) {
+        rt_stack_end_era(thread, RETREAD_FRAME_UNFINISHED);
+        start_stack(thread, arrival);
+    }
+    thread->pause = RT_PAUSE_NONE;
+}
+
+/* Gives true if the transfer that the pause interrupted is still to be completed. */
+static bool end_pause(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    enum rt_pause pause = thread->pause;
+    bool restarts = thread->transfer.exit == RT_EXIT_SYSTEM_CALL &&
+                    arrival->address == thread->resume_address - SYSTEM_CALL_SIZE;
+
+    thread->pause = RT_PAUSE_NONE;
+    if (rt_depth(thread) && pause <= RT_PAUSE_UNTRACED &&
+        (arrival->address == thread->resume_address || restarts))
+        return true;
+    if (rt_block_starts_program(arrival->block))
+        start_program(thread, arrival);
+    else if (rt_depth(thread))
+        resume_elsewhere(thread, arrival, pause);
+    else if (thread->era && !is_at(arrival, RT_FACT_ENTRY))
+        rt_stack_reveal(thread, arrival);
+    else if (thread->era || thread->just_enabled)
+        start_stack(thread, arrival);
+    else
+        rt_stack_open(thread, arrival, RETREAD_FRAME_INFERRED, 0);
+    return false;
+}
+
+/* Gives false if the transfer goes on, through a stub. */
+static bool settle(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    for (;;) {
+        if (thread->pause && !end_pause(thread, arrival))
+            return true;
+        bool returns = thread->transfer.exit == RT_EXIT_RETURN;
+        if (is_at(arrival, RT_FACT_STUB) && !(returns && awaits_return_to(thread, arrival->address)))
+            return false;
+        if (!returns || !(rt_stack_callee(thread)->flags & RETREAD_FRAME_HANDLER))
+            break;
+        finish_call(thread);
+    }
+    if (thread->transfer.exit == RT_EXIT_CALL)
+        rt_stack_open(thread, arrival, 0, thread->transfer.return_address);
+    else if (thread->transfer.exit == RT_EXIT_RETURN)
+        complete_return(thread, arrival);
+    else
+        complete_jump(thread, arrival);
+    return true;
+}
+
+void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    if (settle(thread, arrival))
+        thread->transfer = (struct rt_transfer){ 0 };
+    if (!rt_depth(thread))
+        start_stack(thread, arrival);
+    if (thread->transaction == RT_TRANSACTION_BEGINS)
+        rt_stack_begin_transaction(thread);
+}
+
+static void pause_at(struct rt_thread *thread, enum rt_pause pause, uint64_t resume_address)
+{
+    thread->pause = pause;
+    thread->resume_address = resume_address;
+}
+
+/* The running call returns to code that the trace does not show. */
+static void return_unseen(struct rt_thread *thread)
+{
+    finish_call(thread);
+    thread->pause = RT_PAUSE_UNTRACED;
+}
+
+/* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
+static void note_stack_use(struct rt_thread *thread, struct rt_fact fact)
+{
+    struct rt_frame *callee = rt_stack_callee(thread);
+
+    if (fact.stack_use == RT_STACK_SAVED && callee->return_address)
+        callee[-1].setjmp_sites |= rt_return_site_bit(callee->return_address);
+    if (fact.exit > RT_EXIT_INDIRECT || fact.stack_use == RT_STACK_RESTORED)
+        thread->stack_moved = 0;
+    else if (fact.stack_use == RT_STACK_LOADED)
+        thread->stack_moved = thread->instructions;
+}
+
+static bool may_be_handler(const struct rt_frame *frame)
+{
+    return frame->flags & RETREAD_FRAME_HANDLER || !frame->return_address;
+}
+
+void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address)
+{
+    struct rt_transfer *transfer = &thread->transfer;
+
+    if (RT_UNLIKELY(fact.flags & RT_FACT_CONTEXT || thread->stack_moved))
+        note_stack_use(thread, fact);
+    if (fact.exit == RT_EXIT_SIGRETURN && may_be_handler(rt_stack_callee(thread))) {
+        return_unseen(thread);
+    } else if (fact.exit >= RT_EXIT_SYSTEM_CALL) {
+        *transfer = (struct rt_transfer){ .exit = RT_EXIT_SYSTEM_CALL };
+        pause_at(thread, RT_PAUSE_TRAP, end_address);
+    } else if (!(fact.flags & RT_FACT_STUB)) {
+        *transfer = (struct rt_transfer){ end_address, fact.exit };
+    } else if (fact.exit == RT_EXIT_RETURN) {
+        /* A call straight to a return thunk is over before it has a frame. */
+        transfer->exit = transfer->exit == RT_EXIT_CALL ? RT_EXIT_DIRECT : RT_EXIT_RETURN;
+    } else {
+        transfer->exit = RT_MAX(transfer->exit, fact.exit);
+        transfer->binds |= !!(fact.flags & RT_FACT_BINDS);
+    }
+}
+
+static void interrupt(struct rt_thread *thread, const struct retread_event *event, enum rt_pause pause)
+{
+    uint64_t address = event->flags & RETREAD_EVENT_HAS_ADDRESS ? event->address : 0;
+
+    /* A return that is over must not get the handler as its callee. */
+    if (thread->transfer.exit == RT_EXIT_RETURN && address && awaits_return_to(thread, address))
+        finish_call(thread);
+    pause_at(thread, pause, address);
+}
+
+/* Tracing stops at a branch, as it does at the edge of an address filter. */
+static void branch_out(struct rt_thread *thread)
+{
+    if (thread->transfer.exit == RT_EXIT_RETURN) {
+        return_unseen(thread);
+        return;
+    }
+    pause_at(thread, thread->transfer.exit == RT_EXIT_CALL ? RT_PAUSE_UNTRACED : RT_PAUSE_JUMPED,
+             thread->transfer.return_address);
+    thread->transfer = (struct rt_transfer){ 0 };
+}
+
+static void change_transaction(struct rt_thread *thread, const struct retread_event *event)
+{
+    if (event->transaction.in_transaction) {
+        thread->transaction = thread->transaction ?: RT_TRANSACTION_BEGINS;
+        return;
+    }
+    if (event->transaction.aborted && thread->transaction != RT_TRANSACTION_BEGINS) {
+        if (thread->transaction == RT_TRANSACTION_OPEN)
+            rt_stack_abort_transaction(thread);
+        thread->transfer = (struct rt_transfer){ 0 };
+    }
+    if (event->transaction.aborted && thread->pause != RT_PAUSE_UNKNOWN)
+        thread->pause = RT_PAUSE_ABORTED;
+    thread->transaction = RT_NO_TRANSACTION;
+}
+
+void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event)
+{
+    if (event->flags & RETREAD_EVENT_STATUS)
+        return;
+    if (event->type == RETREAD_EVENT_TRANSACTION) {
+        change_transaction(thread, event);
+    } else if (event->type == RETREAD_EVENT_ENABLE) {
+        thread->just_enabled = true;
+    } else if (event->type == RETREAD_EVENT_INTERRUPT && !thread->pause) {
+        interrupt(thread, event, RT_PAUSE_TRAP);
+    } else if (event->type == RETREAD_EVENT_DISABLE) {
+        if (thread->pause)
+            thread->pause = RT_MAX(thread->pause, RT_PAUSE_UNTRACED);
+        else if (event->flags & RETREAD_EVENT_ASYNCHRONOUS)
+            interrupt(thread, event, RT_PAUSE_UNTRACED);
+        else
+            branch_out(thread);
+    }
+}

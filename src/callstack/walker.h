@@ -1,0 +1,171 @@
+/* Follows a flow with a call stack for each thread, and tells an observer what happens to them. */
+#ifndef RT_CALLSTACK_WALKER_H
+#define RT_CALLSTACK_WALKER_H
+
+#include "callstack/block_info.h"
+#include "callstack/known_stacks.h"
+#include "callstack/time_interpolation.h"
+
+enum { RT_DEEPEST_STACK = 1 << 22 };
+
+/* Beside enum retread_frame_flag. */
+enum {
+    /* A caller that only a return has revealed. It enters an empty stack, but encloses its whole era. */
+    RT_FRAME_OUTER = 1 << 8,
+    RT_FRAME_FORWARDS = 1 << 9, /* the function that it jumps to takes its place */
+};
+
+/* A transfer of control whose target has not been seen yet. */
+struct rt_transfer {
+    uint64_t return_address;
+    uint8_t exit; /* enum rt_exit */
+    bool binds;
+};
+
+struct rt_frame {
+    uint64_t return_address; /* 0 if it is not known; for a handler, where the interrupted code goes on */
+    uint64_t setjmp_sites; /* a Bloom filter of the places to which its calls of setjmp and the like return */
+    uint64_t notes[2];     /* the observer's; they stay with a suspended frame */
+    uint64_t interrupted_return_address; /* a handler's: the transfer that was under way */
+    uint8_t interrupted_exit : 7, interrupted_binds : 1;
+    uint8_t interrupted_stack_age; /* and what rt_thread.stack_moved said then */
+    uint16_t flags;
+    uint32_t function;
+};
+
+/* Frames that are on no thread's stack for now, outermost first. */
+struct rt_shelved {
+    struct rt_frame *frames;
+    size_t count;
+    bool may_be_dead; /* it was left by what looked like a longjmp */
+};
+
+enum rt_pause {
+    RT_PAUSE_NONE,
+    RT_PAUSE_TRAP,     /* whatever runs next handles it, unless that is at `resume_address` */
+    RT_PAUSE_UNTRACED, /* the same, but code that is not traced runs in between */
+    RT_PAUSE_JUMPED,   /* out of the traced code */
+    RT_PAUSE_ABORTED,  /* a transaction */
+    RT_PAUSE_UNKNOWN,  /* nothing is known of what came before */
+};
+
+enum rt_transaction { RT_NO_TRANSACTION, RT_TRANSACTION_BEGINS, RT_TRANSACTION_OPEN };
+
+struct rt_thread {
+    struct rt_walker *walker;
+    RT_ARRAY(struct rt_frame) frames; /* the first is only a floor, of no function */
+    uint64_t time, instructions;
+    struct rt_transfer transfer;
+    uint32_t last_function; /* of the last block */
+    enum rt_pause pause;
+    enum rt_transaction transaction;
+    uint64_t resume_address;
+    uint64_t stack_moved; /* `instructions` when the running call last loaded the stack pointer, or 0 */
+    uint64_t searched;    /* frames that were looked at in vain */
+    bool just_enabled, timed;
+    void *notes; /* the observer's, for one era */
+    struct rt_slice slice;
+
+    RT_ARRAY(struct rt_shelved) suspended; /* coroutines, oldest first */
+    struct rt_shelved before_transaction;
+    size_t transaction_depth, lowest_depth;
+
+    const struct retread_location *callers; /* beyond the outermost frame, from a known stack */
+    size_t caller_count;
+    size_t next_known_stack; /* an index + 1, or 0 */
+
+    uint64_t era; /* a stretch of one unbroken stack: its number, from 1, or 0 between two */
+    uint64_t eras;
+    uint64_t last_record;
+    int32_t pid, tid;
+    uint32_t index;
+};
+
+/* Blocks that all start in one function, which for a stub or a cold part is not that of the top frame. */
+struct rt_run {
+    const struct retread_block *const *blocks; /* none while the thread waits, or runs untraced */
+    size_t count;
+    uint64_t instructions, time;
+    const struct rt_pace *pace; /* NULL if the time stands still, or there are no blocks */
+    uint32_t function;
+    bool straddles; /* one block, whose later instructions are past its function's end */
+};
+
+struct rt_chunk;
+
+/* Each may be NULL. A frame that enters or leaves is the thread's top one. */
+struct rt_observer {
+    /* `offset` is where it is in its function's binary; for an outer frame, within its call. */
+    void (*enter)(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset);
+    void (*leave)(void *context, struct rt_thread *thread, struct rt_frame *frame);
+    void (*run)(void *context, struct rt_thread *thread, const struct rt_run *run);
+    void (*end_era)(void *context, struct rt_thread *thread);
+    void (*record)(void *context, struct rt_thread *thread, const struct retread_record *record);
+    /* rt_walk_chunk() with the others inlined. */
+    void (*walk_chunk)(struct rt_thread *thread, const struct rt_chunk *chunk);
+};
+
+struct rt_cpu {
+    const struct rt_thread *thread;
+    uint64_t time;
+    uint64_t last_break; /* the number of the record */
+};
+
+/* Zero it, then set `flow` and perhaps `options`. */
+struct rt_walker {
+    struct retread_flow *flow;
+    struct retread_calls_options options;
+    struct rt_known_stacks recorded_stacks; /* they serve if the options give none */
+    struct rt_stacks_by_thread stacks_by_thread;
+    struct rt_facts facts;
+    bool timed; /* some record had a time */
+    uint64_t first_time, last_time;
+
+    struct rt_observer observer;
+    void *context;
+    bool spreads_time;
+    enum retread_status failure; /* it sticks; an observer may set it too */
+    bool finished;
+
+    RT_ARRAY(struct rt_thread *) threads;
+    struct rt_map thread_of_tid;
+    struct rt_thread *recent;
+    RT_ARRAY(struct rt_cpu) cpus;
+    uint64_t records;
+};
+
+/* Begins a pass at the flow's start. Unless it `spreads_time`, a thread's clock moves only with records. */
+enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_observer *observer,
+                                    void *context, bool spreads_time, struct retread_error *error);
+/* Takes one batch of records. The call that closes the last frames is RETREAD_OK; the next is RETREAD_END. */
+enum retread_status rt_walker_advance(struct rt_walker *walker, struct retread_error *error);
+/* A whole pass. */
+enum retread_status rt_walker_run(struct rt_walker *walker, const struct rt_observer *observer, void *context,
+                                  bool spreads_time, struct retread_error *error);
+void rt_walker_release(struct rt_walker *walker);
+
+/* Passes on whether an allocation worked, and if not, fails the pass. */
+static inline bool rt_walker_has(struct rt_walker *walker, bool allocated)
+{
+    if (RT_UNLIKELY(!allocated))
+        walker->failure = RETREAD_ERR_MEMORY;
+    return allocated;
+}
+
+static inline size_t rt_depth(const struct rt_thread *thread)
+{
+    return thread->frames.count - 1;
+}
+
+static inline struct rt_frame *rt_top(const struct rt_thread *thread)
+{
+    return &thread->frames.items[thread->frames.count - 1];
+}
+
+/* Whether a frame stands for a call that the trace holds. */
+static inline bool rt_frame_is_call(const struct rt_frame *frame)
+{
+    return !(frame->flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED));
+}
+
+#endif

@@ -1,0 +1,124 @@
+#include "flow/code/regions.h"
+
+#include "base/arena.h"
+#include "base/array.h"
+#include "base/map.h"
+
+#include <pthread.h>
+
+struct rt_regions {
+    const struct retread_image *image;
+    struct rt_code *code;
+    pthread_mutex_t lock;
+    struct rt_map by_mapping; /* to its region, which is empty if the code cannot be had */
+    struct rt_map units;      /* by a hash of binary, offset and size */
+    RT_ARRAY(struct retread_section *) mapped;
+    struct rt_arena arena;
+};
+
+struct rt_regions *rt_regions_create(const struct retread_image *image, struct rt_code *code)
+{
+    struct rt_regions *regions = calloc(1, sizeof *regions);
+    if (regions) {
+        regions->image = image;
+        regions->code = code;
+        pthread_mutex_init(&regions->lock, NULL);
+    }
+    return regions;
+}
+
+void rt_regions_destroy(struct rt_regions *regions)
+{
+    if (!regions)
+        return;
+    RT_EACH (section, &regions->mapped)
+        retread_section_unmap(*section, NULL);
+    RT_RELEASE(&regions->mapped);
+    rt_map_release(&regions->by_mapping);
+    rt_map_release(&regions->units);
+    rt_arena_release(&regions->arena);
+    pthread_mutex_destroy(&regions->lock);
+    free(regions);
+}
+
+static struct rt_unit *unit_of(struct rt_regions *regions, struct retread_binary *binary, const uint8_t *file,
+                               uint64_t first, uint64_t size)
+{
+    for (uint64_t key = rt_hash(rt_hash((uintptr_t)binary) ^ first) ^ size;; key++) {
+        uint64_t *known = rt_map_insert(&regions->units, key);
+        if (known && !*known)
+            *known = (uintptr_t)rt_code_add_unit(regions->code, file + first, first, size, binary);
+        struct rt_unit *unit = known ? (struct rt_unit *)*known : NULL;
+        if (!unit || (unit->binary == binary && unit->first == first && unit->size == size))
+            return unit;
+    }
+}
+
+/* NULL when memory runs out. */
+static struct rt_region *make_region(struct rt_regions *regions, const struct retread_mapping *mapping)
+{
+    struct rt_region *region = rt_arena_alloc(&regions->arena, sizeof *region);
+    struct retread_section *section;
+    const uint8_t *file;
+    uint64_t file_size;
+
+    if (!region || !RT_RESERVE(&regions->mapped, regions->mapped.count + 1))
+        return NULL;
+    enum retread_status status = retread_binary_section(mapping->binary, &section, NULL);
+    if (status == RETREAD_OK)
+        status = retread_section_map(section, &file, &file_size, NULL);
+    if (status != RETREAD_OK)
+        return status == RETREAD_ERR_MEMORY ? NULL : region;
+    regions->mapped.items[regions->mapped.count++] = section;
+    if (mapping->offset >= file_size)
+        return region;
+
+    region->start = mapping->start;
+    region->size = RT_MIN(mapping->end - mapping->start, file_size - mapping->offset);
+    region->bias = mapping->start - mapping->offset;
+    region->unit = unit_of(regions, mapping->binary, file, mapping->offset, region->size);
+    return region->unit ? region : NULL;
+}
+
+static const struct rt_region *region_of(struct rt_regions *regions, const struct retread_mapping *mapping)
+{
+    pthread_mutex_lock(&regions->lock);
+    uint64_t *known = rt_map_insert(&regions->by_mapping, (uintptr_t)mapping);
+    if (known && !*known)
+        *known = (uintptr_t)make_region(regions, mapping);
+    const struct rt_region *region = known ? (struct rt_region *)*known : NULL;
+    pthread_mutex_unlock(&regions->lock);
+    return region;
+}
+
+static const struct rt_region *find_region(struct rt_code_source *source, uint64_t view, uint64_t address,
+                                           struct retread_binary **lacking)
+{
+    struct rt_image_fetcher *own = (struct rt_image_fetcher *)source;
+    const struct retread_mapping *mapping = retread_image_find(own->regions->image, view, address);
+    if (!mapping)
+        return NULL;
+
+    __auto_type recent = &own->recent[(rt_hash((uintptr_t)mapping) >> 32) % RT_COUNT(own->recent)];
+    if (recent->mapping != mapping) {
+        recent->mapping = mapping;
+        recent->region = region_of(own->regions, mapping);
+    }
+    own->fetcher.writer.out_of_memory |= !recent->region;
+    if (recent->region && address - recent->region->start < recent->region->size)
+        return recent->region;
+    *lacking = mapping->binary;
+    return NULL;
+}
+
+struct rt_image_fetcher *rt_image_fetcher_create(struct rt_regions *regions)
+{
+    struct rt_image_fetcher *own = calloc(1, sizeof *own);
+    if (own) {
+        own->source.find = find_region;
+        own->regions = regions;
+        own->fetcher.source = &own->source;
+        own->fetcher.writer.code = regions->code;
+    }
+    return own;
+}

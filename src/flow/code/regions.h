@@ -1,0 +1,27 @@
+/* Code from an image's mappings. */
+#ifndef RT_FLOW_CODE_REGIONS_H
+#define RT_FLOW_CODE_REGIONS_H
+
+#include "flow/code/fetch.h"
+
+/* Shared by threads. It keeps every binary mapped that code was read from. */
+struct rt_regions;
+
+struct rt_regions *rt_regions_create(const struct retread_image *image, struct rt_code *code);
+void rt_regions_destroy(struct rt_regions *regions);
+
+/* One thread's way to the code. Views are those of the image. */
+struct rt_image_fetcher {
+    struct rt_code_source source;
+    struct rt_regions *regions;
+    struct {
+        const struct retread_mapping *mapping;
+        const struct rt_region *region;
+    } recent[64];
+    struct rt_fetcher fetcher;
+};
+
+/* Free it with free(). */
+struct rt_image_fetcher *rt_image_fetcher_create(struct rt_regions *regions);
+
+#endif

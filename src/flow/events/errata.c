@@ -1,0 +1,89 @@
+/* Workarounds for errata that show in the packets alone. */
+#include "flow/events/private.h"
+
+struct rt_scout rt_items_scout(const struct rt_items *items)
+{
+    const struct rt_window *window = &items->window;
+    uint64_t end = RT_MIN(items->packet_offset + RT_WINDOW_LOOKAHEAD, window->end);
+    return (struct rt_scout){ rt_window_at(window, RT_MIN(window->position, end)),
+                              rt_window_at(window, end) };
+}
+
+struct retread_packet rt_scout_next(struct rt_scout *scout)
+{
+    struct retread_packet packet;
+
+    while (rt_packet_parse(scout->at, scout->end - scout->at, 0, &packet) == RETREAD_OK) {
+        scout->at += packet.size;
+        switch (packet.type) {
+        case RETREAD_PACKET_PAD:
+        case RETREAD_PACKET_TSC:
+        case RETREAD_PACKET_TMA:
+        case RETREAD_PACKET_MTC:
+        case RETREAD_PACKET_CYC:
+        case RETREAD_PACKET_CBR:
+        case RETREAD_PACKET_MNT: break;
+        default: return packet;
+        }
+    }
+    return (struct retread_packet){ .type = RETREAD_PACKET_UNKNOWN };
+}
+
+/* The same, also past packets that only set the state in which the next address is reached. */
+static struct retread_packet scout_past_state(struct rt_scout *scout)
+{
+    for (;;) {
+        struct retread_packet packet = rt_scout_next(scout);
+        if (packet.type != RETREAD_PACKET_PIP && packet.type != RETREAD_PACKET_VMCS &&
+            packet.type != RETREAD_PACKET_MODE_EXEC && packet.type != RETREAD_PACKET_MODE_TSX)
+            return packet;
+    }
+}
+
+bool rt_items_psb_is_early(const struct rt_items *items)
+{
+    struct rt_scout scout = rt_items_scout(items);
+    return rt_items_has_erratum(items, RETREAD_ERRATUM_BDM70) &&
+           scout_past_state(&scout).type == RETREAD_PACKET_TIP_PGE;
+}
+
+/* Whether the next packet that tells shows that tracing is off. */
+static bool is_disabled(struct rt_scout *scout)
+{
+    for (bool in_psb = false, skip_fup = false;;) {
+        struct retread_packet packet = scout_past_state(scout);
+        switch (packet.type) {
+        case RETREAD_PACKET_TIP_PGE:
+        case RETREAD_PACKET_STOP: return true;
+        case RETREAD_PACKET_PSBEND: return in_psb;
+        case RETREAD_PACKET_PSB: in_psb = true; break;
+        case RETREAD_PACKET_FUP:
+            if (!skip_fup)
+                return false;
+            skip_fup = false;
+            break;
+        case RETREAD_PACKET_MWAIT:
+        case RETREAD_PACKET_PWRE:
+        case RETREAD_PACKET_PWRX:
+        case RETREAD_PACKET_EXSTOP: skip_fup |= packet.fup_follows; break;
+        default: return false;
+        }
+    }
+}
+
+enum rt_after_overflow rt_items_after_overflow(const struct rt_items *items)
+{
+    struct rt_scout scout = rt_items_scout(items);
+    enum retread_packet_type next = rt_scout_next(&scout).type;
+
+    if (next == RETREAD_PACKET_FUP)
+        return rt_items_has_erratum(items, RETREAD_ERRATUM_APL12) && is_disabled(&scout)
+                   ? RT_OVERFLOW_HAS_STRAY_FUP
+                   : RT_OVERFLOW_ENDS_AT_FUP;
+    if (next == RETREAD_PACKET_TIP_PGD && rt_items_has_erratum(items, RETREAD_ERRATUM_APL11))
+        return RT_OVERFLOW_HAS_STRAY_PGD;
+    scout = rt_items_scout(items);
+    if (rt_items_has_erratum(items, RETREAD_ERRATUM_SKD010) && !is_disabled(&scout))
+        return RT_OVERFLOW_LACKS_ITS_ADDRESS;
+    return RT_OVERFLOW_ENDS_DISABLED;
+}

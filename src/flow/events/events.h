@@ -1,0 +1,153 @@
+/*
+ * From packets to items: outcomes, targets and whole events, each with its time. This is all of the protocol
+ * that needs no code, the errata of the packet stream included.
+ */
+#ifndef RT_FLOW_EVENTS_EVENTS_H
+#define RT_FLOW_EVENTS_EVENTS_H
+
+#include <retread/event.h>
+
+#include "flow/events/window.h"
+#include "packet/clock.h"
+
+enum rt_item_kind {
+    RT_ITEM_OUTCOMES,
+    RT_ITEM_TARGET,
+    RT_ITEM_EVENT,
+    RT_ITEM_PSB, /* its status events follow it */
+    RT_ITEM_DAMAGE,
+    RT_ITEM_END,
+};
+
+/* When an event happens, if tracing is on. */
+enum rt_binding {
+    RT_BIND_NOW,
+    RT_BIND_AT_ADDRESS,     /* before the instruction at its address */
+    RT_BIND_TO_INSTRUCTION, /* after the next one that can cause it, or after the one at its address */
+    RT_BIND_AFTER_COUNT,    /* a trigger's number of instructions after the last item */
+};
+
+enum rt_damage {
+    RT_DAMAGE_UNKNOWN_OPCODE,
+    RT_DAMAGE_BAD_PACKET,
+    RT_DAMAGE_TRUNCATED,
+    RT_DAMAGE_OUT_OF_PLACE,
+    RT_DAMAGE_NO_ADDRESS, /* a packet that must hold one does not */
+};
+
+struct rt_item {
+    uint8_t kind;    /* enum rt_item_kind */
+    uint8_t binding; /* enum rt_binding */
+    uint8_t packet;  /* enum retread_packet_type, of its last packet */
+    bool has_tsc;
+    bool resumed_at; /* decoding has gone on from its address once: after another fault it must not again */
+    uint16_t cbr;    /* the core:bus ratio plus one; 0 if it is not known */
+    uint32_t lost_mtc, lost_cyc;
+    uint64_t offset, last_offset, end_offset; /* its first packet, its last one, and the byte after that */
+    uint64_t tsc, coarse_tsc;
+    union {
+        struct {
+            uint64_t bits; /* the oldest is bit count - 1 */
+            unsigned count;
+        } outcomes;
+        struct {
+            uint64_t address;
+            bool known;
+        } target;
+        struct retread_event event;
+        struct {
+            uint64_t address;
+            bool tracing;
+            bool stands_alone; /* decoding can start here and lose nothing but the return stack */
+            enum retread_mode mode;
+        } psb;
+        enum rt_damage damage; /* reading goes on at the next PSB */
+    };
+};
+
+struct rt_items;
+
+/* Lets an adapter read packets as another decoder does. The commonest, if plain, bypass `amend` and `revise`.
+ */
+struct rt_items_dialect {
+    /* May change a packet that was just parsed, or accept one that was refused. Returns the new status. */
+    enum retread_status (*amend)(struct rt_items *items, struct retread_packet *packet,
+                                 enum retread_status status);
+    /* Takes every MTC and CYC in the clock's place. */
+    void (*keep_time)(struct rt_items *items, enum retread_packet_type type, uint64_t value);
+    /* May change the items that the packet queued, which start at `head`, and those that wait. */
+    void (*revise)(struct rt_items *items, const struct retread_packet *packet);
+};
+
+struct rt_items_options {
+    const struct retread_processor *processor;
+    bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
+    bool keep_calibration_on_overflow;
+    const struct rt_items_dialect *dialect; /* may be NULL */
+};
+
+enum { RT_ITEMS_QUEUE = 17, RT_ITEMS_WAITING = 12 };
+
+/* Zero it, set `window`, `options` and `clock.reference`, and put the window on a PSB. */
+struct rt_items {
+    struct rt_window window;
+    struct rt_items_options options;
+    struct rt_clock clock;
+    uint64_t last_ip;
+    uint8_t head, queued, waiting_count;
+    uint8_t bip_bytes;
+    uint8_t mode; /* enum retread_mode */
+    bool tracing, in_psb;
+    bool skip_fup;        /* the next one says nothing about flow */
+    bool skip_pgd;        /* APL11, SKD010 */
+    bool seeking_address; /* SKD010: an overflow waits for any packet with an address */
+    bool after_damage;
+    uint8_t has_data; /* EVDs that wait for their CFE */
+    uint64_t data[3];
+    uint64_t packet_offset;
+    struct rt_item psb;
+    struct rt_item queue[RT_ITEMS_QUEUE];
+    struct rt_item waiting[RT_ITEMS_WAITING]; /* events that lack their last packet */
+};
+
+void rt_items_fill(struct rt_items *items);
+
+/* The item after the next one. Both last until the first is popped; earlier pointers to it do not. */
+struct rt_item *rt_items_peek_second(struct rt_items *items);
+
+/* The next item, which lasts until it is popped. The end is never used up. */
+static inline struct rt_item *rt_items_peek(struct rt_items *items)
+{
+    if (!items->queued)
+        rt_items_fill(items);
+    return &items->queue[items->head];
+}
+
+static inline void rt_items_pop(struct rt_items *items)
+{
+    items->head++;
+    items->queued--;
+}
+
+/* Forgets all that was read, the time too, and goes on at `offset`, which should be a PSB. */
+void rt_items_restart(struct rt_items *items, uint64_t offset);
+
+static inline bool rt_is_short_tnt(unsigned opcode)
+{
+    return !(opcode & 1) && opcode > RT_OP_EXTENDED;
+}
+
+/* One that has an address. */
+static inline bool rt_is_tip(unsigned opcode)
+{
+    return (opcode & RT_OP_IP_MASK) == RT_OP_TIP && rt_ip_bytes(opcode >> 5) > 0;
+}
+
+/* Whether TNT, TIP and timing packets can be read straight from the window, and mean only themselves. */
+static inline bool rt_items_are_plain(const struct rt_items *items)
+{
+    return !(items->queued | items->waiting_count | items->bip_bytes | items->in_psb | items->skip_fup |
+             items->skip_pgd | items->seeking_address | items->after_damage | items->has_data);
+}
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * The part of a recording that is one shard's. Counts are divided by position. Records in order are divided
+ * by thread, since a thread's clock and call stack depend on all of its past.
+ */
+#ifndef RT_FLOW_FAST_SHARD_PLAN_H
+#define RT_FLOW_FAST_SHARD_PLAN_H
+
+#include <retread/recording.h>
+
+#include "base/map.h"
+
+/* Shards that were divided by different rules do not add up. Raise this when a rule changes. */
+enum { RT_DIVISION_RULES = 1 };
+
+struct rt_division {
+    uint32_t shard, shard_count;
+    uint64_t from, until; /* among the places of the stretches, end to end */
+    uint64_t bytes;       /* of trace between those */
+    struct rt_map owners; /* from a thread with streams of its own, to its shard */
+};
+
+/* One more than its size, so that an empty stretch belongs to someone. */
+static inline uint64_t rt_places_in(const struct retread_stretch *stretch)
+{
+    return stretch->size + 1;
+}
+
+/* Where a shard's part of `total` things starts. */
+static inline uint64_t rt_shard_start(uint64_t total, uint32_t shard, uint32_t shard_count)
+{
+    return (uint64_t)((unsigned __int128)total * shard / shard_count);
+}
+
+/* False when memory runs out. It must be released either way. */
+bool rt_division_init(struct rt_division *division, const struct retread_recording *recording, uint32_t shard,
+                      uint32_t shard_count);
+void rt_division_release(struct rt_division *division);
+
+bool rt_division_owns(const struct rt_division *division, int32_t tid);
+
+/* Whether a stretch follows one thread, and so can be left out without effect on any other. */
+bool rt_stretch_follows_thread(const struct retread_recording *recording, size_t stretch, int32_t *tid);
+
+#endif

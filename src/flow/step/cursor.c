@@ -1,0 +1,339 @@
+#include "flow/step/cursor.h"
+
+#include "base/error.h"
+
+static bool read_trace(void *context, uint64_t offset, uint8_t *bytes, size_t size)
+{
+    struct rt_cursor *cursor = context;
+    return retread_recording_read(cursor->flow->recording, cursor->stretch_index, offset, bytes, size,
+                                  &cursor->error) == RETREAD_OK;
+}
+
+struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher *fetcher, size_t buffer_size)
+{
+    struct rt_cursor *cursor = malloc(sizeof *cursor + buffer_size + RT_WINDOW_SLACK);
+    if (!cursor)
+        return NULL;
+
+    *cursor = (struct rt_cursor){ .flow = flow, .stepper.fetcher = fetcher };
+    cursor->stepper.items.options = (struct rt_items_options){ flow->processor, .timed = flow->timed };
+    cursor->stepper.items.window = (struct rt_window){
+        .psb_cuts_packets = true,
+        .read = read_trace,
+        .context = cursor,
+        .buffer = (uint8_t *)(cursor + 1),
+        .capacity = buffer_size,
+    };
+    return cursor;
+}
+
+void rt_cursor_destroy(struct rt_cursor *cursor)
+{
+    free(cursor);
+}
+
+static void set_turn(struct rt_cursor *cursor, uint64_t time)
+{
+    cursor->turn = retread_recording_turn(cursor->flow->recording, cursor->stretch_index, time);
+    cursor->kept = rt_flow_keeps_thread(cursor->flow, cursor->turn.tid);
+}
+
+static void set_view(struct rt_cursor *cursor, uint64_t time)
+{
+    cursor->view =
+        retread_image_view(retread_recording_image(cursor->flow->recording), cursor->turn.pid, time);
+    rt_stepper_set_view(&cursor->stepper, cursor->view.id);
+}
+
+enum leeway {
+    VIEW_ONLY, /* user code runs, so the thread cannot have changed, whatever a coarse clock says */
+    FORWARD,
+    ANY_TIME, /* as if nothing had come before */
+};
+
+static void locate(struct rt_cursor *cursor, uint64_t tsc, enum leeway leeway)
+{
+    uint64_t time = retread_time_of_tsc(cursor->flow->processor, tsc);
+    int32_t pid = cursor->turn.pid;
+
+    cursor->located_at = tsc;
+    if ((leeway != VIEW_ONLY && time >= cursor->turn.until) ||
+        (leeway == ANY_TIME && time < cursor->turn.from))
+        set_turn(cursor, time);
+    if (pid != cursor->turn.pid || time >= cursor->view.until ||
+        (leeway == ANY_TIME && time < cursor->view.from))
+        set_view(cursor, time);
+}
+
+static void follow_time(struct rt_cursor *cursor, enum leeway leeway)
+{
+    const struct rt_stepper *stepper = &cursor->stepper;
+
+    if (leeway == VIEW_ONLY && cursor->flow->traces_kernel && (int64_t)stepper->ip < 0)
+        leeway = FORWARD;
+    if ((leeway != VIEW_ONLY || stepper->coarse_tsc != cursor->located_at) && cursor->flow->timed &&
+        stepper->has_tsc)
+        locate(cursor, stepper->coarse_tsc, leeway);
+}
+
+uint64_t rt_cursor_deadline(const struct rt_cursor *cursor)
+{
+    const struct retread_processor *processor = cursor->flow->processor;
+    uint64_t until =
+        cursor->flow->traces_kernel ? RT_MIN(cursor->turn.until, cursor->view.until) : cursor->view.until;
+    if (until == UINT64_MAX || !cursor->flow->timed || !cursor->stepper.has_tsc)
+        return UINT64_MAX;
+
+    uint64_t tsc = cursor->stepper.coarse_tsc, now = retread_time_of_tsc(processor, tsc);
+    if (until <= now + 1)
+        return 0;
+    /* Rounded down twice, so that it is never late. */
+    unsigned __int128 ticks = until - now - 1;
+    if (processor->time_mult)
+        ticks = (ticks << RT_MIN(processor->time_shift, 63)) / processor->time_mult;
+    return ticks < UINT64_MAX - tsc ? tsc + (uint64_t)ticks : UINT64_MAX - 1;
+}
+
+/* Before the first PSB, only padding and time are expected. Returns the offset of anything else. */
+static uint64_t skip_padding(struct rt_window *window)
+{
+    for (struct retread_packet packet;; window->position += packet.size) {
+        if (window->position >= window->limit)
+            rt_window_advance(window);
+        if (rt_packet_parse(rt_window_at(window, window->position), window->seam - window->position, 0,
+                            &packet) ||
+            (packet.type != RETREAD_PACKET_PAD && packet.type != RETREAD_PACKET_CYC &&
+             packet.type != RETREAD_PACKET_MTC))
+            return window->position;
+    }
+}
+
+static void start_at_first_psb(struct rt_cursor *cursor)
+{
+    struct rt_window *window = &cursor->stepper.items.window;
+    enum retread_stretch_start start = cursor->stretch->start;
+
+    cursor->junk_offset = skip_padding(window);
+    rt_window_find_psb(window, UINT64_MAX);
+    cursor->first_psb = RT_MIN(window->position, window->total);
+    if (start == RETREAD_STRETCH_SNAPSHOT)
+        cursor->opening[cursor->opening_count++] = RT_MOVE_SNAPSHOT;
+    else if (start == RETREAD_STRETCH_LOST || cursor->junk_offset < cursor->first_psb)
+        cursor->opening[cursor->opening_count++] = RT_MOVE_GAP;
+}
+
+static bool start_at_independent_psb(struct rt_cursor *cursor, uint64_t until)
+{
+    struct rt_items *items = &cursor->stepper.items;
+
+    while (rt_window_find_psb(&items->window, until)) {
+        cursor->first_psb = items->window.position;
+        const struct rt_item *item = rt_items_peek(items);
+        if (item->kind == RT_ITEM_PSB && item->psb.stands_alone)
+            return true;
+        rt_items_restart(items, cursor->first_psb + 1);
+    }
+    return items->window.failed;
+}
+
+bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, uint64_t until)
+{
+    struct rt_stepper *stepper = &cursor->stepper;
+    struct rt_window *window = &stepper->items.window;
+
+    cursor->stretch_index = stretch;
+    cursor->stretch = retread_recording_stretch(cursor->flow->recording, stretch);
+    cursor->stop = until;
+    cursor->opening_count = 0;
+    cursor->open_gap = (struct rt_open_gap){ .known = !from };
+    window->bytes = window->buffer;
+    window->start = window->end = window->seam = 0;
+    window->total = cursor->stretch->size;
+    window->wanted_end = until;
+    stepper->items.clock.reference = cursor->stretch->reference;
+    rt_stepper_restart(stepper, from);
+    stepper->returns.partial = from;
+    if (!from)
+        start_at_first_psb(cursor);
+    else if (!start_at_independent_psb(cursor, until))
+        return false;
+
+    const struct rt_item *first = rt_items_peek(&stepper->items);
+    uint64_t time = cursor->flow->timed && first->has_tsc
+                        ? retread_time_of_tsc(cursor->flow->processor, first->coarse_tsc)
+                        : retread_recording_untimed(cursor->flow->recording, stretch);
+    set_turn(cursor, time);
+    set_view(cursor, time);
+    return true;
+}
+
+static void describe_gap(struct rt_cursor *cursor, enum retread_gap_cause cause, uint64_t offset,
+                         const char *detail)
+{
+    cursor->gap = (struct retread_gap){ cause, cursor->stretch->stream, cursor->stretch->offset + offset,
+                                        .detail = detail };
+}
+
+static void describe_fault(struct rt_cursor *cursor)
+{
+    static const char *const damages[] = {
+        [RT_DAMAGE_UNKNOWN_OPCODE] = "an unknown opcode",
+        [RT_DAMAGE_BAD_PACKET] = "a packet with a bad payload",
+        [RT_DAMAGE_TRUNCATED] = "a packet that is cut short",
+        [RT_DAMAGE_OUT_OF_PLACE] = "a packet out of place",
+        [RT_DAMAGE_NO_ADDRESS] = "a packet that lacks its address",
+    };
+    static const char *const mismatches[] = {
+        [RT_FAULT_WRONG_ITEM] = "a branch has no packet",
+        [RT_FAULT_NO_TARGET] = "a branch's packet has no address",
+        [RT_FAULT_NOT_TRACING] = "a branch while tracing is off",
+        [RT_FAULT_TRACING] = "tracing starts while it is on",
+        [RT_FAULT_RETURN_NOT_TAKEN] = "a return is not taken",
+        [RT_FAULT_WRONG_MODE] = "the mode changed with no packet",
+    };
+    const struct rt_fetch_failure *failure = &cursor->stepper.fetcher->failure;
+    struct retread_gap *gap = &cursor->gap;
+
+    describe_gap(cursor, RETREAD_GAP_MISMATCH, cursor->stepper.items.packet_offset, NULL);
+    gap->address = cursor->step.address;
+    switch (cursor->step.fault) {
+    case RT_FAULT_DAMAGE:
+        describe_gap(cursor, RETREAD_GAP_DAMAGE, cursor->step.item->offset,
+                     damages[cursor->step.item->damage]);
+        break;
+    case RT_FAULT_FETCH:
+        gap->cause = failure->cause;
+        gap->address = failure->address;
+        gap->binary = failure->binary;
+        break;
+    case RT_FAULT_NO_CALLER: gap->cause = RETREAD_GAP_UNKNOWN_CALLER; break;
+    case RT_FAULT_ENDLESS_LOOP: gap->cause = RETREAD_GAP_ENDLESS_LOOP; break;
+    default: gap->detail = mismatches[cursor->step.fault]; break;
+    }
+}
+
+/* What a decoder sees that has come off the track. */
+static bool is_symptom(enum retread_gap_cause cause)
+{
+    return cause == RETREAD_GAP_NO_MAPPING || cause == RETREAD_GAP_BAD_INSTRUCTION ||
+           cause == RETREAD_GAP_MISMATCH;
+}
+
+static enum rt_move open_gap(struct rt_cursor *cursor)
+{
+    const struct retread_gap *gap = &cursor->gap;
+    struct rt_open_gap *open = &cursor->open_gap;
+    bool may_continue = is_symptom(gap->cause) || gap->cause == RETREAD_GAP_NO_CODE;
+
+    if (may_continue && !open->known && !cursor->replaying && !rt_cursor_recall_gap(cursor))
+        return RT_MOVE_FAILED;
+    bool continues = may_continue && open->exists && open->tid == cursor->turn.tid &&
+                     (gap->binary ? gap->binary == open->binary : is_symptom(open->cause));
+    *open = (struct rt_open_gap){ true, true, gap->cause, gap->binary, cursor->turn.tid };
+    return continues ? RT_MOVE_NOTHING : RT_MOVE_GAP;
+}
+
+static enum rt_move take_fault(struct rt_cursor *cursor)
+{
+    describe_fault(cursor);
+    if (cursor->gap.cause != RETREAD_GAP_DAMAGE && !cursor->probing && !rt_cursor_probe_deferral(cursor))
+        return RT_MOVE_FAILED;
+    return open_gap(cursor);
+}
+
+static enum rt_move take_event(struct rt_cursor *cursor)
+{
+    const struct rt_item *item = cursor->step.item;
+    enum retread_event_type type = item->event.type;
+
+    if (type == RETREAD_EVENT_OVERFLOW) {
+        follow_time(cursor, FORWARD);
+        describe_gap(cursor, RETREAD_GAP_OVERFLOW, item->offset, NULL);
+        cursor->gap.address = item->event.address;
+        return open_gap(cursor);
+    }
+    if (cursor->stepper.lost && type == RETREAD_EVENT_INTERRUPT) { /* its TIP had no address */
+        cursor->step.fault = RT_FAULT_NO_TARGET;
+        cursor->step.address = item->event.address;
+        return take_fault(cursor);
+    }
+    bool may_switch =
+        type == RETREAD_EVENT_ENABLE || (!cursor->stepper.tracing && type != RETREAD_EVENT_DISABLE);
+    follow_time(cursor, may_switch ? FORWARD : VIEW_ONLY);
+    return item->event.flags & RETREAD_EVENT_STATUS ? RT_MOVE_NOTHING : RT_MOVE_EVENT;
+}
+
+static enum rt_move take_opening(struct rt_cursor *cursor)
+{
+    if (cursor->opening[--cursor->opening_count] == RT_MOVE_SNAPSHOT)
+        return RT_MOVE_SNAPSHOT;
+    if (cursor->stretch->start == RETREAD_STRETCH_LOST)
+        describe_gap(cursor, RETREAD_GAP_LOST, 0, NULL);
+    else
+        describe_gap(cursor, RETREAD_GAP_DAMAGE, cursor->junk_offset, "bytes before the first PSB");
+    return RT_MOVE_GAP;
+}
+
+static enum rt_move take_step(struct rt_cursor *cursor, enum rt_step_kind kind)
+{
+    switch (kind) {
+    case RT_STEP_READY: follow_time(cursor, VIEW_ONLY); return RT_MOVE_READY;
+    case RT_STEP_BLOCK: rt_cursor_close_gap(cursor); return RT_MOVE_BLOCK;
+    case RT_STEP_EVENT: return take_event(cursor);
+    case RT_STEP_FAULT: return take_fault(cursor);
+    case RT_STEP_PSB:
+        if (cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop)
+            return RT_MOVE_END;
+        follow_time(cursor, ANY_TIME);
+        return RT_MOVE_NOTHING;
+    case RT_STEP_NEEDS_CALLER:
+        if (cursor->seeks_callers)
+            return RT_MOVE_NEEDS_PAST;
+        return rt_cursor_recall_callers(cursor) ? RT_MOVE_NOTHING : RT_MOVE_FAILED;
+    case RT_STEP_END: return RT_MOVE_END;
+    default: (void)rt_fail_memory(&cursor->error); return RT_MOVE_FAILED;
+    }
+}
+
+enum rt_move rt_cursor_poll(struct rt_cursor *cursor)
+{
+    if (cursor->opening_count)
+        return take_opening(cursor);
+    enum rt_step_kind kind = rt_stepper_poll(&cursor->stepper, &cursor->step);
+    return cursor->stepper.items.window.failed ? RT_MOVE_FAILED : take_step(cursor, kind);
+}
+
+enum rt_move rt_cursor_walk(struct rt_cursor *cursor)
+{
+    return take_step(cursor, rt_stepper_walk(&cursor->stepper, &cursor->step));
+}
+
+bool rt_cursor_can_hurry(struct rt_cursor *cursor)
+{
+    if (cursor->flow->options.flags & RETREAD_FLOW_STEPPER_ONLY)
+        return false;
+    rt_stepper_settle(&cursor->stepper);
+    if (!rt_stepper_is_plain(&cursor->stepper))
+        return false;
+    follow_time(cursor, VIEW_ONLY);
+    return true;
+}
+
+void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint)
+{
+    const struct retread_block **before = sprint->blocks;
+
+    sprint->coarse_tsc_limit = rt_cursor_deadline(cursor);
+    rt_sprint(&cursor->stepper, sprint);
+    if (sprint->blocks != before)
+        rt_cursor_close_gap(cursor);
+}
+
+void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit)
+{
+    const struct retread_block *blocks[2048];
+    struct rt_sprint_run runs[512];
+
+    rt_cursor_sprint(cursor, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
+                                                  runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
+}

@@ -1,0 +1,104 @@
+/*
+ * A stepper on a recording: it knows which thread runs and what is mapped, and turns faults into gaps. It can
+ * start in mid-stretch and still give exactly what one that came from the start would.
+ */
+#ifndef RT_FLOW_STEP_CURSOR_H
+#define RT_FLOW_STEP_CURSOR_H
+
+#include "flow/fast/fast_walk.h"
+#include "flow/flow.h"
+
+enum rt_move {
+    RT_MOVE_READY, /* from rt_cursor_poll() only: call rt_cursor_walk() */
+    RT_MOVE_BLOCK,
+    RT_MOVE_EVENT,
+    RT_MOVE_GAP,
+    RT_MOVE_SNAPSHOT,
+    RT_MOVE_NOTHING, /* it moved, with nothing to tell */
+    RT_MOVE_END,
+    RT_MOVE_FAILED,
+    RT_MOVE_NEEDS_PAST, /* only in a replay that seeks callers */
+};
+
+/* The last fault, if no code has run since. Faults like it are part of its gap. */
+struct rt_open_gap {
+    bool known, exists;
+    enum retread_gap_cause cause;
+    struct retread_binary *binary;
+    int32_t tid;
+};
+
+struct rt_cursor {
+    struct retread_flow *flow;
+    size_t stretch_index;
+    const struct retread_stretch *stretch;
+    uint64_t first_psb;
+    uint64_t stop; /* it ends at the first PSB from here on that stands alone */
+
+    struct retread_turn turn;
+    struct retread_view view;
+    bool kept;           /* the options want this thread */
+    uint64_t located_at; /* the TSC value for which those three were last checked */
+
+    struct rt_step step;    /* BLOCK and EVENT */
+    struct retread_gap gap; /* GAP */
+    struct rt_open_gap open_gap;
+    enum rt_move opening[2]; /* what the stretch's start has yet to tell, last first */
+    unsigned opening_count;
+    uint64_t junk_offset;
+    bool replaying, seeks_callers, probing; /* the last two are kinds of replay */
+
+    struct retread_error error; /* FAILED */
+    struct rt_stepper stepper;
+};
+
+/* NULL when memory runs out. The buffer has room for at least twice RT_WINDOW_LEAST. */
+struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher *fetcher, size_t buffer_size);
+void rt_cursor_destroy(struct rt_cursor *cursor);
+
+/*
+ * Makes it decode one share of a stretch. Shares from `from` to `until` that lie end to end give the whole.
+ * False if there is nothing in this one.
+ */
+bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, uint64_t until);
+
+enum rt_move rt_cursor_poll(struct rt_cursor *cursor);
+enum rt_move rt_cursor_walk(struct rt_cursor *cursor);
+
+static inline enum rt_move rt_cursor_move(struct rt_cursor *cursor)
+{
+    enum rt_move move = rt_cursor_poll(cursor);
+    return move == RT_MOVE_READY ? rt_cursor_walk(cursor) : move;
+}
+
+/* Whether a fast path may take the stepper now. */
+bool rt_cursor_can_hurry(struct rt_cursor *cursor);
+
+/* The coarse TSC value at which a fast path must hand back, or UINT64_MAX. */
+uint64_t rt_cursor_deadline(const struct rt_cursor *cursor);
+
+/* Whether time can still change the thread or the view. */
+static inline bool rt_cursor_needs_clock(const struct rt_cursor *cursor)
+{
+    return cursor->flow->timed && (cursor->turn.until & cursor->view.until) != UINT64_MAX;
+}
+
+/* Sprints, after rt_cursor_can_hurry(). Sets the sprint's coarse limit. */
+void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint);
+
+/* A sprint whose blocks nobody wants. */
+void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit);
+
+/* A fast path has run code. */
+static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
+{
+    cursor->open_gap = (struct rt_open_gap){ .known = true };
+}
+
+/* cursor_replay.c: learning what came before by decoding it again. Each gives false if the cursor failed. */
+bool rt_cursor_recall_callers(struct rt_cursor *cursor);
+bool rt_cursor_recall_gap(struct rt_cursor *cursor);
+bool rt_cursor_probe_deferral(struct rt_cursor *cursor);
+enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retread_error *error);
+
+#endif

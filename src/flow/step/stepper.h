@@ -1,0 +1,159 @@
+/*
+ * The exact decoder. It follows items through code, one block or event at a time, and knows the whole
+ * protocol. The fast paths borrow its state for stretches of plain branches, and hand it back.
+ */
+#ifndef RT_FLOW_STEP_STEPPER_H
+#define RT_FLOW_STEP_STEPPER_H
+
+#include "flow/code/fetch.h"
+#include "flow/events/events.h"
+
+enum rt_step_kind {
+    RT_STEP_READY, /* from rt_stepper_poll() only: code runs next */
+    RT_STEP_BLOCK,
+    RT_STEP_EVENT,
+    RT_STEP_PSB,   /* decoding has come to a PSB+; its status events follow */
+    RT_STEP_FAULT, /* later calls go on at the first place where they can */
+    RT_STEP_END,
+    RT_STEP_NEEDS_CALLER, /* a compressed return, with a partial and empty stack: fill or complete it */
+    RT_STEP_NO_MEMORY,
+};
+
+enum rt_fault {
+    RT_FAULT_DAMAGE,      /* see the item */
+    RT_FAULT_FETCH,       /* see the fetcher's failure */
+    RT_FAULT_WRONG_ITEM,  /* a branch needs what the trace does not give */
+    RT_FAULT_NO_TARGET,   /* its TIP has no address */
+    RT_FAULT_NOT_TRACING, /* flow while tracing is off */
+    RT_FAULT_TRACING,     /* TIP.PGE while it is on */
+    RT_FAULT_RETURN_NOT_TAKEN,
+    RT_FAULT_NO_CALLER,
+    RT_FAULT_WRONG_MODE, /* a PSB+ contradicts the mode */
+    RT_FAULT_ENDLESS_LOOP,
+};
+
+struct rt_step {
+    /* BLOCK: the block, and the address of its start. FAULT: the address of the instruction at fault. */
+    struct rt_place place;
+    uint64_t address;
+    /* EVENT, PSB, and FAULT for damage. It lasts until the next call. */
+    const struct rt_item *item;
+    enum rt_fault fault;
+};
+
+enum {
+    RT_RETURN_STACK_DEPTH = 64,
+    RT_RETURN_STACK_RING = 128, /* room for a fast path to take back its last pushes */
+    RT_SHORT_OUTCOMES = 6,
+    RT_LONG_OUTCOMES = 47,
+};
+
+/* The processor's, for return compression; not the program's. */
+struct rt_return_stack {
+    uint32_t top, depth;
+    bool partial; /* decoding started in mid-trace, so there may be older entries */
+    uint64_t entries[RT_RETURN_STACK_RING];
+};
+
+static inline void rt_return_stack_push(struct rt_return_stack *stack, uint64_t address)
+{
+    stack->entries[stack->top++ % RT_RETURN_STACK_RING] = address;
+    stack->depth += stack->depth < RT_RETURN_STACK_DEPTH;
+}
+
+/* Zero it, set up `items`, set `fetcher`, and call rt_stepper_restart(). */
+struct rt_stepper {
+    struct rt_fetcher *fetcher;
+    uint64_t view; /* change it with rt_stepper_set_view() */
+    /* After a fault, a TIP is no place to go on from if it may be deferred: bits before it may be its own. */
+    bool distrust_targets;
+
+    uint64_t ip;
+    struct rt_place place;  /* at `ip`, if the block is not NULL */
+    enum retread_mode mode; /* while it is unknown, code is taken to be 64-bit */
+    bool tracing, speculative;
+    bool lost; /* after a fault, until the trace gives an address */
+
+    uint64_t bits; /* outcomes not yet used; the oldest is bit bit_count - 1 */
+    unsigned bit_count;
+    unsigned deferral_limit; /* how many of them a TIP may come after */
+    uint64_t bits_offset;
+
+    /* The block that just ran, while its last instruction may still take events and has not branched. */
+    struct rt_block *held;
+    uint64_t held_end;
+    uint32_t held_events; /* a bit for each type that it took */
+
+    uint64_t tsc, coarse_tsc; /* of the last item used */
+    bool has_tsc;
+    uint16_t cbr;
+    uint32_t lost_mtc, lost_cyc;
+    uint64_t resume_address; /* where tracing is expected to start again; 0 for nowhere */
+    uint64_t deferred_targets;
+    struct {
+        const struct rt_block *from;
+        uint64_t to, coarse_tsc;
+    } last_jump; /* the last branch that took a TIP */
+
+    /* Since the last item was used. */
+    uint64_t blocks_unaided, instructions_unaided, loop_mark;
+
+    struct rt_item made; /* an event that no packet states */
+    struct rt_return_stack returns;
+    struct rt_items items;
+};
+
+/* Starts afresh at a PSB. */
+void rt_stepper_restart(struct rt_stepper *stepper, uint64_t offset);
+
+static inline void rt_stepper_set_view(struct rt_stepper *stepper, uint64_t view)
+{
+    if (stepper->view != view)
+        stepper->place = (struct rt_place){ 0 };
+    stepper->view = view;
+}
+
+/*
+ * Lets the last block branch, and gives what is due before more code runs, else RT_STEP_READY. It reads no
+ * new code, but for two errata, so the view may be changed after it.
+ */
+enum rt_step_kind rt_stepper_poll(struct rt_stepper *stepper, struct rt_step *step);
+
+/* Only the start of a poll: gives what comes before the last block has branched, and then RT_STEP_READY. */
+enum rt_step_kind rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_step *step);
+
+/* Only after RT_STEP_READY, or after RT_STEP_END to go on as far as needs no trace. Gives a block, a fault or
+ * RT_STEP_NO_MEMORY. */
+enum rt_step_kind rt_stepper_walk(struct rt_stepper *stepper, struct rt_step *step);
+
+/* Goes on as after a fault: nothing is known until the trace gives an address. */
+void rt_stepper_lose_track(struct rt_stepper *stepper);
+
+static inline enum retread_mode rt_stepper_mode(const struct rt_stepper *stepper)
+{
+    return stepper->mode ?: RETREAD_MODE_64;
+}
+
+/* Where a direct branch goes. `end` is the address after it. */
+static inline uint64_t rt_direct_target(const struct rt_block *block, uint64_t end)
+{
+    uint64_t target = end + block->displacement;
+    if (RT_LIKELY(block->shown.mode == RETREAD_MODE_64) || rt_block_can_link(block, RT_LINK_TARGET))
+        return target;
+    /* The trace does not give the code segment's base, but below zero it must be 0. */
+    return rt_block_traits(block) & RT_BLOCK_WRAPS16 && (int64_t)target < 0 ? (uint16_t)target
+                                                                            : (uint32_t)target;
+}
+
+/* Whether a fast path may take over: the last thing that happened was a branch that used the trace. */
+static inline bool rt_stepper_is_plain(const struct rt_stepper *stepper)
+{
+    return stepper->tracing && !stepper->lost && !stepper->held && !stepper->blocks_unaided &&
+           rt_items_are_plain(&stepper->items);
+}
+
+/* Only the first half of a poll, after which the stepper may be plain. Anything unusual is left for the poll.
+ */
+void rt_stepper_settle(struct rt_stepper *stepper);
+
+#endif

@@ -1,0 +1,86 @@
+/*
+ * The hardware back end. perf attaches to the program instead of starting it, so the program keeps its
+ * environment, streams and status, and perf takes orders only through its control pipe.
+ */
+#include "base/error.h"
+#include "record/hardware/trigger.h"
+#include "record/process.h"
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+enum { POLL_MILLISECONDS = 10 };
+
+/* It only looks, because a trigger's stops are reported in the same way. */
+static bool child_has_ended(const struct retread_recorder *recorder)
+{
+    siginfo_t news = { 0 };
+    return waitid(P_PID, recorder->child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           (news.si_pid && news.si_code != CLD_TRAPPED);
+}
+
+static bool has_ended(struct retread_recorder *recorder, const struct rt_perf_tool *perf)
+{
+    return recorder->options.pid ? RT_LOAD(recorder->stop_wanted) || perf->ended : child_has_ended(recorder);
+}
+
+static void follow(struct retread_recorder *recorder, struct rt_perf_tool *perf,
+                   const struct rt_watcher *watcher)
+{
+    while (!has_ended(recorder, perf) && !rt_watcher_is_over(watcher)) {
+        if (rt_recorder_take_wishes(recorder))
+            rt_perf_tool_snapshot(perf, false);
+        rt_perf_tool_wait(perf, POLL_MILLISECONDS);
+    }
+}
+
+static enum retread_status record(struct retread_recorder *recorder, int gate, struct retread_error *error)
+{
+    const struct retread_recorder_options *options = &recorder->options;
+    struct rt_hardware_trigger trigger;
+    struct rt_perf_tool perf;
+    struct stat written;
+
+    RT_TRY(rt_perf_tool_start(&perf, options, options->pid ? options->pid : recorder->child,
+                              recorder->destination.working_path, error));
+    enum retread_status status = rt_hardware_trigger_attach(&trigger, recorder, &perf, error);
+    if (status == RETREAD_OK && !options->pid)
+        status = rt_release_held(recorder->program, gate, error);
+    if (status == RETREAD_OK)
+        follow(recorder, &perf, trigger.watcher);
+    enum retread_status detached = rt_hardware_trigger_detach(&trigger, status ? NULL : error);
+    status = status ?: detached;
+    enum retread_status stopped = rt_perf_tool_stop(&perf, status ? NULL : error);
+    if (status == RETREAD_OK || trigger.samples.count)
+        recorder->destination.has_trace =
+            !stat(recorder->destination.working_path, &written) && written.st_size;
+    status = status ?: stopped ?: rt_hardware_trigger_save(&trigger, error);
+    rt_hardware_trigger_release(&trigger);
+    return status;
+}
+
+enum retread_status rt_record_with_hardware(struct retread_recorder *recorder, struct retread_error *error)
+{
+    pid_t pid = recorder->options.pid;
+    RT_AUTO_CLOSE int gate = -1;
+
+    if (pid && kill(pid, 0) && errno == ESRCH)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND, "there is no process %d", pid);
+    if (!pid)
+        RT_TRY(rt_start_held(recorder->program, recorder->options.command, &recorder->child, &gate, error));
+    enum retread_status status = record(recorder, gate, error);
+    if (recorder->child > 0) {
+        shutdown(gate, SHUT_RDWR);
+        /* After a trigger's last snapshot, the program runs on. */
+        for (; !child_has_ended(recorder); poll(NULL, 0, POLL_MILLISECONDS))
+            rt_recorder_take_wishes(recorder);
+        recorder->wait_status = rt_wait_for(recorder->child);
+        recorder->child = 0;
+    }
+    return status;
+}

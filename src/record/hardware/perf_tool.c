@@ -1,0 +1,207 @@
+#include "record/hardware/perf_tool.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "record/hardware/machine.h"
+#include "record/process.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+/* A PSB period of N gives one PSB in 2048 << N bytes. */
+enum { GOOD_MTC_PERIOD = 3, GOOD_PSB_PERIOD = 3, SHORTEST_PSB_BYTES = 2048, PSBS_IN_RING = 16 };
+
+struct command {
+    char *words[24];
+    size_t count;
+    char perf[PATH_MAX], event[128], pages[48], snapshot[32], control[32], target[16];
+};
+
+/* The highest allowed value up to `wanted`, else the lowest; -1 if there is none. */
+static int nearest_allowed(uint32_t allowed, int wanted)
+{
+    uint32_t up_to = allowed & ((2U << wanted) - 1);
+    return up_to ? 31 - __builtin_clz(up_to) : __builtin_ffs((int)allowed) - 1;
+}
+
+/* What comes before a snapshot's first PSB is lost, so a small ring needs them closer together. */
+static int wanted_psb_period(uint64_t snapshot_size)
+{
+    int period = GOOD_PSB_PERIOD;
+    while (snapshot_size && period && (uint64_t)PSBS_IN_RING * SHORTEST_PSB_BYTES << period > snapshot_size)
+        period--;
+    return period;
+}
+
+static enum retread_status choose_event(const struct retread_recorder_options *options, char *event,
+                                        struct retread_error *error)
+{
+    struct rt_pmu pmu;
+    RT_TRY(rt_read_pmu(&pmu, error));
+    int mtc = pmu.mtc ? nearest_allowed(pmu.mtc_periods, GOOD_MTC_PERIOD) : -1;
+    int psb = pmu.cyc ? nearest_allowed(pmu.psb_periods, wanted_psb_period(options->snapshot_size)) : -1;
+
+    if (options->timing == RETREAD_TIMING_FINE && !pmu.cyc)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "this processor's PT cannot count cycles; use --timing normal");
+    if (options->filter && !pmu.filters)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "this processor's PT has no address filters; leave out --filter");
+
+    event = stpcpy(event, "intel_pt/tsc=1,noretcomp=0");
+    if (mtc >= 0 && options->timing == RETREAD_TIMING_COARSE)
+        event = stpcpy(event, ",mtc=0,mtc_period=0");
+    else if (mtc >= 0)
+        event += sprintf(event, ",mtc=1,mtc_period=%d", mtc);
+    if (options->timing == RETREAD_TIMING_FINE)
+        event += sprintf(event, ",cyc=1,cyc_thresh=%d", RT_MAX(nearest_allowed(pmu.cyc_thresholds, 0), 0));
+    if (psb >= 0)
+        event += sprintf(event, ",psb_period=%d", psb);
+    sprintf(event, "/%s%s", options->flags & RETREAD_RECORDER_NO_USER ? "" : "u",
+            options->flags & RETREAD_RECORDER_KERNEL ? "k" : "");
+    return RETREAD_OK;
+}
+
+static void add(struct command *command, const char *word, const char *value)
+{
+    command->words[command->count++] = (char *)word;
+    if (value)
+        command->words[command->count++] = (char *)value;
+}
+
+static enum retread_status build_command(struct command *command,
+                                         const struct retread_recorder_options *options, pid_t target,
+                                         const char *output, struct retread_error *error)
+{
+    RT_TRY(rt_find_perf(command->perf, error));
+    RT_TRY(choose_event(options, command->event, error));
+    sprintf(command->pages, "%lu,%lu", rt_sideband_pages(options->snapshot_size),
+            rt_trace_buffer_pages(options->snapshot_size));
+    sprintf(command->snapshot, "--snapshot=e%lu", options->snapshot_size);
+    sprintf(command->target, "%d", target);
+
+    add(command, command->perf, "record");
+    add(command, "-e", command->event);
+    if (options->filter)
+        add(command, "--filter", options->filter);
+    if (options->snapshot_size)
+        add(command, command->snapshot, NULL);
+    if (options->flags & RETREAD_RECORDER_KERNEL)
+        add(command, "--kcore", NULL);
+    add(command, "-m", command->pages);
+    add(command, "--control", command->control);
+    add(command, "-o", output);
+    add(command, "-p", command->target);
+    return RETREAD_OK;
+}
+
+/* Its own process group keeps the terminal's Ctrl-C from it. If the recorder is killed, it finishes the file.
+ */
+static _Noreturn void become_perf(const struct command *command, int control, int messages)
+{
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    fcntl(control, F_SETFD, 0);
+    dup2(messages, STDOUT_FILENO);
+    dup2(messages, STDERR_FILENO);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    execv(command->perf, command->words);
+    _exit(127);
+}
+
+/* Sorts out how perf ended, with the start of its messages on one line. */
+static enum retread_status reap(struct rt_perf_tool *perf, bool traced, struct retread_error *error)
+{
+    char text[600];
+    int status = rt_wait_for(perf->pid);
+    ssize_t size = pread(perf->messages, text, sizeof text - 1, 0);
+    size_t length = 0;
+
+    close(perf->messages);
+    close(perf->control);
+    if (traced && !status)
+        return RETREAD_OK;
+    for (ssize_t i = 0; i < size; i++)
+        if (!isspace((unsigned char)text[i]) || (length && text[length - 1] != ' '))
+            text[length++] = isspace((unsigned char)text[i]) ? ' ' : text[i];
+    text[length - (length && text[length - 1] == ' ')] = '\0';
+    return rt_fail(error, RETREAD_ERR_TOOL, "perf record %s %d (%s); 'retread doctor' checks what it needs",
+                   WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
+                   WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+                   length ? text : "no message");
+}
+
+static enum retread_status spawn(struct rt_perf_tool *perf, struct command *command,
+                                 struct retread_error *error)
+{
+    int ends[2];
+    RT_AUTO_CLOSE int messages = memfd_create("perf", MFD_CLOEXEC);
+
+    if (messages < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return rt_fail_errno(error, "cannot start perf");
+    RT_AUTO_CLOSE int ours = ends[0];
+    RT_AUTO_CLOSE int theirs = ends[1];
+    sprintf(command->control, "fd:%d,%d", theirs, theirs);
+    pid_t pid = fork();
+    if (pid < 0)
+        return rt_fail_errno(error, "cannot start perf");
+    if (!pid)
+        become_perf(command, theirs, messages);
+    *perf = (struct rt_perf_tool){ pid, ours, messages, .turn = PTHREAD_MUTEX_INITIALIZER };
+    ours = messages = -1;
+    return RETREAD_OK;
+}
+
+/* Waits for the acknowledgement. False if perf has ended. */
+static bool give_order(struct rt_perf_tool *perf, const char *order)
+{
+    char line[32], byte = 0;
+    int length = snprintf(line, sizeof line, "%s\n", order);
+
+    perf->ended = perf->ended || send(perf->control, line, length, MSG_NOSIGNAL) != length;
+    /* The answer is "ack\n" and a NUL, which is left for the next read to pass over. */
+    while (!perf->ended && byte != '\n')
+        perf->ended = TEMP_FAILURE_RETRY(read(perf->control, &byte, 1)) != 1;
+    return !perf->ended;
+}
+
+enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
+                                       const struct retread_recorder_options *options, pid_t target,
+                                       const char *output, struct retread_error *error)
+{
+    struct command command = { 0 };
+    RT_TRY(build_command(&command, options, target, output, error));
+    RT_TRY(spawn(perf, &command, error));
+    /* perf reads orders only once its events are on. */
+    return give_order(perf, "ping") ? RETREAD_OK : reap(perf, false, error);
+}
+
+/* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last)
+{
+    pthread_mutex_lock(&perf->turn);
+    if (give_order(perf, "snapshot"))
+        give_order(perf, is_last ? "disable" : "ping");
+    pthread_mutex_unlock(&perf->turn);
+}
+
+void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)
+{
+    struct pollfd hang_up = { .fd = perf->ended ? -1 : perf->control, .events = POLLRDHUP };
+    if (poll(&hang_up, 1, milliseconds) > 0)
+        perf->ended = true;
+}
+
+enum retread_status rt_perf_tool_stop(struct rt_perf_tool *perf, struct retread_error *error)
+{
+    give_order(perf, "stop");
+    return reap(perf, true, error);
+}

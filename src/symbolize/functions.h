@@ -1,0 +1,75 @@
+/*
+ * Which function each byte of code belongs to. A function is a name within a binary, so a cold part is its
+ * parent. Code without a symbol is cut up by its unwind information; what is left is one function a binary.
+ */
+#ifndef RT_SYMBOLIZE_FUNCTIONS_H
+#define RT_SYMBOLIZE_FUNCTIONS_H
+
+#include "base/interner.h"
+#include "symbolize/unwind_info.h"
+
+#include <retread/calls.h>
+
+struct rt_function {
+    struct retread_function shown; /* its name is NULL until rt_function_shown() */
+    const char *linker_name;
+};
+
+enum rt_extent_kind {
+    RT_EXTENT_FUNCTION,
+    RT_EXTENT_COLD,         /* a part that is known by its parent's name */
+    RT_EXTENT_UNNAMED_COLD, /* a part whose parent is not known */
+    RT_EXTENT_PLT,
+    RT_EXTENT_UNBOUNDED, /* any number of functions */
+};
+
+/* Bytes that all belong to one function. */
+struct rt_extent {
+    struct retread_binary *binary;
+    uint64_t first, end;
+    uint64_t start; /* of its symbol or unwind range */
+    uint32_t function;
+    enum rt_extent_kind kind;
+};
+
+/* A zeroed one is empty. */
+struct rt_functions {
+    RT_ARRAY(struct rt_function *) by_id; /* no function has the id 0 */
+    struct rt_interner names, identities;
+    struct rt_map unwind_infos; /* by binary */
+    struct rt_arena arena;
+    struct rt_extent recent;
+};
+
+/* Valid until the next call. `binary` may be NULL. NULL when memory runs out, here and below. */
+const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
+                                            uint64_t offset);
+
+static inline const struct rt_extent *rt_functions_find(struct rt_functions *functions,
+                                                        struct retread_binary *binary, uint64_t offset)
+{
+    const struct rt_extent *recent = &functions->recent;
+    bool holds = recent->binary == binary && recent->first <= offset && offset < recent->end;
+    return holds ? recent : rt_functions_search(functions, binary, offset);
+}
+
+const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function);
+
+static inline const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id)
+{
+    struct rt_function *function = functions->by_id.items[id];
+    return function->shown.name ? &function->shown : rt_function_name(functions, function);
+}
+
+/* Empty for a binary that is no ELF file. */
+const struct rt_unwind_info *rt_functions_unwind_info(struct rt_functions *functions,
+                                                      struct retread_binary *binary);
+void rt_functions_release(struct rt_functions *functions);
+
+/* The last part of a path. */
+const char *rt_module_name(const char *path);
+const char *rt_function_module(const struct retread_function *function);
+
+#define RT_UNKNOWN_NAME "[unknown]"
+
+#endif

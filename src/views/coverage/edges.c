@@ -1,0 +1,135 @@
+/* One line for each way that a jump or a call went: FROM, TO, COUNT and KIND, with tabs between them. */
+#include "base/pieces.h"
+#include "symbolize/functions.h"
+#include "views/coverage/write.h"
+
+#include <retread/output.h>
+
+enum { ROW_WITHOUT_NAMES = 96, BUILD_ID_DIGITS = 8 };
+
+struct label {
+    const struct rt_covered_module *module;
+    char *text; /* "libc.so.6+" */
+    size_t length;
+};
+
+struct writer {
+    struct rt_pieces pieces;
+    RT_ARRAY(struct label) labels;
+    struct rt_map label_indexes; /* by module */
+};
+
+static bool add_label(struct writer *writer, const struct rt_covered_module *module, bool is_ambiguous)
+{
+    const char *id = is_ambiguous ? module->build_id : "";
+    RT_AUTO_FREE char *name =
+        rt_escaped(retread_write_text, is_ambiguous && !*id ? module->path : rt_module_name(module->path));
+    uint64_t *index = rt_map_insert(&writer->label_indexes, (uintptr_t)module);
+    char *text;
+
+    if (!name || !index || !RT_RESERVE(&writer->labels, writer->labels.count + 1) ||
+        asprintf(&text, "%s%s%.*s+", name, *id ? "@" : "", BUILD_ID_DIGITS, id) < 0)
+        return false;
+    *index = writer->labels.count;
+    writer->labels.items[writer->labels.count++] = (struct label){ module, text, strlen(text) };
+    return true;
+}
+
+static uint64_t name_hash(const struct rt_covered_module *module)
+{
+    const char *name = rt_module_name(module->path);
+    return rt_hash_bytes(name, strlen(name));
+}
+
+static bool add_labels(struct writer *writer, const struct retread_coverage *coverage)
+{
+    __attribute__((cleanup(rt_map_release))) struct rt_map namesakes = { 0 };
+
+    RT_EACH (module, &coverage->modules) {
+        uint64_t *count = rt_map_insert(&namesakes, name_hash(*module));
+        if (!count)
+            return false;
+        ++*count;
+    }
+    RT_EACH (module, &coverage->modules)
+        if (!add_label(writer, *module, *rt_map_find(&namesakes, name_hash(*module)) > 1))
+            return false;
+    return true;
+}
+
+RT_INLINE char *put_place(char *at, const struct label *label, uint64_t address)
+{
+    at = rt_put_hex(RT_PUT_LITERAL(mempcpy(at, label->text, label->length), "0x"), address);
+    return RT_PUT_LITERAL(at, "\t");
+}
+
+RT_INLINE bool write_row(struct writer *writer, const struct label *from, uint64_t source,
+                         const struct label *to, uint64_t target, uint64_t count, const char *kind)
+{
+    if (!count)
+        return true;
+    char *at = rt_pieces_room(&writer->pieces, from->length + to->length + ROW_WITHOUT_NAMES);
+    if (!at)
+        return false;
+    at = rt_put_decimal(put_place(put_place(at, from, source), to, target), count);
+    writer->pieces.next = RT_PUT_LITERAL(stpcpy(RT_PUT_LITERAL(at, "\t"), kind), "\n");
+    return true;
+}
+
+static bool write_branch(struct writer *writer, const struct label *label,
+                         const struct rt_covered_branch *branch)
+{
+    uint64_t source = rt_covered_address(label->module, branch->offset), next = source + branch->length;
+    const char *kind = branch->kind == RETREAD_BRANCH_CALL   ? "call"
+                       : branch->kind == RETREAD_BRANCH_JUMP ? "jump"
+                                                             : "taken";
+
+    return write_row(writer, label, source, label, next, rt_covered_falls(label->module, branch),
+                     "not-taken") &&
+           write_row(writer, label, source, label, next + branch->displacement, branch->taken, kind);
+}
+
+static bool write_target(struct writer *writer, const struct label *from,
+                         const struct rt_covered_target *target)
+{
+    static const struct label unmapped = { .text = "" };
+    const struct label *to =
+        target->module
+            ? &writer->labels.items[*rt_map_find(&writer->label_indexes, (uintptr_t)target->module)]
+            : &unmapped;
+
+    return write_row(writer, from, rt_covered_address(from->module, target->offset), to,
+                     to->module ? rt_covered_address(to->module, target->to) : target->to, target->runs,
+                     target->kind == RETREAD_BRANCH_INDIRECT_CALL ? "indirect-call" : "indirect-jump");
+}
+
+static bool write_module(struct writer *writer, const struct label *label)
+{
+    const struct rt_covered_module *module = label->module;
+    size_t branch = 0, target = 0;
+    bool fits = true;
+
+    while (fits && (branch < module->branches.count || target < module->targets.count))
+        if (target == module->targets.count ||
+            (branch < module->branches.count &&
+             module->branches.items[branch].offset < module->targets.items[target].offset))
+            fits = write_branch(writer, label, &module->branches.items[branch++]);
+        else
+            fits = write_target(writer, label, &module->targets.items[target++]);
+    return fits;
+}
+
+bool rt_write_edges(const struct retread_coverage *coverage, FILE *stream)
+{
+    struct writer writer = { .pieces.stream = stream };
+    bool fits = add_labels(&writer, coverage);
+
+    RT_EACH (label, &writer.labels)
+        fits = fits && write_module(&writer, label);
+    rt_pieces_finish(&writer.pieces);
+    RT_EACH (label, &writer.labels)
+        free(label->text);
+    RT_RELEASE(&writer.labels);
+    rt_map_release(&writer.label_indexes);
+    return fits;
+}

@@ -1,0 +1,230 @@
+#include "base/error.h"
+#include "shard/file.h"
+#include "shard/results.h"
+#include "shard/roll.h"
+#include "views/coverage/coverage.h"
+#include "views/profile/profile.h"
+#include "views/stats/stats.h"
+
+typedef RT_ARRAY(const char *) texts;
+
+struct retread_merger {
+    struct rt_roll roll;
+    struct retread_stats *stats; /* it also keeps the gaps of the other two */
+    struct retread_profile *profile;
+    struct retread_coverage *coverage;
+    texts notes, warnings;
+    struct rt_arena arena;
+    RT_ARRAY(struct retread_merged_gaps) gaps;
+    struct retread_merged merged;
+    bool is_closed;
+};
+
+enum retread_status retread_merger_create(struct retread_merger **merger, struct retread_error *error)
+{
+    RT_REQUIRE(merger, error);
+    RT_AUTO_FREE struct retread_merger *made = calloc(1, sizeof *made);
+    if (!made)
+        return rt_fail_memory(error);
+    RT_TRY(retread_stats_create(&made->stats, error));
+    *merger = RT_TAKE(made);
+    return RETREAD_OK;
+}
+
+void retread_merger_destroy(struct retread_merger *merger)
+{
+    if (!merger)
+        return;
+    rt_roll_release(&merger->roll);
+    retread_stats_destroy(merger->stats);
+    retread_profile_destroy(merger->profile);
+    retread_coverage_destroy(merger->coverage);
+    RT_RELEASE(&merger->notes);
+    RT_RELEASE(&merger->warnings);
+    RT_RELEASE(&merger->gaps);
+    rt_arena_release(&merger->arena);
+    free(merger);
+}
+
+static enum retread_status status_of(const struct rt_decoder *decoder, const char *file,
+                                     struct retread_error *error)
+{
+    size_t offset = RT_SHARD_HEADER_SIZE + decoder->flaw_position;
+
+    if (decoder->flaw)
+        return rt_fail_at(error, RETREAD_ERR_FORMAT, offset,
+                          "%s: offset 0x%zx: the shard is damaged: %s; run that shard again", file, offset,
+                          decoder->flaw);
+    return decoder->out_of_memory ? rt_fail_memory(error) : RETREAD_OK;
+}
+
+static enum retread_status finish_decoding(struct rt_decoder *decoder, const char *file,
+                                           struct retread_error *error)
+{
+    decoder->last_position = decoder->reader.position;
+    rt_decoder_expect(decoder, !rt_reader_left(&decoder->reader), "more follows its result");
+    return status_of(decoder, file, error);
+}
+
+/* `kept` may be NULL. */
+static void decode_texts(struct retread_merger *merger, struct rt_decoder *decoder, texts *kept)
+{
+    RT_DECODE_EACH (decoder) {
+        const char *text = rt_decode_text(decoder);
+        if (kept)
+            rt_decoder_has(decoder,
+                           (text = rt_arena_text(&merger->arena, text, strlen(text))) && RT_PUSH(kept, text));
+    }
+}
+
+static enum retread_status refuse_options(const struct retread_merger *merger, const char *file,
+                                          const char *option, struct retread_error *error)
+{
+    return rt_fail(error, RETREAD_ERR_MISMATCH,
+                   "%s: mismatched: it differs from %s in %s; make all shards with the same options", file,
+                   merger->roll.recordings.items[0].file, option);
+}
+
+static enum retread_status add_profile(struct retread_merger *merger, const char *file,
+                                       const struct retread_profile *profile, struct retread_error *error)
+{
+    const struct retread_profile_options *ours = &merger->profile->options, *theirs = &profile->options;
+    bool are_flat = ours->detail == RETREAD_PROFILE_FLAT, is_flat = theirs->detail == RETREAD_PROFILE_FLAT;
+    const char *option = are_flat != is_flat                ? "--flat"
+                         : ours->weight != theirs->weight   ? "--weight"
+                         : ours->inlined != theirs->inlined ? "--inline"
+                         : ours->detail != theirs->detail   ? "--format"
+                         : ours->by != theirs->by           ? "--by or --format"
+                                                            : NULL;
+    return option ? refuse_options(merger, file, option, error)
+                  : retread_profile_merge(merger->profile, profile, error);
+}
+
+static enum retread_status add_coverage(struct retread_merger *merger, const char *file,
+                                        const struct retread_coverage *coverage, struct retread_error *error)
+{
+    const struct retread_coverage *ours = merger->coverage;
+    bool same_modules = ours->wanted.count == coverage->wanted.count;
+
+    for (size_t i = 0; same_modules && i < ours->wanted.count; i++)
+        same_modules = !strcmp(ours->wanted.items[i].name, coverage->wanted.items[i].name);
+    if (!same_modules || ours->detail != coverage->detail)
+        return refuse_options(merger, file, same_modules ? "--format" : "--module", error);
+    return retread_coverage_merge(merger->coverage, coverage, error);
+}
+
+/* The first profile or coverage becomes the sum. */
+static enum retread_status add_result(struct retread_merger *merger, struct rt_decoder *decoder,
+                                      const char *file, struct rt_roll_recording *recording,
+                                      struct retread_error *error)
+{
+    enum rt_result_kind kind = recording->label.kind;
+    struct retread_profile *profile = kind == RT_RESULT_PROFILE ? rt_profile_decode(decoder) : NULL;
+    struct retread_coverage *coverage = kind == RT_RESULT_COVERAGE ? rt_coverage_decode(decoder) : NULL;
+
+    if (kind == RT_RESULT_STATS)
+        rt_stats_decode(decoder, merger->stats, &recording->tids);
+    enum retread_status status = finish_decoding(decoder, file, error);
+    if (status == RETREAD_OK && merger->profile)
+        status = add_profile(merger, file, profile, error);
+    if (status == RETREAD_OK && merger->coverage)
+        status = add_coverage(merger, file, coverage, error);
+    merger->profile = merger->profile ?: RT_TAKE(profile);
+    merger->coverage = merger->coverage ?: RT_TAKE(coverage);
+    retread_profile_destroy(profile);
+    retread_coverage_destroy(coverage);
+    return status;
+}
+
+static enum retread_status add_stream(struct retread_merger *merger, FILE *stream, const char *file,
+                                      struct retread_error *error)
+{
+    RT_AUTO_FREE uint8_t *body = NULL;
+    struct rt_roll_recording *recording;
+    size_t size;
+
+    RT_TRY(rt_shard_file_read(stream, file, &body, &size, error));
+    __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder = rt_decoder_of(body, size);
+    struct rt_shard_label label = rt_label_decode(&decoder);
+    bool is_first = !merger->roll.recordings.count;
+
+    RT_TRY(status_of(&decoder, file, error));
+    RT_TRY(rt_roll_enter(&merger->roll, file, &label, &recording, error));
+    merger->stats->emulated |= label.emulated;
+    decode_texts(merger, &decoder, is_first ? &merger->notes : NULL);
+    RT_TRY(rt_findings_decode(&decoder, rt_roll_file(recording, label.shard), &recording->findings, error));
+    decode_texts(merger, &decoder, recording->files.count == 1 ? &merger->warnings : NULL);
+    rt_gaps_decode(&decoder, label.name, &merger->stats->gaps);
+    merger->merged.flawed_stacks += rt_decode(&decoder);
+    return add_result(merger, &decoder, file, recording, error);
+}
+
+enum retread_status retread_merger_add(struct retread_merger *merger, const char *path,
+                                       struct retread_error *error)
+{
+    RT_REQUIRE(merger && path && !merger->is_closed, error);
+    bool is_piped = !strcmp(path, "-");
+    FILE *stream = is_piped ? stdin : fopen(path, "rbe");
+    enum retread_status status = stream
+                                     ? add_stream(merger, stream, is_piped ? "standard input" : path, error)
+                                     : rt_fail_errno(error, "%s: cannot open the shard", path);
+
+    if (stream && !is_piped)
+        fclose(stream);
+    merger->is_closed = status != RETREAD_OK;
+    return status;
+}
+
+/* As in the counts of a flow, the unknown thread counts only if there is no other. */
+static uint64_t count_threads(const struct rt_roll *roll)
+{
+    uint64_t count = 0;
+
+    RT_EACH (recording, &roll->recordings)
+        count +=
+            recording->tids.count - (recording->tids.count > 1 && rt_map_find(&recording->tids, UINT32_MAX));
+    return count;
+}
+
+static bool is_empty(const struct retread_merger *merger)
+{
+    return !(merger->stats->instructions || merger->stats->gaps.groups.count ||
+             (merger->profile && merger->profile->rows.count) ||
+             (merger->coverage && merger->coverage->modules.count));
+}
+
+enum retread_status retread_merger_finish(struct retread_merger *merger, const struct retread_merged **merged,
+                                          struct retread_error *error)
+{
+    RT_REQUIRE(merger && merged && merger->roll.recordings.count && !merger->is_closed, error);
+    RT_TRY(rt_roll_call(&merger->roll, error));
+
+    struct retread_stats *stats = merger->stats;
+    merger->is_closed = true;
+    stats->threads = count_threads(&merger->roll);
+    rt_gap_summary_sort(&stats->gaps);
+    RT_EACH (group, &stats->gaps.groups)
+        if (!RT_PUSH(&merger->gaps, (struct retread_merged_gaps){ group->count, group->file, group->recording,
+                                                                  group->text }))
+            return rt_fail_memory(error);
+
+    merger->merged = (struct retread_merged){
+        .stats = merger->profile || merger->coverage ? NULL : stats,
+        .profile = merger->profile,
+        .coverage = merger->coverage,
+        .profile_options = merger->profile ? &merger->profile->options : NULL,
+        .coverage_detail = merger->coverage ? merger->coverage->detail : RETREAD_COVERAGE_SOURCE,
+        .recording_count = merger->roll.recordings.count,
+        .emulated = stats->emulated,
+        .selected_nothing = merger->roll.recordings.items[0].label.selects && is_empty(merger),
+        .notes = merger->notes.items,
+        .note_count = merger->notes.count,
+        .warnings = merger->warnings.items,
+        .warning_count = merger->warnings.count,
+        .gaps = merger->gaps.items,
+        .gap_count = merger->gaps.count,
+        .flawed_stacks = merger->merged.flawed_stacks,
+    };
+    *merged = &merger->merged;
+    return RETREAD_OK;
+}

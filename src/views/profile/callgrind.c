@@ -1,0 +1,155 @@
+/* The callgrind format, for callgrind_annotate and KCachegrind. */
+#include "views/profile/write.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <retread/output.h>
+
+#include <inttypes.h>
+
+/* The calls from one row to one function. */
+struct edge {
+    uint32_t caller, callee; /* rows; the callee's is its function's first */
+    uint64_t calls, total;
+};
+
+/* Each kind of name is spelled out once, and later given by its number. */
+enum name_kind { OBJECT, SOURCE_FILE, FUNCTION, NAME_KINDS };
+
+struct writer {
+    const struct retread_profile *profile;
+    FILE *stream;
+    struct rt_interner names[NAME_KINDS];
+    RT_ARRAY(uint32_t) homes; /* by row: the row that stands for its function, where calls enter if any do */
+    RT_ARRAY(struct edge) edges;
+    bool failed;
+};
+
+static bool find_homes(struct writer *writer)
+{
+    const struct retread_profile_row *rows = writer->profile->sorted.items;
+    size_t count = writer->profile->sorted.count;
+    struct rt_interner functions = { 0 };
+    RT_AUTO_FREE uint32_t *best = calloc(count + 1, sizeof *best);
+    bool found = best && RT_EXTEND(&writer->homes, count);
+
+    for (uint32_t row = 0; found && row < count; row++) {
+        const char *key[] = { rows[row].linker_name, rows[row].path, rows[row].build_id };
+        size_t known = functions.keys.count;
+        uint32_t *function = &writer->homes.items[row];
+        found = rt_intern(&functions, key, sizeof key, function);
+        if (found && (*function == known || rows[row].calls > rows[best[*function]].calls))
+            best[*function] = row;
+    }
+    for (size_t row = 0; found && row < count; row++)
+        writer->homes.items[row] = best[writer->homes.items[row]];
+    rt_interner_release(&functions);
+    return found;
+}
+
+static int compare_edges(const void *left, const void *right)
+{
+    const struct edge *a = left, *b = right;
+    return RT_ORDER(a->caller, b->caller) ?: RT_ORDER(a->callee, b->callee);
+}
+
+static bool find_edges(struct writer *writer, const struct retread_profile_node *nodes, size_t count)
+{
+    struct rt_map indexes = { 0 }; /* to an index + 1 */
+    size_t i = 0;
+
+    for (; i < count; i++) {
+        if (nodes[i].parent == RETREAD_NO_PARENT)
+            continue;
+        struct edge edge = { nodes[nodes[i].parent].row, writer->homes.items[nodes[i].row] };
+        uint64_t *index = rt_map_insert(&indexes, (uint64_t)edge.caller << 32 | edge.callee);
+        if (!index || (!*index && !RT_PUSH(&writer->edges, edge)))
+            break;
+        *index = *index ?: writer->edges.count;
+        writer->edges.items[*index - 1].calls += nodes[i].calls;
+        writer->edges.items[*index - 1].total += nodes[i].total;
+    }
+    rt_map_release(&indexes);
+    RT_SORT(&writer->edges, compare_edges);
+    return i == count;
+}
+
+static void write_name(struct writer *writer, const char *key, enum name_kind kind, const char *name)
+{
+    size_t known = writer->names[kind].keys.count;
+    uint32_t id = 0;
+
+    name = *name ? name : "???";
+    writer->failed |= !rt_intern(&writer->names[kind], name, strlen(name), &id);
+    fprintf(writer->stream, "%s=(%" PRIu32 ")", key, id + 1);
+    if (id == known) {
+        fputc(' ', writer->stream);
+        retread_write_text(writer->stream, name);
+    }
+    fputc('\n', writer->stream);
+}
+
+static void write_edge(struct writer *writer, const struct edge *edge)
+{
+    const struct retread_profile_row *rows = writer->profile->sorted.items, *callee = &rows[edge->callee];
+
+    write_name(writer, "cob", OBJECT, callee->path);
+    /* callgrind_annotate shortens the one path and not the other, and would see two files. */
+    if (callee->file != rows[edge->caller].file)
+        write_name(writer, "cfi", SOURCE_FILE, callee->file);
+    write_name(writer, "cfn", FUNCTION, callee->name);
+    /* Readers take the cost after a count of 0 for the caller's own. */
+    fprintf(writer->stream, "calls=%" PRIu64 " %" PRIu32 "\n%" PRIu32 " %" PRIu64 "\n", edge->calls ?: 1,
+            callee->line, rows[edge->caller].line, edge->total);
+}
+
+static void write_rows(struct writer *writer)
+{
+    const struct retread_profile_row *rows = writer->profile->sorted.items;
+    size_t edge = 0;
+
+    for (uint32_t i = 0; i < writer->profile->sorted.count; i++) {
+        const struct retread_profile_row *row = &rows[i], *home = &rows[writer->homes.items[i]];
+        fputc('\n', writer->stream);
+        write_name(writer, "ob", OBJECT, row->path);
+        write_name(writer, "fl", SOURCE_FILE, home->file);
+        write_name(writer, "fn", FUNCTION, row->name);
+        if (row->file != home->file)
+            write_name(writer, "fi", SOURCE_FILE, row->file);
+        fprintf(writer->stream, "%" PRIu32 " %" PRIu64 "\n", row->line, row->self);
+        for (; edge < writer->edges.count && writer->edges.items[edge].caller == i; edge++)
+            write_edge(writer, &writer->edges.items[edge]);
+    }
+}
+
+static void write_head(const struct retread_profile *profile, FILE *stream)
+{
+    static const char *const events[] = { "Ir", "ns", "Samples" };
+    const char *event = events[profile->options.weight];
+
+    fprintf(stream, "# callgrind format\nversion: 1\ncreator: retread %s\n", retread_version());
+    if (profile->emulated)
+        fputs("desc: Time: emulated\n", stream);
+    fprintf(stream, "positions: line\nevents: %s\nsummary: %" PRIu64 "\n", event, profile->total);
+}
+
+enum retread_status rt_write_callgrind(struct retread_profile *profile, FILE *stream,
+                                       struct retread_error *error)
+{
+    const struct retread_profile_node *nodes;
+    struct writer writer = { profile, stream };
+    size_t count;
+
+    RT_TRY(retread_profile_tree(profile, 0, &nodes, &count, error));
+    writer.failed = !find_homes(&writer) || !find_edges(&writer, nodes, count);
+    if (!writer.failed) {
+        write_head(profile, stream);
+        write_rows(&writer);
+    }
+    for (int kind = 0; kind < NAME_KINDS; kind++)
+        rt_interner_release(&writer.names[kind]);
+    RT_RELEASE(&writer.homes);
+    RT_RELEASE(&writer.edges);
+    return writer.failed ? rt_fail_memory(error) : RETREAD_OK;
+}

@@ -1,0 +1,132 @@
+/* Reading a profile: its rows and paths, in an order that does not depend on how it was put together. */
+#include "views/profile/profile.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "image/demangle.h"
+
+/* A row that is on a path more than once, by recursion, gets the total of its outermost place. */
+static bool add_path_counts(const struct rt_paths *paths, struct retread_profile_row *rows, size_t row_count)
+{
+    rt_profile_nodes list = { 0 };
+    RT_AUTO_FREE uint32_t *on_path = calloc(row_count + 1, sizeof *on_path);
+    bool listed = on_path && rt_paths_list(paths, &list);
+
+    for (uint32_t i = 0; listed && i < list.count; i++) {
+        const struct retread_profile_node *node = &list.items[i];
+        for (uint32_t left = i - 1; left != node->parent; left = list.items[left].parent)
+            on_path[list.items[left].row]--;
+        rows[node->row].self += node->self;
+        rows[node->row].calls += node->calls;
+        rows[node->row].total += on_path[node->row]++ ? 0 : node->total;
+    }
+    RT_RELEASE(&list);
+    return listed;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct retread_profile_row *a = *(const struct retread_profile_row *const *)left;
+    const struct retread_profile_row *b = *(const struct retread_profile_row *const *)right;
+
+    if (a->self != b->self)
+        return RT_ORDER(b->self, a->self);
+    int by_name = strcmp(a->linker_name, b->linker_name) ?: strcmp(a->path, b->path);
+    int by_line = strcmp(a->file, b->file) ?: RT_ORDER(a->line, b->line);
+    return by_name ?: strcmp(a->build_id, b->build_id) ?: by_line ?: RT_ORDER(a->inlined, b->inlined);
+}
+
+static bool sort_rows(struct retread_profile *profile)
+{
+    bool flat = profile->options.detail == RETREAD_PROFILE_FLAT;
+    size_t count = profile->rows.count, kept = 0;
+    RT_AUTO_FREE struct retread_profile_row *whole = calloc(count + 1, sizeof *whole);
+    RT_AUTO_FREE struct retread_profile_row **order = calloc(count + 1, sizeof *order);
+
+    if (!whole || !order || !RT_RESERVE(&profile->sorted, count) || !RT_EXTEND(&profile->ranks, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        whole[i] = profile->rows.items[i];
+    if (!add_path_counts(&profile->paths, whole, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (whole[i].self || !flat)
+            order[kept++] = &whole[i];
+    qsort(order, kept, sizeof *order, compare_rows);
+
+    profile->total = profile->named = 0;
+    for (size_t rank = 0; rank < kept; rank++) {
+        struct retread_profile_row *row = order[rank];
+        if (flat)
+            row->total = row->calls = 0;
+        profile->sorted.items[rank] = *row;
+        profile->ranks.items[row - whole] = rank;
+        profile->total += row->self;
+    }
+    profile->sorted.count = kept;
+    return profile->is_sorted = true;
+}
+
+enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
+                                    struct retread_error *error)
+{
+    if (!profile->is_sorted && !sort_rows(profile))
+        return rt_fail_memory(error);
+    for (; profile->named < RT_MIN(named, profile->sorted.count); profile->named++) {
+        struct retread_profile_row *row = &profile->sorted.items[profile->named];
+        if (profile->options.by == RETREAD_BY_MODULE)
+            row->linker_name = row->name = row->module;
+        else if (!(row->name = rt_demangled_copy(row->linker_name, &profile->texts.arena)))
+            return rt_fail_memory(error);
+    }
+    return RETREAD_OK;
+}
+
+enum retread_status retread_profile_rows(struct retread_profile *profile,
+                                         const struct retread_profile_row **rows, size_t *count,
+                                         struct retread_error *error)
+{
+    RT_REQUIRE(profile && rows && count, error);
+    RT_TRY(rt_profile_sort(profile, SIZE_MAX, error));
+    *rows = profile->sorted.items;
+    *count = profile->sorted.count;
+    return RETREAD_OK;
+}
+
+static bool list_paths(struct retread_profile *profile, uint32_t levels)
+{
+    RT_AUTO_FREE uint32_t *places = calloc(profile->paths.nodes.count, sizeof *places);
+    struct rt_paths ranked = { 0 };
+    uint32_t root;
+    bool listed = places && rt_paths_add_root(&ranked, &root) &&
+                  rt_paths_add(&ranked, &profile->paths, places, profile->ranks.items, levels) &&
+                  rt_paths_list(&ranked, &profile->nodes);
+    rt_paths_release(&ranked);
+    return listed;
+}
+
+static bool list_rows(struct retread_profile *profile)
+{
+    profile->nodes.count = 0;
+    for (uint32_t i = 0; i < profile->sorted.count && profile->sorted.items[i].self; i++) {
+        const struct retread_profile_row *row = &profile->sorted.items[i];
+        struct retread_profile_node node = { RETREAD_NO_PARENT, i, 0, row->self, row->self, row->calls };
+        if (!RT_PUSH(&profile->nodes, node))
+            return false;
+    }
+    return true;
+}
+
+enum retread_status retread_profile_tree(struct retread_profile *profile, uint32_t levels,
+                                         const struct retread_profile_node **nodes, size_t *count,
+                                         struct retread_error *error)
+{
+    RT_REQUIRE(profile && nodes && count, error);
+    RT_TRY(rt_profile_sort(profile, SIZE_MAX, error));
+    if (!(profile->options.detail == RETREAD_PROFILE_STACKS ? list_paths(profile, levels)
+                                                            : list_rows(profile)))
+        return rt_fail_memory(error);
+    *nodes = profile->nodes.items;
+    *count = profile->nodes.count;
+    return RETREAD_OK;
+}

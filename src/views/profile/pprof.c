@@ -1,0 +1,195 @@
+/* pprof's gzipped protobuf. Messages that follow each other merge, so it is written one part at a time. */
+#include "views/profile/write.h"
+
+#include "base/error.h"
+#include "base/pieces.h"
+#include "base/util.h"
+#include "pprof.pb-c.h"
+
+#include <retread/output.h>
+
+#include <zlib.h>
+
+enum { GZIP_WINDOW = 15 + 16, ZLIB_MEMORY_LEVEL = 8, BATCH_SIZE = 1 << 16 };
+
+struct writer {
+    const struct retread_profile *profile;
+    FILE *stream;
+    z_stream gzip;
+    RT_ARRAY(uint8_t) batch;
+    struct rt_interner strings, mappings;
+    bool failed;
+};
+
+static void compress_batch(struct writer *writer, int flush)
+{
+    uint8_t compressed[1 << 14];
+
+    writer->gzip.next_in = writer->batch.items;
+    writer->gzip.avail_in = writer->batch.count;
+    do {
+        writer->gzip.next_out = compressed;
+        writer->gzip.avail_out = sizeof compressed;
+        deflate(&writer->gzip, flush);
+        fwrite(compressed, 1, sizeof compressed - writer->gzip.avail_out, writer->stream);
+    } while (!writer->gzip.avail_out);
+    writer->batch.count = 0;
+}
+
+static void write_part(struct writer *writer, const Rt__Pprof__Profile *part)
+{
+    size_t size = rt__pprof__profile__get_packed_size(part);
+
+    if (!RT_RESERVE(&writer->batch, writer->batch.count + size)) {
+        writer->failed = true;
+        return;
+    }
+    writer->batch.count += rt__pprof__profile__pack(part, writer->batch.items + writer->batch.count);
+    if (writer->batch.count >= BATCH_SIZE)
+        compress_batch(writer, Z_NO_FLUSH);
+}
+
+/* Writes a part that holds one item of a repeated field. */
+#define WRITE_ONE(writer, field, item)                                                                       \
+    do {                                                                                                     \
+        Rt__Pprof__Profile part_ = RT__PPROF__PROFILE__INIT;                                                 \
+        __auto_type item_ = (item);                                                                          \
+        part_.n_##field = 1;                                                                                 \
+        part_.field = &item_;                                                                                \
+        write_part(writer, &part_);                                                                          \
+    } while (0)
+
+/* Strings must be UTF-8, and pprof prints them as they are. */
+static void write_string(struct writer *writer, const char *text)
+{
+    RT_AUTO_FREE char *escaped = rt_escaped(retread_write_text, text);
+
+    if (!escaped)
+        writer->failed = true;
+    else
+        WRITE_ONE(writer, string_table, escaped);
+}
+
+static int64_t string_index(struct writer *writer, const char *text)
+{
+    size_t known = writer->strings.keys.count;
+    uint32_t index = 0;
+
+    if (!rt_intern(&writer->strings, text, strlen(text), &index))
+        writer->failed = true;
+    else if (index == known)
+        write_string(writer, text);
+    return index;
+}
+
+static void write_value_type(struct writer *writer, const char *type, const char *unit)
+{
+    Rt__Pprof__ValueType value = RT__PPROF__VALUE_TYPE__INIT;
+    value.type = string_index(writer, type);
+    value.unit = string_index(writer, unit);
+    WRITE_ONE(writer, sample_type, &value);
+}
+
+static bool has_calls(const struct retread_profile *profile)
+{
+    return profile->options.detail != RETREAD_PROFILE_FLAT &&
+           profile->options.weight != RETREAD_WEIGHT_SAMPLES;
+}
+
+static void write_head(struct writer *writer)
+{
+    bool by_time = writer->profile->options.weight == RETREAD_WEIGHT_TIME;
+    const char *type = by_time ? "time" : rt_profile_unit(writer->profile);
+    Rt__Pprof__Profile head = RT__PPROF__PROFILE__INIT;
+
+    string_index(writer, ""); /* it must be the first */
+    write_value_type(writer, type, by_time ? "nanoseconds" : "count");
+    if (has_calls(writer->profile))
+        write_value_type(writer, "calls", "count");
+    head.default_sample_type = string_index(writer, type);
+    write_part(writer, &head);
+    if (writer->profile->emulated)
+        WRITE_ONE(writer, comment, string_index(writer, "Time is emulated."));
+}
+
+static uint64_t mapping_id(struct writer *writer, const struct retread_profile_row *row)
+{
+    const char *key[] = { row->path, row->build_id };
+    size_t known = writer->mappings.keys.count;
+    uint32_t index = 0;
+
+    writer->failed |= !rt_intern(&writer->mappings, key, sizeof key, &index);
+    if (index == known) {
+        Rt__Pprof__Mapping mapping = RT__PPROF__MAPPING__INIT;
+        mapping.id = index + 1;
+        mapping.filename = string_index(writer, row->path);
+        mapping.build_id = string_index(writer, row->build_id);
+        /* These keep pprof from looking for the binary. */
+        mapping.has_functions = mapping.has_filenames = true;
+        mapping.has_line_numbers = mapping.has_inline_frames = true;
+        WRITE_ONE(writer, mapping, &mapping);
+    }
+    return index + 1;
+}
+
+/* A row is a location and a function, both with this id. */
+static void write_row(struct writer *writer, const struct retread_profile_row *row, uint64_t id)
+{
+    Rt__Pprof__Function function = RT__PPROF__FUNCTION__INIT;
+    Rt__Pprof__Location location = RT__PPROF__LOCATION__INIT;
+    Rt__Pprof__Line line = RT__PPROF__LINE__INIT, *lines = &line;
+
+    function.id = location.id = line.function_id = id;
+    function.name = string_index(writer, row->name);
+    /* pprof strips what looks like C++ punctuation from a name that equals its system name. */
+    function.system_name = strcmp(row->name, row->linker_name) ? string_index(writer, row->linker_name) : 0;
+    function.filename = string_index(writer, row->file);
+    WRITE_ONE(writer, function, &function);
+
+    line.line = row->line;
+    location.mapping_id = mapping_id(writer, row);
+    location.n_line = 1;
+    location.line = &lines;
+    WRITE_ONE(writer, location, &location);
+}
+
+static void write_samples(struct writer *writer, const struct retread_profile_node *nodes, size_t count)
+{
+    uint64_t path[RT_LONGEST_WRITTEN_PATH]; /* filled from its end */
+
+    for (size_t i = 0; i < count; i++) {
+        Rt__Pprof__Sample sample = RT__PPROF__SAMPLE__INIT;
+        int64_t values[] = { nodes[i].self, nodes[i].calls };
+
+        sample.n_location_id = nodes[i].depth + 1;
+        sample.location_id = path + RT_COUNT(path) - sample.n_location_id;
+        sample.location_id[0] = nodes[i].row + 1;
+        sample.n_value = has_calls(writer->profile) ? 2 : 1;
+        sample.value = values;
+        if (nodes[i].self || nodes[i].calls)
+            WRITE_ONE(writer, sample, &sample);
+    }
+}
+
+enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream, struct retread_error *error)
+{
+    const struct retread_profile_node *nodes;
+    struct writer writer = { profile, stream };
+    size_t count;
+
+    RT_TRY(retread_profile_tree(profile, RT_LONGEST_WRITTEN_PATH, &nodes, &count, error));
+    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, ZLIB_MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY))
+        return rt_fail_memory(error);
+    write_head(&writer);
+    for (size_t i = 0; i < profile->sorted.count; i++)
+        write_row(&writer, &profile->sorted.items[i], i + 1);
+    write_samples(&writer, nodes, count);
+    compress_batch(&writer, Z_FINISH);
+
+    deflateEnd(&writer.gzip);
+    RT_RELEASE(&writer.batch);
+    rt_interner_release(&writer.strings);
+    rt_interner_release(&writer.mappings);
+    return writer.failed ? rt_fail_memory(error) : RETREAD_OK;
+}

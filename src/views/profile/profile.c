@@ -1,0 +1,210 @@
+/* Making a profile, and adding flows, samples and other profiles to it. */
+#include "views/profile/profile.h"
+
+#include "base/error.h"
+#include "callstack/walker.h"
+#include "views/profile/sites.h"
+
+enum retread_status retread_profile_create(const struct retread_profile_options *options,
+                                           struct retread_profile **profile, struct retread_error *error)
+{
+    struct retread_profile_options ours;
+    uint32_t root;
+
+    RT_REQUIRE(profile, error);
+    *profile = NULL;
+    RT_TRY(rt_copy_options(&ours, sizeof ours, options, error));
+    RT_REQUIRE(ours.detail <= RETREAD_PROFILE_STACKS && ours.by <= RETREAD_BY_MODULE &&
+                   ours.weight <= RETREAD_WEIGHT_SAMPLES,
+               error);
+    ours.inlined = !!ours.inlined;
+
+    RT_AUTO_FREE struct retread_profile *made = calloc(1, sizeof *made);
+    if (!made || !rt_paths_add_root(&made->paths, &root))
+        return rt_fail_memory(error);
+    made->options = ours;
+    *profile = RT_TAKE(made);
+    return RETREAD_OK;
+}
+
+void retread_profile_destroy(struct retread_profile *profile)
+{
+    if (!profile)
+        return;
+    if (profile->sample_sites) {
+        rt_functions_release(profile->sample_sites->functions);
+        rt_sites_release(profile->sample_sites);
+    }
+    rt_interner_release(&profile->texts);
+    rt_interner_release(&profile->row_keys);
+    rt_paths_release(&profile->paths);
+    RT_RELEASE(&profile->rows);
+    RT_RELEASE(&profile->sorted);
+    RT_RELEASE(&profile->ranks);
+    RT_RELEASE(&profile->nodes);
+    free(profile);
+}
+
+static bool keep_text(struct retread_profile *profile, const char **text)
+{
+    return (*text = rt_intern_text(&profile->texts, *text, strlen(*text)));
+}
+
+bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row)
+{
+    struct retread_profile_row kept = { NULL,           like->linker_name, NULL,       like->path,
+                                        like->build_id, like->file,        like->line, like->inlined };
+    if (!keep_text(profile, &kept.linker_name) || !keep_text(profile, &kept.path) ||
+        !keep_text(profile, &kept.build_id) || !keep_text(profile, &kept.file))
+        return false;
+    kept.module = rt_module_name(kept.path);
+
+    /* A name made of the module and an address still matches after the module has been renamed. */
+    const char *name = kept.linker_name;
+    size_t length = strlen(kept.module);
+    if (!strncmp(name, kept.module, length) && name[length] == '+') {
+        name += length;
+        if (!keep_text(profile, &name))
+            return false;
+    }
+    uintptr_t key[] = { (uintptr_t)name, (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
+                        (uintptr_t)kept.file, kept.line, kept.inlined };
+    if (!rt_intern(&profile->row_keys, key, sizeof key, row))
+        return false;
+    if (*row == profile->rows.count)
+        return RT_PUSH(&profile->rows, kept);
+
+    /* Of the paths of one file's copies, the same one wins in any order. */
+    struct retread_profile_row *known = &profile->rows.items[*row];
+    if (kept.path != known->path && strcmp(kept.path, known->path) < 0) {
+        known->linker_name = kept.linker_name;
+        known->module = kept.module;
+        known->path = kept.path;
+    }
+    return true;
+}
+
+static enum retread_status count_blocks(struct rt_sites *sites, const struct retread_counts *counts,
+                                        struct retread_error *error)
+{
+    for (size_t i = 0; i < counts->block_count; i++) {
+        struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS];
+        /* The blocks lie in the order in which they were first run, not in this one. */
+        __builtin_prefetch(counts->blocks[RT_MIN(i + 16, counts->block_count - 1)].block);
+        size_t count = rt_block_pieces(sites, counts->blocks[i].block, pieces);
+        if (!count)
+            return rt_fail_memory(error);
+        for (const struct rt_piece *piece = pieces; piece < pieces + count; piece++)
+            sites->profile->rows.items[sites->by_id.items[piece->site].row].self +=
+                counts->blocks[i].runs * piece->instructions;
+    }
+    return RETREAD_OK;
+}
+
+static enum retread_status add_counts(struct retread_profile *profile, struct retread_flow *flow,
+                                      struct retread_error *error)
+{
+    const struct retread_counts *counts;
+    struct rt_functions functions = { 0 };
+    struct rt_sites sites = { profile, &functions };
+
+    RT_TRY(retread_flow_count(flow, &counts, error));
+    enum retread_status status = count_blocks(&sites, counts, error);
+    rt_sites_release(&sites);
+    rt_functions_release(&functions);
+    return status;
+}
+
+enum retread_status retread_profile_add_flow(struct retread_profile *profile,
+                                             const struct retread_recording *recording,
+                                             struct retread_flow *flow,
+                                             const struct retread_calls_options *calls,
+                                             struct retread_error *error)
+{
+    RT_REQUIRE(profile && recording && flow && profile->options.weight != RETREAD_WEIGHT_SAMPLES, error);
+    bool by_time = profile->options.weight == RETREAD_WEIGHT_TIME;
+    struct rt_walker walker = { .flow = flow };
+
+    RT_TRY(rt_copy_options(&walker.options, sizeof walker.options, calls, error));
+    profile->is_sorted = false;
+    profile->emulated |= by_time && retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED;
+    if (profile->options.detail == RETREAD_PROFILE_FLAT && !by_time)
+        return add_counts(profile, flow, error)
+                   ?: retread_image_check(retread_recording_image(recording), error);
+
+    bool needs_paths = profile->options.detail == RETREAD_PROFILE_STACKS ||
+                       profile->options.by != RETREAD_BY_FUNCTION || profile->options.inlined;
+    enum retread_status status =
+        (needs_paths ? rt_profile_add_paths : rt_profile_add_totals)(profile, &walker, error);
+    if (status == RETREAD_OK && by_time && !walker.timed && walker.records && !retread_flow_is_timed(flow))
+        status = rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                         "the trace has no timing packets, so there is no time to profile; use --weight "
+                         "instructions, or record with tsc=1");
+    rt_walker_release(&walker);
+    return status ?: retread_image_check(retread_recording_image(recording), error);
+}
+
+static struct rt_sites *sample_sites(struct retread_profile *profile)
+{
+    if (!profile->sample_sites) {
+        struct rt_functions *functions = rt_arena_alloc(&profile->texts.arena, sizeof *functions);
+        profile->sample_sites =
+            functions ? rt_arena_alloc(&profile->texts.arena, sizeof(struct rt_sites)) : NULL;
+        if (profile->sample_sites)
+            *profile->sample_sites = (struct rt_sites){ profile, functions };
+    }
+    return profile->sample_sites;
+}
+
+enum retread_status retread_profile_add_stack(struct retread_profile *profile,
+                                              const struct retread_location *frames, size_t count,
+                                              uint64_t weight, struct retread_error *error)
+{
+    RT_REQUIRE(profile && frames && count, error);
+    struct rt_sites *sites = sample_sites(profile);
+    uint32_t node = 0;
+
+    profile->is_sorted = false;
+    for (size_t i = profile->options.detail == RETREAD_PROFILE_FLAT ? 1 : count; i--;) {
+        const struct rt_extent *extent =
+            sites ? rt_functions_find(sites->functions, frames[i].binary, frames[i].offset) : NULL;
+        uint32_t site = extent ? rt_site_at(sites, extent->function, frames[i].offset) : 0;
+        if (!site || !(node = rt_site_path(sites, site, &profile->paths, node)))
+            return rt_fail_memory(error);
+    }
+    profile->paths.nodes.items[node].self += weight;
+    return RETREAD_OK;
+}
+
+enum retread_status retread_profile_merge(struct retread_profile *profile,
+                                          const struct retread_profile *other, struct retread_error *error)
+{
+    RT_REQUIRE(profile && other && profile != other, error);
+    const struct retread_profile_options *ours = &profile->options, *theirs = &other->options;
+    bool drops_lines = ours->by == RETREAD_BY_FUNCTION && theirs->by == RETREAD_BY_LINE;
+    bool drops_stacks = ours->detail == RETREAD_PROFILE_TOTALS && theirs->detail == RETREAD_PROFILE_STACKS;
+
+    if ((ours->detail != theirs->detail && !drops_stacks) || (ours->by != theirs->by && !drops_lines) ||
+        ours->weight != theirs->weight || ours->inlined != theirs->inlined)
+        return rt_fail(error, RETREAD_ERR_MISMATCH,
+                       "the profiles differ in their weight, their rows or their detail; make them with the "
+                       "same options");
+    RT_AUTO_FREE uint32_t *rows = calloc(other->rows.count + 1, sizeof *rows);
+    RT_AUTO_FREE uint32_t *places = calloc(other->paths.nodes.count, sizeof *places);
+    if (!rows || !places)
+        return rt_fail_memory(error);
+
+    profile->is_sorted = false;
+    profile->emulated |= other->emulated;
+    for (size_t i = 0; i < other->rows.count; i++) {
+        struct retread_profile_row row = other->rows.items[i];
+        row.file = drops_lines ? "" : row.file;
+        row.line = drops_lines ? 0 : row.line;
+        if (!rt_profile_row(profile, &row, &rows[i]))
+            return rt_fail_memory(error);
+        profile->rows.items[rows[i]].self += row.self;
+        profile->rows.items[rows[i]].total += row.total;
+        profile->rows.items[rows[i]].calls += row.calls;
+    }
+    return rt_paths_add(&profile->paths, &other->paths, places, rows, 0) ? RETREAD_OK : rt_fail_memory(error);
+}

@@ -1,0 +1,43 @@
+/* A profile's insides: rows, with counts of their own, and call paths, whose counts come on top. */
+#ifndef RT_VIEWS_PROFILE_PROFILE_H
+#define RT_VIEWS_PROFILE_PROFILE_H
+
+#include "base/interner.h"
+#include "views/profile/paths.h"
+
+struct retread_profile {
+    struct retread_profile_options options;
+    bool emulated; /* some of its time is */
+    struct rt_interner texts, row_keys;
+    RT_ARRAY(struct retread_profile_row) rows; /* in the order of their addition, and without `name` */
+    struct rt_paths paths;                     /* it has its root */
+    struct rt_sites *sample_sites;
+
+    /* Made on demand. */
+    bool is_sorted;
+    RT_ARRAY(struct retread_profile_row) sorted; /* whole counts */
+    RT_ARRAY(uint32_t) ranks;                    /* from `rows` to `sorted` */
+    size_t named;                                /* how many of `sorted` have their name */
+    uint64_t total;
+    rt_profile_nodes nodes;
+};
+
+/*
+ * Finds or adds the row with this linker name, path, build id, file, line and inlining. The text is copied.
+ * False when memory runs out.
+ */
+bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row);
+
+/* Fills in `sorted` and `total`, and the names of the first `named` rows. */
+enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
+                                    struct retread_error *error);
+
+struct rt_walker;
+
+/* Two ways to follow the stacks. The first is faster, but only by function, and keeps no paths. */
+enum retread_status rt_profile_add_totals(struct retread_profile *profile, struct rt_walker *walker,
+                                          struct retread_error *error);
+enum retread_status rt_profile_add_paths(struct retread_profile *profile, struct rt_walker *walker,
+                                         struct retread_error *error);
+
+#endif

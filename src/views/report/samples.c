@@ -1,0 +1,169 @@
+/* The report of a sampled recording. On its timeline, frames that successive samples share are one span. */
+#include "views/report/timeline.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "callstack/sampled_stacks.h"
+#include "symbolize/functions.h"
+
+/* A sample lasts until the next, but at most twice as long as the one before: the thread may have slept. */
+enum { FIRST_SAMPLE_NS = 250000, SHORTEST_SAMPLE_NS = 10000 };
+
+struct span {
+    const struct retread_function *function;
+    uint64_t start;
+};
+
+struct sampled_thread {
+    struct retread_step step; /* its ids, and the time of its last sample */
+    uint64_t length;          /* of the sample before that */
+    RT_ARRAY(struct span) spans;
+};
+
+struct sampling {
+    struct rt_report_timeline timeline;
+    struct rt_report_profiles profiles;
+    struct rt_functions functions;
+    struct rt_map thread_numbers; /* by tid, from 1 */
+    RT_ARRAY(struct sampled_thread) threads;
+    RT_ARRAY(struct retread_location) frames; /* of the present sample */
+    uint64_t origin;
+};
+
+static bool end_spans(struct sampling *sampling, struct sampled_thread *thread, size_t depth, uint64_t time)
+{
+    struct retread_step step = thread->step;
+
+    for (step.time = time; thread->spans.count > depth;) {
+        const struct span *span = &thread->spans.items[--thread->spans.count];
+        step.function = span->function;
+        step.start_time = span->start;
+        if (!rt_report_timeline_leave(&sampling->timeline, &step))
+            return false;
+    }
+    return true;
+}
+
+static struct sampled_thread *advance_thread(struct sampling *sampling, const struct retread_sample *sample)
+{
+    if (!sampling->threads.count)
+        sampling->origin = sample->time;
+    uint64_t time = RT_MAX(sample->time, sampling->origin) - sampling->origin;
+    uint64_t *number = rt_map_insert(&sampling->thread_numbers, (uint32_t)sample->tid);
+    struct sampled_thread fresh = {
+        { .pid = sample->pid, .tid = sample->tid, .thread = sampling->threads.count, .time = time },
+        FIRST_SAMPLE_NS,
+    };
+
+    if (!number || (!*number && !RT_PUSH(&sampling->threads, fresh)))
+        return NULL;
+    *number = *number ?: sampling->threads.count;
+
+    struct sampled_thread *thread = &sampling->threads.items[*number - 1];
+    uint64_t passed = RT_MAX(time, thread->step.time) - thread->step.time;
+    if (passed / 2 > thread->length) {
+        if (!end_spans(sampling, thread, 0, thread->step.time + thread->length))
+            return NULL;
+        thread->length *= 2;
+    } else if (passed) {
+        thread->length = RT_MAX(passed, SHORTEST_SAMPLE_NS);
+    }
+    thread->step.time += passed;
+    return thread;
+}
+
+static bool add_spans(struct sampling *sampling, const struct retread_sample *sample)
+{
+    struct sampled_thread *thread = advance_thread(sampling, sample);
+    size_t count = sampling->frames.count;
+
+    for (size_t depth = 0; thread && depth < count; depth++) {
+        struct retread_location frame = sampling->frames.items[count - 1 - depth];
+        const struct rt_extent *extent = rt_functions_find(&sampling->functions, frame.binary, frame.offset);
+        struct span span = { extent ? rt_function_shown(&sampling->functions, extent->function) : NULL,
+                             thread->step.time };
+        if (depth < thread->spans.count && thread->spans.items[depth].function == span.function)
+            continue;
+        if (!span.function || !end_spans(sampling, thread, depth, span.start) ||
+            !RT_PUSH(&thread->spans, span) || !rt_report_timeline_enter(&sampling->timeline, &thread->step))
+            return false;
+    }
+    return thread && end_spans(sampling, thread, count, thread->step.time);
+}
+
+static enum retread_status add_sample(struct sampling *sampling, const struct retread_sample *sample,
+                                      const struct retread_unwind_stack *stack, struct retread_error *error)
+{
+    if (!RT_RESERVE(&sampling->frames, stack->count))
+        return rt_fail_memory(error);
+    struct retread_location *frames = sampling->frames.items;
+    sampling->frames.count = stack->count;
+    for (size_t i = 0; i < stack->count; i++)
+        frames[i] = retread_location_of_frame(&stack->frames[i]);
+
+    RT_TRY(retread_profile_add_stack(sampling->profiles.paths, frames, stack->count, 1, error));
+    RT_TRY(retread_profile_add_stack(sampling->profiles.lines, frames, stack->count, 1, error));
+    return add_spans(sampling, sample) ? RETREAD_OK : rt_fail_memory(error);
+}
+
+static enum retread_status add_samples(struct sampling *sampling, struct retread_stacks *stacks,
+                                       struct retread_error *error)
+{
+    const struct retread_sample *sample;
+    struct retread_unwind_stack stack;
+    enum retread_status status;
+
+    while (!(status = retread_stacks_next(stacks, &sample, &stack, error)))
+        RT_TRY(add_sample(sampling, sample, &stack, error));
+    if (status != RETREAD_END)
+        return status;
+    RT_EACH (thread, &sampling->threads)
+        if (!end_spans(sampling, thread, 0, thread->step.time + thread->length))
+            return rt_fail_memory(error);
+    return rt_report_timeline_write(&sampling->timeline, true, sampling->origin) ? RETREAD_OK
+                                                                                 : rt_fail_memory(error);
+}
+
+static void write_short_stacks(struct rt_report *report, const struct retread_stacks *stacks)
+{
+    const struct retread_stack_group *group;
+    struct retread_error damage;
+    uint64_t damaged = retread_stacks_damaged(stacks, &damage);
+    size_t written = 0;
+
+    fputs("\"gaps\":[", report->json);
+    if (damaged)
+        rt_report_gap(report, written++, "damaged sample", damage.message, damaged);
+    for (size_t i = 0; (group = retread_stacks_group(stacks, i)); i++) {
+        char text[RETREAD_GAP_TEXT_SIZE];
+        if (!rt_stacks_end_early(group))
+            continue;
+        snprintf(text, sizeof text, "%s%s%s", group->binary ? retread_binary_path(group->binary) : "",
+                 group->binary ? ": " : "", group->first.cause ?: "the cause is not known");
+        rt_report_gap(report, written++, "stack ends early", text, group->count);
+    }
+    fputs("],", report->json);
+}
+
+enum retread_status rt_report_add_stacks(struct rt_report *report, struct retread_stacks *stacks,
+                                         struct retread_error *error)
+{
+    struct sampling sampling = { 0 };
+
+    rt_report_timeline_init(&sampling.timeline, report, 0);
+    enum retread_status status = rt_report_profiles_create(&sampling.profiles, RETREAD_WEIGHT_SAMPLES, error)
+        ?: add_samples(&sampling, stacks, error)
+        ?: rt_report_write_profiles(report, &sampling.profiles, error);
+    if (status == RETREAD_OK)
+        write_short_stacks(report, stacks);
+
+    RT_EACH (thread, &sampling.threads)
+        RT_RELEASE(&thread->spans);
+    RT_RELEASE(&sampling.threads);
+    RT_RELEASE(&sampling.frames);
+    rt_map_release(&sampling.thread_numbers);
+    rt_report_profiles_destroy(&sampling.profiles);
+    rt_report_timeline_release(&sampling.timeline);
+    rt_functions_release(&sampling.functions);
+    return status;
+}
