@@ -134,85 +134,86 @@ static enum rt_stack_use stack_use_of(const uint8_t *code, size_t length)
     return moves_to_rsp ? RT_STACK_LOADED : RT_STACK_UNUSED;
 }
 
-static void read_instructions(const struct retread_block *block, bool in_plt, struct rt_fact *fact)
+static void read_instructions(const struct retread_block *block, bool in_plt, struct rt_block_info *info)
 {
     const uint8_t *code = retread_block_code(block);
 
     for (unsigned i = 0; i < block->instructions; code += block->lengths[i++]) {
         size_t length = block->lengths[i];
         if (block->mode == RETREAD_MODE_64)
-            fact->stack_use = stack_use_of(code, length) ?: fact->stack_use;
+            info->stack_use = stack_use_of(code, length) ?: info->stack_use;
         /* The PLT's header pushes a word of the GOT. */
         if (in_plt && (STARTS_WITH(code, length, "\xff\x35") || STARTS_WITH(code, length, "\xff\xb3")))
-            fact->flags |= RT_FACT_BINDS;
+            info->flags |= RT_INFO_BINDS;
     }
 }
 
 /* Corrects the exit of a block that belongs to a stub or leads into one. */
 static bool recognise_stub(const struct retread_block *block, const struct rt_function *function, bool in_plt,
-                           struct rt_fact *fact)
+                           struct rt_block_info *info)
 {
     bool is_cut = block->branch == RETREAD_BRANCH_NONE;
 
     /* The entries of a PLT that is made of retpolines share one body, far away. */
-    if (fact->exit == RT_EXIT_CALL && (in_plt || calls_thunk_body(block))) {
-        fact->exit = RT_EXIT_DIRECT;
-        return in_plt || is_thunk(block, function, fact->flags & RT_FACT_ENTRY);
+    if (info->exit == RT_EXIT_CALL && (in_plt || calls_thunk_body(block))) {
+        info->exit = RT_EXIT_DIRECT;
+        return in_plt || is_thunk(block, function, info->flags & RT_INFO_ENTRY);
     }
-    if (fact->exit == RT_EXIT_RETURN && block->size <= LONGEST_THUNK_BODY && !(fact->flags & RT_FACT_ENTRY)) {
+    if (info->exit == RT_EXIT_RETURN && block->size <= LONGEST_THUNK_BODY && !(info->flags & RT_INFO_ENTRY)) {
         /* An ordinary epilogue can end in the same lea, but means a return too. */
         enum rt_exit exit = thunk_body_ended_by(block);
-        fact->exit = exit ?: RT_EXIT_RETURN;
+        info->exit = exit ?: RT_EXIT_RETURN;
         return exit != RT_EXIT_DIRECT;
     }
-    if (fact->exit == RT_EXIT_SYSTEM_CALL && is_in_restorer(block)) {
-        fact->exit = RT_EXIT_SIGRETURN;
+    if (info->exit == RT_EXIT_SYSTEM_CALL && is_in_restorer(block)) {
+        info->exit = RT_EXIT_SIGRETURN;
         return true;
     }
     if (is_cut && block->size < LONGEST_RESTORER && !in_plt)
-        return is_in_restorer(block) || (!(fact->flags & RT_FACT_ENTRY) && thunk_body_at(block, 0));
-    return in_plt && fact->exit <= RT_EXIT_INDIRECT;
+        return is_in_restorer(block) || (!(info->flags & RT_INFO_ENTRY) && thunk_body_at(block, 0));
+    return in_plt && info->exit <= RT_EXIT_INDIRECT;
 }
 
-bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block)
+bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retread_block *block)
 {
     const struct rt_extent *extent =
-        rt_functions_find(&facts->functions, retread_block_binary(block), block->offset);
+        rt_functions_find(&block_infos->functions, retread_block_binary(block), block->offset);
     if (!extent)
         return false;
 
     bool in_plt = extent->kind == RT_EXTENT_PLT;
-    const struct rt_function *function = facts->functions.by_id.items[extent->function];
-    struct rt_fact fact = { .function = extent->function,
-                            block->instructions,
-                            exit_of(block->branch),
-                            .flags = extent->end - block->offset < block->size ? RT_FACT_STRADDLES : 0 };
+    const struct rt_function *function = block_infos->functions.by_id.items[extent->function];
+    struct rt_block_info info = { .function = extent->function,
+                                  block->instructions,
+                                  exit_of(block->branch),
+                                  .flags =
+                                      extent->end - block->offset < block->size ? RT_INFO_STRADDLES : 0 };
 
-    read_instructions(block, in_plt, &fact);
+    read_instructions(block, in_plt, &info);
     if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
-        fact.flags |= RT_FACT_ENTRY;
+        info.flags |= RT_INFO_ENTRY;
     if (extent->kind == RT_EXTENT_UNNAMED_COLD)
-        fact.flags |= RT_FACT_UNNAMED_COLD;
+        info.flags |= RT_INFO_UNNAMED_COLD;
     if (extent->kind == RT_EXTENT_UNBOUNDED)
-        fact.flags |= RT_FACT_UNBOUNDED;
-    if (recognise_stub(block, function, in_plt, &fact))
-        fact.flags |= RT_FACT_STUB;
-    else if (fact.flags & RT_FACT_ENTRY && saves_context(block, function))
-        fact.stack_use = RT_STACK_SAVED;
-    if (fact.stack_use == RT_STACK_SAVED || fact.stack_use == RT_STACK_LOADED)
-        fact.flags |= RT_FACT_CONTEXT;
-    fact.starts_run = !!(fact.flags & (RT_FACT_STUB | RT_FACT_STRADDLES));
-    fact.ends_run = fact.starts_run || fact.flags & RT_FACT_CONTEXT || fact.exit > RT_EXIT_INDIRECT ||
-                    (fact.exit == RT_EXIT_INDIRECT && fact.flags & RT_FACT_UNBOUNDED) ||
-                    (fact.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE);
-    facts->by_block.items[block->id] = fact;
+        info.flags |= RT_INFO_UNBOUNDED;
+    if (recognise_stub(block, function, in_plt, &info))
+        info.flags |= RT_INFO_STUB;
+    else if (info.flags & RT_INFO_ENTRY && saves_context(block, function))
+        info.stack_use = RT_STACK_SAVED;
+    if (info.stack_use == RT_STACK_SAVED || info.stack_use == RT_STACK_LOADED)
+        info.flags |= RT_INFO_CONTEXT;
+    info.starts_run = !!(info.flags & (RT_INFO_STUB | RT_INFO_STRADDLES));
+    info.ends_run = info.starts_run || info.flags & RT_INFO_CONTEXT || info.exit > RT_EXIT_INDIRECT ||
+                    (info.exit == RT_EXIT_INDIRECT && info.flags & RT_INFO_UNBOUNDED) ||
+                    (info.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE);
+    block_infos->by_block.items[block->id] = info;
     return true;
 }
 
-void rt_facts_release(struct rt_facts *facts)
+void rt_block_infos_release(struct rt_block_infos *block_infos)
 {
-    rt_functions_release(&facts->functions);
-    RT_RELEASE(&facts->by_block);
+    rt_functions_release(&block_infos->functions);
+    RT_RELEASE(&block_infos->by_block);
 }
 
 bool rt_block_follows_call(const struct retread_block *block)

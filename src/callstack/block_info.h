@@ -15,14 +15,14 @@ enum rt_exit {
     RT_EXIT_SIGRETURN,
 };
 
-enum rt_fact_flag {
-    RT_FACT_ENTRY = 1 << 0,   /* the first of its function */
-    RT_FACT_STUB = 1 << 1,    /* it only passes on a call, a jump or a return, and gets no frame */
-    RT_FACT_BINDS = 1 << 2,   /* a stub that leads to the dynamic linker's resolver */
-    RT_FACT_CONTEXT = 1 << 3, /* it saves or loads the stack pointer */
-    RT_FACT_UNNAMED_COLD = 1 << 4,
-    RT_FACT_UNBOUNDED = 1 << 5,
-    RT_FACT_STRADDLES = 1 << 6, /* it reaches into the next function */
+enum rt_info_flag {
+    RT_INFO_ENTRY = 1 << 0,   /* the first of its function */
+    RT_INFO_STUB = 1 << 1,    /* it only passes on a call, a jump or a return, and gets no frame */
+    RT_INFO_BINDS = 1 << 2,   /* a stub that leads to the dynamic linker's resolver */
+    RT_INFO_CONTEXT = 1 << 3, /* it saves or loads the stack pointer */
+    RT_INFO_UNNAMED_COLD = 1 << 4,
+    RT_INFO_UNBOUNDED = 1 << 5,
+    RT_INFO_STRADDLES = 1 << 6, /* it reaches into the next function */
 };
 
 enum rt_stack_use {
@@ -33,25 +33,25 @@ enum rt_stack_use {
 };
 
 /* The first word alone says where runs end. */
-struct rt_fact {
+struct rt_block_info {
     uint32_t ends_run : 1;   /* the stack may change after it, even if the function stays the same */
     uint32_t starts_run : 1; /* a stub, or a block that straddles */
     uint32_t function : 30;  /* where it starts; 0 until the block has been seen */
     uint8_t instructions;
     uint8_t exit;      /* enum rt_exit */
     uint8_t stack_use; /* enum rt_stack_use */
-    uint8_t flags;     /* enum rt_fact_flag */
+    uint8_t flags;     /* enum rt_info_flag */
 };
 
 /* A zeroed one is empty. */
-struct rt_facts {
+struct rt_block_infos {
     struct rt_functions functions;
-    RT_ARRAY(struct rt_fact) by_block;
+    RT_ARRAY(struct rt_block_info) by_block;
 };
 
 /* `by_block` must reach as far as the block. False when memory runs out. */
-bool rt_facts_learn(struct rt_facts *facts, const struct retread_block *block);
-void rt_facts_release(struct rt_facts *facts);
+bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retread_block *block);
+void rt_block_infos_release(struct rt_block_infos *block_infos);
 
 /* Whether the code before this block looks like a call of a named function. */
 bool rt_block_follows_call(const struct retread_block *block);

@@ -15,7 +15,7 @@ struct pad {
 static struct pad find_pad(struct rt_walker *walker, const struct retread_block *block)
 {
     struct retread_binary *binary = retread_block_binary(block);
-    struct pad pad = { rt_functions_unwind_info(&walker->facts.functions, binary) };
+    struct pad pad = { rt_functions_unwind_info(&walker->block_infos.functions, binary) };
 
     pad.has_table = rt_walker_has(walker, pad.info) &&
                     retread_binary_link_address(binary, block->offset, &pad.link_address) &&
@@ -32,7 +32,7 @@ static bool throws_to(const struct rt_frame *frame, const struct rt_arrival *arr
     uint64_t call = callee->return_address - !(callee->flags & RETREAD_FRAME_HANDLER) - arrival->address +
                     pad->link_address;
     bool may_own_target =
-        frame->function == arrival->fact.function || arrival->fact.flags & RT_FACT_UNNAMED_COLD;
+        frame->function == arrival->info.function || arrival->info.flags & RT_INFO_UNNAMED_COLD;
     struct rt_unwind_range range = pad->range;
 
     if (call - range.start >= range.end - range.start &&
@@ -67,9 +67,9 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
             rt_stack_cut(thread, depth, RETREAD_FRAME_UNWOUND);
             return RT_LANDED;
         }
-        if (!innermost && frame->function == arrival->fact.function)
+        if (!innermost && frame->function == arrival->info.function)
             innermost = depth;
-        if (!inferred && frame->function == arrival->fact.function && frame->flags & RETREAD_FRAME_INFERRED)
+        if (!inferred && frame->function == arrival->info.function && frame->flags & RETREAD_FRAME_INFERRED)
             inferred = depth;
     }
     if (rt_depth(thread) - depth > FREE_SEARCH)

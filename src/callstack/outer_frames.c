@@ -12,7 +12,7 @@ RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *f
     (void)offset;
     survey->summary.frames++;
     if (RT_UNLIKELY(frame->flags & RT_FRAME_OUTER)) {
-        struct rt_outer_frame outer = { thread->era, thread->index, frame->function,
+        struct rt_outer_frame outer = { thread->stack_id, thread->index, frame->function,
                                         survey->outer_frames.count };
         rt_walker_has(thread->walker, RT_PUSH(&survey->outer_frames, outer));
     }
@@ -30,13 +30,13 @@ static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk)
 static int compare_outer_frames(const void *left, const void *right)
 {
     const struct rt_outer_frame *a = left, *b = right;
-    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->era, b->era) ?: RT_ORDER(b->order, a->order);
+    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->stack_id, b->stack_id) ?: RT_ORDER(b->order, a->order);
 }
 
 enum retread_status rt_survey_take(struct rt_survey *survey, struct rt_walker *walker,
                                    struct retread_error *error)
 {
-    struct rt_walker surveyor = { walker->flow, walker->options, .facts = walker->facts };
+    struct rt_walker surveyor = { walker->flow, walker->options, .block_infos = walker->block_infos };
     struct retread_calls_summary *summary = &survey->summary;
     struct rt_detour detour = rt_detour_begin(walker->flow);
     enum retread_status status = rt_walker_run(&surveyor, &observer, survey, false, error);
@@ -49,17 +49,17 @@ enum retread_status rt_survey_take(struct rt_survey *survey, struct rt_walker *w
     walker->first_time = summary->first_time = surveyor.first_time;
     walker->last_time = summary->last_time = surveyor.last_time;
     walker->timed = summary->timed = surveyor.timed;
-    walker->facts = surveyor.facts;
-    surveyor.facts = (struct rt_facts){ 0 };
+    walker->block_infos = surveyor.block_infos;
+    surveyor.block_infos = (struct rt_block_infos){ 0 };
     rt_walker_release(&surveyor);
     survey->is_taken = true;
     return status;
 }
 
-size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t era)
+size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t stack_id)
 {
-    const struct rt_outer_frame before_era = { era, thread, .order = SIZE_MAX };
-    return RT_COUNT_UP_TO_KEY(survey->outer_frames.items, survey->outer_frames.count, &before_era,
+    const struct rt_outer_frame before_stack = { stack_id, thread, .order = SIZE_MAX };
+    return RT_COUNT_UP_TO_KEY(survey->outer_frames.items, survey->outer_frames.count, &before_stack,
                               compare_outer_frames);
 }
 

@@ -6,14 +6,14 @@
 #include "callstack/walker.h"
 
 struct rt_outer_frame {
-    uint64_t era;
+    uint64_t stack_id;
     uint32_t thread, function;
     size_t order; /* of discovery, so from the inside out */
 };
 
 /* A zeroed one is empty. */
 struct rt_survey {
-    RT_ARRAY(struct rt_outer_frame) outer_frames; /* by thread and era, from the outside in */
+    RT_ARRAY(struct rt_outer_frame) outer_frames; /* by thread and stack, from the outside in */
     struct retread_calls_summary summary;
     bool is_taken;
 };
@@ -21,8 +21,8 @@ struct rt_survey {
 /* `walker` may be in the middle of a pass. It keeps what the survey learns of the code and of time. */
 enum retread_status rt_survey_take(struct rt_survey *survey, struct rt_walker *walker,
                                    struct retread_error *error);
-/* The index of the era's outermost frame, or of the first frame that comes after the era. */
-size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t era);
+/* The index of the stack's outermost frame, or of the first frame that comes after the stack. */
+size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t stack_id);
 void rt_survey_release(struct rt_survey *survey);
 
 /* Whether the flow begins with a program's first instruction, which has no callers. Rewinds the flow. */

@@ -12,32 +12,32 @@ struct gathered {
     uint32_t instructions[RT_CHUNK]; /* up to its end */
 };
 
-RT_INLINE uint32_t key_of(const struct rt_fact *fact)
+RT_INLINE uint32_t key_of(const struct rt_block_info *info)
 {
-    return rt_load(fact, sizeof(uint32_t));
+    return rt_load(info, sizeof(uint32_t));
 }
 
 /* Two blocks are in one run if the first one's key as a tail is the second one's as a head. */
-#define AS_TAIL(key) ((key) & ~key_of(&(struct rt_fact){ .starts_run = 1 }))
-#define AS_HEAD(key) ((key) & ~key_of(&(struct rt_fact){ .ends_run = 1 }))
+#define AS_TAIL(key) ((key) & ~key_of(&(struct rt_block_info){ .starts_run = 1 }))
+#define AS_HEAD(key) ((key) & ~key_of(&(struct rt_block_info){ .ends_run = 1 }))
 
 /*
  * No branch depends on the trace, and neither does the address of a store: where speculative store bypass is
  * off, as in many virtual machines, every later load would wait for it.
  */
-static bool gather(struct rt_facts *facts, const struct retread_block *const *blocks, size_t count,
-                   struct gathered *gathered)
+static bool gather(struct rt_block_infos *block_infos, const struct retread_block *const *blocks,
+                   size_t count, struct gathered *gathered)
 {
-    const struct rt_fact *known = facts->by_block.items;
+    const struct rt_block_info *known = block_infos->by_block.items;
     uint32_t sum = 0;
 
 #pragma GCC unroll 8
     for (size_t i = 0; i < count; i++) {
-        const struct rt_fact *fact = &known[blocks[i]->id];
-        if (RT_UNLIKELY(!key_of(fact)) && !rt_facts_learn(facts, blocks[i]))
+        const struct rt_block_info *info = &known[blocks[i]->id];
+        if (RT_UNLIKELY(!key_of(info)) && !rt_block_info_compute(block_infos, blocks[i]))
             return false;
-        gathered->keys[i] = key_of(fact);
-        gathered->instructions[i] = sum += fact->instructions;
+        gathered->keys[i] = key_of(info);
+        gathered->instructions[i] = sum += info->instructions;
     }
     /* Blocks of no function follow, so the last one ends a run. */
 #pragma GCC unroll 8
@@ -60,13 +60,13 @@ static uint32_t find_ends(const uint32_t *keys)
     return ~(joined[0] | joined[1] | joined[2] | joined[3]);
 }
 
-static size_t cut_many(struct rt_facts *facts, const struct retread_block *const *blocks, size_t count,
-                       rt_tally *tallies)
+static size_t cut_many(struct rt_block_infos *block_infos, const struct retread_block *const *blocks,
+                       size_t count, rt_tally *tallies)
 {
     struct gathered gathered;
     rt_tally *last = tallies;
 
-    if (!gather(facts, blocks, count, &gathered))
+    if (!gather(block_infos, blocks, count, &gathered))
         return 0;
     for (size_t first = 0; first < count; first += WORD) {
         for (uint32_t ends = find_ends(gathered.keys + first); ends; ends &= ends - 1) {
@@ -78,20 +78,20 @@ static size_t cut_many(struct rt_facts *facts, const struct retread_block *const
 }
 
 /* With CYC packets, most records are too short for vectors to pay. */
-static size_t cut_few(struct rt_facts *facts, const struct retread_block *const *blocks, size_t count,
-                      rt_tally *tallies)
+static size_t cut_few(struct rt_block_infos *block_infos, const struct retread_block *const *blocks,
+                      size_t count, rt_tally *tallies)
 {
     size_t run_count = 0;
     uint32_t tail = 0;
     rt_tally tally = 0;
 
     for (size_t i = 0; i < count; i++) {
-        const struct rt_fact *fact = &facts->by_block.items[blocks[i]->id];
-        if (RT_UNLIKELY(!key_of(fact)) && !rt_facts_learn(facts, blocks[i]))
+        const struct rt_block_info *info = &block_infos->by_block.items[blocks[i]->id];
+        if (RT_UNLIKELY(!key_of(info)) && !rt_block_info_compute(block_infos, blocks[i]))
             return 0;
-        run_count += tail != AS_HEAD(key_of(fact));
-        tail = AS_TAIL(key_of(fact));
-        tallies[run_count] = tally += RT_TALLY_BLOCK + fact->instructions;
+        run_count += tail != AS_HEAD(key_of(info));
+        tail = AS_TAIL(key_of(info));
+        tallies[run_count] = tally += RT_TALLY_BLOCK + info->instructions;
     }
     return run_count;
 }
@@ -99,13 +99,13 @@ static size_t cut_few(struct rt_facts *facts, const struct retread_block *const 
 size_t rt_cut_runs(struct rt_walker *walker, const struct retread_block *const *blocks, size_t count,
                    rt_tally *tallies)
 {
-    struct rt_facts *facts = &walker->facts;
+    struct rt_block_infos *block_infos = &walker->block_infos;
     size_t run_count = 0;
 
     tallies[0] = 0;
-    if (RT_EXTEND(&facts->by_block, rt_code_id_limit(walker->flow->code)))
-        run_count = count <= FEW_BLOCKS ? cut_few(facts, blocks, count, tallies)
-                                        : cut_many(facts, blocks, count, tallies);
+    if (RT_EXTEND(&block_infos->by_block, rt_code_id_limit(walker->flow->code)))
+        run_count = count <= FEW_BLOCKS ? cut_few(block_infos, blocks, count, tallies)
+                                        : cut_many(block_infos, blocks, count, tallies);
     rt_walker_has(walker, run_count);
     return run_count;
 }

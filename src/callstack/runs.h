@@ -28,33 +28,33 @@ void rt_walk_blocks(struct rt_thread *thread, const struct retread_block *const 
                     uint64_t bias, const struct rt_pace *pace);
 
 RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct retread_block *block, uint64_t bias,
-                             struct rt_fact fact, const struct rt_observer *observer)
+                             struct rt_block_info info, const struct rt_observer *observer)
 {
     struct rt_frame *top = rt_top(thread);
     uint64_t address = bias + block->offset;
     bool plain = !((unsigned)thread->pause | (unsigned)thread->transaction);
 
     if (plain && thread->transfer.exit == RT_EXIT_CALL) {
-        if (!(fact.flags & RT_FACT_STUB))
+        if (!(info.flags & RT_INFO_STUB))
             rt_stack_open_for(thread, thread->transfer.return_address,
-                              thread->transfer.binds ? RT_FRAME_FORWARDS : 0, fact.function, block->offset,
+                              thread->transfer.binds ? RT_FRAME_FORWARDS : 0, info.function, block->offset,
                               observer);
     } else if (plain && thread->transfer.exit == RT_EXIT_RETURN && top->return_address == address &&
-               !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER)) && !(fact.flags & RT_FACT_STUB)) {
+               !(top->flags & (RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER)) && !(info.flags & RT_INFO_STUB)) {
         rt_stack_pop_for(thread, 0, observer);
     } else {
-        rt_transfer_complete(thread, &(struct rt_arrival){ block, address, fact });
+        rt_transfer_complete(thread, &(struct rt_arrival){ block, address, info });
     }
 }
 
-RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_fact *fact, uint64_t end_address)
+RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_block_info *info, uint64_t end_address)
 {
-    if (RT_UNLIKELY(fact->flags & (RT_FACT_STUB | RT_FACT_CONTEXT) || fact->exit >= RT_EXIT_SYSTEM_CALL ||
+    if (RT_UNLIKELY(info->flags & (RT_INFO_STUB | RT_INFO_CONTEXT) || info->exit >= RT_EXIT_SYSTEM_CALL ||
                     thread->stack_moved))
-        rt_transfer_begin(thread, *fact, end_address);
+        rt_transfer_begin(thread, *info, end_address);
     else
-        thread->transfer = (struct rt_transfer){ end_address, fact->exit };
-    thread->last_function = fact->function;
+        thread->transfer = (struct rt_transfer){ end_address, info->exit };
+    thread->last_function = info->function;
 }
 
 /* `observer` is the walker's, or a constant copy of it. */
@@ -66,18 +66,18 @@ RT_INLINE void rt_walk_chunk(struct rt_thread *thread, const struct rt_chunk *ch
     for (const rt_tally *tally = chunk->tallies, *end = tally + chunk->run_count; tally < end; tally++) {
         const struct retread_block *const *blocks = chunk->blocks + tally[0] / RT_TALLY_BLOCK;
         const struct retread_block *last = chunk->blocks[tally[1] / RT_TALLY_BLOCK - 1];
-        struct rt_fact fact = walker->facts.by_block.items[blocks[0]->id];
+        struct rt_block_info info = walker->block_infos.by_block.items[blocks[0]->id];
         rt_tally size = tally[1] - tally[0];
 
-        rt_run_arrive(thread, blocks[0], chunk->bias, fact, observer);
+        rt_run_arrive(thread, blocks[0], chunk->bias, info, observer);
         if (RT_UNLIKELY(walker->failure))
             return;
         struct rt_run run = { blocks,
                               size / RT_TALLY_BLOCK,
                               size % RT_TALLY_BLOCK,
                               .pace = chunk->pace,
-                              .function = fact.function,
-                              .straddles = fact.flags & RT_FACT_STRADDLES };
+                              .function = info.function,
+                              .straddles = info.flags & RT_INFO_STRADDLES };
         thread->instructions += run.instructions;
         if (chunk->pace) {
             run.time = rt_pace_time(chunk->pace, thread->instructions) - thread->time;
@@ -85,7 +85,7 @@ RT_INLINE void rt_walk_chunk(struct rt_thread *thread, const struct rt_chunk *ch
         }
         if (observer->run)
             observer->run(walker->context, thread, &run);
-        rt_run_depart(thread, &walker->facts.by_block.items[last->id],
+        rt_run_depart(thread, &walker->block_infos.by_block.items[last->id],
                       chunk->bias + last->offset + last->size);
     }
 }

@@ -2,7 +2,7 @@
 
 enum {
     MOST_SUSPENDED = 1024,
-    MOST_SHELVED_FRAMES = 256,
+    MOST_SAVED_FRAMES = 256,
     /* Coroutines share the functions that switch, so their stacks may differ only this far down. */
     SHARED_SWITCH_FRAMES = 8,
     MOST_RESTORED_BY_ABORT = 32,
@@ -12,7 +12,7 @@ bool rt_stack_prepare(struct rt_thread *thread)
 {
     struct rt_walker *walker = thread->walker;
 
-    thread->era = thread->era ?: ++thread->eras;
+    thread->stack_id = thread->stack_id ?: ++thread->stack_count;
     if (rt_depth(thread) + 1 < RT_DEEPEST_STACK)
         return rt_walker_has(walker, RT_RESERVE(&thread->frames, thread->frames.count + 1));
     walker->failure = RETREAD_ERR_LIMIT;
@@ -29,22 +29,22 @@ static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t off
 static uint32_t function_at(struct rt_thread *thread, const struct retread_location *location)
 {
     const struct rt_extent *extent =
-        rt_functions_find(&thread->walker->facts.functions, location->binary, location->offset);
+        rt_functions_find(&thread->walker->block_infos.functions, location->binary, location->offset);
     return rt_walker_has(thread->walker, extent) ? extent->function : 0;
 }
 
-void rt_stack_reveal(struct rt_thread *thread, const struct rt_arrival *arrival)
+void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
-    if (thread->caller_count && function_at(thread, thread->callers) == arrival->fact.function) {
+    if (thread->caller_count && function_at(thread, thread->callers) == arrival->info.function) {
         thread->callers++;
         thread->caller_count--;
     } else {
         thread->caller_count = 0;
     }
-    push_outer(thread, arrival->fact.function, arrival->block->offset - !!arrival->block->offset);
+    push_outer(thread, arrival->info.function, arrival->block->offset - !!arrival->block->offset);
 }
 
-void rt_stack_end_era(struct rt_thread *thread, unsigned ending)
+void rt_stack_close(struct rt_thread *thread, unsigned ending)
 {
     const struct rt_walker *walker = thread->walker;
 
@@ -55,9 +55,9 @@ void rt_stack_end_era(struct rt_thread *thread, unsigned ending)
             push_outer(thread, function, thread->callers->offset);
         rt_stack_cut(thread, 0, ending);
     }
-    if (thread->era && walker->observer.end_era)
-        walker->observer.end_era(walker->context, thread);
-    thread->era = 0;
+    if (thread->stack_id && walker->observer.end_stack)
+        walker->observer.end_stack(walker->context, thread);
+    thread->stack_id = 0;
     thread->transaction = RT_NO_TRANSACTION;
 }
 
@@ -68,9 +68,9 @@ static void drop_suspended(struct rt_thread *thread)
     RT_RELEASE(&thread->suspended);
 }
 
-void rt_stack_forget(struct rt_thread *thread)
+void rt_stack_reset(struct rt_thread *thread)
 {
-    rt_stack_end_era(thread, RETREAD_FRAME_UNFINISHED);
+    rt_stack_close(thread, RETREAD_FRAME_UNFINISHED);
     drop_suspended(thread);
     thread->transfer = (struct rt_transfer){ 0 };
     thread->pause = RT_PAUSE_UNKNOWN;
@@ -118,15 +118,15 @@ void rt_stack_release(struct rt_thread *thread)
     RT_RELEASE(&thread->frames);
 }
 
-static struct rt_shelved copy_top(struct rt_thread *thread, size_t most)
+static struct rt_saved_stack copy_top(struct rt_thread *thread, size_t most)
 {
     size_t count = RT_MIN(rt_depth(thread), most);
     struct rt_frame *frames = count ? malloc(count * sizeof *frames) : NULL;
 
     if (!count || !rt_walker_has(thread->walker, frames))
-        return (struct rt_shelved){ 0 };
+        return (struct rt_saved_stack){ 0 };
     memcpy(frames, rt_top(thread) + 1 - count, count * sizeof *frames);
-    return (struct rt_shelved){ frames, count };
+    return (struct rt_saved_stack){ frames, count };
 }
 
 static void reopen(struct rt_thread *thread, const struct rt_frame *frames, size_t count)
@@ -142,19 +142,19 @@ static void reopen(struct rt_thread *thread, const struct rt_frame *frames, size
     }
 }
 
-static struct rt_shelved take_suspended(struct rt_thread *thread, size_t index)
+static struct rt_saved_stack take_suspended(struct rt_thread *thread, size_t index)
 {
-    struct rt_shelved *stacks = thread->suspended.items, taken = stacks[index];
+    struct rt_saved_stack *stacks = thread->suspended.items, taken = stacks[index];
     memmove(&stacks[index], &stacks[index + 1], (--thread->suspended.count - index) * sizeof *stacks);
     return taken;
 }
 
-void rt_stack_shelve(struct rt_thread *thread, bool may_be_dead)
+void rt_stack_save(struct rt_thread *thread, bool may_be_unwound)
 {
-    struct rt_shelved stack = copy_top(thread, MOST_SHELVED_FRAMES);
+    struct rt_saved_stack stack = copy_top(thread, MOST_SAVED_FRAMES);
     size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
 
-    stack.may_be_dead = may_be_dead;
+    stack.may_be_unwound = may_be_unwound;
     if (thread->suspended.count == MOST_SUSPENDED)
         free(take_suspended(thread, 0).frames);
     if (callee_depth < 2 || !stack.count ||
@@ -166,16 +166,16 @@ void rt_stack_suspend(struct rt_thread *thread)
 {
     size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
 
-    rt_stack_shelve(thread, false);
+    rt_stack_save(thread, false);
     /* The call that switches is over: its return went to the other stack. */
     rt_stack_cut(thread, callee_depth - !!callee_depth, 0);
-    rt_stack_end_era(thread, RETREAD_FRAME_SUSPENDED);
+    rt_stack_close(thread, RETREAD_FRAME_SUSPENDED);
 }
 
 /* How many of its frames stay open if a return to the address resumes the stack; 0 if it does not. */
-static size_t frames_awaiting(const struct rt_shelved *stack, const struct rt_arrival *arrival)
+static size_t frames_awaiting(const struct rt_saved_stack *stack, const struct rt_arrival *arrival)
 {
-    size_t reach = stack->may_be_dead ? 1 : SHARED_SWITCH_FRAMES;
+    size_t reach = stack->may_be_unwound ? 1 : SHARED_SWITCH_FRAMES;
 
     for (size_t i = stack->count - 1; i > 0 && stack->count - i <= reach; i--)
         if (stack->frames[i].return_address == arrival->address &&
@@ -185,7 +185,7 @@ static size_t frames_awaiting(const struct rt_shelved *stack, const struct rt_ar
 }
 
 /* The same for a longjmp. */
-static size_t frames_up_to_setjmp(const struct rt_shelved *stack, const struct rt_arrival *arrival)
+static size_t frames_up_to_setjmp(const struct rt_saved_stack *stack, const struct rt_arrival *arrival)
 {
     for (size_t count = stack->count; count && stack->count - count <= SHARED_SWITCH_FRAMES; count--)
         if (rt_frame_set_jump_to(&stack->frames[count - 1], arrival))
@@ -194,13 +194,13 @@ static size_t frames_up_to_setjmp(const struct rt_shelved *stack, const struct r
 }
 
 static bool resume(struct rt_thread *thread, const struct rt_arrival *arrival,
-                   size_t (*frames_kept)(const struct rt_shelved *, const struct rt_arrival *))
+                   size_t (*frames_kept)(const struct rt_saved_stack *, const struct rt_arrival *))
 {
     for (size_t i = 0; i < thread->suspended.count; i++) {
         size_t count = frames_kept(&thread->suspended.items[i], arrival);
         if (!count)
             continue;
-        struct rt_shelved stack = take_suspended(thread, i);
+        struct rt_saved_stack stack = take_suspended(thread, i);
         rt_stack_suspend(thread);
         reopen(thread, stack.frames, count);
         free(stack.frames);
@@ -230,7 +230,7 @@ void rt_stack_begin_transaction(struct rt_thread *thread)
 /* An elided lock returns inside its transaction, so an abort also brings frames back. */
 void rt_stack_abort_transaction(struct rt_thread *thread)
 {
-    const struct rt_shelved *before = &thread->before_transaction;
+    const struct rt_saved_stack *before = &thread->before_transaction;
     size_t returned = RT_MIN(thread->transaction_depth - thread->lowest_depth, before->count);
 
     /* A caller that the transaction revealed was there all along. */

@@ -8,16 +8,16 @@
 struct rt_arrival {
     const struct retread_block *block;
     uint64_t address;
-    struct rt_fact fact;
+    struct rt_block_info info;
 };
 
-/* Makes room for one more frame, and begins an era if there is none. */
+/* Makes room for one more frame, and begins a stack if there is none. */
 bool rt_stack_prepare(struct rt_thread *thread);
 
 /* A new top frame, to be filled in and then announced. NULL after a failure. */
 RT_INLINE struct rt_frame *rt_stack_grow(struct rt_thread *thread)
 {
-    if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->era) &&
+    if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->stack_id) &&
         !rt_stack_prepare(thread))
         return NULL;
     return &thread->frames.items[thread->frames.count++];
@@ -65,8 +65,8 @@ RT_INLINE void rt_stack_open_for(struct rt_thread *thread, uint64_t return_addre
 static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
                                  uint64_t return_address)
 {
-    flags |= arrival->fact.flags & RT_FACT_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    rt_stack_open_for(thread, return_address, flags, arrival->fact.function, arrival->block->offset,
+    flags |= arrival->info.flags & RT_INFO_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
+    rt_stack_open_for(thread, return_address, flags, arrival->info.function, arrival->block->offset,
                       &thread->walker->observer);
 }
 
@@ -98,21 +98,21 @@ RT_INLINE uint64_t rt_return_site_bit(uint64_t address)
 
 static inline bool rt_frame_set_jump_to(const struct rt_frame *frame, const struct rt_arrival *arrival)
 {
-    return frame->function == arrival->fact.function &&
+    return frame->function == arrival->info.function &&
            frame->setjmp_sites & rt_return_site_bit(arrival->address);
 }
 
-/* Opens the caller of everything that the era has held. The stack is empty. */
-void rt_stack_reveal(struct rt_thread *thread, const struct rt_arrival *arrival);
-void rt_stack_end_era(struct rt_thread *thread, unsigned ending);
+/* Opens the caller of everything that the stack has held. The stack is empty. */
+void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *arrival);
+void rt_stack_close(struct rt_thread *thread, unsigned ending);
 /* At a gap or an end: nothing that is known of the thread holds any longer. */
-void rt_stack_forget(struct rt_thread *thread);
+void rt_stack_reset(struct rt_thread *thread);
 void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *known);
 void rt_stack_release(struct rt_thread *thread);
 
 /* Keeps a copy of the stack, in case the thread comes back to it. */
-void rt_stack_shelve(struct rt_thread *thread, bool may_be_dead);
-/* Shelves the stack as a coroutine's, and ends the era. */
+void rt_stack_save(struct rt_thread *thread, bool may_be_unwound);
+/* Saves the stack as a coroutine's, and ends the stack. */
 void rt_stack_suspend(struct rt_thread *thread);
 /* Changes to the suspended stack that waits for a return to this address, if there is one. */
 bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival);
@@ -134,7 +134,7 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
 /* Completes the thread's transfer, whatever it is. */
 void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
 /* Begins the transfer at the end of a stub or a system call, or around a use of the stack pointer. */
-void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address);
+void rt_transfer_begin(struct rt_thread *thread, struct rt_block_info info, uint64_t end_address);
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
 
 #endif

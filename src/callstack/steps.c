@@ -8,8 +8,8 @@
 
 enum { START_TIME, START_INSTRUCTIONS };
 
-/* A thread's present era. */
-struct era {
+/* A thread's present stack. */
+struct stack_state {
     uint64_t number, start_time, start_instructions;
     uint32_t unrevealed; /* outer frames that have been opened, but that the walker has yet to find */
 };
@@ -17,8 +17,8 @@ struct era {
 struct retread_calls {
     struct rt_walker walker;
     struct rt_survey survey;
-    struct retread_error survey_error; /* if it failed in the middle of the steps */
-    RT_ARRAY(struct era) eras;         /* by thread */
+    struct retread_error survey_error;   /* if it failed in the middle of the steps */
+    RT_ARRAY(struct stack_state) stacks; /* by thread */
     RT_ARRAY(struct retread_step) steps;
 };
 
@@ -33,10 +33,10 @@ const char *retread_frame_flag_name(uint32_t flag)
 }
 
 /* NULL when memory runs out. */
-RT_INLINE struct era *era_of(struct retread_calls *calls, const struct rt_thread *thread)
+RT_INLINE struct stack_state *stack_of(struct retread_calls *calls, const struct rt_thread *thread)
 {
-    bool fits = rt_walker_has(&calls->walker, RT_EXTEND(&calls->eras, (size_t)thread->index + 1));
-    return fits ? &calls->eras.items[thread->index] : NULL;
+    bool fits = rt_walker_has(&calls->walker, RT_EXTEND(&calls->stacks, (size_t)thread->index + 1));
+    return fits ? &calls->stacks.items[thread->index] : NULL;
 }
 
 RT_INLINE struct retread_step *add_step(struct retread_calls *calls, const struct rt_thread *thread,
@@ -56,7 +56,7 @@ RT_INLINE void add_frame_step(struct retread_calls *calls, const struct rt_threa
                               uint64_t offset)
 {
     const struct retread_function *function =
-        rt_function_shown(&calls->walker.facts.functions, frame->function);
+        rt_function_shown(&calls->walker.block_infos.functions, frame->function);
     struct retread_step *step =
         rt_walker_has(&calls->walker, function) ? add_step(calls, thread, kind, depth) : NULL;
 
@@ -72,62 +72,64 @@ RT_INLINE void add_frame_step(struct retread_calls *calls, const struct rt_threa
 static void survey_if_needed(struct retread_calls *calls, const struct rt_frame *first, uint64_t offset)
 {
     struct rt_walker *walker = &calls->walker;
-    struct retread_binary *binary = walker->facts.functions.by_id.items[first->function]->shown.binary;
+    struct retread_binary *binary = walker->block_infos.functions.by_id.items[first->function]->shown.binary;
 
     if (!calls->survey.is_taken && !(rt_frame_is_call(first) && rt_is_entry_point(binary, offset)))
         walker->failure = walker->failure ?: rt_survey_take(&calls->survey, walker, &calls->survey_error);
 }
 
-static __attribute__((noinline)) void begin_era(struct retread_calls *calls, const struct rt_thread *thread,
-                                                struct era *era, uint64_t offset)
+static __attribute__((noinline)) void begin_stack(struct retread_calls *calls, const struct rt_thread *thread,
+                                                  struct stack_state *stack, uint64_t offset)
 {
     const struct rt_survey *survey = &calls->survey;
 
     survey_if_needed(calls, rt_top(thread), offset);
-    *era = (struct era){ thread->era, thread->time, thread->instructions };
-    for (size_t i = rt_survey_find(survey, thread->index, thread->era); i < survey->outer_frames.count; i++) {
+    *stack = (struct stack_state){ thread->stack_id, thread->time, thread->instructions };
+    for (size_t i = rt_survey_find(survey, thread->index, thread->stack_id); i < survey->outer_frames.count;
+         i++) {
         const struct rt_outer_frame *outer = &survey->outer_frames.items[i];
         struct rt_frame frame = { .notes = { thread->time, thread->instructions },
                                   .flags = RETREAD_FRAME_INFERRED,
                                   .function = outer->function };
-        if (outer->thread != thread->index || outer->era != thread->era)
+        if (outer->thread != thread->index || outer->stack_id != thread->stack_id)
             break;
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed++, &frame, 0);
+        add_frame_step(calls, thread, RETREAD_STEP_ENTER, stack->unrevealed++, &frame, 0);
     }
 }
 
 RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
 {
     struct retread_calls *calls = context;
-    struct era *era = era_of(calls, thread);
+    struct stack_state *stack = stack_of(calls, thread);
 
-    if (!era)
+    if (!stack)
         return;
-    if (RT_UNLIKELY(era->number != thread->era))
-        begin_era(calls, thread, era, offset);
+    if (RT_UNLIKELY(stack->number != thread->stack_id))
+        begin_stack(calls, thread, stack, offset);
 
-    bool is_open = frame->flags & RT_FRAME_OUTER && era->unrevealed;
-    frame->notes[START_TIME] = is_open ? era->start_time : thread->time;
-    frame->notes[START_INSTRUCTIONS] = is_open ? era->start_instructions : thread->instructions;
+    bool is_open = frame->flags & RT_FRAME_OUTER && stack->unrevealed;
+    frame->notes[START_TIME] = is_open ? stack->start_time : thread->time;
+    frame->notes[START_INSTRUCTIONS] = is_open ? stack->start_instructions : thread->instructions;
     if (is_open)
-        era->unrevealed--;
+        stack->unrevealed--;
     else
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, era->unrevealed + rt_depth(thread) - 1, frame,
+        add_frame_step(calls, thread, RETREAD_STEP_ENTER, stack->unrevealed + rt_depth(thread) - 1, frame,
                        offset);
 }
 
 RT_INLINE void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
 {
-    const struct era *era = era_of(context, thread);
-    if (era)
-        add_frame_step(context, thread, RETREAD_STEP_LEAVE, era->unrevealed + rt_depth(thread) - 1, frame, 0);
+    const struct stack_state *stack = stack_of(context, thread);
+    if (stack)
+        add_frame_step(context, thread, RETREAD_STEP_LEAVE, stack->unrevealed + rt_depth(thread) - 1, frame,
+                       0);
 }
 
 static void pass_on(void *context, struct rt_thread *thread, const struct retread_record *record)
 {
-    const struct era *era = era_of(context, thread);
+    const struct stack_state *stack = stack_of(context, thread);
     struct retread_step *step =
-        era ? add_step(context, thread, RETREAD_STEP_RECORD, era->unrevealed + rt_depth(thread)) : NULL;
+        stack ? add_step(context, thread, RETREAD_STEP_RECORD, stack->unrevealed + rt_depth(thread)) : NULL;
     if (step)
         step->record = record;
 }
@@ -190,7 +192,7 @@ void retread_calls_close(struct retread_calls *calls)
         return;
     rt_walker_release(&calls->walker);
     rt_survey_release(&calls->survey);
-    RT_RELEASE(&calls->eras);
+    RT_RELEASE(&calls->stacks);
     RT_RELEASE(&calls->steps);
     free(calls);
 }

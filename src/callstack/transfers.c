@@ -8,9 +8,9 @@ enum {
     LOADER_DEPTH = 2,
 };
 
-static bool is_at(const struct rt_arrival *arrival, enum rt_fact_flag flag)
+static bool is_at(const struct rt_arrival *arrival, enum rt_info_flag flag)
 {
-    return arrival->fact.flags & flag;
+    return arrival->info.flags & flag;
 }
 
 /* 1 just after the running call has loaded the stack pointer, and more later; 0 if that is long ago. */
@@ -22,7 +22,7 @@ static unsigned stack_age(const struct rt_thread *thread)
 
 static void start_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
-    rt_stack_open(thread, arrival, is_at(arrival, RT_FACT_ENTRY) ? 0 : RETREAD_FRAME_INFERRED, 0);
+    rt_stack_open(thread, arrival, is_at(arrival, RT_INFO_ENTRY) ? 0 : RETREAD_FRAME_INFERRED, 0);
 }
 
 static void switch_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
@@ -33,8 +33,8 @@ static void switch_stack(struct rt_thread *thread, const struct rt_arrival *arri
 
 static void start_program(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
-    rt_stack_end_era(thread, RETREAD_FRAME_UNWOUND);
-    rt_stack_forget(thread);
+    rt_stack_close(thread, RETREAD_FRAME_UNWOUND);
+    rt_stack_reset(thread);
     thread->pause = RT_PAUSE_NONE;
     rt_stack_open(thread, arrival, 0, 0);
 }
@@ -61,10 +61,10 @@ static void finish_call(struct rt_thread *thread)
 static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     const struct rt_frame *top = rt_top(thread), *callee = rt_stack_callee(thread), *same = top;
-    while (same >= callee && same->function != arrival->fact.function)
+    while (same >= callee && same->function != arrival->info.function)
         same--;
 
-    if (same >= callee && !is_at(arrival, RT_FACT_ENTRY)) {
+    if (same >= callee && !is_at(arrival, RT_INFO_ENTRY)) {
         rt_stack_cut(thread, rt_depth_of(thread, same), 0);
         return;
     }
@@ -80,7 +80,7 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
         return;
     }
     struct rt_frame frame = *replaced;
-    frame.function = arrival->fact.function;
+    frame.function = arrival->info.function;
     frame.flags &= RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER;
     frame.flags |= thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
     frame.setjmp_sites = 0;
@@ -97,9 +97,9 @@ static void leave_known_frames(struct rt_thread *thread, const struct rt_arrival
 
     if (may_unwind && thread->frames.items[1].flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED)) {
         if (!throws)
-            rt_stack_shelve(thread, true);
+            rt_stack_save(thread, true);
         rt_stack_cut(thread, 0, RETREAD_FRAME_UNWOUND);
-        rt_stack_reveal(thread, arrival);
+        rt_stack_infer_caller(thread, arrival);
     } else {
         switch_stack(thread, arrival);
     }
@@ -113,36 +113,36 @@ static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *a
     } else if (arrival->address == rt_top(thread)->return_address) {
         finish_call(thread);
         thread->pause = RT_PAUSE_NONE;
-    } else if (is_at(arrival, RT_FACT_ENTRY)) {
+    } else if (is_at(arrival, RT_INFO_ENTRY)) {
         if (moved_stack && !(rt_top(thread)->flags & RT_FRAME_FORWARDS))
             switch_stack(thread, arrival);
         else
             tail_call(thread, arrival);
-    } else if (!moved_stack && is_at(arrival, RT_FACT_UNBOUNDED)) {
+    } else if (!moved_stack && is_at(arrival, RT_INFO_UNBOUNDED)) {
         tail_call(thread, arrival);
     } else if (!rt_stack_resume(thread, arrival)) {
         enum rt_landing landing = rt_stack_land(thread, arrival);
         if (landing == RT_LANDING_PAD_UNCLAIMED || (landing == RT_LANDING_UNCLAIMED && moved_stack))
             leave_known_frames(thread, arrival, landing);
-        else if (landing == RT_LANDING_UNCLAIMED && !is_at(arrival, RT_FACT_UNNAMED_COLD))
+        else if (landing == RT_LANDING_UNCLAIMED && !is_at(arrival, RT_INFO_UNNAMED_COLD))
             tail_call(thread, arrival);
     }
 }
 
 static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
-    uint32_t function = arrival->fact.function;
+    uint32_t function = arrival->info.function;
     bool indirect = thread->transfer.exit == RT_EXIT_INDIRECT;
     bool moved_stack = indirect && stack_age(thread);
     bool stays = function == thread->last_function || function == rt_top(thread)->function;
 
     if (indirect)
         thread->stack_moved = 0;
-    if (stays && !(moved_stack && is_at(arrival, RT_FACT_UNBOUNDED)))
+    if (stays && !(moved_stack && is_at(arrival, RT_INFO_UNBOUNDED)))
         return;
     if (indirect)
         jump_indirectly(thread, arrival, moved_stack);
-    else if (!is_at(arrival, RT_FACT_UNNAMED_COLD))
+    else if (!is_at(arrival, RT_INFO_UNNAMED_COLD))
         tail_call(thread, arrival);
 }
 
@@ -154,11 +154,11 @@ static void complete_return(struct rt_thread *thread, const struct rt_arrival *a
         finish_call(thread);
     } else if (rt_stack_resume(thread, arrival)) {
         return;
-    } else if (is_at(arrival, RT_FACT_ENTRY)) {
+    } else if (is_at(arrival, RT_INFO_ENTRY)) {
         switch_stack(thread, arrival);
     } else if (!expected) {
         rt_stack_cut(thread, 0, 0);
-        rt_stack_reveal(thread, arrival);
+        rt_stack_infer_caller(thread, arrival);
     } else {
         enum rt_landing landing = rt_stack_land(thread, arrival);
         if (landing != RT_LANDED)
@@ -174,8 +174,8 @@ static void open_handler(struct rt_thread *thread, const struct rt_arrival *arri
         .interrupted_exit = thread->transfer.exit,
         .interrupted_binds = thread->transfer.binds,
         .interrupted_stack_age = stack_age(thread),
-        .flags = RETREAD_FRAME_HANDLER | (is_at(arrival, RT_FACT_STUB) ? RT_FRAME_FORWARDS : 0),
-        .function = arrival->fact.function,
+        .flags = RETREAD_FRAME_HANDLER | (is_at(arrival, RT_INFO_STUB) ? RT_FRAME_FORWARDS : 0),
+        .function = arrival->info.function,
     };
     thread->stack_moved = 0;
     rt_stack_push(thread, frame, arrival->block->offset);
@@ -189,15 +189,15 @@ static bool awaits_return_to(const struct rt_thread *thread, uint64_t address)
 /* Execution goes on after a pause, but not where it stopped. */
 static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_pause pause)
 {
-    bool may_be_entry = is_at(arrival, RT_FACT_ENTRY) ||
-                        (is_at(arrival, RT_FACT_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
+    bool may_be_entry = is_at(arrival, RT_INFO_ENTRY) ||
+                        (is_at(arrival, RT_INFO_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
 
     if (pause == RT_PAUSE_ABORTED) {
-        if (arrival->fact.function != rt_top(thread)->function && rt_stack_land(thread, arrival) != RT_LANDED)
+        if (arrival->info.function != rt_top(thread)->function && rt_stack_land(thread, arrival) != RT_LANDED)
             tail_call(thread, arrival);
     } else if (pause == RT_PAUSE_JUMPED && awaits_return_to(thread, arrival->address)) {
         finish_call(thread);
-    } else if (pause == RT_PAUSE_JUMPED && is_at(arrival, RT_FACT_ENTRY)) {
+    } else if (pause == RT_PAUSE_JUMPED && is_at(arrival, RT_INFO_ENTRY)) {
         finish_call(thread);
         if (rt_depth(thread))
             open_handler(thread, arrival);
@@ -206,7 +206,7 @@ static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *
     } else if (pause == RT_PAUSE_TRAP || (pause == RT_PAUSE_UNTRACED && may_be_entry)) {
         open_handler(thread, arrival);
     } else if (!rt_stack_resume(thread, arrival) && rt_stack_land(thread, arrival) != RT_LANDED) {
-        rt_stack_end_era(thread, RETREAD_FRAME_UNFINISHED);
+        rt_stack_close(thread, RETREAD_FRAME_UNFINISHED);
         start_stack(thread, arrival);
     }
     thread->pause = RT_PAUSE_NONE;
@@ -227,9 +227,9 @@ static bool end_pause(struct rt_thread *thread, const struct rt_arrival *arrival
         start_program(thread, arrival);
     else if (rt_depth(thread))
         resume_elsewhere(thread, arrival, pause);
-    else if (thread->era && !is_at(arrival, RT_FACT_ENTRY))
-        rt_stack_reveal(thread, arrival);
-    else if (thread->era || thread->just_enabled)
+    else if (thread->stack_id && !is_at(arrival, RT_INFO_ENTRY))
+        rt_stack_infer_caller(thread, arrival);
+    else if (thread->stack_id || thread->just_enabled)
         start_stack(thread, arrival);
     else
         rt_stack_open(thread, arrival, RETREAD_FRAME_INFERRED, 0);
@@ -243,7 +243,7 @@ static bool settle(struct rt_thread *thread, const struct rt_arrival *arrival)
         if (thread->pause && !end_pause(thread, arrival))
             return true;
         bool returns = thread->transfer.exit == RT_EXIT_RETURN;
-        if (is_at(arrival, RT_FACT_STUB) && !(returns && awaits_return_to(thread, arrival->address)))
+        if (is_at(arrival, RT_INFO_STUB) && !(returns && awaits_return_to(thread, arrival->address)))
             return false;
         if (!returns || !(rt_stack_callee(thread)->flags & RETREAD_FRAME_HANDLER))
             break;
@@ -282,15 +282,15 @@ static void return_unseen(struct rt_thread *thread)
 }
 
 /* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
-static void note_stack_use(struct rt_thread *thread, struct rt_fact fact)
+static void note_stack_use(struct rt_thread *thread, struct rt_block_info info)
 {
     struct rt_frame *callee = rt_stack_callee(thread);
 
-    if (fact.stack_use == RT_STACK_SAVED && callee->return_address)
+    if (info.stack_use == RT_STACK_SAVED && callee->return_address)
         callee[-1].setjmp_sites |= rt_return_site_bit(callee->return_address);
-    if (fact.exit > RT_EXIT_INDIRECT || fact.stack_use == RT_STACK_RESTORED)
+    if (info.exit > RT_EXIT_INDIRECT || info.stack_use == RT_STACK_RESTORED)
         thread->stack_moved = 0;
-    else if (fact.stack_use == RT_STACK_LOADED)
+    else if (info.stack_use == RT_STACK_LOADED)
         thread->stack_moved = thread->instructions;
 }
 
@@ -299,25 +299,25 @@ static bool may_be_handler(const struct rt_frame *frame)
     return frame->flags & RETREAD_FRAME_HANDLER || !frame->return_address;
 }
 
-void rt_transfer_begin(struct rt_thread *thread, struct rt_fact fact, uint64_t end_address)
+void rt_transfer_begin(struct rt_thread *thread, struct rt_block_info info, uint64_t end_address)
 {
     struct rt_transfer *transfer = &thread->transfer;
 
-    if (RT_UNLIKELY(fact.flags & RT_FACT_CONTEXT || thread->stack_moved))
-        note_stack_use(thread, fact);
-    if (fact.exit == RT_EXIT_SIGRETURN && may_be_handler(rt_stack_callee(thread))) {
+    if (RT_UNLIKELY(info.flags & RT_INFO_CONTEXT || thread->stack_moved))
+        note_stack_use(thread, info);
+    if (info.exit == RT_EXIT_SIGRETURN && may_be_handler(rt_stack_callee(thread))) {
         return_unseen(thread);
-    } else if (fact.exit >= RT_EXIT_SYSTEM_CALL) {
+    } else if (info.exit >= RT_EXIT_SYSTEM_CALL) {
         *transfer = (struct rt_transfer){ .exit = RT_EXIT_SYSTEM_CALL };
         pause_at(thread, RT_PAUSE_TRAP, end_address);
-    } else if (!(fact.flags & RT_FACT_STUB)) {
-        *transfer = (struct rt_transfer){ end_address, fact.exit };
-    } else if (fact.exit == RT_EXIT_RETURN) {
+    } else if (!(info.flags & RT_INFO_STUB)) {
+        *transfer = (struct rt_transfer){ end_address, info.exit };
+    } else if (info.exit == RT_EXIT_RETURN) {
         /* A call straight to a return thunk is over before it has a frame. */
         transfer->exit = transfer->exit == RT_EXIT_CALL ? RT_EXIT_DIRECT : RT_EXIT_RETURN;
     } else {
-        transfer->exit = RT_MAX(transfer->exit, fact.exit);
-        transfer->binds |= !!(fact.flags & RT_FACT_BINDS);
+        transfer->exit = RT_MAX(transfer->exit, info.exit);
+        transfer->binds |= !!(info.flags & RT_INFO_BINDS);
     }
 }
 

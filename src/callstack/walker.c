@@ -82,7 +82,7 @@ static void follow_cpu(struct rt_walker *walker, struct rt_thread *thread,
     if (thread && (cpu->thread != thread || thread->last_record < cpu->last_break)) {
         rt_slice_finish(thread, 0);
         if (thread->last_record < cpu->last_break)
-            rt_stack_forget(thread);
+            rt_stack_reset(thread);
         wait_until(thread, RT_MIN(cpu->time, record->time));
     }
     cpu->thread = thread;
@@ -111,7 +111,7 @@ static void take_marker(struct rt_thread *thread, const struct retread_record *r
 
     rt_slice_finish(thread, breaks ? 0 : time);
     if (breaks)
-        rt_stack_forget(thread);
+        rt_stack_reset(thread);
     wait_until(thread, time);
     if (breaks)
         thread->timed = false; /* the time up to the next block belongs to no function */
@@ -164,7 +164,7 @@ static void finish(struct rt_walker *walker)
             continue;
         rt_slice_finish(*thread, 0);
         adopt_known_stack(*thread, UINT64_MAX);
-        rt_stack_forget(*thread);
+        rt_stack_reset(*thread);
     }
     walker->finished = true;
 }
@@ -246,7 +246,7 @@ enum retread_status rt_walker_run(struct rt_walker *walker, const struct rt_obse
 void rt_walker_release(struct rt_walker *walker)
 {
     drop_threads(walker);
-    rt_facts_release(&walker->facts);
+    rt_block_infos_release(&walker->block_infos);
     rt_known_stacks_release(&walker->recorded_stacks);
     rt_stacks_by_thread_release(&walker->stacks_by_thread);
 }

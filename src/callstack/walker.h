@@ -10,7 +10,8 @@ enum { RT_DEEPEST_STACK = 1 << 22 };
 
 /* Beside enum retread_frame_flag. */
 enum {
-    /* A caller that only a return has revealed. It enters an empty stack, but encloses its whole era. */
+    /* A caller that only a return has revealed. It enters an empty stack, but encloses all earlier frames of
+       that stack id. */
     RT_FRAME_OUTER = 1 << 8,
     RT_FRAME_FORWARDS = 1 << 9, /* the function that it jumps to takes its place */
 };
@@ -34,10 +35,10 @@ struct rt_frame {
 };
 
 /* Frames that are on no thread's stack for now, outermost first. */
-struct rt_shelved {
+struct rt_saved_stack {
     struct rt_frame *frames;
     size_t count;
-    bool may_be_dead; /* it was left by what looked like a longjmp */
+    bool may_be_unwound; /* it was left by what looked like a longjmp */
 };
 
 enum rt_pause {
@@ -63,19 +64,19 @@ struct rt_thread {
     uint64_t stack_moved; /* `instructions` when the running call last loaded the stack pointer, or 0 */
     uint64_t searched;    /* frames that were looked at in vain */
     bool just_enabled, timed;
-    void *notes; /* the observer's, for one era */
+    void *notes; /* the observer's, for one stack */
     struct rt_slice slice;
 
-    RT_ARRAY(struct rt_shelved) suspended; /* coroutines, oldest first */
-    struct rt_shelved before_transaction;
+    RT_ARRAY(struct rt_saved_stack) suspended; /* coroutines, oldest first */
+    struct rt_saved_stack before_transaction;
     size_t transaction_depth, lowest_depth;
 
     const struct retread_location *callers; /* beyond the outermost frame, from a known stack */
     size_t caller_count;
     size_t next_known_stack; /* an index + 1, or 0 */
 
-    uint64_t era; /* a stretch of one unbroken stack: its number, from 1, or 0 between two */
-    uint64_t eras;
+    uint64_t stack_id; /* counts from 1, and changes at each gap or stack switch; 0 while there is no stack */
+    uint64_t stack_count;
     uint64_t last_record;
     int32_t pid, tid;
     uint32_t index;
@@ -99,7 +100,7 @@ struct rt_observer {
     void (*enter)(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset);
     void (*leave)(void *context, struct rt_thread *thread, struct rt_frame *frame);
     void (*run)(void *context, struct rt_thread *thread, const struct rt_run *run);
-    void (*end_era)(void *context, struct rt_thread *thread);
+    void (*end_stack)(void *context, struct rt_thread *thread);
     void (*record)(void *context, struct rt_thread *thread, const struct retread_record *record);
     /* rt_walk_chunk() with the others inlined. */
     void (*walk_chunk)(struct rt_thread *thread, const struct rt_chunk *chunk);
@@ -117,7 +118,7 @@ struct rt_walker {
     struct retread_calls_options options;
     struct rt_known_stacks recorded_stacks; /* they serve if the options give none */
     struct rt_stacks_by_thread stacks_by_thread;
-    struct rt_facts facts;
+    struct rt_block_infos block_infos;
     bool timed; /* some record had a time */
     uint64_t first_time, last_time;
 

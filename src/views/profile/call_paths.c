@@ -1,4 +1,4 @@
-/* Call paths, down to lines and inlined functions. An era has its own tree until its callers are known. */
+/* Call paths, down to lines and inlined functions. A stack has its own tree until its callers are known. */
 #include "callstack/portions.h"
 #include "views/profile/sites.h"
 
@@ -16,7 +16,7 @@ struct old_root {
     uint32_t node, call_site;
 };
 
-struct era {
+struct stack_state {
     struct rt_paths paths;
     uint32_t root;
     RT_ARRAY(struct old_root) old_roots;
@@ -49,23 +49,23 @@ static uint32_t descend(struct collector *collector, struct rt_paths *paths, uin
     return node;
 }
 
-static void move_to(struct collector *collector, struct era *era, struct rt_frame *frame, uint32_t base,
-                    uint32_t site)
+static void move_to(struct collector *collector, struct stack_state *stack, struct rt_frame *frame,
+                    uint32_t base, uint32_t site)
 {
-    struct place place = { base, site, descend(collector, &era->paths, base, site) };
+    struct place place = { base, site, descend(collector, &stack->paths, base, site) };
     memcpy(frame->notes, &place, sizeof place);
 }
 
-static bool begin_era(struct rt_thread *thread)
+static bool begin_stack(struct rt_thread *thread)
 {
-    struct era *era = thread->notes = calloc(1, sizeof *era);
-    return era && rt_paths_add_root(&era->paths, &era->root);
+    struct stack_state *stack = thread->notes = calloc(1, sizeof *stack);
+    return stack && rt_paths_add_root(&stack->paths, &stack->root);
 }
 
-static bool raise_root(struct era *era, uint32_t call_site)
+static bool raise_root(struct stack_state *stack, uint32_t call_site)
 {
-    return RT_PUSH(&era->old_roots, (struct old_root){ era->root, call_site }) &&
-           rt_paths_add_root(&era->paths, &era->root);
+    return RT_PUSH(&stack->old_roots, (struct old_root){ stack->root, call_site }) &&
+           rt_paths_add_root(&stack->paths, &stack->root);
 }
 
 static void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
@@ -73,38 +73,38 @@ static void enter(void *context, struct rt_thread *thread, struct rt_frame *fram
     struct collector *collector = context;
     struct rt_sites *sites = &collector->sites;
 
-    if (collector->walker->failure || !rt_walker_has(collector->walker, thread->notes || begin_era(thread)))
+    if (collector->walker->failure || !rt_walker_has(collector->walker, thread->notes || begin_stack(thread)))
         return;
-    struct era *era = thread->notes;
+    struct stack_state *stack = thread->notes;
     uint32_t site = frame->flags & RETREAD_FRAME_RESUMED ? place_of(frame).site
                     : collector->fine                    ? rt_site_at(sites, frame->function, offset)
                                                          : rt_site_of_function(sites, frame->function);
     if (!rt_walker_has(collector->walker,
-                       site && (!(frame->flags & RT_FRAME_OUTER) || raise_root(era, site))))
+                       site && (!(frame->flags & RT_FRAME_OUTER) || raise_root(stack, site))))
         return;
-    move_to(collector, era, frame, rt_depth(thread) > 1 ? place_of(frame - 1).node : era->root, site);
+    move_to(collector, stack, frame, rt_depth(thread) > 1 ? place_of(frame - 1).node : stack->root, site);
 
     /* The call is the function's, not that of one that was inlined at its start. */
     uint32_t node = place_of(frame).node;
     for (; node && sites->by_id.items[site].outer; site = sites->by_id.items[site].outer)
-        node = era->paths.nodes.items[node].parent;
-    era->paths.nodes.items[node].calls += rt_frame_is_call(frame);
+        node = stack->paths.nodes.items[node].parent;
+    stack->paths.nodes.items[node].calls += rt_frame_is_call(frame);
 }
 
 static void charge(struct collector *collector, struct rt_thread *thread, const struct rt_piece *piece,
                    uint64_t weight)
 {
-    struct era *era = thread->notes;
+    struct stack_state *stack = thread->notes;
     struct rt_frame *top = rt_top(thread);
     struct place place = place_of(top);
 
     if (piece->function != top->function) {
-        place.node = descend(collector, &era->paths, place.node, piece->site);
+        place.node = descend(collector, &stack->paths, place.node, piece->site);
     } else if (piece->site != place.site) {
-        move_to(collector, era, top, place.base, piece->site);
+        move_to(collector, stack, top, place.base, piece->site);
         place = place_of(top);
     }
-    era->paths.nodes.items[place.node].self += weight;
+    stack->paths.nodes.items[place.node].self += weight;
 }
 
 /* Empty when memory runs out. */
@@ -147,51 +147,51 @@ static void run(void *context, struct rt_thread *thread, const struct rt_run *ru
     }
 }
 
-static bool add_era(struct collector *collector, const struct era *era)
+static bool add_stack(struct collector *collector, const struct stack_state *stack)
 {
     struct rt_paths *paths = &collector->sites.profile->paths;
-    RT_AUTO_FREE uint32_t *places = calloc(era->paths.nodes.count, sizeof *places);
+    RT_AUTO_FREE uint32_t *places = calloc(stack->paths.nodes.count, sizeof *places);
     uint32_t node = 0;
 
     if (!places)
         return false;
-    for (size_t i = era->old_roots.count; i--;) {
-        node = descend(collector, paths, node, era->old_roots.items[i].call_site);
-        places[era->old_roots.items[i].node] = node;
+    for (size_t i = stack->old_roots.count; i--;) {
+        node = descend(collector, paths, node, stack->old_roots.items[i].call_site);
+        places[stack->old_roots.items[i].node] = node;
     }
     if (collector->sites.profile->options.by == RETREAD_BY_MODULE) {
         /* An old root's child in the module of its new caller is that same node. */
-        RT_EACH (path, &era->paths.nodes) {
+        RT_EACH (path, &stack->paths.nodes) {
             const struct rt_path *parent =
                 path->depth == 1 ? &paths->nodes.items[places[path->parent]] : NULL;
             if (parent && parent->depth && parent->row == path->row) {
-                places[path - era->paths.nodes.items] = places[path->parent];
+                places[path - stack->paths.nodes.items] = places[path->parent];
                 path->parent = RETREAD_NO_PARENT;
             }
         }
     }
-    return rt_paths_add(paths, &era->paths, places, NULL, 0);
+    return rt_paths_add(paths, &stack->paths, places, NULL, 0);
 }
 
-static void end_era(void *context, struct rt_thread *thread)
+static void end_stack(void *context, struct rt_thread *thread)
 {
     struct collector *collector = context;
-    RT_AUTO_FREE struct era *era = RT_TAKE(thread->notes);
+    RT_AUTO_FREE struct stack_state *stack = RT_TAKE(thread->notes);
 
-    if (!era)
+    if (!stack)
         return;
     if (!collector->walker->failure)
-        rt_walker_has(collector->walker, add_era(collector, era));
-    rt_paths_release(&era->paths);
-    RT_RELEASE(&era->old_roots);
+        rt_walker_has(collector->walker, add_stack(collector, stack));
+    rt_paths_release(&stack->paths);
+    RT_RELEASE(&stack->old_roots);
 }
 
 enum retread_status rt_profile_add_paths(struct retread_profile *profile, struct rt_walker *walker,
                                          struct retread_error *error)
 {
-    static const struct rt_observer observer = { .enter = enter, .run = run, .end_era = end_era };
+    static const struct rt_observer observer = { .enter = enter, .run = run, .end_stack = end_stack };
     struct collector collector = { walker,
-                                   { profile, &walker->facts.functions },
+                                   { profile, &walker->block_infos.functions },
                                    .by_time = profile->options.weight == RETREAD_WEIGHT_TIME,
                                    .fine = rt_profile_is_fine(profile) };
     enum retread_status status = rt_walker_run(walker, &observer, &collector, collector.by_time, error);

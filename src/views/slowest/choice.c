@@ -19,7 +19,8 @@ struct chooser {
 bool rt_is_selected_call(struct rt_walker *walker, struct rt_selection *selection,
                          const struct rt_frame *frame)
 {
-    const struct retread_function *function = rt_function_shown(&walker->facts.functions, frame->function);
+    const struct retread_function *function =
+        rt_function_shown(&walker->block_infos.functions, frame->function);
     return rt_walker_has(walker, function) && rt_selection_has(selection, function) &&
            rt_frame_is_call(frame);
 }

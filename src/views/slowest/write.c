@@ -8,7 +8,7 @@ enum { MOST_BRANCHES = 10, DEEPEST_CALLEE = 16 };
 const char *rt_slowest_name(struct rt_slowest_writer *writer, uint32_t function)
 {
     const struct retread_function *shown =
-        rt_function_shown(&writer->comparison->walker.facts.functions, function);
+        rt_function_shown(&writer->comparison->walker.block_infos.functions, function);
     writer->out_of_memory |= !shown;
     return shown ? shown->name : "";
 }
@@ -18,7 +18,7 @@ struct rt_code_place rt_slowest_place(struct rt_slowest_writer *writer, const st
 {
     struct retread_binary *binary = retread_block_binary(block);
     struct rt_code_place place = { rt_slowest_name(
-        writer, writer->comparison->walker.facts.by_block.items[block->id].function) };
+        writer, writer->comparison->walker.block_infos.by_block.items[block->id].function) };
 
     if (!retread_binary_link_address(binary, offset, &place.address))
         place.address = offset;
