@@ -24,7 +24,7 @@ struct rt_emulation {
     struct retread_recorder *recorder;
     struct rt_area *area;
     struct rt_area_setup setup;
-    struct rt_writer writer;
+    struct rt_perf_writer writer;
     struct rt_traced *traced; /* by slot */
     uint8_t *piece;           /* room for a ring and an ending */
     uint32_t streams;

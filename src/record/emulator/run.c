@@ -214,7 +214,7 @@ static void finish_recording(struct rt_emulation *emulation)
         rt_futex_wake(&area->slots[i].asking);
         rt_futex_wake(&area->slots[i].drains);
     }
-    rt_writer_finish(&emulation->writer);
+    rt_perf_writer_finish(&emulation->writer);
 }
 
 static void warn_of_omissions(struct rt_emulation *emulation)
@@ -281,7 +281,7 @@ static enum retread_status check_writer(const struct rt_emulation *emulation, st
 static enum retread_status run(struct rt_emulation *emulation, int area_id, struct retread_error *error)
 {
     const struct rt_area_setup *setup = &emulation->setup;
-    struct rt_writer_setup format = {
+    struct rt_perf_writer_setup format = {
         .mtc = setup->timing != RETREAD_TIMING_COARSE,
         .cyc = setup->timing == RETREAD_TIMING_FINE,
         .snapshots = setup->overwrite,
@@ -290,7 +290,7 @@ static enum retread_status run(struct rt_emulation *emulation, int area_id, stru
         .bus_ratio = RT_BUS_RATIO,
     };
 
-    rt_writer_start(&emulation->writer, emulation->recorder->destination.fd, &format);
+    rt_perf_writer_start(&emulation->writer, emulation->recorder->destination.fd, &format);
     RT_TRY(check_writer(emulation, error));
     RT_TRY(start_program(emulation, area_id, error));
     RT_TRY(follow_program(emulation, error));

@@ -28,7 +28,7 @@ struct record {
     uint8_t bytes[RT_PERF_RECORD_MAX_SIZE];
 };
 
-static void write_bytes(struct rt_writer *writer, const void *bytes, size_t size)
+static void write_bytes(struct rt_perf_writer *writer, const void *bytes, size_t size)
 {
     while (size && !writer->failure) {
         ssize_t written = write(writer->fd, bytes, size);
@@ -76,14 +76,14 @@ static void begin(struct record *record, uint32_t type, uint16_t misc)
     add_bytes(record, &(struct perf_event_header){ type, misc }, sizeof(struct perf_event_header));
 }
 
-static void end(struct rt_writer *writer, struct record *record)
+static void end(struct rt_perf_writer *writer, struct record *record)
 {
     uint16_t size = record->size;
     memcpy(record->bytes + offsetof(struct perf_event_header, size), &size, sizeof size);
     write_bytes(writer, record->bytes, size);
 }
 
-static void end_stamped(struct rt_writer *writer, struct record *record, struct rt_stamp stamp,
+static void end_stamped(struct rt_perf_writer *writer, struct record *record, struct rt_stamp stamp,
                         enum event event)
 {
     add_pair(record, stamp.pid, stamp.tid);
@@ -92,7 +92,7 @@ static void end_stamped(struct rt_writer *writer, struct record *record, struct 
     end(writer, record);
 }
 
-static struct perf_event_attr attributes_of(enum event event, const struct rt_writer_setup *setup)
+static struct perf_event_attr attributes_of(enum event event, const struct rt_perf_writer_setup *setup)
 {
     struct perf_event_attr attributes = {
         .type = PERF_TYPE_SOFTWARE,
@@ -126,7 +126,7 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_wr
  * The events' ids come first, then a table of their attributes, then the data. The table leaves out the
  * trigger's event until that has a sample, because an event with call chains changes what perf prints.
  */
-static struct rt_perf_header header_for(const struct rt_writer *writer)
+static struct rt_perf_header header_for(const struct rt_perf_writer *writer)
 {
     struct rt_perf_header header = {
         .magic = RT_PERF_MAGIC,
@@ -139,13 +139,13 @@ static struct rt_perf_header header_for(const struct rt_writer *writer)
     return header;
 }
 
-static void rewrite_header(struct rt_writer *writer, struct rt_perf_header header)
+static void rewrite_header(struct rt_perf_writer *writer, struct rt_perf_header header)
 {
     if (!writer->failure && pwrite(writer->fd, &header, sizeof header, 0) < 0)
         writer->failure = errno;
 }
 
-static void name_event(struct rt_writer *writer, enum event event, const char *name)
+static void name_event(struct rt_perf_writer *writer, enum event event, const char *name)
 {
     struct record record;
     begin(&record, EVENT_UPDATE, 0);
@@ -155,7 +155,7 @@ static void name_event(struct rt_writer *writer, enum event event, const char *n
     end(writer, &record);
 }
 
-static void write_trace_information(struct rt_writer *writer, const struct rt_writer_setup *setup)
+static void write_trace_information(struct rt_perf_writer *writer, const struct rt_perf_writer_setup *setup)
 {
     struct record record;
     struct rt_perf_pt_info information = {
@@ -185,9 +185,9 @@ static void write_trace_information(struct rt_writer *writer, const struct rt_wr
     end(writer, &record);
 }
 
-void rt_writer_start(struct rt_writer *writer, int fd, const struct rt_writer_setup *setup)
+void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt_perf_writer_setup *setup)
 {
-    *writer = (struct rt_writer){ .fd = fd };
+    *writer = (struct rt_perf_writer){ .fd = fd };
     struct rt_perf_header header = header_for(writer);
     struct record start = { 0 };
 
@@ -204,7 +204,7 @@ void rt_writer_start(struct rt_writer *writer, int fd, const struct rt_writer_se
     write_trace_information(writer, setup);
 }
 
-void rt_writer_finish(struct rt_writer *writer)
+void rt_perf_writer_finish(struct rt_perf_writer *writer)
 {
     struct rt_perf_header header = header_for(writer);
     const char *texts[] = { "x86_64",
@@ -227,7 +227,7 @@ void rt_writer_finish(struct rt_writer *writer)
     rewrite_header(writer, header);
 }
 
-void rt_write_name(struct rt_writer *writer, struct rt_stamp stamp, const char *name, bool exec)
+void rt_write_name(struct rt_perf_writer *writer, struct rt_stamp stamp, const char *name, bool exec)
 {
     struct record record;
     begin(&record, PERF_RECORD_COMM, exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
@@ -236,8 +236,8 @@ void rt_write_name(struct rt_writer *writer, struct rt_stamp stamp, const char *
     end_stamped(writer, &record, stamp, SIDEBAND_EVENT);
 }
 
-static void write_task(struct rt_writer *writer, uint32_t type, struct rt_stamp stamp, int32_t parent_pid,
-                       int32_t parent_tid)
+static void write_task(struct rt_perf_writer *writer, uint32_t type, struct rt_stamp stamp,
+                       int32_t parent_pid, int32_t parent_tid)
 {
     struct record record;
     begin(&record, type, 0);
@@ -247,17 +247,18 @@ static void write_task(struct rt_writer *writer, uint32_t type, struct rt_stamp 
     end_stamped(writer, &record, stamp, SIDEBAND_EVENT);
 }
 
-void rt_write_fork(struct rt_writer *writer, struct rt_stamp stamp, int32_t parent_pid, int32_t parent_tid)
+void rt_write_fork(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t parent_pid,
+                   int32_t parent_tid)
 {
     write_task(writer, PERF_RECORD_FORK, stamp, parent_pid, parent_tid);
 }
 
-void rt_write_exit(struct rt_writer *writer, struct rt_stamp stamp)
+void rt_write_exit(struct rt_perf_writer *writer, struct rt_stamp stamp)
 {
     write_task(writer, PERF_RECORD_EXIT, stamp, stamp.pid, stamp.pid);
 }
 
-void rt_write_mapping(struct rt_writer *writer, struct rt_stamp stamp,
+void rt_write_mapping(struct rt_perf_writer *writer, struct rt_stamp stamp,
                       const struct rt_written_mapping *mapping)
 {
     struct record record;
@@ -274,7 +275,7 @@ void rt_write_mapping(struct rt_writer *writer, struct rt_stamp stamp,
     end_stamped(writer, &record, stamp, SIDEBAND_EVENT);
 }
 
-void rt_write_trace_start(struct rt_writer *writer, struct rt_stamp stamp)
+void rt_write_trace_start(struct rt_perf_writer *writer, struct rt_stamp stamp)
 {
     struct record record;
     begin(&record, PERF_RECORD_ITRACE_START, 0);
@@ -282,8 +283,8 @@ void rt_write_trace_start(struct rt_writer *writer, struct rt_stamp stamp)
     end_stamped(writer, &record, stamp, TRACE_EVENT);
 }
 
-uint64_t rt_write_trace(struct rt_writer *writer, struct rt_stamp stamp, uint32_t stream, uint64_t offset,
-                        const uint8_t *trace, size_t size)
+uint64_t rt_write_trace(struct rt_perf_writer *writer, struct rt_stamp stamp, uint32_t stream,
+                        uint64_t offset, const uint8_t *trace, size_t size)
 {
     size_t padding = -size & 7; /* zeros, which are PAD packets */
     struct rt_perf_auxtrace piece = {
@@ -301,8 +302,8 @@ uint64_t rt_write_trace(struct rt_writer *writer, struct rt_stamp stamp, uint32_
     return offset + piece.size;
 }
 
-void rt_write_frames(struct rt_writer *writer, struct rt_stamp stamp, const uint64_t *frames, size_t count,
-                     bool hit)
+void rt_write_frames(struct rt_perf_writer *writer, struct rt_stamp stamp, const uint64_t *frames,
+                     size_t count, bool hit)
 {
     struct record record;
 

@@ -8,7 +8,7 @@
 #include <retread/base.h>
 
 /* Once a write has failed, `failure` holds its errno and nothing more is written. */
-struct rt_writer {
+struct rt_perf_writer {
     int fd;
     int failure;
     bool has_samples;
@@ -16,7 +16,7 @@ struct rt_writer {
 };
 
 /* The TSC counts nanoseconds. */
-struct rt_writer_setup {
+struct rt_perf_writer_setup {
     bool mtc, cyc, snapshots;
     uint32_t mtc_period, tsc_per_ctc, bus_ratio;
 };
@@ -36,20 +36,21 @@ struct rt_written_mapping {
     uint8_t build_id_size;
 };
 
-void rt_writer_start(struct rt_writer *writer, int fd, const struct rt_writer_setup *setup);
-void rt_writer_finish(struct rt_writer *writer);
+void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt_perf_writer_setup *setup);
+void rt_perf_writer_finish(struct rt_perf_writer *writer);
 
-void rt_write_name(struct rt_writer *writer, struct rt_stamp stamp, const char *name, bool exec);
-void rt_write_fork(struct rt_writer *writer, struct rt_stamp stamp, int32_t parent_pid, int32_t parent_tid);
-void rt_write_exit(struct rt_writer *writer, struct rt_stamp stamp);
-void rt_write_mapping(struct rt_writer *writer, struct rt_stamp stamp,
+void rt_write_name(struct rt_perf_writer *writer, struct rt_stamp stamp, const char *name, bool exec);
+void rt_write_fork(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t parent_pid,
+                   int32_t parent_tid);
+void rt_write_exit(struct rt_perf_writer *writer, struct rt_stamp stamp);
+void rt_write_mapping(struct rt_perf_writer *writer, struct rt_stamp stamp,
                       const struct rt_written_mapping *mapping);
-void rt_write_trace_start(struct rt_writer *writer, struct rt_stamp stamp);
+void rt_write_trace_start(struct rt_perf_writer *writer, struct rt_stamp stamp);
 /* A piece of a stream, which ends between packets. Returns the offset of the next piece. */
-uint64_t rt_write_trace(struct rt_writer *writer, struct rt_stamp stamp, uint32_t stream, uint64_t offset,
-                        const uint8_t *trace, size_t size);
+uint64_t rt_write_trace(struct rt_perf_writer *writer, struct rt_stamp stamp, uint32_t stream,
+                        uint64_t offset, const uint8_t *trace, size_t size);
 /* A sample with a thread's place and its callers, innermost first. `hit`: this thread hit the trigger. */
-void rt_write_frames(struct rt_writer *writer, struct rt_stamp stamp, const uint64_t *frames, size_t count,
-                     bool hit);
+void rt_write_frames(struct rt_perf_writer *writer, struct rt_stamp stamp, const uint64_t *frames,
+                     size_t count, bool hit);
 
 #endif
