@@ -24,9 +24,43 @@ enum retread_event_type {
     RETREAD_EVENT_MAINTENANCE,
     RETREAD_EVENT_CONTROL, /* CFE and its EVDs */
     RETREAD_EVENT_TRIGGER,
+
+    /* The rest come from retread's recorders, not from a processor. */
+
+    /*
+     * The recorder held the thread from the event's time on, for `pause.duration`. Tracing stays on. The event
+     * follows the last branch that needs the trace, so direct calls may lie between it and the true place.
+     */
+    RETREAD_EVENT_PAUSE,
+    /* Follows the DISABLE of a system call, which lasts until the thread's next ENABLE or SIGNAL. */
+    RETREAD_EVENT_SYSCALL,
+    /* What a futex call returned, in `result`. It comes before the ENABLE that ends the call. */
+    RETREAD_EVENT_FUTEX_RESULT,
+    /*
+     * A signal came before the instruction at `address`, or that instruction faulted. Tracing is off. Unless
+     * the signal is fatal, the next ENABLE is at its handler.
+     */
+    RETREAD_EVENT_SIGNAL,
+    /* One register. A set of them follows each SIGNAL that is a fault or fatal. */
+    RETREAD_EVENT_REGISTER,
+    /* The branch just taken went to `address`, and is no ordinary call or return: see `stack`. */
+    RETREAD_EVENT_STACK,
+    /* One of the six integer argument registers, before the first instruction of the function at `address`. */
+    RETREAD_EVENT_ARGUMENT,
+    /* The function at `target` has just returned `value` to `address`. */
+    RETREAD_EVENT_RESULT,
 };
 
-/* A MAINTENANCE value from the emulator, after a DISABLE: the thread stopped somewhere in the block there. */
+enum retread_pause_cause {
+    RETREAD_PAUSE_TRANSLATION,
+    RETREAD_PAUSE_FULL_BUFFER, /* the thread waited for the recorder to take its trace */
+    RETREAD_PAUSE_SNAPSHOT,
+    RETREAD_PAUSE_OTHER,
+};
+
+enum { RETREAD_ARGUMENT_COUNT = 6 };
+
+/* A MAINTENANCE value after a DISABLE: the thread was killed somewhere in the code that starts there. */
 #define RETREAD_MAINTENANCE_INEXACT 0x0054434158454e49ULL
 
 enum retread_event_flag {
@@ -54,6 +88,19 @@ struct retread_event {
         /* `data` is by enum retread_evd_type; a bit of `has_data` says which of them came. */
         struct { uint64_t data[3]; uint8_t type, vector, has_data; } control;
         struct { uint16_t instructions; uint8_t triggers; bool counted, multiple; } trigger;
+        struct { uint64_t duration; enum retread_pause_cause cause; } pause; /* in nanoseconds */
+        /*
+         * The other fields are 0 unless the call is futex(), with its flags in `futex_operation`, or a thread's
+         * exit(), which wakes `futex`. `second_futex` is for the operations that requeue or wake two.
+         */
+        struct { uint32_t number, futex_operation; uint64_t futex, second_futex; } syscall;
+        int64_t result; /* the number of threads woken, 0, or minus an errno */
+        /* `code` is si_code. `fault_address` is si_addr if `is_fault`, which says that the thread caused it. */
+        struct { uint64_t fault_address; int32_t number, code; bool is_fault, is_fatal; } signal;
+        struct { uint64_t value; uint32_t number; } reg; /* by enum retread_sample_register */
+        /* The stack pointer after the branch, and that of the code which was left, or 0 if it is not known. */
+        struct { uint64_t pointer, previous; } stack;
+        struct { uint64_t value; uint32_t index; } argument; /* from 0: RDI, RSI, RDX, RCX, R8, R9 */
         uint64_t reserved[4];
     };
 };
@@ -61,5 +108,8 @@ struct retread_event {
 
 /* "enable", "ptwrite" and so on; NULL past the last type. */
 RETREAD_API const char *retread_event_name(enum retread_event_type type);
+
+/* The name of an x86-64 Linux system call, such as "futex"; NULL if the number is not known. */
+RETREAD_API const char *retread_syscall_name(uint32_t number);
 
 #endif

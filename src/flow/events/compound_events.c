@@ -447,7 +447,9 @@ void rt_items_take_event_packet(struct rt_items *items, const packet_t *packet)
         take_simple(items, p, (struct retread_event){ RETREAD_EVENT_FREQUENCY, .value = p->value }, true);
         break;
     case RETREAD_PACKET_MNT:
-        take_simple(items, p, (struct retread_event){ RETREAD_EVENT_MAINTENANCE, .value = p->value }, false);
+        event = (struct retread_event){ RETREAD_EVENT_MAINTENANCE, .value = p->value };
+        if (!rt_items_take_note(items, p->value))
+            take_simple(items, p, event, false);
         break;
     case RETREAD_PACKET_PIP:
         event = (struct retread_event){ RETREAD_EVENT_PAGING, .paging = { p->pip.cr3, p->pip.non_root } };
@@ -480,15 +482,4 @@ void rt_items_take_event_packet(struct rt_items *items, const packet_t *packet)
         break;
     default: break;
     }
-}
-
-const char *retread_event_name(enum retread_event_type type)
-{
-    static const char *const names[] = {
-        "enable",      "disable",    "interrupt", "overflow",    "stop",    "mode",
-        "transaction", "paging",     "vmcs",      "ptwrite",     "exstop",  "mwait",
-        "power-entry", "power-exit", "frequency", "maintenance", "control", "trigger",
-    };
-    _Static_assert(RT_COUNT(names) == RETREAD_EVENT_TRIGGER + 1, "one name for each type");
-    return (size_t)type < RT_COUNT(names) ? names[type] : NULL;
 }

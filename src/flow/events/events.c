@@ -28,7 +28,7 @@ struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, en
 
 static void forget_packets(struct rt_items *items)
 {
-    items->waiting_count = items->bip_bytes = items->has_data = 0;
+    items->waiting_count = items->bip_bytes = items->has_data = items->operand_count = 0;
     items->mode = RETREAD_MODE_UNKNOWN;
     items->tracing = items->in_psb = items->skip_fup = items->skip_pgd = items->seeking_address = false;
 }

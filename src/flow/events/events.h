@@ -9,6 +9,7 @@
 
 #include "flow/events/window.h"
 #include "packet/clock.h"
+#include "packet/notes.h"
 
 enum rt_item_kind {
     RT_ITEM_OUTCOMES,
@@ -83,6 +84,7 @@ struct rt_items_options {
     const struct retread_processor *processor;
     bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
     bool keep_calibration_on_overflow;
+    bool has_notes; /* the software recorder wrote the trace: see packet/notes.h */
     const struct rt_items_dialect *dialect; /* may be NULL */
 };
 
@@ -104,6 +106,8 @@ struct rt_items {
     bool after_damage;
     uint8_t has_data; /* EVDs that wait for their CFE */
     uint64_t data[3];
+    uint8_t operand_count; /* operands that wait for their note */
+    uint64_t operands[RT_NOTE_MOST_OPERANDS];
     uint64_t packet_offset;
     struct rt_item psb;
     struct rt_item queue[RT_ITEMS_QUEUE];
@@ -147,7 +151,8 @@ static inline bool rt_is_tip(unsigned opcode)
 static inline bool rt_items_are_plain(const struct rt_items *items)
 {
     return !(items->queued | items->waiting_count | items->bip_bytes | items->in_psb | items->skip_fup |
-             items->skip_pgd | items->seeking_address | items->after_damage | items->has_data);
+             items->skip_pgd | items->seeking_address | items->after_damage | items->has_data |
+             items->operand_count);
 }
 
 #endif

@@ -17,6 +17,9 @@ void rt_items_damage(struct rt_items *items, enum rt_damage damage);
 /* Every packet but TNT and those of time. */
 void rt_items_take_event_packet(struct rt_items *items, const struct retread_packet *packet);
 
+/* False if the MNT packet is not part of one of the software recorder's notes. */
+bool rt_items_take_note(struct rt_items *items, uint64_t payload);
+
 /* Queues the events that waited in vain. False, with damage queued, if one cannot do without its packet. */
 bool rt_items_give_up_waiting(struct rt_items *items, enum retread_packet_type packet);
 

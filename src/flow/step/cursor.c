@@ -16,7 +16,11 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
         return NULL;
 
     *cursor = (struct rt_cursor){ .flow = flow, .stepper.fetcher = fetcher };
-    cursor->stepper.items.options = (struct rt_items_options){ flow->processor, .timed = flow->timed };
+    cursor->stepper.items.options = (struct rt_items_options){
+        flow->processor,
+        .timed = flow->timed,
+        .has_notes = retread_recording_flags(flow->recording) & RETREAD_RECORDING_EMULATED,
+    };
     cursor->stepper.items.window = (struct rt_window){
         .psb_cuts_packets = true,
         .read = read_trace,

@@ -2,6 +2,8 @@
 
 #include <retread/output.h>
 
+#include "flow/events/event_text.h"
+
 #include <string.h>
 
 enum { NANOSECONDS = 1000000000 };
@@ -157,7 +159,7 @@ static void describe_event(const struct retread_event *e, char *text, size_t cap
         snprintf(text, capacity, "type %u, vector %u", e->control.type, e->control.vector);
         break;
     case RETREAD_EVENT_TRIGGER: snprintf(text, capacity, "0x%x", e->trigger.triggers); break;
-    default: break;
+    default: rt_describe_recorder_event(e, text, capacity); break;
     }
 }
 

@@ -1,0 +1,113 @@
+/* From the software recorder's notes to events. */
+#include <retread/sample.h>
+
+#include "flow/events/private.h"
+
+static void emit(struct rt_items *items, struct retread_event event, enum rt_binding binding)
+{
+    struct rt_item *item = rt_items_emit(items, RT_ITEM_EVENT, RETREAD_PACKET_MNT);
+
+    item->event = event;
+    item->binding = binding;
+}
+
+static struct retread_event event_at(enum retread_event_type type, uint64_t address)
+{
+    return (struct retread_event){ type, address ? RETREAD_EVENT_HAS_ADDRESS : 0, address };
+}
+
+/* A direct call leads to the function with no packet, so the first event has to wait for its address. */
+static void emit_arguments(struct rt_items *items, uint64_t function, const uint64_t *operands)
+{
+    struct retread_event event = event_at(RETREAD_EVENT_ARGUMENT, function);
+
+    for (uint32_t i = 0; i < RETREAD_ARGUMENT_COUNT; i++) {
+        event.argument.index = i;
+        event.argument.value = operands[i];
+        emit(items, event, i ? RT_BIND_NOW : RT_BIND_AT_ADDRESS);
+    }
+}
+
+static struct retread_event signal_event(uint64_t field, const uint64_t *operands)
+{
+    struct retread_event event = event_at(RETREAD_EVENT_SIGNAL, operands[0]);
+
+    event.flags |= RETREAD_EVENT_ASYNCHRONOUS;
+    event.signal.number = (uint8_t)field;
+    event.signal.code = (int32_t)(field >> RT_NOTE_SIGNAL_CODE_SHIFT);
+    event.signal.is_fault = field & RT_NOTE_SIGNAL_IS_FAULT;
+    event.signal.is_fatal = field & RT_NOTE_SIGNAL_IS_FATAL;
+    event.signal.fault_address = operands[1];
+    return event;
+}
+
+static void emit_note(struct rt_items *items, enum rt_note_kind kind, uint64_t field, const uint64_t *operands)
+{
+    struct retread_event event = { 0 };
+
+    switch (kind) {
+    case RT_NOTE_PAUSE:
+        event.type = RETREAD_EVENT_PAUSE;
+        event.pause.duration = (field & RT_NOTE_FIELD_MASK) >> RT_NOTE_PAUSE_CAUSE_BITS;
+        event.pause.cause = RT_MIN(field % (1 << RT_NOTE_PAUSE_CAUSE_BITS), RETREAD_PAUSE_OTHER);
+        break;
+    case RT_NOTE_SYSCALL:
+        event = (struct retread_event){ RETREAD_EVENT_SYSCALL,
+                                        .syscall = { (uint32_t)field, (uint16_t)(field >> 32), operands[0],
+                                                     operands[1] } };
+        break;
+    case RT_NOTE_FUTEX_RESULT:
+        event = (struct retread_event){ RETREAD_EVENT_FUTEX_RESULT, .result = (int64_t)field };
+        break;
+    case RT_NOTE_SIGNAL: event = signal_event(field, operands); break;
+    case RT_NOTE_REGISTER:
+        if (field >= RETREAD_SAMPLE_REGISTERS)
+            return;
+        event = (struct retread_event){ RETREAD_EVENT_REGISTER, .reg = { operands[0], (uint32_t)field } };
+        break;
+    case RT_NOTE_STACK:
+        event = event_at(RETREAD_EVENT_STACK, field);
+        event.stack.pointer = operands[0];
+        event.stack.previous = operands[1];
+        break;
+    case RT_NOTE_RESULT:
+        event = event_at(RETREAD_EVENT_RESULT, field);
+        event.flags |= RETREAD_EVENT_HAS_TARGET;
+        event.target = operands[0];
+        event.value = operands[1];
+        break;
+    case RT_NOTE_ARGUMENTS: emit_arguments(items, field, operands); return;
+    case RT_NOTE_CALL: /* It only moves the decoder past the call, so it is a status, which nobody sees. */
+        emit(items,
+             (struct retread_event){ RETREAD_EVENT_MAINTENANCE,
+                                     RETREAD_EVENT_HAS_ADDRESS | RETREAD_EVENT_STATUS, field },
+             RT_BIND_TO_INSTRUCTION);
+        return;
+    default: return;
+    }
+    emit(items, event, RT_BIND_NOW);
+}
+
+bool rt_items_take_note(struct rt_items *items, uint64_t payload)
+{
+    enum rt_note_kind kind = payload >> RT_NOTE_FIELD_BITS;
+    uint64_t field = rt_sign_extend(payload, RT_NOTE_FIELD_BITS), *operands = items->operands;
+
+    if (!items->options.has_notes || !kind || kind >= RT_NOTE_KINDS_END)
+        return false;
+    if (items->in_psb || (kind == RT_NOTE_OPERAND && items->operand_count == RT_NOTE_MOST_OPERANDS) ||
+        (kind == RT_NOTE_TOP_BYTE && !items->operand_count)) {
+        rt_items_damage(items, RT_DAMAGE_OUT_OF_PLACE);
+    } else if (kind == RT_NOTE_OPERAND) {
+        operands[items->operand_count++] = field;
+    } else if (kind == RT_NOTE_TOP_BYTE) {
+        uint64_t *last = &operands[items->operand_count - 1];
+        *last = (*last & RT_NOTE_FIELD_MASK) | field << RT_NOTE_FIELD_BITS;
+    } else {
+        while (items->operand_count < RT_NOTE_MOST_OPERANDS)
+            operands[items->operand_count++] = 0;
+        items->operand_count = 0;
+        emit_note(items, kind, field, operands);
+    }
+    return true;
+}
