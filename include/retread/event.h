@@ -28,8 +28,9 @@ enum retread_event_type {
     /* The rest come from retread's recorders, not from a processor. */
 
     /*
-     * The recorder held the thread from the event's time on, for `pause.duration`. Tracing stays on. The event
-     * follows the last branch that needs the trace, so direct calls may lie between it and the true place.
+     * The recorder held the thread from the event's time on, for `pause.duration`. Tracing stays on. The
+     * event follows the last branch that needs the trace, so direct calls may lie between it and the true
+     * place.
      */
     RETREAD_EVENT_PAUSE,
     /* Follows the DISABLE of a system call, which lasts until the thread's next ENABLE or SIGNAL. */
@@ -45,7 +46,8 @@ enum retread_event_type {
     RETREAD_EVENT_REGISTER,
     /* The branch just taken went to `address`, and is no ordinary call or return: see `stack`. */
     RETREAD_EVENT_STACK,
-    /* One of the six integer argument registers, before the first instruction of the function at `address`. */
+    /* One of the six integer argument registers, before the first instruction of the function at `address`.
+     */
     RETREAD_EVENT_ARGUMENT,
     /* The function at `target` has just returned `value` to `address`. */
     RETREAD_EVENT_RESULT,

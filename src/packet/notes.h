@@ -1,7 +1,7 @@
 /*
  * Notes: what the software recorder knows and PT has no packet for. A note is a run of MNT packets, which
- * other decoders pass over: its operands, if it has any, and then the packet that gives its kind. The top byte
- * of each payload is the kind, and the other 56 bits are a signed field. docs/formats.md lists them.
+ * other decoders pass over: its operands, if it has any, and then the packet that gives its kind. The top
+ * byte of each payload is the kind, and the other 56 bits are a signed field. docs/formats.md lists them.
  */
 #ifndef RT_PACKET_NOTES_H
 #define RT_PACKET_NOTES_H

@@ -13,9 +13,10 @@
 const char *retread_event_name(enum retread_event_type type)
 {
     static const char *const names[] = {
-        "enable",  "disable", "interrupt",    "overflow", "stop",        "mode",       "transaction", "paging",
-        "vmcs",    "ptwrite", "exstop",       "mwait",    "power-entry", "power-exit", "frequency",   "maintenance",
-        "control", "trigger", "pause", "syscall", "futex-result", "signal",   "register",    "stack",      "argument",    "result",
+        "enable",    "disable",     "interrupt", "overflow", "stop",   "mode",        "transaction",
+        "paging",    "vmcs",        "ptwrite",   "exstop",   "mwait",  "power-entry", "power-exit",
+        "frequency", "maintenance", "control",   "trigger",  "pause",  "syscall",     "futex-result",
+        "signal",    "register",    "stack",     "argument", "result",
     };
     _Static_assert(RT_COUNT(names) == RETREAD_EVENT_RESULT + 1, "one name for each type");
     return NAME_AT(names, type);
@@ -32,8 +33,8 @@ const char *retread_syscall_name(uint32_t number)
 const char *rt_register_name(uint32_t number)
 {
     static const char *const names[] = {
-        "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "rip", "rflags",
-        [RETREAD_SAMPLE_R8] = "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+        "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "rip", "rflags", [RETREAD_SAMPLE_R8] = "r8",
+        "r9",  "r10", "r11", "r12", "r13", "r14", "r15",
     };
     return NAME_AT(names, number);
 }
@@ -47,8 +48,9 @@ const char *rt_pause_cause_name(enum retread_pause_cause cause)
 const char *rt_futex_operation_name(uint32_t operation)
 {
     static const char *const names[] = {
-        "wait",      "wake",       "fd",          "requeue",     "cmp_requeue",     "wake_op",        "lock_pi",
-        "unlock_pi", "trylock_pi", "wait_bitset", "wake_bitset", "wait_requeue_pi", "cmp_requeue_pi", "lock_pi2",
+        "wait",           "wake",      "fd",         "requeue",     "cmp_requeue", "wake_op",
+        "lock_pi",        "unlock_pi", "trylock_pi", "wait_bitset", "wake_bitset", "wait_requeue_pi",
+        "cmp_requeue_pi", "lock_pi2",
     };
     return NAME_AT(names, operation & FUTEX_CMD_MASK);
 }

@@ -84,7 +84,7 @@ struct rt_items_options {
     const struct retread_processor *processor;
     bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
     bool keep_calibration_on_overflow;
-    bool has_notes; /* the software recorder wrote the trace: see packet/notes.h */
+    bool has_notes;                         /* the software recorder wrote the trace: see packet/notes.h */
     const struct rt_items_dialect *dialect; /* may be NULL */
 };
 

@@ -41,7 +41,8 @@ static struct retread_event signal_event(uint64_t field, const uint64_t *operand
     return event;
 }
 
-static void emit_note(struct rt_items *items, enum rt_note_kind kind, uint64_t field, const uint64_t *operands)
+static void emit_note(struct rt_items *items, enum rt_note_kind kind, uint64_t field,
+                      const uint64_t *operands)
 {
     struct retread_event event = { 0 };
 
