@@ -57,7 +57,8 @@ static enum compat_error error_of_damage(enum rt_damage damage)
     }
 }
 
-enum compat_error compat_error_of_fault(const struct rt_stepper *stepper, const struct rt_step *step)
+enum compat_error compat_error_of_fault(const struct rt_stepper *stepper,
+                                        const struct rt_stepper_result *step)
 {
     switch (step->fault) {
     case RT_FAULT_DAMAGE: return error_of_damage(step->item->damage);

@@ -39,7 +39,8 @@ enum compat_error {
 const char *compat_error_text(enum compat_error error);
 
 enum compat_error compat_error_of_packet(enum retread_status status);
-/* After RT_STEP_FAULT. A trace that ends within a packet is COMPAT_EOS. */
-enum compat_error compat_error_of_fault(const struct rt_stepper *stepper, const struct rt_step *step);
+/* After RT_STEPPER_FAULT. A trace that ends within a packet is COMPAT_EOS. */
+enum compat_error compat_error_of_fault(const struct rt_stepper *stepper,
+                                        const struct rt_stepper_result *step);
 
 #endif

@@ -153,7 +153,7 @@ int pt_blk_next(struct pt_block_decoder *decoder, struct pt_block *block, size_t
     if (RT_UNLIKELY(!is_undisturbed(&decoder->flow)))
         return next(decoder, block);
 
-    /* The commonest block by far: one of the stepper's, whose conditional branch has its outcome at hand. */
+    /* The commonest block by far: one of the stepper's, whose conditional branch has its TNT bit at hand. */
     struct rt_stepper *stepper = &decoder->flow.cursor.stepper;
     const struct rt_block *first = stepper->place.block;
     uint64_t ip = stepper->ip;

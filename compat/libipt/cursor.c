@@ -4,13 +4,14 @@
 
 bool ipt_cursor_init(struct ipt_cursor *cursor, const struct pt_config *config)
 {
-    struct rt_items *items = &cursor->stepper.items;
+    struct rt_event_reader *events = &cursor->stepper.events;
 
     if (!ipt_config_copy(&cursor->config, config))
         return false;
     cursor->processor = ipt_processor_of(&cursor->config);
-    items->window = rt_window_of(cursor->config.begin, ipt_trace_size(&cursor->config));
-    items->options = (struct rt_items_options){ .processor = &cursor->processor, .dialect = &ipt_dialect };
+    events->window = rt_window_of(cursor->config.begin, ipt_trace_size(&cursor->config));
+    events->options =
+        (struct rt_event_reader_options){ .processor = &cursor->processor, .dialect = &ipt_dialect };
     return true;
 }
 
@@ -34,8 +35,8 @@ static int start(struct ipt_cursor *cursor, uint64_t offset)
     cursor->sync_offset = offset;
     cursor->synchronized = cursor->in_first_psb = true;
 
-    const struct rt_item *item = rt_items_peek(&stepper->items);
-    return item->kind == RT_ITEM_END ? -pte_eos : ipt_cursor_error_before(cursor, item);
+    const struct rt_trace_event *item = rt_events_peek(&stepper->events);
+    return item->kind == RT_TRACE_END ? -pte_eos : ipt_cursor_error_before(cursor, item);
 }
 
 /* Passes over segments that are cut short, and those that are so empty that they lead back to `from`. */
@@ -81,12 +82,12 @@ int ipt_cursor_sync(struct ipt_cursor *cursor, enum ipt_direction direction, uin
 
 int ipt_cursor_refusal(struct ipt_cursor *cursor, enum ipt_damage_role wanted)
 {
-    struct rt_item *item = rt_items_peek(&cursor->stepper.items);
+    struct rt_trace_event *item = rt_events_peek(&cursor->stepper.events);
     enum ipt_damage_role role = cursor->damage.role;
 
-    if (item->kind == RT_ITEM_END)
+    if (item->kind == RT_TRACE_END)
         return -pte_eos;
-    if (item->kind != RT_ITEM_DAMAGE || (role != wanted && role != IPT_DAMAGE_PASSED_OVER))
+    if (item->kind != RT_TRACE_DAMAGE || (role != wanted && role != IPT_DAMAGE_PASSED_OVER))
         return -pte_bad_query;
     item->last_offset = item->offset;
     if (cursor->damage.type == RETREAD_PACKET_OVF)
@@ -97,37 +98,37 @@ int ipt_cursor_refusal(struct ipt_cursor *cursor, enum ipt_damage_role wanted)
 int ipt_cursor_reach_target(struct ipt_cursor *cursor)
 {
     struct rt_stepper *stepper = &cursor->stepper;
-    const struct rt_item *item = rt_items_peek(&stepper->items);
+    const struct rt_trace_event *item = rt_events_peek(&stepper->events);
 
-    if (item->kind == RT_ITEM_OUTCOMES && !stepper->bit_count) {
-        stepper->bits = item->outcomes.bits;
-        stepper->bit_count = stepper->deferral_limit = item->outcomes.count;
-        rt_items_pop(&stepper->items); /* its time does not count */
-        item = rt_items_peek(&stepper->items);
+    if (item->kind == RT_TRACE_TNT && !stepper->bit_count) {
+        stepper->bits = item->tnt.bits;
+        stepper->bit_count = stepper->deferral_limit = item->tnt.count;
+        rt_events_pop(&stepper->events); /* its time does not count */
+        item = rt_events_peek(&stepper->events);
     }
-    if (item->kind != RT_ITEM_TARGET)
+    if (item->kind != RT_TRACE_TIP)
         return ipt_cursor_refusal(cursor, IPT_DAMAGE_TARGET);
     /* A target that changes the mode is never deferred. */
-    return stepper->bit_count && stepper->items.queued > 1 ? -pte_bad_query : 0;
+    return stepper->bit_count && stepper->events.queued > 1 ? -pte_bad_query : 0;
 }
 
 int ipt_cursor_status(struct ipt_cursor *cursor)
 {
-    const struct rt_item *item = rt_items_peek(&cursor->stepper.items);
-    bool is_damage = item->kind == RT_ITEM_DAMAGE;
+    const struct rt_trace_event *item = rt_events_peek(&cursor->stepper.events);
+    bool is_damage = item->kind == RT_TRACE_DAMAGE;
 
     if (cursor->stepper.bit_count)
         return 0;
-    if (item->kind == RT_ITEM_EVENT || (is_damage && cursor->damage.role == IPT_DAMAGE_EVENT))
+    if (item->kind == RT_TRACE_EVENT || (is_damage && cursor->damage.role == IPT_DAMAGE_EVENT))
         return pts_event_pending;
-    return item->kind == RT_ITEM_END ? pts_eos : 0;
+    return item->kind == RT_TRACE_END ? pts_eos : 0;
 }
 
 int ipt_cursor_offset(const struct ipt_cursor *cursor, uint64_t *offset)
 {
     if (!cursor)
         return -pte_invalid;
-    const struct rt_item *next = ipt_cursor_item(cursor, cursor->early_event == IPT_EVENT_IS_NEXT);
+    const struct rt_trace_event *next = ipt_cursor_item(cursor, cursor->early_event == IPT_EVENT_IS_NEXT);
     return ipt_give_offset(cursor->synchronized, next->last_offset, offset);
 }
 
@@ -136,7 +137,7 @@ int ipt_cursor_sync_offset(const struct ipt_cursor *cursor, uint64_t *offset)
     return cursor ? ipt_give_offset(cursor->synchronized, cursor->sync_offset, offset) : -pte_invalid;
 }
 
-/* The stepper has these of the last item that it used. */
+/* The stepper has these of the last trace event that it used. */
 #define LATEST(cursor, field)                                                                                \
     ((cursor)->early_event ? ipt_cursor_item(cursor, 0)->field : (cursor)->stepper.field)
 

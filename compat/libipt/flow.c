@@ -25,10 +25,10 @@ static int set_status(struct ipt_flow *flow, int flags)
     return flow->status = flags | (flow->enabled ? 0 : pts_ip_suppressed);
 }
 
-static int offer_event(struct ipt_flow *flow, const struct rt_item *item)
+static int offer_event(struct ipt_flow *flow, const struct rt_trace_event *item)
 {
     ipt_event_export(&item->event, &flow->event);
-    int error = ipt_cursor_error_before(&flow->cursor, rt_items_peek(&flow->cursor.stepper.items));
+    int error = ipt_cursor_error_before(&flow->cursor, rt_events_peek(&flow->cursor.stepper.events));
     if (error)
         return fail(flow, error);
     flow->has_event = true;
@@ -36,13 +36,13 @@ static int offer_event(struct ipt_flow *flow, const struct rt_item *item)
     return set_status(flow, pts_event_pending);
 }
 
-/* The next item is an event. */
+/* The next trace event is an event. */
 static int await_event(struct ipt_flow *flow)
 {
     struct rt_stepper *stepper = &flow->cursor.stepper;
-    int error = ipt_cursor_error_before(&flow->cursor, rt_items_peek_second(&stepper->items));
-    const struct rt_item *item = rt_items_peek(&stepper->items);
-    struct rt_step step;
+    int error = ipt_cursor_error_before(&flow->cursor, rt_events_peek_second(&stepper->events));
+    const struct rt_trace_event *item = rt_events_peek(&stepper->events);
+    struct rt_stepper_result step;
 
     flow->cursor.early_event = IPT_EVENT_IS_NEXT;
     if (error)
@@ -53,11 +53,11 @@ static int await_event(struct ipt_flow *flow)
 
     enum retread_mode mode = stepper->mode;
     bool is_status = item->event.flags & RETREAD_EVENT_STATUS;
-    enum rt_step_kind kind = rt_stepper_poll(stepper, &step);
+    enum rt_stepper_outcome kind = rt_stepper_poll(stepper, &step);
     stepper->place.block = NULL; /* an erratum's workaround may have looked into other sections */
-    if (kind == RT_STEP_READY)
+    if (kind == RT_STEPPER_READY)
         return set_status(flow, 0);
-    if (kind == RT_STEP_FAULT) {
+    if (kind == RT_STEPPER_FAULT) {
         flow->event_error = -pte_bad_context;
         return set_status(flow, pts_event_pending);
     }
@@ -71,10 +71,10 @@ static int await_event(struct ipt_flow *flow)
 
 static void note_event_at_target(struct ipt_cursor *cursor)
 {
-    struct rt_items *items = &cursor->stepper.items;
-    struct rt_item *item = rt_items_peek(items);
+    struct rt_event_reader *events = &cursor->stepper.events;
+    struct rt_trace_event *item = rt_events_peek(events);
 
-    if (item->kind == RT_ITEM_TARGET && items->queued > 1 && !cursor->stepper.bit_count) {
+    if (item->kind == RT_TRACE_TIP && events->queued > 1 && !cursor->stepper.bit_count) {
         cursor->early_event = IPT_EVENT_IS_AT_TARGET;
         item->last_offset = item->offset;
     }
@@ -89,7 +89,7 @@ int ipt_flow_look_ahead(struct ipt_flow *flow)
     note_event_at_target(cursor);
     if (!(flags & pts_event_pending))
         return set_status(flow, flags);
-    return ipt_cursor_item(cursor, 0)->kind == RT_ITEM_EVENT
+    return ipt_cursor_item(cursor, 0)->kind == RT_TRACE_EVENT
                ? await_event(flow)
                : fail(flow, ipt_cursor_refusal(cursor, IPT_DAMAGE_EVENT));
 }
@@ -126,7 +126,7 @@ static int offer_tick(struct ipt_flow *flow, const struct rt_block *block)
 int ipt_flow_after_branch(struct ipt_flow *flow, const struct rt_block *block)
 {
     struct ipt_cursor *cursor = &flow->cursor;
-    int error = ipt_cursor_error_before(cursor, rt_items_peek(&cursor->stepper.items));
+    int error = ipt_cursor_error_before(cursor, rt_events_peek(&cursor->stepper.events));
 
     if (error)
         return fail(flow, error);
@@ -142,22 +142,22 @@ int ipt_flow_branch_unusual(struct ipt_flow *flow)
     struct ipt_cursor *cursor = &flow->cursor;
     struct rt_stepper *stepper = &cursor->stepper;
     const struct rt_block *block = stepper->held;
-    bool may_cause_event = !stepper->bit_count && ipt_cursor_item(cursor, 0)->kind == RT_ITEM_EVENT;
+    bool may_cause_event = !stepper->bit_count && ipt_cursor_item(cursor, 0)->kind == RT_TRACE_EVENT;
     int error =
         block->shown.branch > RETREAD_BRANCH_RETURN && !may_cause_event ? ipt_cursor_reach_target(cursor) : 0;
 
     if (error)
         return fail(flow, error);
 
-    struct rt_step step = { .fault = RT_FAULT_WRONG_ITEM };
-    if (rt_stepper_finish_block(stepper, &step) == RT_STEP_EVENT) {
+    struct rt_stepper_result step = { .fault = RT_FAULT_WRONG_ITEM };
+    if (rt_stepper_finish_block(stepper, &step) == RT_STEPPER_EVENT) {
         /* After a direct branch, libipt expects tracing to resume at the target. */
         if (!stepper->tracing && block->shown.branch && !rt_block_needs_trace(block))
             stepper->resume_address = rt_direct_target(block, stepper->held_end);
         return offer_event(flow, step.item);
     }
     if (stepper->lost) {
-        error = ipt_cursor_error_before(cursor, rt_items_peek(&stepper->items));
+        error = ipt_cursor_error_before(cursor, rt_events_peek(&stepper->events));
         return fail(flow, error ?: error_of_branch(flow, block, step.fault));
     }
     return ipt_flow_after_branch(flow, block);
@@ -197,10 +197,11 @@ int ipt_flow_locate_anew(struct ipt_flow *flow)
 
 int ipt_flow_walk_unusual(struct ipt_flow *flow)
 {
-    struct rt_step step;
-    enum rt_step_kind kind = rt_stepper_walk(&flow->cursor.stepper, &step);
+    struct rt_stepper_result step;
+    enum rt_stepper_outcome kind = rt_stepper_walk(&flow->cursor.stepper, &step);
 
-    return kind == RT_STEP_BLOCK ? 0 : fail(flow, kind == RT_STEP_NO_MEMORY ? -pte_nomem : -pte_bad_query);
+    return kind == RT_STEPPER_BLOCK ? 0
+                                    : fail(flow, kind == RT_STEPPER_NO_MEMORY ? -pte_nomem : -pte_bad_query);
 }
 
 int ipt_flow_sync(struct ipt_flow *flow, enum ipt_direction direction, uint64_t offset)
@@ -252,7 +253,7 @@ int ipt_flow_event(struct ipt_flow *flow, struct pt_event *event, size_t size)
             ipt_flow_refresh(flow);
         return ipt_flow_look_ahead(flow);
     }
-    if (ipt_cursor_item(&flow->cursor, 0)->kind == RT_ITEM_DAMAGE &&
+    if (ipt_cursor_item(&flow->cursor, 0)->kind == RT_TRACE_DAMAGE &&
         flow->cursor.damage.role == IPT_DAMAGE_EVENT)
         return fail(flow, ipt_cursor_refusal(&flow->cursor, IPT_DAMAGE_EVENT));
     note_event_at_target(&flow->cursor);

@@ -76,11 +76,11 @@ RT_INLINE int ipt_flow_walk(struct ipt_flow *flow)
     return rt_stepper_walk_usual(&flow->cursor.stepper) ? 0 : ipt_flow_walk_unusual(flow);
 }
 
-/* Whether the next item is outcomes or a target, with no event attached. */
+/* Whether the next trace event is TNT bits or a target, with no event attached. */
 RT_INLINE bool ipt_flow_is_plain(struct ipt_flow *flow)
 {
-    struct rt_items *items = &flow->cursor.stepper.items;
-    return rt_items_peek(items)->kind <= RT_ITEM_TARGET && items->queued == 1;
+    struct rt_event_reader *events = &flow->cursor.stepper.events;
+    return rt_events_peek(events)->kind <= RT_TRACE_TIP && events->queued == 1;
 }
 
 /* Lets the held block branch. Returns the new status. */

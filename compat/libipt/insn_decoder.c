@@ -30,7 +30,7 @@ static void follow_memory(struct pt_insn_decoder *decoder)
 
     if (RT_TAKE(stepper->held)) {
         stepper->ip = decoder->ip;
-        stepper->blocks_unaided = 0;
+        stepper->blocks_since_packet = 0;
     }
     ipt_flow_refresh(&decoder->flow);
 }

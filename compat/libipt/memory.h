@@ -56,7 +56,7 @@ void ipt_memory_refresh(struct ipt_memory *memory);
 static inline const struct ipt_region *ipt_region_of(const struct ipt_memory *memory,
                                                      const struct rt_region *region)
 {
-    return region == &memory->fetcher.fleeting.region ? NULL : (const struct ipt_region *)region;
+    return region == &memory->fetcher.uncached.region ? NULL : (const struct ipt_region *)region;
 }
 
 /* Each section has a graph of its own, so the fetcher must be told which one it may have to extend. */

@@ -19,18 +19,18 @@ void pt_qry_free_decoder(struct pt_query_decoder *decoder)
     free(decoder);
 }
 
-/* The next item. The events that take effect at a TIP's target come before that target. */
-static struct rt_item *next_item(struct ipt_cursor *cursor)
+/* The next trace event. The events that take effect at a TIP's target come before that target. */
+static struct rt_trace_event *next_item(struct ipt_cursor *cursor)
 {
-    struct rt_items *items = &cursor->stepper.items;
-    struct rt_item *item = rt_items_peek(items);
+    struct rt_event_reader *events = &cursor->stepper.events;
+    struct rt_trace_event *item = rt_events_peek(events);
 
-    if (item->kind == RT_ITEM_TARGET && items->queued > 1) {
-        struct rt_item target = *item;
-        memmove(item, item + 1, (items->queued - 1) * sizeof *item);
+    if (item->kind == RT_TRACE_TIP && events->queued > 1) {
+        struct rt_trace_event target = *item;
+        memmove(item, item + 1, (events->queued - 1) * sizeof *item);
         item->last_offset = target.last_offset;
         target.last_offset = target.offset;
-        item[items->queued - 1] = target;
+        item[events->queued - 1] = target;
     }
     return item;
 }
@@ -94,10 +94,10 @@ int pt_qry_cond_branch(struct pt_query_decoder *decoder, int *taken)
 
     struct rt_stepper *stepper = &decoder->cursor.stepper;
     if (!stepper->bit_count) {
-        const struct rt_item *item = next_item(&decoder->cursor);
-        if (item->kind != RT_ITEM_OUTCOMES)
+        const struct rt_trace_event *item = next_item(&decoder->cursor);
+        if (item->kind != RT_TRACE_TNT)
             return ipt_cursor_refusal(&decoder->cursor, IPT_DAMAGE_OUTCOMES);
-        rt_stepper_load_outcomes(stepper, item);
+        rt_stepper_load_tnt_bits(stepper, item);
         int status = read_ahead(&decoder->cursor);
         if (status < 0)
             return status;
@@ -115,13 +115,13 @@ int pt_qry_indirect_branch(struct pt_query_decoder *decoder, uint64_t *ip)
 
     struct ipt_cursor *cursor = &decoder->cursor;
     int status = ipt_cursor_reach_target(cursor);
-    const struct rt_item *item = next_item(cursor);
-    if (status < 0 || item->kind != RT_ITEM_TARGET)
+    const struct rt_trace_event *item = next_item(cursor);
+    if (status < 0 || item->kind != RT_TRACE_TIP)
         return status ?: -pte_bad_query;
 
-    bool known = item->target.known;
+    bool known = item->tip.known;
     if (known)
-        *ip = item->target.address;
+        *ip = item->tip.address;
     rt_stepper_use(&cursor->stepper, item);
     status = read_ahead(cursor);
     return status < 0 || known ? status : status | pts_ip_suppressed;
@@ -135,10 +135,10 @@ int pt_qry_event(struct pt_query_decoder *decoder, struct pt_event *event, size_
         return -pte_nosync;
 
     struct ipt_cursor *cursor = &decoder->cursor;
-    const struct rt_item *item = next_item(cursor);
+    const struct rt_trace_event *item = next_item(cursor);
     if (cursor->stepper.bit_count)
         return -pte_bad_query;
-    if (item->kind != RT_ITEM_EVENT)
+    if (item->kind != RT_TRACE_EVENT)
         return ipt_cursor_refusal(cursor, IPT_DAMAGE_EVENT);
 
     struct pt_event exported;

@@ -27,7 +27,8 @@ struct ptxed_moment {
     bool has_tsc;
 };
 
-void ptxed_print_instructions(const struct rt_step *step, struct ptxed_moment moment, bool speculative);
+void ptxed_print_instructions(const struct rt_stepper_result *step, struct ptxed_moment moment,
+                              bool speculative);
 
 /* A MODE.Exec restates all of these, and only a change is an event. A zeroed one knows nothing. */
 struct ptxed_mode {

@@ -20,10 +20,10 @@ struct decoder {
     struct rt_fetcher fetcher;
 };
 
-/* ptxed reads one item ahead, and stays on its last packet if further events could belong to that. */
-static uint64_t offset_at(const struct rt_item *item)
+/* ptxed reads one trace event ahead, and stays on its last packet if further events could belong to that. */
+static uint64_t offset_at(const struct rt_trace_event *item)
 {
-    bool is_on_packet = item->offset != item->last_offset || item->kind == RT_ITEM_DAMAGE ||
+    bool is_on_packet = item->offset != item->last_offset || item->kind == RT_TRACE_DAMAGE ||
                         item->packet == RETREAD_PACKET_TIP || item->packet == RETREAD_PACKET_TIP_PGE;
     return is_on_packet ? item->last_offset : item->end_offset;
 }
@@ -32,7 +32,7 @@ static uint64_t current_offset(struct decoder *decoder)
 {
     struct rt_stepper *stepper = &decoder->stepper;
     if (!stepper->bit_count)
-        return offset_at(rt_items_peek(&stepper->items));
+        return offset_at(rt_events_peek(&stepper->events));
     return stepper->bits_offset + (decoder->trace->bytes[stepper->bits_offset] == RT_OP_EXTENDED ? 8 : 1);
 }
 
@@ -49,7 +49,7 @@ static void after_event(struct decoder *decoder, enum location location)
     rt_stepper_set_view(&decoder->stepper, decoder->source.space->view);
 }
 
-/* A branch has used an item that is later than the last event. */
+/* A branch has used a trace event that is later than the last event. */
 static void take_tick(struct decoder *decoder)
 {
     struct rt_stepper *stepper = &decoder->stepper;
@@ -60,13 +60,13 @@ static void take_tick(struct decoder *decoder)
     after_event(decoder, location_of_address(stepper->ip));
 }
 
-static void take_event(struct decoder *decoder, const struct rt_item *item)
+static void take_event(struct decoder *decoder, const struct rt_trace_event *item)
 {
     ptxed_print_event(&item->event, moment_at(decoder, offset_at(item)), &decoder->mode);
     after_event(decoder, location_after(&item->event));
 }
 
-static void take_psb(struct decoder *decoder, const struct rt_item *item)
+static void take_psb(struct decoder *decoder, const struct rt_trace_event *item)
 {
     decoder->last_psb = item->offset;
     after_event(decoder, item->psb.tracing ? location_of_address(item->psb.address) : LOCATION_ELSEWHERE);
@@ -98,7 +98,7 @@ static void group_block(struct decoder *decoder, struct rt_place place)
     decoder->block_region = ends_long_block(block) ? NULL : place.region;
 }
 
-static void take_block(struct decoder *decoder, const struct rt_step *step)
+static void take_block(struct decoder *decoder, const struct rt_stepper_result *step)
 {
     const struct retread_block *block = &step->place.block->shown;
 
@@ -125,11 +125,11 @@ static void take_end(bool was_tracing)
         puts("[end of trace]");
 }
 
-/* The PSB+ is the next item, and its status events follow. */
-static uint64_t offset_of_mode(const struct rt_items *items)
+/* The PSB+ is the next trace event, and its status events follow. */
+static uint64_t offset_of_mode(const struct rt_event_reader *events)
 {
-    const struct rt_item *item = &items->queue[items->head], *last = item + items->queued - 1;
-    while (item < last && (item->kind != RT_ITEM_EVENT || item->event.type != RETREAD_EVENT_MODE))
+    const struct rt_trace_event *item = &events->queue[events->head], *last = item + events->queued - 1;
+    while (item < last && (item->kind != RT_TRACE_EVENT || item->event.type != RETREAD_EVENT_MODE))
         item++;
     return item->offset;
 }
@@ -139,7 +139,7 @@ static void diagnose(uint64_t offset, uint64_t address, const char *activity, en
     printf("[%lx, %lx: %s: %s]\n", offset, address, activity, compat_error_text(error));
 }
 
-static void take_fault(struct decoder *decoder, const struct rt_step *step, uint64_t offset)
+static void take_fault(struct decoder *decoder, const struct rt_stepper_result *step, uint64_t offset)
 {
     enum compat_error error = compat_error_of_fault(&decoder->stepper, step);
     bool can_resync = step->fault != RT_FAULT_DAMAGE && step->fault != RT_FAULT_WRONG_MODE;
@@ -149,7 +149,7 @@ static void take_fault(struct decoder *decoder, const struct rt_step *step, uint
         offset = step->item->offset;
         address = decoder->last_address;
     } else if (step->fault == RT_FAULT_WRONG_MODE) {
-        offset = offset_of_mode(&decoder->stepper.items);
+        offset = offset_of_mode(&decoder->stepper.events);
     }
     decoder->block_region = NULL;
     diagnose(offset, address, "error", error);
@@ -166,7 +166,8 @@ static bool uses_its_item(enum rt_fault fault)
 }
 
 /* Sets *offset to the place for a fault's message. */
-static enum rt_step_kind next_step(struct decoder *decoder, struct rt_step *step, uint64_t *offset)
+static enum rt_stepper_outcome next_step(struct decoder *decoder, struct rt_stepper_result *step,
+                                         uint64_t *offset)
 {
     struct rt_stepper *stepper = &decoder->stepper;
     bool was_held = stepper->held;
@@ -177,10 +178,10 @@ static enum rt_step_kind next_step(struct decoder *decoder, struct rt_step *step
         take_tick(decoder);
 
     was_held = stepper->held;
-    enum rt_step_kind kind = rt_stepper_poll(stepper, step);
-    if (kind == RT_STEP_READY || (kind == RT_STEP_FAULT && !uses_its_item(step->fault)))
+    enum rt_stepper_outcome kind = rt_stepper_poll(stepper, step);
+    if (kind == RT_STEPPER_READY || (kind == RT_STEPPER_FAULT && !uses_its_item(step->fault)))
         *offset = current_offset(decoder);
-    if (kind != RT_STEP_READY)
+    if (kind != RT_STEPPER_READY)
         return kind;
     if (was_held)
         take_tick(decoder);
@@ -192,16 +193,16 @@ static void decode(struct decoder *decoder)
     const struct rt_stepper *stepper = &decoder->stepper;
 
     for (;;) {
-        struct rt_step step;
+        struct rt_stepper_result step;
         uint64_t offset;
         bool was_tracing = stepper->tracing && !stepper->lost;
 
         switch (next_step(decoder, &step, &offset)) {
-        case RT_STEP_BLOCK: take_block(decoder, &step); break;
-        case RT_STEP_EVENT: take_event(decoder, step.item); break;
-        case RT_STEP_PSB: take_psb(decoder, step.item); break;
-        case RT_STEP_END: take_end(was_tracing || (stepper->tracing && !stepper->lost)); return;
-        case RT_STEP_FAULT:
+        case RT_STEPPER_BLOCK: take_block(decoder, &step); break;
+        case RT_STEPPER_EVENT: take_event(decoder, step.item); break;
+        case RT_STEPPER_PSB: take_psb(decoder, step.item); break;
+        case RT_STEPPER_END: take_end(was_tracing || (stepper->tracing && !stepper->lost)); return;
+        case RT_STEPPER_FAULT:
             if (compat_error_of_fault(stepper, &step) == COMPAT_EOS) {
                 take_end(was_tracing);
                 tool_note("%s: the trace is cut short at offset 0x%lx", decoder->trace->path,
@@ -232,8 +233,8 @@ bool ptxed_decode(const struct tool_file *trace, struct ptxed_counts *counts)
     decoder.fetcher.writer.code = decoder.source.code;
     decoder.fetcher.source = &decoder.source.source;
     decoder.stepper.fetcher = &decoder.fetcher;
-    decoder.stepper.items.window = rt_window_of(trace->bytes, trace->size);
-    decoder.stepper.items.options = (struct rt_items_options){
+    decoder.stepper.events.window = rt_window_of(trace->bytes, trace->size);
+    decoder.stepper.events.options = (struct rt_event_reader_options){
         .processor = &traced_processor,
         .keep_calibration_on_overflow = ptxed_settings.keep_calibration,
     };

@@ -85,7 +85,8 @@ static void check(const struct instruction *instruction, struct ptxed_moment mom
                instruction->address, instruction->size, decoded.length);
 }
 
-void ptxed_print_instructions(const struct rt_step *step, struct ptxed_moment moment, bool speculative)
+void ptxed_print_instructions(const struct rt_stepper_result *step, struct ptxed_moment moment,
+                              bool speculative)
 {
     const struct retread_block *block = &step->place.block->shown;
     struct instruction instruction = { step->address, retread_block_code(block), 0, block->mode };

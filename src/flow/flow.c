@@ -55,7 +55,8 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
 
     for (; (stretch = retread_recording_stretch(flow->recording, flow->stretch_count)); flow->stretch_count++)
         flow->trace_size += stretch->size;
-    if (!rt_division_init(&flow->division, flow->recording, flow->options.shard, flow->options.shard_count))
+    if (!rt_shard_plan_init(&flow->shard_plan, flow->recording, flow->options.shard,
+                            flow->options.shard_count))
         return rt_fail_memory(error);
     flow->processor = retread_recording_processor(flow->recording);
     flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
@@ -106,7 +107,7 @@ void retread_flow_close(struct retread_flow *flow)
         return;
     retread_flow_rewind(flow, NULL);
     rt_checkpoints_release(&flow->checkpoints);
-    rt_division_release(&flow->division);
+    rt_shard_plan_release(&flow->shard_plan);
     rt_regions_destroy(flow->regions);
     rt_code_destroy(flow->code);
     free((void *)flow->options.tids);

@@ -23,7 +23,7 @@ struct retread_flow {
     struct retread_flow_options options; /* `jobs` is not 0, and `tids` is a sorted copy */
     size_t stretch_count;
     uint64_t trace_size;
-    struct rt_division division;
+    struct rt_shard_plan shard_plan;
     bool timed;         /* it has TSC packets, by which it is matched to the sideband */
     bool traces_kernel; /* so threads can change while tracing is on */
     _Atomic int defers; /* whether the processor defers TIPs: 1, 0, or -1 until that matters */
@@ -50,7 +50,7 @@ bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
 /* Whether huge pages pay from the start. */
 static inline bool rt_flow_is_large(const struct retread_flow *flow)
 {
-    return flow->division.bytes > 1 << 20;
+    return flow->shard_plan.bytes > 1 << 20;
 }
 
 static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)

@@ -30,7 +30,7 @@ struct rt_merge {
     uint64_t *thread_time; /* that of `tid`, in the map */
     bool owns_thread;      /* it is this shard's */
     struct rt_batch *batch;
-    struct rt_sprint_run runs[SPRINT_RUNS];
+    struct rt_fast_walk_run runs[SPRINT_RUNS];
 };
 
 struct rt_merge *rt_merge_create(struct retread_flow *flow)
@@ -87,14 +87,14 @@ static void sift_down(struct rt_merge *merge, size_t index)
 static void look_ahead(struct strand *strand)
 {
     struct rt_stepper *stepper = &strand->cursor->stepper;
-    strand->tsc = stepper->bit_count ? stepper->tsc : rt_items_peek(&stepper->items)->tsc;
+    strand->tsc = stepper->bit_count ? stepper->tsc : rt_events_peek(&stepper->events)->tsc;
     strand->idle = !stepper->tracing;
 }
 
 /* Without reading on. An event of several packets has the time of its first. */
-static uint64_t time_reached(const struct rt_items *items)
+static uint64_t time_reached(const struct rt_event_reader *events)
 {
-    return items->queued ? items->queue[items->head].tsc : items->clock.tsc;
+    return events->queued ? events->queue[events->head].tsc : events->clock.tsc;
 }
 
 /* The first stretch from `index` on that is of the stream and may hold a wanted thread; else SIZE_MAX. */
@@ -107,7 +107,7 @@ static size_t next_wanted(struct rt_merge *merge, uint32_t stream, size_t index)
     for (; (stretch = retread_recording_stretch(flow->recording, index)) && stretch->stream == stream;
          index++) {
         if (!rt_stretch_follows_thread(flow->recording, index, &tid) ||
-            (rt_flow_keeps_thread(flow, tid) && rt_division_owns(&flow->division, tid)))
+            (rt_flow_keeps_thread(flow, tid) && rt_shard_plan_owns(&flow->shard_plan, tid)))
             return index;
         merge->trace_done += stretch->size;
     }
@@ -131,7 +131,7 @@ static void start_strand(struct strand *strand, struct rt_cursor *cursor)
 }
 
 /* One cursor finds the time at which each stream begins. */
-static bool list_strands(struct rt_merge *merge, struct rt_cursor *scout)
+static bool list_strands(struct rt_merge *merge, struct rt_cursor *lookahead)
 {
     struct retread_flow *flow = merge->flow;
     uint32_t stream = UINT32_MAX;
@@ -145,7 +145,7 @@ static bool list_strands(struct rt_merge *merge, struct rt_cursor *scout)
         if (first == SIZE_MAX)
             continue;
         struct strand strand = { .first_stretch = first, .stream = stream };
-        start_strand(&strand, scout);
+        start_strand(&strand, lookahead);
         strand.cursor = NULL;
         if (!RT_PUSH(&merge->heap, strand))
             return false;
@@ -157,10 +157,10 @@ static bool list_strands(struct rt_merge *merge, struct rt_cursor *scout)
 
 static bool start_merge(struct rt_merge *merge)
 {
-    struct rt_cursor *scout = create_cursor(merge);
+    struct rt_cursor *lookahead = create_cursor(merge);
 
-    merge->started = scout && list_strands(merge, scout);
-    rt_cursor_destroy(scout);
+    merge->started = lookahead && list_strands(merge, lookahead);
+    rt_cursor_destroy(lookahead);
     return merge->started;
 }
 
@@ -180,7 +180,7 @@ static bool wake_earliest(struct rt_merge *merge)
 static void count_progress(struct rt_merge *merge)
 {
     struct strand *strand = merge->heap.items;
-    uint64_t position = strand->cursor->stepper.items.window.position;
+    uint64_t position = strand->cursor->stepper.events.window.position;
 
     merge->trace_done += position - strand->counted;
     strand->counted = position;
@@ -211,7 +211,7 @@ static bool select_thread(struct rt_merge *merge, const struct rt_cursor *cursor
 
     if (!merge->thread_time || merge->tid != tid) {
         merge->thread_time = rt_map_insert(&merge->thread_times, (uint32_t)tid);
-        merge->owns_thread = rt_division_owns(&merge->flow->division, tid);
+        merge->owns_thread = rt_shard_plan_owns(&merge->flow->shard_plan, tid);
     }
     merge->tid = tid;
     return merge->thread_time;
@@ -222,7 +222,7 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
                                     enum retread_record_kind kind, uint64_t tsc)
 {
     const struct retread_flow_options *options = &merge->flow->options;
-    bool timed = cursor->stepper.items.clock.has_tsc, wanted = cursor->kept && merge->owns_thread;
+    bool timed = cursor->stepper.events.clock.has_tsc, wanted = cursor->kept && merge->owns_thread;
     uint64_t time = timed ? retread_time_of_tsc(merge->flow->processor, tsc) : 0;
 
     time = *merge->thread_time = RT_MAX(time, *merge->thread_time);
@@ -246,8 +246,8 @@ static struct retread_record *draft(struct rt_merge *merge, const struct rt_curs
     return record;
 }
 
-static void add_run(struct rt_merge *merge, const struct rt_cursor *cursor, const struct rt_sprint_run *run,
-                    size_t count)
+static void add_run(struct rt_merge *merge, const struct rt_cursor *cursor,
+                    const struct rt_fast_walk_run *run, size_t count)
 {
     struct retread_record *record = count ? draft(merge, cursor, RETREAD_RECORD_BLOCKS, run->tsc) : NULL;
     if (!record)
@@ -271,7 +271,7 @@ static void sprint(struct rt_merge *merge, struct rt_cursor *cursor)
 {
     struct rt_batch *batch = merge->batch;
     const struct strand *rival = first_below(merge, 0);
-    struct rt_sprint sprint = {
+    struct rt_fast_walk sprint = {
         .blocks = batch->blocks + batch->block_count,
         .blocks_end = batch->blocks + RT_BATCH_BLOCKS - 1,
         .runs = merge->runs,
@@ -280,8 +280,8 @@ static void sprint(struct rt_merge *merge, struct rt_cursor *cursor)
         .tsc_limit = rival && rival->tsc != UINT64_MAX ? rival->tsc + 1 : UINT64_MAX,
     };
 
-    rt_cursor_sprint(cursor, &sprint);
-    for (const struct rt_sprint_run *run = merge->runs; run < sprint.runs; run++)
+    rt_cursor_fast_walk(cursor, &sprint);
+    for (const struct rt_fast_walk_run *run = merge->runs; run < sprint.runs; run++)
         add_run(merge, cursor, run, (run + 1 < sprint.runs ? run[1].first : sprint.blocks) - run->first);
     batch->block_count = sprint.blocks - batch->blocks;
 }
@@ -293,10 +293,10 @@ static void add_move(struct rt_merge *merge, struct rt_cursor *cursor, enum rt_m
 
     if (move == RT_MOVE_BLOCK) {
         batch->blocks[batch->block_count] = &cursor->step.place.block->shown;
-        add_run(
-            merge, cursor,
-            &(struct rt_sprint_run){ &batch->blocks[batch->block_count++], cursor->step.place.region, tsc },
-            1);
+        add_run(merge, cursor,
+                &(struct rt_fast_walk_run){ &batch->blocks[batch->block_count++], cursor->step.place.region,
+                                            tsc },
+                1);
     } else if (move == RT_MOVE_EVENT && (record = draft(merge, cursor, RETREAD_RECORD_EVENT, tsc))) {
         batch->events[batch->event_count] = cursor->step.item->event;
         record->event = &batch->events[batch->event_count++];
@@ -314,7 +314,7 @@ static void add_move(struct rt_merge *merge, struct rt_cursor *cursor, enum rt_m
 static bool has_room(const struct rt_batch *batch)
 {
     return batch->record_count + 8 < RT_BATCH_RECORDS &&
-           batch->block_count + 2 * RT_SPRINT_MARGIN < RT_BATCH_BLOCKS &&
+           batch->block_count + 2 * RT_FAST_WALK_MARGIN < RT_BATCH_BLOCKS &&
            batch->event_count < RT_BATCH_EVENTS && batch->gap_count < RT_BATCH_EVENTS;
 }
 
@@ -326,7 +326,7 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
         return rt_fail_memory(error);
 
     struct rt_cursor *cursor = strand->cursor;
-    if (rt_cursor_can_hurry(cursor)) {
+    if (rt_cursor_allows_fast_path(cursor)) {
         if (!select_thread(merge, cursor))
             return rt_fail_memory(error);
         sprint(merge, cursor);
@@ -349,7 +349,7 @@ static enum retread_status advance(struct rt_merge *merge, struct retread_error 
     if (move == RT_MOVE_BLOCK)
         look_ahead(strand);
     else
-        strand->tsc = move == RT_MOVE_EVENT ? cursor->step.item->tsc : time_reached(&cursor->stepper.items);
+        strand->tsc = move == RT_MOVE_EVENT ? cursor->step.item->tsc : time_reached(&cursor->stepper.events);
     if (!select_thread(merge, cursor))
         return rt_fail_memory(error);
     add_move(merge, cursor, move, strand->tsc);

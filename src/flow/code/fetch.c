@@ -52,7 +52,7 @@ static size_t gather_instruction(struct rt_fetcher *fetcher, uint64_t view, enum
 static struct rt_place fetch_alone(struct rt_fetcher *fetcher, uint64_t view, enum retread_mode mode,
                                    uint64_t address, const struct rt_region *region)
 {
-    __auto_type alone = &fetcher->fleeting;
+    __auto_type alone = &fetcher->uncached;
     size_t length = gather_instruction(fetcher, view, mode, address, alone->bytes);
 
     if (!length)

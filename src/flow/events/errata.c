@@ -1,20 +1,20 @@
 /* Workarounds for errata that show in the packets alone. */
 #include "flow/events/private.h"
 
-struct rt_scout rt_items_scout(const struct rt_items *items)
+struct rt_lookahead rt_events_lookahead(const struct rt_event_reader *events)
 {
-    const struct rt_window *window = &items->window;
-    uint64_t end = RT_MIN(items->packet_offset + RT_WINDOW_LOOKAHEAD, window->end);
-    return (struct rt_scout){ rt_window_at(window, RT_MIN(window->position, end)),
-                              rt_window_at(window, end) };
+    const struct rt_window *window = &events->window;
+    uint64_t end = RT_MIN(events->packet_offset + RT_WINDOW_LOOKAHEAD, window->end);
+    return (struct rt_lookahead){ rt_window_at(window, RT_MIN(window->position, end)),
+                                  rt_window_at(window, end) };
 }
 
-struct retread_packet rt_scout_next(struct rt_scout *scout)
+struct retread_packet rt_lookahead_next(struct rt_lookahead *lookahead)
 {
     struct retread_packet packet;
 
-    while (rt_packet_parse(scout->at, scout->end - scout->at, 0, &packet) == RETREAD_OK) {
-        scout->at += packet.size;
+    while (rt_packet_parse(lookahead->at, lookahead->end - lookahead->at, 0, &packet) == RETREAD_OK) {
+        lookahead->at += packet.size;
         switch (packet.type) {
         case RETREAD_PACKET_PAD:
         case RETREAD_PACKET_TSC:
@@ -30,28 +30,28 @@ struct retread_packet rt_scout_next(struct rt_scout *scout)
 }
 
 /* The same, also past packets that only set the state in which the next address is reached. */
-static struct retread_packet scout_past_state(struct rt_scout *scout)
+static struct retread_packet scout_past_state(struct rt_lookahead *lookahead)
 {
     for (;;) {
-        struct retread_packet packet = rt_scout_next(scout);
+        struct retread_packet packet = rt_lookahead_next(lookahead);
         if (packet.type != RETREAD_PACKET_PIP && packet.type != RETREAD_PACKET_VMCS &&
             packet.type != RETREAD_PACKET_MODE_EXEC && packet.type != RETREAD_PACKET_MODE_TSX)
             return packet;
     }
 }
 
-bool rt_items_psb_is_early(const struct rt_items *items)
+bool rt_events_psb_is_early(const struct rt_event_reader *events)
 {
-    struct rt_scout scout = rt_items_scout(items);
-    return rt_items_has_erratum(items, RETREAD_ERRATUM_BDM70) &&
-           scout_past_state(&scout).type == RETREAD_PACKET_TIP_PGE;
+    struct rt_lookahead lookahead = rt_events_lookahead(events);
+    return rt_events_has_erratum(events, RETREAD_ERRATUM_BDM70) &&
+           scout_past_state(&lookahead).type == RETREAD_PACKET_TIP_PGE;
 }
 
 /* Whether the next packet that tells shows that tracing is off. */
-static bool is_disabled(struct rt_scout *scout)
+static bool is_disabled(struct rt_lookahead *lookahead)
 {
     for (bool in_psb = false, skip_fup = false;;) {
-        struct retread_packet packet = scout_past_state(scout);
+        struct retread_packet packet = scout_past_state(lookahead);
         switch (packet.type) {
         case RETREAD_PACKET_TIP_PGE:
         case RETREAD_PACKET_STOP: return true;
@@ -71,19 +71,19 @@ static bool is_disabled(struct rt_scout *scout)
     }
 }
 
-enum rt_after_overflow rt_items_after_overflow(const struct rt_items *items)
+enum rt_after_overflow rt_events_after_overflow(const struct rt_event_reader *events)
 {
-    struct rt_scout scout = rt_items_scout(items);
-    enum retread_packet_type next = rt_scout_next(&scout).type;
+    struct rt_lookahead lookahead = rt_events_lookahead(events);
+    enum retread_packet_type next = rt_lookahead_next(&lookahead).type;
 
     if (next == RETREAD_PACKET_FUP)
-        return rt_items_has_erratum(items, RETREAD_ERRATUM_APL12) && is_disabled(&scout)
+        return rt_events_has_erratum(events, RETREAD_ERRATUM_APL12) && is_disabled(&lookahead)
                    ? RT_OVERFLOW_HAS_STRAY_FUP
                    : RT_OVERFLOW_ENDS_AT_FUP;
-    if (next == RETREAD_PACKET_TIP_PGD && rt_items_has_erratum(items, RETREAD_ERRATUM_APL11))
+    if (next == RETREAD_PACKET_TIP_PGD && rt_events_has_erratum(events, RETREAD_ERRATUM_APL11))
         return RT_OVERFLOW_HAS_STRAY_PGD;
-    scout = rt_items_scout(items);
-    if (rt_items_has_erratum(items, RETREAD_ERRATUM_SKD010) && !is_disabled(&scout))
+    lookahead = rt_events_lookahead(events);
+    if (rt_events_has_erratum(events, RETREAD_ERRATUM_SKD010) && !is_disabled(&lookahead))
         return RT_OVERFLOW_LACKS_ITS_ADDRESS;
     return RT_OVERFLOW_ENDS_DISABLED;
 }

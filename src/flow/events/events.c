@@ -1,74 +1,75 @@
-/* Reading packets, and the items that need only one. */
+/* Reading packets, and the trace events that need only one. */
 #include "flow/events/private.h"
 
-RT_INLINE struct rt_item *emit(struct rt_items *items, enum rt_item_kind kind,
-                               enum retread_packet_type packet)
+RT_INLINE struct rt_trace_event *emit(struct rt_event_reader *events, enum rt_trace_event_kind kind,
+                                      enum retread_packet_type packet)
 {
-    struct rt_item *item = &items->queue[items->head + items->queued++];
+    struct rt_trace_event *item = &events->queue[events->head + events->queued++];
 
     item->kind = kind;
     item->binding = RT_BIND_NOW;
     item->packet = packet;
     item->resumed_at = false;
-    item->has_tsc = items->clock.has_tsc;
-    item->cbr = items->clock.cbr + items->clock.has_cbr;
-    item->lost_mtc = items->clock.lost_mtc;
-    item->lost_cyc = items->clock.lost_cyc;
-    item->offset = item->last_offset = items->packet_offset;
-    item->end_offset = items->window.position;
-    item->tsc = items->clock.tsc;
-    item->coarse_tsc = items->clock.coarse;
+    item->has_tsc = events->clock.has_tsc;
+    item->cbr = events->clock.cbr + events->clock.has_cbr;
+    item->lost_mtc = events->clock.lost_mtc;
+    item->lost_cyc = events->clock.lost_cyc;
+    item->offset = item->last_offset = events->packet_offset;
+    item->end_offset = events->window.position;
+    item->tsc = events->clock.tsc;
+    item->coarse_tsc = events->clock.coarse;
     return item;
 }
 
-struct rt_item *rt_items_emit(struct rt_items *items, enum rt_item_kind kind, enum retread_packet_type packet)
+struct rt_trace_event *rt_events_emit(struct rt_event_reader *events, enum rt_trace_event_kind kind,
+                                      enum retread_packet_type packet)
 {
-    return emit(items, kind, packet);
+    return emit(events, kind, packet);
 }
 
-static void forget_packets(struct rt_items *items)
+static void forget_packets(struct rt_event_reader *events)
 {
-    items->waiting_count = items->bip_bytes = items->has_data = items->operand_count = 0;
-    items->mode = RETREAD_MODE_UNKNOWN;
-    items->tracing = items->in_psb = items->skip_fup = items->skip_pgd = items->seeking_address = false;
+    events->waiting_count = events->bip_bytes = events->has_data = events->operand_count = 0;
+    events->mode = RETREAD_MODE_UNKNOWN;
+    events->tracing = events->in_psb = events->skip_fup = events->skip_pgd = events->seeking_address = false;
 }
 
-void rt_items_damage(struct rt_items *items, enum rt_damage damage)
+void rt_events_damage(struct rt_event_reader *events, enum rt_damage damage)
 {
-    rt_items_emit(items, RT_ITEM_DAMAGE, RETREAD_PACKET_UNKNOWN)->damage = damage;
-    forget_packets(items);
-    items->after_damage = true;
+    rt_events_emit(events, RT_TRACE_DAMAGE, RETREAD_PACKET_UNKNOWN)->damage = damage;
+    forget_packets(events);
+    events->after_damage = true;
 }
 
-void rt_items_restart(struct rt_items *items, uint64_t offset)
+void rt_events_restart(struct rt_event_reader *events, uint64_t offset)
 {
-    forget_packets(items);
-    items->after_damage = false;
-    items->queued = 0;
-    items->last_ip = 0;
-    items->clock = (struct rt_clock){ .reference = items->clock.reference };
-    rt_window_seek(&items->window, offset);
+    forget_packets(events);
+    events->after_damage = false;
+    events->queued = 0;
+    events->last_ip = 0;
+    events->clock = (struct rt_clock){ .reference = events->clock.reference };
+    rt_window_seek(&events->window, offset);
 }
 
-RT_INLINE void take_outcomes(struct rt_items *items, enum retread_packet_type type, uint64_t bits,
+RT_INLINE void take_tnt_bits(struct rt_event_reader *events, enum retread_packet_type type, uint64_t bits,
                              unsigned count)
 {
-    struct rt_item *item = emit(items, RT_ITEM_OUTCOMES, type);
-    item->outcomes.bits = bits;
-    item->outcomes.count = count;
+    struct rt_trace_event *item = emit(events, RT_TRACE_TNT, type);
+    item->tnt.bits = bits;
+    item->tnt.count = count;
 }
 
-static void keep_time(struct rt_items *items, enum retread_packet_type type, uint64_t value)
+static void keep_time(struct rt_event_reader *events, enum retread_packet_type type, uint64_t value)
 {
-    if (items->options.dialect)
-        items->options.dialect->keep_time(items, type, value);
+    if (events->options.dialect)
+        events->options.dialect->keep_time(events, type, value);
     else if (type == RETREAD_PACKET_MTC)
-        rt_clock_mtc(&items->clock, items->options.processor, value);
+        rt_clock_mtc(&events->clock, events->options.processor, value);
     else
-        rt_clock_cyc(&items->clock, items->options.processor, value);
+        rt_clock_cyc(&events->clock, events->options.processor, value);
 }
 
-static void take_packet(struct rt_items *items, const struct retread_packet *packet)
+static void take_packet(struct rt_event_reader *events, const struct retread_packet *packet)
 {
     switch (packet->type) {
     case RETREAD_PACKET_UNKNOWN:
@@ -76,179 +77,179 @@ static void take_packet(struct rt_items *items, const struct retread_packet *pac
     case RETREAD_PACKET_BBP:
     case RETREAD_PACKET_BIP: break;
     case RETREAD_PACKET_MTC:
-    case RETREAD_PACKET_CYC: keep_time(items, packet->type, packet->value); break;
+    case RETREAD_PACKET_CYC: keep_time(events, packet->type, packet->value); break;
     case RETREAD_PACKET_TSC:
     case RETREAD_PACKET_TMA:
-        rt_clock_update(&items->clock, items->options.processor, packet, items->in_psb);
-        items->psb.psb.stands_alone |= packet->type == RETREAD_PACKET_TSC;
+        rt_clock_update(&events->clock, events->options.processor, packet, events->in_psb);
+        events->psb.psb.stands_alone |= packet->type == RETREAD_PACKET_TSC;
         break;
     case RETREAD_PACKET_TNT8:
     case RETREAD_PACKET_TNT64:
-        if (!items->seeking_address && rt_items_give_up_waiting(items, packet->type))
-            take_outcomes(items, packet->type, packet->tnt.bits, packet->tnt.count);
+        if (!events->seeking_address && rt_events_give_up_waiting(events, packet->type))
+            take_tnt_bits(events, packet->type, packet->tnt.bits, packet->tnt.count);
         break;
-    default: rt_items_take_event_packet(items, packet); break;
+    default: rt_events_take_event_packet(events, packet); break;
     }
 }
 
-static void take_end(struct rt_items *items)
+static void take_end(struct rt_event_reader *events)
 {
-    if (items->in_psb)
-        rt_items_damage(items, RT_DAMAGE_TRUNCATED);
-    else if (rt_items_give_up_waiting(items, RETREAD_PACKET_UNKNOWN))
-        rt_items_emit(items, RT_ITEM_END, RETREAD_PACKET_UNKNOWN);
+    if (events->in_psb)
+        rt_events_damage(events, RT_DAMAGE_TRUNCATED);
+    else if (rt_events_give_up_waiting(events, RETREAD_PACKET_UNKNOWN))
+        rt_events_emit(events, RT_TRACE_END, RETREAD_PACKET_UNKNOWN);
 }
 
-static void read_any_packet(struct rt_items *items)
+static void read_any_packet(struct rt_event_reader *events)
 {
-    struct rt_window *window = &items->window;
+    struct rt_window *window = &events->window;
     const uint8_t *bytes = rt_window_at(window, window->position);
-    size_t available = window->seam - window->position;
+    size_t available = window->boundary - window->position;
     struct retread_packet packet;
-    enum retread_status status = rt_packet_parse(bytes, available, items->bip_bytes, &packet);
+    enum retread_status status = rt_packet_parse(bytes, available, events->bip_bytes, &packet);
 
-    if (items->options.processor->errata)
-        status = rt_packet_repair(items->options.processor->errata, bytes, available, &packet, status);
-    if (items->options.dialect)
-        status = items->options.dialect->amend(items, &packet, status);
+    if (events->options.processor->errata)
+        status = rt_packet_repair(events->options.processor->errata, bytes, available, &packet, status);
+    if (events->options.dialect)
+        status = events->options.dialect->amend(events, &packet, status);
     switch (status) {
     case RETREAD_OK:
         window->position += packet.size;
-        items->bip_bytes = rt_packet_bip_bytes(&packet, items->bip_bytes);
-        take_packet(items, &packet);
+        events->bip_bytes = rt_packet_bip_bytes(&packet, events->bip_bytes);
+        take_packet(events, &packet);
         break;
-    case RETREAD_END: take_end(items); break;
-    case RETREAD_ERR_UNKNOWN_OPCODE: rt_items_damage(items, RT_DAMAGE_UNKNOWN_OPCODE); break;
-    case RETREAD_ERR_TRUNCATED: rt_items_damage(items, RT_DAMAGE_TRUNCATED); break;
-    default: rt_items_damage(items, RT_DAMAGE_BAD_PACKET); break;
+    case RETREAD_END: take_end(events); break;
+    case RETREAD_ERR_UNKNOWN_OPCODE: rt_events_damage(events, RT_DAMAGE_UNKNOWN_OPCODE); break;
+    case RETREAD_ERR_TRUNCATED: rt_events_damage(events, RT_DAMAGE_TRUNCATED); break;
+    default: rt_events_damage(events, RT_DAMAGE_BAD_PACKET); break;
     }
-    if (items->options.dialect)
-        items->options.dialect->revise(items, &packet);
+    if (events->options.dialect)
+        events->options.dialect->revise(events, &packet);
 }
 
 /* MTC, and a CYC of one or two bytes. A second byte that could start an OVF is left to SKD007's workaround.
  */
-RT_INLINE bool read_common_time(struct rt_items *items, const uint8_t *bytes)
+RT_INLINE bool read_common_time(struct rt_event_reader *events, const uint8_t *bytes)
 {
     unsigned is_long = bytes[0] >> 2 & 1;
 
     if (bytes[0] == RT_OP_MTC) {
-        items->window.position += 2;
-        keep_time(items, RETREAD_PACKET_MTC, bytes[1]);
+        events->window.position += 2;
+        keep_time(events, RETREAD_PACKET_MTC, bytes[1]);
         return true;
     }
     if ((bytes[0] & 3) != 3 ||
         (is_long & (bytes[1] | (bytes[1] == RT_OP_EXTENDED && bytes[2] == RT_EXT_OVF))))
         return false;
-    items->window.position += 1 + is_long;
-    keep_time(items, RETREAD_PACKET_CYC, bytes[0] >> 3 | (bytes[1] >> 1 << 5 & -is_long));
+    events->window.position += 1 + is_long;
+    keep_time(events, RETREAD_PACKET_CYC, bytes[0] >> 3 | (bytes[1] >> 1 << 5 & -is_long));
     return true;
 }
 
-RT_INLINE void read_short_tnt(struct rt_items *items, unsigned opcode)
+RT_INLINE void read_short_tnt(struct rt_event_reader *events, unsigned opcode)
 {
     unsigned count = 30 - __builtin_clz(opcode);
 
-    items->window.position++;
-    take_outcomes(items, RETREAD_PACKET_TNT8, opcode >> 1 ^ 1U << count, count);
+    events->window.position++;
+    take_tnt_bits(events, RETREAD_PACKET_TNT8, opcode >> 1 ^ 1U << count, count);
 }
 
-RT_INLINE void read_tip(struct rt_items *items, const uint8_t *bytes)
+RT_INLINE void read_tip(struct rt_event_reader *events, const uint8_t *bytes)
 {
     unsigned compression = bytes[0] >> 5;
-    uint64_t address = rt_ip_expand(rt_load(bytes + 1, 8), compression, items->last_ip);
+    uint64_t address = rt_ip_expand(rt_load(bytes + 1, 8), compression, events->last_ip);
 
-    items->window.position += 1 + rt_ip_bytes(compression);
-    items->last_ip = address;
-    struct rt_item *item = emit(items, RT_ITEM_TARGET, RETREAD_PACKET_TIP);
-    item->target.address = address;
-    item->target.known = true;
+    events->window.position += 1 + rt_ip_bytes(compression);
+    events->last_ip = address;
+    struct rt_trace_event *item = emit(events, RT_TRACE_TIP, RETREAD_PACKET_TIP);
+    item->tip.address = address;
+    item->tip.known = true;
 }
 
 /* PAD, TNT.8, TIP and time are nearly all of a trace. False if the next packet takes the general way. */
-RT_INLINE bool read_common_packet(struct rt_items *items)
+RT_INLINE bool read_common_packet(struct rt_event_reader *events)
 {
-    struct rt_window *window = &items->window;
-    if (window->seam - window->position <= sizeof(uint64_t))
+    struct rt_window *window = &events->window;
+    if (window->boundary - window->position <= sizeof(uint64_t))
         return false;
 
     const uint8_t *bytes = rt_window_at(window, window->position);
     if (*bytes == RT_OP_PAD)
         window->position++;
     else if (rt_is_short_tnt(*bytes))
-        read_short_tnt(items, *bytes);
+        read_short_tnt(events, *bytes);
     else if (rt_is_tip(*bytes))
-        read_tip(items, bytes);
+        read_tip(events, bytes);
     else
-        return read_common_time(items, bytes);
+        return read_common_time(events, bytes);
     return true;
 }
 
-RT_INLINE void fill_at(struct rt_items *items, unsigned head)
+RT_INLINE void fill_at(struct rt_event_reader *events, unsigned head)
 {
-    struct rt_window *window = &items->window;
+    struct rt_window *window = &events->window;
 
-    items->head = head;
-    if (RT_UNLIKELY(items->after_damage)) {
+    events->head = head;
+    if (RT_UNLIKELY(events->after_damage)) {
         /* The packet at fault may be a PSB that is only out of place. */
-        bool was_read = window->position > items->packet_offset;
-        rt_window_seek(window, items->packet_offset + !was_read);
+        bool was_read = window->position > events->packet_offset;
+        rt_window_seek(window, events->packet_offset + !was_read);
         rt_window_find_psb(window, UINT64_MAX);
         window->position = RT_MIN(window->position, window->total);
-        items->after_damage = false;
+        events->after_damage = false;
     }
-    while (!items->queued) {
+    while (!events->queued) {
         if (window->position >= window->limit)
             rt_window_advance(window);
-        items->packet_offset = window->position;
-        if (!rt_items_are_plain(items) || !read_common_packet(items))
-            read_any_packet(items);
+        events->packet_offset = window->position;
+        if (!rt_event_reader_is_plain(events) || !read_common_packet(events))
+            read_any_packet(events);
     }
 }
 
-static __attribute__((noinline)) void fill_in_general(struct rt_items *items)
+static __attribute__((noinline)) void fill_in_general(struct rt_event_reader *events)
 {
-    fill_at(items, 0);
+    fill_at(events, 0);
 }
 
 /* Padding and then a TNT.8 or a TIP. How much padding there is, is a toss-up, so no branch asks. */
-RT_INLINE bool read_next_branch(struct rt_items *items)
+RT_INLINE bool read_next_branch(struct rt_event_reader *events)
 {
-    struct rt_window *window = &items->window;
+    struct rt_window *window = &events->window;
     uint64_t position = window->position;
 
-    if (RT_UNLIKELY(position + 2 * sizeof(uint64_t) >= RT_MIN(window->limit, window->seam)))
+    if (RT_UNLIKELY(position + 2 * sizeof(uint64_t) >= RT_MIN(window->limit, window->boundary)))
         return false;
     position += __builtin_ctzll(rt_load(rt_window_at(window, position), 8) | 1ULL << 56) / 8;
 
     const uint8_t *bytes = rt_window_at(window, position);
     if (!rt_is_short_tnt(*bytes) && !rt_is_tip(*bytes))
         return false;
-    items->head = 0;
-    items->packet_offset = window->position = position;
+    events->head = 0;
+    events->packet_offset = window->position = position;
     if (*bytes & 1)
-        read_tip(items, bytes);
+        read_tip(events, bytes);
     else
-        read_short_tnt(items, *bytes);
+        read_short_tnt(events, *bytes);
     return true;
 }
 
-void rt_items_fill(struct rt_items *items)
+void rt_events_fill(struct rt_event_reader *events)
 {
-    if (RT_UNLIKELY(!rt_items_are_plain(items) || !read_next_branch(items)))
-        fill_in_general(items);
+    if (RT_UNLIKELY(!rt_event_reader_is_plain(events) || !read_next_branch(events)))
+        fill_in_general(events);
 }
 
-struct rt_item *rt_items_peek_second(struct rt_items *items)
+struct rt_trace_event *rt_events_peek_second(struct rt_event_reader *events)
 {
-    const struct rt_item *first = rt_items_peek(items);
+    const struct rt_trace_event *first = rt_events_peek(events);
 
-    if (items->queued == 1) {
-        memmove(items->queue, first, sizeof *first);
-        items->queued = 0;
-        fill_at(items, 1);
-        items->head = 0;
-        items->queued++;
+    if (events->queued == 1) {
+        memmove(events->queue, first, sizeof *first);
+        events->queued = 0;
+        fill_at(events, 1);
+        events->head = 0;
+        events->queued++;
     }
-    return &items->queue[items->head + 1];
+    return &events->queue[events->head + 1];
 }

@@ -1,6 +1,6 @@
 /*
- * From packets to items: outcomes, targets and whole events, each with its time. This is all of the protocol
- * that needs no code, the errata of the packet stream included.
+ * From packets to trace events: TNT bits, targets and whole events, each with its time. This is all of the
+ * protocol that needs no code, the errata of the packet stream included.
  */
 #ifndef RT_FLOW_EVENTS_EVENTS_H
 #define RT_FLOW_EVENTS_EVENTS_H
@@ -11,13 +11,13 @@
 #include "packet/clock.h"
 #include "packet/notes.h"
 
-enum rt_item_kind {
-    RT_ITEM_OUTCOMES,
-    RT_ITEM_TARGET,
-    RT_ITEM_EVENT,
-    RT_ITEM_PSB, /* its status events follow it */
-    RT_ITEM_DAMAGE,
-    RT_ITEM_END,
+enum rt_trace_event_kind {
+    RT_TRACE_TNT,
+    RT_TRACE_TIP,
+    RT_TRACE_EVENT,
+    RT_TRACE_PSB, /* its status events follow it */
+    RT_TRACE_DAMAGE,
+    RT_TRACE_END,
 };
 
 /* When an event happens, if tracing is on. */
@@ -25,7 +25,7 @@ enum rt_binding {
     RT_BIND_NOW,
     RT_BIND_AT_ADDRESS,     /* before the instruction at its address */
     RT_BIND_TO_INSTRUCTION, /* after the next one that can cause it, or after the one at its address */
-    RT_BIND_AFTER_COUNT,    /* a trigger's number of instructions after the last item */
+    RT_BIND_AFTER_COUNT,    /* a trigger's number of instructions after the last trace event */
 };
 
 enum rt_damage {
@@ -36,8 +36,8 @@ enum rt_damage {
     RT_DAMAGE_NO_ADDRESS, /* a packet that must hold one does not */
 };
 
-struct rt_item {
-    uint8_t kind;    /* enum rt_item_kind */
+struct rt_trace_event {
+    uint8_t kind;    /* enum rt_trace_event_kind */
     uint8_t binding; /* enum rt_binding */
     uint8_t packet;  /* enum retread_packet_type, of its last packet */
     bool has_tsc;
@@ -50,11 +50,11 @@ struct rt_item {
         struct {
             uint64_t bits; /* the oldest is bit count - 1 */
             unsigned count;
-        } outcomes;
+        } tnt;
         struct {
             uint64_t address;
             bool known;
-        } target;
+        } tip;
         struct retread_event event;
         struct {
             uint64_t address;
@@ -66,34 +66,34 @@ struct rt_item {
     };
 };
 
-struct rt_items;
+struct rt_event_reader;
 
 /* Lets an adapter read packets as another decoder does. The commonest, if plain, bypass `amend` and `revise`.
  */
-struct rt_items_dialect {
+struct rt_event_reader_dialect {
     /* May change a packet that was just parsed, or accept one that was refused. Returns the new status. */
-    enum retread_status (*amend)(struct rt_items *items, struct retread_packet *packet,
+    enum retread_status (*amend)(struct rt_event_reader *events, struct retread_packet *packet,
                                  enum retread_status status);
     /* Takes every MTC and CYC in the clock's place. */
-    void (*keep_time)(struct rt_items *items, enum retread_packet_type type, uint64_t value);
-    /* May change the items that the packet queued, which start at `head`, and those that wait. */
-    void (*revise)(struct rt_items *items, const struct retread_packet *packet);
+    void (*keep_time)(struct rt_event_reader *events, enum retread_packet_type type, uint64_t value);
+    /* May change the trace events that the packet queued, which start at `head`, and those that wait. */
+    void (*revise)(struct rt_event_reader *events, const struct retread_packet *packet);
 };
 
-struct rt_items_options {
+struct rt_event_reader_options {
     const struct retread_processor *processor;
     bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
     bool keep_calibration_on_overflow;
-    bool has_notes;                         /* the software recorder wrote the trace: see packet/notes.h */
-    const struct rt_items_dialect *dialect; /* may be NULL */
+    bool has_notes; /* the software recorder wrote the trace: see packet/notes.h */
+    const struct rt_event_reader_dialect *dialect; /* may be NULL */
 };
 
-enum { RT_ITEMS_QUEUE = 17, RT_ITEMS_WAITING = 12 };
+enum { RT_EVENTS_QUEUE = 17, RT_EVENTS_WAITING = 12 };
 
 /* Zero it, set `window`, `options` and `clock.reference`, and put the window on a PSB. */
-struct rt_items {
+struct rt_event_reader {
     struct rt_window window;
-    struct rt_items_options options;
+    struct rt_event_reader_options options;
     struct rt_clock clock;
     uint64_t last_ip;
     uint8_t head, queued, waiting_count;
@@ -109,32 +109,32 @@ struct rt_items {
     uint8_t operand_count; /* operands that wait for their note */
     uint64_t operands[RT_NOTE_MOST_OPERANDS];
     uint64_t packet_offset;
-    struct rt_item psb;
-    struct rt_item queue[RT_ITEMS_QUEUE];
-    struct rt_item waiting[RT_ITEMS_WAITING]; /* events that lack their last packet */
+    struct rt_trace_event psb;
+    struct rt_trace_event queue[RT_EVENTS_QUEUE];
+    struct rt_trace_event waiting[RT_EVENTS_WAITING]; /* events that lack their last packet */
 };
 
-void rt_items_fill(struct rt_items *items);
+void rt_events_fill(struct rt_event_reader *events);
 
-/* The item after the next one. Both last until the first is popped; earlier pointers to it do not. */
-struct rt_item *rt_items_peek_second(struct rt_items *items);
+/* The trace event after the next one. Both last until the first is popped; earlier pointers to it do not. */
+struct rt_trace_event *rt_events_peek_second(struct rt_event_reader *events);
 
-/* The next item, which lasts until it is popped. The end is never used up. */
-static inline struct rt_item *rt_items_peek(struct rt_items *items)
+/* The next trace event, which lasts until it is popped. The end is never used up. */
+static inline struct rt_trace_event *rt_events_peek(struct rt_event_reader *events)
 {
-    if (!items->queued)
-        rt_items_fill(items);
-    return &items->queue[items->head];
+    if (!events->queued)
+        rt_events_fill(events);
+    return &events->queue[events->head];
 }
 
-static inline void rt_items_pop(struct rt_items *items)
+static inline void rt_events_pop(struct rt_event_reader *events)
 {
-    items->head++;
-    items->queued--;
+    events->head++;
+    events->queued--;
 }
 
 /* Forgets all that was read, the time too, and goes on at `offset`, which should be a PSB. */
-void rt_items_restart(struct rt_items *items, uint64_t offset);
+void rt_events_restart(struct rt_event_reader *events, uint64_t offset);
 
 static inline bool rt_is_short_tnt(unsigned opcode)
 {
@@ -148,11 +148,11 @@ static inline bool rt_is_tip(unsigned opcode)
 }
 
 /* Whether TNT, TIP and timing packets can be read straight from the window, and mean only themselves. */
-static inline bool rt_items_are_plain(const struct rt_items *items)
+static inline bool rt_event_reader_is_plain(const struct rt_event_reader *events)
 {
-    return !(items->queued | items->waiting_count | items->bip_bytes | items->in_psb | items->skip_fup |
-             items->skip_pgd | items->seeking_address | items->after_damage | items->has_data |
-             items->operand_count);
+    return !(events->queued | events->waiting_count | events->bip_bytes | events->in_psb | events->skip_fup |
+             events->skip_pgd | events->seeking_address | events->after_damage | events->has_data |
+             events->operand_count);
 }
 
 #endif

@@ -3,9 +3,9 @@
 
 #include "flow/events/private.h"
 
-static void emit(struct rt_items *items, struct retread_event event, enum rt_binding binding)
+static void emit(struct rt_event_reader *events, struct retread_event event, enum rt_binding binding)
 {
-    struct rt_item *item = rt_items_emit(items, RT_ITEM_EVENT, RETREAD_PACKET_MNT);
+    struct rt_trace_event *item = rt_events_emit(events, RT_TRACE_EVENT, RETREAD_PACKET_MNT);
 
     item->event = event;
     item->binding = binding;
@@ -17,14 +17,14 @@ static struct retread_event event_at(enum retread_event_type type, uint64_t addr
 }
 
 /* A direct call leads to the function with no packet, so the first event has to wait for its address. */
-static void emit_arguments(struct rt_items *items, uint64_t function, const uint64_t *operands)
+static void emit_arguments(struct rt_event_reader *events, uint64_t function, const uint64_t *operands)
 {
     struct retread_event event = event_at(RETREAD_EVENT_ARGUMENT, function);
 
     for (uint32_t i = 0; i < RETREAD_ARGUMENT_COUNT; i++) {
         event.argument.index = i;
         event.argument.value = operands[i];
-        emit(items, event, i ? RT_BIND_NOW : RT_BIND_AT_ADDRESS);
+        emit(events, event, i ? RT_BIND_NOW : RT_BIND_AT_ADDRESS);
     }
 }
 
@@ -41,7 +41,7 @@ static struct retread_event signal_event(uint64_t field, const uint64_t *operand
     return event;
 }
 
-static void emit_note(struct rt_items *items, enum rt_note_kind kind, uint64_t field,
+static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, uint64_t field,
                       const uint64_t *operands)
 {
     struct retread_event event = { 0 };
@@ -77,38 +77,38 @@ static void emit_note(struct rt_items *items, enum rt_note_kind kind, uint64_t f
         event.target = operands[0];
         event.value = operands[1];
         break;
-    case RT_NOTE_ARGUMENTS: emit_arguments(items, field, operands); return;
+    case RT_NOTE_ARGUMENTS: emit_arguments(events, field, operands); return;
     case RT_NOTE_CALL: /* It only moves the decoder past the call, so it is a status, which nobody sees. */
-        emit(items,
+        emit(events,
              (struct retread_event){ RETREAD_EVENT_MAINTENANCE,
                                      RETREAD_EVENT_HAS_ADDRESS | RETREAD_EVENT_STATUS, field },
              RT_BIND_TO_INSTRUCTION);
         return;
     default: return;
     }
-    emit(items, event, RT_BIND_NOW);
+    emit(events, event, RT_BIND_NOW);
 }
 
-bool rt_items_take_note(struct rt_items *items, uint64_t payload)
+bool rt_events_take_note(struct rt_event_reader *events, uint64_t payload)
 {
     enum rt_note_kind kind = payload >> RT_NOTE_FIELD_BITS;
-    uint64_t field = rt_sign_extend(payload, RT_NOTE_FIELD_BITS), *operands = items->operands;
+    uint64_t field = rt_sign_extend(payload, RT_NOTE_FIELD_BITS), *operands = events->operands;
 
-    if (!items->options.has_notes || !kind || kind >= RT_NOTE_KINDS_END)
+    if (!events->options.has_notes || !kind || kind >= RT_NOTE_KINDS_END)
         return false;
-    if (items->in_psb || (kind == RT_NOTE_OPERAND && items->operand_count == RT_NOTE_MOST_OPERANDS) ||
-        (kind == RT_NOTE_TOP_BYTE && !items->operand_count)) {
-        rt_items_damage(items, RT_DAMAGE_OUT_OF_PLACE);
+    if (events->in_psb || (kind == RT_NOTE_OPERAND && events->operand_count == RT_NOTE_MOST_OPERANDS) ||
+        (kind == RT_NOTE_TOP_BYTE && !events->operand_count)) {
+        rt_events_damage(events, RT_DAMAGE_OUT_OF_PLACE);
     } else if (kind == RT_NOTE_OPERAND) {
-        operands[items->operand_count++] = field;
+        operands[events->operand_count++] = field;
     } else if (kind == RT_NOTE_TOP_BYTE) {
-        uint64_t *last = &operands[items->operand_count - 1];
+        uint64_t *last = &operands[events->operand_count - 1];
         *last = (*last & RT_NOTE_FIELD_MASK) | field << RT_NOTE_FIELD_BITS;
     } else {
-        while (items->operand_count < RT_NOTE_MOST_OPERANDS)
-            operands[items->operand_count++] = 0;
-        items->operand_count = 0;
-        emit_note(items, kind, field, operands);
+        while (events->operand_count < RT_NOTE_MOST_OPERANDS)
+            operands[events->operand_count++] = 0;
+        events->operand_count = 0;
+        emit_note(events, kind, field, operands);
     }
     return true;
 }

@@ -41,17 +41,18 @@ void rt_window_advance(struct rt_window *window)
 {
     if (!holds(window, 2 * RT_WINDOW_LOOKAHEAD))
         slide(window);
-    window->seam = window->end;
+    window->boundary = window->end;
     if (window->psb_cuts_packets && window->position < window->end) {
-        window->seam = next_psb(window, window->position + 1, window->end);
+        window->boundary = next_psb(window, window->position + 1, window->end);
         /* The fast path does best with a whole segment. */
-        if (window->seam > safe_end(window) && window->position - window->start > window->capacity / 4) {
-            uint64_t searched = RT_MAX(window->position + 1, RT_MIN(window->seam, window->end - RT_PSB_SIZE));
+        if (window->boundary > safe_end(window) && window->position - window->start > window->capacity / 4) {
+            uint64_t searched =
+                RT_MAX(window->position + 1, RT_MIN(window->boundary, window->end - RT_PSB_SIZE));
             slide(window);
-            window->seam = window->failed ? window->end : next_psb(window, searched, window->end);
+            window->boundary = window->failed ? window->end : next_psb(window, searched, window->end);
         }
     }
-    window->limit = RT_MIN(window->seam, safe_end(window));
+    window->limit = RT_MIN(window->boundary, safe_end(window));
 }
 
 bool rt_window_find_psb(struct rt_window *window, uint64_t before)

@@ -16,8 +16,8 @@ struct rt_window {
     uint64_t start, end; /* of `bytes` */
     uint64_t total;
     uint64_t position;
-    uint64_t limit; /* packets that start before this need no rt_window_advance() */
-    uint64_t seam;  /* no packet goes past this: the next PSB, or `end` */
+    uint64_t limit;    /* packets that start before this need no rt_window_advance() */
+    uint64_t boundary; /* no packet goes past this: the next PSB, or `end` */
     /* Whether a PSB cuts off a packet that runs into it, so that damage cannot hide one. */
     bool psb_cuts_packets;
 

@@ -22,7 +22,7 @@ bool rt_shares_init(struct rt_shares *shares, const struct retread_flow *flow, s
         shares->starts[i + 1] =
             shares->starts[i] + rt_places_in(retread_recording_stretch(flow->recording, i));
 
-    uint64_t from = flow->division.from, size = flow->division.until - from;
+    uint64_t from = flow->shard_plan.from, size = flow->shard_plan.until - from;
     for (size_t job = 0; job < jobs; job++)
         shares->ranges[job] = (struct rt_share_range){ from + rt_shard_start(size, job, jobs),
                                                        from + rt_shard_start(size, job + 1, jobs) };

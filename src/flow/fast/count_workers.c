@@ -52,7 +52,7 @@ static bool take_share(struct worker *worker, struct rt_share *share)
     bool found = team->status == RETREAD_OK && rt_shares_take(&team->shares, worker->job, share);
     pthread_mutex_unlock(&team->lock);
     if (!worker->job)
-        rt_flow_report_progress(team->flow, given, team->flow->division.bytes);
+        rt_flow_report_progress(team->flow, given, team->flow->shard_plan.bytes);
     return found;
 }
 
@@ -79,8 +79,8 @@ static bool next_outcome(struct rt_stepper *stepper)
 {
     if (stepper->bit_count)
         return stepper->bits >> (stepper->bit_count - 1) & 1;
-    const struct rt_item *item = rt_items_peek(&stepper->items);
-    return item->kind == RT_ITEM_OUTCOMES && item->outcomes.bits >> (item->outcomes.count - 1);
+    const struct rt_trace_event *item = rt_events_peek(&stepper->events);
+    return item->kind == RT_TRACE_TNT && item->tnt.bits >> (item->tnt.count - 1);
 }
 
 static void count_move(struct worker *worker, struct rt_cursor *cursor, enum rt_move move)
@@ -131,7 +131,7 @@ static void refill(struct worker *worker, struct rt_lane *lane)
         if (kept)
             count_move(worker, cursor, move);
 
-        bool can_hurry = rt_cursor_can_hurry(cursor);
+        bool can_hurry = rt_cursor_allows_fast_path(cursor);
         count_jump(worker, cursor, kept);
         if (can_hurry && !cursor->kept) {
             rt_cursor_pass_over(cursor, UINT64_MAX);
@@ -211,7 +211,7 @@ enum retread_status rt_count_in_parallel(struct retread_flow *flow, struct rt_ta
                                          struct retread_error *error)
 {
     struct team team = { flow, PTHREAD_MUTEX_INITIALIZER };
-    size_t jobs = RT_MIN(flow->options.jobs, 1 + flow->division.bytes / TRACE_FOR_A_JOB);
+    size_t jobs = RT_MIN(flow->options.jobs, 1 + flow->shard_plan.bytes / TRACE_FOR_A_JOB);
     RT_AUTO_FREE struct worker **workers = calloc(jobs, sizeof *workers);
 
     if (!rt_shares_init(&team.shares, flow, jobs) || !workers || !run_team(&team, workers, tally))

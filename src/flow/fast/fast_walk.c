@@ -2,16 +2,16 @@
 
 enum {
     LONGEST_PLAIN_PACKET = 17 /* a TIP, and a look at its padding */,
-    MOST_UNAIDED = RT_SPRINT_MARGIN - RT_LONG_OUTCOMES - 3
+    MOST_DIRECT_BLOCKS = RT_FAST_WALK_MARGIN - RT_TNT64_BITS - 3
 };
 
 struct runner {
     struct rt_stepper *stepper;
-    struct rt_sprint *sprint;
+    struct rt_fast_walk *walk;
     const uint8_t *at, *limit;
     const uint8_t *last_packet, *last_tnt;
     const struct retread_block **out;
-    struct rt_place place; /* the block is NULL once the sprint cannot go on; `ip` then says where it is */
+    struct rt_place place; /* the block is NULL once the fast walk cannot go on; `ip` then says where it is */
     uint64_t ip;
     uint64_t bits;
     unsigned bit_count;
@@ -19,14 +19,14 @@ struct runner {
     struct rt_block **callers; /* beside the return stack's ring: the block that last pushed each entry */
 };
 
-/* The size of a PAD, MTC or short CYC, else 0. With `items`, its clock takes the packet. */
-RT_INLINE size_t pass_filler(const uint8_t *at, struct rt_items *items)
+/* The size of a PAD, MTC or short CYC, else 0. With `trace events`, its clock takes the packet. */
+RT_INLINE size_t pass_filler(const uint8_t *at, struct rt_event_reader *events)
 {
     if (*at == RT_OP_PAD)
         return 1;
     if (*at == RT_OP_MTC) {
-        if (items)
-            rt_clock_mtc(&items->clock, items->options.processor, at[1]);
+        if (events)
+            rt_clock_mtc(&events->clock, events->options.processor, at[1]);
         return 2;
     }
     if ((*at & 3) != 3)
@@ -43,29 +43,29 @@ RT_INLINE size_t pass_filler(const uint8_t *at, struct rt_items *items)
             cycles |= (uint64_t)(at[size] >> 1) << (7 * size - 2);
         } while (at[size++] & 1);
     }
-    if (items)
-        rt_clock_cyc(&items->clock, items->options.processor, cycles);
+    if (events)
+        rt_clock_cyc(&events->clock, events->options.processor, cycles);
     return size;
 }
 
 RT_INLINE void start_run(struct runner *r)
 {
-    struct rt_sprint *sprint = r->sprint;
-    *sprint->runs++ = (struct rt_sprint_run){ r->out, r->place.region, r->stepper->items.clock.tsc };
+    struct rt_fast_walk *walk = r->walk;
+    *walk->runs++ = (struct rt_fast_walk_run){ r->out, r->place.region, r->stepper->events.clock.tsc };
 }
 
 RT_INLINE bool may_go_on(const struct runner *r)
 {
-    const struct rt_clock *clock = &r->stepper->items.clock;
-    return clock->tsc < r->sprint->tsc_limit && clock->coarse < r->sprint->coarse_tsc_limit &&
-           r->sprint->runs_end - r->sprint->runs >= 3;
+    const struct rt_clock *clock = &r->stepper->events.clock;
+    return clock->tsc < r->walk->tsc_limit && clock->coarse < r->walk->coarse_tsc_limit &&
+           r->walk->runs_end - r->walk->runs >= 3;
 }
 
 /* Starts a new run if the clock has moved. */
 RT_INLINE bool note_time(struct runner *r)
 {
-    struct rt_sprint_run *run = r->sprint->runs - 1;
-    uint64_t tsc = r->stepper->items.clock.tsc;
+    struct rt_fast_walk_run *run = r->walk->runs - 1;
+    uint64_t tsc = r->stepper->events.clock.tsc;
 
     if (!may_go_on(r))
         return false;
@@ -79,11 +79,11 @@ RT_INLINE bool note_time(struct runner *r)
 RT_INLINE void note_use(struct runner *r)
 {
     r->last_packet = r->at;
-    r->stepper->tsc = r->stepper->items.clock.tsc;
-    r->stepper->coarse_tsc = r->stepper->items.clock.coarse;
+    r->stepper->tsc = r->stepper->events.clock.tsc;
+    r->stepper->coarse_tsc = r->stepper->events.clock.coarse;
 }
 
-RT_INLINE void load_outcomes(struct runner *r, uint64_t with_stop_bit, size_t size)
+RT_INLINE void load_tnt_bits(struct runner *r, uint64_t with_stop_bit, size_t size)
 {
     r->bits = with_stop_bit;
     r->bit_count = 63 - __builtin_clzll(with_stop_bit);
@@ -92,13 +92,13 @@ RT_INLINE void load_outcomes(struct runner *r, uint64_t with_stop_bit, size_t si
     r->at += size;
 }
 
-/* Loads the next outcomes, or comes to a TIP. */
+/* Loads the next TNT bits, or comes to a TIP. */
 RT_INLINE bool read_ahead(struct runner *r)
 {
     while (RT_LIKELY(r->at < r->limit)) {
         unsigned opcode = *r->at;
         if (rt_is_short_tnt(opcode)) {
-            load_outcomes(r, opcode >> 1, 1);
+            load_tnt_bits(r, opcode >> 1, 1);
             return true;
         }
         if (rt_is_tip(opcode))
@@ -109,10 +109,10 @@ RT_INLINE bool read_ahead(struct runner *r)
             continue;
         }
         if (opcode == RT_OP_EXTENDED && r->at[1] == RT_EXT_TNT64 && rt_load(r->at + 2, 6) > 1) {
-            load_outcomes(r, rt_load(r->at + 2, 6), 8);
+            load_tnt_bits(r, rt_load(r->at + 2, 6), 8);
             return true;
         }
-        size_t size = pass_filler(r->at, &r->stepper->items);
+        size_t size = pass_filler(r->at, &r->stepper->events);
         r->at += size;
         if (!size || !note_time(r))
             return false;
@@ -146,24 +146,24 @@ RT_INLINE void push(struct runner *r, struct rt_block *block)
     r->depth += r->depth < RT_RETURN_STACK_DEPTH;
 }
 
-/* Comes to the TIP that follows the outcomes in hand, if that is all there is before it. */
+/* Comes to the TIP that follows the TNT bits in hand, if that is all there is before it. */
 RT_INLINE bool reach_deferred_target(struct runner *r)
 {
     const uint8_t *tip = r->at;
 
     for (size_t size = 1; tip < r->limit && size; tip += size)
         size = pass_filler(tip, NULL);
-    if (r->bit_count > RT_SHORT_OUTCOMES || tip >= r->limit || !rt_is_tip(*tip))
+    if (r->bit_count > RT_TNT8_BITS || tip >= r->limit || !rt_is_tip(*tip))
         return false;
     while (r->at < tip)
-        r->at += pass_filler(r->at, &r->stepper->items);
+        r->at += pass_filler(r->at, &r->stepper->events);
     r->stepper->deferred_targets++;
     return true;
 }
 
 RT_INLINE bool take_target(struct runner *r, struct rt_block *block)
 {
-    struct rt_items *items = &r->stepper->items;
+    struct rt_event_reader *events = &r->stepper->events;
     bool deferred = r->bit_count;
 
     if (deferred && !reach_deferred_target(r))
@@ -175,13 +175,13 @@ RT_INLINE bool take_target(struct runner *r, struct rt_block *block)
         r->depth--;
     }
     unsigned compression = *r->at >> 5;
-    items->last_ip = rt_ip_expand(rt_load(r->at + 1, 8), compression, items->last_ip);
+    events->last_ip = rt_ip_expand(rt_load(r->at + 1, 8), compression, events->last_ip);
     note_use(r);
     r->at += 1 + rt_ip_bytes(compression);
     /* Whether padding follows is a toss-up, so it is passed without a branch. */
     size_t padding = __builtin_ctzll(rt_load(r->at, 8) | 1ULL << 56) / 8;
     r->at += deferred ? 0 : padding;
-    jump(r, items->last_ip, block->shown.mode);
+    jump(r, events->last_ip, block->shown.mode);
     if (deferred && !note_time(r))
         r->place.block = NULL;
     return true;
@@ -207,12 +207,12 @@ RT_INLINE bool take_branch(struct runner *r)
     struct rt_code_writer *writer = &r->stepper->fetcher->writer;
     struct rt_block *block = r->place.block;
 
-    for (unsigned unaided = 0; !rt_block_needs_trace(block); unaided++) {
+    for (unsigned direct = 0; !rt_block_needs_trace(block); direct++) {
         *r->out++ = &block->shown;
         if (block->shown.branch == RETREAD_BRANCH_CALL)
             push(r, block);
         block = rt_code_follow(writer, block, block->shown.branch != RETREAD_BRANCH_NONE);
-        if (RT_UNLIKELY(!block || unaided == MOST_UNAIDED))
+        if (RT_UNLIKELY(!block || direct == MOST_DIRECT_BLOCKS))
             return false;
     }
     *r->out++ = &block->shown;
@@ -237,7 +237,7 @@ RT_INLINE bool take_branch(struct runner *r)
 }
 
 /* Most blocks end in a conditional branch or a jump, and need none of the care of take_branch(). */
-RT_INLINE void glide(struct runner *r, const struct retread_block **out_limit)
+RT_INLINE void walk_tnt(struct runner *r, const struct retread_block **out_limit)
 {
     struct rt_block *block = r->place.block, *next;
     const struct retread_block **out = r->out;
@@ -262,12 +262,13 @@ RT_INLINE void glide(struct runner *r, const struct retread_block **out_limit)
     r->bit_count = left;
 }
 
-/* A glide through one full TNT.8, which in a hot loop is a copy of an earlier one. */
-RT_INLINE void stride(struct runner *r, const struct retread_block **out_limit)
+/* A walk_tnt through one full TNT.8, which in a hot loop is a copy of an earlier one. */
+RT_INLINE void walk_cached_tnt8(struct runner *r, const struct retread_block **out_limit)
 {
-    _Static_assert(sizeof(struct rt_block) >= 1 << RT_SHORT_OUTCOMES, "no two strides have one key");
-    uintptr_t key = (uintptr_t)r->place.block + r->bits % (1 << RT_SHORT_OUTCOMES);
-    struct rt_stride *known = &r->stepper->fetcher->strides[rt_hash(key) >> (64 - RT_STRIDE_CACHE_BITS)];
+    _Static_assert(sizeof(struct rt_block) >= 1 << RT_TNT8_BITS, "no two tnt8_cache have one key");
+    uintptr_t key = (uintptr_t)r->place.block + r->bits % (1 << RT_TNT8_BITS);
+    struct rt_cached_tnt8 *known =
+        &r->stepper->fetcher->tnt8_cache[rt_hash(key) >> (64 - RT_TNT8_CACHE_BITS)];
     const struct retread_block **first = r->out;
 
     if (known->key == key) {
@@ -277,8 +278,8 @@ RT_INLINE void stride(struct runner *r, const struct retread_block **out_limit)
         memcpy(first, known->blocks, sizeof known->blocks);
         return;
     }
-    glide(r, out_limit);
-    if (!r->bit_count && r->out - first <= RT_STRIDE_BLOCKS) {
+    walk_tnt(r, out_limit);
+    if (!r->bit_count && r->out - first <= RT_CACHED_TNT8_BLOCKS) {
         known->key = key;
         known->next = r->place.block;
         known->count = r->out - first;
@@ -288,14 +289,14 @@ RT_INLINE void stride(struct runner *r, const struct retread_block **out_limit)
 
 RT_INLINE void run(struct runner *r)
 {
-    const struct retread_block **out_limit = r->sprint->blocks_end - RT_SPRINT_MARGIN;
+    const struct retread_block **out_limit = r->walk->blocks_end - RT_FAST_WALK_MARGIN;
 
     while (r->place.block && r->out < out_limit && (r->bit_count || read_ahead(r))) {
         if (r->bit_count) {
-            if (r->bit_count == RT_SHORT_OUTCOMES)
-                stride(r, out_limit);
+            if (r->bit_count == RT_TNT8_BITS)
+                walk_cached_tnt8(r, out_limit);
             else
-                glide(r, out_limit);
+                walk_tnt(r, out_limit);
             if (!r->bit_count)
                 continue;
         }
@@ -309,15 +310,15 @@ RT_INLINE void run(struct runner *r)
         }
     }
     /* The stepper takes over just after a branch that used the trace. */
-    while (r->out > r->sprint->blocks && !rt_block_needs_trace(rt_block_of(r->out[-1])))
+    while (r->out > r->walk->blocks && !rt_block_needs_trace(rt_block_of(r->out[-1])))
         r->place.block = rt_block_of(*--r->out);
 }
 
-void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
+void rt_fast_walk(struct rt_stepper *stepper, struct rt_fast_walk *walk)
 {
-    struct rt_window *window = &stepper->items.window;
-    uint64_t wanted = RT_MIN(window->limit, sprint->offset_limit);
-    uint64_t limit = RT_MIN(wanted + LONGEST_PLAIN_PACKET, window->seam);
+    struct rt_window *window = &stepper->events.window;
+    uint64_t wanted = RT_MIN(window->limit, walk->offset_limit);
+    uint64_t limit = RT_MIN(wanted + LONGEST_PLAIN_PACKET, window->boundary);
     if (window->position + LONGEST_PLAIN_PACKET >= limit)
         return;
 
@@ -325,10 +326,10 @@ void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
     struct runner r = {
         .callers = callers,
         .stepper = stepper,
-        .sprint = sprint,
+        .walk = walk,
         .at = rt_window_at(window, window->position),
         .limit = rt_window_at(window, limit - LONGEST_PLAIN_PACKET),
-        .out = sprint->blocks,
+        .out = walk->blocks,
         .place = stepper->place,
         .bits = stepper->bits,
         .bit_count = stepper->bit_count,
@@ -343,7 +344,7 @@ void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
     start_run(&r);
     run(&r);
 
-    sprint->blocks = r.out;
+    walk->blocks = r.out;
     window->position = window->start + (r.at - window->bytes);
     stepper->ip = r.place.block ? r.place.region->bias + r.place.block->shown.offset : r.ip;
     stepper->place = r.place;
@@ -352,11 +353,11 @@ void rt_sprint(struct rt_stepper *stepper, struct rt_sprint *sprint)
     stepper->returns.top = r.top;
     stepper->returns.depth = r.depth;
     if (r.last_packet) {
-        stepper->items.packet_offset = window->start + (r.last_packet - window->bytes);
-        stepper->has_tsc = stepper->items.clock.has_tsc;
+        stepper->events.packet_offset = window->start + (r.last_packet - window->bytes);
+        stepper->has_tsc = stepper->events.clock.has_tsc;
     }
     if (r.last_tnt) {
         stepper->bits_offset = window->start + (r.last_tnt - window->bytes);
-        stepper->deferral_limit = RT_MAX(63 - __builtin_clzll(r.bits), RT_SHORT_OUTCOMES);
+        stepper->deferral_limit = RT_MAX(63 - __builtin_clzll(r.bits), RT_TNT8_BITS);
     }
 }

@@ -8,24 +8,24 @@ enum { LEAST_BYTES = 24, SHORTEST_REACH = 256 };
 static void unpack(const struct rt_lanes *lanes, struct rt_lane *lane)
 {
     struct rt_cursor *cursor = lane->cursor;
-    struct rt_items *items = &cursor->stepper.items;
-    const struct rt_window *window = &items->window;
+    struct rt_event_reader *events = &cursor->stepper.events;
+    const struct rt_window *window = &events->window;
 
     lane->reach = lane->reach ?: RT_UNPACK_MOST_BYTES;
-    lane->clock = items->clock;
+    lane->clock = events->clock;
     lane->unpacker = (struct rt_unpacker){
         .at = rt_window_at(window, window->position),
         .limit = rt_window_at(window, RT_MIN(window->limit, window->position + lane->reach)),
-        .seam = rt_window_at(window, window->seam),
-        .last_ip = items->last_ip,
+        .boundary = rt_window_at(window, window->boundary),
+        .last_ip = events->last_ip,
         .translation = &lane->translation,
         .clock = rt_cursor_needs_clock(cursor) ? &lane->clock : NULL,
-        .processor = items->options.processor,
+        .processor = events->options.processor,
         .deadline = rt_cursor_deadline(cursor),
         .outcomes = lane->outcomes,
         .targets = lane->targets,
     };
-    if (items->clock.coarse < lane->unpacker.deadline)
+    if (events->clock.coarse < lane->unpacker.deadline)
         (lanes->portable ? rt_unpack_portable : rt_unpack_avx2)(&lane->unpacker);
     /* A step that would take this one is left to the stepper. */
     lane->unpacker.targets[RT_TARGET_STATE] = RT_STATE_NONE;
@@ -40,7 +40,7 @@ static uint64_t *return_entry(struct rt_return_stack *returns, uint32_t below_to
 bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane)
 {
     struct rt_stepper *stepper = &lane->cursor->stepper;
-    const struct rt_window *window = &stepper->items.window;
+    const struct rt_window *window = &stepper->events.window;
     struct rt_translation *translation = &lane->translation;
     const uint8_t *hints = lanes->memo.states.hints;
 
@@ -90,10 +90,10 @@ static void return_stack(const struct rt_lane_head *head)
 static void return_midway(struct rt_stepper *stepper, uint32_t outcomes, size_t targets)
 {
     while (outcomes || targets) {
-        const struct rt_item *item = rt_items_peek(&stepper->items);
-        if (item->kind == RT_ITEM_OUTCOMES) {
-            unsigned used = RT_MIN(outcomes, item->outcomes.count);
-            rt_stepper_load_outcomes(stepper, item);
+        const struct rt_trace_event *item = rt_events_peek(&stepper->events);
+        if (item->kind == RT_TRACE_TNT) {
+            unsigned used = RT_MIN(outcomes, item->tnt.count);
+            rt_stepper_load_tnt_bits(stepper, item);
             stepper->bit_count -= used;
             outcomes -= used;
         } else {
@@ -105,11 +105,11 @@ static void return_midway(struct rt_stepper *stepper, uint32_t outcomes, size_t 
 
 static void return_at_end(struct rt_stepper *stepper, const struct rt_lane *lane)
 {
-    struct rt_items *items = &stepper->items;
+    struct rt_event_reader *events = &stepper->events;
 
-    items->window.position = items->window.start + (lane->unpacker.at - items->window.bytes);
-    items->last_ip = lane->unpacker.last_ip;
-    items->clock = lane->clock;
+    events->window.position = events->window.start + (lane->unpacker.at - events->window.bytes);
+    events->last_ip = lane->unpacker.last_ip;
+    events->clock = lane->clock;
 }
 
 static void flush_edge(struct rt_lanes *lanes, struct rt_edge_count_slot *slot)

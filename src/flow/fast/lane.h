@@ -51,7 +51,7 @@ struct rt_lanes {
     } edges[1 << 12];
 };
 
-/* After rt_cursor_can_hurry(). False, with the cursor as it was, if there is nothing for a lane. */
+/* After rt_cursor_allows_fast_path(). False, with the cursor as it was, if there is nothing for a lane. */
 bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane);
 
 /* Runs until a lane has handed back to its cursor, and returns that one. */

@@ -1,5 +1,5 @@
 /*
- * What a state does with the next outcomes. Each entry is a walk over a few blocks, worked out once; using it
+ * What a state does with the next TNT bits. Each entry is a walk over a few blocks, worked out once; using it
  * again only adds to its count, and the counts become those of blocks at the end.
  */
 #ifndef RT_FLOW_FAST_MEMO_H
@@ -9,7 +9,7 @@
 #include "flow/fast/tally.h"
 
 enum {
-    RT_MEMO_WIDTH = 12, /* outcomes in a key: more give fewer steps, but more entries to work out */
+    RT_MEMO_WIDTH = 12, /* TNT bits in a key: more give fewer steps, but more entries to work out */
     RT_MEMO_MOST_PUSHES = 3,
     RT_MEMO_MOST_BLOCKS = 64,
 };
@@ -28,7 +28,7 @@ struct rt_memo_entry {
     uint8_t stack_peak; /* the most that it has pushed at any point */
 };
 
-/* A state, and the outcomes before the next target under a stop bit. A full width says nothing of a target.
+/* A state, and the TNT bits before the next target under a stop bit. A full width says nothing of a target.
  */
 static inline uint64_t rt_memo_key(uint32_t state, uint32_t outcomes)
 {

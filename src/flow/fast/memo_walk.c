@@ -77,7 +77,7 @@ RT_INLINE void take_target(struct walker *w)
     enum retread_branch branch = w->block->shown.branch;
     bool pops = branch == RETREAD_BRANCH_RETURN && !w->depth;
 
-    if (!w->target_follows || w->outcome_count - w->used > RT_SHORT_OUTCOMES ||
+    if (!w->target_follows || w->outcome_count - w->used > RT_TNT8_BITS ||
         (branch == RETREAD_BRANCH_INDIRECT_CALL && w->depth == RT_MEMO_MOST_PUSHES))
         return;
     if (branch == RETREAD_BRANCH_INDIRECT_CALL)
@@ -94,15 +94,15 @@ RT_INLINE void take_target(struct walker *w)
 RT_INLINE bool take_branch(struct walker *w)
 {
     enum retread_branch branch = w->block->shown.branch;
-    bool has_outcome = w->used < w->outcome_count, taken = w->outcomes >> w->used & 1;
+    bool has_tnt_bit = w->used < w->outcome_count, taken = w->outcomes >> w->used & 1;
 
     w->walk->exits[w->exit_count++] =
         rt_exit_of(&w->block->shown, branch == RETREAD_BRANCH_CONDITIONAL && taken);
     if (branch == RETREAD_BRANCH_CONDITIONAL) {
         w->used++;
-        return has_outcome && go_on(w, w->block, taken);
+        return has_tnt_bit && go_on(w, w->block, taken);
     }
-    if (branch != RETREAD_BRANCH_RETURN || !has_outcome) {
+    if (branch != RETREAD_BRANCH_RETURN || !has_tnt_bit) {
         take_target(w);
         return false;
     }

@@ -10,9 +10,9 @@
 #include "base/map.h"
 
 /* Shards that were divided by different rules do not add up. Raise this when a rule changes. */
-enum { RT_DIVISION_RULES = 1 };
+enum { RT_SHARD_PLAN_RULES = 1 };
 
-struct rt_division {
+struct rt_shard_plan {
     uint32_t shard, shard_count;
     uint64_t from, until; /* among the places of the stretches, end to end */
     uint64_t bytes;       /* of trace between those */
@@ -32,11 +32,11 @@ static inline uint64_t rt_shard_start(uint64_t total, uint32_t shard, uint32_t s
 }
 
 /* False when memory runs out. It must be released either way. */
-bool rt_division_init(struct rt_division *division, const struct retread_recording *recording, uint32_t shard,
-                      uint32_t shard_count);
-void rt_division_release(struct rt_division *division);
+bool rt_shard_plan_init(struct rt_shard_plan *plan, const struct retread_recording *recording, uint32_t shard,
+                        uint32_t shard_count);
+void rt_shard_plan_release(struct rt_shard_plan *plan);
 
-bool rt_division_owns(const struct rt_division *division, int32_t tid);
+bool rt_shard_plan_owns(const struct rt_shard_plan *plan, int32_t tid);
 
 /* Whether a stretch follows one thread, and so can be left out without effect on any other. */
 bool rt_stretch_follows_thread(const struct retread_recording *recording, size_t stretch, int32_t *tid);

@@ -45,11 +45,11 @@ static size_t cyc_size(const uint8_t *at)
     return size;
 }
 
-/* Returns the packet's size, or 0 if it is not read. It may look at bytes past the seam. */
+/* Returns the packet's size, or 0 if it is not read. It may look at bytes past the boundary. */
 static size_t unpack_packet(struct rt_unpacker *unpacker)
 {
     const uint8_t *at = unpacker->at;
-    size_t room = unpacker->seam - at, size;
+    size_t room = unpacker->boundary - at, size;
     unsigned opcode = *at;
 
     if (opcode == RT_OP_EXTENDED) {

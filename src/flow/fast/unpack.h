@@ -1,4 +1,4 @@
-/* Turns a stretch of plain packets into a vector of outcomes and an array of targets. */
+/* Turns a stretch of plain packets into a vector of TNT bits and an array of targets. */
 #ifndef RT_FLOW_FAST_UNPACK_H
 #define RT_FLOW_FAST_UNPACK_H
 
@@ -8,17 +8,17 @@
 
 enum {
     RT_UNPACK_MOST_BYTES = 20 << 10,
-    /* A byte holds at most six outcomes, and a TIP takes at least three. Both have room for stray stores. */
+    /* A byte holds at most six TNT bits, and a TIP takes at least three. Both have room for stray stores. */
     RT_UNPACK_OUTCOME_BYTES = RT_UNPACK_MOST_BYTES * 6 / 8 + 64,
     RT_UNPACK_TARGETS = RT_UNPACK_MOST_BYTES / 3 + 32,
 };
 
-/* Targets are an array of states and, this far after it, one of how many outcomes come before each. */
+/* Targets are an array of states and, this far after it, one of how many TNT bits come before each. */
 enum { RT_TARGET_STATE = 0, RT_TARGET_POSITION = RT_UNPACK_TARGETS };
 
 struct rt_unpacker {
-    /* Packets that start before `limit` and end by `seam` are read. */
-    const uint8_t *at, *limit, *seam;
+    /* Packets that start before `limit` and end by `boundary` are read. */
+    const uint8_t *at, *limit, *boundary;
     uint64_t last_ip;
     struct rt_translation *translation;
     /* If not NULL, it takes every MTC, and reading stops before one that would bring it to the deadline. */

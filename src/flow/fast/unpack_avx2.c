@@ -180,7 +180,7 @@ VECTOR RT_INLINE void describe_outcomes(struct chunk *chunks, size_t count)
         bytes32 reversed = look_up(k->reversed_low, low) | look_up(k->reversed_high, high);
         bytes32 counts = larger(look_up(k->count_by_low, low), look_up(k->count_by_high, high));
 
-        /* The stop bit is now the lowest, and the outcomes lie above it. */
+        /* The stop bit is now the lowest, and the TNT bits lie above it. */
         chunk->reversed = reversed;
         chunk->masks = ~(reversed ^ (reversed - k->one)) & k->low_seven;
         counts += MOVED_UP(counts, 1);
@@ -210,7 +210,7 @@ VECTOR RT_INLINE void append_outcomes(struct rt_unpacker *unpacker, const struct
     unpacker->outcome_count = position;
 }
 
-/* Stores each TIP's position among the outcomes, and in the place of its state its offset from the first
+/* Stores each TIP's position among the TNT bits, and in the place of its state its offset from the first
  * chunk. */
 VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count, uint32_t *target,
                                         uint32_t position)
@@ -270,7 +270,7 @@ VECTOR RT_INLINE void resolve_targets(struct rt_unpacker *unpacker, const uint8_
 VECTOR static void unpack_chunks(struct rt_unpacker *unpacker, bool with_cyc)
 {
     const uint8_t *at = unpacker->at;
-    ptrdiff_t left = RT_MIN(unpacker->limit - at, unpacker->seam - at - LONGEST_PACKET) / CHUNK;
+    ptrdiff_t left = RT_MIN(unpacker->limit - at, unpacker->boundary - at - LONGEST_PACKET) / CHUNK;
     struct chunk chunks[BATCH];
     uint8_t entries[BATCH + 1] = { 0 };
 

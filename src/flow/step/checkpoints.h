@@ -1,5 +1,5 @@
 /*
- * Whole return stacks at PSBs. Where returns are compressed across PSBs, each share depends on the one before
+ * Whole return stacks at PSBs. Where returns are compressed across PSBs, each chunk depends on the one before
  * it, and without these each would decode the trace again from its start.
  */
 #ifndef RT_FLOW_STEP_CHECKPOINTS_H

@@ -16,12 +16,12 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
         return NULL;
 
     *cursor = (struct rt_cursor){ .flow = flow, .stepper.fetcher = fetcher };
-    cursor->stepper.items.options = (struct rt_items_options){
+    cursor->stepper.events.options = (struct rt_event_reader_options){
         flow->processor,
         .timed = flow->timed,
         .has_notes = retread_recording_flags(flow->recording) & RETREAD_RECORDING_EMULATED,
     };
-    cursor->stepper.items.window = (struct rt_window){
+    cursor->stepper.events.window = (struct rt_window){
         .psb_cuts_packets = true,
         .read = read_trace,
         .context = cursor,
@@ -49,35 +49,35 @@ static void set_view(struct rt_cursor *cursor, uint64_t time)
     rt_stepper_set_view(&cursor->stepper, cursor->view.id);
 }
 
-enum leeway {
+enum switching {
     VIEW_ONLY, /* user code runs, so the thread cannot have changed, whatever a coarse clock says */
     FORWARD,
     ANY_TIME, /* as if nothing had come before */
 };
 
-static void locate(struct rt_cursor *cursor, uint64_t tsc, enum leeway leeway)
+static void locate(struct rt_cursor *cursor, uint64_t tsc, enum switching switching)
 {
     uint64_t time = retread_time_of_tsc(cursor->flow->processor, tsc);
     int32_t pid = cursor->turn.pid;
 
     cursor->located_at = tsc;
-    if ((leeway != VIEW_ONLY && time >= cursor->turn.until) ||
-        (leeway == ANY_TIME && time < cursor->turn.from))
+    if ((switching != VIEW_ONLY && time >= cursor->turn.until) ||
+        (switching == ANY_TIME && time < cursor->turn.from))
         set_turn(cursor, time);
     if (pid != cursor->turn.pid || time >= cursor->view.until ||
-        (leeway == ANY_TIME && time < cursor->view.from))
+        (switching == ANY_TIME && time < cursor->view.from))
         set_view(cursor, time);
 }
 
-static void follow_time(struct rt_cursor *cursor, enum leeway leeway)
+static void follow_time(struct rt_cursor *cursor, enum switching switching)
 {
     const struct rt_stepper *stepper = &cursor->stepper;
 
-    if (leeway == VIEW_ONLY && cursor->flow->traces_kernel && (int64_t)stepper->ip < 0)
-        leeway = FORWARD;
-    if ((leeway != VIEW_ONLY || stepper->coarse_tsc != cursor->located_at) && cursor->flow->timed &&
+    if (switching == VIEW_ONLY && cursor->flow->traces_kernel && (int64_t)stepper->ip < 0)
+        switching = FORWARD;
+    if ((switching != VIEW_ONLY || stepper->coarse_tsc != cursor->located_at) && cursor->flow->timed &&
         stepper->has_tsc)
-        locate(cursor, stepper->coarse_tsc, leeway);
+        locate(cursor, stepper->coarse_tsc, switching);
 }
 
 uint64_t rt_cursor_deadline(const struct rt_cursor *cursor)
@@ -104,7 +104,7 @@ static uint64_t skip_padding(struct rt_window *window)
     for (struct retread_packet packet;; window->position += packet.size) {
         if (window->position >= window->limit)
             rt_window_advance(window);
-        if (rt_packet_parse(rt_window_at(window, window->position), window->seam - window->position, 0,
+        if (rt_packet_parse(rt_window_at(window, window->position), window->boundary - window->position, 0,
                             &packet) ||
             (packet.type != RETREAD_PACKET_PAD && packet.type != RETREAD_PACKET_CYC &&
              packet.type != RETREAD_PACKET_MTC))
@@ -114,7 +114,7 @@ static uint64_t skip_padding(struct rt_window *window)
 
 static void start_at_first_psb(struct rt_cursor *cursor)
 {
-    struct rt_window *window = &cursor->stepper.items.window;
+    struct rt_window *window = &cursor->stepper.events.window;
     enum retread_stretch_start start = cursor->stretch->start;
 
     cursor->junk_offset = skip_padding(window);
@@ -128,22 +128,22 @@ static void start_at_first_psb(struct rt_cursor *cursor)
 
 static bool start_at_independent_psb(struct rt_cursor *cursor, uint64_t until)
 {
-    struct rt_items *items = &cursor->stepper.items;
+    struct rt_event_reader *events = &cursor->stepper.events;
 
-    while (rt_window_find_psb(&items->window, until)) {
-        cursor->first_psb = items->window.position;
-        const struct rt_item *item = rt_items_peek(items);
-        if (item->kind == RT_ITEM_PSB && item->psb.stands_alone)
+    while (rt_window_find_psb(&events->window, until)) {
+        cursor->first_psb = events->window.position;
+        const struct rt_trace_event *item = rt_events_peek(events);
+        if (item->kind == RT_TRACE_PSB && item->psb.stands_alone)
             return true;
-        rt_items_restart(items, cursor->first_psb + 1);
+        rt_events_restart(events, cursor->first_psb + 1);
     }
-    return items->window.failed;
+    return events->window.failed;
 }
 
 bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, uint64_t until)
 {
     struct rt_stepper *stepper = &cursor->stepper;
-    struct rt_window *window = &stepper->items.window;
+    struct rt_window *window = &stepper->events.window;
 
     cursor->stretch_index = stretch;
     cursor->stretch = retread_recording_stretch(cursor->flow->recording, stretch);
@@ -151,10 +151,10 @@ bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, ui
     cursor->opening_count = 0;
     cursor->open_gap = (struct rt_open_gap){ .known = !from };
     window->bytes = window->buffer;
-    window->start = window->end = window->seam = 0;
+    window->start = window->end = window->boundary = 0;
     window->total = cursor->stretch->size;
     window->wanted_end = until;
-    stepper->items.clock.reference = cursor->stretch->reference;
+    stepper->events.clock.reference = cursor->stretch->reference;
     rt_stepper_restart(stepper, from);
     stepper->returns.partial = from;
     if (!from)
@@ -162,7 +162,7 @@ bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, ui
     else if (!start_at_independent_psb(cursor, until))
         return false;
 
-    const struct rt_item *first = rt_items_peek(&stepper->items);
+    const struct rt_trace_event *first = rt_events_peek(&stepper->events);
     uint64_t time = cursor->flow->timed && first->has_tsc
                         ? retread_time_of_tsc(cursor->flow->processor, first->coarse_tsc)
                         : retread_recording_untimed(cursor->flow->recording, stretch);
@@ -198,7 +198,7 @@ static void describe_fault(struct rt_cursor *cursor)
     const struct rt_fetch_failure *failure = &cursor->stepper.fetcher->failure;
     struct retread_gap *gap = &cursor->gap;
 
-    describe_gap(cursor, RETREAD_GAP_MISMATCH, cursor->stepper.items.packet_offset, NULL);
+    describe_gap(cursor, RETREAD_GAP_MISMATCH, cursor->stepper.events.packet_offset, NULL);
     gap->address = cursor->step.address;
     switch (cursor->step.fault) {
     case RT_FAULT_DAMAGE:
@@ -247,7 +247,7 @@ static enum rt_move take_fault(struct rt_cursor *cursor)
 
 static enum rt_move take_event(struct rt_cursor *cursor)
 {
-    const struct rt_item *item = cursor->step.item;
+    const struct rt_trace_event *item = cursor->step.item;
     enum retread_event_type type = item->event.type;
 
     if (type == RETREAD_EVENT_OVERFLOW) {
@@ -278,23 +278,23 @@ static enum rt_move take_opening(struct rt_cursor *cursor)
     return RT_MOVE_GAP;
 }
 
-static enum rt_move take_step(struct rt_cursor *cursor, enum rt_step_kind kind)
+static enum rt_move take_step(struct rt_cursor *cursor, enum rt_stepper_outcome kind)
 {
     switch (kind) {
-    case RT_STEP_READY: follow_time(cursor, VIEW_ONLY); return RT_MOVE_READY;
-    case RT_STEP_BLOCK: rt_cursor_close_gap(cursor); return RT_MOVE_BLOCK;
-    case RT_STEP_EVENT: return take_event(cursor);
-    case RT_STEP_FAULT: return take_fault(cursor);
-    case RT_STEP_PSB:
+    case RT_STEPPER_READY: follow_time(cursor, VIEW_ONLY); return RT_MOVE_READY;
+    case RT_STEPPER_BLOCK: rt_cursor_close_gap(cursor); return RT_MOVE_BLOCK;
+    case RT_STEPPER_EVENT: return take_event(cursor);
+    case RT_STEPPER_FAULT: return take_fault(cursor);
+    case RT_STEPPER_PSB:
         if (cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop)
             return RT_MOVE_END;
         follow_time(cursor, ANY_TIME);
         return RT_MOVE_NOTHING;
-    case RT_STEP_NEEDS_CALLER:
+    case RT_STEPPER_NEEDS_CALLER:
         if (cursor->seeks_callers)
             return RT_MOVE_NEEDS_PAST;
         return rt_cursor_recall_callers(cursor) ? RT_MOVE_NOTHING : RT_MOVE_FAILED;
-    case RT_STEP_END: return RT_MOVE_END;
+    case RT_STEPPER_END: return RT_MOVE_END;
     default: (void)rt_fail_memory(&cursor->error); return RT_MOVE_FAILED;
     }
 }
@@ -303,8 +303,8 @@ enum rt_move rt_cursor_poll(struct rt_cursor *cursor)
 {
     if (cursor->opening_count)
         return take_opening(cursor);
-    enum rt_step_kind kind = rt_stepper_poll(&cursor->stepper, &cursor->step);
-    return cursor->stepper.items.window.failed ? RT_MOVE_FAILED : take_step(cursor, kind);
+    enum rt_stepper_outcome kind = rt_stepper_poll(&cursor->stepper, &cursor->step);
+    return cursor->stepper.events.window.failed ? RT_MOVE_FAILED : take_step(cursor, kind);
 }
 
 enum rt_move rt_cursor_walk(struct rt_cursor *cursor)
@@ -312,7 +312,7 @@ enum rt_move rt_cursor_walk(struct rt_cursor *cursor)
     return take_step(cursor, rt_stepper_walk(&cursor->stepper, &cursor->step));
 }
 
-bool rt_cursor_can_hurry(struct rt_cursor *cursor)
+bool rt_cursor_allows_fast_path(struct rt_cursor *cursor)
 {
     if (cursor->flow->options.flags & RETREAD_FLOW_STEPPER_ONLY)
         return false;
@@ -323,21 +323,21 @@ bool rt_cursor_can_hurry(struct rt_cursor *cursor)
     return true;
 }
 
-void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint)
+void rt_cursor_fast_walk(struct rt_cursor *cursor, struct rt_fast_walk *walk)
 {
-    const struct retread_block **before = sprint->blocks;
+    const struct retread_block **before = walk->blocks;
 
-    sprint->coarse_tsc_limit = rt_cursor_deadline(cursor);
-    rt_sprint(&cursor->stepper, sprint);
-    if (sprint->blocks != before)
+    walk->coarse_tsc_limit = rt_cursor_deadline(cursor);
+    rt_fast_walk(&cursor->stepper, walk);
+    if (walk->blocks != before)
         rt_cursor_close_gap(cursor);
 }
 
 void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit)
 {
     const struct retread_block *blocks[2048];
-    struct rt_sprint_run runs[512];
+    struct rt_fast_walk_run runs[512];
 
-    rt_cursor_sprint(cursor, &(struct rt_sprint){ blocks, blocks + RT_COUNT(blocks), runs,
-                                                  runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
+    rt_cursor_fast_walk(cursor, &(struct rt_fast_walk){ blocks, blocks + RT_COUNT(blocks), runs,
+                                                        runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
 }

@@ -40,8 +40,8 @@ struct rt_cursor {
     bool kept;           /* the options want this thread */
     uint64_t located_at; /* the TSC value for which those three were last checked */
 
-    struct rt_step step;    /* BLOCK and EVENT */
-    struct retread_gap gap; /* GAP */
+    struct rt_stepper_result step; /* BLOCK and EVENT */
+    struct retread_gap gap;        /* GAP */
     struct rt_open_gap open_gap;
     enum rt_move opening[2]; /* what the stretch's start has yet to tell, last first */
     unsigned opening_count;
@@ -57,7 +57,7 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
 void rt_cursor_destroy(struct rt_cursor *cursor);
 
 /*
- * Makes it decode one share of a stretch. Shares from `from` to `until` that lie end to end give the whole.
+ * Makes it decode one chunk of a stretch. Chunks from `from` to `until` that lie end to end give the whole.
  * False if there is nothing in this one.
  */
 bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, uint64_t until);
@@ -72,7 +72,7 @@ static inline enum rt_move rt_cursor_move(struct rt_cursor *cursor)
 }
 
 /* Whether a fast path may take the stepper now. */
-bool rt_cursor_can_hurry(struct rt_cursor *cursor);
+bool rt_cursor_allows_fast_path(struct rt_cursor *cursor);
 
 /* The coarse TSC value at which a fast path must hand back, or UINT64_MAX. */
 uint64_t rt_cursor_deadline(const struct rt_cursor *cursor);
@@ -83,10 +83,10 @@ static inline bool rt_cursor_needs_clock(const struct rt_cursor *cursor)
     return cursor->flow->timed && (cursor->turn.until & cursor->view.until) != UINT64_MAX;
 }
 
-/* Sprints, after rt_cursor_can_hurry(). Sets the sprint's coarse limit. */
-void rt_cursor_sprint(struct rt_cursor *cursor, struct rt_sprint *sprint);
+/* Walks fast, after rt_cursor_allows_fast_path(). Sets the fast walk's coarse limit. */
+void rt_cursor_fast_walk(struct rt_cursor *cursor, struct rt_fast_walk *walk);
 
-/* A sprint whose blocks nobody wants. */
+/* A fast walk whose blocks nobody wants. */
 void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit);
 
 /* A fast path has run code. */

@@ -33,26 +33,25 @@ static bool end_replay(struct rt_cursor *cursor, struct rt_cursor *replay, enum 
     return last != RT_MOVE_FAILED;
 }
 
-/* One move, after as much as a sprint can do before the offset. */
-static enum rt_move hurry(struct rt_cursor *replay, uint64_t offset_limit)
+/* One move, after as much as a fast walk can do before the offset. */
+static enum rt_move try_fast_path(struct rt_cursor *replay, uint64_t offset_limit)
 {
-    if (rt_cursor_can_hurry(replay))
+    if (rt_cursor_allows_fast_path(replay))
         rt_cursor_pass_over(replay, offset_limit);
     return rt_cursor_move(replay);
 }
 
-/* Outcomes that have been read and not used. */
-static unsigned outcomes_in_hand(const struct rt_stepper *stepper)
+/* TNT bits that have been read and not used. */
+static unsigned unused_tnt_bits(const struct rt_stepper *stepper)
 {
-    const struct rt_item *next = &stepper->items.queue[stepper->items.head];
-    return stepper->bit_count +
-           (stepper->items.queued && next->kind == RT_ITEM_OUTCOMES ? next->outcomes.count : 0);
+    const struct rt_trace_event *next = &stepper->events.queue[stepper->events.head];
+    return stepper->bit_count + (stepper->events.queued && next->kind == RT_TRACE_TNT ? next->tnt.count : 0);
 }
 
 static bool is_at_same_return(const struct rt_stepper *a, const struct rt_stepper *b)
 {
-    return a->items.window.position == b->items.window.position && a->held_end == b->held_end &&
-           outcomes_in_hand(a) == outcomes_in_hand(b);
+    return a->events.window.position == b->events.window.position && a->held_end == b->held_end &&
+           unused_tnt_bits(a) == unused_tnt_bits(b);
 }
 
 static bool start_with_stack(struct rt_cursor *replay, const struct rt_checkpoint *start, uint64_t until)
@@ -64,37 +63,37 @@ static bool start_with_stack(struct rt_cursor *replay, const struct rt_checkpoin
 }
 
 /* Decodes from `start` up to the cursor's own start. Gives RT_MOVE_END, and the stack there, if it can. */
-static enum rt_move replay_to_share(struct rt_cursor *replay, const struct rt_checkpoint *start,
-                                    struct rt_checkpoint *share)
+static enum rt_move replay_to_chunk(struct rt_cursor *replay, const struct rt_checkpoint *start,
+                                    struct rt_checkpoint *chunk)
 {
     enum rt_move move;
 
-    if (start->offset == share->offset) {
-        *share = *start;
+    if (start->offset == chunk->offset) {
+        *chunk = *start;
         return RT_MOVE_END;
     }
-    if (!start_with_stack(replay, start, share->offset))
+    if (!start_with_stack(replay, start, chunk->offset))
         return RT_MOVE_NEEDS_PAST;
     do
-        move = hurry(replay, UINT64_MAX);
+        move = try_fast_path(replay, UINT64_MAX);
     while (move < RT_MOVE_END);
-    share->returns = replay->stepper.returns;
-    if (move == RT_MOVE_END && !share->returns.partial)
-        rt_checkpoints_add(&replay->flow->checkpoints, share);
+    chunk->returns = replay->stepper.returns;
+    if (move == RT_MOVE_END && !chunk->returns.partial)
+        rt_checkpoints_add(&replay->flow->checkpoints, chunk);
     return move;
 }
 
 /* Gives RT_MOVE_BLOCK if it comes to the return at which the cursor waits. */
-static enum rt_move replay_to_return(struct rt_cursor *replay, const struct rt_checkpoint *share,
+static enum rt_move replay_to_return(struct rt_cursor *replay, const struct rt_checkpoint *chunk,
                                      const struct rt_cursor *cursor)
 {
-    uint64_t offset = cursor->stepper.items.packet_offset;
+    uint64_t offset = cursor->stepper.events.packet_offset;
     enum rt_move move;
 
-    if (!start_with_stack(replay, share, cursor->stop))
+    if (!start_with_stack(replay, chunk, cursor->stop))
         return RT_MOVE_END;
     do
-        move = hurry(replay, offset - RT_MIN(offset, RT_WINDOW_SLACK));
+        move = try_fast_path(replay, offset - RT_MIN(offset, RT_WINDOW_SLACK));
     while (move < RT_MOVE_END &&
            !(move == RT_MOVE_BLOCK && is_at_same_return(&replay->stepper, &cursor->stepper)));
     return move;
@@ -108,19 +107,19 @@ bool rt_cursor_recall_callers(struct rt_cursor *cursor)
     replay->seeks_callers = true;
 
     const struct rt_return_stack *found = &replay->stepper.returns;
-    struct rt_checkpoint share = { cursor->stretch_index, cursor->first_psb }, start;
+    struct rt_checkpoint chunk = { cursor->stretch_index, cursor->first_psb }, start;
     struct rt_checkpoint whole =
-        rt_checkpoints_before(&cursor->flow->checkpoints, share.stretch, share.offset);
+        rt_checkpoints_before(&cursor->flow->checkpoints, chunk.stretch, chunk.offset);
     enum rt_move move;
     uint64_t back = FIRST_LOOK_BACK;
     do {
-        start = back < share.offset - whole.offset
-                    ? (struct rt_checkpoint){ share.stretch, share.offset - back, { .partial = true } }
+        start = back < chunk.offset - whole.offset
+                    ? (struct rt_checkpoint){ chunk.stretch, chunk.offset - back, { .partial = true } }
                     : whole;
         back *= 2;
-        move = replay_to_share(replay, &start, &share);
+        move = replay_to_chunk(replay, &start, &chunk);
         if (move == RT_MOVE_END)
-            move = replay_to_return(replay, &share, cursor);
+            move = replay_to_return(replay, &chunk, cursor);
     } while (start.returns.partial && move != RT_MOVE_FAILED &&
              !(move == RT_MOVE_BLOCK && (found->depth || !found->partial)));
 
@@ -143,7 +142,7 @@ bool rt_cursor_recall_gap(struct rt_cursor *cursor)
         if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->first_psb))
             continue;
         do
-            move = hurry(replay, UINT64_MAX);
+            move = try_fast_path(replay, UINT64_MAX);
         while (move < RT_MOVE_END);
         if (move == RT_MOVE_END && replay->open_gap.known)
             break;
@@ -170,7 +169,7 @@ static enum rt_move sample_deferral(struct rt_cursor *probe, bool *defers)
             misled += after_missing_code && cause == RETREAD_GAP_MISMATCH;
             saw_mismatch |= cause == RETREAD_GAP_MISMATCH || cause == RETREAD_GAP_DAMAGE;
             after_missing_code = cause == RETREAD_GAP_NO_CODE || cause == RETREAD_GAP_NO_MAPPING;
-        } while (move < RT_MOVE_END && probe->stepper.items.window.position < left);
+        } while (move < RT_MOVE_END && probe->stepper.events.window.position < left);
         left -= RT_MIN(left, probe->stretch->size);
     }
     *defers = probe->stepper.deferred_targets + misled >= (saw_mismatch ? CONVINCING_DEFERRALS : 1);
@@ -202,16 +201,17 @@ enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retre
     if (!probe)
         return rt_fail_memory(error);
 
-    /* A few items, in case the first PSB+ is damaged. */
-    struct rt_items *items = &probe->stepper.items;
+    /* A few trace events, in case the first PSB+ is damaged. */
+    struct rt_event_reader *events = &probe->stepper.events;
     for (size_t i = 0; i < RT_MIN(flow->stretch_count, STRETCHES_SEARCHED) && !flow->timed; i++) {
         rt_cursor_start(probe, i, 0, 1);
-        for (unsigned seen = 0; seen < RT_ITEMS_QUEUE && rt_items_peek(items)->kind != RT_ITEM_END; seen++) {
-            flow->timed |= rt_items_peek(items)->has_tsc;
-            rt_items_pop(items);
+        for (unsigned seen = 0; seen < RT_EVENTS_QUEUE && rt_events_peek(events)->kind != RT_TRACE_END;
+             seen++) {
+            flow->timed |= rt_events_peek(events)->has_tsc;
+            rt_events_pop(events);
         }
     }
-    enum retread_status status = items->window.failed ? probe->error.code : RETREAD_OK;
+    enum retread_status status = events->window.failed ? probe->error.code : RETREAD_OK;
     if (status != RETREAD_OK && error)
         *error = probe->error;
     rt_cursor_destroy(probe);

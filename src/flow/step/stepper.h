@@ -1,5 +1,5 @@
 /*
- * The exact decoder. It follows items through code, one block or event at a time, and knows the whole
+ * The exact decoder. It follows trace events through code, one block or event at a time, and knows the whole
  * protocol. The fast paths borrow its state for stretches of plain branches, and hand it back.
  */
 #ifndef RT_FLOW_STEP_STEPPER_H
@@ -8,19 +8,19 @@
 #include "flow/code/fetch.h"
 #include "flow/events/events.h"
 
-enum rt_step_kind {
-    RT_STEP_READY, /* from rt_stepper_poll() only: code runs next */
-    RT_STEP_BLOCK,
-    RT_STEP_EVENT,
-    RT_STEP_PSB,   /* decoding has come to a PSB+; its status events follow */
-    RT_STEP_FAULT, /* later calls go on at the first place where they can */
-    RT_STEP_END,
-    RT_STEP_NEEDS_CALLER, /* a compressed return, with a partial and empty stack: fill or complete it */
-    RT_STEP_NO_MEMORY,
+enum rt_stepper_outcome {
+    RT_STEPPER_READY, /* from rt_stepper_poll() only: code runs next */
+    RT_STEPPER_BLOCK,
+    RT_STEPPER_EVENT,
+    RT_STEPPER_PSB,   /* decoding has come to a PSB+; its status events follow */
+    RT_STEPPER_FAULT, /* later calls go on at the first place where they can */
+    RT_STEPPER_END,
+    RT_STEPPER_NEEDS_CALLER, /* a compressed return, with a partial and empty stack: fill or complete it */
+    RT_STEPPER_NO_MEMORY,
 };
 
 enum rt_fault {
-    RT_FAULT_DAMAGE,      /* see the item */
+    RT_FAULT_DAMAGE,      /* see the trace event */
     RT_FAULT_FETCH,       /* see the fetcher's failure */
     RT_FAULT_WRONG_ITEM,  /* a branch needs what the trace does not give */
     RT_FAULT_NO_TARGET,   /* its TIP has no address */
@@ -32,20 +32,20 @@ enum rt_fault {
     RT_FAULT_ENDLESS_LOOP,
 };
 
-struct rt_step {
+struct rt_stepper_result {
     /* BLOCK: the block, and the address of its start. FAULT: the address of the instruction at fault. */
     struct rt_place place;
     uint64_t address;
     /* EVENT, PSB, and FAULT for damage. It lasts until the next call. */
-    const struct rt_item *item;
+    const struct rt_trace_event *item;
     enum rt_fault fault;
 };
 
 enum {
     RT_RETURN_STACK_DEPTH = 64,
     RT_RETURN_STACK_RING = 128, /* room for a fast path to take back its last pushes */
-    RT_SHORT_OUTCOMES = 6,
-    RT_LONG_OUTCOMES = 47,
+    RT_TNT8_BITS = 6,
+    RT_TNT64_BITS = 47,
 };
 
 /* The processor's, for return compression; not the program's. */
@@ -61,7 +61,7 @@ static inline void rt_return_stack_push(struct rt_return_stack *stack, uint64_t 
     stack->depth += stack->depth < RT_RETURN_STACK_DEPTH;
 }
 
-/* Zero it, set up `items`, set `fetcher`, and call rt_stepper_restart(). */
+/* Zero it, set up `trace events`, set `fetcher`, and call rt_stepper_restart(). */
 struct rt_stepper {
     struct rt_fetcher *fetcher;
     uint64_t view; /* change it with rt_stepper_set_view() */
@@ -74,7 +74,7 @@ struct rt_stepper {
     bool tracing, speculative;
     bool lost; /* after a fault, until the trace gives an address */
 
-    uint64_t bits; /* outcomes not yet used; the oldest is bit bit_count - 1 */
+    uint64_t bits; /* TNT bits not yet used; the oldest is bit bit_count - 1 */
     unsigned bit_count;
     unsigned deferral_limit; /* how many of them a TIP may come after */
     uint64_t bits_offset;
@@ -84,7 +84,7 @@ struct rt_stepper {
     uint64_t held_end;
     uint32_t held_events; /* a bit for each type that it took */
 
-    uint64_t tsc, coarse_tsc; /* of the last item used */
+    uint64_t tsc, coarse_tsc; /* of the last trace event used */
     bool has_tsc;
     uint16_t cbr;
     uint32_t lost_mtc, lost_cyc;
@@ -95,12 +95,12 @@ struct rt_stepper {
         uint64_t to, coarse_tsc;
     } last_jump; /* the last branch that took a TIP */
 
-    /* Since the last item was used. */
-    uint64_t blocks_unaided, instructions_unaided, loop_mark;
+    /* Since the last trace event was used. */
+    uint64_t blocks_since_packet, instructions_since_packet, loop_mark;
 
-    struct rt_item made; /* an event that no packet states */
+    struct rt_trace_event made; /* an event that no packet states */
     struct rt_return_stack returns;
-    struct rt_items items;
+    struct rt_event_reader events;
 };
 
 /* Starts afresh at a PSB. */
@@ -114,17 +114,18 @@ static inline void rt_stepper_set_view(struct rt_stepper *stepper, uint64_t view
 }
 
 /*
- * Lets the last block branch, and gives what is due before more code runs, else RT_STEP_READY. It reads no
+ * Lets the last block branch, and gives what is due before more code runs, else RT_STEPPER_READY. It reads no
  * new code, but for two errata, so the view may be changed after it.
  */
-enum rt_step_kind rt_stepper_poll(struct rt_stepper *stepper, struct rt_step *step);
+enum rt_stepper_outcome rt_stepper_poll(struct rt_stepper *stepper, struct rt_stepper_result *step);
 
-/* Only the start of a poll: gives what comes before the last block has branched, and then RT_STEP_READY. */
-enum rt_step_kind rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_step *step);
+/* Only the start of a poll: gives what comes before the last block has branched, and then RT_STEPPER_READY.
+ */
+enum rt_stepper_outcome rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_stepper_result *step);
 
-/* Only after RT_STEP_READY, or after RT_STEP_END to go on as far as needs no trace. Gives a block, a fault or
- * RT_STEP_NO_MEMORY. */
-enum rt_step_kind rt_stepper_walk(struct rt_stepper *stepper, struct rt_step *step);
+/* Only after RT_STEPPER_READY, or after RT_STEPPER_END to go on as far as needs no trace. Gives a block, a
+ * fault or RT_STEPPER_NO_MEMORY. */
+enum rt_stepper_outcome rt_stepper_walk(struct rt_stepper *stepper, struct rt_stepper_result *step);
 
 /* Goes on as after a fault: nothing is known until the trace gives an address. */
 void rt_stepper_lose_track(struct rt_stepper *stepper);
@@ -148,8 +149,8 @@ static inline uint64_t rt_direct_target(const struct rt_block *block, uint64_t e
 /* Whether a fast path may take over: the last thing that happened was a branch that used the trace. */
 static inline bool rt_stepper_is_plain(const struct rt_stepper *stepper)
 {
-    return stepper->tracing && !stepper->lost && !stepper->held && !stepper->blocks_unaided &&
-           rt_items_are_plain(&stepper->items);
+    return stepper->tracing && !stepper->lost && !stepper->held && !stepper->blocks_since_packet &&
+           rt_event_reader_is_plain(&stepper->events);
 }
 
 /* Only the first half of a poll, after which the stepper may be plain. Anything unusual is left for the poll.

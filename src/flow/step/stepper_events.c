@@ -3,7 +3,7 @@
 
 static bool has_erratum(const struct rt_stepper *stepper, enum retread_erratum erratum)
 {
-    return stepper->items.options.processor->errata & erratum;
+    return stepper->events.options.processor->errata & erratum;
 }
 
 static bool is_outside_filters(const struct retread_processor *processor, uint64_t address)
@@ -28,10 +28,10 @@ static bool stops_tracing(const struct rt_stepper *stepper, const struct retread
      */
     uint64_t target = rt_direct_target(block, stepper->held_end);
     return has_target ? target == event->target
-                      : is_outside_filters(stepper->items.options.processor, target);
+                      : is_outside_filters(stepper->events.options.processor, target);
 }
 
-bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_item *item)
+bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_trace_event *item)
 {
     const struct retread_event *event = &item->event;
     enum rt_x86_role role = rt_block_traits(stepper->held) & RT_BLOCK_ROLE;
@@ -78,7 +78,8 @@ static void set_mode(struct rt_stepper *stepper, enum retread_mode mode)
     stepper->mode = mode;
 }
 
-enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item *item, struct rt_step *step)
+enum rt_stepper_outcome rt_stepper_deliver(struct rt_stepper *stepper, struct rt_trace_event *item,
+                                           struct rt_stepper_result *step)
 {
     struct retread_event *event = &item->event;
 
@@ -87,7 +88,7 @@ enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item 
         /* A trigger counts from the last address in the trace: here that of the instruction which just ran.
          */
         if (event->flags & RETREAD_EVENT_HAS_ADDRESS)
-            stepper->instructions_unaided = 1;
+            stepper->instructions_since_packet = 1;
         if (event->type == RETREAD_EVENT_PTWRITE || event->type == RETREAD_EVENT_CONTROL) {
             event->address = rt_stepper_held_address(stepper);
             event->flags |= RETREAD_EVENT_HAS_ADDRESS;
@@ -117,12 +118,12 @@ enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item 
     default: break;
     }
     if (item->binding == RT_BIND_TO_INSTRUCTION)
-        stepper->blocks_unaided = 0;
+        stepper->blocks_since_packet = 0;
     else if (item->binding != RT_BIND_NOW)
         rt_stepper_mark_progress(stepper);
     rt_stepper_use(stepper, item);
     step->item = item;
-    return RT_STEP_EVENT;
+    return RT_STEPPER_EVENT;
 }
 
 static const struct rt_block *block_at(struct rt_stepper *stepper, uint64_t address)
@@ -150,12 +151,13 @@ static bool can_reach(struct rt_stepper *stepper, uint64_t address)
     return true;
 }
 
-static void work_around_errata(struct rt_stepper *stepper, struct rt_item *item)
+static void work_around_errata(struct rt_stepper *stepper, struct rt_trace_event *item)
 {
     struct retread_event *event = &item->event;
 
-    if (event->type == RETREAD_EVENT_TRANSACTION && event->transaction.aborted && !stepper->blocks_unaided &&
-        has_erratum(stepper, RETREAD_ERRATUM_BDM64) && !can_reach(stepper, event->address))
+    if (event->type == RETREAD_EVENT_TRANSACTION && event->transaction.aborted &&
+        !stepper->blocks_since_packet && has_erratum(stepper, RETREAD_ERRATUM_BDM64) &&
+        !can_reach(stepper, event->address))
         rt_stepper_jump(stepper, event->address);
 
     if (event->type == RETREAD_EVENT_DISABLE && stepper->ip == event->address &&
@@ -170,7 +172,7 @@ static void work_around_errata(struct rt_stepper *stepper, struct rt_item *item)
     }
 }
 
-static bool is_due(struct rt_stepper *stepper, struct rt_item *item)
+static bool is_due(struct rt_stepper *stepper, struct rt_trace_event *item)
 {
     if (item->binding == RT_BIND_AT_ADDRESS)
         work_around_errata(stepper, item);
@@ -181,22 +183,24 @@ static bool is_due(struct rt_stepper *stepper, struct rt_item *item)
         rt_stepper_mark_progress(stepper);
     }
     if (item->binding == RT_BIND_AFTER_COUNT)
-        return stepper->instructions_unaided >= item->event.trigger.instructions;
+        return stepper->instructions_since_packet >= item->event.trigger.instructions;
     return item->binding == RT_BIND_NOW;
 }
 
 /* TIP.PGE in a gap: the TIP.PGD before it was lost too. */
-static enum rt_step_kind make_up_disable(struct rt_stepper *stepper, const struct rt_item *enable,
-                                         struct rt_step *step)
+static enum rt_stepper_outcome make_up_disable(struct rt_stepper *stepper,
+                                               const struct rt_trace_event *enable,
+                                               struct rt_stepper_result *step)
 {
     stepper->made = *enable;
     stepper->made.event = (struct retread_event){ RETREAD_EVENT_DISABLE };
     stop_tracing(stepper, &stepper->made.event);
     step->item = &stepper->made;
-    return RT_STEP_EVENT;
+    return RT_STEPPER_EVENT;
 }
 
-static enum rt_step_kind take_event(struct rt_stepper *stepper, struct rt_item *item, struct rt_step *step)
+static enum rt_stepper_outcome take_event(struct rt_stepper *stepper, struct rt_trace_event *item,
+                                          struct rt_stepper_result *step)
 {
     const struct retread_event *event = &item->event;
     bool is_flow = event->type == RETREAD_EVENT_DISABLE || event->type == RETREAD_EVENT_INTERRUPT;
@@ -212,16 +216,16 @@ static enum rt_step_kind take_event(struct rt_stepper *stepper, struct rt_item *
         start_tracing(stepper, event->address);
     }
     if (stepper->tracing && !stepper->lost && !is_due(stepper, item))
-        return RT_STEP_READY;
+        return RT_STEPPER_READY;
     return rt_stepper_deliver(stepper, item, step);
 }
 
-static enum rt_step_kind take_psb(struct rt_stepper *stepper, const struct rt_item *item,
-                                  struct rt_step *step)
+static enum rt_stepper_outcome take_psb(struct rt_stepper *stepper, const struct rt_trace_event *item,
+                                        struct rt_stepper_result *step)
 {
     if (stepper->tracing && !stepper->lost && item->psb.tracing) {
         if (stepper->ip != item->psb.address)
-            return RT_STEP_READY;
+            return RT_STEPPER_READY;
         if (stepper->mode && item->psb.mode && stepper->mode != item->psb.mode)
             return rt_stepper_fault(stepper, step, RT_FAULT_WRONG_MODE);
     }
@@ -233,18 +237,19 @@ static enum rt_step_kind take_psb(struct rt_stepper *stepper, const struct rt_it
         set_mode(stepper, item->psb.mode);
     rt_stepper_use(stepper, item);
     step->item = item;
-    return RT_STEP_PSB;
+    return RT_STEPPER_PSB;
 }
 
-enum rt_step_kind rt_stepper_take_item(struct rt_stepper *stepper, struct rt_item *item, struct rt_step *step)
+enum rt_stepper_outcome rt_stepper_take_item(struct rt_stepper *stepper, struct rt_trace_event *item,
+                                             struct rt_stepper_result *step)
 {
     switch (item->kind) {
-    case RT_ITEM_EVENT: return take_event(stepper, item, step);
-    case RT_ITEM_PSB: return take_psb(stepper, item, step);
-    case RT_ITEM_DAMAGE:
+    case RT_TRACE_EVENT: return take_event(stepper, item, step);
+    case RT_TRACE_PSB: return take_psb(stepper, item, step);
+    case RT_TRACE_DAMAGE:
         rt_stepper_use(stepper, item);
         step->item = item;
         return rt_stepper_fault(stepper, step, RT_FAULT_DAMAGE);
-    default: return RT_STEP_END;
+    default: return RT_STEPPER_END;
     }
 }

@@ -5,14 +5,14 @@
 #include "flow/step/stepper.h"
 
 /* For the functions below: nothing to report, and the poll goes on. */
-#define RT_STEP_AGAIN ((enum rt_step_kind)(RT_STEP_NO_MEMORY + 1))
+#define RT_STEPPER_AGAIN ((enum rt_stepper_outcome)(RT_STEPPER_NO_MEMORY + 1))
 
 static inline void rt_stepper_mark_progress(struct rt_stepper *stepper)
 {
-    stepper->blocks_unaided = stepper->instructions_unaided = 0;
+    stepper->blocks_since_packet = stepper->instructions_since_packet = 0;
 }
 
-static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_item *item)
+static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_trace_event *item)
 {
     stepper->tsc = item->tsc;
     stepper->coarse_tsc = item->coarse_tsc;
@@ -20,14 +20,14 @@ static inline void rt_stepper_use(struct rt_stepper *stepper, const struct rt_it
     stepper->cbr = item->cbr;
     stepper->lost_mtc = item->lost_mtc;
     stepper->lost_cyc = item->lost_cyc;
-    rt_items_pop(&stepper->items);
+    rt_events_pop(&stepper->events);
 }
 
-static inline void rt_stepper_load_outcomes(struct rt_stepper *stepper, const struct rt_item *item)
+static inline void rt_stepper_load_tnt_bits(struct rt_stepper *stepper, const struct rt_trace_event *item)
 {
-    stepper->bits = stepper->bits << item->outcomes.count | item->outcomes.bits;
-    stepper->bit_count += item->outcomes.count;
-    stepper->deferral_limit = RT_MAX(item->outcomes.count, RT_SHORT_OUTCOMES);
+    stepper->bits = stepper->bits << item->tnt.count | item->tnt.bits;
+    stepper->bit_count += item->tnt.count;
+    stepper->deferral_limit = RT_MAX(item->tnt.count, RT_TNT8_BITS);
     stepper->bits_offset = item->offset;
     rt_stepper_use(stepper, item);
 }
@@ -64,14 +64,16 @@ static inline uint64_t rt_stepper_held_address(const struct rt_stepper *stepper)
     return stepper->held_end - block->lengths[block->instructions - 1];
 }
 
-enum rt_step_kind rt_stepper_fault(struct rt_stepper *stepper, struct rt_step *step, enum rt_fault fault);
+enum rt_stepper_outcome rt_stepper_fault(struct rt_stepper *stepper, struct rt_stepper_result *step,
+                                         enum rt_fault fault);
 
-/* The next item is no outcome or target, and no block is held. */
-enum rt_step_kind rt_stepper_take_item(struct rt_stepper *stepper, struct rt_item *item,
-                                       struct rt_step *step);
+/* The next trace event is no TNT bit or target, and no block is held. */
+enum rt_stepper_outcome rt_stepper_take_item(struct rt_stepper *stepper, struct rt_trace_event *item,
+                                             struct rt_stepper_result *step);
 
 /* Whether the held block's last instruction causes the event. */
-bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_item *item);
-enum rt_step_kind rt_stepper_deliver(struct rt_stepper *stepper, struct rt_item *item, struct rt_step *step);
+bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_trace_event *item);
+enum rt_stepper_outcome rt_stepper_deliver(struct rt_stepper *stepper, struct rt_trace_event *item,
+                                           struct rt_stepper_result *step);
 
 #endif

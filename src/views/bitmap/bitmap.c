@@ -16,7 +16,7 @@ struct retread_bitmap_decoder {
     struct rt_map salts; /* by binary */
     struct rt_stepper stepper;
     const struct retread_block *blocks[SPRINT_BLOCKS];
-    struct rt_sprint_run runs[SPRINT_RUNS];
+    struct rt_fast_walk_run runs[SPRINT_RUNS];
 };
 
 struct painter {
@@ -115,16 +115,15 @@ static bool sprint_ahead(struct painter *painter)
 
     rt_stepper_settle(&decoder->stepper);
     while (rt_stepper_is_plain(&decoder->stepper)) {
-        struct rt_sprint sprint = { decoder->blocks, decoder->blocks + SPRINT_BLOCKS,
-                                    decoder->runs,   decoder->runs + SPRINT_RUNS,
-                                    UINT64_MAX,      UINT64_MAX,
-                                    UINT64_MAX };
-        rt_sprint(&decoder->stepper, &sprint);
-        if (sprint.blocks == decoder->blocks)
+        struct rt_fast_walk walk = { decoder->blocks, decoder->blocks + SPRINT_BLOCKS,
+                                     decoder->runs,   decoder->runs + SPRINT_RUNS,
+                                     UINT64_MAX,      UINT64_MAX,
+                                     UINT64_MAX };
+        rt_fast_walk(&decoder->stepper, &walk);
+        if (walk.blocks == decoder->blocks)
             break;
-        for (const struct rt_sprint_run *run = decoder->runs; run < sprint.runs; run++)
-            if (!paint(painter, run->first,
-                       (run + 1 < sprint.runs ? run[1].first : sprint.blocks) - run->first))
+        for (const struct rt_fast_walk_run *run = decoder->runs; run < walk.runs; run++)
+            if (!paint(painter, run->first, (run + 1 < walk.runs ? run[1].first : walk.blocks) - run->first))
                 return false;
     }
     return true;
@@ -142,19 +141,19 @@ static bool follow(struct painter *painter)
 {
     struct rt_stepper *stepper = &painter->decoder->stepper;
 
-    for (struct rt_step step; sprint_ahead(painter);) {
-        enum rt_step_kind kind = rt_stepper_poll(stepper, &step);
-        if (kind == RT_STEP_READY)
+    for (struct rt_stepper_result step; sprint_ahead(painter);) {
+        enum rt_stepper_outcome kind = rt_stepper_poll(stepper, &step);
+        if (kind == RT_STEPPER_READY)
             kind = rt_stepper_walk(stepper, &step);
-        if (kind == RT_STEP_END || kind == RT_STEP_NO_MEMORY)
-            return kind == RT_STEP_END;
-        if (kind == RT_STEP_BLOCK &&
+        if (kind == RT_STEPPER_END || kind == RT_STEPPER_NO_MEMORY)
+            return kind == RT_STEPPER_END;
+        if (kind == RT_STEPPER_BLOCK &&
             !paint(painter, &(const struct retread_block *){ &step.place.block->shown }, 1))
             return false;
-        if (kind == RT_STEP_FAULT ||
-            (kind == RT_STEP_EVENT && step.item->event.type == RETREAD_EVENT_OVERFLOW))
+        if (kind == RT_STEPPER_FAULT ||
+            (kind == RT_STEPPER_EVENT && step.item->event.type == RETREAD_EVENT_OVERFLOW))
             note_gap(painter);
-        else if (kind == RT_STEP_EVENT && step.item->event.type == RETREAD_EVENT_INTERRUPT)
+        else if (kind == RT_STEPPER_EVENT && step.item->event.type == RETREAD_EVENT_INTERRUPT)
             painter->branched = false;
     }
     return false;
@@ -166,12 +165,12 @@ static bool start(struct retread_bitmap_decoder *decoder, const struct retread_b
     struct rt_stepper *stepper = &decoder->stepper;
 
     *stepper = (struct rt_stepper){ &decoder->fetcher->fetcher, run->view, .distrust_targets = true };
-    stepper->items.options.processor = &decoder->processor;
-    stepper->items.window = rt_window_of(run->trace, run->trace_size);
-    stepper->items.window.psb_cuts_packets = true;
-    if (!rt_window_find_psb(&stepper->items.window, UINT64_MAX))
+    stepper->events.options.processor = &decoder->processor;
+    stepper->events.window = rt_window_of(run->trace, run->trace_size);
+    stepper->events.window.psb_cuts_packets = true;
+    if (!rt_window_find_psb(&stepper->events.window, UINT64_MAX))
         return false;
-    rt_stepper_restart(stepper, stepper->items.window.position);
+    rt_stepper_restart(stepper, stepper->events.window.position);
     return true;
 }
 

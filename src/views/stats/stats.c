@@ -31,7 +31,7 @@ enum retread_status retread_stats_add_flow(struct retread_stats *stats,
     stats->conditionals += counts->conditionals;
     stats->calls += counts->calls;
     stats->returns += counts->returns;
-    stats->trace_bytes += flow->division.bytes;
+    stats->trace_bytes += flow->shard_plan.bytes;
     stats->threads += counts->tid_count;
     stats->timed |= retread_flow_is_timed(flow);
     stats->emulated |= retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED;
