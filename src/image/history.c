@@ -101,6 +101,24 @@ const struct retread_mapping *rt_image_latest(const struct retread_image *image,
     return retread_image_find(image, retread_image_view(image, pid, UINT64_MAX).id, address);
 }
 
+static const struct rt_space *latest_code(const struct retread_image *image, int32_t pid)
+{
+    const struct rt_process *process = find_process(&image->history, pid);
+    return process ? last_space(&image->history, process)->code : NULL;
+}
+
+const struct retread_mapping *rt_image_code_at(const struct retread_image *image, int32_t pid,
+                                               uint64_t address)
+{
+    return rt_space_find(latest_code(image, pid), address);
+}
+
+enum rt_space_effect rt_image_effect_of(const struct retread_image *image, int32_t pid,
+                                        const struct retread_mapping *mapping)
+{
+    return rt_space_effect_of(latest_code(image, pid), mapping);
+}
+
 enum retread_status retread_image_exec(struct retread_image *image, int32_t pid, uint64_t time,
                                        struct retread_error *error)
 {

@@ -25,4 +25,10 @@ enum retread_status rt_image_map_backdrop(struct retread_image *image, int32_t p
 const struct retread_mapping *rt_image_latest(const struct retread_image *image, int32_t pid,
                                               uint64_t address);
 
+/* These two leave out the backdrop. */
+const struct retread_mapping *rt_image_code_at(const struct retread_image *image, int32_t pid,
+                                               uint64_t address);
+enum rt_space_effect rt_image_effect_of(const struct retread_image *image, int32_t pid,
+                                        const struct retread_mapping *mapping);
+
 #endif

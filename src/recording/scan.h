@@ -21,7 +21,7 @@ struct rt_scanned_mapping {
     struct rt_build_id build_id;
 };
 
-/* The kernel changed its own code. */
+/* The kernel changed its own code, or the software recorder stored some of a program's. */
 struct rt_poke {
     uint64_t address;
     uint16_t old_size, new_size;
@@ -33,7 +33,8 @@ enum rt_change_kind {
     RT_CHANGE_KERNEL,        /* its mapping is the kernel's own, or a module's */
     RT_CHANGE_KERNEL_SYMBOL, /* code that the kernel made, such as a BPF program */
     RT_CHANGE_POKE,
-    RT_CHANGE_ANONYMOUS, /* memory without a file, in a process that wrote a jitdump */
+    RT_CHANGE_STORED_CODE, /* its poke holds code that is about to run */
+    RT_CHANGE_ANONYMOUS, /* memory without a file, whose code is told separately */
     RT_CHANGE_NAME,
     RT_CHANGE_EXEC,
     RT_CHANGE_FORK,
@@ -101,6 +102,8 @@ struct rt_scan {
     bool names_this_host, names_this_kernel;
     const char *filter;
     struct rt_kernel *kernel; /* NULL if the recording needs no kernel code */
+    bool has_stored_code;
+    struct rt_stored_code *stored; /* NULL until it is needed */
 
     RT_ARRAY(struct rt_change) changes;
     RT_ARRAY(struct rt_trace_piece) pieces;
@@ -146,6 +149,12 @@ const struct rt_build_id *rt_scan_build_id_of(const struct rt_scan *scan,
 /* jit.c: adds what jitdumps say to the changes, and names anonymous memory after perf maps. */
 enum retread_status rt_scan_add_jit_code(struct rt_scan *scan);
 enum retread_status rt_scan_map_anonymous(struct rt_scan *scan, const struct rt_change *change);
+/* Leaves *binary NULL if the process wrote no perf map. Its offsets are addresses. */
+enum retread_status rt_scan_perf_map(struct rt_scan *scan, int32_t pid, struct retread_binary **binary);
+/* stored.c: a record that may be a piece of a file; then the code that no file holds. */
+enum retread_status rt_scan_stored_file(struct rt_scan *scan, struct rt_reader *body);
+enum retread_status rt_scan_store_code(struct rt_scan *scan, const struct rt_change *change);
+void rt_scan_release_stored_code(struct rt_scan *scan);
 /* kernel.c: the kernel's code at the start, from the sorted changes; then what happens to it. */
 enum retread_status rt_scan_map_kernel(struct rt_scan *scan);
 enum retread_status rt_scan_change_kernel(struct rt_scan *scan, const struct rt_change *change);

@@ -44,6 +44,8 @@ static enum retread_status tell_image(struct rt_scan *scan, const struct rt_chan
     }
     if (change->kind == RT_CHANGE_ANONYMOUS)
         return rt_scan_map_anonymous(scan, change);
+    if (change->kind == RT_CHANGE_STORED_CODE)
+        return rt_scan_store_code(scan, change);
     if (change->kind == RT_CHANGE_KERNEL_SYMBOL || change->kind == RT_CHANGE_POKE)
         return rt_scan_change_kernel(scan, change);
     if (change->kind == RT_CHANGE_EXEC && change->pid >= 0)

@@ -131,8 +131,8 @@ static bool has_exact_times(const struct retread_recording *recording, const str
 {
     const struct perf_event_attr *first = recording->attrs.list.items;
 
-    if (recording->flags & RETREAD_RECORDING_EMULATED)
-        return false;
+    if (dump->counts_tsc && recording->flags & RETREAD_RECORDING_EMULATED)
+        return false; /* its TSC packets hold nanoseconds */
     return dump->counts_tsc || (first && first->use_clockid && first->clockid == CLOCK_MONOTONIC);
 }
 
@@ -160,7 +160,7 @@ static enum retread_status read_dump(struct replay *replay, struct retread_error
         if (record.kind != RT_JIT_LINES && record.size)
             RT_TRY(add_code(replay, &dump, &record));
 
-    if (status == RETREAD_END && replay->reuses_addresses)
+    if (status == RETREAD_END && replay->reuses_addresses && !scan->has_stored_code)
         return rt_fail(problem, RETREAD_ERR_UNSUPPORTED,
                        "%s reuses addresses, but its clock is not the recording's, so code may be mistaken "
                        "for its neighbour in time: %s",
@@ -186,8 +186,7 @@ static enum retread_status add_dump(struct jit *jit, struct rt_change marker)
                                 : rt_recording_keep_warning(scan->recording, &problem, scan->error);
 }
 
-/* Leaves *binary NULL if the process wrote no map. */
-static enum retread_status read_perf_map(struct rt_scan *scan, int32_t pid, struct retread_binary **binary)
+enum retread_status rt_scan_perf_map(struct rt_scan *scan, int32_t pid, struct retread_binary **binary)
 {
     struct rt_code_area area = {
         .end = USER_END,
@@ -218,11 +217,11 @@ static enum retread_status name_anonymous(struct jit *jit, struct rt_change *cha
     struct retread_mapping *range = &change->mapping->range;
     range->binary = (struct retread_binary *)*area;
     if (is_new)
-        RT_TRY(read_perf_map(jit->scan, change->pid, &range->binary));
+        RT_TRY(rt_scan_perf_map(jit->scan, change->pid, &range->binary));
     *area = (uintptr_t)range->binary;
     if (range->binary)
         range->offset = range->start;
-    if (rt_map_find(&jit->dumping_pids, (uint32_t)change->pid))
+    if (jit->scan->has_stored_code || rt_map_find(&jit->dumping_pids, (uint32_t)change->pid))
         change->kind = RT_CHANGE_ANONYMOUS;
     return RETREAD_OK;
 }
@@ -259,7 +258,8 @@ static enum retread_status add_all(struct jit *jit)
     if (jit->marker_of_dump.count && !injected)
         RT_TRY(add_dumps(jit));
     RT_EACH (change, &scan->changes)
-        if (change->kind == RT_CHANGE_MAP && rt_is_anonymous(change->mapping->path))
+        if (change->kind == RT_CHANGE_MAP && rt_is_anonymous(change->mapping->path) &&
+            !change->mapping->build_id.size)
             RT_TRY(name_anonymous(jit, change));
     return RETREAD_OK;
 }
@@ -277,7 +277,9 @@ enum retread_status rt_scan_add_jit_code(struct rt_scan *scan)
 
 static bool is_ordinary_file(const struct retread_mapping *mapping)
 {
-    return mapping && !mapping->binary->kind.gather_symbols && !rt_is_anonymous(mapping->binary->path);
+    const struct retread_binary *binary = mapping ? rt_binary_original(mapping->binary) : NULL;
+
+    return binary && !binary->kind.gather_symbols && (!rt_is_anonymous(binary->path) || binary->recorded_id.size);
 }
 
 /* Each mprotect() of JIT code is recorded as a new mapping, which must not hide that code. */

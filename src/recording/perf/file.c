@@ -162,5 +162,6 @@ enum retread_status rt_perf_load(struct retread_recording *recording, struct ret
     RT_RELEASE(&scan.buffers);
     RT_RELEASE(&scan.build_ids);
     rt_map_release(&scan.buffer_of_id);
+    rt_scan_release_stored_code(&scan);
     return status;
 }

@@ -36,7 +36,7 @@ enum { RT_PERF_PIPE_HEADER_SIZE = 16, RT_PERF_RECORD_MAX_SIZE = UINT16_MAX };
 enum rt_perf_record_type {
     RT_PERF_LAST_KERNEL_TYPE = 21,
     RT_PERF_ATTR = 64,
-    RT_PERF_EVENT_TYPE = 65, /* obsolete: every reader passes over it */
+    RT_PERF_EVENT_TYPE = 65, /* obsolete, so perf passes over it: see struct rt_perf_stored_file */
     RT_PERF_TRACING_DATA = 66,
     RT_PERF_BUILD_ID = 67,
     RT_PERF_FINISHED_ROUND = 68,
@@ -67,6 +67,21 @@ struct rt_perf_auxtrace {
     uint32_t queue;
     int32_t tid, cpu;
     uint32_t reserved;
+};
+
+/* The kernel's name for memory that no file holds. */
+#define RT_PERF_ANONYMOUS "//anon"
+/* "RTRD-FIL" */
+#define RT_PERF_STORED_FILE_MAGIC 0x4c49462d44525452ULL
+
+/*
+ * The body of an EVENT_TYPE record that holds a piece of a mapped file. `size` bytes follow, and then the path.
+ * A file's pieces come in order, with no other file's between them.
+ */
+struct rt_perf_stored_file {
+    uint64_t magic, file_size, offset;
+    uint16_t size, build_id_size;
+    uint8_t build_id[20];
 };
 
 /* The body of AUXTRACE_INFO after its type. Older files stop earlier. The filter's text follows. */

@@ -116,8 +116,19 @@ static enum retread_status read_text_poke(struct reading *reading)
     RT_TRY(rt_scan_check(reading->scan, poke));
     *poke = head;
     memcpy(poke->bytes, bytes, size);
-    return add_change(reading,
-                      (struct rt_change){ .kind = RT_CHANGE_POKE, .pid = -1, .tid = -1, .poke = poke });
+    struct rt_change change = { .kind = RT_CHANGE_POKE, .pid = -1, .tid = -1, .poke = poke };
+    if ((reading->record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
+        reading->origin.pid >= 0) {
+        change.kind = RT_CHANGE_STORED_CODE;
+        change.pid = reading->origin.pid;
+        reading->scan->has_stored_code = true;
+    }
+    return add_change(reading, change);
+}
+
+static enum retread_status read_stored_file(struct reading *reading)
+{
+    return rt_scan_stored_file(reading->scan, &reading->body);
 }
 
 static enum retread_status read_comm(struct reading *reading)
@@ -364,6 +375,7 @@ static record_reader *reader_of(uint32_t type)
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE: return read_switch;
     case RT_PERF_ATTR: return read_attr;
+    case RT_PERF_EVENT_TYPE: return read_stored_file;
     case RT_PERF_BUILD_ID: return read_build_id;
     case RT_PERF_ID_INDEX: return read_id_index;
     case RT_PERF_AUXTRACE_INFO: return read_trace_info;
