@@ -44,7 +44,11 @@ enum retread_event_type {
     RETREAD_EVENT_SIGNAL,
     /* One register. A set of them follows each SIGNAL that is a fault or fatal. */
     RETREAD_EVENT_REGISTER,
-    /* The branch just taken went to `address`, and is no ordinary call or return: see `stack`. */
+    /*
+     * The thread has loaded its stack pointer from elsewhere, as longjmp() and coroutines do, or saved it, as
+     * setjmp() does. The event comes before the instruction at `address`, at the latest at the target of the
+     * next return or indirect branch.
+     */
     RETREAD_EVENT_STACK,
     /* One of the six integer argument registers, before the first instruction of the function at `address`.
      */
@@ -100,8 +104,8 @@ struct retread_event {
         /* `code` is si_code. `fault_address` is si_addr if `is_fault`, which says that the thread caused it. */
         struct { uint64_t fault_address; int32_t number, code; bool is_fault, is_fatal; } signal;
         struct { uint64_t value; uint32_t number; } reg; /* by enum retread_sample_register */
-        /* The stack pointer after the branch, and that of the code which was left, or 0 if it is not known. */
-        struct { uint64_t pointer, previous; } stack;
+        /* The two are equal when it is saved. `context` is the address that it was loaded from, or 0. */
+        struct { uint64_t pointer, previous, context; } stack;
         struct { uint64_t value; uint32_t index; } argument; /* from 0: RDI, RSI, RDX, RCX, R8, R9 */
         uint64_t reserved[4];
     };

@@ -16,10 +16,11 @@ enum rt_note_kind {
     RT_NOTE_FUTEX_RESULT, /* field: the result */
     RT_NOTE_SIGNAL,       /* field: see below. Operands: the instruction, and a fault's address */
     RT_NOTE_REGISTER,     /* field: the register's number. Operand: its value */
-    RT_NOTE_STACK,        /* field: the branch's target. Operands: the new stack pointer, and the old one */
-    RT_NOTE_ARGUMENTS,    /* field: the function. Operands: six registers */
-    RT_NOTE_RESULT,       /* field: the return address. Operands: the function and the result */
-    RT_NOTE_CALL,         /* field: a direct call that has run, in a recursion which needs no other packet */
+    RT_NOTE_STACK, /* field: the next instruction. Operands: the new stack pointer, the old, the context */
+    RT_NOTE_ARGUMENTS, /* field: the function. Operands: six registers */
+    RT_NOTE_RESULT,    /* field: the return address. Operands: the function and the result */
+    RT_NOTE_CALL,      /* field: a direct call that has run, in a recursion which needs no other packet */
+    RT_NOTE_NEW_CODE,  /* field: the next instruction, whose code is as of the time before this note */
     RT_NOTE_KINDS_END,
 };
 

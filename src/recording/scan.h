@@ -34,7 +34,7 @@ enum rt_change_kind {
     RT_CHANGE_KERNEL_SYMBOL, /* code that the kernel made, such as a BPF program */
     RT_CHANGE_POKE,
     RT_CHANGE_STORED_CODE, /* its poke holds code that is about to run */
-    RT_CHANGE_ANONYMOUS, /* memory without a file, whose code is told separately */
+    RT_CHANGE_ANONYMOUS,   /* memory without a file, whose code is told separately */
     RT_CHANGE_NAME,
     RT_CHANGE_EXEC,
     RT_CHANGE_FORK,

@@ -17,7 +17,8 @@ endless: push %rax
     call endless
 """
 AFTER_LEAF, AFTER_SYSCALL, LEAF, ENDLESS = BASE + 5, BASE + 7, BASE + 12, BASE + 13
-OPERAND, TOP_BYTE, PAUSE, SYSCALL, FUTEX_RESULT, SIGNAL, REGISTER, STACK, ARGUMENTS, RESULT, CALL = range(1, 12)
+(OPERAND, TOP_BYTE, PAUSE, SYSCALL, FUTEX_RESULT, SIGNAL, REGISTER, STACK, ARGUMENTS, RESULT,
+ CALL) = range(1, 12)
 
 
 def packet(kind, field):
@@ -25,7 +26,7 @@ def packet(kind, field):
 
 
 def note(kind, field, *operands):
-    packets = (packet(OPERAND, value) + packet(TOP_BYTE, value >> 56) * (value >= 2**55) for value in operands)
+    packets = (packet(OPERAND, word) + packet(TOP_BYTE, word >> 56) * (word >= 2**55) for word in operands)
     return b"".join(packets) + packet(kind, field)
 
 
@@ -47,7 +48,8 @@ class Notes(harness.TestCase):
     def test_each_kind_comes_at_its_place(self):
         trace = (note(ARGUMENTS, LEAF, 1, 2**64 - 1, 2**63, 2**55, 0, 6) + tnt("t") +
                  note(RESULT, AFTER_LEAF, LEAF, 0x2a) + note(PAUSE, 1500 << 4 | 1) +
-                 note(STACK, AFTER_LEAF, 0x7000, 0x9000) + pgd() + note(SYSCALL, 128 << 32 | 202, 0x5000) +
+                 note(STACK, AFTER_LEAF, 0x7000, 0x9000, 0x10) + pgd() +
+                 note(SYSCALL, 128 << 32 | 202, 0x5000) +
                  note(FUTEX_RESULT, -110) + pge(AFTER_SYSCALL) + fup(ENDLESS) + pgd() +
                  note(SIGNAL, 1 << 16 | 0x300 | 11, ENDLESS, 8) + note(REGISTER, 7, 0x7000))
         self.assertEqual(self.listing(trace), [
@@ -55,9 +57,10 @@ class Notes(harness.TestCase):
             "[argument: 3 is 0x8000000000000000 at 40100c]", "[argument: 4 is 0x80000000000000 at 40100c]",
             "[argument: 5 is 0x0 at 40100c]", "[argument: 6 is 0x6 at 40100c]", "40100c",
             "[result: 0x2a at 401005 to 40100c]", "[pause: 1500 ns, full buffer]",
-            "[stack: 0x7000, was 0x9000 at 401005]", "401005", "[disable]", "[syscall: futex wait 0x5000]",
-            "[futex-result: -110]", "[enable at 401007]", "401007", "[disable at 40100d]",
-            "[signal: SIGSEGV, address 0x8, fatal at 40100d]", "[register: rsp 0x7000]"])
+            "[stack: 0x7000, was 0x9000, from 0x10 at 401005]", "401005", "[disable]",
+            "[syscall: futex wait 0x5000]", "[futex-result: -110]", "[enable at 401007]", "401007",
+            "[disable at 40100d]", "[signal: SIGSEGV, address 0x8, fatal at 40100d]",
+            "[register: rsp 0x7000]"])
 
     def test_calls_of_a_recursion_without_packets_are_counted(self):
         calls = note(CALL, AFTER_SYSCALL) + note(CALL, ENDLESS + 1) * 1000

@@ -100,8 +100,8 @@ void rt_describe_recorder_event(const struct retread_event *event, char *text, s
         snprintf(text, capacity, "%s 0x%lx", rt_register_name(e->reg.number) ?: "?", e->reg.value);
         break;
     case RETREAD_EVENT_STACK:
-        snprintf(text, capacity, e->stack.previous ? "0x%lx, was 0x%lx" : "0x%lx", e->stack.pointer,
-                 e->stack.previous);
+        snprintf(text, capacity, e->stack.context ? "0x%lx, was 0x%lx, from 0x%lx" : "0x%lx, was 0x%lx",
+                 e->stack.pointer, e->stack.previous, e->stack.context);
         break;
     case RETREAD_EVENT_ARGUMENT:
         snprintf(text, capacity, "%u is 0x%lx", e->argument.index + 1, e->argument.value);

@@ -45,6 +45,7 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
                       const uint64_t *operands)
 {
     struct retread_event event = { 0 };
+    enum rt_binding binding = RT_BIND_NOW;
 
     switch (kind) {
     case RT_NOTE_PAUSE:
@@ -70,6 +71,8 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
         event = event_at(RETREAD_EVENT_STACK, field);
         event.stack.pointer = operands[0];
         event.stack.previous = operands[1];
+        event.stack.context = operands[2];
+        binding = RT_BIND_AT_ADDRESS;
         break;
     case RT_NOTE_RESULT:
         event = event_at(RETREAD_EVENT_RESULT, field);
@@ -78,15 +81,16 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
         event.value = operands[1];
         break;
     case RT_NOTE_ARGUMENTS: emit_arguments(events, field, operands); return;
-    case RT_NOTE_CALL: /* It only moves the decoder past the call, so it is a status, which nobody sees. */
-        emit(events,
-             (struct retread_event){ RETREAD_EVENT_MAINTENANCE,
-                                     RETREAD_EVENT_HAS_ADDRESS | RETREAD_EVENT_STATUS, field },
-             RT_BIND_TO_INSTRUCTION);
-        return;
+    /* These two only move the decoder on, so they are statuses, which no reader sees. */
+    case RT_NOTE_CALL:
+    case RT_NOTE_NEW_CODE:
+        event = event_at(RETREAD_EVENT_MAINTENANCE, field);
+        event.flags |= RETREAD_EVENT_STATUS;
+        binding = kind == RT_NOTE_CALL ? RT_BIND_TO_INSTRUCTION : RT_BIND_AT_ADDRESS;
+        break;
     default: return;
     }
-    emit(events, event, RT_BIND_NOW);
+    emit(events, event, binding);
 }
 
 bool rt_events_take_note(struct rt_event_reader *events, uint64_t payload)

@@ -279,7 +279,8 @@ static bool is_ordinary_file(const struct retread_mapping *mapping)
 {
     const struct retread_binary *binary = mapping ? rt_binary_original(mapping->binary) : NULL;
 
-    return binary && !binary->kind.gather_symbols && (!rt_is_anonymous(binary->path) || binary->recorded_id.size);
+    return binary && !binary->kind.gather_symbols &&
+           (!rt_is_anonymous(binary->path) || binary->recorded_id.size);
 }
 
 /* Each mprotect() of JIT code is recorded as a new mapping, which must not hide that code. */

@@ -75,8 +75,8 @@ struct rt_perf_auxtrace {
 #define RT_PERF_STORED_FILE_MAGIC 0x4c49462d44525452ULL
 
 /*
- * The body of an EVENT_TYPE record that holds a piece of a mapped file. `size` bytes follow, and then the path.
- * A file's pieces come in order, with no other file's between them.
+ * The body of an EVENT_TYPE record that holds a piece of a mapped file. `size` bytes follow, and then the
+ * path. A file's pieces come in order, with no other file's between them.
  */
 struct rt_perf_stored_file {
     uint64_t magic, file_size, offset;

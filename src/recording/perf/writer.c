@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <sys/mman.h>
+#include <time.h>
 
 enum event { TRACE_EVENT = 1, SIDEBAND_EVENT, TRIGGER_EVENT };
 
@@ -28,7 +29,7 @@ struct record {
     uint8_t bytes[RT_PERF_RECORD_MAX_SIZE];
 };
 
-static void write_bytes(struct rt_perf_writer *writer, const void *bytes, size_t size)
+static void write_through(struct rt_perf_writer *writer, const void *bytes, size_t size)
 {
     while (size && !writer->failure) {
         ssize_t written = write(writer->fd, bytes, size);
@@ -40,6 +41,24 @@ static void write_bytes(struct rt_perf_writer *writer, const void *bytes, size_t
         size -= written;
         writer->size += written;
     }
+}
+
+void rt_perf_writer_flush(struct rt_perf_writer *writer)
+{
+    write_through(writer, writer->buffer, writer->buffered);
+    writer->buffered = 0;
+}
+
+static void write_bytes(struct rt_perf_writer *writer, const void *bytes, size_t size)
+{
+    if (size > sizeof writer->buffer - writer->buffered)
+        rt_perf_writer_flush(writer);
+    if (size > sizeof writer->buffer) {
+        write_through(writer, bytes, size);
+        return;
+    }
+    memcpy(writer->buffer + writer->buffered, bytes, size);
+    writer->buffered += size;
 }
 
 static void add_bytes(struct record *record, const void *bytes, size_t size)
@@ -56,6 +75,11 @@ static void add_word(struct record *record, uint64_t word)
 static void add_pair(struct record *record, uint32_t first, uint32_t second)
 {
     add_word(record, first | (uint64_t)second << 32);
+}
+
+static void add_padding(struct record *record)
+{
+    add_bytes(record, &(uint64_t){ 0 }, -record->size & 7);
 }
 
 static size_t padded_length(const char *text)
@@ -83,13 +107,22 @@ static void end(struct rt_perf_writer *writer, struct record *record)
     write_bytes(writer, record->bytes, size);
 }
 
-static void end_stamped(struct rt_perf_writer *writer, struct record *record, struct rt_stamp stamp,
-                        enum event event)
+/* perf needs the CPU of a switch, so the sideband has one. */
+static void end_on_cpu(struct rt_perf_writer *writer, struct record *record, struct rt_stamp stamp,
+                       enum event event, int32_t cpu)
 {
     add_pair(record, stamp.pid, stamp.tid);
     add_word(record, stamp.time);
+    if (event == SIDEBAND_EVENT)
+        add_pair(record, cpu, 0);
     add_word(record, event);
     end(writer, record);
+}
+
+static void end_stamped(struct rt_perf_writer *writer, struct record *record, struct rt_stamp stamp,
+                        enum event event)
+{
+    end_on_cpu(writer, record, stamp, event, -1);
 }
 
 static struct perf_event_attr attributes_of(enum event event, const struct rt_perf_writer_setup *setup)
@@ -104,6 +137,8 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_pe
         .exclude_kernel = 1,
         .exclude_hv = 1,
         .sample_id_all = 1,
+        .use_clockid = setup->is_monotonic,
+        .clockid = CLOCK_MONOTONIC,
     };
 
     if (event == TRACE_EVENT) {
@@ -114,6 +149,7 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_pe
         attributes.config1 = RT_PERF_EMULATOR_CONFIG;
         attributes.mmap = attributes.mmap2 = attributes.build_id = 1;
         attributes.comm = attributes.comm_exec = attributes.task = 1;
+        attributes.sample_type |= PERF_SAMPLE_CPU;
     } else {
         attributes.config = PERF_COUNT_SW_EMULATION_FAULTS; /* perf would not show a dummy's frames */
         attributes.config1 = RT_PERF_TRIGGER_CONFIG;
@@ -141,6 +177,7 @@ static struct rt_perf_header header_for(const struct rt_perf_writer *writer)
 
 static void rewrite_header(struct rt_perf_writer *writer, struct rt_perf_header header)
 {
+    rt_perf_writer_flush(writer);
     if (!writer->failure && pwrite(writer->fd, &header, sizeof header, 0) < 0)
         writer->failure = errno;
 }
@@ -202,13 +239,15 @@ void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt
     }
     write_bytes(writer, start.bytes, start.size);
     write_trace_information(writer, setup);
+    rt_perf_writer_flush(writer);
 }
 
 void rt_perf_writer_finish(struct rt_perf_writer *writer)
 {
+    rt_perf_writer_flush(writer);
+
     struct rt_perf_header header = header_for(writer);
-    const char *texts[] = { "x86_64",
-                            RT_PERF_EMULATOR ": one instruction a nanosecond" }; /* by feature bit */
+    const char *texts[] = { "x86_64", RT_PERF_EMULATOR }; /* by feature bit */
     uint64_t offset = writer->size + RT_COUNT(texts) * sizeof(struct rt_perf_section);
     struct record features = { 0 };
 
@@ -270,7 +309,8 @@ void rt_write_mapping(struct rt_perf_writer *writer, struct rt_stamp stamp,
     add_word(&record, mapping->offset);
     add_bytes(&record, &(uint32_t){ mapping->build_id_size }, sizeof(uint32_t));
     add_bytes(&record, mapping->build_id, sizeof mapping->build_id);
-    add_pair(&record, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+    add_pair(&record, PROT_READ | PROT_EXEC | (mapping->is_writable ? PROT_WRITE : 0),
+             mapping->is_shared ? MAP_SHARED : MAP_PRIVATE);
     add_text(&record, mapping->path);
     end_stamped(writer, &record, stamp, SIDEBAND_EVENT);
 }
@@ -281,6 +321,49 @@ void rt_write_trace_start(struct rt_perf_writer *writer, struct rt_stamp stamp)
     begin(&record, PERF_RECORD_ITRACE_START, 0);
     add_pair(&record, stamp.pid, stamp.tid);
     end_stamped(writer, &record, stamp, TRACE_EVENT);
+}
+
+void rt_write_switch(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t cpu, uint16_t misc)
+{
+    struct record record;
+    begin(&record, PERF_RECORD_SWITCH, misc);
+    end_on_cpu(writer, &record, stamp, SIDEBAND_EVENT, cpu);
+}
+
+void rt_write_code(struct rt_perf_writer *writer, struct rt_stamp stamp, uint64_t address,
+                   const uint8_t *code, size_t size)
+{
+    struct record record;
+
+    for (size_t done = 0, count; done < size; done += count) {
+        count = RT_MIN(size - done, (size_t)RT_WRITER_LARGEST_PIECE);
+        begin(&record, PERF_RECORD_TEXT_POKE, PERF_RECORD_MISC_USER);
+        add_word(&record, address + done);
+        add_bytes(&record, (uint16_t[]){ 0, count }, 2 * sizeof(uint16_t)); /* the old size and the new one */
+        add_bytes(&record, code + done, count);
+        add_padding(&record);
+        end_stamped(writer, &record, stamp, SIDEBAND_EVENT);
+    }
+}
+
+void rt_write_file_piece(struct rt_perf_writer *writer, const struct rt_written_mapping *mapping,
+                         uint64_t file_size, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    struct rt_perf_stored_file head = { RT_PERF_STORED_FILE_MAGIC, file_size,
+                                        .build_id_size = mapping->build_id_size };
+    struct record record;
+
+    memcpy(head.build_id, mapping->build_id, sizeof head.build_id);
+    for (size_t done = 0; done < size; done += head.size) {
+        head.offset = offset + done;
+        head.size = RT_MIN(size - done, (size_t)RT_WRITER_LARGEST_PIECE);
+        begin(&record, RT_PERF_EVENT_TYPE, 0);
+        add_bytes(&record, &head, sizeof head);
+        add_bytes(&record, bytes + done, head.size);
+        add_text(&record, mapping->path);
+        add_padding(&record);
+        end(writer, &record);
+    }
 }
 
 uint64_t rt_write_trace(struct rt_perf_writer *writer, struct rt_stamp stamp, uint32_t stream,
@@ -299,6 +382,7 @@ uint64_t rt_write_trace(struct rt_perf_writer *writer, struct rt_stamp stamp, ui
     write_bytes(writer, &piece, sizeof piece);
     write_bytes(writer, trace, size);
     write_bytes(writer, &(uint64_t){ 0 }, padding);
+    rt_perf_writer_flush(writer);
     return offset + piece.size;
 }
 
@@ -322,4 +406,5 @@ void rt_write_frames(struct rt_perf_writer *writer, struct rt_stamp stamp, const
     add_word(&record, PERF_CONTEXT_USER);
     add_bytes(&record, frames, count * sizeof *frames);
     end(writer, &record);
+    rt_perf_writer_flush(writer);
 }
