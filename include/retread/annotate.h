@@ -3,7 +3,7 @@
 #define RETREAD_ANNOTATE_H
 
 #include <retread/flow.h>
-#include <retread/place.h>
+#include <retread/quoted_place.h>
 
 #include <stdio.h>
 
@@ -17,12 +17,12 @@ struct retread_annotation_options {
 
 /* One place that a jump or a call went to. */
 struct retread_annotated_target {
-    struct retread_place place;
+    struct retread_quoted_place place;
     uint64_t runs;
 };
 
 struct retread_annotated_instruction {
-    struct retread_place place;
+    struct retread_quoted_place place;
     const char *text;
     uint64_t runs;
     uint64_t taken; /* of a conditional branch */

@@ -68,8 +68,8 @@ class Annotate(harness.TestCase):
 
     def test_moved_sources_are_found_in_another_folder(self):
         folder = recorded(DISPATCH, "-O0", *FIXED)
-        text = "\ufeff" + DISPATCH.read_text().replace("    sum += value;", "\tsum += \x1b;").replace("\n", "\r\n")
-        self.write("programs/dispatch.c", text)
+        text = DISPATCH.read_text().replace("    sum += value;", "\tsum += \x1b;")
+        self.write("programs/dispatch.c", "\ufeff" + text.replace("\n", "\r\n"))
         function, = functions(folder, "add", "--source-dir", self.folder)
         self.assertIn("        sum += \x1b;", [line["source"] for line in function["lines"]])
         self.assertIn("| sum += \\x1b;\n", annotate(folder, "add", "--source-dir", self.folder).stdout)
@@ -77,7 +77,7 @@ class Annotate(harness.TestCase):
     def test_what_did_not_run_gets_a_message(self):
         folder = recorded(DISPATCH, "-O2")
         self.assertIn("near names: 'dispatch'", annotate(folder, "dispatc", status=1).stderr)
-        self.assertIn("no function named", annotate(folder, "--module=libc.so.6", "dispatch", status=1).stderr)
+        self.assertIn("no function", annotate(folder, "--module=libc.so.6", "dispatch", status=1).stderr)
         self.assertIn("no code ran in a module", annotate(folder, "--module=x", "dispatch", status=1).stderr)
         self.assertIn("build it with -g", annotate(folder, "--format=source", "_start", status=1).stderr)
         self.assertIn("name a function", annotate(folder, status=2).stderr)

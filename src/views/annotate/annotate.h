@@ -2,7 +2,7 @@
 #ifndef RT_VIEWS_ANNOTATE_ANNOTATE_H
 #define RT_VIEWS_ANNOTATE_ANNOTATE_H
 
-#include "symbolize/places.h"
+#include "symbolize/quoted_place.h"
 
 #include <retread/annotate.h>
 

@@ -28,7 +28,7 @@ static const char *own_file(const struct retread_annotated_function *function)
     const char *any = NULL;
 
     for (size_t i = 0; i < function->instruction_count; i++) {
-        const struct retread_place *place = &function->instructions[i].place;
+        const struct retread_quoted_place *place = &function->instructions[i].place;
         if (place->file && !place->inlined)
             return place->file;
         any = any ?: place->file;
@@ -42,7 +42,7 @@ static bool find_lines(struct lister *lister, const struct retread_annotated_fun
 
     for (size_t i = 0; file && i < function->instruction_count; i++) {
         const struct retread_annotated_instruction *instruction = &function->instructions[i];
-        const struct retread_place *place = &instruction->place;
+        const struct retread_quoted_place *place = &instruction->place;
         struct retread_annotated_line line = { place->file, place->source,     place->line,
                                                true,        instruction->runs, instruction->runs };
         if (place->file &&

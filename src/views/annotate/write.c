@@ -46,13 +46,13 @@ static void skip_counts(const struct listing *listing)
     rt_write_spaces(listing->writer, SHARE_WIDTH + listing->count_width + 4);
 }
 
-static bool starts_line(const struct retread_place *place, const struct retread_place *before)
+static bool starts_line(const struct retread_quoted_place *place, const struct retread_quoted_place *before)
 {
     return place->file && (!before || !before->file || place->line != before->line ||
                            place->inlined != before->inlined || strcmp(place->file, before->file) != 0);
 }
 
-static void write_line_above(const struct listing *listing, const struct retread_place *place)
+static void write_line_above(const struct listing *listing, const struct retread_quoted_place *place)
 {
     struct rt_writer *writer = listing->writer;
 
@@ -111,7 +111,7 @@ static void write_targets(const struct listing *listing,
         }
         rt_write_format(listing->writer, "%lu (%.1f%%) to ", target->runs,
                         percent(target->runs, instruction->runs));
-        rt_write_place(listing->writer, &target->place);
+        rt_write_quoted_place(listing->writer, &target->place);
         rt_write_char(listing->writer, '\n');
     }
 }
@@ -182,7 +182,7 @@ static void write_text(struct rt_writer *writer, const struct retread_annotation
 static void write_json_instruction(struct rt_writer *writer,
                                    const struct retread_annotated_instruction *instruction)
 {
-    const struct retread_place *place = &instruction->place;
+    const struct retread_quoted_place *place = &instruction->place;
 
     rt_json_break(writer);
     rt_json_begin_object(writer, NULL);

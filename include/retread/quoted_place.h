@@ -1,11 +1,11 @@
-/* An instruction as people look for it: by function, module and source line. */
-#ifndef RETREAD_PLACE_H
-#define RETREAD_PLACE_H
+/* An instruction as an explanation shows it: by function and source line, with the text of that line. */
+#ifndef RETREAD_QUOTED_PLACE_H
+#define RETREAD_QUOTED_PLACE_H
 
 #include <retread/binary.h>
 
 /* What it points to lasts as long as the result that holds it. */
-struct retread_place {
+struct retread_quoted_place {
     const char *function; /* demangled; without a symbol "MODULE+0xADDRESS", or "[unknown]" */
     const char *module;   /* the path of its file; NULL if nothing is mapped there */
     /* As the ELF file gives it, and objdump shows it. For other code an offset; without a module, as it ran.

@@ -1,7 +1,7 @@
-#include "symbolize/places.h"
+#include "symbolize/quoted_place.h"
 
 bool rt_place_find(struct rt_places *places, struct retread_binary *binary, uint64_t offset,
-                   struct retread_place *place)
+                   struct retread_quoted_place *place)
 {
     const struct rt_extent *extent = rt_functions_find(&places->functions, binary, offset);
     const struct retread_function *function =
@@ -10,7 +10,7 @@ bool rt_place_find(struct rt_places *places, struct retread_binary *binary, uint
 
     if (!function)
         return false;
-    *place = (struct retread_place){ .function = function->name, .address = offset };
+    *place = (struct retread_quoted_place){ .function = function->name, .address = offset };
     if (!binary)
         return true;
     place->module = retread_binary_path(binary);
@@ -37,7 +37,7 @@ static void write_line_number(struct rt_writer *writer, const char *file, uint32
     rt_write_format(writer, ":%u)", line);
 }
 
-void rt_write_place(struct rt_writer *writer, const struct retread_place *place)
+void rt_write_quoted_place(struct rt_writer *writer, const struct retread_quoted_place *place)
 {
     const char *file = place->file;
     uint32_t line = place->line;
@@ -64,7 +64,7 @@ void rt_write_place(struct rt_writer *writer, const struct retread_place *place)
     }
 }
 
-void rt_write_source(struct rt_writer *writer, int indent, const struct retread_place *place)
+void rt_write_quoted_line(struct rt_writer *writer, int indent, const struct retread_quoted_place *place)
 {
     if (!place->source)
         return;
@@ -74,7 +74,7 @@ void rt_write_source(struct rt_writer *writer, int indent, const struct retread_
     rt_write_char(writer, '\n');
 }
 
-void rt_json_place(struct rt_writer *writer, const struct retread_place *place)
+void rt_json_place(struct rt_writer *writer, const struct retread_quoted_place *place)
 {
     rt_json_string(writer, "function", place->function);
     rt_json_string(writer, "module", place->module);
