@@ -100,6 +100,9 @@ struct retread_inline {
     const char *call_file;               /* NULL if it is not known */
     uint32_t call_line;                  /* 0 if it is not known */
     const struct retread_inline *caller; /* NULL if it was inlined straight into the symbol */
+    /* Where a static function is declared, which tells it from others of its name. Else NULL and 0. */
+    const char *static_file;
+    uint32_t static_line;
 };
 
 /* The innermost inlined function at an offset, or NULL. */

@@ -47,6 +47,14 @@ enum retread_coverage_format {
     RETREAD_COVERAGE_LCOV,
     RETREAD_COVERAGE_DRCOV,
     RETREAD_COVERAGE_EDGES,
+    RETREAD_COVERAGE_JSON, /* it also needs RETREAD_COVERAGE_SOURCE */
+};
+
+/* The sums over the source files that are listed. A conditional jump is two branches. */
+struct retread_coverage_totals {
+    uint64_t functions_covered, functions;
+    uint64_t lines_covered, lines;
+    uint64_t branches_covered, branches;
 };
 
 struct retread_coverage_view {
@@ -55,6 +63,7 @@ struct retread_coverage_view {
     /* Asked once for each source file whether to list it. May be NULL. */
     bool (*keeps_source)(void *context, const char *path);
     void *context;
+    struct retread_coverage_totals *totals; /* filled in by text, lcov and JSON; may be NULL */
 };
 
 /*

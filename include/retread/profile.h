@@ -1,6 +1,7 @@
 /*
  * Profiles. A profile is plain data: it owns its text, and needs no recording once something has been added.
- * Code is matched by its module's build id (without one, by its path) and by its function's name.
+ * Code is matched by its module's build id (without one, by its path) and by its function's name,
+ * with the source file where static functions share one.
  */
 #ifndef RETREAD_PROFILE_H
 #define RETREAD_PROFILE_H
@@ -62,7 +63,7 @@ RETREAD_API enum retread_status retread_profile_merge(struct retread_profile *pr
 
 struct retread_profile_row {
     const char *name;        /* of the function; by module, the same as `module` */
-    const char *linker_name; /* before demangling */
+    const char *linker_name; /* before demangling; both end in "@FILE" if the function has namesakes */
     const char *module;      /* the last part of `path` */
     const char *path;
     const char *build_id; /* in hex; may be empty */

@@ -61,6 +61,23 @@ static inline int64_t rt_read_signed(struct rt_reader *reader, size_t size)
 #define rt_read_u32(reader) ((uint32_t)rt_read_unsigned(reader, 4))
 #define rt_read_u64(reader) rt_read_unsigned(reader, 8)
 
+/* A LEB128 number, as DWARF has them: seven bits to a byte, lowest first. */
+static inline uint64_t rt_read_leb(struct rt_reader *reader, bool is_signed)
+{
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = rt_read_u8(reader);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return is_signed && shift + 7 < 64 ? (uint64_t)rt_sign_extend(value, shift + 7) : value;
+    }
+    reader->failed = true;
+    return 0;
+}
+
+#define rt_read_uleb(reader) rt_read_leb(reader, false)
+
 /* A string that is terminated within the input, or NULL. */
 static inline const char *rt_read_string(struct rt_reader *reader)
 {

@@ -13,6 +13,7 @@ enum rt_binary_part {
     RT_PART_ELF,
     RT_PART_DEBUG_ELF,
     RT_PART_SYMBOLS,
+    RT_PART_IDENTITIES,
     RT_PART_DWARF,
     RT_PART_LINE_TABLE,
     RT_PARTS
@@ -30,12 +31,16 @@ typedef enum retread_status rt_part_maker(struct retread_binary *binary, struct 
 struct rt_symbols;
 struct rt_dwarf_unit;
 
+/* Fills a unit with lines that are not from DWARF. False when memory runs out. */
+typedef bool rt_row_gatherer(struct retread_binary *binary, struct rt_dwarf_unit *unit);
+
 /* How the parts of a binary that is no ELF file are made. Each may be NULL, for the usual way. */
 struct rt_binary_kind {
     rt_part_maker *open; /* sets the binary's `file` */
     enum retread_status (*gather_symbols)(struct retread_binary *binary, struct rt_symbols *symbols,
                                           struct retread_error *error);
-    bool (*gather_rows)(struct retread_binary *binary, struct rt_dwarf_unit *unit); /* false without memory */
+    rt_row_gatherer *gather_rows;
+    bool is_jit; /* its symbols are compilations, and one function may have several */
 };
 
 struct retread_binary {
@@ -55,6 +60,7 @@ struct retread_binary {
     struct retread_section *file;
     struct rt_elf elf, debug_elf;
     struct rt_symbols *symbols;
+    struct rt_identities *identities; /* see symbolize/identity.h; it lies in the arena */
     struct rt_dwarf *dwarf;
 };
 

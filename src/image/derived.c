@@ -140,6 +140,7 @@ enum retread_status rt_image_add_area(struct retread_image *image, const struct 
     if (!binary)
         return rt_fail_memory(error);
     binary->kind.gather_symbols = gather_area_symbols;
+    binary->kind.is_jit = area->names && area->names->kind.is_jit;
     binary->start = area->start;
     binary->end = area->end;
     *mapping = (struct retread_mapping){ area->start, area->end, 0, binary };

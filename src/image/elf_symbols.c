@@ -1,5 +1,6 @@
 #include "base/error.h"
-#include "base/util.h"
+#include "base/reader.h"
+#include "image/go_table.h"
 #include "image/symbols.h"
 
 static uint32_t flags_of(const GElf_Sym *symbol)
@@ -20,18 +21,54 @@ static bool names_code(const GElf_Sym *symbol, const char *name, const GElf_Shdr
     }
 }
 
+/* 0 if there is none. */
+static size_t section_of_type(const struct rt_elf *elf, uint32_t type)
+{
+    RT_EACH (section, &elf->sections)
+        if (section->header.sh_type == type && section->bytes)
+            return section - elf->sections.items;
+    return 0;
+}
+
+/* The version of each symbol of the table; empty if it has none. */
+static struct rt_reader versions_of(const struct rt_elf *elf, size_t table_section)
+{
+    size_t index = section_of_type(elf, SHT_GNU_versym);
+    const struct rt_elf_section *section = index ? &elf->sections.items[index] : NULL;
+    bool applies = section && section->header.sh_link == table_section;
+    struct rt_reader versions = rt_reader_of(applies ? section->bytes : NULL, applies ? section->header.sh_size : 0);
+
+    versions.big_endian = elf->header.e_ident[EI_DATA] == ELFDATA2MSB;
+    return versions;
+}
+
+static bool is_old_version(struct rt_reader versions, size_t symbol)
+{
+    enum { VERSION_HIDDEN = 0x8000 };
+    return rt_reader_seek(&versions, symbol * sizeof(uint16_t)) && rt_read_u16(&versions) & VERSION_HIDDEN;
+}
+
 /* The table is in `holder`, which is `code` or its debug file. Only `code` has the true file offsets. */
 static bool gather_table(const struct rt_elf *code, const struct rt_elf *holder, size_t table_section,
                          struct rt_symbols *symbols)
 {
     struct rt_elf_symbols table = rt_elf_symbols(holder, table_section);
+    struct rt_reader versions = versions_of(holder, table_section);
+    uint32_t source = 0;
+
     if (!RT_RESERVE(&symbols->functions, symbols->functions.count + table.count))
         return false;
 
     for (size_t i = 1; i < table.count; i++) {
-        GElf_Sym symbol;
+        GElf_Sym symbol = { 0 };
         uint32_t index;
         const char *name = rt_elf_symbol(&table, i, &symbol, &index);
+        /* An object file's local symbols follow the one that names its source. */
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE) {
+            if (!RT_PUSH(&symbols->sources, name ?: ""))
+                return false;
+            source = symbols->sources.count;
+        }
         if (!name || !index || index >= holder->sections.count)
             continue;
         const GElf_Shdr *section = &holder->sections.items[index].header;
@@ -47,20 +84,12 @@ static bool gather_table(const struct rt_elf *code, const struct rt_elf *holder,
         if (!segment)
             continue;
         within = symbol.st_value - segment->address;
-        if (!rt_symbols_add(symbols, name, segment->offset + within, RT_MIN(size, segment->size - within),
-                            flags_of(&symbol)))
-            return false;
+        uint32_t flags = flags_of(&symbol) | (is_old_version(versions, i) ? RT_SYMBOL_OLD_VERSION : 0);
+        symbols->functions.items[symbols->functions.count++] =
+            (struct retread_symbol){ segment->offset + within, RT_MIN(size, segment->size - within), name,
+                                     flags & RT_SYMBOL_LOCAL ? source : 0, flags };
     }
     return true;
-}
-
-/* 0 if there is none. */
-static size_t section_of_type(const struct rt_elf *elf, uint32_t type)
-{
-    RT_EACH (section, &elf->sections)
-        if (section->header.sh_type == type && section->bytes)
-            return section - elf->sections.items;
-    return 0;
 }
 
 enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct rt_symbols *symbols,
@@ -77,6 +106,8 @@ enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct 
     bool fits = gather_table(code, code, section_of_type(code, SHT_SYMTAB), symbols);
     if (!symbols->functions.count && rt_binary_debug_elf(binary, &debug, NULL) == RETREAD_OK)
         fits = fits && gather_table(code, debug, section_of_type(debug, SHT_SYMTAB), symbols);
+    if (!symbols->functions.count)
+        fits = fits && rt_gather_go_symbols(code, symbols);
     fits = fits && gather_table(code, code, section_of_type(code, SHT_DYNSYM), symbols) &&
            rt_gather_plt_stubs(code, symbols, &binary->arena);
     return fits ? RETREAD_OK : rt_fail_memory(error);

@@ -1,7 +1,7 @@
 #ifndef RT_IMAGE_IMAGE_H
 #define RT_IMAGE_IMAGE_H
 
-#include "image/finder.h"
+#include "image/binary.h"
 #include "image/history.h"
 
 struct retread_image {
@@ -12,6 +12,12 @@ struct retread_image {
     uint64_t layout;       /* a digest of the ranges that were mapped */
     struct rt_arena arena; /* for the contexts of derived binaries */
 };
+
+/* The image that owns a binary. */
+static inline const struct retread_image *rt_image_of(const struct retread_binary *binary)
+{
+    return (const struct retread_image *)((const char *)binary->finder - offsetof(struct retread_image, finder));
+}
 
 /* A new binary that the image owns but does not share by path. NULL when memory runs out. */
 struct retread_binary *rt_image_new_binary(struct retread_image *image, const char *path,

@@ -27,6 +27,24 @@ static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
 }
 
+/* The file's number is one of the unit that holds the attribute, which LTO and dwz make another unit. */
+static void read_static_declaration(Dwarf_Die *die, struct retread_inline *call)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word file, line;
+    Dwarf_Files *files;
+    Dwarf_Die unit;
+
+    if (dwarf_hasattr_integrate(die, DW_AT_external) ||
+        dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute), &line) || line > UINT32_MAX ||
+        dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &file) ||
+        !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
+        dwarf_getsrcfiles(&unit, &files, NULL))
+        return;
+    call->static_file = dwarf_filesrc(files, file, NULL, NULL);
+    call->static_line = call->static_file ? line : 0;
+}
+
 /* Its name is demangled when it is first asked for. */
 static struct retread_inline *add_inline(struct walk *walk, Dwarf_Die *die,
                                          const struct retread_inline *caller)
@@ -38,6 +56,7 @@ static struct retread_inline *add_inline(struct walk *walk, Dwarf_Die *die,
     call->caller = caller;
     call->linker_name = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name);
     call->linker_name = call->linker_name ?: text_of(die, DW_AT_name) ?: "[unknown]";
+    read_static_declaration(die, call);
     if (number_of(die, DW_AT_call_line, &number) && number <= UINT32_MAX)
         call->call_line = number;
     if (number_of(die, DW_AT_call_file, &number)) {

@@ -126,6 +126,7 @@ static enum retread_status gather_perf_map(struct retread_binary *binary, struct
 void rt_binary_read_as_perf_map(struct retread_binary *binary)
 {
     binary->kind.gather_symbols = gather_perf_map;
+    binary->kind.is_jit = true;
 }
 
 static enum retread_status gather_kallsyms(struct retread_binary *binary, struct rt_symbols *symbols,

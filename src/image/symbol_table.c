@@ -56,13 +56,16 @@ static bool merge_aliases(struct rt_symbols *symbols, size_t first, size_t end, 
         if (i > first && rt_symbol_is_better(&all[i], &best))
             best = all[i];
     }
+    /* .symtab and .dynsym list the same names. */
     for (size_t i = first; i < end; i++)
-        if (all[i].linker_name != best.linker_name &&
-            !RT_PUSH(&symbols->aliases, (struct rt_alias){ all[i].linker_name, index }))
+        if (all[i].linker_name != best.linker_name && strcmp(all[i].linker_name, best.linker_name) != 0 &&
+            !RT_PUSH(&symbols->aliases,
+                     (struct rt_alias){ all[i].linker_name, index, { all[i].index, all[i].flags } }))
             return false;
 
     uint64_t room = end < symbols->functions.count ? all[end].offset - best.offset : UINT64_MAX;
     best.size = RT_MIN(largest ? largest : RT_MIN(best.size, room), UINT64_MAX - best.offset);
+    symbols->scopes[index] = (struct rt_symbol_scope){ best.index, best.flags };
     best.index = index;
     best.flags &= PUBLIC_FLAGS;
     all[index] = best;
@@ -78,6 +81,8 @@ bool rt_symbols_finish(struct rt_symbols *symbols)
     uint32_t kept = 0;
     uint64_t covered = 0;
 
+    if (!(symbols->scopes = reallocarray(NULL, count + 1, sizeof *symbols->scopes)))
+        return false;
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool sized = false;
         for (; end < count && all[end].offset == all[first].offset; end++)
@@ -105,6 +110,8 @@ void rt_symbols_destroy(struct rt_symbols *symbols)
         return;
     RT_RELEASE(&symbols->functions);
     RT_RELEASE(&symbols->aliases);
+    RT_RELEASE(&symbols->sources);
+    free(symbols->scopes);
     rt_spans_release(&symbols->enclosing);
     free(symbols->demangled);
     free(symbols);

@@ -5,22 +5,33 @@
 #include "image/binary.h"
 #include "image/spans.h"
 
-/* Flags that a symbol has only while it is gathered. */
+/* Flags that the public `struct retread_symbol` has only while it is gathered. */
 enum {
     RT_SYMBOL_UNSIZED = 1 << 8, /* its size is only a bound: it ends where the next one starts */
     RT_SYMBOL_LABEL = 1 << 9,   /* not declared as a function */
     RT_SYMBOL_LOCAL = 1 << 10,
     RT_SYMBOL_WEAK = 1 << 11,
     RT_SYMBOL_MODULE = 1 << 12, /* in kallsyms, not part of the kernel proper */
+    RT_SYMBOL_OLD_VERSION = 1 << 13, /* kept for programs that were linked against an earlier library */
 };
 
+/* Where a name is visible. */
+struct rt_symbol_scope {
+    uint32_t source; /* for a static function, its object file's place in `sources`, from 1; else 0 */
+    uint32_t flags;  /* as they were gathered */
+};
+
+/* Another name of a function. */
 struct rt_alias {
     const char *name;
     uint32_t index;
+    struct rt_symbol_scope scope;
 };
 
 struct rt_symbols {
-    RT_ARRAY(struct retread_symbol) functions;
+    RT_ARRAY(struct retread_symbol) functions; /* while they are gathered, `index` holds the scope's source */
+    struct rt_symbol_scope *scopes;    /* by index */
+    RT_ARRAY(const char *) sources;    /* the source file of each object file that was linked */
     RT_ARRAY(struct rt_alias) aliases; /* in order of index */
     struct rt_spans enclosing;         /* only the functions that reach past the start of the next */
     _Atomic(const char *) *demangled;  /* by index; NULL until it is asked for */

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "image/file.h"
+#include "image/go_table.h"
 #include "image/section.h"
 
 #include <dwarf.h>
@@ -120,13 +121,13 @@ static struct rt_dwarf_unit *add_unit(struct rt_dwarf *dwarf)
 }
 
 /* Lines that come from elsewhere than DWARF make one unit, which holds every offset. */
-static bool add_given_unit(struct rt_dwarf *dwarf)
+static bool add_given_unit(struct rt_dwarf *dwarf, rt_row_gatherer *gather_rows)
 {
     struct rt_dwarf_unit *unit = add_unit(dwarf);
     if (!unit)
         return false;
     unit->has_rows = unit->has_inlines = true;
-    return dwarf->binary->kind.gather_rows(dwarf->binary, unit) &&
+    return gather_rows(dwarf->binary, unit) &&
            rt_spans_add(&dwarf->unit_spans, 1, UINT64_MAX, unit) && rt_spans_finish(&dwarf->unit_spans);
 }
 
@@ -164,12 +165,14 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
         return rt_fail_memory(error);
     dwarf->binary = binary;
     if (binary->kind.gather_rows)
-        return add_given_unit(dwarf) ? RETREAD_OK : rt_fail_memory(error);
+        return add_given_unit(dwarf, binary->kind.gather_rows) ? RETREAD_OK : rt_fail_memory(error);
 
     RT_TRY(retread_binary_section(binary, &file, error));
     enum retread_status status = rt_binary_elf(binary, &elf, error);
     if (status == RETREAD_OK && !has_lines(elf))
         status = rt_binary_debug_elf(binary, &elf, error);
+    if (status == RETREAD_ERR_NOT_FOUND && rt_has_go_table(&binary->elf))
+        return add_given_unit(dwarf, rt_gather_go_rows) ? RETREAD_OK : rt_fail_memory(error);
     if (status != RETREAD_OK)
         return status == RETREAD_ERR_FORMAT || status == RETREAD_ERR_NOT_FOUND ? RETREAD_OK : status;
     RT_TRY(open_file(&dwarf->main, elf->file, error));

@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "image/binary.h"
 #include "image/demangle.h"
-#include "probe/names.h"
 #include "probe/suggest.h"
+#include "symbolize/spelling.h"
 #include "x86/decode.h"
 
 #include <inttypes.h>
@@ -78,7 +78,7 @@ static enum retread_status find_symbols(const struct retread_probe *probe, struc
 
     RT_TRY(retread_binary_symbols(binary, &symbols, &count, error));
     for (size_t i = 0; i < count; i++)
-        if (rt_is_loosely_called(symbols[i].linker_name, probe->symbol))
+        if (rt_match_name(symbols[i].linker_name, probe->symbol) == RT_NAME_MATCHES)
             RT_TRY(add_site(probe, binary, &symbols[i], sites, error));
     return sites->count ? RETREAD_OK : refuse_unknown(probe, binary, error);
 }

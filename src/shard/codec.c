@@ -42,9 +42,9 @@ void rt_encoder_release(struct rt_encoder *encoder)
     rt_interner_release(&encoder->texts);
 }
 
-struct rt_decoder rt_decoder_of(const uint8_t *bytes, size_t size)
+struct rt_decoder rt_decoder_of(const uint8_t *bytes, size_t size, uint32_t version)
 {
-    return (struct rt_decoder){ rt_reader_of(bytes, size),
+    return (struct rt_decoder){ rt_reader_of(bytes, size), version,
                                 .text_budget = FREE_TEXT + (uint64_t)TEXT_FOR_A_BYTE * size };
 }
 

@@ -5,6 +5,9 @@
 #include "base/interner.h"
 #include "base/reader.h"
 
+/* The version that is written. All earlier ones are still read. */
+enum { RT_SHARD_VERSION = 2 };
+
 /* A zeroed one is empty. */
 struct rt_encoder {
     RT_ARRAY(uint8_t) bytes;
@@ -31,6 +34,7 @@ static inline int64_t rt_unzigzag(uint64_t number)
 /* After a failure, every number is 0 and every text is empty, so a record is read whole and checked once. */
 struct rt_decoder {
     struct rt_reader reader;
+    uint32_t version;
     RT_ARRAY(struct rt_interned) texts;
     uint64_t text_budget;
     const char *flaw; /* the first, as static text */
@@ -39,7 +43,7 @@ struct rt_decoder {
 };
 
 /* The texts that it gives lie in the bytes. */
-struct rt_decoder rt_decoder_of(const uint8_t *bytes, size_t size);
+struct rt_decoder rt_decoder_of(const uint8_t *bytes, size_t size, uint32_t version);
 void rt_decoder_release(struct rt_decoder *decoder);
 
 static inline bool rt_decoding(const struct rt_decoder *decoder)

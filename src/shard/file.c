@@ -8,7 +8,7 @@
 #define MAGIC "retread-shard\0\0"
 #define REMEDY "copy it again, or run that shard again"
 
-enum { VERSION = 1, FIRST_READ = 1 << 16 };
+enum { FIRST_READ = 1 << 16 };
 
 static const uint64_t LARGEST_BODY = 4ULL << 30;
 
@@ -30,7 +30,7 @@ enum retread_status rt_shard_file_write(const struct rt_encoder *body, FILE *str
     if (size > LARGEST_BODY)
         return rt_fail(error, RETREAD_ERR_LIMIT,
                        "the shard would be larger than the limit of 4 GB; use more shards, or give --format");
-    struct header header = { MAGIC, VERSION, crc32_z(0, body->bytes.items, size), size };
+    struct header header = { MAGIC, RT_SHARD_VERSION, crc32_z(0, body->bytes.items, size), size };
     if (!fwrite(&header, sizeof header, 1, stream) || !fwrite(body->bytes.items, size, 1, stream))
         return rt_fail_errno(error, "cannot write the shard");
     return RETREAD_OK;
@@ -58,11 +58,11 @@ static enum retread_status read_header(FILE *stream, const char *name, struct he
                           name);
     if (size < sizeof *header)
         return fail_short(stream, name, size, error);
-    if (header->version != VERSION)
+    if (!header->version || header->version > RT_SHARD_VERSION)
         return rt_fail_at(error, RETREAD_ERR_UNSUPPORTED, offsetof(struct header, version),
                           "%s: offset 0x%zx: the shard has version %" PRIu32
-                          ", and this retread reads version %d; upgrade retread",
-                          name, offsetof(struct header, version), header->version, VERSION);
+                          ", and this retread reads versions 1 to %d; upgrade retread",
+                          name, offsetof(struct header, version), header->version, RT_SHARD_VERSION);
     if (header->size > LARGEST_BODY)
         return rt_fail_at(
             error, RETREAD_ERR_LIMIT, offsetof(struct header, size),
@@ -71,12 +71,13 @@ static enum retread_status read_header(FILE *stream, const char *name, struct he
     return RETREAD_OK;
 }
 
-enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size,
+enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size, uint32_t *version,
                                        struct retread_error *error)
 {
     struct header header;
 
     RT_TRY(read_header(stream, name, &header, error));
+    *version = header.version;
     /* Memory follows what is there, not what the header claims. */
     for (*size = 0; *size < header.size;) {
         size_t wanted = RT_MIN(header.size, 2 * *size + FIRST_READ);

@@ -19,73 +19,81 @@ const char *rt_function_module(const struct retread_function *function)
     return function->binary ? rt_module_name(retread_binary_path(function->binary)) : RT_UNKNOWN_NAME;
 }
 
-/* Without the suffix of a part that the compiler has moved away, which a number may follow. */
-static size_t parent_length(const char *name)
+/* Gives the extent the function that has this key. A new one has no names yet. */
+static struct rt_function *function_of_key(struct rt_functions *functions, struct rt_extent *extent,
+                                           const void *key)
 {
-    static const char *const suffixes[] = { ".cold", ".eh", ".__part" };
+    uint64_t *id = rt_map_insert(&functions->ids, (uintptr_t)key);
 
-    for (const char *dot = name; *dot && (dot = strchr(dot + 1, '.'));) {
-        for (size_t i = 0; i < RT_COUNT(suffixes); i++) {
-            size_t length = strlen(suffixes[i]);
-            if (!strncmp(dot, suffixes[i], length) && !dot[length + strspn(dot + length, ".0123456789")])
-                return dot - name;
-        }
+    if (id && !*id) {
+        struct rt_function *function = rt_arena_alloc(&functions->arena, sizeof *function);
+        if (!function || !RT_EXTEND(&functions->by_id, 1) || !RT_PUSH(&functions->by_id, function))
+            return NULL;
+        *id = functions->by_id.count - 1;
+        function->shown = (struct retread_function){ NULL, rt_binary_original(extent->binary), *id };
+        function->linker_name = function->unique_name = RT_UNKNOWN_NAME;
     }
-    return strlen(name);
-}
-
-static bool identify(struct rt_functions *functions, struct rt_extent *extent, const char *name,
-                     size_t length)
-{
-    const void *identity[] = { rt_binary_original(extent->binary),
-                               rt_intern_text(&functions->names, name, length) };
-    uint32_t index;
-
-    if (!identity[1] || !rt_intern(&functions->identities, identity, sizeof identity, &index) ||
-        !RT_EXTEND(&functions->by_id, (size_t)index + 2))
-        return false;
-    extent->function = index + 1;
-
-    struct rt_function **function = &functions->by_id.items[extent->function];
-    if (!*function && (*function = rt_arena_alloc(&functions->arena, sizeof **function)))
-        **function = (struct rt_function){ { NULL, rt_binary_original(extent->binary), extent->function },
-                                           identity[1] };
-    return *function;
+    extent->function = id ? *id : 0;
+    return id ? functions->by_id.items[*id] : NULL;
 }
 
 static bool find_named(struct rt_functions *functions, struct rt_extent *extent,
                        const struct retread_symbol *symbol)
 {
-    size_t length = parent_length(symbol->linker_name);
+    const struct rt_identity *identity = rt_identity_of(extent->binary, symbol);
+    struct rt_function *function = identity ? function_of_key(functions, extent, identity) : NULL;
 
+    if (!function)
+        return false;
+    if (!function->identity) {
+        function->linker_name = identity->linker_name;
+        function->unique_name = identity->unique_name;
+        function->identity = identity;
+    }
     extent->start = symbol->offset;
     extent->end = RT_MIN(extent->end, symbol->offset + symbol->size);
-    extent->kind = symbol->flags & RETREAD_SYMBOL_PLT ? RT_EXTENT_PLT
-                   : symbol->linker_name[length]      ? RT_EXTENT_COLD
-                                                      : RT_EXTENT_FUNCTION;
-    return identify(functions, extent, symbol->linker_name, length);
+    extent->kind = symbol->flags & RETREAD_SYMBOL_PLT     ? RT_EXTENT_PLT
+                   : rt_is_cold_part(extent->binary, symbol) ? RT_EXTENT_COLD
+                                                          : RT_EXTENT_FUNCTION;
+    return true;
+}
+
+static bool name_by_address(struct rt_functions *functions, struct rt_function *function, uint64_t address)
+{
+    char name[NAME_MAX + 32];
+    int length = snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX, rt_function_module(&function->shown),
+                          address);
+    const char *copy = rt_arena_text(&functions->arena, name, length);
+
+    if (copy)
+        function->linker_name = function->unique_name = copy;
+    return copy;
 }
 
 static bool find_unnamed(struct rt_functions *functions, struct rt_extent *extent)
 {
-    char name[NAME_MAX + 32] = RT_UNKNOWN_NAME;
+    struct rt_unwind_range range = { 0 };
     uint64_t address;
 
     extent->kind = RT_EXTENT_UNBOUNDED;
     if (extent->binary && retread_binary_link_address(extent->binary, extent->first, &address)) {
         const struct rt_unwind_info *info = rt_functions_unwind_info(functions, extent->binary);
-        struct rt_unwind_range range;
         if (!info)
             return false;
         if (rt_unwind_info_range(info, address, &range)) {
             extent->start = extent->first - (address - range.start);
             extent->kind = range.continues ? RT_EXTENT_UNNAMED_COLD : RT_EXTENT_FUNCTION;
-            snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX,
-                     rt_module_name(retread_binary_path(extent->binary)), range.start);
         }
         extent->end = extent->first + RT_MIN(extent->end - extent->first, range.end - address);
     }
-    return identify(functions, extent, name, strlen(name));
+
+    bool is_bounded = extent->kind != RT_EXTENT_UNBOUNDED;
+    uint64_t place[] = { (uintptr_t)rt_binary_original(extent->binary), is_bounded, range.start };
+    size_t known = functions->by_id.count;
+    const char *key = rt_intern_text(&functions->unnamed, (const char *)place, sizeof place);
+    struct rt_function *function = key ? function_of_key(functions, extent, key) : NULL;
+    return function &&
+           (!is_bounded || extent->function < known || name_by_address(functions, function, range.start));
 }
 
 const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
@@ -112,7 +120,7 @@ const struct rt_extent *rt_functions_search(struct rt_functions *functions, stru
 
 const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function)
 {
-    function->shown.name = rt_demangled_copy(function->linker_name, &functions->arena);
+    function->shown.name = rt_demangled_copy(function->unique_name, &functions->arena);
     return function->shown.name ? &function->shown : NULL;
 }
 
@@ -137,7 +145,7 @@ void rt_functions_release(struct rt_functions *functions)
             rt_unwind_info_release((struct rt_unwind_info *)entry->value);
     rt_map_release(&functions->unwind_infos);
     RT_RELEASE(&functions->by_id);
-    rt_interner_release(&functions->names);
-    rt_interner_release(&functions->identities);
+    rt_map_release(&functions->ids);
+    rt_interner_release(&functions->unnamed);
     rt_arena_release(&functions->arena);
 }

@@ -1,18 +1,25 @@
 /*
- * Which function each byte of code belongs to. A function is a name within a binary, so a cold part is its
- * parent. Code without a symbol is cut up by its unwind information; what is left is one function a binary.
+ * Which function each byte of code belongs to. A function is known by the address of its entry, as
+ * symbolize/identity.h describes. Code without a symbol is divided by its unwind information, and what is
+ * left is one function for each binary.
+ *
+ * Only ids depend on the order of lookups. One thread at a time may use a `struct rt_functions`.
  */
 #ifndef RT_SYMBOLIZE_FUNCTIONS_H
 #define RT_SYMBOLIZE_FUNCTIONS_H
 
 #include "base/interner.h"
+#include "symbolize/identity.h"
 #include "symbolize/unwind_info.h"
 
 #include <retread/calls.h>
 
+/* It stays at its address until the functions are released. */
 struct rt_function {
     struct retread_function shown; /* its name is NULL until rt_function_shown() */
-    const char *linker_name;
+    const char *linker_name;       /* for recognising it; static functions may share one */
+    const char *unique_name;       /* within its binary: with "@FILE" if it has namesakes. Not demangled */
+    const struct rt_identity *identity; /* NULL if it has no symbol */
 };
 
 enum rt_extent_kind {
@@ -35,7 +42,8 @@ struct rt_extent {
 /* A zeroed one is empty. */
 struct rt_functions {
     RT_ARRAY(struct rt_function *) by_id; /* no function has the id 0 */
-    struct rt_interner names, identities;
+    struct rt_map ids;  /* by the address of a `struct rt_identity`, or of an entry in `unnamed` */
+    struct rt_interner unnamed; /* a binary and a start address, for each function without a symbol */
     struct rt_map unwind_infos; /* by binary */
     struct rt_arena arena;
     struct rt_extent recent;

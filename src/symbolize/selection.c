@@ -1,90 +1,123 @@
 #include "symbolize/selection.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/util.h"
-#include "image/demangle.h"
+#include "image/image.h"
+#include "image/symbols.h"
 #include "symbolize/functions.h"
-
-#include <ctype.h>
+#include "symbolize/spelling.h"
 
 enum verdict { UNDECIDED, SELECTED, PASSED_OVER };
 
-struct text {
-    const char *start;
-    size_t length;
-};
-
-static struct text trimmed(const char *text)
+/* Whether any symbol of the binary has the whole name. */
+static bool binary_has_name(struct rt_selection *selection, struct retread_binary *binary, const char *wanted)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length && isspace((unsigned char)text[length - 1]))
-        length--;
-    return (struct text){ text, length };
-}
+    const struct retread_symbol *symbols;
+    size_t count, length = strspn(wanted, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    enum retread_status status = retread_binary_symbols(binary, &symbols, &count, NULL);
 
-/* A part that was split off runs inside a call of the function, and is no call of it. */
-static bool is_named(const char *name, struct text wanted)
-{
-    if (strncmp(name, wanted.start, wanted.length) != 0)
-        return false;
-    const char *rest = name + wanted.length;
-    return !*rest || ((*rest == '.' || !strncmp(rest, " [clone ", 8)) && !strstr(rest, ".part."));
-}
-
-static bool matches(const struct retread_function *function, struct text wanted)
-{
-    const char *linker_name = ((const struct rt_function *)function)->linker_name;
-    struct rt_demangled plain;
-
-    if (is_named(function->name, wanted) || is_named(linker_name, wanted))
-        return true;
-    return !strstr(linker_name, ".part.") && rt_demangle(linker_name, false, &plain) &&
-           is_named(plain.text, wanted);
-}
-
-static bool resembles(const char *name, struct text wanted)
-{
-    for (; *name; name++)
-        if (!strncasecmp(name, wanted.start, wanted.length))
+    selection->out_of_memory |= status == RETREAD_ERR_MEMORY;
+    /* A mangled name holds its identifiers as they are, so few names need to be demangled. */
+    for (size_t i = 0; i < count; i++) {
+        const char *name = symbols[i].linker_name;
+        if (memmem(name, strlen(name), wanted, length) && rt_match_name(name, wanted) == RT_NAME_MATCHES)
             return true;
+    }
     return false;
+}
+
+/* This must not depend on what ran, because the answer is needed before the trace has been read. */
+static bool image_has_name(struct rt_selection *selection, struct retread_binary *any, const char *wanted)
+{
+    const struct retread_image *image = rt_image_of(any);
+
+    for (size_t i = 0; !selection->searched_image && !selection->image_has_name && i < image->binaries.count; i++)
+        selection->image_has_name = binary_has_name(selection, image->binaries.items[i], wanted);
+    selection->searched_image = true;
+    return selection->image_has_name;
+}
+
+static void note_last_name(struct rt_selection *selection, const char *linker_name)
+{
+    struct rt_demangled name, known;
+
+    rt_common_name(linker_name, &name);
+    for (size_t i = 0; i < selection->by_last_name_count; i++) {
+        rt_common_name(selection->by_last_name[i], &known);
+        if (!strcmp(name.text, known.text))
+            return;
+    }
+    if (selection->by_last_name_count < RT_SUGGESTIONS)
+        selection->by_last_name[selection->by_last_name_count++] = linker_name;
+}
+
+static bool is_selected(struct rt_selection *selection, const struct rt_function *function, const char *wanted)
+{
+    const struct rt_identity *identity = function->identity;
+    const char *matched;
+
+    if (!strcmp(function->shown.name, wanted) || !strcmp(function->unique_name, wanted))
+        return true;
+    enum rt_name_match match =
+        identity ? rt_match_function(function->shown.binary, identity, wanted, &matched) : RT_NAME_DIFFERS;
+    if (match != RT_NAME_ENDS_ALIKE)
+        return match == RT_NAME_MATCHES;
+    if (image_has_name(selection, function->shown.binary, wanted))
+        return false;
+    note_last_name(selection, matched);
+    return true;
 }
 
 bool rt_selection_has(struct rt_selection *selection, const struct retread_function *function)
 {
-    if (!RT_EXTEND(&selection->verdicts, (size_t)function->id + 1)) {
+    if (function->id < selection->verdicts.count && selection->verdicts.items[function->id] != UNDECIDED)
+        return selection->verdicts.items[function->id] == SELECTED;
+
+    RT_AUTO_FREE char *copy = strdup(selection->name);
+    if (!copy || !RT_EXTEND(&selection->verdicts, (size_t)function->id + 1)) {
         selection->out_of_memory = true;
         return false;
     }
-    uint8_t *verdict = &selection->verdicts.items[function->id];
-    if (*verdict == UNDECIDED) {
-        struct text wanted = trimmed(selection->name);
-        *verdict = matches(function, wanted) ? SELECTED : PASSED_OVER;
-        selection->found |= *verdict == SELECTED;
-        if (selection->suggestion_count < RT_SUGGESTIONS && resembles(function->name, wanted))
-            selection->suggestions[selection->suggestion_count++] = function->name;
-    }
-    return *verdict == SELECTED;
+    char *wanted = rt_trim(copy);
+    if (selection->suggestion_count < RT_SUGGESTIONS && strcasestr(function->name, wanted))
+        selection->suggestions[selection->suggestion_count++] = function->name;
+
+    bool selected = is_selected(selection, (const struct rt_function *)function, wanted);
+    selection->verdicts.items[function->id] = selected ? SELECTED : PASSED_OVER;
+    selection->found |= selected;
+    return selected;
 }
 
 enum retread_status rt_selection_check(const struct rt_selection *selection, struct retread_error *error)
 {
-    char near[512] = "";
-    struct text wanted = trimmed(selection->name);
+    bool is_ambiguous = selection->by_last_name_count > 1;
+    char names[512] = "";
 
     if (selection->out_of_memory)
         return rt_fail_memory(error);
-    if (selection->found)
+    if (selection->found && !is_ambiguous)
         return RETREAD_OK;
-    for (size_t i = 0, used = 0; i < selection->suggestion_count; i++)
-        used += snprintf(near + used, sizeof near - used, "%s'%.150s'",
-                         i ? ", " : "; near names: ", selection->suggestions[i]);
+    RT_AUTO_FREE char *copy = strdup(selection->name);
+    if (!copy)
+        return rt_fail_memory(error);
+
+    size_t count = is_ambiguous ? selection->by_last_name_count : selection->suggestion_count;
+    for (size_t i = 0, used = 0; i < count; i++) {
+        struct rt_demangled common;
+        if (is_ambiguous)
+            rt_common_name(selection->by_last_name[i], &common);
+        used += snprintf(names + used, sizeof names - used, "%s'%.150s'", i ? ", " : "",
+                         is_ambiguous ? common.text : selection->suggestions[i]);
+    }
+    if (is_ambiguous)
+        return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                       "'%.200s' ends the names of several functions that ran, among them %s; give more of the name",
+                       rt_trim(copy), names);
     return rt_fail(error, RETREAD_ERR_NOT_FOUND,
-                   "no function named '%.*s' ran in the trace%s. It may have been inlined; 'retread profile' "
+                   "no function named '%.300s' ran in the trace%s%s. It may have been inlined; 'retread profile' "
                    "lists those that ran",
-                   (int)RT_MIN(wanted.length, (size_t)300), wanted.start, near);
+                   rt_trim(copy), count ? "; near names: " : "", names);
 }
 
 void rt_selection_release(struct rt_selection *selection)

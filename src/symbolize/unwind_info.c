@@ -76,15 +76,15 @@ bool rt_unwind_info_lands(const struct rt_unwind_info *info, const struct rt_unw
     rt_reader_seek(&table, range->call_sites - segment->address);
     uint64_t pad_base = read_pointer(info, &table, rt_read_u8(&table), segment->address) ?: range->start;
     if (rt_read_u8(&table) != DW_EH_PE_omit)
-        rt_cfi_read_leb(&table, false); /* where the types are */
+        rt_read_uleb(&table); /* where the types are */
     uint8_t encoding = rt_read_u8(&table);
-    uint64_t size = rt_cfi_read_leb(&table, false);
+    uint64_t size = rt_read_uleb(&table);
 
     for (size_t first = table.position; table.position - first < size && !table.failed;) {
         uint64_t start = range->start + read_pointer(info, &table, encoding, 0);
         uint64_t length = read_pointer(info, &table, encoding, 0);
         uint64_t landing = read_pointer(info, &table, encoding, 0);
-        rt_cfi_read_leb(&table, false); /* the action */
+        rt_read_uleb(&table); /* the action */
         if (landing && pad_base + landing == pad && (call == RT_ANY_CALL || call - start < length))
             return true;
     }

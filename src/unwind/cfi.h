@@ -57,7 +57,6 @@ bool rt_cfi_find_function(const struct rt_cfi *cfi, uint64_t address, struct rt_
 /* Where the first function after an address starts, or UINT64_MAX. */
 uint64_t rt_cfi_next_address(const struct rt_cfi *cfi, uint64_t address);
 
-uint64_t rt_cfi_read_leb(struct rt_reader *reader, bool is_signed);
 /* `address` is where the reader's first byte is loaded. An unknown encoding fails the reader. */
 uint64_t rt_cfi_read_pointer(struct rt_reader *reader, uint8_t encoding, uint64_t address);
 

@@ -12,8 +12,8 @@ static bool fit_expression(const struct rt_cfi *cfi, int32_t place, bool is_addr
 {
     struct rt_reader code = rt_cfi_expression(cfi, place);
     uint8_t opcode = rt_read_u8(&code);
-    uint64_t reg = opcode == DW_OP_bregx ? rt_cfi_read_leb(&code, false) : (uint64_t)opcode - DW_OP_breg0;
-    int64_t offset = rt_cfi_read_leb(&code, true);
+    uint64_t reg = opcode == DW_OP_bregx ? rt_read_uleb(&code) : (uint64_t)opcode - DW_OP_breg0;
+    int64_t offset = rt_read_leb(&code, true);
 
     if (opcode != DW_OP_bregx && (opcode < DW_OP_breg0 || opcode > DW_OP_breg31))
         return false;

@@ -11,25 +11,11 @@ enum {
     LARGEST_COMMON_ENTRY = 1024,
 };
 
-uint64_t rt_cfi_read_leb(struct rt_reader *reader, bool is_signed)
-{
-    uint64_t value = 0;
-
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = rt_read_u8(reader);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return is_signed && shift + 7 < 64 ? (uint64_t)rt_sign_extend(value, shift + 7) : value;
-    }
-    reader->failed = true;
-    return 0;
-}
-
 static uint64_t read_number(struct rt_reader *reader, uint8_t encoding)
 {
     switch (encoding & ENCODING_FORMAT) {
-    case DW_EH_PE_uleb128: return rt_cfi_read_leb(reader, false);
-    case DW_EH_PE_sleb128: return rt_cfi_read_leb(reader, true);
+    case DW_EH_PE_uleb128: return rt_read_uleb(reader);
+    case DW_EH_PE_sleb128: return rt_read_leb(reader, true);
     case DW_EH_PE_udata2: return rt_read_u16(reader);
     case DW_EH_PE_udata4: return rt_read_u32(reader);
     case DW_EH_PE_sdata2: return rt_read_signed(reader, 2);
@@ -67,7 +53,7 @@ static struct rt_reader open_entry(const struct rt_cfi *cfi, uint64_t offset)
 
 static bool read_augmentation(struct rt_reader *reader, const char *letters, struct rt_cfi_function *function)
 {
-    uint64_t size = rt_cfi_read_leb(reader, false);
+    uint64_t size = rt_read_uleb(reader);
     struct rt_reader data = *reader;
 
     rt_read_bytes(reader, size);
@@ -106,9 +92,9 @@ static struct rt_cfi_problem read_common(const struct rt_cfi *cfi, uint64_t offs
     const char *letters = rt_read_string(&reader) ?: "";
     if (version >= 4)
         rt_read_bytes(&reader, 2); /* the sizes of addresses and segments */
-    function->code_factor = rt_cfi_read_leb(&reader, false);
-    function->data_factor = rt_cfi_read_leb(&reader, true);
-    function->ra_column = version == 1 ? rt_read_u8(&reader) : rt_cfi_read_leb(&reader, false);
+    function->code_factor = rt_read_uleb(&reader);
+    function->data_factor = rt_read_leb(&reader, true);
+    function->ra_column = version == 1 ? rt_read_u8(&reader) : rt_read_uleb(&reader);
     *is_augmented = *letters == 'z';
     bool is_known = *is_augmented ? read_augmentation(&reader, letters + 1, function) : !*letters;
     if (reader.failed)
@@ -134,7 +120,7 @@ static struct rt_cfi_problem read_function(const struct rt_cfi *cfi, uint64_t of
         return problem;
     function->address = rt_cfi_read_pointer(&reader, function->pointer_encoding, cfi->frames.address);
     function->size = read_number(&reader, function->pointer_encoding);
-    uint64_t augmentation_size = is_augmented ? rt_cfi_read_leb(&reader, false) : 0;
+    uint64_t augmentation_size = is_augmented ? rt_read_uleb(&reader) : 0;
     function->augmentation = reader.position;
     rt_read_bytes(&reader, augmentation_size);
     if (reader.failed || function->size > UINT64_MAX - function->address)

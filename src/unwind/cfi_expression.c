@@ -17,7 +17,7 @@ struct evaluation {
 struct rt_reader rt_cfi_expression(const struct rt_cfi *cfi, int32_t place)
 {
     struct rt_reader reader = rt_cfi_reader(cfi, place, cfi->frames.size);
-    uint64_t size = rt_cfi_read_leb(&reader, false);
+    uint64_t size = rt_read_uleb(&reader);
     return (struct rt_reader){ reader.bytes + reader.position, size, 0, cfi->big_endian };
 }
 
@@ -49,7 +49,7 @@ static void push_register(struct evaluation *state, uint64_t reg)
     uint64_t value = 0;
     if (!state->frame->get_register(state->frame->context, reg, &value))
         state->outcome = RT_CFI_LACKS_VALUE;
-    push(state, value + rt_cfi_read_leb(&state->code, true));
+    push(state, value + rt_read_leb(&state->code, true));
 }
 
 static void dereference(struct evaluation *state, unsigned size)
@@ -123,9 +123,9 @@ static void execute(struct evaluation *state, uint8_t opcode)
         break;
     }
     case DW_OP_constu:
-    case DW_OP_consts: push(state, rt_cfi_read_leb(code, opcode == DW_OP_consts)); break;
+    case DW_OP_consts: push(state, rt_read_leb(code, opcode == DW_OP_consts)); break;
     case DW_OP_breg0 ... DW_OP_breg31: push_register(state, opcode - DW_OP_breg0); break;
-    case DW_OP_bregx: push_register(state, rt_cfi_read_leb(code, false)); break;
+    case DW_OP_bregx: push_register(state, rt_read_uleb(code)); break;
     case DW_OP_deref: dereference(state, sizeof(uint64_t)); break;
     case DW_OP_deref_size: dereference(state, rt_read_u8(code)); break;
     case DW_OP_dup: push(state, peek(state, 0)); break;
@@ -137,7 +137,7 @@ static void execute(struct evaluation *state, uint8_t opcode)
     case DW_OP_abs: push(state, (int64_t)peek(state, 0) < 0 ? -pop(state) : pop(state)); break;
     case DW_OP_neg: push(state, -pop(state)); break;
     case DW_OP_not: push(state, ~pop(state)); break;
-    case DW_OP_plus_uconst: push(state, pop(state) + rt_cfi_read_leb(code, false)); break;
+    case DW_OP_plus_uconst: push(state, pop(state) + rt_read_uleb(code)); break;
     case DW_OP_skip: branch(state, true); break;
     case DW_OP_bra: branch(state, pop(state)); break;
     case DW_OP_nop: break;

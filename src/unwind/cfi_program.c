@@ -14,7 +14,7 @@ static void refuse(struct rt_cfi_run *run, const char *cause, bool damaged)
 
 static uint64_t read_unsigned(struct rt_cfi_run *run)
 {
-    return rt_cfi_read_leb(&run->program, false);
+    return rt_read_uleb(&run->program);
 }
 
 static int32_t scale(struct rt_cfi_run *run, int64_t value, int64_t factor)
@@ -27,7 +27,7 @@ static int32_t scale(struct rt_cfi_run *run, int64_t value, int64_t factor)
 
 static int32_t read_offset(struct rt_cfi_run *run, bool is_signed)
 {
-    return scale(run, rt_cfi_read_leb(&run->program, is_signed), run->function->data_factor);
+    return scale(run, rt_read_leb(&run->program, is_signed), run->function->data_factor);
 }
 
 static int32_t read_register(struct rt_cfi_run *run)

@@ -97,7 +97,7 @@ class Format(sharding.TestCase):
             (framed(body)[:-1], "cut short"),
             (framed(body, size=4 << 30), "cut short"),
             (framed(body, size=1 << 62), "past the limit"),
-            (framed(body, version=2), "has version 2"),
+            (framed(body, version=3), "has version 3"),
             (framed(body)[:-1] + b"\x03", "checksum"),
             (framed(body) * 2, "more follows"),
             (b"\xef\xbb\xbf" + framed(body), "not a shard"),

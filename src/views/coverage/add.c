@@ -134,6 +134,23 @@ static bool add_targets(struct adder *adder, const struct retread_counts *counts
     return true;
 }
 
+/* Notes the reasons for which code may have run that the counts do not show. */
+static void note_losses(struct retread_coverage *coverage, struct retread_flow *flow)
+{
+    const struct retread_flow_options *options = &flow->options;
+    const struct retread_gap_group *group;
+    const struct retread_stretch *stretch;
+
+    for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++)
+        coverage->gaps += group->count;
+    for (size_t i = 0; (stretch = retread_recording_stretch(flow->recording, i)); i++)
+        coverage->is_excerpt |= stretch->start == RETREAD_STRETCH_SNAPSHOT;
+    coverage->is_excerpt |= options->tid_count || options->from || options->until ||
+                            retread_recording_processor(flow->recording)->filter_count ||
+                            retread_recording_warning(flow->recording, 0);
+    coverage->is_one_shard |= options->shard_count > 1;
+}
+
 enum retread_status retread_coverage_add_flow(struct retread_coverage *coverage, struct retread_flow *flow,
                                               struct retread_error *error)
 {
@@ -147,7 +164,8 @@ enum retread_status retread_coverage_add_flow(struct retread_coverage *coverage,
 
     bool fits = add_blocks(&adder, counts) && add_targets(&adder, counts);
     rt_map_release(&adder.modules);
-    rt_coverage_settle(coverage);
+    note_losses(coverage, flow);
+    rt_coverage_sort(coverage);
     return fits ? retread_image_check(retread_recording_image(flow->recording), error)
                 : rt_fail_memory(error);
 }
@@ -166,12 +184,13 @@ static bool copy_outline(struct retread_coverage *coverage, struct rt_outline *o
                 APPEND(&outline->conditionals, &other->conditionals);
 
     RT_EACH (part, &outline->parts)
-        fits = fits && adopt(coverage, &part->linker_name) && adopt(coverage, &part->start.file);
+        fits = fits && adopt(coverage, &part->linker_name) && adopt(coverage, &part->qualifier) && adopt(coverage, &part->folded_names) && adopt(coverage, &part->start.file);
     RT_EACH (place, &outline->statements)
         fits = fits && adopt(coverage, &place->file);
     RT_EACH (place, &outline->conditionals)
         fits = fits && adopt(coverage, &place->file);
     outline->path = other->path;
+    outline->joins_namesakes = other->joins_namesakes;
     return fits && adopt(coverage, &outline->path);
 }
 
@@ -181,7 +200,7 @@ static bool says_more(const struct rt_outline *a, const struct rt_outline *b)
     if (!a->path || !b->path)
         return a->path;
     int by_size =
-        RT_ORDER(a->statements.count, b->statements.count) ?: RT_ORDER(a->parts.count, b->parts.count);
+        RT_ORDER(a->statements.count, b->statements.count) ?: RT_ORDER(a->parts.count, b->parts.count) ?: RT_ORDER(b->joins_namesakes, a->joins_namesakes);
     return (by_size ?: strcmp(b->path, a->path)) > 0;
 }
 
@@ -214,9 +233,12 @@ enum retread_status retread_coverage_merge(struct retread_coverage *coverage,
     for (size_t i = 0; i < RT_MIN(coverage->wanted.count, other->wanted.count); i++)
         if (!strcmp(coverage->wanted.items[i].name, other->wanted.items[i].name))
             coverage->wanted.items[i].ran |= other->wanted.items[i].ran;
+    coverage->gaps += other->gaps;
+    coverage->is_excerpt |= other->is_excerpt;
+    coverage->is_one_shard |= other->is_one_shard;
     RT_EACH (module, &other->modules)
         if (!merge_module(coverage, *module))
             return rt_fail_memory(error);
-    rt_coverage_settle(coverage);
+    rt_coverage_sort(coverage);
     return RETREAD_OK;
 }

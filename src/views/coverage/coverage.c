@@ -157,7 +157,7 @@ static void add_target(struct rt_covered_target *sum, const struct rt_covered_ta
 }
 
 /* What one flow adds is mostly in order already. */
-#define SETTLE(array, compare, add)                                                                          \
+#define SORT_AND_ADD_UP(array, compare, add)                                                                          \
     do {                                                                                                     \
         __auto_type items_ = (array)->items;                                                                 \
         size_t ordered_ = 1, kept_ = 0;                                                                      \
@@ -173,13 +173,13 @@ static void add_target(struct rt_covered_target *sum, const struct rt_covered_ta
         (array)->count = kept_;                                                                              \
     } while (0)
 
-void rt_coverage_settle(struct retread_coverage *coverage)
+void rt_coverage_sort(struct retread_coverage *coverage)
 {
     RT_SORT(&coverage->modules, compare_modules);
     RT_EACH (module, &coverage->modules) {
-        SETTLE(&(*module)->blocks, compare_blocks, add_block);
-        SETTLE(&(*module)->branches, compare_branches, add_branch);
-        SETTLE(&(*module)->targets, compare_targets, add_target);
+        SORT_AND_ADD_UP(&(*module)->blocks, compare_blocks, add_block);
+        SORT_AND_ADD_UP(&(*module)->branches, compare_branches, add_branch);
+        SORT_AND_ADD_UP(&(*module)->targets, compare_targets, add_target);
     }
 }
 
@@ -195,7 +195,7 @@ uint64_t rt_covered_runs(const struct rt_covered_module *module, uint64_t offset
 }
 
 /* A trace may end at a branch without its outcome, so the next instruction must have run as well. */
-uint64_t rt_covered_falls(const struct rt_covered_module *module, const struct rt_covered_branch *branch)
+uint64_t rt_covered_not_taken(const struct rt_covered_module *module, const struct rt_covered_branch *branch)
 {
     const struct rt_covered_block *blocks = module->blocks.items;
     uint64_t next = branch->offset + branch->length, untaken = branch->runs - branch->taken, arrivals = 0;

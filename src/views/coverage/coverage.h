@@ -40,18 +40,21 @@ struct rt_source_place {
     uint32_t line;
 };
 
-/* A function, or a cold part of one. */
+/* A function's first piece of code, a cold part of it, or another compilation of a JIT function. */
 struct rt_outlined_part {
     struct rt_source_place start;
     uint64_t size;
-    const char *linker_name; /* of the function */
-    uint32_t owner;          /* the index of the part that is the function's entry */
+    const char *linker_name;  /* of the function */
+    const char *qualifier;    /* see rt_identity_qualifier() */
+    const char *folded_names; /* see rt_write_folded_names() */
+    uint32_t owner;           /* the index of the function's first part */
+    bool is_entry;            /* calls of the function arrive at its start */
 };
 
-/* What could have run: facts of the file, the same in every recording. Each array is in order of offset. */
+/* What could have run. It depends only on the file, so it is the same in every recording. Each array is in order of offset. */
 struct rt_outline {
-    const char
-        *path; /* of the copy that it was read from, which unnamed functions are called after; or NULL */
+    const char *path; /* of the copy that it was read from, and that names functions without a symbol; or NULL */
+    bool joins_namesakes; /* it is from a shard of version 1 */
     RT_ARRAY(struct rt_outlined_part) parts;
     RT_ARRAY(struct rt_source_place) statements;
     RT_ARRAY(struct rt_source_place) conditionals;
@@ -62,7 +65,7 @@ struct rt_covered_module {
     const char *build_id; /* in hex; may be empty */
     uint32_t checksum;    /* of the file, if it has no build id */
     RT_ARRAY(struct rt_segment) segments;
-    /* Once settled, each is in order of offset and has no two items for the same thing. */
+    /* Once sorted, each is in order of offset and has no two items for the same thing. */
     RT_ARRAY(struct rt_covered_block) blocks; /* empty if the module is only the target of an edge */
     RT_ARRAY(struct rt_covered_branch) branches;
     RT_ARRAY(struct rt_covered_target) targets;
@@ -77,10 +80,19 @@ struct rt_wanted_module {
 struct retread_coverage {
     enum retread_coverage_detail detail;
     RT_ARRAY(struct rt_wanted_module) wanted;     /* in order and each once; none for all */
-    RT_ARRAY(struct rt_covered_module *) modules; /* once settled, in order of path and build id */
+    RT_ARRAY(struct rt_covered_module *) modules; /* once sorted, in order of path and build id */
+    uint64_t gaps;     /* in the traces; code may have run in them */
+    bool is_excerpt;   /* a trace starts late or ends early, or some threads or times were left out */
+    bool is_one_shard; /* of several */
     struct rt_map by_identity;
     struct rt_interner texts; /* every string is from here, so equal ones are the same pointer */
 };
+
+/* Whether code that the traces do not show is known not to have run. */
+static inline bool rt_coverage_is_complete(const struct retread_coverage *coverage)
+{
+    return !coverage->gaps && !coverage->is_excerpt && !coverage->is_one_shard;
+}
 
 /* The one copy of a text. NULL when memory runs out, here and below. */
 const char *rt_coverage_text(struct retread_coverage *coverage, const char *text);
@@ -88,7 +100,7 @@ const char *rt_coverage_text(struct retread_coverage *coverage, const char *text
 struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage,
                                              const struct rt_covered_module *like);
 /* Sorts what was appended, and adds up what is there twice. */
-void rt_coverage_settle(struct retread_coverage *coverage);
+void rt_coverage_sort(struct retread_coverage *coverage);
 
 bool rt_module_is_called(const char *path, const char *name);
 
@@ -108,6 +120,6 @@ static inline uint64_t rt_covered_address(const struct rt_covered_module *module
 /* How often the instruction at the offset ran. */
 uint64_t rt_covered_runs(const struct rt_covered_module *module, uint64_t offset);
 /* How often a conditional branch is known not to have been taken. */
-uint64_t rt_covered_falls(const struct rt_covered_module *module, const struct rt_covered_branch *branch);
+uint64_t rt_covered_not_taken(const struct rt_covered_module *module, const struct rt_covered_branch *branch);
 
 #endif

@@ -3,8 +3,6 @@
 #include "base/util.h"
 #include "views/coverage/write.h"
 
-#include <retread/output.h>
-
 #include <inttypes.h>
 
 enum { PAGE = 4096 };
@@ -60,17 +58,17 @@ static enum retread_status count(const struct retread_coverage *coverage, size_t
     return RETREAD_OK;
 }
 
-static void write_module(const struct rt_covered_module *module, size_t id, FILE *stream)
+static void write_module(const struct rt_covered_module *module, size_t id, struct rt_writer *out)
 {
     struct bounds bounds = bounds_of(module);
 
-    fprintf(stream, "%3zu, 0x%016" PRIx64 ", 0x%016" PRIx64 ", 0x0000000000000000, 0x00000000, 0x00000000, ",
+    rt_write_format(out, "%3zu, 0x%016" PRIx64 ", 0x%016" PRIx64 ", 0x0000000000000000, 0x00000000, 0x00000000, ",
             id, bounds.base, bounds.end);
-    retread_write_text(stream, module->path);
-    fputc('\n', stream);
+    rt_write_text(out, module->path);
+    rt_write_char(out, '\n');
 }
 
-static void write_blocks(const struct rt_covered_module *module, size_t id, FILE *stream)
+static void write_blocks(const struct rt_covered_module *module, size_t id, struct rt_writer *out)
 {
     uint64_t base = bounds_of(module).base;
 
@@ -78,27 +76,27 @@ static void write_blocks(const struct rt_covered_module *module, size_t id, FILE
         const struct rt_covered_block *block = &module->blocks.items[i];
         struct drcov_block entry = { rt_covered_address(module, block->offset) - base, block->size, id };
         if (is_longest(module, i))
-            fwrite(&entry, sizeof entry, 1, stream);
+            rt_write(out, &entry, sizeof entry);
     }
 }
 
-enum retread_status rt_write_drcov(const struct retread_coverage *coverage, FILE *stream,
+enum retread_status rt_write_drcov(const struct retread_coverage *coverage, struct rt_writer *out,
                                    struct retread_error *error)
 {
     size_t modules = 0, blocks = 0, id = 0;
 
     RT_TRY(count(coverage, &modules, &blocks, error));
-    fprintf(stream,
+    rt_write_format(out,
             "DRCOV VERSION: 2\nDRCOV FLAVOR: retread\nModule Table: version 2, count %zu\n"
             "Columns: id, base, end, entry, checksum, timestamp, path\n",
             modules);
     RT_EACH (module, &coverage->modules)
         if ((*module)->blocks.count)
-            write_module(*module, id++, stream);
-    fprintf(stream, "BB Table: %zu bbs\n", blocks);
+            write_module(*module, id++, out);
+    rt_write_format(out, "BB Table: %zu bbs\n", blocks);
     id = 0;
     RT_EACH (module, &coverage->modules)
         if ((*module)->blocks.count)
-            write_blocks(*module, id++, stream);
+            write_blocks(*module, id++, out);
     return RETREAD_OK;
 }

@@ -1,9 +1,6 @@
 /* One line for each way that a jump or a call went: FROM, TO, COUNT and KIND, with tabs between them. */
-#include "base/pieces.h"
 #include "symbolize/functions.h"
 #include "views/coverage/write.h"
-
-#include <retread/output.h>
 
 enum { ROW_WITHOUT_NAMES = 96, BUILD_ID_DIGITS = 8 };
 
@@ -14,7 +11,7 @@ struct label {
 };
 
 struct writer {
-    struct rt_pieces pieces;
+    struct rt_writer *out;
     RT_ARRAY(struct label) labels;
     struct rt_map label_indexes; /* by module */
 };
@@ -22,16 +19,15 @@ struct writer {
 static bool add_label(struct writer *writer, const struct rt_covered_module *module, bool is_ambiguous)
 {
     const char *id = is_ambiguous ? module->build_id : "";
-    RT_AUTO_FREE char *name =
-        rt_escaped(retread_write_text, is_ambiguous && !*id ? module->path : rt_module_name(module->path));
+    RT_AUTO_WRITER struct rt_writer label = { 0 };
     uint64_t *index = rt_map_insert(&writer->label_indexes, (uintptr_t)module);
-    char *text;
 
-    if (!name || !index || !RT_RESERVE(&writer->labels, writer->labels.count + 1) ||
-        asprintf(&text, "%s%s%.*s+", name, *id ? "@" : "", BUILD_ID_DIGITS, id) < 0)
+    rt_write_text(&label, is_ambiguous && !*id ? module->path : rt_module_name(module->path));
+    rt_write_format(&label, "%s%.*s+", *id ? "@" : "", BUILD_ID_DIGITS, id);
+    if (label.failure || !index || !RT_PUSH(&writer->labels, (struct label){ module, label.start, rt_writer_size(&label) }))
         return false;
-    *index = writer->labels.count;
-    writer->labels.items[writer->labels.count++] = (struct label){ module, text, strlen(text) };
+    *index = writer->labels.count - 1;
+    label.start = NULL; /* the list owns it now */
     return true;
 }
 
@@ -68,11 +64,11 @@ RT_INLINE bool write_row(struct writer *writer, const struct label *from, uint64
 {
     if (!count)
         return true;
-    char *at = rt_pieces_room(&writer->pieces, from->length + to->length + ROW_WITHOUT_NAMES);
+    char *at = rt_writer_room(writer->out, from->length + to->length + ROW_WITHOUT_NAMES);
     if (!at)
         return false;
     at = rt_put_decimal(put_place(put_place(at, from, source), to, target), count);
-    writer->pieces.next = RT_PUT_LITERAL(stpcpy(RT_PUT_LITERAL(at, "\t"), kind), "\n");
+    writer->out->next = RT_PUT_LITERAL(stpcpy(RT_PUT_LITERAL(at, "\t"), kind), "\n");
     return true;
 }
 
@@ -84,7 +80,7 @@ static bool write_branch(struct writer *writer, const struct label *label,
                        : branch->kind == RETREAD_BRANCH_JUMP ? "jump"
                                                              : "taken";
 
-    return write_row(writer, label, source, label, next, rt_covered_falls(label->module, branch),
+    return write_row(writer, label, source, label, next, rt_covered_not_taken(label->module, branch),
                      "not-taken") &&
            write_row(writer, label, source, label, next + branch->displacement, branch->taken, kind);
 }
@@ -119,17 +115,16 @@ static bool write_module(struct writer *writer, const struct label *label)
     return fits;
 }
 
-bool rt_write_edges(const struct retread_coverage *coverage, FILE *stream)
+void rt_write_edges(const struct retread_coverage *coverage, struct rt_writer *out)
 {
-    struct writer writer = { .pieces.stream = stream };
+    struct writer writer = { out };
     bool fits = add_labels(&writer, coverage);
 
     RT_EACH (label, &writer.labels)
         fits = fits && write_module(&writer, label);
-    rt_pieces_finish(&writer.pieces);
     RT_EACH (label, &writer.labels)
         free(label->text);
     RT_RELEASE(&writer.labels);
     rt_map_release(&writer.label_indexes);
-    return fits;
+    rt_writer_require(out, fits);
 }

@@ -1,79 +1,84 @@
 /* The tracefile of lcov, as geninfo(1) describes it. */
-#include "base/pieces.h"
 #include "views/coverage/write.h"
-
-#include <retread/output.h>
 
 #include <inttypes.h>
 
 /* A comma would end the name. */
-static bool write_function(FILE *stream, const char *key, uint64_t number, const char *linker_name)
+static void write_name(struct rt_writer *out, const char *name, struct rt_writer *scratch)
 {
-    RT_AUTO_FREE char *name = rt_escaped(retread_write_text, linker_name);
-
-    if (!name)
-        return false;
-    fprintf(stream, "%s:%" PRIu64 ",", key, number);
-    for (const char *at = name; *at; at++)
+    scratch->next = scratch->start;
+    rt_write_text(scratch, name);
+    for (const char *at = scratch->start; at < scratch->next; at++)
         if (*at == ',')
-            fputs("\\x2c", stream);
+            rt_write_string(out, "\\x2c");
         else
-            fputc(*at, stream);
-    fputc('\n', stream);
-    return true;
+            rt_write_char(out, *at);
+}
+
+/* Names must be unique within a source file. The functions are in order of name. */
+static void write_functions(struct rt_writer *out, const struct rt_source_file *file, bool with_counts)
+{
+    const struct rt_source_item *items = file->items;
+    RT_AUTO_WRITER struct rt_writer scratch = { 0 };
+
+    for (size_t i = 0; i < file->functions.all; i++) {
+        const char *name = items[i].linker_name;
+        rt_write_string(out, with_counts ? "FNDA:" : "FN:");
+        rt_write_decimal(out, with_counts ? items[i].runs : items[i].line);
+        rt_write_char(out, ',');
+        write_name(out, name, &scratch);
+        if ((i && !strcmp(name, items[i - 1].linker_name)) ||
+            (i + 1 < file->functions.all && !strcmp(name, items[i + 1].linker_name)))
+            write_name(out, items[i].qualifier, &scratch);
+        rt_write_char(out, '\n');
+    }
+    rt_writer_require(out, !scratch.failure);
 }
 
 /* Each instruction is a block of its line. Branch 0 falls through, and branch 1 is taken. */
-static void write_branch(FILE *stream, const struct rt_source_item *item, unsigned block)
+static void write_branch(struct rt_writer *out, const struct rt_source_item *item, unsigned block)
 {
-    const uint64_t counts[] = { item->falls, item->taken };
+    const uint64_t counts[] = { item->not_taken, item->taken };
 
     for (unsigned outcome = 0; outcome < RT_COUNT(counts); outcome++) {
-        fprintf(stream, "BRDA:%" PRIu32 ",%u,%u,", item->line, block, outcome);
+        rt_write_format(out, "BRDA:%" PRIu32 ",%u,%u,", item->line, block, outcome);
         if (item->runs)
-            fprintf(stream, "%" PRIu64 "\n", counts[outcome]);
+            rt_write_format(out, "%" PRIu64 "\n", counts[outcome]);
         else
-            fputs("-\n", stream);
+            rt_write_string(out, "-\n");
     }
 }
 
-static void write_share(FILE *stream, const char *key, struct rt_covered_share share)
+static void write_ratio(struct rt_writer *out, const char *key, struct rt_covered_ratio ratio)
 {
-    fprintf(stream, "%sF:%" PRIu64 "\n%sH:%" PRIu64 "\n", key, share.all, key, share.reached);
+    rt_write_format(out, "%sF:%" PRIu64 "\n%sH:%" PRIu64 "\n", key, ratio.all, key, ratio.reached);
 }
 
-static bool write_file(FILE *stream, const struct rt_source_file *file)
+static void write_file(struct rt_writer *out, const struct rt_source_file *file)
 {
-    const struct rt_source_item *item = file->items, *end = item + file->item_count;
+    const struct rt_source_item *item = file->items + file->functions.all, *end = file->items + file->item_count;
 
-    fputs("TN:\nSF:", stream);
-    retread_write_text(stream, file->path);
-    fputc('\n', stream);
-    for (size_t i = 0; i < file->functions.all; i++)
-        if (!write_function(stream, "FN", item[i].line, item[i].linker_name))
-            return false;
-    for (; item < end && item->kind == RT_SOURCE_FUNCTION; item++)
-        if (!write_function(stream, "FNDA", item->runs, item->linker_name))
-            return false;
-    write_share(stream, "FN", file->functions);
+    rt_write_string(out, "TN:\nSF:");
+    rt_write_text(out, file->path);
+    rt_write_char(out, '\n');
+    write_functions(out, file, false);
+    write_functions(out, file, true);
+    write_ratio(out, "FN", file->functions);
 
     for (uint32_t line = 0, block = 0; item < end && item->kind == RT_SOURCE_BRANCH; line = item++->line) {
         block = item->line == line ? block + 1 : 0;
-        write_branch(stream, item, block);
+        write_branch(out, item, block);
     }
-    write_share(stream, "BR", file->outcomes);
+    write_ratio(out, "BR", file->branches);
 
     for (; item < end; item++)
-        fprintf(stream, "DA:%" PRIu32 ",%" PRIu64 "\n", item->line, item->runs);
-    write_share(stream, "L", file->lines);
-    fputs("end_of_record\n", stream);
-    return true;
+        rt_write_format(out, "DA:%" PRIu32 ",%" PRIu64 "\n", item->line, item->runs);
+    write_ratio(out, "L", file->lines);
+    rt_write_string(out, "end_of_record\n");
 }
 
-bool rt_write_lcov(const struct rt_sources *sources, FILE *stream)
+void rt_write_lcov(const struct rt_sources *sources, struct rt_writer *out)
 {
     RT_EACH (file, &sources->files)
-        if (!write_file(stream, file))
-            return false;
-    return true;
+        write_file(out, file);
 }

@@ -16,8 +16,9 @@ struct outliner {
     const struct retread_line_row *rows;
     size_t row_count;
     struct rt_functions functions;
-    struct rt_map entries;                      /* a function's name, to its first entry's index plus one */
-    RT_ARRAY(uint32_t) cold_parts;              /* their indexes */
+    RT_ARRAY(uint32_t) first_entries;   /* by function: the index of its first part that is an entry, plus 1 */
+    RT_ARRAY(uint32_t) function_of_part;
+    struct rt_writer folded_names;
     const char *recent_file, *recent_file_copy; /* rows come in long runs of one file */
 };
 
@@ -76,25 +77,34 @@ static bool add_conditionals(struct outliner *outliner, uint64_t offset, uint64_
     return true;
 }
 
+static bool name_part(struct outliner *outliner, const struct rt_function *function, struct rt_outlined_part *part)
+{
+    const struct rt_identity *identity = function->identity;
+    struct rt_writer *folded = &outliner->folded_names;
+
+    folded->next = folded->start;
+    if (identity)
+        rt_write_folded_names(folded, outliner->binary, identity->entry);
+    return rt_writer_text(folded) && (part->folded_names = rt_coverage_text(outliner->coverage, folded->start)) &&
+           (part->linker_name = rt_coverage_text(outliner->coverage, function->linker_name)) &&
+           (part->qualifier = rt_coverage_text(outliner->coverage, identity ? rt_identity_qualifier(identity) : ""));
+}
+
 static bool add_part(struct outliner *outliner, const struct rt_extent *extent, uint64_t end)
 {
-    const char *name = outliner->functions.by_id.items[extent->function]->linker_name;
-    struct rt_outlined_part part = { .size = end - extent->first,
-                                     .linker_name = rt_coverage_text(outliner->coverage, name),
-                                     .owner = outliner->outline->parts.count };
-    uint64_t *entry = rt_map_insert(&outliner->entries, (uintptr_t)part.linker_name);
-
-    if (!part.linker_name || !entry)
-        return false;
     /* A symbol may go on after one that lies within it. */
-    if (extent->kind == RT_EXTENT_COLD || extent->first != extent->start) {
-        if (!RT_PUSH(&outliner->cold_parts, part.owner))
-            return false;
-    } else if (!*entry) {
-        *entry = part.owner + 1;
-    }
-    return place_at(outliner, extent->first, opening_row(outliner, extent->first), &part.start) &&
-           RT_PUSH(&outliner->outline->parts, part) && add_conditionals(outliner, extent->first, end);
+    struct rt_outlined_part part = { .size = end - extent->first,
+                                     .is_entry = extent->kind != RT_EXTENT_COLD && extent->first == extent->start };
+
+    if (!RT_EXTEND(&outliner->first_entries, (size_t)extent->function + 1))
+        return false;
+    uint32_t *first_entry = &outliner->first_entries.items[extent->function];
+    if (part.is_entry && !*first_entry)
+        *first_entry = outliner->outline->parts.count + 1;
+    return name_part(outliner, outliner->functions.by_id.items[extent->function], &part) &&
+           place_at(outliner, extent->first, opening_row(outliner, extent->first), &part.start) &&
+           RT_PUSH(&outliner->function_of_part, extent->function) && RT_PUSH(&outliner->outline->parts, part) &&
+           add_conditionals(outliner, extent->first, end);
 }
 
 static bool add_parts(struct outliner *outliner, uint64_t offset, uint64_t end)
@@ -144,10 +154,11 @@ static bool add_functions(struct outliner *outliner)
     if (status == RETREAD_ERR_MEMORY ||
         !(status ? add_parts(outliner, 0, outliner->size) : add_segments(outliner, elf)))
         return false;
-    RT_EACH (index, &outliner->cold_parts) {
-        struct rt_outlined_part *part = &outliner->outline->parts.items[*index];
-        uint64_t entry = *rt_map_find(&outliner->entries, (uintptr_t)part->linker_name);
-        part->owner = entry ? entry - 1 : part->owner;
+    for (size_t i = 0; i < outliner->function_of_part.count; i++) {
+        struct rt_outlined_part *part = &outliner->outline->parts.items[i];
+        uint32_t first_entry = outliner->first_entries.items[outliner->function_of_part.items[i]];
+        part->owner = first_entry ? first_entry - 1 : i;
+        part->is_entry |= !first_entry;
     }
     return true;
 }
@@ -182,7 +193,8 @@ bool rt_outline_read(struct retread_coverage *coverage, struct rt_outline *outli
         outline->path = rt_coverage_text(coverage, retread_binary_path(binary));
     retread_section_unmap(section, NULL);
     rt_functions_release(&outliner.functions);
-    rt_map_release(&outliner.entries);
-    RT_RELEASE(&outliner.cold_parts);
+    RT_RELEASE(&outliner.first_entries);
+    RT_RELEASE(&outliner.function_of_part);
+    rt_writer_release(&outliner.folded_names);
     return outline->path;
 }

@@ -52,6 +52,9 @@ static void encode_outline(struct rt_encoder *encoder, const struct rt_outline *
         last_part += part->size;
         rt_encode_text(encoder, part->linker_name);
         rt_encode(encoder, part->owner);
+        rt_encode_text(encoder, part->qualifier);
+        rt_encode_text(encoder, part->folded_names);
+        rt_encode(encoder, part->is_entry);
     }
     rt_encode(encoder, outline->statements.count);
     RT_EACH (place, &outline->statements)
@@ -65,6 +68,7 @@ static void decode_outline(struct rt_decoder *decoder, struct retread_coverage *
                            struct rt_outline *outline)
 {
     uint64_t last_part = 0, last_statement = 0, last_conditional = 0;
+    bool is_old = outline->joins_namesakes = decoder->version < 2;
 
     outline->path = keep(decoder, coverage, rt_decode_text_or_null(decoder));
     RT_DECODE_EACH (decoder) {
@@ -72,6 +76,9 @@ static void decode_outline(struct rt_decoder *decoder, struct retread_coverage *
         part.size = decode_offset(decoder, &last_part) - part.start.offset;
         part.linker_name = keep(decoder, coverage, rt_decode_text(decoder));
         part.owner = rt_decode_up_to(decoder, UINT32_MAX);
+        part.qualifier = keep(decoder, coverage, is_old ? "" : rt_decode_text(decoder));
+        part.folded_names = keep(decoder, coverage, is_old ? "" : rt_decode_text(decoder));
+        part.is_entry = is_old ? part.owner == outline->parts.count : rt_decode_up_to(decoder, 1);
         rt_decoder_has(decoder, RT_PUSH(&outline->parts, part));
     }
     RT_EACH (part, &outline->parts)
@@ -176,6 +183,7 @@ void rt_coverage_encode(struct rt_encoder *encoder, const struct retread_coverag
     __attribute__((cleanup(rt_map_release))) struct rt_map numbers = { 0 };
 
     rt_encode(encoder, coverage->detail);
+    rt_encode(encoder, coverage->is_excerpt);
     rt_encode(encoder, coverage->wanted.count);
     RT_EACH (wanted, &coverage->wanted) {
         rt_encode_text(encoder, wanted->name);
@@ -226,12 +234,13 @@ struct retread_coverage *rt_coverage_decode(struct rt_decoder *decoder)
 
     if (!rt_decoder_has(decoder, retread_coverage_create(&options, &coverage, NULL) == RETREAD_OK))
         return coverage;
+    coverage->is_excerpt = decoder->version >= 2 && rt_decode_up_to(decoder, 1);
     RT_DECODE_EACH (decoder) {
         struct rt_wanted_module wanted = { keep(decoder, coverage, rt_decode_text(decoder)) };
         wanted.ran = rt_decode_up_to(decoder, 1);
         rt_decoder_has(decoder, RT_PUSH(&coverage->wanted, wanted));
     }
     decode_modules(decoder, coverage);
-    rt_coverage_settle(coverage);
+    rt_coverage_sort(coverage);
     return coverage;
 }

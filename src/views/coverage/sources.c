@@ -1,7 +1,8 @@
 #include "views/coverage/sources.h"
 
 #include "base/search.h"
-#include "base/util.h"
+#include "image/demangle.h"
+#include "symbolize/identity.h"
 
 struct maker {
     struct rt_sources *sources;
@@ -66,31 +67,46 @@ static bool add_item(struct maker *maker, enum rt_source_item_kind kind, const s
     return RT_PUSH(&maker->sources->items, item);
 }
 
+/* A function that the linker folded with others is listed under each of their names. */
+static bool add_function_items(struct maker *maker, const struct rt_function_coverage *function)
+{
+    const struct rt_outlined_part *entry = function->entry;
+    struct rt_source_item item = { .linker_name = entry->linker_name, entry->qualifier, function->calls };
+    RT_AUTO_WRITER struct rt_writer name = { 0 };
+    bool fits = add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
+
+    for (const char *list = entry->folded_names; fits && rt_next_folded_name(&list, &name);)
+        fits = (item.linker_name = rt_intern_text(&maker->sources->names, name.start, rt_writer_size(&name))) &&
+               add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
+    return fits && !name.failure;
+}
+
 static bool add_functions(struct maker *maker)
 {
     const struct rt_covered_module *module = maker->module;
     const struct rt_outlined_part *parts = module->outline.parts.items;
     __auto_type functions = &maker->sources->functions;
+    size_t first = functions->count;
 
     maker->function_of.count = 0;
     if (!RT_EXTEND(&maker->function_of, module->outline.parts.count))
         return false;
     for (size_t i = 0; i < module->outline.parts.count; i++) {
-        if (parts[i].owner != i)
-            continue;
-        struct rt_source_item item = { .linker_name = parts[i].linker_name,
-                                       .runs = calls_of(module, &parts[i]) };
         maker->function_of.items[i] = functions->count;
-        if (!RT_PUSH(functions, (struct rt_function_coverage){ module, &parts[i], item.runs }) ||
-            !add_item(maker, RT_SOURCE_FUNCTION, &parts[i].start, item))
+        if (parts[i].owner == i && !RT_PUSH(functions, (struct rt_function_coverage){ module, &parts[i] }))
             return false;
     }
     for (size_t i = 0; i < module->outline.parts.count; i++) {
         maker->function_of.items[i] = maker->function_of.items[parts[i].owner];
-        struct rt_covered_share *bytes = &functions->items[maker->function_of.items[i]].bytes;
-        bytes->reached += bytes_reached(module, parts[i].start.offset, parts[i].start.offset + parts[i].size);
-        bytes->all += parts[i].size;
+        struct rt_function_coverage *function = &functions->items[maker->function_of.items[i]];
+        uint64_t start = parts[i].start.offset;
+        function->calls += parts[i].is_entry ? calls_of(module, &parts[i]) : 0;
+        function->bytes.reached += bytes_reached(module, start, start + parts[i].size);
+        function->bytes.all += parts[i].size;
     }
+    for (size_t i = first; i < functions->count; i++)
+        if (!add_function_items(maker, &functions->items[i]))
+            return false;
     return true;
 }
 
@@ -104,11 +120,11 @@ static bool add_conditional(struct maker *maker, const struct rt_source_place *p
         const struct rt_covered_branch *branch = &module->branches.items[index];
         item.runs = branch->runs;
         item.taken = branch->taken;
-        item.falls = rt_covered_falls(module, branch);
+        item.not_taken = rt_covered_not_taken(module, branch);
     }
     if (item.function != RT_NO_FUNCTION) {
-        rt_share_add(&maker->sources->functions.items[item.function].outcomes, item.falls);
-        rt_share_add(&maker->sources->functions.items[item.function].outcomes, item.taken);
+        rt_ratio_add(&maker->sources->functions.items[item.function].branches, item.not_taken);
+        rt_ratio_add(&maker->sources->functions.items[item.function].branches, item.taken);
     }
     /* Its line may start no statement, and a branch needs its line listed. */
     return add_item(maker, RT_SOURCE_BRANCH, place, item) && add_item(maker, RT_SOURCE_LINE, place, item);
@@ -173,10 +189,14 @@ static int compare_items(const void *left, const void *right)
         ?: RT_ORDER(a->order, b->order);
 }
 
+/* Static functions of one name in one file are copies, as from a header, only if they share their line. */
 static bool are_copies(const struct rt_source_item *a, const struct rt_source_item *b)
 {
-    return a->file == b->file && a->kind == b->kind && a->kind != RT_SOURCE_BRANCH &&
-           (a->kind == RT_SOURCE_FUNCTION ? a->linker_name == b->linker_name : a->line == b->line);
+    if (a->file != b->file || a->kind != b->kind || a->kind == RT_SOURCE_BRANCH)
+        return false;
+    if (a->kind == RT_SOURCE_LINE)
+        return a->line == b->line;
+    return !strcmp(a->linker_name, b->linker_name) && (a->line == b->line || a->qualifier == b->qualifier);
 }
 
 /* Within a function, a line ran as often as its busiest statement. */
@@ -196,7 +216,7 @@ static void join_statements(struct rt_sources *sources)
     sources->items.count = kept;
     RT_EACH (item, &sources->items)
         if (item->kind == RT_SOURCE_LINE && item->function != RT_NO_FUNCTION)
-            rt_share_add(&sources->functions.items[item->function].lines, item->runs);
+            rt_ratio_add(&sources->functions.items[item->function].lines, item->runs);
 }
 
 /* Inlining, templates and static libraries make copies of a line or a function. They add up. */
@@ -222,10 +242,10 @@ static void sum_up_files(struct rt_sources *sources, const struct retread_covera
         file->items = file->items ?: item;
         file->item_count++;
         if (item->kind == RT_SOURCE_BRANCH) {
-            rt_share_add(&file->outcomes, item->falls);
-            rt_share_add(&file->outcomes, item->taken);
+            rt_ratio_add(&file->branches, item->not_taken);
+            rt_ratio_add(&file->branches, item->taken);
         } else {
-            rt_share_add(item->kind == RT_SOURCE_LINE ? &file->lines : &file->functions, item->runs);
+            rt_ratio_add(item->kind == RT_SOURCE_LINE ? &file->lines : &file->functions, item->runs);
         }
     }
     RT_EACH (file, &sources->files) {
@@ -260,4 +280,49 @@ void rt_sources_release(struct rt_sources *sources)
     RT_RELEASE(&sources->functions);
     RT_RELEASE(&sources->files);
     RT_RELEASE(&sources->items);
+    rt_interner_release(&sources->names);
+}
+
+static void add_ratio(struct rt_covered_ratio *sum, struct rt_covered_ratio ratio)
+{
+    sum->reached += ratio.reached;
+    sum->all += ratio.all;
+}
+
+struct rt_module_coverage rt_sources_module(const struct rt_sources *sources,
+                                            const struct rt_covered_module *module, size_t *next)
+{
+    struct rt_module_coverage sum = { 0 };
+
+    for (; *next < sources->functions.count && sources->functions.items[*next].module == module; ++*next) {
+        const struct rt_function_coverage *function = &sources->functions.items[*next];
+        sum.first = sum.first ?: function;
+        rt_ratio_add(&sum.functions, function->bytes.reached);
+        add_ratio(&sum.bytes, function->bytes);
+        add_ratio(&sum.branches, function->branches);
+    }
+    return sum;
+}
+
+struct rt_source_file rt_sources_total(const struct rt_sources *sources)
+{
+    struct rt_source_file sum = { 0 };
+
+    RT_EACH (file, &sources->files) {
+        add_ratio(&sum.functions, file->functions);
+        add_ratio(&sum.lines, file->lines);
+        add_ratio(&sum.branches, file->branches);
+    }
+    return sum;
+}
+
+const char *rt_covered_function_name(const struct rt_function_coverage *function, struct rt_writer *scratch)
+{
+    const char *name = function->entry->linker_name;
+    struct rt_demangled demangled;
+
+    scratch->next = scratch->start;
+    rt_write_string(scratch, rt_demangle(name, true, &demangled) ? demangled.text : name);
+    rt_write_string(scratch, function->entry->qualifier);
+    return rt_writer_text(scratch) ?: "";
 }

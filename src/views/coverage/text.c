@@ -1,61 +1,56 @@
 /* A coverage as tables for people: functions, source files, and last, to stay on the screen, modules. */
-#include "image/demangle.h"
-#include "symbolize/functions.h"
+#include "symbolize/identity.h"
 #include "views/coverage/write.h"
-
-#include <retread/output.h>
 
 #include <inttypes.h>
 
-enum { SHARE_WIDTH = 20, CALLS_WIDTH = 12 };
+enum { RATIO_WIDTH = 20, CALLS_WIDTH = 12 };
 
 /* It is rounded down, so that only everything is 100%. */
-static void write_share(FILE *stream, struct rt_covered_share share)
+static void write_ratio(struct rt_writer *out, struct rt_covered_ratio ratio)
 {
     char text[64] = "-     ";
 
-    if (share.all)
-        snprintf(text, sizeof text, "%" PRIu64 "/%" PRIu64 " %3u%%", share.reached, share.all,
-                 (unsigned)((unsigned __int128)share.reached * 100 / share.all));
-    fprintf(stream, "%*s  ", SHARE_WIDTH, text);
+    if (ratio.all)
+        snprintf(text, sizeof text, "%" PRIu64 "/%" PRIu64 " %3u%%", ratio.reached, ratio.all,
+                 (unsigned)((unsigned __int128)ratio.reached * 100 / ratio.all));
+    rt_write_format(out, "%*s  ", RATIO_WIDTH, text);
 }
 
-static void write_heads(FILE *stream, const char *first, const char *second, const char *third,
+static void write_heads(struct rt_writer *out, const char *first, const char *second, const char *third,
                         const char *subject)
 {
-    fprintf(stream, "%*s  %*s  %*s  %s\n", SHARE_WIDTH, first, SHARE_WIDTH, second, SHARE_WIDTH, third,
+    rt_write_format(out, "%*s  %*s  %*s  %s\n", RATIO_WIDTH, first, RATIO_WIDTH, second, RATIO_WIDTH, third,
             subject);
 }
 
-static bool write_functions(const struct rt_sources *sources, FILE *stream)
+static void write_functions(const struct rt_sources *sources, bool is_complete, struct rt_writer *out)
 {
-    __attribute__((cleanup(rt_arena_release))) struct rt_arena names = { 0 };
+    RT_AUTO_WRITER struct rt_writer name = { 0 };
     const struct rt_covered_module *module = NULL;
 
     RT_EACH (function, &sources->functions) {
-        const char *name = rt_demangled_copy(function->entry->linker_name, &names);
-        if (!name)
-            return false;
         if (function->module != module) {
-            fputs(module ? "\n" : "", stream);
+            rt_write_string(out, module ? "\n" : "");
             module = function->module;
-            retread_write_text(stream, module->path);
-            fprintf(stream, "\n%*s  ", CALLS_WIDTH, "calls");
-            write_heads(stream, "bytes", "lines", "branches", "function");
+            rt_write_text(out, module->path);
+            rt_write_format(out, "\n%*s  ", CALLS_WIDTH, "calls");
+            write_heads(out, "bytes", "lines", "branches", "function");
         }
-        fprintf(stream, "%*" PRIu64 "  ", CALLS_WIDTH, function->calls);
-        write_share(stream, function->bytes);
-        write_share(stream, function->lines);
-        write_share(stream, function->outcomes);
-        retread_write_text(stream, name);
-        fputs(function->bytes.reached ? "\n" : "  [never ran]\n", stream);
+        rt_write_format(out, "%*" PRIu64 "  ", CALLS_WIDTH, function->calls);
+        write_ratio(out, function->bytes);
+        write_ratio(out, function->lines);
+        write_ratio(out, function->branches);
+        rt_write_text(out, rt_covered_function_name(function, &name));
+        rt_write_folded_note(out, function->entry->folded_names);
+        rt_write_string(out, function->bytes.reached ? "\n" : is_complete ? "  [never ran]\n" : "  [not seen]\n");
     }
-    fputs(module ? "\n" : "", stream);
-    return true;
+    rt_write_string(out, module ? "\n" : "");
+    rt_writer_require(out, !name.failure);
 }
 
 /* Such as ": 7, 12-19". A range goes on over lines that have no code. */
-static void write_missed_lines(const struct rt_source_file *file, FILE *stream)
+static void write_missed_lines(const struct rt_source_file *file, struct rt_writer *out)
 {
     const struct rt_source_item *end = file->items + file->item_count;
     const char *separator = ": ";
@@ -66,67 +61,67 @@ static void write_missed_lines(const struct rt_source_file *file, FILE *stream)
             continue;
         while (item + 1 < end && !item[1].runs)
             item++;
-        fprintf(stream, "%s%" PRIu32, separator, first->line);
+        rt_write_format(out, "%s%" PRIu32, separator, first->line);
         if (item != first)
-            fprintf(stream, "-%" PRIu32, item->line);
+            rt_write_format(out, "-%" PRIu32, item->line);
         separator = ", ";
     }
 }
 
-static void write_files(const struct rt_sources *sources, FILE *stream)
+static void write_files(const struct rt_sources *sources, bool is_complete, struct rt_writer *out)
 {
     if (!sources->files.count)
         return;
-    write_heads(stream, "functions", "lines", "branches", "source file: lines that never ran");
+    write_heads(out, "functions", "lines", "branches", is_complete ? "source file: lines that never ran" : "source file: lines not seen");
     RT_EACH (file, &sources->files) {
-        write_share(stream, file->functions);
-        write_share(stream, file->lines);
-        write_share(stream, file->outcomes);
-        retread_write_text(stream, file->path);
-        write_missed_lines(file, stream);
-        fputc('\n', stream);
+        write_ratio(out, file->functions);
+        write_ratio(out, file->lines);
+        write_ratio(out, file->branches);
+        rt_write_text(out, file->path);
+        write_missed_lines(file, out);
+        rt_write_char(out, '\n');
     }
-    fputc('\n', stream);
-}
-
-static void add_share(struct rt_covered_share *sum, struct rt_covered_share share)
-{
-    sum->reached += share.reached;
-    sum->all += share.all;
+    rt_write_char(out, '\n');
 }
 
 static void write_modules(const struct retread_coverage *coverage, const struct rt_sources *sources,
-                          FILE *stream)
+                          struct rt_writer *out)
 {
     size_t next = 0;
 
-    fprintf(stream, "%*s  ", CALLS_WIDTH, "blocks");
-    write_heads(stream, "functions", "bytes", "branches", "module");
+    rt_write_format(out, "%*s  ", CALLS_WIDTH, "blocks");
+    write_heads(out, "functions", "bytes", "branches", "module");
     RT_EACH (module, &coverage->modules) {
-        struct rt_covered_share functions = { 0 }, bytes = { 0 }, outcomes = { 0 };
-        for (; next < sources->functions.count && sources->functions.items[next].module == *module; next++) {
-            const struct rt_function_coverage *function = &sources->functions.items[next];
-            rt_share_add(&functions, function->bytes.reached);
-            add_share(&bytes, function->bytes);
-            add_share(&outcomes, function->outcomes);
-        }
+        struct rt_module_coverage sum = rt_sources_module(sources, *module, &next);
         if (!(*module)->blocks.count)
             continue;
-        fprintf(stream, "%*zu  ", CALLS_WIDTH, (*module)->blocks.count);
-        write_share(stream, functions);
-        write_share(stream, bytes);
-        write_share(stream, outcomes);
-        retread_write_text(stream, (*module)->path);
-        fputc('\n', stream);
+        rt_write_format(out, "%*zu  ", CALLS_WIDTH, (*module)->blocks.count);
+        write_ratio(out, sum.functions);
+        write_ratio(out, sum.bytes);
+        write_ratio(out, sum.branches);
+        rt_write_text(out, (*module)->path);
+        rt_write_char(out, '\n');
     }
 }
 
-bool rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
-                            FILE *stream)
+static void write_losses(const struct retread_coverage *coverage, struct rt_writer *out)
 {
-    if (!write_functions(sources, stream))
-        return false;
-    write_files(sources, stream);
-    write_modules(coverage, sources, stream);
-    return true;
+    rt_write_string(out, "\nCode that was not seen may have run.");
+    if (coverage->gaps)
+        rt_write_format(out, " The trace has %" PRIu64 " gap%s.", coverage->gaps, coverage->gaps == 1 ? "" : "s");
+    if (coverage->is_excerpt || coverage->is_one_shard)
+        rt_write_string(out, " Only a part of the run was recorded or selected.");
+    rt_write_char(out, '\n');
+}
+
+void rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
+                            struct rt_writer *out)
+{
+    bool is_complete = rt_coverage_is_complete(coverage);
+
+    write_functions(sources, is_complete, out);
+    write_files(sources, is_complete, out);
+    write_modules(coverage, sources, out);
+    if (!is_complete)
+        write_losses(coverage, out);
 }

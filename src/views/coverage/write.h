@@ -4,12 +4,13 @@
 
 #include "views/coverage/sources.h"
 
-/* Those that return a bool give false when memory runs out. */
-bool rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
-                            FILE *stream);
-bool rt_write_lcov(const struct rt_sources *sources, FILE *stream);
-bool rt_write_edges(const struct retread_coverage *coverage, FILE *stream);
-enum retread_status rt_write_drcov(const struct retread_coverage *coverage, FILE *stream,
+void rt_write_coverage_text(const struct retread_coverage *coverage, const struct rt_sources *sources,
+                            struct rt_writer *out);
+void rt_write_coverage_json(const struct retread_coverage *coverage, const struct rt_sources *sources,
+                            struct rt_writer *out);
+void rt_write_lcov(const struct rt_sources *sources, struct rt_writer *out);
+void rt_write_edges(const struct retread_coverage *coverage, struct rt_writer *out);
+enum retread_status rt_write_drcov(const struct retread_coverage *coverage, struct rt_writer *out,
                                    struct retread_error *error);
 
 #endif

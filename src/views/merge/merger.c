@@ -86,9 +86,9 @@ static enum retread_status refuse_options(const struct retread_merger *merger, c
 }
 
 static enum retread_status add_profile(struct retread_merger *merger, const char *file,
-                                       const struct retread_profile *profile, struct retread_error *error)
+                                       struct retread_profile **profile, struct retread_error *error)
 {
-    const struct retread_profile_options *ours = &merger->profile->options, *theirs = &profile->options;
+    const struct retread_profile_options *ours = &merger->profile->options, *theirs = &(*profile)->options;
     bool are_flat = ours->detail == RETREAD_PROFILE_FLAT, is_flat = theirs->detail == RETREAD_PROFILE_FLAT;
     const char *option = are_flat != is_flat                ? "--flat"
                          : ours->weight != theirs->weight   ? "--weight"
@@ -96,8 +96,15 @@ static enum retread_status add_profile(struct retread_merger *merger, const char
                          : ours->detail != theirs->detail   ? "--format"
                          : ours->by != theirs->by           ? "--by or --format"
                                                             : NULL;
-    return option ? refuse_options(merger, file, option, error)
-                  : retread_profile_merge(merger->profile, profile, error);
+    if (option)
+        return refuse_options(merger, file, option, error);
+    /* Rows that one side has joined cannot be parted again, so that side becomes the sum. */
+    if ((*profile)->joins_namesakes && !merger->profile->joins_namesakes) {
+        struct retread_profile *sum = merger->profile;
+        merger->profile = *profile;
+        *profile = sum;
+    }
+    return retread_profile_merge(merger->profile, *profile, error);
 }
 
 static enum retread_status add_coverage(struct retread_merger *merger, const char *file,
@@ -126,7 +133,7 @@ static enum retread_status add_result(struct retread_merger *merger, struct rt_d
         rt_stats_decode(decoder, merger->stats, &recording->tids);
     enum retread_status status = finish_decoding(decoder, file, error);
     if (status == RETREAD_OK && merger->profile)
-        status = add_profile(merger, file, profile, error);
+        status = add_profile(merger, file, &profile, error);
     if (status == RETREAD_OK && merger->coverage)
         status = add_coverage(merger, file, coverage, error);
     merger->profile = merger->profile ?: RT_TAKE(profile);
@@ -142,9 +149,10 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
     RT_AUTO_FREE uint8_t *body = NULL;
     struct rt_roll_recording *recording;
     size_t size;
+    uint32_t version;
 
-    RT_TRY(rt_shard_file_read(stream, file, &body, &size, error));
-    __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder = rt_decoder_of(body, size);
+    RT_TRY(rt_shard_file_read(stream, file, &body, &size, &version, error));
+    __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder = rt_decoder_of(body, size, version);
     struct rt_shard_label label = rt_label_decode(&decoder);
     bool is_first = !merger->roll.recordings.count;
 
@@ -208,6 +216,11 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
                                                                   group->text }))
             return rt_fail_memory(error);
 
+    if (merger->coverage) {
+        merger->coverage->is_excerpt |= merger->roll.recordings.items[0].label.selects || merger->warnings.count;
+        RT_EACH (group, &stats->gaps.groups)
+            merger->coverage->gaps += group->count;
+    }
     merger->merged = (struct retread_merged){
         .stats = merger->profile || merger->coverage ? NULL : stats,
         .profile = merger->profile,

@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#include <retread/output.h>
-
 #include <inttypes.h>
 
 /* The calls from one row to one function. */
@@ -19,31 +17,31 @@ enum name_kind { OBJECT, SOURCE_FILE, FUNCTION, NAME_KINDS };
 
 struct writer {
     const struct retread_profile *profile;
-    FILE *stream;
+    struct rt_writer *out;
     struct rt_interner names[NAME_KINDS];
-    RT_ARRAY(uint32_t) homes; /* by row: the row that stands for its function, where calls enter if any do */
+    RT_ARRAY(uint32_t) entry_rows; /* by row: the row that stands for its function, where calls enter if any do */
     RT_ARRAY(struct edge) edges;
     bool failed;
 };
 
-static bool find_homes(struct writer *writer)
+static bool find_entry_rows(struct writer *writer)
 {
     const struct retread_profile_row *rows = writer->profile->sorted.items;
     size_t count = writer->profile->sorted.count;
     struct rt_interner functions = { 0 };
     RT_AUTO_FREE uint32_t *best = calloc(count + 1, sizeof *best);
-    bool found = best && RT_EXTEND(&writer->homes, count);
+    bool found = best && RT_EXTEND(&writer->entry_rows, count);
 
     for (uint32_t row = 0; found && row < count; row++) {
         const char *key[] = { rows[row].linker_name, rows[row].path, rows[row].build_id };
         size_t known = functions.keys.count;
-        uint32_t *function = &writer->homes.items[row];
+        uint32_t *function = &writer->entry_rows.items[row];
         found = rt_intern(&functions, key, sizeof key, function);
         if (found && (*function == known || rows[row].calls > rows[best[*function]].calls))
             best[*function] = row;
     }
     for (size_t row = 0; found && row < count; row++)
-        writer->homes.items[row] = best[writer->homes.items[row]];
+        writer->entry_rows.items[row] = best[writer->entry_rows.items[row]];
     rt_interner_release(&functions);
     return found;
 }
@@ -62,7 +60,7 @@ static bool find_edges(struct writer *writer, const struct retread_profile_node 
     for (; i < count; i++) {
         if (nodes[i].parent == RETREAD_NO_PARENT)
             continue;
-        struct edge edge = { nodes[nodes[i].parent].row, writer->homes.items[nodes[i].row] };
+        struct edge edge = { nodes[nodes[i].parent].row, writer->entry_rows.items[nodes[i].row] };
         uint64_t *index = rt_map_insert(&indexes, (uint64_t)edge.caller << 32 | edge.callee);
         if (!index || (!*index && !RT_PUSH(&writer->edges, edge)))
             break;
@@ -82,12 +80,23 @@ static void write_name(struct writer *writer, const char *key, enum name_kind ki
 
     name = *name ? name : "???";
     writer->failed |= !rt_intern(&writer->names[kind], name, strlen(name), &id);
-    fprintf(writer->stream, "%s=(%" PRIu32 ")", key, id + 1);
+    rt_write_string(writer->out, key);
+    rt_write_string(writer->out, "=(");
+    rt_write_decimal(writer->out, id + 1);
+    rt_write_char(writer->out, ')');
     if (id == known) {
-        fputc(' ', writer->stream);
-        retread_write_text(writer->stream, name);
+        rt_write_char(writer->out, ' ');
+        rt_write_text(writer->out, name);
     }
-    fputc('\n', writer->stream);
+    rt_write_char(writer->out, '\n');
+}
+
+static void write_pair(struct rt_writer *out, uint64_t first, uint64_t second)
+{
+    rt_write_decimal(out, first);
+    rt_write_char(out, ' ');
+    rt_write_decimal(out, second);
+    rt_write_char(out, '\n');
 }
 
 static void write_edge(struct writer *writer, const struct edge *edge)
@@ -100,8 +109,9 @@ static void write_edge(struct writer *writer, const struct edge *edge)
         write_name(writer, "cfi", SOURCE_FILE, callee->file);
     write_name(writer, "cfn", FUNCTION, callee->name);
     /* Readers take the cost after a count of 0 for the caller's own. */
-    fprintf(writer->stream, "calls=%" PRIu64 " %" PRIu32 "\n%" PRIu32 " %" PRIu64 "\n", edge->calls ?: 1,
-            callee->line, rows[edge->caller].line, edge->total);
+    rt_write_string(writer->out, "calls=");
+    write_pair(writer->out, edge->calls ?: 1, callee->line);
+    write_pair(writer->out, rows[edge->caller].line, edge->total);
 }
 
 static void write_rows(struct writer *writer)
@@ -110,46 +120,46 @@ static void write_rows(struct writer *writer)
     size_t edge = 0;
 
     for (uint32_t i = 0; i < writer->profile->sorted.count; i++) {
-        const struct retread_profile_row *row = &rows[i], *home = &rows[writer->homes.items[i]];
-        fputc('\n', writer->stream);
+        const struct retread_profile_row *row = &rows[i], *entry = &rows[writer->entry_rows.items[i]];
+        rt_write_char(writer->out, '\n');
         write_name(writer, "ob", OBJECT, row->path);
-        write_name(writer, "fl", SOURCE_FILE, home->file);
+        write_name(writer, "fl", SOURCE_FILE, entry->file);
         write_name(writer, "fn", FUNCTION, row->name);
-        if (row->file != home->file)
+        if (row->file != entry->file)
             write_name(writer, "fi", SOURCE_FILE, row->file);
-        fprintf(writer->stream, "%" PRIu32 " %" PRIu64 "\n", row->line, row->self);
+        write_pair(writer->out, row->line, row->self);
         for (; edge < writer->edges.count && writer->edges.items[edge].caller == i; edge++)
             write_edge(writer, &writer->edges.items[edge]);
     }
 }
 
-static void write_head(const struct retread_profile *profile, FILE *stream)
+static void write_head(const struct retread_profile *profile, struct rt_writer *out)
 {
     static const char *const events[] = { "Ir", "ns", "Samples" };
     const char *event = events[profile->options.weight];
 
-    fprintf(stream, "# callgrind format\nversion: 1\ncreator: retread %s\n", retread_version());
+    rt_write_format(out, "# callgrind format\nversion: 1\ncreator: retread %s\n", retread_version());
     if (profile->emulated)
-        fputs("desc: Time: emulated\n", stream);
-    fprintf(stream, "positions: line\nevents: %s\nsummary: %" PRIu64 "\n", event, profile->total);
+        rt_write_string(out, "desc: Time: emulated\n");
+    rt_write_format(out, "positions: line\nevents: %s\nsummary: %" PRIu64 "\n", event, profile->total);
 }
 
-enum retread_status rt_write_callgrind(struct retread_profile *profile, FILE *stream,
+enum retread_status rt_write_callgrind(struct retread_profile *profile, struct rt_writer *out,
                                        struct retread_error *error)
 {
     const struct retread_profile_node *nodes;
-    struct writer writer = { profile, stream };
+    struct writer writer = { profile, out };
     size_t count;
 
     RT_TRY(retread_profile_tree(profile, 0, &nodes, &count, error));
-    writer.failed = !find_homes(&writer) || !find_edges(&writer, nodes, count);
+    writer.failed = !find_entry_rows(&writer) || !find_edges(&writer, nodes, count);
     if (!writer.failed) {
-        write_head(profile, stream);
+        write_head(profile, out);
         write_rows(&writer);
     }
     for (int kind = 0; kind < NAME_KINDS; kind++)
         rt_interner_release(&writer.names[kind]);
-    RT_RELEASE(&writer.homes);
+    RT_RELEASE(&writer.entry_rows);
     RT_RELEASE(&writer.edges);
     return writer.failed ? rt_fail_memory(error) : RETREAD_OK;
 }

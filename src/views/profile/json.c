@@ -1,45 +1,47 @@
 /* A profile as one JSON object, with a line for each row. */
 #include "views/profile/write.h"
 
-#include <retread/output.h>
+#include "symbolize/identity.h"
 
-#include <inttypes.h>
-
-static void write_text(FILE *stream, const char *before, const char *text)
+static void write_row(const struct retread_profile *profile, size_t index, struct rt_writer *out)
 {
-    fputs(before, stream);
-    retread_write_json(stream, text);
-}
+    const struct retread_profile_row *row = &profile->sorted.items[index];
 
-static void write_row(const struct retread_profile *profile, const struct retread_profile_row *row,
-                      FILE *stream)
-{
-    write_text(stream, "{\"name\":", row->name);
-    write_text(stream, ",\"module\":", row->module);
-    write_text(stream, ",\"path\":", row->path);
+    rt_json_begin_object(out, NULL);
+    rt_json_string(out, "name", row->name);
+    rt_json_folded_names(out, profile->sorted_folded_names.items[index]);
+    rt_json_string(out, "module", row->module);
+    rt_json_string(out, "path", row->path);
     if (profile->options.by == RETREAD_BY_LINE) {
-        write_text(stream, ",\"file\":", *row->file ? row->file : NULL);
-        fprintf(stream, ",\"line\":%" PRIu32, row->line);
+        rt_json_string(out, "file", *row->file ? row->file : NULL);
+        rt_json_unsigned(out, "line", row->line);
     }
     if (profile->options.inlined)
-        fprintf(stream, ",\"inlined\":%s", row->inlined ? "true" : "false");
-    fprintf(stream, ",\"self\":%" PRIu64, row->self);
-    if (profile->options.detail != RETREAD_PROFILE_FLAT)
-        fprintf(stream, ",\"total\":%" PRIu64 ",\"calls\":%" PRIu64, row->total, row->calls);
-    fputc('}', stream);
+        rt_json_bool(out, "inlined", row->inlined);
+    rt_json_unsigned(out, "self", row->self);
+    if (profile->options.detail != RETREAD_PROFILE_FLAT) {
+        rt_json_unsigned(out, "total", row->total);
+        rt_json_unsigned(out, "calls", row->calls);
+    }
+    rt_json_end_object(out);
 }
 
-void rt_write_profile_json(const struct retread_profile *profile, size_t row_count, FILE *stream)
+void rt_write_profile_json(const struct retread_profile *profile, size_t row_count, struct rt_writer *out)
 {
     static const char *const units[] = { "function", "line", "module" };
 
-    fprintf(stream,
-            "{\"unit\":\"%s\",\"emulated_time\":%s,\"by\":\"%s\",\"total\":%" PRIu64 ",\"functions\":[",
-            rt_profile_unit(profile), profile->emulated ? "true" : "false", units[profile->options.by],
-            profile->total);
+    rt_json_begin_object(out, NULL);
+    rt_json_string(out, "unit", rt_profile_unit(profile));
+    rt_json_bool(out, "emulated_time", profile->emulated);
+    rt_json_string(out, "by", units[profile->options.by]);
+    rt_json_unsigned(out, "total", profile->total);
+    rt_json_begin_array(out, "functions");
     for (size_t i = 0; i < row_count; i++) {
-        fputs(i ? ",\n" : "\n", stream);
-        write_row(profile, &profile->sorted.items[i], stream);
+        rt_json_break(out);
+        write_row(profile, i, out);
     }
-    fputs("\n]}\n", stream);
+    rt_json_break(out);
+    rt_json_end_array(out);
+    rt_json_end_object(out);
+    rt_json_end_line(out);
 }

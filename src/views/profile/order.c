@@ -2,7 +2,7 @@
 #include "views/profile/profile.h"
 
 #include "base/error.h"
-#include "base/util.h"
+#include "base/writer.h"
 #include "image/demangle.h"
 
 /* A row that is on a path more than once, by recursion, gets the total of its outermost place. */
@@ -24,6 +24,69 @@ static bool add_path_counts(const struct rt_paths *paths, struct retread_profile
     return listed;
 }
 
+/* Inlined rows, grouped by module, name and the start of the qualifier. */
+struct inlined_groups {
+    struct rt_interner keys;
+    RT_ARRAY(const char *) qualifiers; /* by group: the one that all its rows have, or NULL if they differ */
+    bool out_of_memory;
+};
+
+/* Puts the row into its group. Gives whether all rows there so far are of one function. */
+static bool is_alone(struct inlined_groups *groups, const struct retread_profile_row *row, const char *qualifier,
+                     size_t length)
+{
+    uint64_t key[] = { (uintptr_t)row->linker_name, (uintptr_t)row->path, rt_hash_bytes(qualifier, length) };
+    uint32_t group;
+
+    if (!rt_intern(&groups->keys, key, sizeof key, &group) ||
+        (group == groups->qualifiers.count && !RT_PUSH(&groups->qualifiers, qualifier))) {
+        groups->out_of_memory = true;
+        return true;
+    }
+    if (groups->qualifiers.items[group] != qualifier)
+        groups->qualifiers.items[group] = NULL;
+    return groups->qualifiers.items[group];
+}
+
+/* How much of an inlined row's "@FILE:LINE" tells it from the other rows: none, the file, or all. */
+static size_t needed_length(struct inlined_groups *groups, const struct retread_profile_row *row,
+                            const char *qualifier)
+{
+    const char *colon = strrchr(qualifier, ':');
+    size_t file_length = colon ? (size_t)(colon - qualifier) : 0;
+    bool name_is_enough = is_alone(groups, row, qualifier, 0);
+    bool file_is_enough = is_alone(groups, row, qualifier, file_length);
+
+    return name_is_enough ? 0 : file_is_enough ? file_length : strlen(qualifier);
+}
+
+/* Appends each row's qualifier to its linker name. */
+static bool qualify_names(struct retread_profile *profile, struct retread_profile_row *rows)
+{
+    const struct rt_row_details *details = profile->details.items;
+    RT_AUTO_WRITER struct rt_writer name = { 0 };
+    struct inlined_groups groups = { 0 };
+    bool fits = true;
+
+    for (size_t i = 0; i < profile->rows.count; i++)
+        if (rows[i].inlined)
+            needed_length(&groups, &rows[i], details[i].qualifier);
+    for (size_t i = 0; fits && i < profile->rows.count; i++) {
+        const char *qualifier = details[i].qualifier;
+        size_t length = rows[i].inlined ? needed_length(&groups, &rows[i], qualifier) : strlen(qualifier);
+        if (!length)
+            continue;
+        name.next = name.start;
+        rt_write_string(&name, rows[i].linker_name);
+        rt_write(&name, qualifier, length);
+        fits = !name.failure &&
+               (rows[i].linker_name = rt_intern_text(&profile->texts, name.start, rt_writer_size(&name)));
+    }
+    rt_interner_release(&groups.keys);
+    RT_RELEASE(&groups.qualifiers);
+    return fits && !groups.out_of_memory;
+}
+
 static int compare_rows(const void *left, const void *right)
 {
     const struct retread_profile_row *a = *(const struct retread_profile_row *const *)left;
@@ -43,11 +106,11 @@ static bool sort_rows(struct retread_profile *profile)
     RT_AUTO_FREE struct retread_profile_row *whole = calloc(count + 1, sizeof *whole);
     RT_AUTO_FREE struct retread_profile_row **order = calloc(count + 1, sizeof *order);
 
-    if (!whole || !order || !RT_RESERVE(&profile->sorted, count) || !RT_EXTEND(&profile->ranks, count))
+    if (!whole || !order || !RT_RESERVE(&profile->sorted, count) || !RT_EXTEND(&profile->ranks, count) || !RT_EXTEND(&profile->sorted_folded_names, count))
         return false;
     for (size_t i = 0; i < count; i++)
         whole[i] = profile->rows.items[i];
-    if (!add_path_counts(&profile->paths, whole, count))
+    if (!add_path_counts(&profile->paths, whole, count) || !qualify_names(profile, whole))
         return false;
     for (size_t i = 0; i < count; i++)
         if (whole[i].self || !flat)
@@ -60,6 +123,7 @@ static bool sort_rows(struct retread_profile *profile)
         if (flat)
             row->total = row->calls = 0;
         profile->sorted.items[rank] = *row;
+        profile->sorted_folded_names.items[rank] = profile->details.items[row - whole].folded_names;
         profile->ranks.items[row - whole] = rank;
         profile->total += row->self;
     }

@@ -2,11 +2,8 @@
 #include "views/profile/write.h"
 
 #include "base/error.h"
-#include "base/pieces.h"
 #include "base/util.h"
 #include "pprof.pb-c.h"
-
-#include <retread/output.h>
 
 #include <zlib.h>
 
@@ -14,7 +11,8 @@ enum { GZIP_WINDOW = 15 + 16, ZLIB_MEMORY_LEVEL = 8, BATCH_SIZE = 1 << 16 };
 
 struct writer {
     const struct retread_profile *profile;
-    FILE *stream;
+    struct rt_writer *out;
+    struct rt_writer escaped;
     z_stream gzip;
     RT_ARRAY(uint8_t) batch;
     struct rt_interner strings, mappings;
@@ -31,7 +29,7 @@ static void compress_batch(struct writer *writer, int flush)
         writer->gzip.next_out = compressed;
         writer->gzip.avail_out = sizeof compressed;
         deflate(&writer->gzip, flush);
-        fwrite(compressed, 1, sizeof compressed - writer->gzip.avail_out, writer->stream);
+        rt_write(writer->out, compressed, sizeof compressed - writer->gzip.avail_out);
     } while (!writer->gzip.avail_out);
     writer->batch.count = 0;
 }
@@ -62,12 +60,12 @@ static void write_part(struct writer *writer, const Rt__Pprof__Profile *part)
 /* Strings must be UTF-8, and pprof prints them as they are. */
 static void write_string(struct writer *writer, const char *text)
 {
-    RT_AUTO_FREE char *escaped = rt_escaped(retread_write_text, text);
-
-    if (!escaped)
+    writer->escaped.next = writer->escaped.start;
+    rt_write_text(&writer->escaped, text);
+    if (!rt_writer_text(&writer->escaped))
         writer->failed = true;
     else
-        WRITE_ONE(writer, string_table, escaped);
+        WRITE_ONE(writer, string_table, writer->escaped.start);
 }
 
 static int64_t string_index(struct writer *writer, const char *text)
@@ -171,10 +169,10 @@ static void write_samples(struct writer *writer, const struct retread_profile_no
     }
 }
 
-enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream, struct retread_error *error)
+enum retread_status rt_write_pprof(struct retread_profile *profile, struct rt_writer *out, struct retread_error *error)
 {
     const struct retread_profile_node *nodes;
-    struct writer writer = { profile, stream };
+    struct writer writer = { profile, out };
     size_t count;
 
     RT_TRY(retread_profile_tree(profile, RT_LONGEST_WRITTEN_PATH, &nodes, &count, error));
@@ -188,6 +186,7 @@ enum retread_status rt_write_pprof(struct retread_profile *profile, FILE *stream
     compress_batch(&writer, Z_FINISH);
 
     deflateEnd(&writer.gzip);
+    rt_writer_release(&writer.escaped);
     RT_RELEASE(&writer.batch);
     rt_interner_release(&writer.strings);
     rt_interner_release(&writer.mappings);

@@ -5,6 +5,8 @@
 #include "callstack/walker.h"
 #include "views/profile/sites.h"
 
+static const char NO_DETAIL[] = "";
+
 enum retread_status retread_profile_create(const struct retread_profile_options *options,
                                            struct retread_profile **profile, struct retread_error *error)
 {
@@ -39,7 +41,9 @@ void retread_profile_destroy(struct retread_profile *profile)
     rt_interner_release(&profile->row_keys);
     rt_paths_release(&profile->paths);
     RT_RELEASE(&profile->rows);
+    RT_RELEASE(&profile->details);
     RT_RELEASE(&profile->sorted);
+    RT_RELEASE(&profile->sorted_folded_names);
     RT_RELEASE(&profile->ranks);
     RT_RELEASE(&profile->nodes);
     free(profile);
@@ -52,10 +56,26 @@ static bool keep_text(struct retread_profile *profile, const char **text)
 
 bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row)
 {
+    return rt_profile_detailed_row(profile, like, (struct rt_row_details){ "", "" }, row);
+}
+
+/* Most texts of a row are empty. */
+static bool keep_detail(struct retread_profile *profile, const char **text, bool is_ignored)
+{
+    if (**text && !is_ignored)
+        return keep_text(profile, text);
+    *text = NO_DETAIL;
+    return true;
+}
+
+bool rt_profile_detailed_row(struct retread_profile *profile, const struct retread_profile_row *like,
+                             struct rt_row_details details, uint32_t *row)
+{
     struct retread_profile_row kept = { NULL,           like->linker_name, NULL,       like->path,
                                         like->build_id, like->file,        like->line, like->inlined };
     if (!keep_text(profile, &kept.linker_name) || !keep_text(profile, &kept.path) ||
-        !keep_text(profile, &kept.build_id) || !keep_text(profile, &kept.file))
+        !keep_text(profile, &kept.build_id) || !keep_text(profile, &kept.file) ||
+ !keep_detail(profile, &details.qualifier, profile->joins_namesakes) || !keep_detail(profile, &details.folded_names, profile->joins_namesakes))
         return false;
     kept.module = rt_module_name(kept.path);
 
@@ -68,13 +88,15 @@ bool rt_profile_row(struct retread_profile *profile, const struct retread_profil
             return false;
     }
     uintptr_t key[] = { (uintptr_t)name, (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
-                        (uintptr_t)kept.file, kept.line, kept.inlined };
+                        (uintptr_t)kept.file, kept.line, kept.inlined, (uintptr_t)details.qualifier };
     if (!rt_intern(&profile->row_keys, key, sizeof key, row))
         return false;
     if (*row == profile->rows.count)
-        return RT_PUSH(&profile->rows, kept);
+        return RT_PUSH(&profile->details, details) && RT_PUSH(&profile->rows, kept);
 
-    /* Of the paths of one file's copies, the same one wins in any order. */
+    /* Where copies of a file differ in their path or names, the result must not depend on their order. */
+    if (strcmp(details.folded_names, profile->details.items[*row].folded_names) > 0)
+        profile->details.items[*row] = details;
     struct retread_profile_row *known = &profile->rows.items[*row];
     if (kept.path != known->path && strcmp(kept.path, known->path) < 0) {
         known->linker_name = kept.linker_name;
@@ -200,7 +222,7 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
         struct retread_profile_row row = other->rows.items[i];
         row.file = drops_lines ? "" : row.file;
         row.line = drops_lines ? 0 : row.line;
-        if (!rt_profile_row(profile, &row, &rows[i]))
+        if (!rt_profile_detailed_row(profile, &row, other->details.items[i], &rows[i]))
             return rt_fail_memory(error);
         profile->rows.items[rows[i]].self += row.self;
         profile->rows.items[rows[i]].total += row.total;

@@ -5,17 +5,27 @@
 #include "base/interner.h"
 #include "views/profile/paths.h"
 
+/* What the public row has no field for. Neither is ever NULL in a profile. */
+struct rt_row_details {
+    /* Tells the function from its namesakes. That of an inlined one is "@FILE:LINE", and shown only as needed. */
+    const char *qualifier;
+    const char *folded_names; /* see rt_write_folded_names() */
+};
+
 struct retread_profile {
     struct retread_profile_options options;
-    bool emulated; /* some of its time is */
+    bool emulated;        /* some of its time is */
+    bool joins_namesakes; /* it is from a shard of version 1, and ignores qualifiers */
     struct rt_interner texts, row_keys;
     RT_ARRAY(struct retread_profile_row) rows; /* in the order of their addition, and without `name` */
+    RT_ARRAY(struct rt_row_details) details;   /* by row */
     struct rt_paths paths;                     /* it has its root */
     struct rt_sites *sample_sites;
 
     /* Made on demand. */
     bool is_sorted;
-    RT_ARRAY(struct retread_profile_row) sorted; /* whole counts */
+    RT_ARRAY(struct retread_profile_row) sorted; /* whole counts; `linker_name` has its qualifier */
+    RT_ARRAY(const char *) sorted_folded_names;
     RT_ARRAY(uint32_t) ranks;                    /* from `rows` to `sorted` */
     size_t named;                                /* how many of `sorted` have their name */
     uint64_t total;
@@ -27,6 +37,9 @@ struct retread_profile {
  * False when memory runs out.
  */
 bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row);
+/* The same for a row that may have a qualifier. */
+bool rt_profile_detailed_row(struct retread_profile *profile, const struct retread_profile_row *like,
+                             struct rt_row_details details, uint32_t *row);
 
 /* Fills in `sorted` and `total`, and the names of the first `named` rows. */
 enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,

@@ -17,6 +17,8 @@ void rt_profile_encode(struct rt_encoder *encoder, const struct retread_profile 
         rt_encode_text(encoder, row->file);
         rt_encode(encoder, row->line);
         rt_encode(encoder, row->inlined);
+        rt_encode_text(encoder, profile->details.items[row - profile->rows.items].qualifier);
+        rt_encode_text(encoder, profile->details.items[row - profile->rows.items].folded_names);
         rt_encode(encoder, row->self);
         rt_encode(encoder, row->total);
         rt_encode(encoder, row->calls);
@@ -36,6 +38,7 @@ static void decode_rows(struct rt_decoder *decoder, struct retread_profile *prof
 {
     RT_DECODE_EACH (decoder) {
         struct retread_profile_row like = { .linker_name = rt_decode_text(decoder) };
+        struct rt_row_details details = { "", "" };
         size_t known = profile->rows.count;
         uint32_t index;
 
@@ -44,7 +47,11 @@ static void decode_rows(struct rt_decoder *decoder, struct retread_profile *prof
         like.file = rt_decode_text(decoder);
         like.line = rt_decode_up_to(decoder, UINT32_MAX);
         like.inlined = rt_decode_up_to(decoder, 1);
-        if (!rt_decoder_has(decoder, rt_profile_row(profile, &like, &index)) ||
+        if (decoder->version >= 2) {
+            details.qualifier = rt_decode_text(decoder);
+            details.folded_names = rt_decode_text(decoder);
+        }
+        if (!rt_decoder_has(decoder, rt_profile_detailed_row(profile, &like, details, &index)) ||
             !rt_decoder_expect(decoder, index == known, "a row is there twice"))
             return;
         profile->rows.items[index].self = rt_decode(decoder);
@@ -83,6 +90,7 @@ struct retread_profile *rt_profile_decode(struct rt_decoder *decoder)
     options.inlined = rt_decode_up_to(decoder, 1);
     if (rt_decoder_has(decoder, retread_profile_create(&options, &profile, NULL) == RETREAD_OK)) {
         profile->emulated = rt_decode_up_to(decoder, 1);
+        profile->joins_namesakes = decoder->version < 2;
         decode_rows(decoder, profile);
         decode_paths(decoder, profile);
     }

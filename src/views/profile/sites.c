@@ -3,6 +3,8 @@
 #include "base/util.h"
 #include "image/binary.h"
 
+#include <limits.h>
+
 /* It has no padding, because it is a key. */
 struct spot {
     const struct retread_inline *inlined;
@@ -11,7 +13,7 @@ struct spot {
 };
 
 static uint32_t add_site(struct rt_sites *sites, uint32_t outer, struct retread_binary *binary,
-                         struct retread_profile_row like)
+                         struct retread_profile_row like, struct rt_row_details details)
 {
     struct rt_build_id_text build_id = rt_binary_build_id_text(binary);
     uint32_t row;
@@ -19,12 +21,12 @@ static uint32_t add_site(struct rt_sites *sites, uint32_t outer, struct retread_
     like.build_id = build_id.hex;
     like.path = binary ? retread_binary_path(binary) : RT_UNKNOWN_NAME;
     if (sites->profile->options.by == RETREAD_BY_MODULE)
-        like.linker_name = "";
+        like.linker_name = details.qualifier = details.folded_names = "";
     if (sites->profile->options.by != RETREAD_BY_LINE || !like.file) {
         like.file = "";
         like.line = 0;
     }
-    if (!rt_profile_row(sites->profile, &like, &row) || !RT_EXTEND(&sites->by_id, 1))
+    if (!rt_profile_detailed_row(sites->profile, &like, details, &row) || !RT_EXTEND(&sites->by_id, 1))
         return 0;
 
     uint64_t *id = rt_map_insert(&sites->ids, (uint64_t)outer << 32 | row);
@@ -43,16 +45,29 @@ static uint32_t site_of_spot(struct rt_sites *sites, const struct spot *spot)
     for (const struct retread_inline *inlined = spot->inlined; inlined && count < RT_COUNT(chain);
          inlined = inlined->caller)
         chain[count++] = inlined;
+    RT_AUTO_WRITER struct rt_writer folded_names = { 0 };
+    struct rt_row_details details = { "", "" };
+    char qualifier[NAME_MAX + sizeof "@:4294967295"];
+    if (function->identity) {
+        rt_write_folded_names(&folded_names, function->shown.binary, function->identity->entry);
+        details.qualifier = rt_identity_qualifier(function->identity);
+        if ((folded_names.start || folded_names.failure) && !(details.folded_names = rt_writer_text(&folded_names)))
+            return 0;
+    }
     /* Each function is at the line where it calls the next one in. */
     struct retread_profile_row like = { .linker_name = function->linker_name };
     for (;; like.inlined = true) {
         const struct retread_inline *callee = count ? chain[--count] : NULL;
         like.file = callee ? callee->call_file : spot->file;
         like.line = callee ? callee->call_line : spot->line;
-        site = add_site(sites, site, function->shown.binary, like);
+        site = add_site(sites, site, function->shown.binary, like, details);
         if (!site || !callee)
             return site;
         like.linker_name = callee->linker_name ?: callee->name ?: RT_UNKNOWN_NAME;
+        details = (struct rt_row_details){ callee->static_file ? qualifier : "", "" };
+        if (callee->static_file)
+            snprintf(qualifier, sizeof qualifier, "@%.*s:%u", NAME_MAX, rt_module_name(callee->static_file),
+                     callee->static_line);
     }
 }
 

@@ -16,16 +16,14 @@ enum retread_status retread_profile_write(struct retread_profile *profile, enum 
     size_t wanted = top && format <= RETREAD_PROFILE_JSON ? top : SIZE_MAX;
 
     RT_TRY(rt_profile_sort(profile, wanted, error));
+    RT_AUTO_WRITER struct rt_writer out = { stream };
+    size_t row_count = RT_MIN(wanted, profile->sorted.count);
     switch (format) {
-    case RETREAD_PROFILE_TEXT:
-        rt_write_profile_text(profile, RT_MIN(wanted, profile->sorted.count), stream);
-        break;
-    case RETREAD_PROFILE_JSON:
-        rt_write_profile_json(profile, RT_MIN(wanted, profile->sorted.count), stream);
-        break;
-    case RETREAD_PROFILE_FOLDED: return rt_write_folded(profile, stream, error);
-    case RETREAD_PROFILE_PPROF: return rt_write_pprof(profile, stream, error);
-    case RETREAD_PROFILE_CALLGRIND: return rt_write_callgrind(profile, stream, error);
+    case RETREAD_PROFILE_TEXT: rt_write_profile_text(profile, row_count, &out); break;
+    case RETREAD_PROFILE_JSON: rt_write_profile_json(profile, row_count, &out); break;
+    case RETREAD_PROFILE_FOLDED: RT_TRY(rt_write_folded(profile, &out, error)); break;
+    case RETREAD_PROFILE_PPROF: RT_TRY(rt_write_pprof(profile, &out, error)); break;
+    case RETREAD_PROFILE_CALLGRIND: RT_TRY(rt_write_callgrind(profile, &out, error)); break;
     }
-    return RETREAD_OK;
+    return rt_writer_finish(&out, "the profile", error);
 }

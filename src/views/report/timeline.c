@@ -49,7 +49,7 @@ static bool number_of(struct rt_report_timeline *timeline, const struct retread_
     uint32_t *known = &timeline->numbers.items[function->id];
     if (!*known) {
         const char *path = function->binary ? retread_binary_path(function->binary) : RT_UNKNOWN_NAME;
-        const char *linker_name = ((const struct rt_function *)function)->linker_name;
+        const char *linker_name = ((const struct rt_function *)function)->unique_name;
         if (!rt_report_function(timeline->report, function->name, linker_name, path, number))
             return false;
         *known = *number + 1;
