@@ -6,7 +6,7 @@
 
 #define CLI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-enum cli_exit { CLI_DONE, CLI_FAILED, CLI_USAGE, CLI_GAPS };
+enum cli_exit { CLI_DONE, CLI_FAILED, CLI_USAGE, CLI_GAPS, CLI_LIMIT_PASSED };
 
 struct cli_option;
 
@@ -38,6 +38,9 @@ cli_parser cli_number;   /* uint64_t, decimal or 0x */
 cli_parser cli_count;    /* the same, from 1 */
 cli_parser cli_size;     /* uint64_t: bytes, with K, M or G */
 cli_parser cli_duration; /* uint64_t: nanoseconds, from a number with ns, us, ms or s */
+cli_parser cli_percent;  /* uint64_t: parts in CLI_WHOLE, from a number with or without % */
+
+enum { CLI_WHOLE = 1000000 };
 
 /* Decimal, or hexadecimal after 0x; spaces around it are allowed. */
 bool cli_read_number(const char *text, uint64_t *number);

@@ -6,7 +6,7 @@
 
 #include <retread/coverage.h>
 
-/* --source and --all-sources. */
+/* --source, --all-sources and --fail-under. */
 extern const struct cli_option cli_source_options[];
 
 enum retread_coverage_detail cli_coverage_detail(enum retread_coverage_format format);
@@ -17,5 +17,8 @@ int cli_check_coverage_format(enum retread_coverage_format format);
 enum retread_status cli_write_coverage(const struct retread_coverage *coverage,
                                        enum retread_coverage_format format, FILE *stream,
                                        struct retread_error *error);
+
+/* Applies --fail-under to what was written. Takes and returns the exit status. */
+int cli_check_coverage_limit(int status);
 
 #endif

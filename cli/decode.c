@@ -33,6 +33,7 @@ const struct cli_option cli_decode_options[] = {
 struct job {
     struct cli_decoding decoding;
     cli_view *view;
+    bool has_output;
 };
 
 static int run_view(FILE *stream, void *context)
@@ -66,7 +67,7 @@ static int decode(struct job *job, uint32_t flow_flags)
         return cli_fail(&error);
     if (cli_check_selection(job->decoding.recording, job->decoding.flow))
         return CLI_FAILED;
-    return cli_with_output(run_view, job);
+    return job->has_output ? cli_with_output(run_view, job) : run_view(NULL, job);
 }
 
 static int unwind(struct job *job, cli_view *sample_view)
@@ -86,10 +87,10 @@ static int unwind(struct job *job, cli_view *sample_view)
     return cli_with_output(run_view, job);
 }
 
-int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, cli_view *view,
-                      cli_view *sample_view)
+static int run_job(struct job job, int operand_count, char **operands, uint32_t flow_flags,
+                   cli_view *sample_view)
 {
-    struct job job = { .view = view };
+    cli_view *view = job.view;
     int status =
         cli_select_shard(&options) ?: cli_open_input(operand_count, operands, &job.decoding.recording);
 
@@ -105,6 +106,26 @@ int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, c
     retread_flow_close(job.decoding.flow);
     retread_recording_close(job.decoding.recording);
     return status;
+}
+
+int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, cli_view *view,
+                      cli_view *sample_view)
+{
+    return run_job((struct job){ .view = view, .has_output = true }, operand_count, operands, flow_flags,
+                   sample_view);
+}
+
+int cli_decode_each(int operand_count, char **operands, uint32_t flow_flags, cli_view *view)
+{
+    int worst = CLI_DONE;
+
+    for (; operand_count > 1; operand_count--) {
+        int status = run_job((struct job){ .view = view }, 1, operands++, flow_flags, NULL);
+        if (status != CLI_DONE && status != CLI_GAPS)
+            return status;
+        worst = status ?: worst;
+    }
+    return cli_decode(operand_count, operands, flow_flags, view) ?: worst;
 }
 
 int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view)

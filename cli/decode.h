@@ -28,4 +28,7 @@ int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view
 int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, cli_view *view,
                       cli_view *sample_view);
 
+/* Calls the view for each operand in turn. It has an output only for the last. */
+int cli_decode_each(int operand_count, char **operands, uint32_t flow_flags, cli_view *view);
+
 #endif

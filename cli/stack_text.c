@@ -1,6 +1,8 @@
 #include "stack_text.h"
 #include "hex.h"
 
+#include <retread/place.h>
+
 #include <inttypes.h>
 
 enum { NANOSECONDS = 1000000000, MOST_GROUPS_SHOWN = 20 };
@@ -31,19 +33,22 @@ static void print_numbers(FILE *stream, enum cli_stack_format format,
 
 static void print_frame(FILE *stream, const struct retread_unwind_frame *frame)
 {
-    struct retread_location place = retread_location_of_frame(frame);
-    const struct retread_symbol *symbol =
-        place.binary ? retread_binary_symbol(place.binary, place.offset) : NULL;
+    struct retread_location location = retread_location_of_frame(frame);
+    struct retread_place place;
 
     fprintf(stream, "%20" PRIx64 " ", frame->address);
-    retread_write_text(stream, symbol ? retread_symbol_name(place.binary, symbol) : "[unknown]");
-    if (symbol)
-        fprintf(stream, "+0x%" PRIx64, place.offset + frame->is_return - symbol->offset);
-    if (place.binary) {
-        fputs(" (", stream);
-        retread_write_text(stream, retread_binary_path(place.binary));
-        fputc(')', stream);
+    if (!location.binary) {
+        fputs("[unknown]\n", stream);
+        return;
     }
+    /* A return address is looked up one byte back, in its call, but is shown as it is. */
+    retread_place_at(location.binary, location.offset, 0, &place);
+    place.symbol_offset += frame->is_return;
+    place.address += frame->is_return;
+    retread_write_place(stream, &place);
+    fputs(" (", stream);
+    retread_write_text(stream, place.path);
+    fputc(')', stream);
     fputc('\n', stream);
 }
 

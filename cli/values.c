@@ -162,3 +162,13 @@ const char *cli_duration(const struct cli_option *option, const char *text)
                  (cli_read_number(text, duration) && !*duration);
     return valid ? NULL : "a duration with its unit, such as 250ns, 10us, 1.5ms or 2s";
 }
+
+const char *cli_percent(const struct cli_option *option, const char *text)
+{
+    const char *rest;
+
+    if (!cli_read_scaled(text, CLI_WHOLE / 100, option->target, &rest))
+        rest = "?";
+    rest += *rest == '%';
+    return rest[strspn(rest, " \t\r\n")] ? "a percentage, such as 5% or 99.5" : NULL;
+}

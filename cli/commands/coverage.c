@@ -3,47 +3,56 @@
 
 static struct cli_names modules;
 static int format;
+static struct retread_coverage *coverage;
 
 static const struct cli_option options[] = {
-    { "format", "text|lcov|drcov|edges", cli_choice, &format, "(default: text)", .is_kept = true },
+    { "format", "text|lcov|drcov|edges|json", cli_choice, &format, "(default: text)", .is_kept = true },
     { "module", "NAME", cli_name, &modules, "only this program or library; may be repeated" },
     { 0 },
 };
 
-static enum retread_status write_coverage(const struct cli_decoding *decoding, struct retread_error *error)
+static enum retread_status add_and_write(const struct cli_decoding *decoding, struct retread_error *error)
 {
-    struct retread_coverage_options wanted = { sizeof wanted, cli_coverage_detail(format), modules.items,
-                                               modules.count };
-    struct retread_coverage *coverage = NULL;
-    enum retread_status status = retread_coverage_create(&wanted, &coverage, error)
-                                     ?: retread_coverage_add_flow(coverage, decoding->flow, error);
+    enum retread_status status = retread_coverage_add_flow(coverage, decoding->flow, error);
 
-    if (status == RETREAD_OK && cli_writes_shard())
-        status = cli_write_shard(decoding, (struct retread_shard){ .coverage = coverage }, error);
-    else if (status == RETREAD_OK)
-        status = cli_write_coverage(coverage, format, decoding->output, error);
-    retread_coverage_destroy(coverage);
-    return status;
+    if (status != RETREAD_OK || !decoding->output)
+        return status;
+    return cli_writes_shard()
+               ? cli_write_shard(decoding, (struct retread_shard){ .coverage = coverage }, error)
+               : cli_write_coverage(coverage, format, decoding->output, error);
 }
 
 static int run(int operand_count, char **operands)
 {
+    struct retread_coverage_options wanted = { sizeof wanted, cli_coverage_detail(format), modules.items,
+                                               modules.count };
     bool needs_edges = format == RETREAD_COVERAGE_EDGES || cli_writes_shard();
+    struct retread_error error;
+    int status = cli_check_coverage_format(format);
 
-    return cli_check_coverage_format(format)
-               ?: cli_decode(operand_count, operands, needs_edges ? RETREAD_FLOW_EDGES : 0, write_coverage);
+    if (status != CLI_DONE)
+        return status;
+    if (operand_count > 1 && cli_writes_shard())
+        return cli_misuse(
+            "a shard is a part of one recording; make shards of each, and 'retread merge' adds them up");
+    if (retread_coverage_create(&wanted, &coverage, &error))
+        return cli_fail(&error);
+    status = cli_decode_each(operand_count, operands, needs_edges ? RETREAD_FLOW_EDGES : 0, add_and_write);
+    retread_coverage_destroy(coverage);
+    return cli_writes_shard() ? status : cli_check_coverage_limit(status);
 }
 
 const struct cli_command cli_command_coverage = {
     .name = "coverage",
     .summary = "show which functions, lines and branches ran, and which never did",
-    .operands = "[INPUT]",
+    .operands = "[INPUT...]",
     .description =
         "Needs no instrumented build, only -g for lines. lcov is for genhtml and CI services, drcov for\n"
         "disassemblers, and edges is one line for each way that a jump or call went: FROM, TO, COUNT\n"
-        "and KIND, with tabs between them.",
+        "and KIND, with tabs between them. Several recordings add up.",
     .examples = "retread coverage --module server\n"
                 "retread coverage --format lcov -o run.info && genhtml --branch-coverage -o html run.info\n"
+                "retread coverage --module server --fail-under 80% unit.data system.data\n"
                 "retread coverage --format drcov -o run.drcov\n"
                 "retread coverage --format edges | grep indirect-call\n",
     .options = { options, cli_source_options, cli_output_options, cli_shard_options, cli_decode_options,

@@ -22,7 +22,9 @@ static const struct cli_option options[] = {
 
 static enum retread_coverage_format coverage_format(void)
 {
-    return format == TEXT ? RETREAD_COVERAGE_TEXT : RETREAD_COVERAGE_LCOV + (format - LCOV);
+    return format == TEXT   ? RETREAD_COVERAGE_TEXT
+           : format == JSON ? RETREAD_COVERAGE_JSON
+                            : RETREAD_COVERAGE_LCOV + (format - LCOV);
 }
 
 /* What the user says now comes before what the shards were made with. */
@@ -54,8 +56,8 @@ static int check_format(const struct retread_merged *merged)
     if (merged->profile)
         return format <= CALLGRIND ? cli_check_profile_format(format)
                                    : refuse_format(kind, "text, json, folded, pprof or callgrind");
-    return format == TEXT || format >= LCOV ? cli_check_coverage_format(coverage_format())
-                                            : refuse_format(kind, "text, lcov, drcov or edges");
+    return format <= JSON || format >= LCOV ? cli_check_coverage_format(coverage_format())
+                                            : refuse_format(kind, "text, json, lcov, drcov or edges");
 }
 
 static int refuse_view(const char *lacking)
@@ -139,7 +141,7 @@ static int merge(struct retread_merger *merger, int count, char **paths)
         return cli_fail(&error);
     if (check)
         return CLI_DONE;
-    return take_defaults(merged) ?: check_format(merged) ?: cli_with_output(write_merged, (void *)merged);
+    return take_defaults(merged) ?: check_format(merged) ?: cli_check_coverage_limit(cli_with_output(write_merged, (void *)merged));
 }
 
 static int run(int operand_count, char **operands)

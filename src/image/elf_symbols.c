@@ -36,7 +36,8 @@ static struct rt_reader versions_of(const struct rt_elf *elf, size_t table_secti
     size_t index = section_of_type(elf, SHT_GNU_versym);
     const struct rt_elf_section *section = index ? &elf->sections.items[index] : NULL;
     bool applies = section && section->header.sh_link == table_section;
-    struct rt_reader versions = rt_reader_of(applies ? section->bytes : NULL, applies ? section->header.sh_size : 0);
+    struct rt_reader versions =
+        rt_reader_of(applies ? section->bytes : NULL, applies ? section->header.sh_size : 0);
 
     versions.big_endian = elf->header.e_ident[EI_DATA] == ELFDATA2MSB;
     return versions;

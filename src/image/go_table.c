@@ -1,7 +1,7 @@
 /*
- * The table starts with a header, which a list of functions follows or points to. Each entry of the list has a
- * function's address and the place of its record. A record holds the places of the function's name and of two
- * run-length tables, which give the file and the line for each range of its code.
+ * The table starts with a header, which a list of functions follows or points to. Each entry of the list has
+ * a function's address and the place of its record. A record holds the places of the function's name and of
+ * two run-length tables, which give the file and the line for each range of its code.
  */
 #include "image/go_table.h"
 
@@ -82,7 +82,8 @@ static void read_text_address(struct table *table, struct rt_reader *header, uin
 
 static bool read_header(struct table *table, const struct rt_elf_section *section, size_t start)
 {
-    struct rt_reader header = table->bytes = rt_reader_of(section->bytes + start, section->header.sh_size - start);
+    struct rt_reader header = table->bytes =
+        rt_reader_of(section->bytes + start, section->header.sh_size - start);
     const uint8_t *bytes = rt_read_bytes(&header, HEADER_SIZE);
 
     /* After the magic number come two zeros, the size of the shortest instruction, and that of a pointer. */
@@ -124,8 +125,8 @@ static bool open_table(struct table *table, const struct rt_elf *elf)
 
     if (!section && (rt_elf_section(elf, ".go.buildinfo") || rt_elf_section(elf, ".note.go.buildid")))
         section = rt_elf_section(elf, ".data.rel.ro");
-    for (size_t start = 0, tries = 0; section && start + HEADER_SIZE < section->header.sh_size && tries < MOST_TRIES;
-         start += ALIGNMENT) {
+    for (size_t start = 0, tries = 0;
+         section && start + HEADER_SIZE < section->header.sh_size && tries < MOST_TRIES; start += ALIGNMENT) {
         if (memcmp(section->bytes + start + 1, "\xff\xff\xff\0\0\1", 6) != 0)
             continue;
         *table = (struct table){ elf };
@@ -150,7 +151,7 @@ static bool read_function(const struct table *table, uint64_t index, struct func
     rt_read_bytes(&record, 3 * sizeof(uint32_t)); /* about its arguments, deferred calls and stack */
     function->file_runs = rt_read_u32(&record);
     function->line_runs = rt_read_u32(&record);
-    rt_read_u32(&record); /* the number of other tables */
+    rt_read_bytes(&record, sizeof(uint32_t)); /* the number of other tables */
     function->first_file = table->layout == GO_1_2 ? 0 : rt_read_u32(&record);
     if (entry.failed || record.failed || !function->name || !*function->name || end <= start || !segment ||
         !segment->executable)
@@ -181,7 +182,8 @@ static struct runs runs_at(const struct table *table, uint32_t place)
     return runs;
 }
 
-/* A run is the change of the value, in zigzag form, and a length. After the first, no change marks the end. */
+/* A run is the change of the value, in zigzag form, and a length. After the first, no change marks the end.
+ */
 static bool next_run(struct runs *runs)
 {
     uint32_t change = rt_read_uleb(&runs->reader);

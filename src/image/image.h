@@ -16,7 +16,8 @@ struct retread_image {
 /* The image that owns a binary. */
 static inline const struct retread_image *rt_image_of(const struct retread_binary *binary)
 {
-    return (const struct retread_image *)((const char *)binary->finder - offsetof(struct retread_image, finder));
+    return (const struct retread_image *)((const char *)binary->finder -
+                                          offsetof(struct retread_image, finder));
 }
 
 /* A new binary that the image owns but does not share by path. NULL when memory runs out. */

@@ -197,5 +197,7 @@ static bool gather_rows(struct retread_binary *binary, struct rt_dwarf_unit *uni
 
 void rt_binary_read_as_jitdump(struct retread_binary *binary)
 {
-    binary->kind = (struct rt_binary_kind){ .gather_symbols = gather_symbols, .gather_rows = gather_rows, .is_jit = true };
+    binary->kind = (struct rt_binary_kind){ .gather_symbols = gather_symbols,
+                                            .gather_rows = gather_rows,
+                                            .is_jit = true };
 }

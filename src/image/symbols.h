@@ -11,7 +11,7 @@ enum {
     RT_SYMBOL_LABEL = 1 << 9,   /* not declared as a function */
     RT_SYMBOL_LOCAL = 1 << 10,
     RT_SYMBOL_WEAK = 1 << 11,
-    RT_SYMBOL_MODULE = 1 << 12, /* in kallsyms, not part of the kernel proper */
+    RT_SYMBOL_MODULE = 1 << 12,      /* in kallsyms, not part of the kernel proper */
     RT_SYMBOL_OLD_VERSION = 1 << 13, /* kept for programs that were linked against an earlier library */
 };
 
@@ -30,11 +30,11 @@ struct rt_alias {
 
 struct rt_symbols {
     RT_ARRAY(struct retread_symbol) functions; /* while they are gathered, `index` holds the scope's source */
-    struct rt_symbol_scope *scopes;    /* by index */
-    RT_ARRAY(const char *) sources;    /* the source file of each object file that was linked */
-    RT_ARRAY(struct rt_alias) aliases; /* in order of index */
-    struct rt_spans enclosing;         /* only the functions that reach past the start of the next */
-    _Atomic(const char *) *demangled;  /* by index; NULL until it is asked for */
+    struct rt_symbol_scope *scopes;            /* by index */
+    RT_ARRAY(const char *) sources;            /* the source file of each object file that was linked */
+    RT_ARRAY(struct rt_alias) aliases;         /* in order of index */
+    struct rt_spans enclosing;                 /* only the functions that reach past the start of the next */
+    _Atomic(const char *) *demangled;          /* by index; NULL until it is asked for */
 };
 
 /* The name must last as long as the binary. False when memory runs out. */

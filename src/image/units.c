@@ -127,8 +127,8 @@ static bool add_given_unit(struct rt_dwarf *dwarf, rt_row_gatherer *gather_rows)
     if (!unit)
         return false;
     unit->has_rows = unit->has_inlines = true;
-    return gather_rows(dwarf->binary, unit) &&
-           rt_spans_add(&dwarf->unit_spans, 1, UINT64_MAX, unit) && rt_spans_finish(&dwarf->unit_spans);
+    return gather_rows(dwarf->binary, unit) && rt_spans_add(&dwarf->unit_spans, 1, UINT64_MAX, unit) &&
+           rt_spans_finish(&dwarf->unit_spans);
 }
 
 /* Reads the units' own ranges, because clang leaves out .debug_aranges. */

@@ -4,6 +4,7 @@
 #include "probe/user.h"
 
 #include <retread/image.h>
+#include <retread/place.h>
 
 #include <inttypes.h>
 
@@ -37,8 +38,9 @@ static enum retread_status resolve_in(const struct retread_probe *probe, struct 
         if (!retread_binary_link_address(binary, sites.offsets[i], address))
             return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                            "%s is not linked, so its code has no address: name a program or a library", path);
-        rt_name_list_add(&places, "0x%" PRIx64 " %s", *address,
-                         retread_symbol_name(binary, retread_binary_symbol(binary, sites.offsets[i])) ?: "");
+        struct retread_place place;
+        retread_place_at(binary, sites.offsets[i], 0, &place);
+        rt_name_list_add(&places, "0x%" PRIx64 " %s", *address, place.symbol ?: "");
     }
     if (sites.count > 1)
         return rt_fail(error, RETREAD_ERR_MISMATCH, "'%.200s' is ambiguous: %zu functions have that name: %s",

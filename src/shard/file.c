@@ -71,8 +71,8 @@ static enum retread_status read_header(FILE *stream, const char *name, struct he
     return RETREAD_OK;
 }
 
-enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size, uint32_t *version,
-                                       struct retread_error *error)
+enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size,
+                                       uint32_t *version, struct retread_error *error)
 {
     struct header header;
 

@@ -14,7 +14,7 @@ enum retread_status rt_shard_file_write(const struct rt_encoder *body, FILE *str
                                         struct retread_error *error);
 
 /* Free *body, also after a failure. `name` is for messages. */
-enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size, uint32_t *version,
-                                       struct retread_error *error);
+enum retread_status rt_shard_file_read(FILE *stream, const char *name, uint8_t **body, size_t *size,
+                                       uint32_t *version, struct retread_error *error);
 
 #endif

@@ -52,17 +52,17 @@ static bool find_named(struct rt_functions *functions, struct rt_extent *extent,
     }
     extent->start = symbol->offset;
     extent->end = RT_MIN(extent->end, symbol->offset + symbol->size);
-    extent->kind = symbol->flags & RETREAD_SYMBOL_PLT     ? RT_EXTENT_PLT
+    extent->kind = symbol->flags & RETREAD_SYMBOL_PLT        ? RT_EXTENT_PLT
                    : rt_is_cold_part(extent->binary, symbol) ? RT_EXTENT_COLD
-                                                          : RT_EXTENT_FUNCTION;
+                                                             : RT_EXTENT_FUNCTION;
     return true;
 }
 
 static bool name_by_address(struct rt_functions *functions, struct rt_function *function, uint64_t address)
 {
     char name[NAME_MAX + 32];
-    int length = snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX, rt_function_module(&function->shown),
-                          address);
+    int length = snprintf(name, sizeof name, "%.*s+0x%" PRIx64, NAME_MAX,
+                          rt_function_module(&function->shown), address);
     const char *copy = rt_arena_text(&functions->arena, name, length);
 
     if (copy)

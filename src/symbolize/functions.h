@@ -42,7 +42,7 @@ struct rt_extent {
 /* A zeroed one is empty. */
 struct rt_functions {
     RT_ARRAY(struct rt_function *) by_id; /* no function has the id 0 */
-    struct rt_map ids;  /* by the address of a `struct rt_identity`, or of an entry in `unnamed` */
+    struct rt_map ids;          /* by the address of a `struct rt_identity`, or of an entry in `unnamed` */
     struct rt_interner unnamed; /* a binary and a start address, for each function without a symbol */
     struct rt_map unwind_infos; /* by binary */
     struct rt_arena arena;

@@ -16,14 +16,15 @@
 
 /* Names are numbered: first those of the symbols, by index, and then the aliases. */
 struct rt_identities {
-    uint32_t *next_in_ring;                          /* by name */
-    const char **without_tier;                       /* by name; NULL unless it is JIT code */
-    _Atomic(const struct rt_identity *) *of_symbol;  /* by index; NULL until its ring is divided */
+    uint32_t *next_in_ring;                         /* by name */
+    const char **without_tier;                      /* by name; NULL unless it is JIT code */
+    _Atomic(const struct rt_identity *) *of_symbol; /* by index; NULL until its ring is divided */
+    const char **qualified; /* by index, for rt_symbol_shown_name(); NULL until one is needed */
 };
 
 struct name {
     const char *text;
-    size_t length; /* without a cold suffix */
+    size_t length;  /* without a cold suffix */
     uint32_t index; /* of its symbol */
     struct rt_symbol_scope scope;
     const char *source; /* the last part of its path; may be empty */
@@ -61,7 +62,8 @@ static bool remove_tiers(struct retread_binary *binary, size_t name_count)
 
     binary->identities->without_tier = names;
     for (size_t i = 0; names && i < binary->symbols->functions.count; i++)
-        if (!(names[i] = rt_name_without_tier(binary->symbols->functions.items[i].linker_name, &binary->arena)))
+        if (!(names[i] =
+                  rt_name_without_tier(binary->symbols->functions.items[i].linker_name, &binary->arena)))
             return false;
     return names;
 }
@@ -86,7 +88,8 @@ static bool link_rings(struct retread_binary *binary, uint32_t name_count)
                 *slot = (struct slot){ hash >> 32, number + 1 };
                 break;
             }
-            const char *other = slot->hash == hash >> 32 ? text_of(binary, slot->number - 1, &other_length) : NULL;
+            const char *other =
+                slot->hash == hash >> 32 ? text_of(binary, slot->number - 1, &other_length) : NULL;
             if (other && other_length == length && !memcmp(other, text, length)) {
                 next[number] = next[slot->number - 1];
                 next[slot->number - 1] = number;
@@ -101,13 +104,14 @@ static enum retread_status index_names(struct retread_binary *binary, struct ret
 {
     size_t symbol_count = binary->symbols->functions.count;
     size_t name_count = symbol_count + binary->symbols->aliases.count;
-    struct rt_identities *identities = binary->identities = rt_arena_alloc(&binary->arena, sizeof *identities);
+    struct rt_identities *identities = binary->identities =
+        rt_arena_alloc(&binary->arena, sizeof *identities);
 
-    bool fits =
-        identities &&
-        (identities->next_in_ring = rt_arena_alloc(&binary->arena, name_count * sizeof(uint32_t))) &&
-        (identities->of_symbol = rt_arena_alloc(&binary->arena, symbol_count * sizeof *identities->of_symbol)) &&
-        (!is_jit(binary) || remove_tiers(binary, name_count)) && link_rings(binary, name_count);
+    bool fits = identities &&
+                (identities->next_in_ring = rt_arena_alloc(&binary->arena, name_count * sizeof(uint32_t))) &&
+                (identities->of_symbol =
+                     rt_arena_alloc(&binary->arena, symbol_count * sizeof *identities->of_symbol)) &&
+                (!is_jit(binary) || remove_tiers(binary, name_count)) && link_rings(binary, name_count);
     return fits ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -162,7 +166,8 @@ static const struct rt_identity *make_identity(struct retread_binary *binary, co
         return NULL;
     if (unique)
         memcpy(mempcpy(unique, plain, name->length), qualifier, strlen(qualifier) + 1);
-    *identity = (struct rt_identity){ &binary->symbols->functions.items[name->index], plain, unique ?: plain };
+    *identity =
+        (struct rt_identity){ &binary->symbols->functions.items[name->index], plain, unique ?: plain };
     return binary->identities->of_symbol[name->index] = identity;
 }
 
@@ -174,7 +179,8 @@ static bool make_qualified(struct retread_binary *binary, const struct name *nam
 
     retread_binary_link_address(binary, address, &address);
     if (!source_is_enough || !*name->source)
-        snprintf(qualifier + length, sizeof qualifier - length, "%s0x%" PRIx64, *name->source ? ":" : "", address);
+        snprintf(qualifier + length, sizeof qualifier - length, "%s0x%" PRIx64, *name->source ? ":" : "",
+                 address);
     return make_identity(binary, name, qualifier);
 }
 
@@ -187,7 +193,8 @@ static bool identify_entries(struct retread_binary *binary, const ring *names)
         entries += is_entry(name);
         exported += is_entry(name) && is_exported(name);
     }
-    for (const struct name *first = names->items, *end = first; first < names->items + names->count; first = end) {
+    for (const struct name *first = names->items, *end = first; first < names->items + names->count;
+         first = end) {
         size_t in_source = 0;
         for (; end < names->items + names->count && !strcmp(end->source, first->source); end++)
             in_source += is_entry(end);
@@ -195,7 +202,8 @@ static bool identify_entries(struct retread_binary *binary, const ring *names)
             if (!is_entry(name) || binary->identities->of_symbol[name->index])
                 continue;
             bool is_plain = entries == 1 || (exported == 1 && is_exported(name));
-            if (!(is_plain ? !!make_identity(binary, name, "") : make_qualified(binary, name, in_source == 1)))
+            if (!(is_plain ? !!make_identity(binary, name, "")
+                           : make_qualified(binary, name, in_source == 1)))
                 return false;
         }
     }
@@ -211,8 +219,8 @@ static bool identify_cold_parts(struct retread_binary *binary, const ring *names
     const struct rt_identity *orphans = NULL;
 
     RT_EACH (name, names)
-        if (!is_cold(name) && (!shared || (is_exported(name) && !is_exported(shared)) ||
-                               (!*name->source && *shared->source)))
+        if (!is_cold(name) &&
+            (!shared || (is_exported(name) && !is_exported(shared)) || (!*name->source && *shared->source)))
             shared = name;
     RT_EACH (name, names) {
         if (!is_cold(name))
@@ -247,7 +255,8 @@ static bool identify_as_one(struct retread_binary *binary, const ring *names)
     return true;
 }
 
-/* A parent may be in another ring, under another of its names. It is no cold part, so recursion ends there. */
+/* A parent may be in another ring, under another of its names. It is no cold part, so recursion ends there.
+ */
 static const struct rt_identity *identify(struct retread_binary *binary, uint32_t index, bool may_be_cold)
 {
     const struct rt_identities *identities = binary->identities;
@@ -265,7 +274,8 @@ static const struct rt_identity *identify(struct retread_binary *binary, uint32_
     if (binary->kind.is_jit || binary->symbols->functions.items[index].flags & RETREAD_SYMBOL_PLT)
         fits = fits && identify_as_one(binary, &names);
     else
-        fits = fits && identify_entries(binary, &names) && (!may_be_cold || identify_cold_parts(binary, &names));
+        fits =
+            fits && identify_entries(binary, &names) && (!may_be_cold || identify_cold_parts(binary, &names));
     RT_RELEASE(&names);
     return fits ? identities->of_symbol[index] : NULL;
 }
@@ -289,4 +299,27 @@ const struct rt_identity *rt_identity_of(struct retread_binary *binary, const st
 const char *rt_identity_qualifier(const struct rt_identity *identity)
 {
     return identity->unique_name + strlen(identity->linker_name);
+}
+
+const char *rt_symbol_shown_name(struct retread_binary *binary, const struct retread_symbol *symbol)
+{
+    const char *name = retread_symbol_name(binary, symbol);
+    const struct rt_identity *identity = rt_identity_of(binary, symbol);
+
+    if (!identity || identity->unique_name == identity->linker_name)
+        return name;
+    binary = rt_binary_original(binary);
+    RT_LOCK(&binary->lock);
+    const char ***all = &binary->identities->qualified, *qualifier = rt_identity_qualifier(identity);
+    *all = *all ?: rt_arena_alloc(&binary->arena, binary->symbols->functions.count * sizeof **all);
+    if (*all && (*all)[symbol->index])
+        return (*all)[symbol->index];
+
+    char *joined = *all ? rt_arena_alloc(&binary->arena, strlen(name) + strlen(qualifier) + 1) : NULL;
+    if (!joined) {
+        rt_finder_note(binary->finder, RETREAD_ERR_MEMORY);
+        return name;
+    }
+    memcpy(stpcpy(joined, name), qualifier, strlen(qualifier) + 1);
+    return (*all)[symbol->index] = joined;
 }

@@ -16,7 +16,8 @@
 struct rt_identity {
     const struct retread_symbol *entry; /* for JIT code, the first compilation */
     const char *linker_name;            /* without the mark of a cold part or of a JIT tier */
-    /* `linker_name`, and after it "@FILE", "@FILE:0xADDRESS" or "@0xADDRESS" if the name alone is not enough. */
+    /* `linker_name`, and after it "@FILE", "@FILE:0xADDRESS" or "@0xADDRESS" if the name alone is not enough.
+     */
     const char *unique_name;
 };
 
@@ -25,6 +26,9 @@ const struct rt_identity *rt_identity_of(struct retread_binary *binary, const st
 
 /* Such as "@util.c". It is empty for most functions. */
 const char *rt_identity_qualifier(const struct rt_identity *identity);
+
+/* The symbol's own demangled name, with its function's qualifier. Without memory, it lacks the qualifier. */
+const char *rt_symbol_shown_name(struct retread_binary *binary, const struct retread_symbol *symbol);
 
 bool rt_is_cold_part(const struct retread_binary *binary, const struct retread_symbol *symbol);
 

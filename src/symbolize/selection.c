@@ -32,7 +32,8 @@ static bool image_has_name(struct rt_selection *selection, struct retread_binary
 {
     const struct retread_image *image = rt_image_of(any);
 
-    for (size_t i = 0; !selection->searched_image && !selection->image_has_name && i < image->binaries.count; i++)
+    for (size_t i = 0; !selection->searched_image && !selection->image_has_name && i < image->binaries.count;
+         i++)
         selection->image_has_name = binary_has_name(selection, image->binaries.items[i], wanted);
     selection->searched_image = true;
     return selection->image_has_name;
@@ -52,7 +53,8 @@ static void note_last_name(struct rt_selection *selection, const char *linker_na
         selection->by_last_name[selection->by_last_name_count++] = linker_name;
 }
 
-static bool is_selected(struct rt_selection *selection, const struct rt_function *function, const char *wanted)
+static bool is_selected(struct rt_selection *selection, const struct rt_function *function,
+                        const char *wanted)
 {
     const struct rt_identity *identity = function->identity;
     const char *matched;
@@ -111,13 +113,15 @@ enum retread_status rt_selection_check(const struct rt_selection *selection, str
                          is_ambiguous ? common.text : selection->suggestions[i]);
     }
     if (is_ambiguous)
-        return rt_fail(error, RETREAD_ERR_ARGUMENT,
-                       "'%.200s' ends the names of several functions that ran, among them %s; give more of the name",
-                       rt_trim(copy), names);
-    return rt_fail(error, RETREAD_ERR_NOT_FOUND,
-                   "no function named '%.300s' ran in the trace%s%s. It may have been inlined; 'retread profile' "
-                   "lists those that ran",
-                   rt_trim(copy), count ? "; near names: " : "", names);
+        return rt_fail(
+            error, RETREAD_ERR_ARGUMENT,
+            "'%.200s' ends the names of several functions that ran, among them %s; give more of the name",
+            rt_trim(copy), names);
+    return rt_fail(
+        error, RETREAD_ERR_NOT_FOUND,
+        "no function named '%.300s' ran in the trace%s%s. It may have been inlined; 'retread profile' "
+        "lists those that ran",
+        rt_trim(copy), count ? "; near names: " : "", names);
 }
 
 void rt_selection_release(struct rt_selection *selection)

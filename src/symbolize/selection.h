@@ -26,13 +26,13 @@ struct rt_selection {
 };
 
 /*
- * The compiler's clones of a function, such as "f.constprop.0", go by its name too. The answer does not depend
- * on which functions were offered before. `function` is from rt_function_shown().
+ * The compiler's clones of a function, such as "f.constprop.0", go by its name too. The answer does not
+ * depend on which functions were offered before. `function` is from rt_function_shown().
  */
 bool rt_selection_has(struct rt_selection *selection, const struct retread_function *function);
 /*
- * Fails if nothing was ever selected, or if the name is the last part of several that were. The functions that
- * were offered must still exist.
+ * Fails if nothing was ever selected, or if the name is the last part of several that were. The functions
+ * that were offered must still exist.
  */
 enum retread_status rt_selection_check(const struct rt_selection *selection, struct retread_error *error);
 void rt_selection_release(struct rt_selection *selection);

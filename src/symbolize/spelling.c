@@ -30,9 +30,10 @@ bool rt_is_function_piece(const char *linker_name)
 /* Without the suffix of a specialised copy, such as ".isra.0", or of a symbol version. */
 static size_t length_without_copy_suffix(const char *linker_name)
 {
-    static const char *const suffixes[] = { ".constprop.", ".isra.",       ".lto_priv.", ".llvm.", ".__uniq.",
-                                            ".clone.",     ".specialized", ".abi0",      ".default", ".avx",
-                                            ".sse",        ".arch_",       ".localalias" };
+    static const char *const suffixes[] = { ".constprop.", ".isra.",  ".lto_priv.",   ".llvm.",
+                                            ".__uniq.",    ".clone.", ".specialized", ".abi0",
+                                            ".default",    ".avx",    ".sse",         ".arch_",
+                                            ".localalias" };
     const char *end = strchrnul(linker_name, '@');
 
     if (!strcmp(end, "@plt"))
@@ -71,7 +72,8 @@ static size_t length_without_tier_suffix(const char *name)
 const char *rt_name_without_tier(const char *name, struct rt_arena *arena)
 {
     static const char *const kinds[][2] = {
-        { "JS:", "JS:" },         { "LazyCompile:", "JS:" }, { "Function:", "JS:" }, { "InterpretedFunction:", "JS:" },
+        { "JS:", "JS:" },         { "LazyCompile:", "JS:" },
+        { "Function:", "JS:" },   { "InterpretedFunction:", "JS:" },
         { "Script:", "Script:" }, { "Eval:", "Eval:" },
     };
     const char *kind = "", *rest = name;
@@ -177,7 +179,8 @@ static enum rt_name_match match_plain(const char *name, const char *wanted)
 static void copy_without_suffix(const char *linker_name, struct rt_demangled *name)
 {
     /* The source file in a JIT function's name may hold anything. */
-    size_t length = strpbrk(linker_name, " :") ? strlen(linker_name) : length_without_copy_suffix(linker_name);
+    size_t length =
+        strpbrk(linker_name, " :") ? strlen(linker_name) : length_without_copy_suffix(linker_name);
 
     name->length = RT_MIN(length, (size_t)RT_LONGEST_DEMANGLED);
     *(char *)mempcpy(name->text, linker_name, name->length) = '\0';

@@ -7,7 +7,8 @@
 /* The length of "f" for "f.cold" or "f.cold.2", and the whole length for any other name. */
 size_t rt_length_without_cold_suffix(const char *linker_name);
 
-/* Whether it is a piece that was split off a function, such as f.cold or f.part.0, at which no call begins. */
+/* Whether it is a piece that was split off a function, such as f.cold or f.part.0, at which no call begins.
+ */
 bool rt_is_function_piece(const char *linker_name);
 
 /* A JIT function's name without the mark of the compiler tier that made this code. NULL without memory. */
@@ -21,7 +22,8 @@ enum rt_name_match {
 
 /*
  * A specialised copy such as f.constprop.0 matches "f", but a piece matches only its own whole name. Spaces,
- * ABI tags and anonymous namespaces do not count, nor do parameters or template arguments that `wanted` omits.
+ * ABI tags and anonymous namespaces do not count, nor do parameters or template arguments that `wanted`
+ * omits.
  */
 enum rt_name_match rt_match_name(const char *linker_name, const char *wanted);
 

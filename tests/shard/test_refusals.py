@@ -126,7 +126,7 @@ class Refusals(sharding.TestCase):
             (["coverage", "--module=absent"], "--format=text", 1, "no code ran"),
             (["stats"], "--format=folded", 2, "text or json"),
             (["profile"], "--format=lcov", 2, "folded, pprof or callgrind"),
-            (["coverage"], "--json", 2, "lcov, drcov or edges"),
+            (["coverage"], "--format=folded", 2, "lcov, drcov or edges"),
             (["stats"], "--top=3", 2, "--top is not for"),
             (["profile"], "--source=x", 2, "--source is not for"),
         ):

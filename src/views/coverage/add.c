@@ -184,7 +184,8 @@ static bool copy_outline(struct retread_coverage *coverage, struct rt_outline *o
                 APPEND(&outline->conditionals, &other->conditionals);
 
     RT_EACH (part, &outline->parts)
-        fits = fits && adopt(coverage, &part->linker_name) && adopt(coverage, &part->qualifier) && adopt(coverage, &part->folded_names) && adopt(coverage, &part->start.file);
+        fits = fits && adopt(coverage, &part->linker_name) && adopt(coverage, &part->qualifier) &&
+               adopt(coverage, &part->folded_names) && adopt(coverage, &part->start.file);
     RT_EACH (place, &outline->statements)
         fits = fits && adopt(coverage, &place->file);
     RT_EACH (place, &outline->conditionals)

@@ -157,7 +157,7 @@ static void add_target(struct rt_covered_target *sum, const struct rt_covered_ta
 }
 
 /* What one flow adds is mostly in order already. */
-#define SORT_AND_ADD_UP(array, compare, add)                                                                          \
+#define SORT_AND_ADD_UP(array, compare, add)                                                                 \
     do {                                                                                                     \
         __auto_type items_ = (array)->items;                                                                 \
         size_t ordered_ = 1, kept_ = 0;                                                                      \

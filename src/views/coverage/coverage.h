@@ -51,9 +51,11 @@ struct rt_outlined_part {
     bool is_entry;            /* calls of the function arrive at its start */
 };
 
-/* What could have run. It depends only on the file, so it is the same in every recording. Each array is in order of offset. */
+/* What could have run. It depends only on the file, so it is the same in every recording. Each array is in
+ * order of offset. */
 struct rt_outline {
-    const char *path; /* of the copy that it was read from, and that names functions without a symbol; or NULL */
+    const char
+        *path; /* of the copy that it was read from, and that names functions without a symbol; or NULL */
     bool joins_namesakes; /* it is from a shard of version 1 */
     RT_ARRAY(struct rt_outlined_part) parts;
     RT_ARRAY(struct rt_source_place) statements;
@@ -81,7 +83,7 @@ struct retread_coverage {
     enum retread_coverage_detail detail;
     RT_ARRAY(struct rt_wanted_module) wanted;     /* in order and each once; none for all */
     RT_ARRAY(struct rt_covered_module *) modules; /* once sorted, in order of path and build id */
-    uint64_t gaps;     /* in the traces; code may have run in them */
+    uint64_t gaps;                                /* in the traces; code may have run in them */
     bool is_excerpt;   /* a trace starts late or ends early, or some threads or times were left out */
     bool is_one_shard; /* of several */
     struct rt_map by_identity;

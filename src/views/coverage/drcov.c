@@ -62,8 +62,9 @@ static void write_module(const struct rt_covered_module *module, size_t id, stru
 {
     struct bounds bounds = bounds_of(module);
 
-    rt_write_format(out, "%3zu, 0x%016" PRIx64 ", 0x%016" PRIx64 ", 0x0000000000000000, 0x00000000, 0x00000000, ",
-            id, bounds.base, bounds.end);
+    rt_write_format(out,
+                    "%3zu, 0x%016" PRIx64 ", 0x%016" PRIx64 ", 0x0000000000000000, 0x00000000, 0x00000000, ",
+                    id, bounds.base, bounds.end);
     rt_write_text(out, module->path);
     rt_write_char(out, '\n');
 }
@@ -87,9 +88,9 @@ enum retread_status rt_write_drcov(const struct retread_coverage *coverage, stru
 
     RT_TRY(count(coverage, &modules, &blocks, error));
     rt_write_format(out,
-            "DRCOV VERSION: 2\nDRCOV FLAVOR: retread\nModule Table: version 2, count %zu\n"
-            "Columns: id, base, end, entry, checksum, timestamp, path\n",
-            modules);
+                    "DRCOV VERSION: 2\nDRCOV FLAVOR: retread\nModule Table: version 2, count %zu\n"
+                    "Columns: id, base, end, entry, checksum, timestamp, path\n",
+                    modules);
     RT_EACH (module, &coverage->modules)
         if ((*module)->blocks.count)
             write_module(*module, id++, out);

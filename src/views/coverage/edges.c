@@ -24,7 +24,8 @@ static bool add_label(struct writer *writer, const struct rt_covered_module *mod
 
     rt_write_text(&label, is_ambiguous && !*id ? module->path : rt_module_name(module->path));
     rt_write_format(&label, "%s%.*s+", *id ? "@" : "", BUILD_ID_DIGITS, id);
-    if (label.failure || !index || !RT_PUSH(&writer->labels, (struct label){ module, label.start, rt_writer_size(&label) }))
+    if (label.failure || !index ||
+        !RT_PUSH(&writer->labels, (struct label){ module, label.start, rt_writer_size(&label) }))
         return false;
     *index = writer->labels.count - 1;
     label.start = NULL; /* the list owns it now */

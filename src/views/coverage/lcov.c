@@ -56,7 +56,8 @@ static void write_ratio(struct rt_writer *out, const char *key, struct rt_covere
 
 static void write_file(struct rt_writer *out, const struct rt_source_file *file)
 {
-    const struct rt_source_item *item = file->items + file->functions.all, *end = file->items + file->item_count;
+    const struct rt_source_item *item = file->items + file->functions.all,
+                                *end = file->items + file->item_count;
 
     rt_write_string(out, "TN:\nSF:");
     rt_write_text(out, file->path);

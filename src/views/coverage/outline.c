@@ -16,7 +16,7 @@ struct outliner {
     const struct retread_line_row *rows;
     size_t row_count;
     struct rt_functions functions;
-    RT_ARRAY(uint32_t) first_entries;   /* by function: the index of its first part that is an entry, plus 1 */
+    RT_ARRAY(uint32_t) first_entries; /* by function: the index of its first part that is an entry, plus 1 */
     RT_ARRAY(uint32_t) function_of_part;
     struct rt_writer folded_names;
     const char *recent_file, *recent_file_copy; /* rows come in long runs of one file */
@@ -77,7 +77,8 @@ static bool add_conditionals(struct outliner *outliner, uint64_t offset, uint64_
     return true;
 }
 
-static bool name_part(struct outliner *outliner, const struct rt_function *function, struct rt_outlined_part *part)
+static bool name_part(struct outliner *outliner, const struct rt_function *function,
+                      struct rt_outlined_part *part)
 {
     const struct rt_identity *identity = function->identity;
     struct rt_writer *folded = &outliner->folded_names;
@@ -85,16 +86,19 @@ static bool name_part(struct outliner *outliner, const struct rt_function *funct
     folded->next = folded->start;
     if (identity)
         rt_write_folded_names(folded, outliner->binary, identity->entry);
-    return rt_writer_text(folded) && (part->folded_names = rt_coverage_text(outliner->coverage, folded->start)) &&
+    return rt_writer_text(folded) &&
+           (part->folded_names = rt_coverage_text(outliner->coverage, folded->start)) &&
            (part->linker_name = rt_coverage_text(outliner->coverage, function->linker_name)) &&
-           (part->qualifier = rt_coverage_text(outliner->coverage, identity ? rt_identity_qualifier(identity) : ""));
+           (part->qualifier =
+                rt_coverage_text(outliner->coverage, identity ? rt_identity_qualifier(identity) : ""));
 }
 
 static bool add_part(struct outliner *outliner, const struct rt_extent *extent, uint64_t end)
 {
     /* A symbol may go on after one that lies within it. */
     struct rt_outlined_part part = { .size = end - extent->first,
-                                     .is_entry = extent->kind != RT_EXTENT_COLD && extent->first == extent->start };
+                                     .is_entry =
+                                         extent->kind != RT_EXTENT_COLD && extent->first == extent->start };
 
     if (!RT_EXTEND(&outliner->first_entries, (size_t)extent->function + 1))
         return false;
@@ -103,8 +107,8 @@ static bool add_part(struct outliner *outliner, const struct rt_extent *extent, 
         *first_entry = outliner->outline->parts.count + 1;
     return name_part(outliner, outliner->functions.by_id.items[extent->function], &part) &&
            place_at(outliner, extent->first, opening_row(outliner, extent->first), &part.start) &&
-           RT_PUSH(&outliner->function_of_part, extent->function) && RT_PUSH(&outliner->outline->parts, part) &&
-           add_conditionals(outliner, extent->first, end);
+           RT_PUSH(&outliner->function_of_part, extent->function) &&
+           RT_PUSH(&outliner->outline->parts, part) && add_conditionals(outliner, extent->first, end);
 }
 
 static bool add_parts(struct outliner *outliner, uint64_t offset, uint64_t end)

@@ -76,8 +76,9 @@ static bool add_function_items(struct maker *maker, const struct rt_function_cov
     bool fits = add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
 
     for (const char *list = entry->folded_names; fits && rt_next_folded_name(&list, &name);)
-        fits = (item.linker_name = rt_intern_text(&maker->sources->names, name.start, rt_writer_size(&name))) &&
-               add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
+        fits =
+            (item.linker_name = rt_intern_text(&maker->sources->names, name.start, rt_writer_size(&name))) &&
+            add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
     return fits && !name.failure;
 }
 

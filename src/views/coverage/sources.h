@@ -27,7 +27,7 @@ enum rt_source_item_kind { RT_SOURCE_FUNCTION, RT_SOURCE_BRANCH, RT_SOURCE_LINE 
 struct rt_source_item {
     enum rt_source_item_kind kind;
     uint32_t file, line;
-    uint32_t function;       /* an index, or RT_NO_FUNCTION */
+    uint32_t function;                   /* an index, or RT_NO_FUNCTION */
     const char *linker_name, *qualifier; /* of a function */
     uint64_t runs, not_taken, taken;
     size_t order;
@@ -48,7 +48,7 @@ struct rt_sources {
     RT_ARRAY(struct rt_source_file) files;           /* those that the view keeps, by path */
     RT_ARRAY(struct rt_source_item) items;
     struct rt_interner names; /* of folded functions */
-    bool has_lines; /* kept or not */
+    bool has_lines;           /* kept or not */
 };
 
 /* What a module's functions add up to. */

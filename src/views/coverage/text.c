@@ -21,7 +21,7 @@ static void write_heads(struct rt_writer *out, const char *first, const char *se
                         const char *subject)
 {
     rt_write_format(out, "%*s  %*s  %*s  %s\n", RATIO_WIDTH, first, RATIO_WIDTH, second, RATIO_WIDTH, third,
-            subject);
+                    subject);
 }
 
 static void write_functions(const struct rt_sources *sources, bool is_complete, struct rt_writer *out)
@@ -43,7 +43,9 @@ static void write_functions(const struct rt_sources *sources, bool is_complete, 
         write_ratio(out, function->branches);
         rt_write_text(out, rt_covered_function_name(function, &name));
         rt_write_folded_note(out, function->entry->folded_names);
-        rt_write_string(out, function->bytes.reached ? "\n" : is_complete ? "  [never ran]\n" : "  [not seen]\n");
+        rt_write_string(out, function->bytes.reached ? "\n"
+                             : is_complete           ? "  [never ran]\n"
+                                                     : "  [not seen]\n");
     }
     rt_write_string(out, module ? "\n" : "");
     rt_writer_require(out, !name.failure);
@@ -72,7 +74,8 @@ static void write_files(const struct rt_sources *sources, bool is_complete, stru
 {
     if (!sources->files.count)
         return;
-    write_heads(out, "functions", "lines", "branches", is_complete ? "source file: lines that never ran" : "source file: lines not seen");
+    write_heads(out, "functions", "lines", "branches",
+                is_complete ? "source file: lines that never ran" : "source file: lines not seen");
     RT_EACH (file, &sources->files) {
         write_ratio(out, file->functions);
         write_ratio(out, file->lines);
@@ -108,7 +111,8 @@ static void write_losses(const struct retread_coverage *coverage, struct rt_writ
 {
     rt_write_string(out, "\nCode that was not seen may have run.");
     if (coverage->gaps)
-        rt_write_format(out, " The trace has %" PRIu64 " gap%s.", coverage->gaps, coverage->gaps == 1 ? "" : "s");
+        rt_write_format(out, " The trace has %" PRIu64 " gap%s.", coverage->gaps,
+                        coverage->gaps == 1 ? "" : "s");
     if (coverage->is_excerpt || coverage->is_one_shard)
         rt_write_string(out, " Only a part of the run was recorded or selected.");
     rt_write_char(out, '\n');

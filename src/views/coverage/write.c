@@ -12,7 +12,7 @@ static bool ran(const struct retread_coverage *coverage, const char *name)
 
 static enum retread_status write_sources(const struct retread_coverage *coverage,
                                          const struct retread_coverage_view *view, struct rt_writer *out,
- struct retread_error *error)
+                                         struct retread_error *error)
 {
     __attribute__((cleanup(rt_sources_release))) struct rt_sources sources = { 0 };
 
@@ -25,8 +25,9 @@ static enum retread_status write_sources(const struct retread_coverage *coverage
                        sources.has_lines ? "every source file is left out" : "no module that ran has any");
     if (view->totals) {
         struct rt_source_file sum = rt_sources_total(&sources);
-        *view->totals = (struct retread_coverage_totals){ sum.functions.reached, sum.functions.all, sum.lines.reached,
-                                                          sum.lines.all, sum.branches.reached, sum.branches.all };
+        *view->totals =
+            (struct retread_coverage_totals){ sum.functions.reached, sum.functions.all,    sum.lines.reached,
+                                              sum.lines.all,         sum.branches.reached, sum.branches.all };
     }
     if (view->format == RETREAD_COVERAGE_TEXT)
         rt_write_coverage_text(coverage, &sources, out);

@@ -1,10 +1,8 @@
 #include "views/listing/lines.h"
 
-#include <retread/output.h>
-
 #include "flow/events/event_text.h"
 
-#include <string.h>
+#include "symbolize/place.h"
 
 enum { NANOSECONDS = 1000000000 };
 
@@ -13,105 +11,93 @@ static bool is_json(const struct retread_listing_options *options)
     return options->format == RETREAD_LISTING_JSON;
 }
 
-static void write_json_prefix(FILE *stream, const struct retread_record *record, bool in_ticks)
+static void write_json_prefix(struct rt_writer *out, const struct retread_record *record, bool in_ticks)
 {
-    fputc('{', stream);
+    rt_write_char(out, '{');
     if (record->flags & RETREAD_RECORD_TIMED)
-        fprintf(stream, in_ticks ? "\"tsc\":%lu," : "\"time_ns\":%lu,", record->time);
-    fprintf(stream, "\"pid\":%d,\"tid\":%d,", record->pid, record->tid);
+        rt_write_format(out, in_ticks ? "\"tsc\":%lu," : "\"time_ns\":%lu,", record->time);
+    rt_write_format(out, "\"pid\":%d,\"tid\":%d,", record->pid, record->tid);
     if (record->cpu >= 0)
-        fprintf(stream, "\"cpu\":%d,", record->cpu);
+        rt_write_format(out, "\"cpu\":%d,", record->cpu);
     if (record->flags & RETREAD_RECORD_SPECULATIVE)
-        fputs("\"speculative\":true,", stream);
+        rt_write_string(out, "\"speculative\":true,");
 }
 
-void rt_listing_prefix(FILE *stream, const struct retread_listing_options *options,
+void rt_listing_prefix(struct rt_writer *out, const struct retread_listing_options *options,
                        const struct retread_recording *recording, const struct retread_record *record)
 {
     bool in_ticks = !retread_recording_processor(recording)->time_mult;
 
     if (is_json(options)) {
-        write_json_prefix(stream, record, in_ticks);
+        write_json_prefix(out, record, in_ticks);
         return;
     }
     if (record->flags & RETREAD_RECORD_TIMED && in_ticks)
-        fprintf(stream, "%lu ", record->time);
+        rt_write_format(out, "%lu ", record->time);
     else if (record->flags & RETREAD_RECORD_TIMED)
-        fprintf(stream, "%lu.%09lu ", record->time / NANOSECONDS, record->time % NANOSECONDS);
+        rt_write_format(out, "%lu.%09lu ", record->time / NANOSECONDS, record->time % NANOSECONDS);
     if (record->tid != -1) {
         uint64_t time = record->flags & RETREAD_RECORD_TIMED ? record->time : UINT64_MAX;
-        retread_write_text(stream, retread_recording_thread_name(recording, record->tid, time) ?: "?");
-        fprintf(stream, " %d ", record->tid);
+        rt_write_text(out, retread_recording_thread_name(recording, record->tid, time) ?: "?");
+        rt_write_format(out, " %d ", record->tid);
     }
     if (record->cpu >= 0)
-        fprintf(stream, "[%03d] ", record->cpu);
-    fputs(record->flags & RETREAD_RECORD_SPECULATIVE ? "? " : " ", stream);
+        rt_write_format(out, "[%03d] ", record->cpu);
+    rt_write_string(out, record->flags & RETREAD_RECORD_SPECULATIVE ? "? " : " ");
 }
 
 struct instruction {
-    uint64_t address;
-    const char *module, *symbol;
-    uint64_t offset; /* in the symbol, else in the module */
-    struct retread_line line;
+    uint64_t address, offset; /* in memory, and in the file */
+    struct retread_place place;
     char text[256];
 };
 
-static void write_text_instruction(FILE *stream, const struct instruction *instruction)
+static void write_text_instruction(struct rt_writer *out, const struct instruction *instruction)
 {
-    const char *module = basename(instruction->module);
+    const struct retread_place *place = &instruction->place;
 
-    fprintf(stream, "%12lx ", instruction->address);
-    retread_write_text(stream, instruction->symbol ?: module);
-    fprintf(stream, "+0x%lx", instruction->offset);
-    if (instruction->symbol) {
-        fputs(" (", stream);
-        retread_write_text(stream, module);
-        fputc(')', stream);
+    rt_write_format(out, "%12lx ", instruction->address);
+    rt_write_place(out, place);
+    if (place->symbol) {
+        rt_write_string(out, " (");
+        rt_write_text(out, place->module);
+        rt_write_char(out, ')');
     }
-    fprintf(stream, "  %s", instruction->text);
-    if (instruction->line.file) {
-        fputs("  ; ", stream);
-        retread_write_text(stream, instruction->line.file);
-        fprintf(stream, ":%u", instruction->line.number);
-    }
-    fputc('\n', stream);
+    rt_write_string(out, "  ");
+    rt_write_string(out, instruction->text);
+    rt_write_string(out, place->file ? "  ; " : "");
+    rt_write_source_line(out, place->file, place->line);
+    rt_write_char(out, '\n');
 }
 
-static void write_json_instruction(FILE *stream, const struct instruction *instruction)
+/* The prefix has opened the object. */
+static void write_json_instruction(struct rt_writer *out, const struct instruction *instruction)
 {
-    fprintf(stream, "\"address\":\"0x%lx\",\"module\":", instruction->address);
-    retread_write_json(stream, instruction->module);
-    fputs(",\"symbol\":", stream);
-    retread_write_json(stream, instruction->symbol);
-    fprintf(stream, ",\"offset\":%lu,\"text\":", instruction->offset);
-    retread_write_json(stream, instruction->text);
-    if (instruction->line.file) {
-        fputs(",\"file\":", stream);
-        retread_write_json(stream, instruction->line.file);
-        fprintf(stream, ",\"line\":%u", instruction->line.number);
+    const struct retread_place *place = &instruction->place;
+
+    rt_json_hex(out, "address", instruction->address);
+    rt_json_string(out, "module", place->path);
+    rt_json_string(out, "symbol", place->symbol);
+    rt_json_unsigned(out, "offset", place->symbol ? place->symbol_offset : instruction->offset);
+    rt_json_string(out, "text", instruction->text);
+    if (place->file) {
+        rt_json_string(out, "file", place->file);
+        rt_json_unsigned(out, "line", place->line);
     }
-    fputs("}\n", stream);
+    rt_json_end_object(out);
+    rt_json_end_line(out);
 }
 
-void rt_listing_block(FILE *stream, const struct retread_listing_options *options,
+void rt_listing_block(struct rt_writer *out, const struct retread_listing_options *options,
                       const struct retread_block *block, uint64_t bias)
 {
-    struct retread_binary *binary = retread_block_binary(block);
-
     for (size_t i = 0, within = 0; i < block->instructions; within += block->lengths[i++]) {
-        uint64_t offset = block->offset + within;
-        const struct retread_symbol *symbol = retread_binary_symbol(binary, offset);
-        struct instruction instruction = {
-            .address = bias + offset,
-            .module = retread_binary_path(binary),
-            .symbol = symbol ? retread_symbol_name(binary, symbol) : NULL,
-            .offset = offset - (symbol ? symbol->offset : 0),
-        };
-        if (options->source_lines && !retread_binary_line(binary, offset, &instruction.line))
-            instruction.line.file = NULL;
+        struct instruction instruction = { bias + block->offset + within, block->offset + within };
+        retread_place_at(retread_block_binary(block), instruction.offset,
+                         options->source_lines ? RETREAD_PLACE_LINE : 0, &instruction.place);
         retread_disassemble(retread_block_code(block) + within, block->lengths[i], instruction.address,
                             block->mode, options->syntax, instruction.text, sizeof instruction.text, NULL);
-        (is_json(options) ? write_json_instruction : write_text_instruction)(stream, &instruction);
+        (is_json(options) ? write_json_instruction : write_text_instruction)(out, &instruction);
     }
 }
 
@@ -163,7 +149,7 @@ static void describe_event(const struct retread_event *e, char *text, size_t cap
     }
 }
 
-void rt_listing_note(FILE *stream, const struct retread_listing_options *options,
+void rt_listing_note(struct rt_writer *out, const struct retread_listing_options *options,
                      const struct retread_record *record)
 {
     static const struct retread_event none;
@@ -183,16 +169,16 @@ void rt_listing_note(FILE *stream, const struct retread_listing_options *options
     }
 
     bool json = is_json(options);
-    fprintf(stream, json ? "\"event\":\"%s\"" : "[%s", name);
+    rt_write_format(out, json ? "\"event\":\"%s\"" : "[%s", name);
     if (json && record->kind == RETREAD_RECORD_GAP)
-        fprintf(stream, ",\"cause\":\"%s\"", retread_gap_name(record->gap->cause));
+        rt_write_format(out, ",\"cause\":\"%s\"", retread_gap_name(record->gap->cause));
     if (*detail) {
-        fputs(json ? ",\"detail\":" : ": ", stream);
-        (json ? retread_write_json : retread_write_text)(stream, detail);
+        rt_write_string(out, json ? ",\"detail\":" : ": ");
+        (json ? rt_write_quoted : rt_write_text)(out, detail);
     }
     if (event->flags & RETREAD_EVENT_HAS_ADDRESS)
-        fprintf(stream, json ? ",\"at\":\"0x%lx\"" : " at %lx", event->address);
+        rt_write_format(out, json ? ",\"at\":\"0x%lx\"" : " at %lx", event->address);
     if (event->flags & RETREAD_EVENT_HAS_TARGET)
-        fprintf(stream, json ? ",\"to\":\"0x%lx\"" : " to %lx", event->target);
-    fputs(json ? "}\n" : "]\n", stream);
+        rt_write_format(out, json ? ",\"to\":\"0x%lx\"" : " to %lx", event->target);
+    rt_write_string(out, json ? "}\n" : "]\n");
 }

@@ -3,15 +3,11 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/pieces.h"
-#include "base/util.h"
-
-#include <stdio_ext.h>
 
 enum {
-    BUFFER_SIZE = 128 << 10,
     COPY_STEP = 64, /* copies are rounded up to this */
     LONGEST_ADDRESS_LINE = 17,
+    LONGEST_ADDRESS_TEXT = RETREAD_BLOCK_MAX_INSTRUCTIONS * LONGEST_ADDRESS_LINE + COPY_STEP,
     MOST_TEXT = 256 << 20, /* beyond this, the texts are forgotten and made again */
 };
 
@@ -23,74 +19,34 @@ struct block_text {
 struct listing {
     struct retread_listing_options options;
     const struct retread_recording *recording;
-    FILE *output;
+    struct rt_writer out, prefix;
     RT_ARRAY(struct block_text) blocks;
-    RT_ARRAY(char) texts;
-    FILE *scratch; /* appends to `texts` */
-    size_t used;
-    char buffer[BUFFER_SIZE + RETREAD_BLOCK_MAX_INSTRUCTIONS * LONGEST_ADDRESS_LINE + COPY_STEP];
+    struct rt_writer texts; /* of the blocks, end to end, with COPY_STEP bytes of room after the last */
 };
 
-static ssize_t append_text(void *cookie, const char *bytes, size_t size)
+static void write_addresses(struct rt_writer *texts, const struct retread_block *block, uint64_t address)
 {
-    struct listing *listing = cookie;
-    if (!RT_RESERVE(&listing->texts, listing->texts.count + size + COPY_STEP))
-        return 0;
-    memcpy(listing->texts.items + listing->texts.count, bytes, size);
-    listing->texts.count += size;
-    return size;
-}
-
-static void flush(struct listing *listing)
-{
-    fwrite(listing->buffer, 1, listing->used, listing->output);
-    listing->used = 0;
-}
-
-static void put(struct listing *listing, const char *bytes, size_t size)
-{
-    if (listing->used + size > BUFFER_SIZE)
-        flush(listing);
-    if (size > BUFFER_SIZE) {
-        fwrite(bytes, 1, size, listing->output);
-        return;
-    }
-    memcpy(listing->buffer + listing->used, bytes, size);
-    listing->used += size;
-}
-
-static bool make_addresses(struct listing *listing, const struct retread_block *block, uint64_t address)
-{
-    char text[RETREAD_BLOCK_MAX_INSTRUCTIONS * LONGEST_ADDRESS_LINE], *at = text;
-
     for (size_t i = 0; i < block->instructions; address += block->lengths[i++]) {
-        at = rt_put_hex(at, address);
-        *at++ = '\n';
+        rt_write_hex(texts, address);
+        rt_write_char(texts, '\n');
     }
-    return append_text(listing, text, at - text);
-}
-
-static bool finish_scratch(struct listing *listing)
-{
-    return !fflush(listing->scratch) && !ferror(listing->scratch);
 }
 
 __attribute__((noinline)) static const struct block_text *
 make_text(struct listing *listing, const struct retread_block *block, uint64_t bias)
 {
-    size_t start = listing->texts.count;
+    struct rt_writer *texts = &listing->texts;
+    size_t start = rt_writer_size(texts);
 
-    if (!RT_EXTEND(&listing->blocks, block->id + 1UL))
+    if (listing->options.format == RETREAD_LISTING_ADDRESSES)
+        write_addresses(texts, block, bias + block->offset);
+    else
+        rt_listing_block(texts, &listing->options, block, bias);
+    bool fits = rt_writer_room(texts, COPY_STEP) && rt_writer_size(texts) <= UINT32_MAX &&
+                RT_EXTEND(&listing->blocks, block->id + 1UL);
+    if (!rt_writer_require(&listing->out, fits))
         return NULL;
-    if (listing->options.format == RETREAD_LISTING_ADDRESSES) {
-        if (!make_addresses(listing, block, bias + block->offset))
-            return NULL;
-    } else {
-        rt_listing_block(listing->scratch, &listing->options, block, bias);
-        if (!finish_scratch(listing) || listing->texts.count > UINT32_MAX)
-            return NULL;
-    }
-    listing->blocks.items[block->id] = (struct block_text){ bias, start, listing->texts.count - start };
+    listing->blocks.items[block->id] = (struct block_text){ bias, start, rt_writer_size(texts) - start };
     return &listing->blocks.items[block->id];
 }
 
@@ -102,80 +58,58 @@ static inline const struct block_text *text_of(struct listing *listing, const st
     return RT_LIKELY(known && known->size && known->bias == bias) ? known : make_text(listing, block, bias);
 }
 
-static bool list_addresses(struct listing *listing, const struct retread_record *record)
+static void list_addresses(struct listing *listing, const struct retread_record *record)
 {
     const struct retread_block *const *blocks = record->blocks;
     uint64_t bias = record->bias;
-    size_t used = listing->used;
 
     for (size_t i = 0, count = record->count; i < count; i++) {
         const struct block_text *text = text_of(listing, blocks[i], bias);
-        if (!text)
-            return false;
-        const char *from = listing->texts.items + text->start;
+        char *to = rt_writer_room(&listing->out, LONGEST_ADDRESS_TEXT);
+        if (!text || !to)
+            return;
+        const char *from = listing->texts.start + text->start;
         size_t size = text->size, at = 0;
         do
-            memcpy(listing->buffer + used + at, from + at, COPY_STEP);
+            memcpy(to + at, from + at, COPY_STEP);
         while ((at += COPY_STEP) < size);
-        used += size;
-        if (used > BUFFER_SIZE) {
-            listing->used = used;
-            flush(listing);
-            used = 0;
-        }
+        listing->out.next = to + size;
     }
-    listing->used = used;
-    return true;
 }
 
-/* Puts out a note at once, or leaves a prefix in `prefix`. The text is not kept. */
-static bool make_prefix(struct listing *listing, const struct retread_record *record, char **prefix,
-                        size_t *size)
+static void list_instructions(struct listing *listing, const struct retread_record *record)
 {
-    size_t start = listing->texts.count;
+    struct rt_writer *prefix = &listing->prefix;
 
-    rt_listing_prefix(listing->scratch, &listing->options, listing->recording, record);
-    if (record->kind != RETREAD_RECORD_BLOCKS)
-        rt_listing_note(listing->scratch, &listing->options, record);
-    if (!finish_scratch(listing))
-        return false;
-    *size = listing->texts.count - start;
-    *prefix = strndup(listing->texts.items + start, *size);
-    listing->texts.count = start;
-    return *prefix;
-}
-
-static bool list_lines(struct listing *listing, const struct retread_record *record)
-{
-    RT_AUTO_FREE char *prefix = NULL;
-    size_t prefix_size;
-
-    if (!make_prefix(listing, record, &prefix, &prefix_size))
-        return false;
-    if (record->kind != RETREAD_RECORD_BLOCKS)
-        put(listing, prefix, prefix_size);
+    prefix->next = prefix->start;
+    rt_listing_prefix(prefix, &listing->options, listing->recording, record);
+    rt_writer_require(&listing->out, !prefix->failure);
     for (size_t i = 0; i < record->count; i++) {
         const struct block_text *text = text_of(listing, record->blocks[i], record->bias);
         if (!text)
-            return false;
-        for (const char *line = listing->texts.items + text->start, *end = line + text->size, *next;
+            return;
+        for (const char *line = listing->texts.start + text->start, *end = line + text->size, *next;
              line < end; line = next) {
             next = (const char *)memchr(line, '\n', end - line) + 1;
-            put(listing, prefix, prefix_size);
-            put(listing, line, next - line);
+            rt_write(&listing->out, prefix->start, rt_writer_size(prefix));
+            rt_write(&listing->out, line, next - line);
         }
     }
-    return true;
 }
 
-static bool list_record(struct listing *listing, const struct retread_record *record)
+static void list_record(struct listing *listing, const struct retread_record *record)
 {
-    if (listing->texts.count > MOST_TEXT)
-        listing->texts.count = listing->blocks.count = 0;
-    if (record->kind != RETREAD_RECORD_BLOCKS && !rt_listing_shows(&listing->options, record))
-        return true;
-    return (listing->options.format == RETREAD_LISTING_ADDRESSES ? list_addresses : list_lines)(listing,
-                                                                                                record);
+    if (rt_writer_size(&listing->texts) > MOST_TEXT) {
+        listing->texts.next = listing->texts.start;
+        listing->blocks.count = 0;
+    }
+    if (record->kind == RETREAD_RECORD_BLOCKS) {
+        (listing->options.format == RETREAD_LISTING_ADDRESSES ? list_addresses : list_instructions)(listing,
+                                                                                                    record);
+    } else if (rt_listing_shows(&listing->options, record)) {
+        rt_listing_prefix(&listing->out, &listing->options, listing->recording, record);
+        rt_listing_note(&listing->out, &listing->options, record);
+    }
 }
 
 static enum retread_status list_all(struct listing *listing, struct retread_flow *flow,
@@ -183,18 +117,12 @@ static enum retread_status list_all(struct listing *listing, struct retread_flow
 {
     const struct retread_record *records;
     size_t count;
-    enum retread_status status;
+    enum retread_status status = RETREAD_OK;
 
-    while ((status = retread_flow_next(flow, &records, &count, error)) == RETREAD_OK) {
-        for (size_t i = 0; i < count; i++)
-            if (!list_record(listing, &records[i]))
-                return rt_fail_memory(error);
-        if (ferror(listing->output))
-            break;
-    }
-    flush(listing);
-    if (ferror(listing->output))
-        return rt_fail_errno(error, "cannot write the listing");
+    while (!listing->out.failure && (status = retread_flow_next(flow, &records, &count, error)) == RETREAD_OK)
+        for (size_t i = 0; i < count && !listing->out.failure; i++)
+            list_record(listing, &records[i]);
+    RT_TRY(rt_writer_finish(&listing->out, "the listing", error));
     return status == RETREAD_END ? RETREAD_OK : status;
 }
 
@@ -211,14 +139,10 @@ enum retread_status retread_listing_write(const struct retread_recording *record
     RT_REQUIRE(listing->options.format <= RETREAD_LISTING_JSON, error);
 
     listing->recording = recording;
-    listing->output = stream;
-    listing->scratch = fopencookie(listing, "w", (cookie_io_functions_t){ .write = append_text });
-    if (!listing->scratch)
-        return rt_fail_memory(error);
-    __fsetlocking(listing->scratch, FSETLOCKING_BYCALLER);
+    listing->out.stream = stream;
     enum retread_status status = list_all(listing, flow, error);
-    fclose(listing->scratch);
     RT_RELEASE(&listing->blocks);
-    RT_RELEASE(&listing->texts);
+    rt_writer_release(&listing->texts);
+    rt_writer_release(&listing->prefix);
     return status ?: retread_image_check(retread_recording_image(recording), error);
 }

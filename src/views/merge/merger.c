@@ -152,7 +152,8 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
     uint32_t version;
 
     RT_TRY(rt_shard_file_read(stream, file, &body, &size, &version, error));
-    __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder = rt_decoder_of(body, size, version);
+    __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder =
+        rt_decoder_of(body, size, version);
     struct rt_shard_label label = rt_label_decode(&decoder);
     bool is_first = !merger->roll.recordings.count;
 
@@ -217,7 +218,8 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
             return rt_fail_memory(error);
 
     if (merger->coverage) {
-        merger->coverage->is_excerpt |= merger->roll.recordings.items[0].label.selects || merger->warnings.count;
+        merger->coverage->is_excerpt |=
+            merger->roll.recordings.items[0].label.selects || merger->warnings.count;
         RT_EACH (group, &stats->gaps.groups)
             merger->coverage->gaps += group->count;
     }

@@ -19,7 +19,8 @@ struct writer {
     const struct retread_profile *profile;
     struct rt_writer *out;
     struct rt_interner names[NAME_KINDS];
-    RT_ARRAY(uint32_t) entry_rows; /* by row: the row that stands for its function, where calls enter if any do */
+    RT_ARRAY(uint32_t)
+    entry_rows; /* by row: the row that stands for its function, where calls enter if any do */
     RT_ARRAY(struct edge) edges;
     bool failed;
 };

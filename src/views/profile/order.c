@@ -32,8 +32,8 @@ struct inlined_groups {
 };
 
 /* Puts the row into its group. Gives whether all rows there so far are of one function. */
-static bool is_alone(struct inlined_groups *groups, const struct retread_profile_row *row, const char *qualifier,
-                     size_t length)
+static bool is_alone(struct inlined_groups *groups, const struct retread_profile_row *row,
+                     const char *qualifier, size_t length)
 {
     uint64_t key[] = { (uintptr_t)row->linker_name, (uintptr_t)row->path, rt_hash_bytes(qualifier, length) };
     uint32_t group;
@@ -106,7 +106,8 @@ static bool sort_rows(struct retread_profile *profile)
     RT_AUTO_FREE struct retread_profile_row *whole = calloc(count + 1, sizeof *whole);
     RT_AUTO_FREE struct retread_profile_row **order = calloc(count + 1, sizeof *order);
 
-    if (!whole || !order || !RT_RESERVE(&profile->sorted, count) || !RT_EXTEND(&profile->ranks, count) || !RT_EXTEND(&profile->sorted_folded_names, count))
+    if (!whole || !order || !RT_RESERVE(&profile->sorted, count) || !RT_EXTEND(&profile->ranks, count) ||
+        !RT_EXTEND(&profile->sorted_folded_names, count))
         return false;
     for (size_t i = 0; i < count; i++)
         whole[i] = profile->rows.items[i];

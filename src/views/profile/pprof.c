@@ -169,7 +169,8 @@ static void write_samples(struct writer *writer, const struct retread_profile_no
     }
 }
 
-enum retread_status rt_write_pprof(struct retread_profile *profile, struct rt_writer *out, struct retread_error *error)
+enum retread_status rt_write_pprof(struct retread_profile *profile, struct rt_writer *out,
+                                   struct retread_error *error)
 {
     const struct retread_profile_node *nodes;
     struct writer writer = { profile, out };

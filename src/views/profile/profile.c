@@ -75,7 +75,8 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
                                         like->build_id, like->file,        like->line, like->inlined };
     if (!keep_text(profile, &kept.linker_name) || !keep_text(profile, &kept.path) ||
         !keep_text(profile, &kept.build_id) || !keep_text(profile, &kept.file) ||
- !keep_detail(profile, &details.qualifier, profile->joins_namesakes) || !keep_detail(profile, &details.folded_names, profile->joins_namesakes))
+        !keep_detail(profile, &details.qualifier, profile->joins_namesakes) ||
+        !keep_detail(profile, &details.folded_names, profile->joins_namesakes))
         return false;
     kept.module = rt_module_name(kept.path);
 
@@ -87,8 +88,9 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
         if (!keep_text(profile, &name))
             return false;
     }
-    uintptr_t key[] = { (uintptr_t)name, (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
-                        (uintptr_t)kept.file, kept.line, kept.inlined, (uintptr_t)details.qualifier };
+    uintptr_t key[] = { (uintptr_t)name,      (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
+                        (uintptr_t)kept.file, kept.line,
+                        kept.inlined,         (uintptr_t)details.qualifier };
     if (!rt_intern(&profile->row_keys, key, sizeof key, row))
         return false;
     if (*row == profile->rows.count)

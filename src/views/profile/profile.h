@@ -7,7 +7,8 @@
 
 /* What the public row has no field for. Neither is ever NULL in a profile. */
 struct rt_row_details {
-    /* Tells the function from its namesakes. That of an inlined one is "@FILE:LINE", and shown only as needed. */
+    /* Tells the function from its namesakes. That of an inlined one is "@FILE:LINE", and shown only as
+     * needed. */
     const char *qualifier;
     const char *folded_names; /* see rt_write_folded_names() */
 };
@@ -26,8 +27,8 @@ struct retread_profile {
     bool is_sorted;
     RT_ARRAY(struct retread_profile_row) sorted; /* whole counts; `linker_name` has its qualifier */
     RT_ARRAY(const char *) sorted_folded_names;
-    RT_ARRAY(uint32_t) ranks;                    /* from `rows` to `sorted` */
-    size_t named;                                /* how many of `sorted` have their name */
+    RT_ARRAY(uint32_t) ranks; /* from `rows` to `sorted` */
+    size_t named;             /* how many of `sorted` have their name */
     uint64_t total;
     rt_profile_nodes nodes;
 };

@@ -51,7 +51,8 @@ static uint32_t site_of_spot(struct rt_sites *sites, const struct spot *spot)
     if (function->identity) {
         rt_write_folded_names(&folded_names, function->shown.binary, function->identity->entry);
         details.qualifier = rt_identity_qualifier(function->identity);
-        if ((folded_names.start || folded_names.failure) && !(details.folded_names = rt_writer_text(&folded_names)))
+        if ((folded_names.start || folded_names.failure) &&
+            !(details.folded_names = rt_writer_text(&folded_names)))
             return 0;
     }
     /* Each function is at the line where it calls the next one in. */

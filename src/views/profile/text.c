@@ -2,6 +2,7 @@
 #include "views/profile/write.h"
 
 #include "symbolize/identity.h"
+#include "symbolize/place.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ static void write_weight(const struct table *table, uint64_t weight)
     uint64_t total = table->profile->total;
     unsigned hundredths = total ? ((unsigned __int128)weight * 10000 + total / 2) / total : 0;
     rt_write_format(table->out, "%3u.%02u%%  %*" PRIu64 "  ", hundredths / 100, hundredths % 100,
-            table->weight_width, weight);
+                    table->weight_width, weight);
 }
 
 static void write_head(const struct table *table)
@@ -33,7 +34,7 @@ static void write_head(const struct table *table)
     struct rt_writer *out = table->out;
 
     rt_write_format(out, "%" PRIu64 " %s%s\n\n", profile->total, rt_profile_unit(profile),
-            profile->emulated ? " of emulated time" : "");
+                    profile->emulated ? " of emulated time" : "");
     rt_write_format(out, "%*s  ", table->weight_width + 9, "self");
     if (table->has_totals)
         rt_write_format(out, "%*s  ", table->weight_width + 9, "total");
@@ -43,7 +44,7 @@ static void write_head(const struct table *table)
         rt_write_string(out, "module\n");
     else
         rt_write_format(out, "%-*s  function%s\n", table->module_width, "module",
-                profile->options.by == RETREAD_BY_LINE ? " and line" : "");
+                        profile->options.by == RETREAD_BY_LINE ? " and line" : "");
 }
 
 static void write_row(const struct table *table, const struct retread_profile_row *row)
@@ -62,16 +63,15 @@ static void write_row(const struct table *table, const struct retread_profile_ro
         rt_write_text(out, row->path);
     } else {
         rt_write_text(out, row->module);
-        rt_write_format(out, "%*s", 2 + RT_MAX(table->module_width - (int)strnlen(row->module, WIDEST_MODULE), 0),
-                "");
+        rt_write_format(out, "%*s",
+                        2 + RT_MAX(table->module_width - (int)strnlen(row->module, WIDEST_MODULE), 0), "");
         rt_write_text(out, row->name);
     }
     if (row->inlined)
         rt_write_string(out, " (inlined)");
     if (*row->file) {
         rt_write_string(out, "  ");
-        rt_write_text(out, row->file);
-        rt_write_format(out, ":%" PRIu32, row->line);
+        rt_write_source_line(out, row->file, row->line);
     }
     rt_write_folded_note(out, table->profile->sorted_folded_names.items[row - table->profile->sorted.items]);
     rt_write_char(out, '\n');
