@@ -1,12 +1,11 @@
 #include "callstack/block_info.h"
 
+#include "callstack/excerpt.h"
 #include "image/binary.h"
 
 enum { FARTHEST_THUNK_BODY = 32, LONGEST_THUNK_BODY = 6, LONGEST_RESTORER = 9 };
 
-#define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define STARTS_WITH(code, size, text) ((size) >= sizeof(text) - 1 && !memcmp(code, text, sizeof(text) - 1))
-#define IS(code, size, text) ((size) == sizeof(text) - 1 && STARTS_WITH(code, size, text))
 
 static enum rt_exit exit_of(enum retread_branch branch)
 {
@@ -38,30 +37,9 @@ static enum rt_exit thunk_body_exit(const uint8_t *code, size_t size)
     return drops ? RT_EXIT_RETURN : RT_EXIT_DIRECT;
 }
 
-/* An interrupt can cut a block anywhere, so an idiom is looked for in the file. */
-struct excerpt {
-    uint8_t code[16]; /* zeroes where the file has none */
-};
-
-static struct excerpt excerpt_at(const struct retread_block *block, int distance)
-{
-    struct excerpt excerpt = { 0 };
-    uint64_t offset = block->offset + distance, size;
-    struct retread_section *file;
-    const uint8_t *bytes;
-
-    if (retread_binary_section(retread_block_binary(block), &file, NULL) ||
-        retread_section_map(file, &bytes, &size, NULL))
-        return excerpt;
-    if (offset < size)
-        memcpy(excerpt.code, bytes + offset, RT_MIN(sizeof excerpt.code, size - offset));
-    retread_section_unmap(file, NULL);
-    return excerpt;
-}
-
 static enum rt_exit thunk_body_at(const struct retread_block *block, int distance)
 {
-    struct excerpt excerpt = excerpt_at(block, distance);
+    struct rt_excerpt excerpt = rt_excerpt_at(block, distance);
     return thunk_body_exit(excerpt.code, sizeof excerpt.code);
 }
 
@@ -103,49 +81,22 @@ static bool is_in_restorer(const struct retread_block *block)
     for (size_t i = 0; i < RT_COUNT(restorers); i++) {
         const uint8_t *code = restorers[i].code, *end = code + restorers[i].size;
         const uint8_t *part = memmem(code, end - code, retread_block_code(block), block->size);
-        if (part && !memcmp(excerpt_at(block, code - part).code, code, end - code))
+        if (part && !memcmp(rt_excerpt_at(block, code - part).code, code, end - code))
             return true;
     }
     return false;
 }
 
-/* For a function's first block. Only what saves a context begins by storing %rbx through its argument. */
-static bool saves_context(const struct retread_block *block, const struct rt_function *function)
-{
-    struct excerpt start = excerpt_at(block, 0);
-    const uint8_t *code = start.code;
-
-    if (strstr(function->linker_name, "setjmp") || strstr(function->linker_name, "getcontext"))
-        return true;
-    if (STARTS_WITH(code, sizeof start.code, ENDBR64))
-        code += sizeof ENDBR64 - 1;
-    return code[0] == 0x48 && code[1] == 0x89 && code[2] < 0xc0 && (code[2] & 0x3f) == 0x1f;
-}
-
-static enum rt_stack_use stack_use_of(const uint8_t *code, size_t length)
-{
-    if (IS(code, length, "\xc9") || IS(code, length, "\x48\x89\xec") || IS(code, length, "\x48\x8b\xe5") ||
-        STARTS_WITH(code, length, "\x48\x8d\x65"))
-        return RT_STACK_RESTORED; /* leave, or a mov or lea from %rbp */
-    if (length < 3 || (code[0] & 0xf8) != 0x48)
-        return RT_STACK_UNUSED;
-    bool moves_to_rsp = code[1] == 0x89 ? !(code[0] & 1) && (code[2] & 0xc7) == 0xc4
-                                        : code[1] == 0x8b && !(code[0] & 4) && (code[2] & 0x38) == 0x20;
-    return moves_to_rsp ? RT_STACK_LOADED : RT_STACK_UNUSED;
-}
-
-static void read_instructions(const struct retread_block *block, bool in_plt, struct rt_block_info *info)
+/* The PLT's header pushes a word of the GOT. */
+static bool binds_lazily(const struct retread_block *block)
 {
     const uint8_t *code = retread_block_code(block);
 
-    for (unsigned i = 0; i < block->instructions; code += block->lengths[i++]) {
-        size_t length = block->lengths[i];
-        if (block->mode == RETREAD_MODE_64)
-            info->stack_use = stack_use_of(code, length) ?: info->stack_use;
-        /* The PLT's header pushes a word of the GOT. */
-        if (in_plt && (STARTS_WITH(code, length, "\xff\x35") || STARTS_WITH(code, length, "\xff\xb3")))
-            info->flags |= RT_INFO_BINDS;
-    }
+    for (unsigned i = 0; i < block->instructions; code += block->lengths[i++])
+        if (STARTS_WITH(code, block->lengths[i], "\xff\x35") ||
+            STARTS_WITH(code, block->lengths[i], "\xff\xb3"))
+            return true;
+    return false;
 }
 
 /* Corrects the exit of a block that belongs to a stub or leads into one. */
@@ -189,7 +140,8 @@ bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retr
                                   .flags =
                                       extent->end - block->offset < block->size ? RT_INFO_STRADDLES : 0 };
 
-    read_instructions(block, in_plt, &info);
+    if (in_plt && binds_lazily(block))
+        info.flags |= RT_INFO_BINDS;
     if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
         info.flags |= RT_INFO_ENTRY;
     if (extent->kind == RT_EXTENT_UNNAMED_COLD)
@@ -198,14 +150,11 @@ bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retr
         info.flags |= RT_INFO_UNBOUNDED;
     if (recognise_stub(block, function, in_plt, &info))
         info.flags |= RT_INFO_STUB;
-    else if (info.flags & RT_INFO_ENTRY && saves_context(block, function))
-        info.stack_use = RT_STACK_SAVED;
-    if (info.stack_use == RT_STACK_SAVED || info.stack_use == RT_STACK_LOADED)
-        info.flags |= RT_INFO_CONTEXT;
+    else
+        info.stack_use = rt_stack_use_of(block, extent, function->linker_name);
     info.starts_run = !!(info.flags & (RT_INFO_STUB | RT_INFO_STRADDLES));
-    info.ends_run = info.starts_run || info.flags & RT_INFO_CONTEXT || info.exit > RT_EXIT_INDIRECT ||
-                    (info.exit == RT_EXIT_INDIRECT && info.flags & RT_INFO_UNBOUNDED) ||
-                    (info.stack_use == RT_STACK_RESTORED && block->branch == RETREAD_BRANCH_NONE);
+    info.ends_run = info.starts_run || info.stack_use || info.exit > RT_EXIT_INDIRECT ||
+                    (info.exit == RT_EXIT_INDIRECT && info.flags & RT_INFO_UNBOUNDED);
     block_infos->by_block.items[block->id] = info;
     return true;
 }
@@ -218,8 +167,22 @@ void rt_block_infos_release(struct rt_block_infos *block_infos)
 
 bool rt_block_follows_call(const struct retread_block *block)
 {
-    struct excerpt before = excerpt_at(block, -6);
+    struct rt_excerpt before = rt_excerpt_at(block, -6);
     return before.code[1] == 0xe8 || STARTS_WITH(before.code, sizeof before.code, "\xff\x15");
+}
+
+bool rt_block_may_follow_call(const struct retread_block *block)
+{
+    enum { LONGEST_CALL = 7 }; /* without its prefixes */
+
+    for (int length = 2; length <= LONGEST_CALL && (uint64_t)length <= block->offset; length++) {
+        struct rt_excerpt before = rt_excerpt_at(block, -length);
+        struct rt_x86_instruction call;
+        if (rt_x86_decode(before.code, block->mode, &call) && call.length == length &&
+            exit_of(call.branch) == RT_EXIT_CALL)
+            return true;
+    }
+    return false;
 }
 
 bool rt_is_entry_point(struct retread_binary *binary, uint64_t offset)

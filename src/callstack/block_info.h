@@ -3,6 +3,7 @@
 #define RT_CALLSTACK_BLOCK_INFO_H
 
 #include "base/util.h"
+#include "callstack/stack_use.h"
 #include "symbolize/functions.h"
 
 /* How control leaves a block. */
@@ -16,20 +17,12 @@ enum rt_exit {
 };
 
 enum rt_info_flag {
-    RT_INFO_ENTRY = 1 << 0,   /* the first of its function */
-    RT_INFO_STUB = 1 << 1,    /* it only passes on a call, a jump or a return, and gets no frame */
-    RT_INFO_BINDS = 1 << 2,   /* a stub that leads to the dynamic linker's resolver */
-    RT_INFO_CONTEXT = 1 << 3, /* it saves or loads the stack pointer */
-    RT_INFO_UNNAMED_COLD = 1 << 4,
-    RT_INFO_UNBOUNDED = 1 << 5,
-    RT_INFO_STRADDLES = 1 << 6, /* it reaches into the next function */
-};
-
-enum rt_stack_use {
-    RT_STACK_UNUSED,
-    RT_STACK_SAVED,    /* as by setjmp */
-    RT_STACK_LOADED,   /* as by longjmp, but also after an array of variable size */
-    RT_STACK_RESTORED, /* from the frame pointer, by an epilogue */
+    RT_INFO_ENTRY = 1 << 0,        /* the first of its function */
+    RT_INFO_STUB = 1 << 1,         /* it only passes on a call, a jump or a return, and gets no frame */
+    RT_INFO_BINDS = 1 << 2,        /* a stub that leads to the dynamic linker's resolver */
+    RT_INFO_UNNAMED_COLD = 1 << 4, /* in a part that was split from a function which is not known */
+    RT_INFO_UNBOUNDED = 1 << 5,    /* in code whose division into functions is not known */
+    RT_INFO_STRADDLES = 1 << 6,    /* it reaches into the next function */
 };
 
 /* The first word alone says where runs end. */
@@ -43,6 +36,12 @@ struct rt_block_info {
     uint8_t flags;     /* enum rt_info_flag */
 };
 
+/* Whether the rules must see the block, even in the middle of plain calls and returns. */
+static inline bool rt_block_is_special(struct rt_block_info info)
+{
+    return info.stack_use || info.exit >= RT_EXIT_SYSTEM_CALL;
+}
+
 /* A zeroed one is empty. */
 struct rt_block_infos {
     struct rt_functions functions;
@@ -55,6 +54,8 @@ void rt_block_infos_release(struct rt_block_infos *block_infos);
 
 /* Whether the code before this block looks like a call of a named function. */
 bool rt_block_follows_call(const struct retread_block *block);
+/* False if the bytes before this block can be no call of any kind. */
+bool rt_block_may_follow_call(const struct retread_block *block);
 /* Whether a process starts there. `binary` may be NULL. */
 bool rt_is_entry_point(struct retread_binary *binary, uint64_t offset);
 

@@ -1,7 +1,8 @@
 /* Which frame goes on after a longjmp or an exception. With recursion, the function alone does not say. */
 #include "callstack/stack.h"
 
-/* Beyond these, a search that fails must be paid for by instructions, which keeps the total linear. */
+/* Beyond so many frames, a thread searches no more of them than it has run instructions, so cost is linear.
+ */
 enum { FREE_SEARCH = 256 };
 
 /* What the exception tables say of the target. */
@@ -55,14 +56,26 @@ static bool goes_on(const struct rt_thread *thread, const struct rt_frame *frame
     return !pad->is_listed && rt_frame_set_jump_to(frame, arrival);
 }
 
-enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival)
+/* The recorder's notes tell apart the frames of a recursive function that have all called setjmp. */
+static bool has_other_stack_pointer(const struct rt_frame *frame, const struct rt_arrival *arrival,
+                                    uint64_t stack_pointer)
+{
+    return stack_pointer && frame->stack_pointer && frame->stack_pointer != stack_pointer &&
+           frame->last_setjmp_site == arrival->address;
+}
+
+enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival,
+                              uint64_t stack_pointer)
 {
     struct pad pad = find_pad(thread->walker, arrival->block);
     size_t depth = rt_depth(thread), innermost = 0, inferred = 0;
-    uint64_t budget = FREE_SEARCH + thread->instructions - RT_MIN(thread->searched, thread->instructions);
+    uint64_t budget =
+        FREE_SEARCH + thread->instructions - RT_MIN(thread->frames_searched, thread->instructions);
 
     for (; depth && rt_depth(thread) - depth < budget; depth--) {
         const struct rt_frame *frame = &thread->frames.items[depth];
+        if (has_other_stack_pointer(frame, arrival, stack_pointer))
+            continue;
         if (goes_on(thread, frame, arrival, &pad)) {
             rt_stack_cut(thread, depth, RETREAD_FRAME_UNWOUND);
             return RT_LANDED;
@@ -73,13 +86,11 @@ enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival 
             inferred = depth;
     }
     if (rt_depth(thread) - depth > FREE_SEARCH)
-        thread->searched += rt_depth(thread) - depth - FREE_SEARCH;
+        thread->frames_searched += rt_depth(thread) - depth - FREE_SEARCH;
 
     /* No call that was seen leads to this pad, so its frame is older than the trace. */
     if (pad.is_listed)
         return RT_LANDING_PAD_UNCLAIMED;
-    if (rt_stack_resume_at_setjmp(thread, arrival))
-        return RT_LANDED;
     if (!innermost)
         return RT_LANDING_UNCLAIMED;
     /* Only a frame that is older than the trace can have called setjmp unseen. */

@@ -13,7 +13,7 @@ RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *f
     survey->summary.frames++;
     if (RT_UNLIKELY(frame->flags & RT_FRAME_OUTER)) {
         struct rt_outer_frame outer = { thread->stack_id, thread->index, frame->function,
-                                        survey->outer_frames.count };
+                                        survey->outer_frames.count, (uint8_t)frame->flags };
         rt_walker_has(thread->walker, RT_PUSH(&survey->outer_frames, outer));
     }
 }

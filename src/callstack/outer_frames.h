@@ -8,7 +8,8 @@
 struct rt_outer_frame {
     uint64_t stack_id;
     uint32_t thread, function;
-    size_t order; /* of discovery, so from the inside out */
+    size_t order;  /* of discovery, so from the inside out */
+    uint8_t flags; /* enum retread_frame_flag */
 };
 
 /* A zeroed one is empty. */

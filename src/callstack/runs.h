@@ -32,7 +32,7 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct retread_bloc
 {
     struct rt_frame *top = rt_top(thread);
     uint64_t address = bias + block->offset;
-    bool plain = !((unsigned)thread->pause | (unsigned)thread->transaction);
+    bool plain = !rt_rules_await_transfer(thread);
 
     if (plain && thread->transfer.exit == RT_EXIT_CALL) {
         if (!(info.flags & RT_INFO_STUB))
@@ -49,8 +49,7 @@ RT_INLINE void rt_run_arrive(struct rt_thread *thread, const struct retread_bloc
 
 RT_INLINE void rt_run_depart(struct rt_thread *thread, const struct rt_block_info *info, uint64_t end_address)
 {
-    if (RT_UNLIKELY(info->flags & (RT_INFO_STUB | RT_INFO_CONTEXT) || info->exit >= RT_EXIT_SYSTEM_CALL ||
-                    thread->stack_moved))
+    if (RT_UNLIKELY(info->flags & RT_INFO_STUB || rt_block_is_special(*info)))
         rt_transfer_begin(thread, *info, end_address);
     else
         thread->transfer = (struct rt_transfer){ end_address, info->exit };

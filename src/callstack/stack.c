@@ -1,18 +1,17 @@
 #include "callstack/stack.h"
+#include "callstack/suspended.h"
 
-enum {
-    MOST_SUSPENDED = 1024,
-    MOST_SAVED_FRAMES = 256,
-    /* Coroutines share the functions that switch, so their stacks may differ only this far down. */
-    SHARED_SWITCH_FRAMES = 8,
-    MOST_RESTORED_BY_ABORT = 32,
-};
+enum { MOST_RESTORED_BY_ABORT = 32 };
 
 bool rt_stack_prepare(struct rt_thread *thread)
 {
     struct rt_walker *walker = thread->walker;
 
-    thread->stack_id = thread->stack_id ?: ++thread->stack_count;
+    if (!thread->stack_id) {
+        thread->stack_id = ++thread->stack_count;
+        thread->stack_start_time = thread->time;
+        thread->stack_start_instructions = thread->instructions;
+    }
     if (rt_depth(thread) + 1 < RT_DEEPEST_STACK)
         return rt_walker_has(walker, RT_RESERVE(&thread->frames, thread->frames.count + 1));
     walker->failure = RETREAD_ERR_LIMIT;
@@ -22,6 +21,13 @@ bool rt_stack_prepare(struct rt_thread *thread)
 static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t offset)
 {
     struct rt_frame frame = { .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER, .function = function };
+
+    frame.call = (struct rt_frame_call){ thread->stack_start_time,
+                                         thread->stack_start_instructions,
+                                         thread->stack_start_instructions,
+                                         0,
+                                         thread->index,
+                                         RT_CALL_UNSEEN };
     rt_stack_push(thread, frame, offset);
 }
 
@@ -57,21 +63,16 @@ void rt_stack_close(struct rt_thread *thread, unsigned ending)
     }
     if (thread->stack_id && walker->observer.end_stack)
         walker->observer.end_stack(walker->context, thread);
-    thread->stack_id = 0;
+    thread->stack_id = thread->context = 0;
     thread->transaction = RT_NO_TRANSACTION;
-}
-
-static void drop_suspended(struct rt_thread *thread)
-{
-    RT_EACH (stack, &thread->suspended)
-        free(stack->frames);
-    RT_RELEASE(&thread->suspended);
 }
 
 void rt_stack_reset(struct rt_thread *thread)
 {
     rt_stack_close(thread, RETREAD_FRAME_UNFINISHED);
-    drop_suspended(thread);
+    rt_stack_forget_suspended(thread);
+    thread->is_in_gap = true;
+    thread->stack_use = RT_STACK_UNUSED;
     thread->transfer = (struct rt_transfer){ 0 };
     thread->pause = RT_PAUSE_UNKNOWN;
     thread->just_enabled = false;
@@ -113,7 +114,8 @@ void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *
 
 void rt_stack_release(struct rt_thread *thread)
 {
-    drop_suspended(thread);
+    rt_suspended_drop_likely_caller(thread);
+    RT_RELEASE(&thread->resuming);
     free(thread->before_transaction.frames);
     RT_RELEASE(&thread->frames);
 }
@@ -140,83 +142,6 @@ static void reopen(struct rt_thread *thread, const struct rt_frame *frames, size
         }
         rt_stack_push(thread, frame, 0);
     }
-}
-
-static struct rt_saved_stack take_suspended(struct rt_thread *thread, size_t index)
-{
-    struct rt_saved_stack *stacks = thread->suspended.items, taken = stacks[index];
-    memmove(&stacks[index], &stacks[index + 1], (--thread->suspended.count - index) * sizeof *stacks);
-    return taken;
-}
-
-void rt_stack_save(struct rt_thread *thread, bool may_be_unwound)
-{
-    struct rt_saved_stack stack = copy_top(thread, MOST_SAVED_FRAMES);
-    size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
-
-    stack.may_be_unwound = may_be_unwound;
-    if (thread->suspended.count == MOST_SUSPENDED)
-        free(take_suspended(thread, 0).frames);
-    if (callee_depth < 2 || !stack.count ||
-        !rt_walker_has(thread->walker, RT_PUSH(&thread->suspended, stack)))
-        free(stack.frames);
-}
-
-void rt_stack_suspend(struct rt_thread *thread)
-{
-    size_t callee_depth = rt_depth_of(thread, rt_stack_callee(thread));
-
-    rt_stack_save(thread, false);
-    /* The call that switches is over: its return went to the other stack. */
-    rt_stack_cut(thread, callee_depth - !!callee_depth, 0);
-    rt_stack_close(thread, RETREAD_FRAME_SUSPENDED);
-}
-
-/* How many of its frames stay open if a return to the address resumes the stack; 0 if it does not. */
-static size_t frames_awaiting(const struct rt_saved_stack *stack, const struct rt_arrival *arrival)
-{
-    size_t reach = stack->may_be_unwound ? 1 : SHARED_SWITCH_FRAMES;
-
-    for (size_t i = stack->count - 1; i > 0 && stack->count - i <= reach; i--)
-        if (stack->frames[i].return_address == arrival->address &&
-            !(stack->frames[i].flags & RETREAD_FRAME_TAIL))
-            return i;
-    return 0;
-}
-
-/* The same for a longjmp. */
-static size_t frames_up_to_setjmp(const struct rt_saved_stack *stack, const struct rt_arrival *arrival)
-{
-    for (size_t count = stack->count; count && stack->count - count <= SHARED_SWITCH_FRAMES; count--)
-        if (rt_frame_set_jump_to(&stack->frames[count - 1], arrival))
-            return count;
-    return 0;
-}
-
-static bool resume(struct rt_thread *thread, const struct rt_arrival *arrival,
-                   size_t (*frames_kept)(const struct rt_saved_stack *, const struct rt_arrival *))
-{
-    for (size_t i = 0; i < thread->suspended.count; i++) {
-        size_t count = frames_kept(&thread->suspended.items[i], arrival);
-        if (!count)
-            continue;
-        struct rt_saved_stack stack = take_suspended(thread, i);
-        rt_stack_suspend(thread);
-        reopen(thread, stack.frames, count);
-        free(stack.frames);
-        return true;
-    }
-    return false;
-}
-
-bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
-{
-    return resume(thread, arrival, frames_awaiting);
-}
-
-bool rt_stack_resume_at_setjmp(struct rt_thread *thread, const struct rt_arrival *arrival)
-{
-    return resume(thread, arrival, frames_up_to_setjmp);
 }
 
 void rt_stack_begin_transaction(struct rt_thread *thread)

@@ -1,4 +1,5 @@
-/* One thread's stack: how frames open and close. stack.c moves them; transfers.c and landing.c decide. */
+/* One thread's stack: how frames open and close. stack.c moves them; transfers.c, landing.c and switches.c
+ * decide. */
 #ifndef RT_CALLSTACK_STACK_H
 #define RT_CALLSTACK_STACK_H
 
@@ -11,7 +12,7 @@ struct rt_arrival {
     struct rt_block_info info;
 };
 
-/* Makes room for one more frame, and begins a stack if there is none. */
+/* Makes room for one more frame, and takes a new stack id if there is none. */
 bool rt_stack_prepare(struct rt_thread *thread);
 
 /* A new top frame, to be filled in and then announced. NULL after a failure. */
@@ -51,14 +52,16 @@ RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, ui
     rt_stack_announce(thread, top, offset, &thread->walker->observer);
 }
 
-/* In place: a copy of a frame that has just been filled in would wait for every store. */
+/* Fills the frame in where it lies, which is faster than copying one that has just been written. */
 RT_INLINE void rt_stack_open_for(struct rt_thread *thread, uint64_t return_address, unsigned flags,
                                  uint32_t function, uint64_t offset, const struct rt_observer *observer)
 {
     struct rt_frame *top = rt_stack_grow(thread);
     if (!top)
         return;
-    *top = (struct rt_frame){ return_address, .flags = flags, .function = function };
+    *top = (struct rt_frame){ return_address, .flags = flags, .function = function,
+                              .call = rt_call_begin(thread) };
+    top->call.origin = flags & RETREAD_FRAME_INFERRED ? RT_CALL_UNSEEN : RT_CALL_SEEN;
     rt_stack_announce(thread, top, offset, observer);
 }
 
@@ -102,22 +105,21 @@ static inline bool rt_frame_set_jump_to(const struct rt_frame *frame, const stru
            frame->setjmp_sites & rt_return_site_bit(arrival->address);
 }
 
-/* Opens the caller of everything that the stack has held. The stack is empty. */
+/* Whether the recorder has noted the stack pointer at the branch that has just been taken. */
+static inline bool rt_stack_has_note(const struct rt_thread *thread)
+{
+    return rt_stack_note_is_set(&thread->note) && thread->note.instructions == thread->instructions;
+}
+
+/* Opens the caller of every frame that this stack id has had. The stack is empty. */
 void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *arrival);
+/* Closes all frames, with the flag `ending`. The next frame begins a new stack id. */
 void rt_stack_close(struct rt_thread *thread, unsigned ending);
-/* At a gap or an end: nothing that is known of the thread holds any longer. */
+/* At a gap: nothing that is known of the thread, or of its process's suspended stacks, holds any longer. */
 void rt_stack_reset(struct rt_thread *thread);
+/* Takes the callers of the outermost frame from a stack that was sampled at this moment. */
 void rt_stack_adopt(struct rt_thread *thread, const struct retread_known_stack *known);
 void rt_stack_release(struct rt_thread *thread);
-
-/* Keeps a copy of the stack, in case the thread comes back to it. */
-void rt_stack_save(struct rt_thread *thread, bool may_be_unwound);
-/* Saves the stack as a coroutine's, and ends the stack. */
-void rt_stack_suspend(struct rt_thread *thread);
-/* Changes to the suspended stack that waits for a return to this address, if there is one. */
-bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival);
-/* The same, for one that has called setjmp there. */
-bool rt_stack_resume_at_setjmp(struct rt_thread *thread, const struct rt_arrival *arrival);
 
 void rt_stack_begin_transaction(struct rt_thread *thread);
 void rt_stack_abort_transaction(struct rt_thread *thread);
@@ -126,14 +128,45 @@ void rt_stack_abort_transaction(struct rt_thread *thread);
 
 enum rt_landing { RT_LANDED, RT_LANDING_PAD_UNCLAIMED, RT_LANDING_UNCLAIMED };
 
-/* Unwinds to the frame that goes on at an address in the middle of a function, if there is one. */
-enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival);
+/*
+ * Unwinds to the frame that goes on at an address in the middle of a function, if there is one.
+ * `stack_pointer` is that at the arrival, or 0 if it is not known.
+ */
+enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival,
+                              uint64_t stack_pointer);
+
+/* switches.c */
+
+/* NULL when memory runs out. */
+struct rt_process_stacks *rt_stack_process(struct rt_thread *thread);
+/* A program starts, so from now on every stack that it suspends is seen. */
+void rt_stack_start_process(struct rt_thread *thread);
+void rt_stack_forget_suspended(struct rt_thread *thread);
+/* Release the threads first. */
+void rt_stack_release_processes(struct rt_walker *walker);
+
+/* Suspends the stack, and resumes or starts another. `use` is what the code did before the transfer. */
+void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use);
+/* The same, but only if a suspended frame waits for this arrival. */
+bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use);
+/* The outermost frame has returned, and the stack is empty. */
+void rt_stack_return_to_caller(struct rt_thread *thread, const struct rt_arrival *arrival);
+/* musl's siglongjmp goes to the middle of sigsetjmp, and only its return shows which frame goes on. */
+void rt_stack_enter_sigsetjmp(struct rt_thread *thread, const struct rt_arrival *arrival);
+/* 0 unless the recorder has noted it. */
+uint64_t rt_stack_pointer_after_transfer(const struct rt_thread *thread);
+
+/* For RT_STACK_GO_LEAVE, before the frame of the call opens; RT_STACK_GO_SCHEDULE; and RT_STACK_GO_RESUME. */
+void rt_go_call_scheduler(struct rt_thread *thread, const struct rt_arrival *arrival);
+void rt_go_preempt(struct rt_thread *thread);
+void rt_go_resume(struct rt_thread *thread, const struct rt_arrival *arrival);
 
 /* transfers.c */
 
 /* Completes the thread's transfer, whatever it is. */
 void rt_transfer_complete(struct rt_thread *thread, const struct rt_arrival *arrival);
-/* Begins the transfer at the end of a stub or a system call, or around a use of the stack pointer. */
+/* Begins the transfer at the end of a block. For one that is neither a stub nor special, it only sets
+ * `transfer`. */
 void rt_transfer_begin(struct rt_thread *thread, struct rt_block_info info, uint64_t end_address);
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event);
 

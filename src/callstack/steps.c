@@ -89,7 +89,7 @@ static __attribute__((noinline)) void begin_stack(struct retread_calls *calls, c
          i++) {
         const struct rt_outer_frame *outer = &survey->outer_frames.items[i];
         struct rt_frame frame = { .notes = { thread->time, thread->instructions },
-                                  .flags = RETREAD_FRAME_INFERRED,
+                                  .flags = outer->flags,
                                   .function = outer->function };
         if (outer->thread != thread->index || outer->stack_id != thread->stack_id)
             break;

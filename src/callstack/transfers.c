@@ -2,10 +2,9 @@
 #include "callstack/stack.h"
 
 enum {
-    LONGEST_TAIL_CHAIN = 32,
-    LONGEST_STACK_SWITCH = 24, /* instructions from loading the stack pointer to the jump */
+    LONGEST_TAIL_CHAIN = 256,
     SYSTEM_CALL_SIZE = 2,
-    LOADER_DEPTH = 2,
+    LOADER_DEPTH = 2, /* of the dynamic linker's stack when it jumps to the program */
 };
 
 static bool is_at(const struct rt_arrival *arrival, enum rt_info_flag flag)
@@ -13,29 +12,18 @@ static bool is_at(const struct rt_arrival *arrival, enum rt_info_flag flag)
     return arrival->info.flags & flag;
 }
 
-/* 1 just after the running call has loaded the stack pointer, and more later; 0 if that is long ago. */
-static unsigned stack_age(const struct rt_thread *thread)
-{
-    uint64_t since = thread->instructions - thread->stack_moved;
-    return thread->stack_moved && since <= LONGEST_STACK_SWITCH ? since + 1 : 0;
-}
-
 static void start_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     rt_stack_open(thread, arrival, is_at(arrival, RT_INFO_ENTRY) ? 0 : RETREAD_FRAME_INFERRED, 0);
-}
-
-static void switch_stack(struct rt_thread *thread, const struct rt_arrival *arrival)
-{
-    rt_stack_suspend(thread);
-    start_stack(thread, arrival);
 }
 
 static void start_program(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     rt_stack_close(thread, RETREAD_FRAME_UNWOUND);
     rt_stack_reset(thread);
+    rt_stack_start_process(thread);
     thread->pause = RT_PAUSE_NONE;
+    thread->is_in_gap = false;
     rt_stack_open(thread, arrival, 0, 0);
 }
 
@@ -48,8 +36,11 @@ static void finish_call(struct rt_thread *thread)
     if (callee->flags & RETREAD_FRAME_HANDLER) {
         thread->transfer = (struct rt_transfer){ callee->interrupted_return_address, callee->interrupted_exit,
                                                  callee->interrupted_binds };
-        thread->stack_moved =
-            callee->interrupted_stack_age ? thread->instructions + 1 - callee->interrupted_stack_age : 0;
+        thread->stack_use = callee->interrupted_stack_use;
+        if (callee->flags & RT_FRAME_INTERRUPTED_NOTE) {
+            thread->note = thread->interrupted_note;
+            thread->note.instructions = thread->instructions;
+        }
         thread->pause = RT_PAUSE_UNTRACED;
     }
     thread->resume_address = callee->return_address;
@@ -57,7 +48,10 @@ static void finish_call(struct rt_thread *thread)
         rt_stack_cut(thread, rt_depth_of(thread, callee) - 1, 0);
 }
 
-/* A tail call to a function that is already in the chain is a loop, and takes that frame's place. */
+/*
+ * A tail call to a function that an earlier tail call has entered is a loop, and takes that frame's place.
+ * The frame that was called stays, unless it only forwards the call.
+ */
 static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
     const struct rt_frame *top = rt_top(thread), *callee = rt_stack_callee(thread), *same = top;
@@ -68,101 +62,95 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
         rt_stack_cut(thread, rt_depth_of(thread, same), 0);
         return;
     }
-    if (same < callee && !(top->flags & RT_FRAME_FORWARDS) && top - callee < LONGEST_TAIL_CHAIN) {
+    if (same <= callee && !(top->flags & RT_FRAME_FORWARDS) && top - callee < LONGEST_TAIL_CHAIN) {
         rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL, top->return_address);
         return;
     }
-    /* The frame that was called stays, unless it only forwards: it alone knows how it began. */
-    const struct rt_frame *replaced = same < callee ? top : same;
-    if (replaced == callee && !(replaced->flags & RT_FRAME_FORWARDS)) {
-        rt_stack_cut(thread, rt_depth_of(thread, callee), 0);
-        rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL, callee->return_address);
-        return;
-    }
+    const struct rt_frame *replaced = same <= callee ? top : same;
     struct rt_frame frame = *replaced;
     frame.function = arrival->info.function;
-    frame.flags &= RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER;
+    frame.flags &= RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RT_FRAME_ROOT;
     frame.flags |= thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    frame.setjmp_sites = 0;
+    frame.setjmp_sites = frame.last_setjmp_site = frame.stack_pointer = 0;
+    frame.call = rt_call_begin(thread);
     rt_stack_cut(thread, rt_depth_of(thread, replaced) - 1, 0);
     rt_stack_push(thread, frame, arrival->block->offset);
 }
 
-/* The target belongs to no frame that is known: it is older than the trace, or on another stack. */
-static void leave_known_frames(struct rt_thread *thread, const struct rt_arrival *arrival,
-                               enum rt_landing landing)
+/*
+ * A return or jump to the middle of a function that is not the expected one. Gives false if nothing explains
+ * it: no frame waits there, and it is no landing pad.
+ */
+static bool go_to_waiting_frame(struct rt_thread *thread, const struct rt_arrival *arrival,
+                                enum rt_stack_use use)
 {
-    bool throws = landing == RT_LANDING_PAD_UNCLAIMED;
-    bool may_unwind = throws || thread->transfer.exit == RT_EXIT_INDIRECT;
-
-    if (may_unwind && thread->frames.items[1].flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED)) {
-        if (!throws)
-            rt_stack_save(thread, true);
-        rt_stack_cut(thread, 0, RETREAD_FRAME_UNWOUND);
-        rt_stack_infer_caller(thread, arrival);
-    } else {
-        switch_stack(thread, arrival);
+    if (rt_stack_resume(thread, arrival, use))
+        return true;
+    enum rt_landing landing = rt_stack_land(thread, arrival, rt_stack_pointer_after_transfer(thread));
+    if (landing == RT_LANDING_PAD_UNCLAIMED) {
+        /* The frame that catches is not known, and neither is how many frames lay between. */
+        uint64_t context = thread->context;
+        rt_stack_close(thread, RETREAD_FRAME_UNWOUND);
+        start_stack(thread, arrival);
+        thread->context = context;
     }
+    return landing != RT_LANDING_UNCLAIMED;
 }
 
-static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *arrival, bool moved_stack)
+static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use)
 {
     if (rt_depth(thread) <= LOADER_DEPTH && rt_block_starts_program(arrival->block)) {
         rt_stack_cut(thread, 0, 0);
         start_program(thread, arrival);
+    } else if (use && arrival->info.stack_use == RT_STACK_RETURNED) {
+        rt_stack_enter_sigsetjmp(thread, arrival);
     } else if (arrival->address == rt_top(thread)->return_address) {
         finish_call(thread);
         thread->pause = RT_PAUSE_NONE;
     } else if (is_at(arrival, RT_INFO_ENTRY)) {
-        if (moved_stack && !(rt_top(thread)->flags & RT_FRAME_FORWARDS))
-            switch_stack(thread, arrival);
+        if (use && !(rt_top(thread)->flags & RT_FRAME_FORWARDS))
+            rt_stack_switch(thread, arrival, use);
         else
             tail_call(thread, arrival);
-    } else if (!moved_stack && is_at(arrival, RT_INFO_UNBOUNDED)) {
+    } else if (!use && is_at(arrival, RT_INFO_UNBOUNDED)) {
         tail_call(thread, arrival);
-    } else if (!rt_stack_resume(thread, arrival)) {
-        enum rt_landing landing = rt_stack_land(thread, arrival);
-        if (landing == RT_LANDING_PAD_UNCLAIMED || (landing == RT_LANDING_UNCLAIMED && moved_stack))
-            leave_known_frames(thread, arrival, landing);
-        else if (landing == RT_LANDING_UNCLAIMED && !is_at(arrival, RT_INFO_UNNAMED_COLD))
+    } else if (!go_to_waiting_frame(thread, arrival, use)) {
+        if (use)
+            rt_stack_switch(thread, arrival, use);
+        else if (!is_at(arrival, RT_INFO_UNNAMED_COLD))
             tail_call(thread, arrival);
     }
 }
 
-static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arrival)
+static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use)
 {
     uint32_t function = arrival->info.function;
-    bool indirect = thread->transfer.exit == RT_EXIT_INDIRECT;
-    bool moved_stack = indirect && stack_age(thread);
     bool stays = function == thread->last_function || function == rt_top(thread)->function;
 
-    if (indirect)
-        thread->stack_moved = 0;
-    if (stays && !(moved_stack && is_at(arrival, RT_INFO_UNBOUNDED)))
+    if (stays && !(use && is_at(arrival, RT_INFO_UNBOUNDED)))
         return;
-    if (indirect)
-        jump_indirectly(thread, arrival, moved_stack);
-    else if (!is_at(arrival, RT_INFO_UNNAMED_COLD))
+    if (thread->transfer.exit == RT_EXIT_INDIRECT) {
+        jump_indirectly(thread, arrival, use);
+    } else if (!is_at(arrival, RT_INFO_UNNAMED_COLD)) {
+        thread->stack_use = RT_STACK_UNUSED;
         tail_call(thread, arrival);
+    }
 }
 
 static void complete_return(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
+    const struct rt_frame *callee = rt_stack_callee(thread);
     uint64_t expected = rt_top(thread)->return_address;
+    enum rt_stack_use use = callee->flags & RT_FRAME_LONGJMP ? RT_STACK_LOADED : RT_STACK_UNUSED;
 
     if (arrival->address == expected) {
         finish_call(thread);
-    } else if (rt_stack_resume(thread, arrival)) {
-        return;
-    } else if (is_at(arrival, RT_INFO_ENTRY)) {
-        switch_stack(thread, arrival);
-    } else if (!expected) {
+    } else if (!expected && !use && !(callee->flags & RT_FRAME_ROOT)) {
         rt_stack_cut(thread, 0, 0);
-        rt_stack_infer_caller(thread, arrival);
-    } else {
-        enum rt_landing landing = rt_stack_land(thread, arrival);
-        if (landing != RT_LANDED)
-            leave_known_frames(thread, arrival, landing);
+        rt_stack_return_to_caller(thread, arrival);
+    } else if (callee->flags & RT_FRAME_ROOT || is_at(arrival, RT_INFO_ENTRY) ||
+               !go_to_waiting_frame(thread, arrival, use)) {
+        rt_stack_switch(thread, arrival, use);
     }
 }
 
@@ -173,11 +161,16 @@ static void open_handler(struct rt_thread *thread, const struct rt_arrival *arri
         .interrupted_return_address = thread->transfer.return_address,
         .interrupted_exit = thread->transfer.exit,
         .interrupted_binds = thread->transfer.binds,
-        .interrupted_stack_age = stack_age(thread),
+        .interrupted_stack_use = thread->stack_use,
         .flags = RETREAD_FRAME_HANDLER | (is_at(arrival, RT_INFO_STUB) ? RT_FRAME_FORWARDS : 0),
         .function = arrival->info.function,
+        .call = rt_call_begin(thread),
     };
-    thread->stack_moved = 0;
+    if (rt_stack_has_note(thread)) {
+        frame.flags |= RT_FRAME_INTERRUPTED_NOTE;
+        thread->interrupted_note = thread->note;
+    }
+    thread->stack_use = RT_STACK_UNUSED;
     rt_stack_push(thread, frame, arrival->block->offset);
 }
 
@@ -193,7 +186,8 @@ static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *
                         (is_at(arrival, RT_INFO_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
 
     if (pause == RT_PAUSE_ABORTED) {
-        if (arrival->info.function != rt_top(thread)->function && rt_stack_land(thread, arrival) != RT_LANDED)
+        if (arrival->info.function != rt_top(thread)->function &&
+            rt_stack_land(thread, arrival, 0) != RT_LANDED)
             tail_call(thread, arrival);
     } else if (pause == RT_PAUSE_JUMPED && awaits_return_to(thread, arrival->address)) {
         finish_call(thread);
@@ -205,7 +199,8 @@ static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *
             start_stack(thread, arrival);
     } else if (pause == RT_PAUSE_TRAP || (pause == RT_PAUSE_UNTRACED && may_be_entry)) {
         open_handler(thread, arrival);
-    } else if (!rt_stack_resume(thread, arrival) && rt_stack_land(thread, arrival) != RT_LANDED) {
+    } else if (!rt_stack_resume(thread, arrival, RT_STACK_UNUSED) &&
+               rt_stack_land(thread, arrival, 0) != RT_LANDED) {
         rt_stack_close(thread, RETREAD_FRAME_UNFINISHED);
         start_stack(thread, arrival);
     }
@@ -220,6 +215,10 @@ static bool end_pause(struct rt_thread *thread, const struct rt_arrival *arrival
                     arrival->address == thread->resume_address - SYSTEM_CALL_SIZE;
 
     thread->pause = RT_PAUSE_NONE;
+    /* In the gap, the thread may have run any stack that another thread had suspended. */
+    if (thread->is_in_gap)
+        rt_stack_forget_suspended(thread);
+    thread->is_in_gap = false;
     if (rt_depth(thread) && pause <= RT_PAUSE_UNTRACED &&
         (arrival->address == thread->resume_address || restarts))
         return true;
@@ -249,12 +248,27 @@ static bool settle(struct rt_thread *thread, const struct rt_arrival *arrival)
             break;
         finish_call(thread);
     }
-    if (thread->transfer.exit == RT_EXIT_CALL)
+
+    /* A load of the stack pointer bears on the first call, return or indirect jump that follows it. */
+    enum rt_exit exit = thread->transfer.exit;
+    bool is_direct = exit == RT_EXIT_DIRECT || exit >= RT_EXIT_SYSTEM_CALL;
+    enum rt_stack_use use = is_direct ? RT_STACK_UNUSED : thread->stack_use;
+    if (!is_direct)
+        thread->stack_use = RT_STACK_UNUSED;
+
+    if (exit == RT_EXIT_CALL) {
+        if (use == RT_STACK_GO_LEAVE)
+            rt_go_call_scheduler(thread, arrival);
         rt_stack_open(thread, arrival, 0, thread->transfer.return_address);
-    else if (thread->transfer.exit == RT_EXIT_RETURN)
+    } else if (use == RT_STACK_GO_RESUME) {
+        rt_go_resume(thread, arrival);
+    } else if (use == RT_STACK_SWAPPED) {
+        rt_stack_switch(thread, arrival, use);
+    } else if (exit == RT_EXIT_RETURN) {
         complete_return(thread, arrival);
-    else
-        complete_jump(thread, arrival);
+    } else {
+        complete_jump(thread, arrival, use);
+    }
     return true;
 }
 
@@ -281,17 +295,28 @@ static void return_unseen(struct rt_thread *thread)
     thread->pause = RT_PAUSE_UNTRACED;
 }
 
-/* Notes a block that saves or loads the stack pointer, or a call or return after which that means nothing. */
-static void note_stack_use(struct rt_thread *thread, struct rt_block_info info)
+/* For a frame that has just called setjmp. */
+static void note_stack_pointer(struct rt_frame *frame, uint64_t pointer)
+{
+    if (frame->stack_pointer && frame->stack_pointer != pointer)
+        frame->flags |= RT_FRAME_VARYING_STACK;
+    frame->stack_pointer = frame->flags & RT_FRAME_VARYING_STACK ? 0 : pointer;
+}
+
+static void note_stack_use(struct rt_thread *thread, enum rt_stack_use use)
 {
     struct rt_frame *callee = rt_stack_callee(thread);
 
-    if (info.stack_use == RT_STACK_SAVED && callee->return_address)
+    if (use == RT_STACK_SAVED && callee->return_address) {
         callee[-1].setjmp_sites |= rt_return_site_bit(callee->return_address);
-    if (info.exit > RT_EXIT_INDIRECT || info.stack_use == RT_STACK_RESTORED)
-        thread->stack_moved = 0;
-    else if (info.stack_use == RT_STACK_LOADED)
-        thread->stack_moved = thread->instructions;
+        callee[-1].last_setjmp_site = callee->return_address;
+    } else if (use == RT_STACK_RETURNED && callee->return_address && callee->stack_pointer) {
+        note_stack_pointer(callee - 1, callee->stack_pointer);
+    } else if (use == RT_STACK_GO_SCHEDULE) {
+        rt_go_preempt(thread);
+    } else if (use >= RT_STACK_LOADED) {
+        thread->stack_use = RT_MAX(thread->stack_use, (uint8_t)use);
+    }
 }
 
 static bool may_be_handler(const struct rt_frame *frame)
@@ -303,8 +328,8 @@ void rt_transfer_begin(struct rt_thread *thread, struct rt_block_info info, uint
 {
     struct rt_transfer *transfer = &thread->transfer;
 
-    if (RT_UNLIKELY(info.flags & RT_INFO_CONTEXT || thread->stack_moved))
-        note_stack_use(thread, info);
+    if (RT_UNLIKELY(info.stack_use))
+        note_stack_use(thread, info.stack_use);
     if (info.exit == RT_EXIT_SIGRETURN && may_be_handler(rt_stack_callee(thread))) {
         return_unseen(thread);
     } else if (info.exit >= RT_EXIT_SYSTEM_CALL) {
@@ -359,12 +384,26 @@ static void change_transaction(struct rt_thread *thread, const struct retread_ev
     thread->transaction = RT_NO_TRANSACTION;
 }
 
+static void take_stack_note(struct rt_thread *thread, const struct retread_event *event)
+{
+    struct rt_frame *callee = rt_stack_callee(thread);
+
+    thread->note = (struct rt_stack_note){ event->stack.pointer, event->stack.previous, event->stack.context,
+                                           thread->instructions };
+    if (event->stack.pointer == event->stack.previous && thread->transfer.exit == RT_EXIT_RETURN &&
+        rt_depth(thread) > 1 && callee->return_address &&
+        callee[-1].last_setjmp_site == callee->return_address)
+        note_stack_pointer(callee - 1, event->stack.pointer);
+}
+
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event)
 {
     if (event->flags & RETREAD_EVENT_STATUS)
         return;
     if (event->type == RETREAD_EVENT_TRANSACTION) {
         change_transaction(thread, event);
+    } else if (event->type == RETREAD_EVENT_STACK) {
+        take_stack_note(thread, event);
     } else if (event->type == RETREAD_EVENT_ENABLE) {
         thread->just_enabled = true;
     } else if (event->type == RETREAD_EVENT_INTERRUPT && !thread->pause) {

@@ -164,7 +164,7 @@ static void finish(struct rt_walker *walker)
             continue;
         rt_slice_finish(*thread, 0);
         adopt_known_stack(*thread, UINT64_MAX);
-        rt_stack_reset(*thread);
+        rt_stack_close(*thread, RETREAD_FRAME_UNFINISHED);
     }
     walker->finished = true;
 }
@@ -177,6 +177,7 @@ static void drop_threads(struct rt_walker *walker)
         free(*thread);
     }
     RT_RELEASE(&walker->threads);
+    rt_stack_release_processes(walker);
     rt_map_release(&walker->thread_of_tid);
     RT_RELEASE(&walker->cpus);
     walker->recent = NULL;
@@ -206,6 +207,7 @@ enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_ob
     walker->spreads_time = spreads_time;
     walker->finished = false;
     walker->records = 0;
+    walker->omits_threads = walker->flow->options.tid_count;
     RT_TRY(retread_flow_rewind(walker->flow, error));
     walker->flow->shows_foreign = true;
     return RETREAD_OK;

@@ -2,6 +2,7 @@
 import atexit
 import functools
 import json
+import os
 import shutil
 import tempfile
 from collections import Counter
@@ -21,8 +22,13 @@ def fresh_path(name):
 @functools.cache
 def build(source, *flags, compilers=("gcc", "g++")):
     program = fresh_path(Path(source).stem)
-    harness.run(compilers[source.endswith(".cc")], "-g", "-pthread", *flags, "-o", program,
-                PROGRAMS / source)
+    if source.endswith(".go"):
+        environment = {**os.environ, "GOCACHE": str(harness.CACHE / "go"), "GO111MODULE": "off", "CGO_ENABLED": "0"}
+        harness.run("go", "build", *flags, "-o", program, PROGRAMS / source, env=environment)
+    elif source.endswith(".rs"):
+        harness.run("rustc", "--edition=2021", *flags, "-o", program, PROGRAMS / source)
+    else:
+        harness.run(compilers[source.endswith(".cc")], "-g", "-pthread", "-o", program, PROGRAMS / source, *flags)
     return program
 
 

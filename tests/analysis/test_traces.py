@@ -164,10 +164,10 @@ class Traces(analysis.TestCase):
             psb(100) + (pge("f") + tip("f_return") + pgd(0x500000)) * 2 + (pge("f") + pgd(0x500000)) * 2, "f",
             "f", "f", "f unfinished")
 
-    def test_longjmp_to_a_frame_older_than_the_trace(self):
+    def test_the_target_of_a_longjmp_that_is_older_than_the_trace_need_not_be_the_caller(self):
         self.check(
             psb(100, at=labels()["f_hub"]) + call("f", "g") + tip("g_unwind", "main_woken") + pgd(),
-            "main inferred unfinished", "main;f inferred unwound", "main;f;g unwound")
+            "f inferred unwound", "f;g unwound", "main inferred unfinished")
 
     def test_a_block_that_runs_over_the_ends_of_symbols(self):
         recording = self.one_thread(start("main") + call("main", "upper") + tip("main_back") + pgd())

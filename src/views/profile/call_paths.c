@@ -76,9 +76,9 @@ static void enter(void *context, struct rt_thread *thread, struct rt_frame *fram
     if (collector->walker->failure || !rt_walker_has(collector->walker, thread->notes || begin_stack(thread)))
         return;
     struct stack_state *stack = thread->notes;
-    uint32_t site = frame->flags & RETREAD_FRAME_RESUMED ? place_of(frame).site
-                    : collector->fine                    ? rt_site_at(sites, frame->function, offset)
-                                                         : rt_site_of_function(sites, frame->function);
+    uint32_t site = frame->flags & RETREAD_FRAME_RESUMED && place_of(frame).site ? place_of(frame).site
+                    : collector->fine ? rt_site_at(sites, frame->function, offset)
+                                      : rt_site_of_function(sites, frame->function);
     if (!rt_walker_has(collector->walker,
                        site && (!(frame->flags & RT_FRAME_OUTER) || raise_root(stack, site))))
         return;
