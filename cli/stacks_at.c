@@ -1,4 +1,5 @@
 #include "stacks_at.h"
+#include "child_status.h"
 
 #include <retread/watch.h>
 
@@ -6,12 +7,12 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
 
 static struct retread_watch_options options = { .size = sizeof options };
 static const char *location;
 static bool use_uprobe;
 static _Atomic pid_t child;
+static volatile sig_atomic_t was_interrupted;
 
 const struct cli_option cli_stacks_at_options[] = {
     { "at", "LOC", cli_one_text, &location, "run a command, and print its stack at each hit of this probe" },
@@ -28,13 +29,6 @@ struct printer {
     struct retread_watch_summary summary;
 };
 
-/* Whoever reads the output has seen enough, and the command ends as if it had written there itself. */
-static void end_if_unread(const struct printer *printer)
-{
-    if (printer->failure == EPIPE && child)
-        kill(child, SIGPIPE);
-}
-
 static bool print_hit(void *context, const struct retread_hit *hit)
 {
     struct printer *printer = context;
@@ -44,7 +38,6 @@ static bool print_hit(void *context, const struct retread_hit *hit)
     if (fflush(printer->stream) == 0 && !ferror(printer->stream))
         return true;
     printer->failure = errno;
-    end_if_unread(printer);
     return false;
 }
 
@@ -53,6 +46,7 @@ static void pass_on(int signal, siginfo_t *information, void *context)
 {
     int saved = errno;
     (void)context;
+    was_interrupted |= signal == SIGINT;
     if (child && information->si_code != SI_KERNEL)
         kill(child, signal);
     errno = saved;
@@ -96,7 +90,6 @@ static int watch(FILE *stream, void *context)
     if (retread_watch_start(&options, &running, &error))
         return fail(&error);
     child = retread_watch_pid(running);
-    end_if_unread(printer);
     outlive_the_command();
     enum retread_status status = retread_watch_finish(running, &printer->summary, &error);
     child = 0;
@@ -126,13 +119,11 @@ int cli_stacks_at(char **command, enum cli_stack_format format)
         return cli_misuse("%s", error.message);
     options.probe = probe;
     options.command = command;
-    options.flags = use_uprobe ? RETREAD_WATCH_UPROBE : 0;
+    options.flags = RETREAD_WATCH_LEAVE_RUNNING | (use_uprobe ? RETREAD_WATCH_UPROBE : 0);
     options.on_hit = print_hit;
     options.context = &printer;
 
     int status = cli_with_output(watch, &printer), ending = printer.summary.wait_status;
     retread_probe_destroy(probe);
-    if (status != CLI_DONE)
-        return status;
-    return WIFSIGNALED(ending) ? 128 + WTERMSIG(ending) : WEXITSTATUS(ending);
+    return cli_end_like_child(status, ending, was_interrupted);
 }

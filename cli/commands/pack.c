@@ -3,6 +3,7 @@
 #include <retread/bundle.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MOST_MISSING_LISTED = 20 };
 
@@ -12,6 +13,7 @@ struct packing {
 };
 
 static bool without_debug_files, is_verbose, is_strict;
+static struct cli_names included;
 
 static void note_packed(void *context, const char *source, uint64_t size)
 {
@@ -33,6 +35,7 @@ static int write_bundle(FILE *stream, void *context)
 {
     struct packing *packing = context;
     struct retread_error error;
+    const char *include[CLI_COUNT(included.items) + 1] = { 0 };
     struct retread_bundle_options options = {
         .size = sizeof options,
         .flags = without_debug_files ? RETREAD_BUNDLE_NO_DEBUG_FILES : 0,
@@ -40,8 +43,10 @@ static int write_bundle(FILE *stream, void *context)
         .missing = note_missing,
         .progress = cli_progress,
         .context = packing,
+        .include = include,
     };
 
+    memcpy(include, included.items, included.count * sizeof *include);
     enum retread_status status = retread_bundle_write(packing->recording, &options, stream, &error);
     cli_progress_end();
     if (status)
@@ -70,6 +75,7 @@ static int run(int operand_count, char **operands)
 
 static const struct cli_option options[] = {
     { "no-debug-files", NULL, cli_flag, &without_debug_files, "leave out separate debug files" },
+    { "include", "PATH", cli_name, &included, "pack this file, or those in this folder, even if they are not ELF" },
     { "verbose", NULL, cli_flag, &is_verbose, "list each file", 'v' },
     { "strict", NULL, cli_flag, &is_strict,
       "exit with status 3 if a binary is missing or the input is damaged" },
@@ -82,7 +88,8 @@ const struct cli_command cli_command_pack = {
     .operands = "[INPUT]",
     .description =
         "Writes one file with a perf.data and every binary, vdso and debug file that it names. All\n"
-        "commands read such a bundle directly, and it needs nothing from the machine that reads it.",
+        "commands read such a bundle directly, and it needs nothing from the machine that reads it.\n"
+        "It is as private as the recording, and takes in no file that is not code.",
     .examples = "retread pack -o crash.bundle\n"
                 "retread profile crash.bundle\n"
                 "retread pack --symfs target-root perf.data | zstd > run.bundle.zst\n"

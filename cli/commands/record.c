@@ -1,8 +1,11 @@
+#include "child_status.h"
 #include "cli.h"
 
 #include <retread/record.h>
 
 #include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,7 +15,8 @@ enum traced_code { USER_CODE, KERNEL_CODE, ALL_CODE };
 static struct retread_recorder_options options = { .size = sizeof options };
 static int backend, timing, traced_code;
 static uint64_t pid;
-static bool exact_faults;
+static bool exact_faults, is_quiet;
+static volatile sig_atomic_t was_interrupted;
 static struct retread_recorder *volatile running;
 
 /* 0 would mean that the option was not given. */
@@ -51,6 +55,7 @@ static const struct cli_option record_options[] = {
     { "pid", "PID", cli_count, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
     { "trace", "user|kernel|both", cli_choice, &traced_code, "hardware: the code to trace (default: user)" },
     { "filter", "FILTER", cli_one_text, &options.filter, "hardware: address filters, as for perf record" },
+    { "quiet", NULL, cli_flag, &is_quiet, "print only warnings and errors", 'q' },
     { 0 },
 };
 
@@ -59,6 +64,7 @@ static void on_signal(int signal, siginfo_t *information, void *context)
 {
     int saved = errno;
     (void)context;
+    was_interrupted |= signal == SIGINT;
     if (signal == SIGUSR2 || (signal == SIGINT && !pid))
         retread_recorder_snapshot(running);
     if (signal != SIGUSR2 && signal != SIGXFSZ)
@@ -78,18 +84,45 @@ static void catch_signals(void)
             sigaction(signals[i], &ours, NULL);
 }
 
-static int record(struct retread_recorder *recorder)
+/* The path as one word that a shell passes on as it is, and that retread does not take for an option. */
+static void quote_path(const char *path, char *word, size_t size)
+{
+    static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-:,@";
+    const char *quote = path[strspn(path, harmless)] ? "'" : "", *escaped_quote = "'\\''";
+    size_t length = snprintf(word, size, "%s%s", quote, *path == '-' ? "./" : "");
+
+    for (; *path && length + strlen(escaped_quote) < size; path++)
+        length += *path == '\'' ? snprintf(word + length, size - length, "%s", escaped_quote)
+                                : snprintf(word + length, size - length, "%c", *path);
+    snprintf(word + length, size - length, "%s", quote);
+}
+
+static void print_closing_line(const struct retread_recorder_summary *summary, bool crashed)
+{
+    char trigger[64] = "", input[PATH_MAX];
+    bool is_large = summary->bytes >= 1000000;
+
+    if (summary->trigger_snapshots > 1)
+        snprintf(trigger, sizeof trigger, "; the trigger fired %" PRIu64 " times", summary->trigger_snapshots);
+    else if (options.trigger)
+        snprintf(trigger, sizeof trigger, "; the trigger %s", summary->trigger_snapshots ? "fired" : "did not fire");
+    quote_path(summary->path, input, sizeof input);
+    cli_note("wrote %s (%.1f %s)%s; next, try: retread %s %s", summary->path,
+             summary->bytes / (is_large ? 1e6 : 1e3), is_large ? "MB" : "kB", trigger,
+             summary->trigger_snapshots || crashed ? "calls --last 50" : "profile", input);
+}
+
+static int record(struct retread_recorder *recorder, int *wait_status)
 {
     struct retread_error error;
     const char *reason, *warning;
     bool emulated = retread_recorder_backend(recorder, &reason) == RETREAD_BACKEND_EMULATOR;
-    int status;
 
-    if (backend == RETREAD_BACKEND_AUTO)
+    if (backend == RETREAD_BACKEND_AUTO && !is_quiet)
         cli_note("recording with the %s: %s", emulated ? "emulator" : "hardware", reason);
     running = recorder;
     catch_signals();
-    enum retread_status result = retread_recorder_run(recorder, &status, &error);
+    enum retread_status result = retread_recorder_run(recorder, wait_status, &error);
     running = NULL;
     for (size_t i = 0; (warning = retread_recorder_warning(recorder, i)); i++)
         cli_note("%s", warning);
@@ -98,9 +131,13 @@ static int record(struct retread_recorder *recorder)
     if (result != RETREAD_OK)
         return cli_fail(&error);
     /* A shell would have said so, but sees only the status. */
-    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT && WTERMSIG(status) != SIGPIPE)
-        cli_note("the command ended with signal %d (%s)", WTERMSIG(status), strsignal(WTERMSIG(status)));
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    int signal = WIFSIGNALED(*wait_status) ? WTERMSIG(*wait_status) : 0;
+    bool crashed = signal && signal != SIGINT && signal != SIGPIPE;
+    if (crashed)
+        cli_note("the command ended with signal %d (%s)", signal, strsignal(signal));
+    if (!is_quiet)
+        print_closing_line(retread_recorder_summary(recorder), crashed);
+    return CLI_DONE;
 }
 
 static int run(int operand_count, char **operands)
@@ -120,9 +157,9 @@ static int run(int operand_count, char **operands)
     if (retread_recorder_open(&options, &recorder, &error) != RETREAD_OK)
         return error.code == RETREAD_ERR_ARGUMENT ? cli_misuse("%s", error.message) : cli_fail(&error);
 
-    int status = record(recorder);
+    int wait_status = 0, status = record(recorder, &wait_status);
     retread_recorder_close(recorder);
-    return status;
+    return cli_end_like_child(status, wait_status, was_interrupted);
 }
 
 const struct cli_command cli_command_record = {

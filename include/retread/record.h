@@ -53,6 +53,16 @@ RETREAD_API enum retread_backend retread_recorder_backend(const struct retread_r
 RETREAD_API enum retread_status retread_recorder_run(struct retread_recorder *recorder, int *wait_status,
                                                      struct retread_error *error);
 
+struct retread_recorder_summary {
+    const char *path; /* the output, or another name if something else took its place during the run */
+    uint64_t bytes;
+    uint64_t trigger_snapshots; /* how many snapshots the trigger took */
+};
+
+/* What a successful run wrote; NULL without one. The recorder owns it. */
+RETREAD_API const struct retread_recorder_summary *
+retread_recorder_summary(const struct retread_recorder *recorder);
+
 /* What the user should know about the run, such as a part that was not traced. NULL past the last. */
 RETREAD_API const char *retread_recorder_warning(const struct retread_recorder *recorder, size_t index);
 

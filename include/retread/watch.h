@@ -16,6 +16,8 @@ struct retread_hit {
 
 enum retread_watch_flag {
     RETREAD_WATCH_UPROBE = 1 << 0, /* for a user location, in place of hardware breakpoints; needs root */
+    /* Once on_hit has returned false, finishing does not wait for the command, which the caller must reap. */
+    RETREAD_WATCH_LEAVE_RUNNING = 1 << 1,
 };
 
 /* What it points to must outlive the watch. */
@@ -31,7 +33,7 @@ struct retread_watch_options {
 };
 
 struct retread_watch_summary {
-    int wait_status; /* the command's, as from waitpid() */
+    int wait_status; /* the command's, as from waitpid(); 0 if it was left running */
     bool placed;     /* false if no process loaded the probe's file */
     uint64_t hits;   /* with those that were skipped */
     uint64_t lost;   /* further hits of a kprobe or uprobe, which came too fast */
@@ -39,7 +41,10 @@ struct retread_watch_summary {
 
 struct retread_watch;
 
-/* Attaches the probe and starts the command. Until the watch is finished, do not wait for that child. */
+/*
+ * Attaches the probe and starts the command. Breakpoints are set by a second child, which takes them away if
+ * the caller's process dies. Until the watch is finished, wait for neither child.
+ */
 RETREAD_API enum retread_status retread_watch_start(const struct retread_watch_options *options,
                                                     struct retread_watch **watch,
                                                     struct retread_error *error);

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -57,24 +58,36 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
     return rt_fail_errno(error, "cannot run %s", name);
 }
 
-/* The child waits for a byte on the gate. If it then cannot run the program, it sends the errno back. */
+/*
+ * The child sends a byte when it is ready, and waits for one. If it then cannot run the program, it sends the
+ * errno back.
+ */
 enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
                                   struct retread_error *error)
 {
     enum { CANNOT_RUN = 127 };
     int ends[2];
-    char go;
+    char byte;
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return rt_fail_errno(error, "cannot start %s", program);
     RT_AUTO_CLOSE int child_end = ends[1];
     *gate = ends[0];
     *child = fork();
-    if (*child)
-        return *child < 0 ? rt_fail_errno(error, "cannot start %s", program) : RETREAD_OK;
+    if (*child < 0)
+        return rt_fail_errno(error, "cannot start %s", program);
+    if (*child) {
+        close(child_end);
+        child_end = -1;
+        (void)!TEMP_FAILURE_RETRY(read(*gate, &byte, 1));
+        return RETREAD_OK;
+    }
 
     close(*gate);
-    if (read(child_end, &go, 1) == 1) {
+    /* Under Yama, only an ancestor may attach with ptrace unless the child allows it. The keeper is a sibling. */
+    prctl(PR_SET_PTRACER, getppid());
+    if (send(child_end, "", 1, MSG_NOSIGNAL) == 1 && TEMP_FAILURE_RETRY(read(child_end, &byte, 1)) == 1) {
+        prctl(PR_SET_PTRACER, 0);
         execvp(program, command);
         send(child_end, &errno, sizeof errno, MSG_NOSIGNAL);
     }

@@ -156,7 +156,20 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
                                      ? rt_record_with_hardware(recorder, error)
                                      : rt_record_with_emulator(recorder, error);
     *wait_status = recorder->wait_status;
-    return rt_destination_close(&recorder->destination, status, error);
+    RT_TRY(rt_destination_close(&recorder->destination, status, error));
+
+    const struct rt_destination *written = &recorder->destination;
+    if (written->is_elsewhere)
+        rt_recorder_warn(recorder, "something else took the place of %s while the program ran, so the recording is in %s",
+                         options->output, written->path);
+    recorder->summary = (struct retread_recorder_summary){ written->is_elsewhere ? written->path : options->output,
+                                                           written->size, recorder->trigger_snapshots };
+    return RETREAD_OK;
+}
+
+const struct retread_recorder_summary *retread_recorder_summary(const struct retread_recorder *recorder)
+{
+    return recorder && recorder->summary.path ? &recorder->summary : NULL;
 }
 
 void rt_recorder_warn(struct retread_recorder *recorder, const char *format, ...)

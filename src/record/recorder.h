@@ -18,6 +18,8 @@ struct retread_recorder {
     struct rt_destination destination;
     pid_t child;
     int wait_status;
+    uint64_t trigger_snapshots; /* the back end counts those that the trigger took */
+    struct retread_recorder_summary summary;
 
     /* Signal handlers set these. */
     uint32_t snapshot_wanted, stop_wanted, signal_wanted;

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -17,6 +18,7 @@ struct retread_watch {
     char program[PATH_MAX];
     pid_t child;
     int gate, child_fd;
+    int declined; /* an eventfd, signalled when the command is to be left running */
     struct retread_image *image;
     struct retread_unwinder *unwinder;
     struct rt_watcher *watcher;
@@ -31,7 +33,11 @@ static enum retread_status unwind_hit(void *context, const struct rt_hit *taken,
 
     RT_TRY(retread_unwind(watch->unwinder, taken->view, &registers, taken->stack, taken->stack_size,
                           &hit.stack, error));
-    return watch->options.on_hit(watch->options.context, &hit) ? RETREAD_OK : RETREAD_END;
+    if (watch->options.on_hit(watch->options.context, &hit))
+        return RETREAD_OK;
+    if (watch->options.flags & RETREAD_WATCH_LEAVE_RUNNING)
+        eventfd_write(watch->declined, 1);
+    return RETREAD_END;
 }
 
 static enum retread_status start(struct retread_watch *watch, const struct retread_watch_options *given,
@@ -41,7 +47,7 @@ static enum retread_status start(struct retread_watch *watch, const struct retre
 
     RT_TRY(rt_copy_options(options, sizeof *options, given, error));
     RT_REQUIRE(options->probe && options->command && options->command[0] && options->on_hit, error);
-    RT_REQUIRE(!(options->flags & ~RETREAD_WATCH_UPROBE), error);
+    RT_REQUIRE(!(options->flags & ~(RETREAD_WATCH_UPROBE | RETREAD_WATCH_LEAVE_RUNNING)), error);
     RT_TRY(rt_find_command(options->command[0], watch->program, error));
     RT_TRY(rt_live_image_create(&watch->image, error));
     RT_TRY(retread_unwinder_create(watch->image, &watch->unwinder, error));
@@ -49,6 +55,9 @@ static enum retread_status start(struct retread_watch *watch, const struct retre
     watch->child_fd = (int)syscall(SYS_pidfd_open, watch->child, 0);
     if (watch->child_fd < 0)
         return rt_fail_errno(error, "cannot watch %s, which needs Linux 5.3", watch->program);
+    watch->declined = eventfd(0, EFD_CLOEXEC);
+    if (watch->declined < 0)
+        return rt_fail_errno(error, "cannot watch %s", watch->program);
 
     struct rt_watcher_options how = {
         .pid = watch->child,
@@ -79,6 +88,7 @@ static enum retread_status destroy(struct retread_watch *watch, struct retread_w
                                                tally.hits, tally.lost };
     rt_close_at(&watch->gate);
     rt_close_at(&watch->child_fd);
+    rt_close_at(&watch->declined);
     retread_unwinder_destroy(watch->unwinder);
     retread_image_destroy(watch->image);
     free(watch);
@@ -92,7 +102,7 @@ enum retread_status retread_watch_start(const struct retread_watch_options *opti
     struct retread_watch *started = malloc(sizeof *started);
     if (!started)
         return rt_fail_memory(error);
-    *started = (struct retread_watch){ .gate = -1, .child_fd = -1 };
+    *started = (struct retread_watch){ .gate = -1, .child_fd = -1, .declined = -1 };
 
     enum retread_status status = start(started, options, error);
     if (status == RETREAD_OK)
@@ -111,7 +121,9 @@ enum retread_status retread_watch_finish(struct retread_watch *watch, struct ret
                                          struct retread_error *error)
 {
     RT_REQUIRE(watch && summary, error);
-    struct pollfd end = { watch->child_fd, POLLIN };
-    TEMP_FAILURE_RETRY(poll(&end, 1, -1));
+    struct pollfd ends[] = { { watch->child_fd, POLLIN }, { watch->declined, POLLIN } };
+    TEMP_FAILURE_RETRY(poll(ends, RT_COUNT(ends), -1));
+    if (!ends[0].revents && ends[1].revents)
+        watch->child = 0;
     return destroy(watch, summary, error);
 }

@@ -24,6 +24,25 @@ int main(int count, char **words)
     pthread_join(thread, 0);
 }
 """
+STEADY = """
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+__attribute__((noipa)) void tick(void) { getppid(); }
+void *repeat(void *unused) { for (;;) tick(); }
+int main(void)
+{
+    pthread_t thread;
+    for (int i = 0; i < 3; i++)
+        pthread_create(&thread, 0, repeat, 0);
+    tick();
+    fputs("started\\n", stderr);
+    getchar();
+    for (int i = 0; i < 1000; i++)
+        tick();
+    fputs("finished\\n", stderr);
+}
+"""
 COPIES = """
 #define DEFINE(own, name) void own(void) __asm__(name); __attribute__((noipa)) void own(void) {}
 DEFINE(a, "f") DEFINE(b, "f.constprop.0") DEFINE(c, "f.part.0") DEFINE(d, "_Z1gi") DEFINE(e, "_Z1gi.cold")
@@ -160,12 +179,26 @@ class TheCommand(harness.TestCase):
             watch.terminate()
             self.assertEqual(watch.wait(60), 128 + signal.SIGTERM)
 
-    def test_a_closed_pipe_ends_it_quietly(self):
-        with subprocess.Popen([RETREAD, "stacks", "--at", ":target", "--", build(), "repeat", str(10 ** 15)],
+    def assert_program_outlives(self, end_retread, *location):
+        """Its threads hit the probe all the time, until its input ends."""
+        program = self.folder / "steady"
+        if not program.exists():
+            harness.run("gcc", "-O1", "-pthread", self.write("steady.c", STEADY), "-o", program)
+        with subprocess.Popen([RETREAD, "stacks", "--at", *location, "--", program], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
-            watch.stdout.readline()
-            watch.stdout.close()
-            self.assertEqual((watch.wait(60), watch.stderr.read()), (0, b""))
+            self.assertEqual(watch.stderr.readline(), b"started\n")
+            end_retread(watch)
+            status = watch.wait(60)
+            watch.stdin.close()
+            self.assertEqual(watch.stderr.read(), b"finished\n")
+        return status
+
+    def test_a_closed_pipe_ends_it_quietly_and_the_program_goes_on(self):
+        self.assertEqual(self.assert_program_outlives(lambda watch: watch.stdout.close(), ":tick"), 0)
+
+    def test_the_program_goes_on_if_retread_is_killed(self):
+        for location in [[":tick"], [":tick", "--skip", "1000000000"], ["libc.so.6:getppid"]] * 3:
+            self.assertEqual(self.assert_program_outlives(subprocess.Popen.kill, *location), -signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ class RecordingCase(harness.TestCase):
         self.data = self.folder / "perf.data"
 
     def record(self, *command, options=(), **run_options):
-        return harness.retread("record", "--backend", "emu", "-o", self.data, *options, "--", *command,
+        return harness.retread("record", "--backend", "emu", "-q", "-o", self.data, *options, "--", *command,
                                **run_options)
 
     def start(self, *arguments, **options):

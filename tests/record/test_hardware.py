@@ -109,6 +109,9 @@ class Settings(MachineCase):
             self.hardware("--trace", code, "true")
             self.assertTrue(self.setting("-e").endswith(modifier))
             self.assertEqual(os.listdir(self.data), ["data"])
+            shutil.rmtree(self.data)
+            self.hardware("--trace", code, "rm", "-r", self.data)
+            self.assertEqual((self.data / "data").read_text(), "recorded")
             self.assertIn("exists", self.hardware("--trace", code, "true", status=1).stderr)
             shutil.rmtree(self.data)
 
@@ -116,13 +119,13 @@ class Settings(MachineCase):
 class Running(MachineCase):
     def test_auto_says_what_it_chose(self):
         result = self.hardware("sh", "-c", 'read a; echo "$a"; exit 7', input="in\n", status=7)
-        self.assertRegex(result.stderr, r"^retread: recording with the hardware: .*Intel PT.*\n$")
+        self.assertRegex(result.stderr, r"^retread: recording with the hardware: .*Intel PT.*\n.*wrote.*\n$")
         self.assertEqual((result.stdout, self.data.read_text()), ("in\n", "recorded"))
         self.assertEqual(self.logged()[1:], ["ping", "stop"])
 
         shutil.rmtree(self.folder / PT)
         result = self.hardware("true")
-        self.assertRegex(result.stderr, r"^retread: recording with the emulator: .*no Intel PT.*\n$")
+        self.assertRegex(result.stderr, r"^retread: recording with the emulator: .*no Intel PT.*\n.*wrote.*\n$")
         self.assertEqual(self.stats()["threads"], 1)
 
     def test_failing_perf_runs_nothing_and_harms_nothing(self):
@@ -145,7 +148,7 @@ class Running(MachineCase):
         return status
 
     def test_sigusr2_and_ctrl_c(self):
-        self.assertEqual(self.interrupt("cat"), 128 + signal.SIGINT)
+        self.assertEqual(self.interrupt("cat"), -signal.SIGINT)
 
     def test_running_process(self):
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as target:

@@ -29,7 +29,7 @@ class Ring(RecordingCase):
         for wanted in (1, 2, 3):
             wait_until(lambda: recorder.send_signal(signal.SIGUSR2) or len(self.snapshots()) >= wanted)
         os.killpg(recorder.pid, signal.SIGINT)
-        self.assertEqual(recorder.wait(60), 128 + signal.SIGINT)
+        self.assertEqual(recorder.wait(60), -signal.SIGINT)
         self.assertGreaterEqual(len(self.snapshots()), 3)
         self.assert_perf_agrees()
 

@@ -45,7 +45,7 @@ class Bundles(loops.TestCase):
         self.data.trace(run(3, tsc=100), tid=7)
 
     def pack(self, *options, **keywords):
-        return harness.retread("pack", "-o", self.bundle, *options, **keywords).stderr
+        return harness.retread("pack", "-o", self.bundle, "--include", self.folder, *options, **keywords).stderr
 
     def test_decodes_the_same_without_the_originals(self):
         for form in {}, dict(pipe=True, zstd=83):
@@ -58,9 +58,42 @@ class Bundles(loops.TestCase):
             self.assertEqual(self.listed("-", input=self.bundle.read_bytes()), (addresses(3), ""))
 
     def test_from_a_pipe_to_a_pipe_and_again_gives_the_same_bytes(self):
-        first = harness.retread("pack", "-", input=self.data.bytes(), text=False).stdout
+        first = harness.retread("pack", "--include", self.code, "-", input=self.data.bytes(), text=False).stdout
         self.code.unlink()
         self.assertEqual(harness.retread("pack", "-", input=first, text=False).stdout, first)
+
+    def test_is_as_private_as_the_recording(self):
+        self.data.write(self.path)
+        for recording, earlier, wanted in ((0o600, None, 0o600), (0o644, None, 0o644), (0o640, None, 0o640),
+                                           (0o600, 0o666, 0o600), (0o644, 0o600, 0o600)):
+            self.path.chmod(recording)
+            self.bundle.unlink(missing_ok=True)
+            if earlier:
+                self.write(self.bundle, "earlier").chmod(earlier)
+            self.pack(self.path, umask=0o022)
+            self.assertEqual(self.bundle.stat().st_mode & 0o777, wanted)
+        self.bundle.chmod(0o644)
+        with self.bundle.open("wb") as redirected:
+            harness.retread("pack", "-", input=self.data.bytes(), stdout=redirected, text=False)
+        self.assertEqual(self.bundle.stat().st_mode & 0o777, 0o600)
+
+    def test_takes_in_only_code_and_what_the_user_names(self):
+        secret = b"root:a secret\n"
+        core = b"\x7fELF\2\1\1".ljust(16, b"\0") + b"\4\0" + secret
+        for number, (name, content) in enumerate((("key", secret), ("lib.so", secret), ("jit-7.dump", secret),
+                                                  ("core", core))):
+            self.data.mmap(7, 0x500000 + 0x1000 * number, 4096, self.write(name, content), time=3)
+        self.data.mmap(7, 0x600000, 4096, "//anon", time=3)
+        (self.folder / "perf-7.map").symlink_to("key")
+        self.data.write(self.path)
+
+        result = harness.retread("pack", "-o", self.bundle, "--strict", "--include", self.code, self.path, status=3)
+        self.assertEqual(result.stderr.count("name it with --include"), 4)
+        self.assertNotIn(secret, self.bundle.read_bytes())
+        self.assertEqual(self.listed(self.bundle)[0], addresses(3))
+        harness.retread("pack", "-o", self.bundle, "--include", self.folder / "lib.so", self.path)
+        self.assertEqual(self.bundle.read_bytes().count(secret), 1)
+        self.assertIn("cannot include absent", self.pack("--include", "absent", self.path, status=1))
 
     def test_folder(self):
         self.path.mkdir()

@@ -40,10 +40,10 @@ static const struct rt_known_file *find_file(const struct rt_planner *planner,
     return NULL;
 }
 
-static enum retread_status examine_new_files(struct rt_planner *planner, const struct rt_layout *layout,
+static enum retread_status examine_new_files(struct rt_planner *planner, const rt_code_mappings *code,
                                              struct retread_error *error)
 {
-    RT_EACH (mapping, &layout->code) {
+    RT_EACH (mapping, code) {
         if (find_file(planner, mapping->binary))
             continue;
         struct rt_known_file file = { mapping->binary };
@@ -55,11 +55,11 @@ static enum retread_status examine_new_files(struct rt_planner *planner, const s
 }
 
 /* False if some did not fit. */
-static bool place(const struct rt_planner *planner, const struct rt_layout *layout,
+static bool place(const struct rt_planner *planner, const rt_code_mappings *code,
                   enum rt_breakpoint_role role, struct rt_plan *plan)
 {
     size_t capacity = RT_DEBUG_REGISTERS - (planner->watcher->options.slower_than != 0);
-    RT_EACH (mapping, &layout->code) {
+    RT_EACH (mapping, code) {
         const struct rt_probe_sites *sites = &find_file(planner, mapping->binary)->sites[role];
         for (size_t i = 0; i < sites->count; i++) {
             uint64_t within = sites->offsets[i] - mapping->offset;
@@ -74,17 +74,17 @@ static bool place(const struct rt_planner *planner, const struct rt_layout *layo
     return true;
 }
 
-enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const struct rt_layout *layout,
+enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const rt_code_mappings *code,
                                         struct rt_plan *plan, struct retread_error *error)
 {
     struct rt_watcher *watcher = planner->watcher;
 
     *plan = (struct rt_plan){ 0 };
-    RT_TRY(examine_new_files(planner, layout, error));
-    if (!place(planner, layout, RT_AT_PROBE, plan))
+    RT_TRY(examine_new_files(planner, code, error));
+    if (!place(planner, code, RT_AT_PROBE, plan))
         return rt_fail_to_attach(watcher->options.probe, RT_BREAKPOINT, ENOSPC, error);
     watcher->tally.placed |= plan->count > 0;
-    place(planner, layout, RT_AT_SNAPSHOT_CALL, plan);
-    place(planner, layout, RT_AT_LOADER, plan);
+    place(planner, code, RT_AT_SNAPSHOT_CALL, plan);
+    place(planner, code, RT_AT_LOADER, plan);
     return RETREAD_OK;
 }

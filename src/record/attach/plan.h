@@ -32,7 +32,7 @@ struct rt_planner {
 };
 
 /* With `slower_than`, it leaves the last register free for a return address. */
-enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const struct rt_layout *layout,
+enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const rt_code_mappings *code,
                                         struct rt_plan *plan, struct retread_error *error);
 
 #endif

@@ -75,25 +75,30 @@ static bool is_stack(const struct rt_maps_entry *entry, uint64_t stack_pointer)
     return entry->readable && stack_pointer < entry->end && entry->start <= stack_pointer + LARGEST_OVERFLOW;
 }
 
-enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int32_t tid,
-                                   uint64_t stack_pointer, struct rt_layout *layout,
-                                   struct retread_error *error)
+struct rt_stack_range rt_find_stack(int32_t tid, uint64_t stack_pointer)
 {
     RT_AUTO_MAPS struct rt_maps maps = rt_maps_open(tid);
 
-    layout->code.count = 0;
-    layout->stack_start = layout->stack_end = stack_pointer;
+    for (struct rt_maps_entry entry; rt_maps_next(&maps, &entry);)
+        if (is_stack(&entry, stack_pointer))
+            return (struct rt_stack_range){ RT_MAX(entry.start, stack_pointer), entry.end };
+    return (struct rt_stack_range){ stack_pointer, stack_pointer };
+}
+
+enum retread_status rt_read_code_mappings(struct rt_watcher *watcher, int32_t pid, int32_t tid,
+                                          rt_code_mappings *code, struct retread_error *error)
+{
+    RT_AUTO_MAPS struct rt_maps maps = rt_maps_open(tid);
+
+    if (code)
+        code->count = 0;
     for (struct rt_maps_entry entry; rt_maps_next(&maps, &entry);) {
         struct retread_mapping mapping = { entry.start, entry.end, entry.offset };
 
-        if (layout->stack_end == stack_pointer && is_stack(&entry, stack_pointer)) {
-            layout->stack_start = RT_MAX(entry.start, stack_pointer);
-            layout->stack_end = entry.end;
-        }
         if (!entry.executable || !*entry.path)
             continue;
         RT_TRY(rt_watcher_map(watcher, pid, entry.path, &mapping, error));
-        if (!RT_PUSH(&layout->code, mapping))
+        if (code && !RT_PUSH(code, mapping))
             return rt_fail_memory(error);
     }
     return RETREAD_OK;

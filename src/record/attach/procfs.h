@@ -22,15 +22,17 @@ const char *rt_name_of_thread(int32_t tid, char name[RT_THREAD_NAME_SIZE]);
 
 bool rt_program_of_thread(int32_t tid, char path[PATH_MAX]);
 
-struct rt_layout {
-    RT_ARRAY(struct retread_mapping) code;
-    /* What there is of the stack, from its pointer on. After an overflow, it starts a little above. */
-    uint64_t stack_start, stack_end;
+/* What there is of a stack, from its pointer on. After an overflow, it starts a little above the pointer. */
+struct rt_stack_range {
+    uint64_t start, end;
 };
 
-/* Reads a thread's mappings anew, and tells the watcher's image of those with code. */
-enum retread_status rt_read_layout(struct rt_watcher *watcher, int32_t pid, int32_t tid,
-                                   uint64_t stack_pointer, struct rt_layout *layout,
-                                   struct retread_error *error);
+struct rt_stack_range rt_find_stack(int32_t tid, uint64_t stack_pointer);
+
+typedef RT_ARRAY(struct retread_mapping) rt_code_mappings;
+
+/* Tells the watcher's image of the code that a thread has mapped now, and lists it unless `code` is NULL. */
+enum retread_status rt_read_code_mappings(struct rt_watcher *watcher, int32_t pid, int32_t tid,
+                                          rt_code_mappings *code, struct retread_error *error);
 
 #endif

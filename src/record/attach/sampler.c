@@ -86,7 +86,6 @@ static enum retread_status attach(struct sampler *sampler, struct retread_error 
     int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     size_t ring_size = LARGEST_RING;
     rt_thread_ids threads = { 0 };
-    struct rt_layout layout = { 0 };
 
     RT_TRY(create_event(sampler, error));
     ask_for_samples(&sampler->event.attr, options);
@@ -98,9 +97,8 @@ static enum retread_status attach(struct sampler *sampler, struct retread_error 
     for (int cpu = 0; status == RETREAD_OK && cpu < cpus; cpu++)
         status = open_on_cpu(sampler, &threads, cpu, ring_size, error);
     if (status == RETREAD_OK && !options->starting)
-        status = rt_read_layout(sampler->watcher, options->pid, options->pid, 0, &layout, error);
+        status = rt_read_code_mappings(sampler->watcher, options->pid, options->pid, NULL, error);
     RT_RELEASE(&threads);
-    RT_RELEASE(&layout.code);
     if (status == RETREAD_OK && !sampler->rings.count)
         return rt_fail_to_attach(options->probe, RT_KPROBE, ESRCH, error);
     return status;

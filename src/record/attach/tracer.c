@@ -1,9 +1,11 @@
 /*
  * Breakpoints and signals, through ptrace. A stop at exec and another in the dynamic loader give each
  * file's address before any of its code runs, and a thread that is held can lose neither a hit nor trace.
+ * All of this runs in the keeper's process.
  */
 #include "base/clock.h"
 #include "base/error.h"
+#include "record/attach/keeper.h"
 #include "record/attach/refusals.h"
 #include "record/attach/tracee.h"
 
@@ -19,12 +21,12 @@ enum {
 };
 
 struct tracer {
+    const struct rt_keeper *keeper;
     struct rt_watcher *watcher;
     struct rt_planner planner;
-    struct rt_layout layout;
+    rt_code_mappings code;
     RT_ARRAY(struct rt_tracee) tracees;
     RT_ARRAY(uint8_t) stack;
-    pid_t bell; /* a child that ends when it is time to finish, since waitid() cannot also poll */
     bool leaving;
     uint64_t loader_stops;
 };
@@ -62,8 +64,8 @@ static enum retread_status replan(struct tracer *tracer, const struct rt_tracee 
                                   struct retread_error *error)
 {
     struct rt_plan plan;
-    RT_TRY(rt_read_layout(tracer->watcher, stopped->pid, stopped->tid, 0, &tracer->layout, error));
-    RT_TRY(rt_plan_breakpoints(&tracer->planner, &tracer->layout, &plan, error));
+    RT_TRY(rt_read_code_mappings(tracer->watcher, stopped->pid, stopped->tid, &tracer->code, error));
+    RT_TRY(rt_plan_breakpoints(&tracer->planner, &tracer->code, &plan, error));
     RT_EACH (tracee, &tracer->tracees) {
         if (tracee->pid != stopped->pid || memcmp(&tracee->plan, &plan, sizeof plan) == 0)
             continue;
@@ -94,29 +96,28 @@ static enum retread_status report(struct tracer *tracer, const struct rt_tracee 
                                   struct retread_error *error)
 {
     const struct rt_watcher_options *options = &tracer->watcher->options;
-    char name[RT_THREAD_NAME_SIZE];
+    struct rt_stack_range range = rt_find_stack(tracee->tid, r->rsp);
     struct rt_hit hit = {
         tracee->pid,
         tracee->tid,
         number,
         rt_monotonic_time(),
         .held = true,
-        .thread_name = rt_name_of_thread(tracee->tid, name),
         .registers = { r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi, r->rbp, r->rsp, r->rip, r->eflags,
                        r->cs,  r->ss,  r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15 },
     };
 
-    RT_TRY(rt_read_layout(tracer->watcher, tracee->pid, tracee->tid, r->rsp, &tracer->layout, error));
-    size_t size = RT_MIN(tracer->layout.stack_end - r->rsp, options->stack_limit);
+    size_t size = RT_MIN(range.end - r->rsp, options->stack_limit);
     if (!RT_RESERVE(&tracer->stack, size + 1))
         return rt_fail_memory(error);
     hit.stack = tracer->stack.items;
-    size_t absent = RT_MIN(tracer->layout.stack_start - r->rsp, size);
+    size_t absent = RT_MIN(range.start - r->rsp, size);
     memset(tracer->stack.items, 0, absent);
     hit.stack_size =
         absent + rt_tracee_read(tracee, r->rsp + absent, tracer->stack.items + absent, size - absent);
-    hit.view = retread_image_view(options->image, tracee->pid, tracer->watcher->moment).id;
-    return options->handle(options->context, &hit, error);
+    if (!rt_keeper_report_hit(tracer->keeper, &hit))
+        leave(tracer);
+    return RETREAD_OK;
 }
 
 static enum retread_status count_hit(struct tracer *tracer, const struct rt_tracee *tracee,
@@ -172,8 +173,6 @@ static enum retread_status react(struct tracer *tracer, int32_t tid, int event, 
     unsigned long former_tid;
 
     if (event == PTRACE_EVENT_EXEC) {
-        /* A thread that took over the process's id obeys no request until this stop is collected. */
-        waitid(P_PID, tid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG | __WALL);
         if (!*tracer->planner.program)
             rt_program_of_thread(tid, tracer->planner.program);
         else
@@ -236,41 +235,28 @@ static enum retread_status at_stop(struct tracer *tracer, int32_t tid, int code,
     return status;
 }
 
-/* The status of the process itself is left for its parent. False if nothing more can be waited for. */
-static bool at_end(struct tracer *tracer, int32_t tid)
-{
-    forget(tracer, tid);
-    if (tid == tracer->bell || tid == tracer->watcher->options.pid)
-        leave(tracer);
-    if (tid == tracer->watcher->options.pid && tracer->watcher->options.starting)
-        return false;
-    waitpid(tid, NULL, __WALL);
-    if (tid == tracer->bell)
-        tracer->bell = 0;
-    return true;
-}
-
+/* Once the tracer has collected the end of a process, its parent can collect it. */
 static enum retread_status follow(struct tracer *tracer, struct retread_error *error)
 {
-    enum { WAIT = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD };
     enum retread_status status = RETREAD_OK;
-    bool any = true;
-    siginfo_t news;
 
     while (!tracer->leaving || tracer->tracees.count) {
-        int32_t only = any ? 0 : tracer->tracees.items[tracer->tracees.count - 1].tid;
-        if (waitid(any ? P_ALL : P_PID, only, &news, WAIT) != 0) {
-            if (any)
-                break;
-            forget(tracer, only);
-        } else if (news.si_code == CLD_TRAPPED) {
-            enum retread_status outcome = at_stop(tracer, news.si_pid, news.si_status, status ? NULL : error);
+        int change;
+        pid_t tid = waitpid(-1, &change, WNOHANG | __WALL);
+        if (tid < 0)
+            break;
+        if (!tid) {
+            rt_keeper_sleep(tracer->keeper, !tracer->leaving);
+        } else if (WIFSTOPPED(change)) {
+            enum retread_status outcome = at_stop(tracer, tid, change >> 8, status ? NULL : error);
             status = status ?: outcome;
-        } else if (news.si_code == CLD_STOPPED) {
-            waitpid(news.si_pid, NULL, WUNTRACED | WNOHANG);
         } else {
-            any &= at_end(tracer, news.si_pid);
+            forget(tracer, tid);
+            if (tid == tracer->watcher->options.pid)
+                leave(tracer);
         }
+        if (!tracer->leaving && rt_keeper_must_detach(tracer->keeper))
+            leave(tracer);
     }
     return status;
 }
@@ -306,38 +292,24 @@ static enum retread_status seize(struct tracer *tracer, struct retread_error *er
     return status;
 }
 
-static enum retread_status start_bell(struct tracer *tracer, struct retread_error *error)
+enum retread_status rt_trace_program(const struct rt_keeper *keeper, struct retread_error *error)
 {
-    char byte;
-    tracer->bell = fork();
-    if (tracer->bell == 0) {
-        dup2(tracer->watcher->stop[0], STDIN_FILENO);
-        closefrom(STDIN_FILENO + 1);
-        _exit(read(STDIN_FILENO, &byte, 1) < 0);
-    }
-    return tracer->bell < 0 ? rt_fail_errno(error, "cannot start a process to watch the probe") : RETREAD_OK;
-}
-
-enum retread_status rt_watch_by_ptrace(struct rt_watcher *watcher, struct retread_error *error)
-{
-    struct tracer tracer = { watcher, .planner.watcher = watcher };
+    struct rt_watcher *watcher = keeper->watcher;
+    struct tracer tracer = { keeper, watcher, .planner.watcher = watcher };
 
     watcher->tally.placed = retread_probe_signal(watcher->options.probe);
-    RT_TRY(start_bell(&tracer, error));
     enum retread_status status = seize(&tracer, error);
     if (status == RETREAD_OK)
-        rt_watcher_attached(watcher);
+        rt_keeper_report_attached(keeper);
     else
         leave(&tracer);
     enum retread_status outcome = follow(&tracer, status ? NULL : error);
 
-    if (tracer.bell && kill(tracer.bell, SIGKILL) == 0)
-        waitpid(tracer.bell, NULL, 0);
     while (tracer.tracees.count)
         forget(&tracer, tracer.tracees.items->tid);
     RT_RELEASE(&tracer.tracees);
     RT_RELEASE(&tracer.stack);
-    RT_RELEASE(&tracer.layout.code);
+    RT_RELEASE(&tracer.code);
     RT_RELEASE(&tracer.planner.files);
     return status ?: outcome;
 }

@@ -1,7 +1,7 @@
 /*
  * Watches a process, with its threads and children, for the hits of a probe. It works on a thread of its
  * own, in one of two ways:
- *  - a breakpoint or a signal holds the thread that hit it, through ptrace, until the hit is dealt with;
+ *  - a breakpoint or a signal holds the thread that hit it, until the hit is handled (see keeper.h);
  *  - a kprobe or a uprobe leaves a sample in a ring, and the thread runs on.
  */
 #ifndef RT_RECORD_ATTACH_WATCHER_H
@@ -56,10 +56,7 @@ enum retread_status rt_live_image_create(struct retread_image **image, struct re
 
 struct rt_watcher;
 
-/*
- * Returns once the probe is attached. Until the watcher is finished, waiting for the process would take the
- * watcher's events: poll its pidfd instead.
- */
+/* Returns once the probe is attached. */
 enum retread_status rt_watcher_start(const struct rt_watcher_options *options, struct rt_watcher **watcher,
                                      struct retread_error *error);
 

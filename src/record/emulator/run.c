@@ -333,6 +333,7 @@ enum retread_status rt_record_with_emulator(struct retread_recorder *recorder, s
     enum retread_status status = set_up_and_run(&emulation, error);
 
     recorder->child = 0;
+    recorder->trigger_snapshots = emulation.trigger_snapshots;
     rt_trigger_close(&emulation);
     rt_functions_release(&emulation.functions);
     retread_image_destroy(emulation.image);

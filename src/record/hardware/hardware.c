@@ -16,12 +16,11 @@
 
 enum { POLL_MILLISECONDS = 10 };
 
-/* It only looks, because a trigger's stops are reported in the same way. */
+/* It leaves the child to be reaped, so that its id is not reused while signals may be sent to it. */
 static bool child_has_ended(const struct retread_recorder *recorder)
 {
     siginfo_t news = { 0 };
-    return waitid(P_PID, recorder->child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 ||
-           (news.si_pid && news.si_code != CLD_TRAPPED);
+    return waitid(P_PID, recorder->child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 || news.si_pid;
 }
 
 static bool has_ended(struct retread_recorder *recorder, const struct rt_perf_tool *perf)
@@ -48,6 +47,7 @@ static enum retread_status record(struct retread_recorder *recorder, int gate, s
 
     RT_TRY(rt_perf_tool_start(&perf, options, options->pid ? options->pid : recorder->child,
                               recorder->destination.working_path, error));
+    rt_destination_open_folder_files(&recorder->destination);
     enum retread_status status = rt_hardware_trigger_attach(&trigger, recorder, &perf, error);
     if (status == RETREAD_OK && !options->pid)
         status = rt_release_held(recorder->program, gate, error);
@@ -58,7 +58,7 @@ static enum retread_status record(struct retread_recorder *recorder, int gate, s
     enum retread_status stopped = rt_perf_tool_stop(&perf, status ? NULL : error);
     if (status == RETREAD_OK || trigger.samples.count)
         recorder->destination.has_trace =
-            !stat(recorder->destination.working_path, &written) && written.st_size;
+            !fstat(recorder->destination.fd, &written) && written.st_size;
     status = status ?: stopped ?: rt_hardware_trigger_save(&trigger, error);
     rt_hardware_trigger_release(&trigger);
     return status;

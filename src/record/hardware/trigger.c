@@ -71,6 +71,7 @@ static enum retread_status take_snapshot(void *context, const struct rt_hit *hit
     uint64_t time = hit->time;
 
     rt_perf_tool_snapshot(trigger->perf, hit->number && hit->number - options->skip == options->count);
+    trigger->recorder->trigger_snapshots += hit->number != 0;
     if (hit->held)
         RT_TRY(rt_read_perf_clock(&time, error));
     return keep_sample(trigger, hit, time) ? RETREAD_OK : rt_fail_memory(error);
@@ -162,12 +163,10 @@ enum retread_status rt_hardware_trigger_save(const struct rt_hardware_trigger *t
                                              struct retread_error *error)
 {
     const struct rt_destination *destination = &trigger->recorder->destination;
-    char path[sizeof destination->working_path + sizeof "/data"];
 
-    if (!trigger->samples.count)
+    if (!trigger->samples.count || !destination->is_ours)
         return RETREAD_OK;
-    snprintf(path, sizeof path, "%s%s", destination->working_path, destination->fd < 0 ? "/data" : "");
-    return rt_perf_append_event(path, &sample_attr, SAMPLE_ID, trigger->samples.items, trigger->samples.count,
+    return rt_perf_append_event(destination->fd, destination->working_path, &sample_attr, SAMPLE_ID, trigger->samples.items, trigger->samples.count,
                                 error);
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "image/binary.h"
 #include "recording/bundle/bundle.h"
+#include "recording/bundle/privacy.h"
 
 #include <ctype.h>
 #include <zlib.h>
@@ -161,7 +162,8 @@ static enum retread_status add_binary(struct packer *packer, struct retread_bina
 
     if (rt_binary_is_derived(binary))
         return RETREAD_OK;
-    enum retread_status status = retread_binary_section(binary, &file, &cause);
+    enum retread_status status = retread_binary_section(binary, &file, &cause)
+                                     ?: rt_bundle_admit_file(binary, file, packer->options.include, &cause);
     if (status == RETREAD_ERR_MEMORY)
         return rt_fail_memory(packer->error);
     if (status && packer->options.missing && !binary->is_optional && is_missed(packer, binary->path))
@@ -231,6 +233,8 @@ static enum retread_status pack(struct packer *packer, const struct retread_bund
     struct retread_binary *binary;
 
     RT_TRY(rt_copy_options(&packer->options, sizeof packer->options, options, packer->error));
+    RT_TRY(rt_bundle_check_included(packer->options.include, packer->error));
+    RT_TRY(rt_bundle_restrict_access(recording, packer->stream, packer->error));
     for (size_t part = 0; part <= recording->part_count; part++)
         RT_TRY(add_records(packer, part));
     for (size_t i = 0; (binary = retread_image_binary_at(recording->image, i)); i++)

@@ -88,15 +88,14 @@ static void add_event(uint8_t *file, uint64_t place, struct rt_perf_header *head
     header->attrs = (struct rt_perf_section){ table - file, header->attrs.size + header->attr_size };
 }
 
-enum retread_status rt_perf_append_event(const char *path, const struct perf_event_attr *attr, uint64_t id,
+enum retread_status rt_perf_append_event(int fd, const char *path, const struct perf_event_attr *attr, uint64_t id,
                                          const void *records, size_t size, struct retread_error *error)
 {
-    RT_AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
     struct rt_perf_header header = { 0 };
     struct perf_event_attr first = { 0 };
     struct stat old;
 
-    if (fd < 0 || fstat(fd, &old) != 0 || read(fd, &header, sizeof header) < 0)
+    if (fstat(fd, &old) != 0 || pread(fd, &header, sizeof header, 0) < 0)
         return rt_fail_errno(error, "cannot add the trigger's stacks to %s", path);
     if (!is_finished(&header, old.st_size) ||
         pread(fd, &first, sizeof first, (off_t)header.attrs.offset) < 0 ||
