@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import harness
 from harness import RETREAD, retread
@@ -33,10 +34,9 @@ void *repeat(void *unused) { for (;;) tick(); }
 int main(void)
 {
     pthread_t thread;
+    fputs("started\\n", stderr);
     for (int i = 0; i < 3; i++)
         pthread_create(&thread, 0, repeat, 0);
-    tick();
-    fputs("started\\n", stderr);
     getchar();
     for (int i = 0; i < 1000; i++)
         tick();
@@ -187,6 +187,7 @@ class TheCommand(harness.TestCase):
         with subprocess.Popen([RETREAD, "stacks", "--at", *location, "--", program], stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
             self.assertEqual(watch.stderr.readline(), b"started\n")
+            time.sleep(0.05)  # for the threads to get going; any moment must do
             end_retread(watch)
             status = watch.wait(60)
             watch.stdin.close()
