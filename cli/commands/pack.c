@@ -75,7 +75,8 @@ static int run(int operand_count, char **operands)
 
 static const struct cli_option options[] = {
     { "no-debug-files", NULL, cli_flag, &without_debug_files, "leave out separate debug files" },
-    { "include", "PATH", cli_name, &included, "pack this file, or those in this folder, even if they are not ELF" },
+    { "include", "PATH", cli_name, &included,
+      "pack this file, or those in this folder, even if they are not ELF" },
     { "verbose", NULL, cli_flag, &is_verbose, "list each file", 'v' },
     { "strict", NULL, cli_flag, &is_strict,
       "exit with status 3 if a binary is missing or the input is damaged" },

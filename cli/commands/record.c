@@ -103,9 +103,11 @@ static void print_closing_line(const struct retread_recorder_summary *summary, b
     bool is_large = summary->bytes >= 1000000;
 
     if (summary->trigger_snapshots > 1)
-        snprintf(trigger, sizeof trigger, "; the trigger fired %" PRIu64 " times", summary->trigger_snapshots);
+        snprintf(trigger, sizeof trigger, "; the trigger fired %" PRIu64 " times",
+                 summary->trigger_snapshots);
     else if (options.trigger)
-        snprintf(trigger, sizeof trigger, "; the trigger %s", summary->trigger_snapshots ? "fired" : "did not fire");
+        snprintf(trigger, sizeof trigger, "; the trigger %s",
+                 summary->trigger_snapshots ? "fired" : "did not fire");
     quote_path(summary->path, input, sizeof input);
     cli_note("wrote %s (%.1f %s)%s; next, try: retread %s %s", summary->path,
              summary->bytes / (is_large ? 1e6 : 1e3), is_large ? "MB" : "kB", trigger,

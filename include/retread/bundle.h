@@ -16,13 +16,14 @@ struct retread_bundle_options {
     void (*missing)(void *context, const struct retread_error *cause); /* a binary that is left out */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
-    /* Files, or folders of them, to pack even if they are in no format of code. It ends with NULL, or is NULL. */
+    /* Files, or folders of them, to pack even if they are in no format of code. It ends with NULL, or is
+     * NULL. */
     const char *const *include;
 };
 
 /*
- * The stream need not be seekable. If it is a regular file, whoever may not read the recording loses access to
- * it. A raw stream cannot be packed. `options` may be NULL.
+ * The stream need not be seekable. If it is a regular file, whoever may not read the recording loses access
+ * to it. A raw stream cannot be packed. `options` may be NULL.
  */
 RETREAD_API enum retread_status retread_bundle_write(const struct retread_recording *recording,
                                                      const struct retread_bundle_options *options,

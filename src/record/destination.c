@@ -20,7 +20,8 @@ static const char *const folder_files[RT_DESTINATION_FOLDER_FILES] = { "data", "
                                                                        "kcore_dir/kallsyms",
                                                                        "kcore_dir/modules" };
 
-/* False only if another process has the lock. On a file system without locks, publish() still loses nothing. */
+/* False only if another process has the lock. On a file system without locks, publish() still loses nothing.
+ */
 static bool lock(int fd)
 {
     return !flock(fd, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK;
@@ -50,7 +51,8 @@ static bool create_partial(struct rt_destination *destination)
     for (int number = 0; number < MOST_NUMBERED_NAMES; number++) {
         snprintf(destination->working_path, sizeof destination->working_path, "%s.partial%.0d",
                  destination->path, number);
-        if (destination->is_folder ? !mkdir(destination->working_path, FOLDER_MODE) : create(destination, O_EXCL))
+        if (destination->is_folder ? !mkdir(destination->working_path, FOLDER_MODE)
+                                   : create(destination, O_EXCL))
             return true;
         if (errno != EEXIST)
             break;
@@ -140,7 +142,8 @@ void rt_destination_open_folder_files(struct rt_destination *destination)
     if (!destination->is_folder)
         return;
     for (size_t i = 0; i < RT_COUNT(folder_files); i++)
-        destination->folder_files[i] = open(name_in_folder(destination, i, name), (i ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+        destination->folder_files[i] =
+            open(name_in_folder(destination, i, name), (i ? O_RDONLY : O_RDWR) | O_CLOEXEC);
     destination->fd = destination->folder_files[0];
 }
 
@@ -291,7 +294,8 @@ static void say_what_is_left(const struct rt_destination *destination, struct re
     size_t length = strlen(error->message);
     snprintf(error->message + length, sizeof error->message - length, "; what was recorded is in %.400s%s",
              destination->working_path,
-             is_file_at(destination->earlier, destination->path) ? ", and the earlier recording is as it was" : "");
+             is_file_at(destination->earlier, destination->path) ? ", and the earlier recording is as it was"
+                                                                 : "");
 }
 
 static uint64_t total_size(const struct rt_destination *destination)
@@ -313,7 +317,9 @@ static enum retread_status finish(struct rt_destination *destination, enum retre
         return status;
     }
     if (!is_in_place(destination) && !restore(destination))
-        return status ?: rt_fail_errno(error, "the recording was deleted, and cannot be written again as %s", destination->path);
+        return status
+                   ?: rt_fail_errno(error, "the recording was deleted, and cannot be written again as %s",
+                                    destination->path);
 
     /* Some file systems report a failed write only when a descriptor is closed. The lock must stay. */
     int copy = fcntl(destination->fd, F_DUPFD_CLOEXEC, 0);

@@ -84,7 +84,8 @@ enum retread_status rt_start_held(const char *program, char *const *command, pid
     }
 
     close(*gate);
-    /* Under Yama, only an ancestor may attach with ptrace unless the child allows it. The keeper is a sibling. */
+    /* Under Yama, only an ancestor may attach with ptrace unless the child allows it. The keeper is a
+     * sibling. */
     prctl(PR_SET_PTRACER, getppid());
     if (send(child_end, "", 1, MSG_NOSIGNAL) == 1 && TEMP_FAILURE_RETRY(read(child_end, &byte, 1)) == 1) {
         prctl(PR_SET_PTRACER, 0);

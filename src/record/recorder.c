@@ -160,10 +160,12 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
 
     const struct rt_destination *written = &recorder->destination;
     if (written->is_elsewhere)
-        rt_recorder_warn(recorder, "something else took the place of %s while the program ran, so the recording is in %s",
-                         options->output, written->path);
-    recorder->summary = (struct retread_recorder_summary){ written->is_elsewhere ? written->path : options->output,
-                                                           written->size, recorder->trigger_snapshots };
+        rt_recorder_warn(
+            recorder, "something else took the place of %s while the program ran, so the recording is in %s",
+            options->output, written->path);
+    recorder->summary =
+        (struct retread_recorder_summary){ written->is_elsewhere ? written->path : options->output,
+                                           written->size, recorder->trigger_snapshots };
     return RETREAD_OK;
 }
 

@@ -116,7 +116,8 @@ static enum retread_status fail_without_keeper(struct retread_error *error)
 }
 
 /* The thread is still held, so its name and mappings are those of the hit. */
-static enum retread_status handle_hit(struct rt_watcher *watcher, struct rt_hit hit, struct retread_error *error)
+static enum retread_status handle_hit(struct rt_watcher *watcher, struct rt_hit hit,
+                                      struct retread_error *error)
 {
     const struct rt_watcher_options *options = &watcher->options;
     char name[RT_THREAD_NAME_SIZE];

@@ -11,7 +11,7 @@
 /* What follows is used in the keeper's process only, which has a copy of the watcher. */
 struct rt_keeper {
     struct rt_watcher *watcher;
-    int socket; /* to the caller's process */
+    int socket;        /* to the caller's process */
     int child_signals; /* a signalfd for SIGCHLD */
 };
 

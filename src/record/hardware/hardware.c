@@ -57,8 +57,7 @@ static enum retread_status record(struct retread_recorder *recorder, int gate, s
     status = status ?: detached;
     enum retread_status stopped = rt_perf_tool_stop(&perf, status ? NULL : error);
     if (status == RETREAD_OK || trigger.samples.count)
-        recorder->destination.has_trace =
-            !fstat(recorder->destination.fd, &written) && written.st_size;
+        recorder->destination.has_trace = !fstat(recorder->destination.fd, &written) && written.st_size;
     status = status ?: stopped ?: rt_hardware_trigger_save(&trigger, error);
     rt_hardware_trigger_release(&trigger);
     return status;

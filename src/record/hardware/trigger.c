@@ -166,8 +166,8 @@ enum retread_status rt_hardware_trigger_save(const struct rt_hardware_trigger *t
 
     if (!trigger->samples.count || !destination->is_ours)
         return RETREAD_OK;
-    return rt_perf_append_event(destination->fd, destination->working_path, &sample_attr, SAMPLE_ID, trigger->samples.items, trigger->samples.count,
-                                error);
+    return rt_perf_append_event(destination->fd, destination->working_path, &sample_attr, SAMPLE_ID,
+                                trigger->samples.items, trigger->samples.count, error);
 }
 
 void rt_hardware_trigger_release(struct rt_hardware_trigger *trigger)

@@ -92,11 +92,13 @@ enum retread_status rt_bundle_admit_file(const struct retread_binary *binary, st
     /* What comes out of a bundle is not a file of this machine. */
     if (binary->finder->is_sealed || is_included(name, included) || !retread_section_size(file))
         return RETREAD_OK;
-    RT_TRY(retread_section_read(file, 0, start, RT_MIN(retread_section_size(file), sizeof start - 1), &count, error));
+    RT_TRY(retread_section_read(file, 0, start, RT_MIN(retread_section_size(file), sizeof start - 1), &count,
+                                error));
     if (is_elf_code(binary, start) || rt_starts_with(start, jitdump_magic) ||
         (binary->kind.gather_symbols && starts_symbol_list(start + rt_byte_order_mark_size(start, count))))
         return RETREAD_OK;
     return rt_fail(error, RETREAD_ERR_FORMAT,
-                   "%s is not a program, a library or a jitdump, and may be private; if it is code, name it with --include",
+                   "%s is not a program, a library or a jitdump, and may be private; if it is code, name it "
+                   "with --include",
                    name);
 }

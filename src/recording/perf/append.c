@@ -88,8 +88,9 @@ static void add_event(uint8_t *file, uint64_t place, struct rt_perf_header *head
     header->attrs = (struct rt_perf_section){ table - file, header->attrs.size + header->attr_size };
 }
 
-enum retread_status rt_perf_append_event(int fd, const char *path, const struct perf_event_attr *attr, uint64_t id,
-                                         const void *records, size_t size, struct retread_error *error)
+enum retread_status rt_perf_append_event(int fd, const char *path, const struct perf_event_attr *attr,
+                                         uint64_t id, const void *records, size_t size,
+                                         struct retread_error *error)
 {
     struct rt_perf_header header = { 0 };
     struct perf_event_attr first = { 0 };

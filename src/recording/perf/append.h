@@ -9,7 +9,8 @@
  * Adds an event, with its records, to a perf.data that perf has finished. The event must have
  * PERF_SAMPLE_IDENTIFIER, and the records must carry `id`. The path is only for messages.
  */
-enum retread_status rt_perf_append_event(int fd, const char *path, const struct perf_event_attr *attr, uint64_t id,
-                                         const void *records, size_t size, struct retread_error *error);
+enum retread_status rt_perf_append_event(int fd, const char *path, const struct perf_event_attr *attr,
+                                         uint64_t id, const void *records, size_t size,
+                                         struct retread_error *error);
 
 #endif
