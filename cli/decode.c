@@ -34,7 +34,11 @@ struct job {
     struct cli_decoding decoding;
     cli_view *view;
     bool has_output;
+    char **later; /* of a pair: the operand whose job runs while this one is open */
 };
+
+static int run_job(struct job job, int operand_count, char **operands, uint32_t flow_flags,
+                   cli_view *sample_view);
 
 static int run_view(FILE *stream, void *context)
 {
@@ -42,7 +46,7 @@ static int run_view(FILE *stream, void *context)
     struct retread_error error;
 
     job->decoding.output = stream;
-    enum retread_status status = job->view(&job->decoding, &error);
+    enum retread_status status = job->later ? RETREAD_OK : job->view(&job->decoding, &error);
     cli_progress_end();
     fflush(stream);
     bool emulated = retread_recording_flags(job->decoding.recording) & RETREAD_RECORDING_EMULATED;
@@ -67,6 +71,11 @@ static int decode(struct job *job, uint32_t flow_flags)
         return cli_fail(&error);
     if (cli_check_selection(job->decoding.recording, job->decoding.flow))
         return CLI_FAILED;
+    if (job->later) {
+        struct job second = { .decoding.earlier = &job->decoding, .view = job->view, .has_output = true };
+        int status = run_job(second, 1, job->later, flow_flags, NULL), own_status = run_view(NULL, job);
+        return status ?: own_status;
+    }
     return job->has_output ? cli_with_output(run_view, job) : run_view(NULL, job);
 }
 
@@ -126,6 +135,11 @@ int cli_decode_each(int operand_count, char **operands, uint32_t flow_flags, cli
         worst = status ?: worst;
     }
     return cli_decode(operand_count, operands, flow_flags, view) ?: worst;
+}
+
+int cli_decode_pair(char **operands, cli_view *view)
+{
+    return run_job((struct job){ .view = view, .later = operands + 1 }, 1, operands, 0, NULL);
 }
 
 int cli_decode(int operand_count, char **operands, uint32_t flow_flags, cli_view *view)

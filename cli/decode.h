@@ -14,6 +14,7 @@ struct cli_decoding {
     struct retread_flow *flow;
     struct retread_stacks *stacks; /* instead of the flow, for a view of samples */
     FILE *output;
+    const struct cli_decoding *earlier; /* see cli_decode_pair() */
 };
 
 typedef enum retread_status cli_view(const struct cli_decoding *decoding, struct retread_error *error);
@@ -30,5 +31,8 @@ int cli_decode_either(int operand_count, char **operands, uint32_t flow_flags, c
 
 /* Calls the view for each operand in turn. It has an output only for the last. */
 int cli_decode_each(int operand_count, char **operands, uint32_t flow_flags, cli_view *view);
+
+/* Calls the view once, for the second of two operands, with the first one open as `earlier`. */
+int cli_decode_pair(char **operands, cli_view *view);
 
 #endif

@@ -1,27 +1,21 @@
 #include "symbolize/quoted_place.h"
 
+#include <retread/place.h>
+
 bool rt_place_find(struct rt_places *places, struct retread_binary *binary, uint64_t offset,
                    struct retread_quoted_place *place)
 {
     const struct rt_extent *extent = rt_functions_find(&places->functions, binary, offset);
     const struct retread_function *function =
         extent ? rt_function_shown(&places->functions, extent->function) : NULL;
-    struct retread_line line;
+    struct retread_place at;
 
     if (!function)
         return false;
-    *place = (struct retread_quoted_place){ .function = function->name, .address = offset };
-    if (!binary)
-        return true;
-    place->module = retread_binary_path(binary);
-    if (!retread_binary_link_address(binary, offset, &place->address))
-        place->address = offset;
-    place->inlined = retread_binary_inline(binary, offset);
-    if (!retread_binary_line(binary, offset, &line))
-        return true;
-    place->file = line.file;
-    place->line = line.number;
-    return rt_source_line(&places->sources, line.file, line.number, &place->source);
+    retread_place_at(binary, offset, RETREAD_PLACE_LINE | RETREAD_PLACE_INLINED, &at);
+    *place = (struct retread_quoted_place){ function->name, binary ? at.path : NULL, at.address, at.inlined,
+                                            at.file,        .line = at.line };
+    return !at.file || rt_source_line(&places->sources, at.file, at.line, &place->source);
 }
 
 void rt_places_release(struct rt_places *places)
