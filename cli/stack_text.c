@@ -70,8 +70,8 @@ void cli_print_stack(FILE *stream, enum cli_stack_format format, const struct cl
         return;
     }
     retread_write_text(stream, owner->name ?: "[unknown]");
-    fprintf(stream, " %d/%d %" PRIu64 ".%09" PRIu64 "\n", owner->pid, owner->tid, owner->time / NANOSECONDS,
-            owner->time % NANOSECONDS);
+    fprintf(stream, " %d/%d %" PRIu64 ".%09" PRIu64 "%s\n", owner->pid, owner->tid, owner->time / NANOSECONDS,
+            owner->time % NANOSECONDS, owner->hit_trigger ? " [hit the trigger]" : "");
     for (size_t i = 0; i < stack->count; i++)
         print_frame(stream, &stack->frames[i]);
     if (is_early(stack->end.reason)) {

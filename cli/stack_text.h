@@ -13,6 +13,7 @@ struct cli_stack_owner {
     const char *name; /* may be NULL */
     int32_t pid, tid;
     uint64_t time;
+    bool hit_trigger;
 };
 
 void cli_print_stack(FILE *stream, enum cli_stack_format format, const struct cli_stack_owner *owner,

@@ -57,11 +57,14 @@ static int open_table(struct cli_table *table, const char *path, bool may_fall_b
         source == FROM_EH_FRAME ? RETREAD_SFRAME_FROM_EH_FRAME : RETREAD_SFRAME_FROM_SFRAME;
     enum retread_status status = cli_table_open(table, path, chosen, table_address, &error);
 
-    if (status != RETREAD_ERR_NOT_FOUND || source != FROM_AUTO || !may_fall_back)
+    bool is_empty = !status && table->is_elf && !retread_sframe_function(table->sframe, 0) &&
+                    !retread_sframe_omission(table->sframe, 0);
+    if ((status != RETREAD_ERR_NOT_FOUND && !is_empty) || source != FROM_AUTO || !may_fall_back)
         return status ? cli_fail(&error) : CLI_DONE;
+    cli_table_close(table);
     if (cli_table_open(table, path, RETREAD_SFRAME_FROM_EH_FRAME, 0, &second_error))
         return cli_fail(&second_error);
-    cli_note("%s has no .sframe section, so its .eh_frame is used", path);
+    cli_note("%s has %s .sframe section, so its .eh_frame is used", path, is_empty ? "an empty" : "no");
     return CLI_DONE;
 }
 

@@ -23,6 +23,7 @@ static enum retread_status print_stacks(const struct cli_decoding *decoding, str
             sample->pid,
             sample->tid,
             sample->time,
+            sample->flags & RETREAD_SAMPLE_HIT_TRIGGER,
         };
         cli_print_stack(decoding->output, format, &owner, &stack);
     }

@@ -74,7 +74,8 @@ RETREAD_API const char *retread_symbol_name(struct retread_binary *binary,
 struct retread_line {
     const char *file;
     uint32_t number;
-    uint64_t end; /* the first offset after this one at which the answer may differ */
+    uint32_t discriminator; /* tells apart the blocks of one line; 0 without one */
+    uint64_t end;           /* the first offset after this one at which the answer may differ */
 };
 
 /* False if the line is not known. */
@@ -100,13 +101,46 @@ struct retread_inline {
     const char *call_file;               /* NULL if it is not known */
     uint32_t call_line;                  /* 0 if it is not known */
     const struct retread_inline *caller; /* NULL if it was inlined straight into the symbol */
-    /* Where a static function is declared, which tells it from others of its name. Else NULL and 0. */
-    const char *static_file;
-    uint32_t static_line;
+    const char *declaration_file;        /* NULL if it is not known */
+    uint32_t declaration_line;
+    uint32_t call_discriminator;
+    bool is_static; /* other source files may have another function of its name */
 };
 
 /* The innermost inlined function at an offset, or NULL. */
 RETREAD_API const struct retread_inline *retread_binary_inline(struct retread_binary *binary,
                                                                uint64_t offset);
+
+/* A function as its debug data describes it. Later versions may add fields at the end. */
+struct retread_subprogram {
+    const char *linker_name;
+    const char *file; /* of its declaration; NULL if it is not known */
+    uint32_t line;
+};
+
+/* The function that holds an offset, whatever was inlined there. NULL if the debug data has none. */
+RETREAD_API const struct retread_subprogram *retread_binary_subprogram(struct retread_binary *binary,
+                                                                       uint64_t offset);
+
+enum { RETREAD_ARGUMENT_REGISTERS = 6 };
+
+/* What a function has in its integer registers as it is entered, and as it returns. */
+struct retread_signature {
+    /* rdi, rsi, rdx, rcx, r8 and r9. A parameter that takes two registers names both. */
+    struct retread_argument {
+        const char *name; /* NULL if it is not known */
+        uint32_t size;    /* how many low bytes of the register are the value; 0 if that is not known */
+    } arguments[RETREAD_ARGUMENT_REGISTERS];
+    uint32_t argument_count; /* the registers after so many are known to hold no argument */
+    uint32_t result_size;    /* of the value in rax, likewise */
+    bool has_result;         /* false if rax is known to hold none */
+};
+
+/*
+ * For the x86-64 function that holds an offset. Without debug data for it, this gives false and a signature
+ * with six unnamed arguments and a result.
+ */
+RETREAD_API bool retread_binary_signature(struct retread_binary *binary, uint64_t offset,
+                                          struct retread_signature *signature);
 
 #endif

@@ -24,6 +24,9 @@ enum retread_sample_flag {
     RETREAD_SAMPLE_IN_KERNEL = 1 << 0, /* `ip` is the kernel's */
     RETREAD_SAMPLE_32_BIT = 1 << 1,    /* the registers are those of a 32-bit program */
     RETREAD_SAMPLE_HAS_TRACE = 1 << 2, /* an AUX sample: `stretch` and `trace_end` are set */
+    /* `user_chain` is from the processor's last branch records: calls, and not the addresses after them. */
+    RETREAD_SAMPLE_CALL_SITES = 1 << 3,
+    RETREAD_SAMPLE_HIT_TRIGGER = 1 << 4, /* taken at a trigger, of the thread that hit it */
 };
 
 /* Addresses, innermost first. */

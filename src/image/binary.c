@@ -22,6 +22,7 @@ void rt_binary_destroy(struct retread_binary *binary)
 {
     rt_dwarf_destroy(binary->dwarf);
     rt_symbols_destroy(binary->symbols);
+    rt_elf_close(&binary->mini_debug_elf);
     rt_elf_close(&binary->debug_elf);
     rt_elf_close(&binary->elf);
     retread_section_release(binary->file);

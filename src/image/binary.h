@@ -59,6 +59,7 @@ struct retread_binary {
     struct rt_outcome outcomes[RT_PARTS];
     struct retread_section *file;
     struct rt_elf elf, debug_elf;
+    struct rt_elf mini_debug_elf; /* from .gnu_debugdata */
     struct rt_symbols *symbols;
     struct rt_identities *identities; /* see symbolize/identity.h; it lies in the arena */
     struct rt_dwarf *dwarf;

@@ -106,3 +106,22 @@ struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder
     try_debuginfod(&search);
     return search.found;
 }
+
+struct retread_section *rt_find_split_file(const struct rt_finder *finder, const char *path,
+                                           const struct rt_elf *user, unsigned place)
+{
+    enum { BY_CALLBACK, UNDER_SYMFS, AT_PATH, BESIDE_USER };
+    struct rt_search search = { .finder = finder };
+    RT_AUTO_FREE char *user_path = place == BESIDE_USER ? real_path_of(finder, user) : NULL;
+
+    if (place == BY_CALLBACK)
+        rt_search_try_callback(&search, RETREAD_FILE_DEBUG, path);
+    else if (place == UNDER_SYMFS && finder->symfs)
+        rt_search_try_path(&search, "%s/%s", finder->symfs, path);
+    else if (place == AT_PATH)
+        rt_search_try_path(&search, "%s", path);
+    else if (user_path)
+        rt_search_try_path(&search, "%.*s%s", folder_length(user_path), user_path,
+                           path + folder_length(path));
+    return search.found;
+}

@@ -1,7 +1,7 @@
 #include "image/elf.h"
 
 #include "base/error.h"
-#include "base/util.h"
+#include "base/reader.h"
 
 #include <elfutils/libdwelf.h>
 #include <limits.h>
@@ -145,6 +145,76 @@ struct rt_elf_symbols rt_elf_symbols(const struct rt_elf *elf, size_t section)
         if (other->header.sh_type == SHT_SYMTAB_SHNDX && other->header.sh_link == section)
             table.large_indexes = elf_getdata(elf_getscn(elf->handle, other - elf->sections.items), NULL);
     return table;
+}
+
+/* From an address to the end of its segment. */
+static struct rt_reader loaded_bytes(const struct rt_elf *elf, uint64_t address)
+{
+    const struct rt_segment *segment = address ? rt_elf_segment_at_address(elf, address) : NULL;
+    uint64_t within = segment ? address - segment->address : 0;
+
+    return (struct rt_reader){ segment ? elf->bytes + segment->offset + within : NULL,
+                               segment ? segment->size - within : 0, 0,
+                               elf->header.e_ident[EI_DATA] == ELFDATA2MSB };
+}
+
+/* 0 if there is no such entry. */
+static uint64_t dynamic_value(const struct rt_elf *elf, uint64_t tag)
+{
+    size_t word = gelf_fsize(elf->handle, ELF_T_ADDR, 1, EV_CURRENT);
+    struct rt_reader entries = { 0 };
+    GElf_Phdr header;
+
+    for (int i = 0; !entries.bytes && gelf_getphdr(elf->handle, i, &header); i++)
+        if (header.p_type == PT_DYNAMIC)
+            entries = loaded_bytes(elf, header.p_vaddr);
+    for (uint64_t found; (found = rt_read_unsigned(&entries, word));) {
+        uint64_t value = rt_read_unsigned(&entries, word);
+        if (found == tag)
+            return value;
+    }
+    return 0;
+}
+
+/* Only a hash table says how many symbols there are. In GNU's, the last one ends the chain that starts last.
+ */
+static uint64_t dynamic_symbol_count(const struct rt_elf *elf)
+{
+    struct rt_reader table = loaded_bytes(elf, dynamic_value(elf, DT_HASH));
+
+    if (rt_read_bytes(&table, sizeof(uint32_t)))
+        return rt_read_u32(&table);
+    table = loaded_bytes(elf, dynamic_value(elf, DT_GNU_HASH));
+    uint64_t buckets = rt_read_u32(&table), first_hashed = rt_read_u32(&table),
+             filter_words = rt_read_u32(&table);
+    uint64_t last = 0;
+    rt_read_bytes(&table,
+                  sizeof(uint32_t) + filter_words * gelf_fsize(elf->handle, ELF_T_ADDR, 1, EV_CURRENT));
+    while (buckets-- && !table.failed) {
+        uint64_t start = rt_read_u32(&table);
+        last = RT_MAX(last, start);
+    }
+    if (last < first_hashed)
+        return 0;
+    rt_read_bytes(&table, (last - first_hashed) * sizeof(uint32_t));
+    while (!(rt_read_u32(&table) & 1) && !table.failed)
+        last++;
+    return table.failed ? 0 : last + 1;
+}
+
+struct rt_elf_symbols rt_elf_dynamic_symbols(const struct rt_elf *elf)
+{
+    struct rt_reader entries = loaded_bytes(elf, dynamic_value(elf, DT_SYMTAB));
+    struct rt_reader strings = loaded_bytes(elf, dynamic_value(elf, DT_STRTAB));
+    size_t entry_size = gelf_fsize(elf->handle, ELF_T_SYM, 1, EV_CURRENT);
+    uint64_t count = dynamic_symbol_count(elf), size = dynamic_value(elf, DT_STRSZ);
+
+    if (!count || count > RT_MIN(entries.size / entry_size, (size_t)INT_MAX) || !size ||
+        size > strings.size || strings.bytes[size - 1])
+        return (struct rt_elf_symbols){ 0 };
+    Elf_Data *data =
+        elf_getdata_rawchunk(elf->handle, entries.bytes - elf->bytes, count * entry_size, ELF_T_SYM);
+    return (struct rt_elf_symbols){ data, NULL, data ? count : 0, (const char *)strings.bytes, size };
 }
 
 const char *rt_elf_symbol(const struct rt_elf_symbols *table, size_t index, GElf_Sym *symbol,

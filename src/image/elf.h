@@ -55,6 +55,9 @@ struct rt_elf_symbols {
 /* The table is empty if the section is not a sound one. */
 struct rt_elf_symbols rt_elf_symbols(const struct rt_elf *elf, size_t section);
 
+/* The dynamic loader's table, found through the program headers alone. */
+struct rt_elf_symbols rt_elf_dynamic_symbols(const struct rt_elf *elf);
+
 /* Returns the name, or NULL if there is none. *section is 0 unless the symbol lies in one. */
 const char *rt_elf_symbol(const struct rt_elf_symbols *table, size_t index, GElf_Sym *symbol,
                           uint32_t *section);

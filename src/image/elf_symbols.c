@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/reader.h"
+#include "image/debug_sections.h"
 #include "image/go_table.h"
 #include "image/symbols.h"
 
@@ -93,6 +94,49 @@ static bool gather_table(const struct rt_elf *code, const struct rt_elf *holder,
     return true;
 }
 
+/* Some distributions keep the symbols that .dynsym lacks in a compressed ELF file within the binary. */
+static bool gather_mini_debug_table(struct retread_binary *binary, struct rt_symbols *symbols)
+{
+    struct rt_elf *holder = &binary->mini_debug_elf;
+    struct retread_section *file;
+    struct rt_bytes contents;
+    void *buffer;
+    bool fits = rt_read_mini_debug_file(&binary->elf, &contents, &buffer);
+
+    if (!fits || !contents.size ||
+        retread_section_open_memory(buffer, contents.size, free, binary->path, &file, NULL)) {
+        free(buffer);
+        return fits && !contents.size;
+    }
+    enum retread_status status = rt_elf_open(holder, file, NULL);
+    retread_section_release(file);
+    if (status != RETREAD_OK)
+        return status != RETREAD_ERR_MEMORY;
+    return gather_table(&binary->elf, holder, section_of_type(holder, SHT_SYMTAB), symbols);
+}
+
+/* Without section headers, the symbols that the dynamic loader uses are all that is left. */
+static bool gather_exported(const struct rt_elf *code, struct rt_symbols *symbols)
+{
+    struct rt_elf_symbols table = rt_elf_dynamic_symbols(code);
+
+    for (size_t i = 1; i < table.count; i++) {
+        GElf_Sym symbol;
+        uint32_t section;
+        const char *name = rt_elf_symbol(&table, i, &symbol, &section);
+        const struct rt_segment *segment =
+            name && section ? rt_elf_segment_at_address(code, symbol.st_value) : NULL;
+        if (!segment || !segment->executable || !symbol.st_size ||
+            !names_code(&symbol, name, &(GElf_Shdr){ 0 }))
+            continue;
+        uint64_t within = symbol.st_value - segment->address;
+        if (!rt_symbols_add(symbols, name, segment->offset + within,
+                            RT_MIN(symbol.st_size, segment->size - within), flags_of(&symbol)))
+            return false;
+    }
+    return true;
+}
+
 enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct rt_symbols *symbols,
                                           struct retread_error *error)
 {
@@ -108,7 +152,11 @@ enum retread_status rt_gather_elf_symbols(struct retread_binary *binary, struct 
     if (!symbols->functions.count && rt_binary_debug_elf(binary, &debug, NULL) == RETREAD_OK)
         fits = fits && gather_table(code, debug, section_of_type(debug, SHT_SYMTAB), symbols);
     if (!symbols->functions.count)
+        fits = fits && gather_mini_debug_table(binary, symbols);
+    if (!symbols->functions.count)
         fits = fits && rt_gather_go_symbols(code, symbols);
+    if (!code->sections.count)
+        fits = fits && gather_exported(code, symbols);
     fits = fits && gather_table(code, code, section_of_type(code, SHT_DYNSYM), symbols) &&
            rt_gather_plt_stubs(code, symbols, &binary->arena);
     return fits ? RETREAD_OK : rt_fail_memory(error);

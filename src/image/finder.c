@@ -6,6 +6,7 @@
 #include <elf.h>
 #include <stdio.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 enum { DEFAULT_MEMORY_LIMIT = 256 << 20 };
 
@@ -108,6 +109,30 @@ static void try_vmlinux(struct rt_search *search)
     rt_search_try_id(search, "", RT_DEBUG_ROOT, ".debug");
 }
 
+/* Without a build id, only its time shows that a program was built again. A JIT's files are no ELF files. */
+static void refuse_if_rebuilt(struct rt_search *search)
+{
+    struct timespec recorded = search->finder->recorded_at;
+    const char *name = retread_section_name(search->found);
+    char magic[SELFMAG];
+    struct stat file;
+    size_t size;
+
+    if (!recorded.tv_sec || stat(name, &file) ||
+        (RT_ORDER(file.st_mtim.tv_sec, recorded.tv_sec)
+             ?: RT_ORDER(file.st_mtim.tv_nsec, recorded.tv_nsec)) <= 0 ||
+        rt_finder_note(search->finder,
+                       retread_section_read(search->found, 0, magic, sizeof magic, &size, NULL)) ||
+        size < sizeof magic || memcmp(magic, ELFMAG, sizeof magic) != 0)
+        return;
+    rt_describe(
+        &search->refusal, RETREAD_ERR_MISMATCH, RETREAD_NO_POSITION,
+        "%s is newer than the recording, which has no build id to check it by: record again, or put the "
+        "recorded version under --symfs; if it is that version, give --symfs /",
+        name);
+    retread_section_release(RT_TAKE(search->found));
+}
+
 static void try_recorded_path(struct rt_search *search, const char *path)
 {
     const char *symfs = search->finder->symfs;
@@ -117,8 +142,11 @@ static void try_recorded_path(struct rt_search *search, const char *path)
     if (symfs)
         rt_search_try_path(search, "%s%s%.*s", symfs, path[0] == '/' ? "" : "/", length, path);
     /* Under --symfs, this machine's own file is trusted only by its build id. */
-    if (path[0] != '[' && (!symfs || search->id.size))
-        rt_search_try_path(search, "%.*s", length, path);
+    if (search->found || path[0] == '[' || (symfs && !search->id.size))
+        return;
+    rt_search_try_path(search, "%.*s", length, path);
+    if (search->found && !search->id.size)
+        refuse_if_rebuilt(search);
 }
 
 static enum retread_status explain_absence(const struct rt_search *search, const char *path,

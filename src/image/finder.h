@@ -7,6 +7,7 @@
 #include <retread/image.h>
 
 #include <stdatomic.h>
+#include <time.h>
 
 #define RT_KERNEL_PATH "[kernel.kallsyms]"
 
@@ -15,6 +16,7 @@ struct rt_finder {
     bool use_debuginfod;
     bool is_sealed;    /* only `find` supplies files, as for a bundle */
     bool has_own_vdso; /* the recording was made under the running kernel, so its vdso needs no build id */
+    struct timespec recorded_at; /* when the recording was last written to; zero if that is not known */
     retread_find_file *find;
     void *find_context;
     struct retread_section_cache *sections;
@@ -56,5 +58,14 @@ struct retread_section *rt_find_debug_file(const struct rt_finder *finder, const
 /* The file in which dwz put what several debug files share. `link` is the name that `user` has for it. */
 struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder, const struct rt_elf *user,
                                                   const char *link, const struct rt_build_id *id);
+
+enum { RT_SPLIT_FILE_PLACES = 4 };
+
+/*
+ * What is at one of the places where a .dwo or .dwp file of `user` may be, or NULL. Only its contents can
+ * tell whether it is the right file, so the caller tries each place in turn.
+ */
+struct retread_section *rt_find_split_file(const struct rt_finder *finder, const char *path,
+                                           const struct rt_elf *user, unsigned place);
 
 #endif

@@ -4,40 +4,13 @@
 #include "base/util.h"
 #include "image/units.h"
 
-/* libdw has sorted the table by address, so a row ends where the next one starts. */
-static bool add_row(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, Dwarf_Line *line, Dwarf_Line *next)
-{
-    struct retread_line_row row;
-    Dwarf_Addr start, end;
-    bool ends_sequence;
-    int number;
-    const char *name = dwarf_linesrc(line, NULL, NULL);
-
-    if (!name || dwarf_lineendsequence(line, &ends_sequence) || ends_sequence ||
-        dwarf_lineno(line, &number) || number <= 0 || dwarf_linebeginstatement(line, &row.is_statement) ||
-        dwarf_lineaddr(line, &start) || dwarf_lineaddr(next, &end) ||
-        !rt_dwarf_offset(dwarf, start, &row.offset))
-        return true;
-    if (unit->rows.count && row.offset < unit->rows.items[unit->rows.count - 1].offset)
-        return true;
-    row.size = RT_MIN(end - start, dwarf->binary->elf.size - row.offset);
-    row.number = number;
-    row.file = rt_unit_path(dwarf, unit, name);
-    return row.file && RT_PUSH(&unit->rows, row);
-}
-
 static bool need_rows(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit)
 {
-    Dwarf_Lines *lines;
-    size_t count;
-    if (!unit->has_rows && dwarf_getsrclines(&unit->die, &lines, &count) == 0) {
-        unit->rows.count = 0;
-        for (size_t i = 0; i + 1 < count; i++)
-            if (!add_row(dwarf, unit, dwarf_onesrcline(lines, i), dwarf_onesrcline(lines, i + 1)))
-                return false;
+    if (!unit->has_rows) {
+        unit->rows.count = unit->discriminators.count = 0;
+        unit->has_rows = rt_read_line_program(dwarf, unit);
     }
-    unit->has_rows = true;
-    return true;
+    return unit->has_rows;
 }
 
 bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct retread_line *line)
@@ -65,7 +38,10 @@ bool retread_binary_line(struct retread_binary *binary, uint64_t offset, struct 
     const struct retread_line_row *row = next ? &rows[next - 1] : NULL;
     if (!row || offset - row->offset >= row->size)
         return false;
-    *line = (struct retread_line){ row->file, row->number, RT_MIN(line->end, row->offset + row->size) };
+    *line =
+        (struct retread_line){ row->file, row->number,
+                               next <= unit->discriminators.count ? unit->discriminators.items[next - 1] : 0,
+                               RT_MIN(line->end, row->offset + row->size) };
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-enum { SHORT_STUB = 8, LONG_STUB = 16, LONGEST_NAME = 4096 };
+enum { SHORT_STUB = 8, LONG_STUB = 16, LAZY_RETPOLINE_STUB = 32, LONGEST_NAME = 4096 };
 
 struct stub {
     uint64_t offset, size;
@@ -45,7 +45,8 @@ static bool decode_stub(const struct plt *plt, const struct rt_elf_section *sect
         rt_read_bytes(&code, 4);
     skip(&code, "\xf2"); /* bnd */
     bool through_ebx = !is_64_bit && skip(&code, "\xff\xa3");
-    if (!through_ebx && !skip(&code, "\xff\x25"))
+    bool is_retpoline = is_64_bit && skip(&code, "\x4c\x8b\x1d"); /* mov slot(%rip), %r11 */
+    if (!through_ebx && !is_retpoline && !skip(&code, "\xff\x25"))
         return false;
     uint64_t displacement = rt_read_signed(&code, 4);
     stub->slot = is_64_bit ? section->header.sh_addr + code.position + displacement
@@ -54,6 +55,8 @@ static bool decode_stub(const struct plt *plt, const struct rt_elf_section *sect
     bool padded = skip(&code, "\x66\x90") || skip(&code, "\x90");
     stub->offset = section->header.sh_offset + start;
     stub->size = padded && code.position - start == SHORT_STUB ? SHORT_STUB : LONG_STUB;
+    if (is_retpoline && skip(&code, "\xe8"))
+        stub->size = LAZY_RETPOLINE_STUB;
     return !code.failed && stub->size <= code.size - start;
 }
 

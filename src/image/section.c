@@ -190,22 +190,3 @@ enum retread_status rt_section_blank(uint64_t size, const char *name, uint8_t **
         rt_file_unmap(*bytes, size);
     return status;
 }
-
-enum retread_status rt_section_copy(struct retread_section *section, uint8_t **bytes,
-                                    struct retread_error *error)
-{
-    struct rt_section_source *source = section->source;
-    if (!source->memory && rt_section_uses_mmap(section))
-        return rt_file_map(&source->file, section->offset, section->size, true, bytes, error);
-
-    uint8_t *pages = blank_pages(section->size);
-    if (!pages)
-        return rt_fail_memory(error);
-    size_t copied;
-    enum retread_status status = retread_section_read(section, 0, pages, section->size, &copied, error);
-    if (status == RETREAD_OK)
-        *bytes = pages;
-    else
-        rt_file_unmap(pages, section->size);
-    return status;
-}

@@ -3,10 +3,6 @@
 
 #include <retread/section.h>
 
-/* A writable copy of a section that is not empty, made lazily where possible. End it with rt_file_unmap(). */
-enum retread_status rt_section_copy(struct retread_section *section, uint8_t **bytes,
-                                    struct retread_error *error);
-
 /* A section of zeros, for the caller to fill in part. Only the pages that it writes to take memory. */
 enum retread_status rt_section_blank(uint64_t size, const char *name, uint8_t **bytes,
                                      struct retread_section **section, struct retread_error *error);

@@ -1,36 +1,40 @@
 #include "image/units.h"
 
 #include "base/error.h"
-#include "base/util.h"
-#include "image/file.h"
 #include "image/go_table.h"
-#include "image/section.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
-#include <stdio.h>
 
 bool rt_dwarf_offset(const struct rt_dwarf *dwarf, uint64_t address, uint64_t *offset)
 {
     const struct rt_segment *segment = rt_elf_segment_at_address(&dwarf->binary->elf, address);
-    if (!segment || !segment->executable)
+    if (!segment || !segment->executable || address < dwarf->first_code_address)
         return false;
     *offset = segment->offset + (address - segment->address);
     return *offset >= sizeof(Elf32_Ehdr);
 }
 
-bool rt_die_ranges_add(struct rt_die_ranges *ranges, const struct rt_dwarf *dwarf, Dwarf_Die *die,
-                       const void *owner)
+bool rt_die_ranges_add_addresses(struct rt_die_ranges *ranges, const struct rt_dwarf *dwarf, uint64_t start,
+                                 uint64_t end, const void *owner)
+{
+    struct rt_die_range range = { .order = ranges->all.count, .owner = owner };
+
+    if (end <= start || !rt_dwarf_offset(dwarf, start, &range.start))
+        return true;
+    range.end = range.start + RT_MIN(end - start, dwarf->binary->elf.size - range.start);
+    return RT_PUSH(&ranges->all, range);
+}
+
+bool rt_die_ranges_add(struct rt_die_ranges *ranges, const struct rt_dwarf *dwarf,
+                       const struct rt_split_unit *split, Dwarf_Die *die, const void *owner)
 {
     Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        struct rt_die_range range = { .order = ranges->all.count, .owner = owner };
-        if (end <= start || !rt_dwarf_offset(dwarf, start, &range.start))
-            continue;
-        range.end = range.start + RT_MIN(end - start, dwarf->binary->elf.size - range.start);
-        if (!RT_PUSH(&ranges->all, range))
+
+    if (split)
+        return rt_split_ranges_add(ranges, dwarf, split, die, owner);
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+        if (!rt_die_ranges_add_addresses(ranges, dwarf, start, end, owner))
             return false;
-    }
     return true;
 }
 
@@ -49,69 +53,53 @@ bool rt_die_ranges_flatten(struct rt_die_ranges *ranges, struct rt_spans *spans)
     return rt_spans_finish(spans);
 }
 
-static const char *join_path(struct rt_arena *arena, const char *folder, const char *name)
+static bool open_file(struct rt_dwarf_file *file, const struct rt_elf *elf)
 {
-    size_t size = strlen(folder) + strlen(name) + sizeof "/";
-    char *path = rt_arena_alloc(arena, size);
-    if (path)
-        snprintf(path, size, "%s/%s", folder, name + (strncmp(name, "./", 2) == 0 ? 2 : 0));
-    return path;
+    return rt_debug_sections_read(&file->sections, elf, RT_DEBUG_INFO, RT_DEBUG_TYPES) &&
+           rt_dwarf_handle_open(&file->handle, &file->sections);
 }
 
-const char *rt_unit_path(struct rt_dwarf *dwarf, struct rt_dwarf_unit *unit, const char *name)
+void rt_dwarf_file_close(struct rt_dwarf_file *file)
 {
-    if (name[0] == '/')
-        return name;
-    uint64_t *path = rt_map_insert(&unit->paths, (uintptr_t)name);
-    if (path && !*path) {
-        Dwarf_Attribute attribute;
-        const char *folder = dwarf_formstring(dwarf_attr(&unit->die, DW_AT_comp_dir, &attribute));
-        size_t length = folder ? strlen(folder) : 0;
-        /* libdw has already joined the names of the unit's own folder, even if that is relative. */
-        bool joined = !length || (strncmp(name, folder, length) == 0 && name[length] == '/');
-        *path = (uintptr_t)(joined ? name : join_path(&dwarf->binary->arena, folder, name));
-    }
-    return path ? (const char *)*path : NULL;
+    rt_dwarf_handle_close(&file->handle);
+    rt_debug_sections_release(&file->sections);
+    rt_elf_close(&file->elf);
 }
 
-static enum retread_status open_file(struct rt_dwarf_file *file, struct retread_section *section,
-                                     struct retread_error *error)
+/* The link is a path, and then a build id. False when memory runs out. */
+static bool open_shared_file(struct rt_dwarf *dwarf)
 {
-    RT_TRY(rt_section_copy(section, &file->copy, error));
-    file->size = retread_section_size(section);
-    file->elf = elf_memory((char *)file->copy, file->size);
-    file->handle = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    return RETREAD_OK;
-}
+    const struct rt_elf_section *section = rt_elf_section(dwarf->main_elf, ".gnu_debugaltlink");
+    struct rt_reader link =
+        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
+    const char *path = rt_read_string(&link);
 
-static void close_file(struct rt_dwarf_file *file)
-{
-    dwarf_end(file->handle);
-    elf_end(file->elf);
-    if (file->copy)
-        rt_file_unmap(file->copy, file->size);
-    *file = (struct rt_dwarf_file){ 0 };
-}
-
-static enum retread_status open_shared_file(struct rt_dwarf *dwarf, const struct rt_elf *user,
-                                            struct retread_error *error)
-{
-    const char *link;
-    const void *id_bytes;
-    ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(dwarf->main.handle, &link, &id_bytes);
-    if (id_size <= 0)
-        return RETREAD_OK;
-
-    struct rt_build_id id = rt_build_id_of(id_bytes, id_size);
-    struct retread_section *file = rt_find_shared_debug_file(dwarf->binary->finder, user, link, &id);
-    enum retread_status status = file ? open_file(&dwarf->shared, file, error) : RETREAD_OK;
+    if (!path || !rt_reader_left(&link) || !dwarf->main.handle.dwarf)
+        return true;
+    struct rt_build_id id = rt_build_id_of(link.bytes + link.position, rt_reader_left(&link));
+    struct retread_section *file =
+        rt_find_shared_debug_file(dwarf->binary->finder, dwarf->main_elf, path, &id);
+    enum retread_status status = file ? rt_elf_open(&dwarf->shared.elf, file, NULL) : RETREAD_ERR_NOT_FOUND;
     retread_section_release(file);
-    /* Left to itself, libdw would open whatever is there: a file with another id, or a FIFO. */
-    if (dwarf->shared.handle)
-        dwarf_setalt(dwarf->main.handle, dwarf->shared.handle);
-    else if (access(link, F_OK) == 0)
-        close_file(&dwarf->main);
-    return status;
+    if (status != RETREAD_OK)
+        return status != RETREAD_ERR_MEMORY;
+    if (!open_file(&dwarf->shared, &dwarf->shared.elf))
+        return false;
+    if (dwarf->shared.handle.dwarf)
+        dwarf_setalt(dwarf->main.handle.dwarf, dwarf->shared.handle.dwarf);
+    return true;
+}
+
+/* What the linker discarded has small addresses, and a segment of code may start at 0 with the file's
+ * headers. */
+static uint64_t first_code_address(const struct rt_elf *elf)
+{
+    uint64_t first = UINT64_MAX;
+
+    RT_EACH (section, &elf->sections)
+        if (section->header.sh_flags & SHF_EXECINSTR)
+            first = RT_MIN(first, section->header.sh_addr);
+    return first == UINT64_MAX ? 0 : first;
 }
 
 static struct rt_dwarf_unit *add_unit(struct rt_dwarf *dwarf)
@@ -126,7 +114,7 @@ static bool add_given_unit(struct rt_dwarf *dwarf, rt_row_gatherer *gather_rows)
     struct rt_dwarf_unit *unit = add_unit(dwarf);
     if (!unit)
         return false;
-    unit->has_rows = unit->has_inlines = true;
+    unit->has_rows = unit->has_scopes = true;
     return gather_rows(dwarf->binary, unit) && rt_spans_add(&dwarf->unit_spans, 1, UINT64_MAX, unit) &&
            rt_spans_finish(&dwarf->unit_spans);
 }
@@ -136,17 +124,19 @@ static bool gather_units(struct rt_dwarf *dwarf, struct rt_die_ranges *ranges)
 {
     Dwarf_Die die;
     uint8_t type;
-    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf->main.handle, cu, &cu, NULL, &type, &die, NULL) == 0;) {
+    for (Dwarf_CU *cu = NULL;
+         dwarf_get_units(dwarf->main.handle.dwarf, cu, &cu, NULL, &type, &die, NULL) == 0;) {
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
         struct rt_dwarf_unit *unit = add_unit(dwarf);
         if (!unit)
             return false;
         unit->die = die;
+        unit->is_skeleton = type == DW_UT_skeleton;
     }
     /* Several units may claim one inline function. The linker kept the first one's code. */
     for (size_t i = dwarf->units.count; i--;)
-        if (!rt_die_ranges_add(ranges, dwarf, &dwarf->units.items[i]->die, dwarf->units.items[i]))
+        if (!rt_die_ranges_add(ranges, dwarf, NULL, &dwarf->units.items[i]->die, dwarf->units.items[i]))
             return false;
     return true;
 }
@@ -175,12 +165,12 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
         return add_given_unit(dwarf, rt_gather_go_rows) ? RETREAD_OK : rt_fail_memory(error);
     if (status != RETREAD_OK)
         return status == RETREAD_ERR_FORMAT || status == RETREAD_ERR_NOT_FOUND ? RETREAD_OK : status;
-    RT_TRY(open_file(&dwarf->main, elf->file, error));
-    if (dwarf->main.handle)
-        RT_TRY(open_shared_file(dwarf, elf, error));
+    dwarf->main_elf = elf;
+    dwarf->first_code_address = first_code_address(&binary->elf);
 
     struct rt_die_ranges ranges = { 0 };
-    bool fits = gather_units(dwarf, &ranges) && rt_die_ranges_flatten(&ranges, &dwarf->unit_spans);
+    bool fits = open_file(&dwarf->main, elf) && open_shared_file(dwarf) && gather_units(dwarf, &ranges) &&
+                rt_die_ranges_flatten(&ranges, &dwarf->unit_spans);
     RT_RELEASE(&ranges.all);
     return fits ? RETREAD_OK : rt_fail_memory(error);
 }
@@ -201,12 +191,19 @@ void rt_dwarf_destroy(struct rt_dwarf *dwarf)
     RT_EACH (unit, &dwarf->units) {
         RT_RELEASE(&(*unit)->rows);
         rt_spans_release(&(*unit)->inlines);
-        rt_map_release(&(*unit)->paths);
+        rt_spans_release(&(*unit)->subprograms);
+        RT_RELEASE(&(*unit)->discriminators);
+        if ((*unit)->split)
+            rt_dwarf_file_close(&(*unit)->split->file);
     }
     RT_RELEASE(&dwarf->units);
     RT_RELEASE(&dwarf->all_rows);
     rt_spans_release(&dwarf->unit_spans);
-    close_file(&dwarf->main);
-    close_file(&dwarf->shared);
+    rt_map_release(&dwarf->line_headers);
+    rt_dwarf_handle_close(&dwarf->with_locations);
+    rt_dwarf_file_close(&dwarf->main);
+    rt_dwarf_file_close(&dwarf->shared);
+    rt_dwarf_file_close(&dwarf->package);
+    free(dwarf->package_index_buffer);
     free(dwarf);
 }

@@ -10,6 +10,7 @@ struct retread_sample_reader {
     const struct retread_recording *recording;
     struct retread_sample sample;
     struct rt_file_span span;
+    uint64_t call_sites[RT_PERF_RECORD_MAX_SIZE / sizeof(struct perf_branch_entry) + 1];
     uint64_t
         record[RT_PERF_RECORD_MAX_SIZE / sizeof(uint64_t) + 1]; /* words, so that a callchain is aligned */
 };
@@ -55,6 +56,34 @@ static void split_callchain(struct retread_sample *sample, struct rt_reader call
         } else if (chain && !chain->count++) {
             chain->addresses = &words[i];
         }
+    }
+}
+
+/* With --call-graph lbr, the branch stack holds the calls that have not returned, innermost first. */
+static void take_call_sites(struct retread_sample_reader *reader, const struct rt_sample_fields *fields)
+{
+    struct retread_sample *sample = &reader->sample;
+    struct rt_reader branches = fields->branches;
+    size_t count = 1;
+
+    if (!(fields->attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK) || !branches.size ||
+        sample->user_chain.count > 1)
+        return;
+    /* A sample in the kernel may not say where the program was, but the last call says in which function. */
+    reader->call_sites[0] = sample->user_chain.count                   ? sample->user_chain.addresses[0]
+                            : sample->flags & RETREAD_SAMPLE_IN_KERNEL ? 0
+                                                                       : sample->ip;
+    while (rt_reader_left(&branches)) {
+        uint64_t from = rt_read_u64(&branches), to = rt_read_u64(&branches);
+        rt_read_bytes(&branches, sizeof(uint64_t));
+        if ((int64_t)from <= 0) /* unused, or the kernel's */
+            continue;
+        reader->call_sites[0] = reader->call_sites[0] ?: to;
+        reader->call_sites[count++] = from;
+    }
+    if (count > 1) {
+        sample->user_chain = (struct retread_sample_chain){ reader->call_sites, count };
+        sample->flags |= RETREAD_SAMPLE_CALL_SITES;
     }
 }
 
@@ -158,6 +187,9 @@ enum retread_status retread_sample_read(struct retread_sample_reader *reader, si
         .stack_size = fields.stack.size,
     };
     split_callchain(&reader->sample, fields.callchain);
+    take_call_sites(reader, &fields);
+    if (fields.attr->config1 == RT_PERF_TRIGGER_CONFIG && header.misc & PERF_RECORD_MISC_EXACT_IP)
+        reader->sample.flags |= RETREAD_SAMPLE_HIT_TRIGGER;
     spread_registers(&reader->sample, &fields);
     find_trace(recording, &reader->sample, at->place);
     *sample = &reader->sample;

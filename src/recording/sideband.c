@@ -2,6 +2,8 @@
 #include "image/image.h"
 #include "recording/scan.h"
 
+#include <sys/stat.h>
+
 static int compare_changes(const void *left, const void *right)
 {
     const struct rt_change *a = left, *b = right;
@@ -87,6 +89,15 @@ static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
 }
 
 /* perf lists no build ids in a pipe or under -z. The vdso of a 32-bit process has the same name as ours. */
+/* For a pipe, that is the present. */
+static struct timespec time_of_file(const struct retread_recording *recording)
+{
+    const struct rt_stored_file *file = rt_store_file(&recording->store, recording->start);
+    struct stat status;
+
+    return file->memory || fstat(file->fd, &status) ? (struct timespec){ 0 } : status.st_mtim;
+}
+
 static bool has_own_vdso(const struct rt_scan *scan)
 {
     if (!scan->names_this_host || !scan->names_this_kernel)
@@ -103,6 +114,7 @@ enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
     struct rt_threads *threads = &scan->recording->threads;
 
     scan->recording->image->finder.has_own_vdso = has_own_vdso(scan);
+    scan->recording->image->finder.recorded_at = time_of_file(scan->recording);
     RT_SORT(&scan->build_ids, compare_build_ids);
     RT_TRY(rt_scan_add_jit_code(scan));
     RT_SORT(&scan->changes, compare_changes);

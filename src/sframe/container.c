@@ -1,6 +1,7 @@
 #include "sframe/container.h"
 
 #include "base/error.h"
+#include "image/debug_sections.h"
 
 static enum retread_status fail_damaged(const struct rt_container *container, uint64_t position,
                                         const char *cause, struct retread_error *error)
@@ -17,21 +18,24 @@ static struct rt_sframe_section clip(const struct rt_elf *elf, uint64_t offset, 
                                        offset };
 }
 
-/* The index of a section, which may be empty, or 0. A debug file keeps the names of sections that it lacks.
- */
+/* The section may be empty. A debug file keeps the names of sections that it lacks. */
+static bool is_present_as(const struct rt_elf_section *section, const char *name)
+{
+    return section->header.sh_type != SHT_NOBITS && !strcmp(section->name, name);
+}
+
+/* An index, or 0. */
 static size_t section_named(const struct rt_elf *elf, const char *name)
 {
     RT_EACH (section, &elf->sections)
-        if (section->header.sh_type != SHT_NOBITS && !strcmp(section->name, name))
+        if (is_present_as(section, name))
             return section - elf->sections.items;
     return 0;
 }
 
-static enum retread_status find_section(const struct rt_container *container, const char *name,
+static enum retread_status take_section(const struct rt_container *container, size_t index,
                                         struct rt_sframe_section *section, struct retread_error *error)
 {
-    size_t index = section_named(&container->elf, name);
-
     if (!index)
         return RETREAD_OK;
     const GElf_Shdr *header = &container->elf.sections.items[index].header;
@@ -40,6 +44,42 @@ static enum retread_status find_section(const struct rt_container *container, co
         return fail_damaged(container, section->position, "a section reaches past the end of the file",
                             error);
     return RETREAD_OK;
+}
+
+static enum retread_status find_sframe_sections(struct rt_container *container, struct retread_error *error)
+{
+    struct rt_sframe_input *input = &container->sframe;
+    uint64_t total = 0;
+
+    for (size_t index = 1; index < container->elf.sections.count; index++) {
+        struct rt_sframe_section section;
+        if (!is_present_as(&container->elf.sections.items[index], ".sframe"))
+            continue;
+        RT_TRY(take_section(container, index, &section, error));
+        if ((total += section.size) > container->elf.size)
+            return fail_damaged(container, section.position, "the .sframe sections overlap", error);
+        if (!input->section.size)
+            input->section = section;
+        else if (!RT_PUSH(&input->later_sections, section))
+            return rt_fail_memory(error);
+    }
+    return RETREAD_OK;
+}
+
+bool rt_container_read_debug_frame(struct rt_container *container, const struct rt_elf *holder)
+{
+    const struct rt_elf_section *section = rt_elf_section(holder, ".debug_frame");
+    struct rt_bytes contents;
+
+    free(RT_TAKE(container->debug_cfi_buffer));
+    if (!rt_read_debug_section(holder, ".debug_frame", &contents, &container->debug_cfi_buffer))
+        return false;
+    container->debug_cfi =
+        (struct rt_cfi){ container->cfi.machine,
+                         container->cfi.big_endian,
+                         { contents.start, contents.size, 0, section ? section->header.sh_offset : 0 },
+                         .is_debug_frame = true };
+    return rt_cfi_prepare_search(&container->debug_cfi);
 }
 
 /* Without section headers, only the start of .eh_frame is known. Its last entry marks its end. */
@@ -118,12 +158,11 @@ static const struct rt_elf_section *relocations_of(const struct rt_elf *elf, siz
 }
 
 /* Those of .sframe are taken in order, because `ld -r` has been known to misplace them. */
-static enum retread_status relocate_section(struct rt_container *container, bool is_sframe,
+static enum retread_status relocate_section(struct rt_container *container, size_t index, bool is_sframe,
                                             struct retread_error *error)
 {
     const struct rt_elf *elf = &container->elf;
-    const struct rt_elf_section *section =
-        relocations_of(elf, section_named(elf, is_sframe ? ".sframe" : ".eh_frame"));
+    const struct rt_elf_section *section = relocations_of(elf, index);
 
     if (!section)
         return RETREAD_OK;
@@ -164,11 +203,13 @@ static enum retread_status relocate(struct rt_container *container, struct retre
             return rt_fail_memory(error);
         frames->bytes = memcpy(container->relocated_frames, frames->bytes, frames->size);
     }
-    RT_TRY(relocate_section(container, true, error));
+    for (size_t index = 1; index < container->elf.sections.count; index++)
+        if (is_present_as(&container->elf.sections.items[index], ".sframe"))
+            RT_TRY(relocate_section(container, index, true, error));
     container->sframe.is_relocatable = true;
     container->sframe.addresses = container->function_addresses.items;
     container->sframe.address_count = container->function_addresses.count;
-    return relocate_section(container, false, error);
+    return relocate_section(container, section_named(&container->elf, ".eh_frame"), false, error);
 }
 
 static enum retread_status find_tables(struct rt_container *container, struct retread_error *error)
@@ -181,14 +222,16 @@ static enum retread_status find_tables(struct rt_container *container, struct re
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                        "%s: SFrame covers only 64-bit code for x86-64, AArch64 and s390x",
                        container->sframe.name);
-    RT_TRY(find_section(container, ".sframe", &container->sframe.section, error));
-    RT_TRY(find_section(container, ".eh_frame", &container->cfi.frames, error));
+    RT_TRY(find_sframe_sections(container, error));
+    RT_TRY(take_section(container, section_named(elf, ".eh_frame"), &container->cfi.frames, error));
     RT_TRY(find_segments(container, error));
     if (!container->sframe.section.bytes && !container->cfi.frames.bytes && elf->header.e_shoff &&
         !elf->sections.count)
         return fail_damaged(container, elf->size, "the file ends before its section headers do", error);
     container->sframe.is_linked = elf->header.e_type != ET_REL;
-    return container->sframe.is_linked ? RETREAD_OK : relocate(container, error);
+    if (!container->sframe.is_linked)
+        return relocate(container, error);
+    return rt_container_read_debug_frame(container, elf) ? RETREAD_OK : rt_fail_memory(error);
 }
 
 enum retread_status rt_container_open(struct rt_container *container, struct retread_section *file,
@@ -205,6 +248,9 @@ void rt_container_close(struct rt_container *container)
 {
     rt_elf_close(&container->elf);
     RT_RELEASE(&container->cfi.places);
+    RT_RELEASE(&container->debug_cfi.places);
+    RT_RELEASE(&container->sframe.later_sections);
+    free(container->debug_cfi_buffer);
     RT_RELEASE(&container->section_addresses);
     RT_RELEASE(&container->function_addresses);
     free(container->relocated_frames);

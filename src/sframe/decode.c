@@ -194,12 +194,13 @@ static void skip_table(struct decoder *decoder)
 enum retread_status rt_sframe_decode(const struct rt_sframe_input *input, struct retread_sframe *table,
                                      struct retread_error *error)
 {
-    struct decoder decoder = { .input = input, .table = table, .part = input->section };
+    struct decoder decoder = { .input = input, .table = table };
 
     table->format.address = input->section.address;
-    while (decoder.part.size) {
-        RT_TRY(read_table(&decoder, error));
-        skip_table(&decoder);
+    for (size_t i = 0; i <= input->later_sections.count; i++) {
+        decoder.part = i ? input->later_sections.items[i - 1] : input->section;
+        for (; decoder.part.size; skip_table(&decoder))
+            RT_TRY(read_table(&decoder, error));
     }
     return RETREAD_OK;
 }

@@ -11,6 +11,8 @@ struct rt_sframe_input {
     bool is_relocatable;       /* it is part of an object file, whose relocations give `addresses` */
     const uint64_t *addresses; /* one for each function, in the section's order */
     size_t address_count;
+    /* gold and mold keep sections of one name apart if their types differ, as those of two assemblers may. */
+    RT_ARRAY(struct rt_sframe_section) later_sections;
 };
 
 /* Fills an empty table. A damaged header is a failure, and a damaged function is an omission. */

@@ -15,11 +15,11 @@ static bool keep_object_code(const struct rt_container *container, struct retrea
     return true;
 }
 
-static enum retread_status read_container(const struct rt_container *container,
+static enum retread_status read_container(struct rt_container *container,
                                           const struct retread_sframe_options *options,
                                           struct retread_sframe *table, struct retread_error *error)
 {
-    const struct rt_cfi *cfi = &container->cfi;
+    struct rt_cfi *cfi = &container->cfi, *debug_cfi = &container->debug_cfi;
 
     if (!keep_object_code(container, table))
         return rt_fail_memory(error);
@@ -33,11 +33,14 @@ static enum retread_status read_container(const struct rt_container *container,
             "%s: there is no .sframe section; build it with -Wa,--gsframe, or convert its .eh_frame",
             options->name);
     }
-    if (!cfi->frames.bytes)
+    if (!cfi->frames.bytes && !debug_cfi->frames.size)
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "%s: there is no .eh_frame section; build it with -fasynchronous-unwind-tables",
                        options->name);
-    return rt_cfi_convert(cfi, table) ? RETREAD_OK : rt_fail_memory(error);
+    bool fits =
+        rt_cfi_convert(cfi, NULL, table) &&
+        (!debug_cfi->frames.size || (rt_cfi_prepare_search(cfi) && rt_cfi_convert(debug_cfi, cfi, table)));
+    return fits ? RETREAD_OK : rt_fail_memory(error);
 }
 
 static enum retread_status read_bare(const uint8_t *bytes, size_t size,

@@ -1,6 +1,7 @@
 /*
- * DWARF call frame information, as .eh_frame holds it. A backtrace runs this code inside signal handlers, so
- * it allocates nothing, which rules out elfutils; the tests hold the two against each other.
+ * DWARF call frame information, as .eh_frame or .debug_frame holds it. A backtrace runs this code inside
+ * signal handlers, so it allocates nothing, which rules out elfutils; the tests hold the two against each
+ * other.
  */
 #ifndef RT_UNWIND_CFI_H
 #define RT_UNWIND_CFI_H
@@ -17,6 +18,7 @@ struct rt_cfi {
     const struct rt_sframe_machine *machine;
     bool big_endian;
     struct rt_sframe_section frames;
+    bool is_debug_frame;
     /* The entries by address: the search table of .eh_frame_hdr, or else our own. */
     struct rt_sframe_section search;
     uint64_t search_origin;
@@ -29,7 +31,7 @@ struct rt_cfi_problem {
     bool damaged;
 };
 
-/* Offsets count from the start of .eh_frame. */
+/* Offsets count from the start of the section. */
 struct rt_cfi_function {
     uint64_t address, size;
     uint64_t entry, common_program, common_end, program, end;
@@ -129,7 +131,7 @@ enum rt_cfi_outcome rt_cfi_evaluate(struct rt_reader expression, const struct rt
 /* The SFrame rule of the run's row at an address. Returns NULL, or why there is none. */
 const char *rt_cfi_rule(const struct rt_cfi_run *run, uint64_t address, struct retread_sframe_rule *rule);
 
-/* Fills an empty table with every function. False when memory runs out. */
-bool rt_cfi_convert(const struct rt_cfi *cfi, struct retread_sframe *table);
+/* Adds each function to the table that `except`, which may be NULL, lacks. False when memory runs out. */
+bool rt_cfi_convert(const struct rt_cfi *cfi, const struct rt_cfi *except, struct retread_sframe *table);
 
 #endif

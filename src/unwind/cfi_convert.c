@@ -176,7 +176,7 @@ static struct rt_cfi_problem convert_function(struct converter *converter, const
                  : converter->run.problem;
 }
 
-bool rt_cfi_convert(const struct rt_cfi *cfi, struct retread_sframe *table)
+bool rt_cfi_convert(const struct rt_cfi *cfi, const struct rt_cfi *except, struct retread_sframe *table)
 {
     struct converter converter = { table };
     struct rt_cfi_function function;
@@ -185,6 +185,10 @@ bool rt_cfi_convert(const struct rt_cfi *cfi, struct retread_sframe *table)
     for (uint64_t cursor = 0; rt_cfi_next_function(cfi, &cursor, &function, &problem);) {
         size_t count = table->functions.count;
 
+        if (!problem.cause && except &&
+            rt_cfi_find_function(except, function.address, &(struct rt_cfi_function){ 0 },
+                                 &(struct rt_cfi_problem){ 0 }))
+            continue;
         if (!problem.cause)
             problem = convert_function(&converter, cfi, &function);
         if (converter.out_of_memory)

@@ -1,4 +1,4 @@
-/* The entries of .eh_frame, and finding the one for an address. */
+/* The entries of .eh_frame and .debug_frame, and finding the one for an address. */
 #include "unwind/cfi.h"
 
 #include <dwarf.h>
@@ -51,6 +51,21 @@ static struct rt_reader open_entry(const struct rt_cfi *cfi, uint64_t offset)
     return reader;
 }
 
+/* The first field of the entry at `offset`. False for a common entry; else it gives the place of one. */
+static bool read_common_pointer(const struct rt_cfi *cfi, uint64_t offset, struct rt_reader *entry,
+                                uint64_t *common)
+{
+    uint64_t field = entry->position;
+
+    if (!cfi->is_debug_frame) {
+        *common = field - rt_read_u32(entry);
+        return *common != field;
+    }
+    bool is_long = field - offset > sizeof(uint32_t);
+    *common = rt_read_unsigned(entry, is_long ? sizeof(uint64_t) : sizeof(uint32_t));
+    return *common != (is_long ? UINT64_MAX : UINT32_MAX);
+}
+
 static bool read_augmentation(struct rt_reader *reader, const char *letters, struct rt_cfi_function *function)
 {
     uint64_t size = rt_read_uleb(reader);
@@ -75,16 +90,16 @@ static bool read_augmentation(struct rt_reader *reader, const char *letters, str
 
 static struct rt_cfi_problem damage(const struct rt_cfi *cfi, uint64_t offset, const char *cause)
 {
-    return (struct rt_cfi_problem){ cause, cfi->frames.position + offset, true };
+    return (struct rt_cfi_problem){ cfi->is_debug_frame ? "an entry of .debug_frame is damaged" : cause,
+                                    cfi->frames.position + offset, true };
 }
 
 static struct rt_cfi_problem read_common(const struct rt_cfi *cfi, uint64_t offset,
                                          struct rt_cfi_function *function, bool *is_augmented)
 {
     struct rt_reader reader = open_entry(cfi, offset);
-    uint32_t id = rt_read_u32(&reader);
 
-    if (reader.failed || id)
+    if (read_common_pointer(cfi, offset, &reader, &(uint64_t){ 0 }) || reader.failed)
         return damage(cfi, function->entry, "an entry of .eh_frame points to no common entry");
     if (reader.size - offset > LARGEST_COMMON_ENTRY)
         return damage(cfi, offset, "a common entry of .eh_frame is larger than 1024 bytes");
@@ -111,11 +126,12 @@ static struct rt_cfi_problem read_function(const struct rt_cfi *cfi, uint64_t of
                                            struct rt_cfi_function *function)
 {
     struct rt_reader reader = open_entry(cfi, offset);
-    uint64_t field = reader.position;
+    uint64_t common;
     bool is_augmented;
 
+    read_common_pointer(cfi, offset, &reader, &common);
     *function = (struct rt_cfi_function){ .entry = offset, .call_sites_encoding = DW_EH_PE_omit };
-    struct rt_cfi_problem problem = read_common(cfi, field - rt_read_u32(&reader), function, &is_augmented);
+    struct rt_cfi_problem problem = read_common(cfi, common, function, &is_augmented);
     if (problem.cause)
         return problem;
     function->address = rt_cfi_read_pointer(&reader, function->pointer_encoding, cfi->frames.address);
@@ -143,13 +159,16 @@ bool rt_cfi_next_function(const struct rt_cfi *cfi, uint64_t *cursor, struct rt_
             *cursor = cfi->frames.size;
             return true;
         }
-        if (!rt_reader_left(&reader))
+        if (!rt_reader_left(&reader) && !cfi->is_debug_frame)
             break;
         *cursor = reader.size;
-        if (rt_read_u32(&reader) || reader.failed) {
-            *problem = read_function(cfi, offset, function);
+        if (!rt_reader_left(&reader) ||
+            !(read_common_pointer(cfi, offset, &reader, &(uint64_t){ 0 }) || reader.failed))
+            continue;
+        *problem = read_function(cfi, offset, function);
+        /* Linkers leave the entries of discarded functions in .debug_frame, at address 0. */
+        if (problem->cause || function->address || !cfi->is_debug_frame)
             return true;
-        }
     }
     return false;
 }

@@ -1,6 +1,7 @@
 /* Walking copies of stacks, with the code of an image. */
 #include "base/arena.h"
 #include "base/error.h"
+#include "image/binary.h"
 #include "unwind/walk.h"
 
 #include <retread/sample.h>
@@ -16,6 +17,7 @@ struct file {
     struct rt_module module;
     uint64_t first_key;
     const char *failure; /* why it cannot be used */
+    bool tried_debug_file;
 };
 
 struct entered {
@@ -104,13 +106,13 @@ static enum retread_status load_file(struct retread_unwinder *unwinder, struct r
 }
 
 /* NULL when memory runs out. */
-static const struct file *file_of(struct retread_unwinder *unwinder, struct retread_binary *binary)
+static struct file *file_of(struct retread_unwinder *unwinder, struct retread_binary *binary)
 {
     uint64_t *known = rt_map_insert(&unwinder->files, (uintptr_t)binary);
     struct retread_error error;
 
     if (!known || *known)
-        return known ? (const struct file *)*known : NULL;
+        return known ? (struct file *)*known : NULL;
     struct file *file = rt_arena_alloc(&unwinder->arena, sizeof *file);
     if (!file)
         return NULL;
@@ -240,7 +242,7 @@ static void add_plain_callers(struct retread_unwinder *unwinder, struct rt_walk 
                   (struct retread_unwind_frame){ addresses[i], stack_pointers[i], .is_return = true });
 }
 
-static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
+static struct retread_unwind_end try_walk(struct retread_unwinder *unwinder,
                                           const struct retread_unwind_registers *registers, const void *copy,
                                           size_t size)
 {
@@ -269,6 +271,34 @@ static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
     return walk.end;
 }
 
+/* Few debug files have a .debug_frame, so one is looked for only once a frame has lacked its rule. */
+static bool add_rules_of_debug_file(struct retread_unwinder *unwinder, const struct retread_mapping *mapping)
+{
+    struct file *file = mapping ? file_of(unwinder, mapping->binary) : NULL;
+    const struct rt_elf *debug;
+
+    if (!file || file->failure || file->tried_debug_file || file->module.container.debug_cfi.frames.size)
+        return false;
+    file->tried_debug_file = true;
+    enum retread_status status = rt_binary_debug_elf(mapping->binary, &debug, NULL);
+    if (status == RETREAD_OK && !rt_container_read_debug_frame(&file->module.container, debug))
+        status = RETREAD_ERR_MEMORY;
+    unwinder->out_of_memory |= status == RETREAD_ERR_MEMORY;
+    return status == RETREAD_OK && file->module.container.debug_cfi.frames.size;
+}
+
+static struct retread_unwind_end add_walk(struct retread_unwinder *unwinder,
+                                          const struct retread_unwind_registers *registers, const void *copy,
+                                          size_t size)
+{
+    for (size_t first = unwinder->frames.count;; unwinder->frames.count = first) {
+        struct retread_unwind_end end = try_walk(unwinder, registers, copy, size);
+        if (end.reason != RETREAD_UNWIND_NO_RULE || unwinder->out_of_memory ||
+            !add_rules_of_debug_file(unwinder, unwinder->frames.items[unwinder->frames.count - 1].mapping))
+            return end;
+    }
+}
+
 static bool can_start(const struct retread_unwind_registers *registers)
 {
     return registers->known >> RETREAD_UNWIND_RIP & registers->known >> RETREAD_UNWIND_RSP & 1;
@@ -285,11 +315,13 @@ enum retread_status retread_unwind(struct retread_unwinder *unwinder, uint64_t v
     return finish_stack(unwinder, add_walk(unwinder, registers, copy, size), stack, error);
 }
 
-static void add_chain(struct retread_unwinder *unwinder, struct retread_sample_chain chain, bool in_kernel)
+static void add_chain(struct retread_unwinder *unwinder, struct retread_sample_chain chain, bool in_kernel,
+                      bool has_returns)
 {
     for (size_t i = 0; i < chain.count; i++)
-        add_frame(unwinder, (struct retread_unwind_frame){ chain.addresses[i], .is_return = i > 0,
-                                                           .in_kernel = in_kernel });
+        add_frame(unwinder,
+                  (struct retread_unwind_frame){ chain.addresses[i], .is_return = i > 0 && has_returns,
+                                                 .in_kernel = in_kernel });
 }
 
 enum retread_status retread_unwind_sample(struct retread_unwinder *unwinder,
@@ -307,12 +339,14 @@ enum retread_status retread_unwind_sample(struct retread_unwinder *unwinder,
     }
     prefetch_frames(unwinder, registers.values[RETREAD_UNWIND_RSP], sample->stack, sample->stack_size);
     begin_stack(unwinder, retread_image_view(unwinder->image, sample->pid, sample->time).id);
-    add_chain(unwinder, in_kernel && !sample->kernel_chain.count ? only_ip : sample->kernel_chain, true);
+    add_chain(unwinder, in_kernel && !sample->kernel_chain.count ? only_ip : sample->kernel_chain, true,
+              true);
     if (can_start(&registers) && (sample->stack_size || !sample->user_chain.count))
         return finish_stack(unwinder, add_walk(unwinder, &registers, sample->stack, sample->stack_size),
                             stack, error);
 
-    add_chain(unwinder, !in_kernel && !sample->user_chain.count ? only_ip : sample->user_chain, false);
+    add_chain(unwinder, !in_kernel && !sample->user_chain.count ? only_ip : sample->user_chain, false,
+              !(sample->flags & RETREAD_SAMPLE_CALL_SITES));
     struct retread_unwind_end end = { RETREAD_UNWIND_NO_COPY, RETREAD_NO_POSITION,
                                       "the sample has no copy of the stack" };
     return finish_stack(unwinder, end, stack, error);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "image/binary.h"
+#include "image/units.h"
 #include "recording/bundle/bundle.h"
 #include "recording/bundle/privacy.h"
 
@@ -134,6 +134,11 @@ static enum retread_status add_shared_debug_file(struct packer *packer, const st
     return status;
 }
 
+static enum retread_status add_split_file(void *packer, const char *path, struct retread_section *file)
+{
+    return add_file(packer, RT_MEMBER_DEBUG, path, &(struct rt_build_id){ 0 }, file);
+}
+
 static enum retread_status add_debug_files(struct packer *packer, struct retread_binary *binary)
 {
     const struct rt_elf *code, *debug;
@@ -141,6 +146,7 @@ static enum retread_status add_debug_files(struct packer *packer, struct retread
     if (packer->options.flags & RETREAD_BUNDLE_NO_DEBUG_FILES || rt_binary_elf(binary, &code, NULL))
         return RETREAD_OK;
     RT_TRY(add_shared_debug_file(packer, binary, code));
+    RT_TRY(rt_visit_split_files(binary, add_split_file, packer, packer->error));
     if (rt_binary_debug_elf(binary, &debug, NULL))
         return RETREAD_OK;
     RT_TRY(add_file(packer, RT_MEMBER_DEBUG, binary->path, &code->build_id, debug->file));

@@ -146,11 +146,13 @@ static void skip_counter_values(struct rt_reader *body, uint64_t format)
     read_items(body, count, WORD + size_of_fields(format & (PERF_FORMAT_ID | FORMAT_LOST)));
 }
 
-static void skip_branches(struct rt_reader *body, uint64_t branch_type)
+static struct rt_reader read_branches(struct rt_reader *body, uint64_t branch_type)
 {
     uint64_t count = rt_read_u64(body);
     read_if(body, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-    read_items(body, count, BRANCH_ENTRY_SIZE + (branch_type & BRANCH_COUNTERS ? WORD : 0));
+    struct rt_reader branches = read_items(body, count, BRANCH_ENTRY_SIZE);
+    read_items(body, branch_type & BRANCH_COUNTERS ? count : 0, WORD);
+    return branches;
 }
 
 static struct rt_reader read_stack(struct rt_reader *body)
@@ -190,7 +192,7 @@ bool rt_attrs_read_sample_tail(struct rt_reader *body, struct rt_sample_fields *
     if (fields & PERF_SAMPLE_RAW)
         sample->raw = read_items(body, rt_read_u32(body), 1);
     if (fields & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(body, attr->branch_sample_type);
+        sample->branches = read_branches(body, attr->branch_sample_type);
     sample->register_abi = read_if(body, fields & PERF_SAMPLE_REGS_USER);
     if (sample->register_abi)
         sample->registers = read_items(body, size_of_fields(attr->sample_regs_user), 1);

@@ -23,7 +23,7 @@ struct rt_sample_fields {
     const struct perf_event_attr *attr;
     struct rt_origin origin;
     uint64_t ip, period, register_abi;
-    struct rt_reader callchain, raw, registers, stack, aux;
+    struct rt_reader callchain, raw, branches, registers, stack, aux;
 };
 
 /* The fields of a sample that rt_attrs_read_sample_head() reads fit in this many bytes. */

@@ -65,10 +65,11 @@ static uint32_t site_of_spot(struct rt_sites *sites, const struct spot *spot)
         if (!site || !callee)
             return site;
         like.linker_name = callee->linker_name ?: callee->name ?: RT_UNKNOWN_NAME;
-        details = (struct rt_row_details){ callee->static_file ? qualifier : "", "" };
-        if (callee->static_file)
-            snprintf(qualifier, sizeof qualifier, "@%.*s:%u", NAME_MAX, rt_module_name(callee->static_file),
-                     callee->static_line);
+        details = (struct rt_row_details){ qualifier, "" };
+        *qualifier = '\0';
+        if (callee->is_static && callee->declaration_file)
+            snprintf(qualifier, sizeof qualifier, "@%.*s:%u", NAME_MAX,
+                     rt_module_name(callee->declaration_file), callee->declaration_line);
     }
 }
 

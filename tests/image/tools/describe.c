@@ -42,6 +42,24 @@ static void print_frames(struct retread_binary *binary, const char *address)
     printf("%s\t%s:%u\n", name ?: "??", line.file ?: "??", line.number);
 }
 
+/* The function as DWARF has it, the line's discriminator, the result's size, and each argument register. */
+static void print_signature(struct retread_binary *binary, const char *address)
+{
+    uint64_t offset = UINT64_MAX;
+    struct retread_signature signature;
+    struct retread_line line;
+
+    retread_binary_offset(binary, strtoull(address, NULL, 16), &offset);
+    const struct retread_subprogram *function = retread_binary_subprogram(binary, offset);
+    retread_binary_line(binary, offset, &line);
+    retread_binary_signature(binary, offset, &signature);
+    printf("%s:%u\t%u\t%d", function ? function->linker_name : "??", function ? function->line : 0,
+           line.discriminator, signature.has_result ? (int)signature.result_size : -1);
+    for (uint32_t i = 0; i < signature.argument_count; i++)
+        printf("\t%s/%u", signature.arguments[i].name ?: "?", signature.arguments[i].size);
+    putchar('\n');
+}
+
 static void print_matches(struct retread_binary *binary, const char *name)
 {
     for (const struct retread_symbol *symbol = NULL;
@@ -75,7 +93,9 @@ static enum retread_status describe(struct retread_binary *binary, const char *w
     } else {
         while (fgets(line, sizeof line, stdin)) {
             line[strcspn(line, "\n")] = '\0';
-            (strcmp(what, "at") == 0 ? print_frames : print_matches)(binary, line);
+            (strcmp(what, "at") == 0          ? print_frames
+             : strcmp(what, "signature") == 0 ? print_signature
+                                              : print_matches)(binary, line);
         }
     }
     return status;
