@@ -23,12 +23,17 @@ def fresh_path(name):
 def build(source, *flags, compilers=("gcc", "g++")):
     program = fresh_path(Path(source).stem)
     if source.endswith(".go"):
-        environment = {**os.environ, "GOCACHE": str(harness.CACHE / "go"), "GO111MODULE": "off", "CGO_ENABLED": "0"}
+        environment = {
+            **os.environ, "GOCACHE": str(harness.CACHE / "go"),
+            "GO111MODULE": "off",
+            "CGO_ENABLED": "0"
+        }
         harness.run("go", "build", *flags, "-o", program, PROGRAMS / source, env=environment)
     elif source.endswith(".rs"):
         harness.run("rustc", "--edition=2021", *flags, "-o", program, PROGRAMS / source)
     else:
-        harness.run(compilers[source.endswith(".cc")], "-g", "-pthread", "-o", program, PROGRAMS / source, *flags)
+        harness.run(compilers[source.endswith(".cc")], "-g", "-pthread", "-o", program, PROGRAMS / source,
+                    *flags)
     return program
 
 

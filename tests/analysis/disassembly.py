@@ -18,6 +18,7 @@ def includes(targets, name):
 
 
 class CallGraph:
+
     def __init__(self, program):
         listing = harness.run("nm", "--demangle", "--defined-only", "--numeric-sort", program).stdout
         self.aliases = defaultdict(set)
@@ -30,7 +31,9 @@ class CallGraph:
 
         code = harness.run("objdump", "--disassemble", "--no-show-raw-insn", program).stdout
         branch = r"^ *(\w+):\t(?:(?:addr32|notrack|bnd|data16|cs) )*(call|j\w+) +(\*|\w+)"
-        plt = re.findall(r"^ *(\w+):\t", "".join(re.findall(r"section \.i?plt.*?(?:Disassembly|\Z)", code, re.DOTALL)), re.MULTILINE)
+        plt = re.findall(r"^ *(\w+):\t",
+                         "".join(re.findall(r"section \.i?plt.*?(?:Disassembly|\Z)", code,
+                                            re.DOTALL)), re.MULTILINE)
         for source, kind, target in re.findall(branch, code, re.MULTILINE):
             reached = {ANY} if target == "*" else {ANY_IFUNC} if target in plt else self.names_at(target)
             for name in self.names_at(source):
@@ -52,11 +55,11 @@ class CallGraph:
         return includes(reached, callee)
 
     def check(self, calls):
-        """The number of distinct pairs of caller and callee that were checked, and those that are ruled out."""
-        pairs = {(call["caller"]["name"], call["name"],
-                  "jump" if call.get("tail") else "either" if call.get("inferred") or call.get("resumed") else "call")
+        """How many distinct pairs of caller and callee were checked, and those that are ruled out."""
+        pairs = {(call["caller"]["name"], call["name"], "jump" if call.get("tail") else
+                  "either" if call.get("inferred") or call.get("resumed") else "call")
                  for call in calls if call["caller"] and not call.get("handler")}
         pairs = {pair for pair in pairs if {plain(pair[0]), plain(pair[1])} <= self.known}
-        return len(pairs), sorted(
-            (caller, callee) for caller, callee, kind in pairs
-            if not (self.allows_through_jumps(caller, callee) if kind == "either" else self.allows(kind, caller, callee)))
+        return len(pairs), sorted((caller, callee) for caller, callee, kind in pairs
+                                  if not (self.allows_through_jumps(caller, callee) if kind ==
+                                          "either" else self.allows(kind, caller, callee)))

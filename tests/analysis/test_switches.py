@@ -21,6 +21,7 @@ def goroutines(*flags):
 
 
 class Checked(analysis.TestCase):
+
     def calls(self, program, *arguments, options=(), at_least=50):
         """The calls, once no caller and callee among them is one that the disassembly rules out."""
         rows = analysis.calls(record(program, *arguments, options=options))
@@ -62,8 +63,10 @@ class Fibers(Checked):
                 count, whole = self.marks(rows, **self.STACKS)
                 self.assertEqual(count, 60)
                 self.assertGreaterEqual(whole, 12, "the first and the last turn of each fiber")
-                self.assertEqual([path(row) for row in rows if row["name"] in self.STACKS and "main" in path(row)], [])
-                self.assertRegex(path(next(row for row in rows if row["name"] == "here()")), r"(^|;)main;here\(\)$")
+                self.assertEqual(
+                    [path(row) for row in rows if row["name"] in self.STACKS and "main" in path(row)], [])
+                self.assertRegex(path(next(row for row in rows if row["name"] == "here()")),
+                                 r"(^|;)main;here\(\)$")
                 self.assertEqual(sum(row["name"] == "request" and "resumed" not in row for row in rows), 30)
                 self.assertEqual(sum(row["name"] == "request" and "suspended" not in row for row in rows), 30)
 
@@ -81,16 +84,19 @@ class Fibers(Checked):
 
 
 class Goroutines(Checked):
+
     def check(self, scenario, pairs, rounds, threads, marks_in_request, inner=""):
         rows = self.calls(goroutines(), scenario, pairs, rounds, threads)
-        count, whole = self.marks(rows, red="main.red;main.serve;main.request", blue="main.blue;main.serve;main.request")
+        count, whole = self.marks(rows, red="main.red;main.serve;main.request",
+                                  blue="main.blue;main.serve;main.request")
         self.assertEqual(count, 2 * pairs * rounds * marks_in_request)
         self.assertGreaterEqual(whole, 2 * pairs)
         for row in rows:
             if row["name"] == "runtime.schedule":
                 self.assertNotIn("main.", path(row), "the scheduler does not run within a goroutine")
         requests = [row for row in rows if row["name"] == "main.request"]
-        self.assertEqual(sum("resumed" not in row and "inferred" not in row for row in requests), 2 * pairs * rounds)
+        self.assertEqual(sum("resumed" not in row and "inferred" not in row for row in requests),
+                         2 * pairs * rounds)
         return rows
 
     def test_blocking_on_several_threads(self):
@@ -98,7 +104,8 @@ class Goroutines(Checked):
 
     def test_stack_growth_is_part_of_the_call_that_needs_it(self):
         rows = self.check("grow", 2, 2, 2, 2)
-        self.assertTrue(any(re.search(r"main\.grow;runtime\.morestack.*copystack$", path(row)) for row in rows))
+        self.assertTrue(
+            any(re.search(r"main\.grow;runtime\.morestack.*copystack$", path(row)) for row in rows))
         self.assertLessEqual(max(path(row).count("main.grow") for row in rows), 21)
 
     def test_recovery_from_a_panic(self):
@@ -120,15 +127,18 @@ class Goroutines(Checked):
 
 
 class Languages(Checked):
+
     def test_sigsetjmp_in_musl(self):
         expected = {"main;outer;inner": 10, "main;outer": 30, "main": 1}
         for flags in ("-O0", ), ("-O2", ), ("-O2", "-static"):
             with self.subTest(flags):
                 program = build("signal_masks.c", *flags, compilers=MUSL)
-                rows = self.calls(program, at_least=10) if "-static" in flags else self.checked_calls(record(program))
+                rows = self.calls(program, at_least=10) if "-static" in flags else self.checked_calls(
+                    record(program))
                 self.assertEqual(
-                    Counter(re.sub(r".*\bmain\b", "main", path(row["caller"])) for row in rows if row["name"] == "here"),
-                    expected)
+                    Counter(
+                        re.sub(r".*\bmain\b", "main", path(row["caller"])) for row in rows
+                        if row["name"] == "here"), expected)
 
     def test_sigsetjmp_in_a_stripped_program(self):
         program = build("signal_masks.c", "-O2", "-static", "-s", compilers=MUSL)
@@ -136,8 +146,9 @@ class Languages(Checked):
 
     def test_c(self):
         program = build("detours.c", "-D_GNU_SOURCE=", "-O2", "-static")
-        self.calls(program, "busy_recursion", "contexts", "builtin_jumps", "nested_signals", "parse", "scheduled",
-                   "jumping_coroutines", "direct_jumps", "fibers", "arrays", "thread_exit", "callbacks", "cold_cases")
+        self.calls(program, "busy_recursion", "contexts", "builtin_jumps", "nested_signals", "parse",
+                   "scheduled", "jumping_coroutines", "direct_jumps", "fibers", "arrays", "thread_exit",
+                   "callbacks", "cold_cases")
         self.calls(build("stacks.c", "-O2", "-static"), "tails")
 
     def test_cxx(self):
