@@ -52,6 +52,7 @@ struct rt_change {
     size_t order; /* in the file */
     enum rt_change_kind kind;
     int32_t pid, tid, cpu;
+    bool is_preemption; /* of a switch out: the thread could have gone on */
     union {
         struct rt_scanned_mapping *mapping;
         const struct rt_poke *poke;

@@ -81,6 +81,12 @@ static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
         return true;
 
     struct rt_turn_start other = { change->time, change->other.pid, change->other.tid, .is_announced = true };
+    if (change->kind == RT_CHANGE_SWITCH_OUT &&
+        !rt_threads_switch_out(threads, change->tid, change->time, change->is_preemption))
+        return false;
+    rt_threads_switch_in(threads, change->kind == RT_CHANGE_SWITCH_IN ? change->tid : change->other.tid,
+                         change->time);
+
     struct rt_turn_start before = change->kind == RT_CHANGE_SWITCH_IN ? other : own;
     struct rt_turn_start after = change->kind == RT_CHANGE_SWITCH_IN ? own : other;
     if (!rt_threads_cpu(threads, change->cpu) && !rt_threads_run(threads, change->cpu, before, true))

@@ -43,6 +43,40 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
     return true;
 }
 
+bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_preemption)
+{
+    struct rt_thread_history *thread = (struct rt_thread_history *)rt_threads_thread(threads, tid);
+
+    if (!thread || !tid)
+        return true;
+    threads->shows_blocking |= !is_preemption;
+    /* If the switch in between is missing, nothing is known of the earlier interval. */
+    if (thread->off_cpu.count && thread->off_cpu.items[thread->off_cpu.count - 1].until == UINT64_MAX)
+        thread->off_cpu.count--;
+    struct rt_off_cpu interval = { time, UINT64_MAX, rt_thread_preempted(thread, time), is_preemption };
+    return RT_PUSH(&thread->off_cpu, interval);
+}
+
+void rt_threads_switch_in(struct rt_threads *threads, int32_t tid, uint64_t time)
+{
+    const struct rt_thread_history *thread = rt_threads_thread(threads, tid);
+
+    if (thread && thread->off_cpu.count &&
+        thread->off_cpu.items[thread->off_cpu.count - 1].until == UINT64_MAX)
+        thread->off_cpu.items[thread->off_cpu.count - 1].until = time;
+}
+
+uint64_t rt_thread_preempted(const struct rt_thread_history *thread, uint64_t time)
+{
+    size_t count = thread ? RT_COUNT_UP_TO(thread->off_cpu.items, thread->off_cpu.count, from, time) : 0;
+    const struct rt_off_cpu *last = count ? &thread->off_cpu.items[count - 1] : NULL;
+
+    if (!last)
+        return 0;
+    bool counts = last->is_preemption && last->until != UINT64_MAX;
+    return last->preempted_before + (counts ? RT_MIN(time, last->until) - last->from : 0);
+}
+
 void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time)
 {
     const struct rt_cpu_history *on = rt_threads_cpu(threads, cpu);
@@ -94,8 +128,10 @@ struct retread_turn rt_cpu_turn(const struct rt_cpu_history *cpu, uint64_t time)
 
 void rt_threads_release(struct rt_threads *threads)
 {
-    RT_EACH (thread, &threads->threads)
+    RT_EACH (thread, &threads->threads) {
         RT_RELEASE(&thread->states);
+        RT_RELEASE(&thread->off_cpu);
+    }
     RT_EACH (cpu, &threads->cpus)
         RT_RELEASE(&cpu->turns);
     RT_RELEASE(&threads->threads);

@@ -13,7 +13,15 @@ struct rt_thread_state {
     const char *name;
 };
 
+/* From a thread's switch out to its next switch in. */
+struct rt_off_cpu {
+    uint64_t from, until;      /* `until` is UINT64_MAX if it never came back */
+    uint64_t preempted_before; /* the sum of the thread's earlier preemptions */
+    bool is_preemption;
+};
+
 struct rt_thread_history {
+    RT_ARRAY(struct rt_off_cpu) off_cpu;
     RT_ARRAY(struct rt_thread_state) states;
     uint64_t last_seen;
 };
@@ -34,6 +42,7 @@ struct rt_threads {
     RT_ARRAY(struct rt_thread_history) threads;
     RT_ARRAY(struct rt_cpu_history) cpus;
     struct rt_map thread_of_tid, cpu_of_number;
+    bool shows_blocking; /* there are switches other than preemptions */
 };
 
 /*
@@ -42,6 +51,9 @@ struct rt_threads {
  */
 bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64_t time, const char *name);
 bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_start turn, bool is_switch);
+/* The thread has been seen. */
+bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_preemption);
+void rt_threads_switch_in(struct rt_threads *threads, int32_t tid, uint64_t time);
 /* The kernel announces a switch a little before it happens. This tells that the old thread still ran. */
 void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time);
 
@@ -50,6 +62,9 @@ void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, ui
 const struct rt_thread_history *rt_threads_thread(const struct rt_threads *threads, int32_t tid);
 const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time);
 const struct rt_cpu_history *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu);
+
+/* For how long the thread has been preempted up to this time. `thread` may be NULL. */
+uint64_t rt_thread_preempted(const struct rt_thread_history *thread, uint64_t time);
 
 /* A thread of which nothing is known counts as the first of its process. */
 int32_t rt_threads_pid(const struct rt_threads *threads, int32_t tid, uint64_t time);

@@ -172,6 +172,7 @@ static enum retread_status read_switch(struct reading *reading)
         .kind = header.misc & PERF_RECORD_MISC_SWITCH_OUT ? RT_CHANGE_SWITCH_OUT : RT_CHANGE_SWITCH_IN,
         .pid = reading->origin.pid,
         .tid = reading->origin.tid,
+        .is_preemption = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
         .other = { -1, -1 },
     };
     if (header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
