@@ -1,12 +1,13 @@
 #include "coverage_view.h"
 #include "gap_text.h"
+#include "pgo_view.h"
 #include "profile_view.h"
 
 #include <string.h>
 
 /* The first five are those of a profile, in its order. */
-#define FORMATS "text|json|folded|pprof|callgrind|lcov|drcov|edges"
-enum format { UNCHOSEN = -1, TEXT, JSON, CALLGRIND = RETREAD_PROFILE_CALLGRIND, LCOV };
+#define FORMATS "text|json|folded|pprof|callgrind|lcov|drcov|edges|" CLI_PGO_FORMATS
+enum format { UNCHOSEN = -1, TEXT, JSON, CALLGRIND = RETREAD_PROFILE_CALLGRIND, LCOV, LLVM = LCOV + 3 };
 
 static int format = UNCHOSEN;
 static bool json, strict, check;
@@ -47,17 +48,27 @@ static int check_format(const struct retread_merged *merged)
 {
     const char *stray = (merged->profile ? NULL : cli_given_option(cli_row_options))
                             ?: (merged->coverage ? NULL : cli_given_option(cli_source_options));
-    const char *kind = merged->stats ? "stats" : merged->profile ? "profile" : "coverage";
+    const char *kind = merged->stats     ? "stats"
+                       : merged->profile ? "profile"
+                       : merged->pgo     ? "profile --format " CLI_PGO_FORMATS
+                                         : "coverage";
 
     if (stray)
         return cli_misuse("--%s is not for shards of 'retread %s'", stray, kind);
     if (merged->stats)
         return format <= JSON ? CLI_DONE : refuse_format(kind, "text or json");
+    if (merged->pgo)
+        return format >= LLVM ? cli_check_pgo_format(format - LLVM)
+                              : refuse_format(kind, "llvm, gcc or bolt");
+    if (merged->profile && format >= LLVM)
+        return cli_misuse(
+            "these shards keep no instructions: make them again with the --format that you want");
     if (merged->profile)
         return format <= CALLGRIND ? cli_check_profile_format(format)
                                    : refuse_format(kind, "text, json, folded, pprof or callgrind");
-    return format <= JSON || format >= LCOV ? cli_check_coverage_format(coverage_format())
-                                            : refuse_format(kind, "text, json, lcov, drcov or edges");
+    return format <= JSON || (format >= LCOV && format < LLVM)
+               ? cli_check_coverage_format(coverage_format())
+               : refuse_format(kind, "text, json, lcov, drcov or edges");
 }
 
 static int refuse_view(const char *lacking)
@@ -97,6 +108,8 @@ static int write_result(const struct retread_merged *merged, FILE *stream)
 
     if (merged->profile)
         return write_profile(merged, stream);
+    if (merged->pgo)
+        return cli_write_pgo(merged->pgo, format - LLVM, stream, &error) ? cli_fail(&error) : CLI_DONE;
     if (merged->coverage && merged->coverage_detail > cli_coverage_detail(coverage_format()))
         return refuse_view("functions and lines");
     enum retread_status status =

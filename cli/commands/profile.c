@@ -1,6 +1,10 @@
+#include "pgo_view.h"
 #include "profile_view.h"
 #include "shard.h"
 
+enum { FIRST_PGO_FORMAT = RETREAD_PROFILE_CALLGRIND + 1 };
+
+static const char *module;
 static bool flat, inlined;
 static int weight = -1, format = -1;
 
@@ -9,7 +13,10 @@ static const struct cli_option options[] = {
     { "inline", NULL, cli_flag, &inlined, "show inlined functions as functions of their own" },
     { "weight", "instructions|time", cli_choice, &weight,
       "what is counted (default: instructions, or samples)" },
-    { "format", "text|json|folded|pprof|callgrind", cli_choice, &format, "(default: text)", .is_kept = true },
+    { "format", "text|json|folded|pprof|callgrind|" CLI_PGO_FORMATS, cli_choice, &format,
+      "(default: text); the last three are for optimizers", .is_kept = true },
+    { "module", "NAME", cli_one_text, &module,
+      "for an optimizer: the program or library (default: the program)" },
     { 0 },
 };
 
@@ -46,8 +53,37 @@ static enum retread_status write_profile(const struct cli_decoding *decoding, st
     return status;
 }
 
+static enum retread_status write_pgo(const struct cli_decoding *decoding, struct retread_error *error)
+{
+    struct retread_pgo_options wanted = { sizeof wanted, module };
+    struct retread_pgo *pgo = NULL;
+    enum retread_status status =
+        retread_pgo_create(&wanted, &pgo, error) ?: retread_pgo_add_flow(pgo, decoding->flow, error);
+
+    if (status == RETREAD_OK && cli_writes_shard())
+        status = cli_write_shard(decoding, (struct retread_shard){ .pgo = pgo }, error);
+    else if (status == RETREAD_OK)
+        status = cli_write_pgo(pgo, format - FIRST_PGO_FORMAT, decoding->output, error);
+    retread_pgo_destroy(pgo);
+    return status;
+}
+
+static int run_for_optimizer(int operand_count, char **operands)
+{
+    const char *stray = weight == RETREAD_WEIGHT_TIME ? "weight time" : cli_given_option(cli_row_options);
+
+    if (stray)
+        return cli_misuse("--%s does not go with a format for an optimizer", stray);
+    return cli_check_pgo_format(format - FIRST_PGO_FORMAT)
+               ?: cli_decode(operand_count, operands, RETREAD_FLOW_EDGES, write_pgo);
+}
+
 static int run(int operand_count, char **operands)
 {
+    if (format >= FIRST_PGO_FORMAT)
+        return run_for_optimizer(operand_count, operands);
+    if (module)
+        return cli_misuse("--module needs --format llvm, gcc or bolt");
     if (format >= 0 && cli_check_profile_format(format))
         return CLI_USAGE;
     /* A shard whose format is still open keeps what the most demanding one needs. */
@@ -64,11 +100,13 @@ const struct cli_command cli_command_profile = {
         "Counts every instruction that ran, or the time, by function, source line or module. `self` is a\n"
         "row's own code, `total` adds what it called, and `calls` is how often it was entered.\n"
         "Of a recording with no trace, such as one of 'perf record --call-graph dwarf', it counts samples.",
-    .examples = "retread profile --flat --top 20\n"
-                "retread profile --weight time --by line --inline\n"
-                "retread profile --format folded | flamegraph.pl > flame.svg\n"
-                "retread profile --format pprof -o profile.pb.gz && pprof -top profile.pb.gz\n"
-                "retread profile --format callgrind -o callgrind.out && callgrind_annotate callgrind.out\n",
+    .examples =
+        "retread profile --flat --top 20\n"
+        "retread profile --weight time --by line --inline\n"
+        "retread profile --format folded | flamegraph.pl > flame.svg\n"
+        "retread profile --format pprof -o profile.pb.gz && pprof -top profile.pb.gz\n"
+        "retread profile --format callgrind -o callgrind.out && callgrind_annotate callgrind.out\n"
+        "retread profile --format llvm -o server.prof && clang -O2 -g -fprofile-sample-use=server.prof *.c\n",
     .options = { options, cli_row_options, cli_output_options, cli_shard_options, cli_decode_options,
                  cli_input_options },
     .run = run,

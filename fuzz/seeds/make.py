@@ -137,6 +137,7 @@ def shard() -> Seeds:
         yield shards_of(job, "threads", 2)
         yield shards_of(job, "threads", 1) + shards_of(job, "gaps", 1)
     yield shards_of("profile", "samples", 1)
+    yield shards_of("profile --format llvm --module tiny", "threads", 2)
     yield shards_of("coverage --module tiny", "threads", 1)
 
 

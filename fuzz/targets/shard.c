@@ -32,7 +32,7 @@ static void write_plainer_profile(const struct retread_merged *merged)
 
 static void write_merged(const struct retread_merged *merged)
 {
-    REQUIRE(!!merged->stats + !!merged->profile + !!merged->coverage == 1);
+    REQUIRE(!!merged->stats + !!merged->profile + !!merged->coverage + !!merged->pgo == 1);
     for (size_t i = 0; i < merged->note_count; i++)
         fputs(merged->notes[i], fuzz_sink());
     for (size_t i = 0; i < merged->warning_count; i++)
@@ -46,6 +46,8 @@ static void write_merged(const struct retread_merged *merged)
     for (struct retread_coverage_view view = { sizeof view };
          merged->coverage && view.format <= RETREAD_COVERAGE_EDGES; view.format++)
         WORKS(retread_coverage_write(merged->coverage, &view, fuzz_sink(), &error));
+    for (enum retread_pgo_format format = 0; merged->pgo && format <= RETREAD_PGO_BOLT; format++)
+        WORKS(retread_pgo_write(merged->pgo, format, fuzz_sink(), &error));
     if (merged->profile) {
         write_plainer_profile(merged);
         write_profile(merged->profile);

@@ -6,6 +6,7 @@
 #define RETREAD_SHARD_H
 
 #include <retread/coverage.h>
+#include <retread/pgo.h>
 #include <retread/stacks.h>
 #include <retread/stats.h>
 
@@ -14,13 +15,14 @@ struct retread_shard {
     /* What was read: one of these two. */
     struct retread_flow *flow;
     struct retread_stacks *stacks;
-    /* What was filled from it, and from nothing else: one of these three. */
+    /* What was filled from it, and from nothing else: one of these three, or `pgo`. */
     const struct retread_stats *stats;
     const struct retread_profile *profile;
     const struct retread_coverage *coverage;
     /* Any text of the caller's, such as how the result is to be shown. */
     const char *const *notes;
     size_t note_count;
+    const struct retread_pgo *pgo;
 };
 
 RETREAD_API enum retread_status retread_shard_write(const struct retread_shard *shard, FILE *stream,
@@ -49,7 +51,7 @@ struct retread_merged_gaps {
 };
 
 struct retread_merged {
-    /* One of the three is not NULL. */
+    /* One of these three, or `pgo`, is not NULL. */
     const struct retread_stats *stats;
     struct retread_profile *profile;
     const struct retread_coverage *coverage;
@@ -67,6 +69,7 @@ struct retread_merged {
     const struct retread_merged_gaps *gaps;
     size_t gap_count;
     uint64_t flawed_stacks; /* samples that are damaged, or whose stacks end early */
+    const struct retread_pgo *pgo;
 };
 
 /*

@@ -111,7 +111,7 @@ struct rt_shard_label rt_label_decode(struct rt_decoder *decoder)
 {
     struct rt_shard_label label;
 
-    label.kind = rt_decode_up_to(decoder, RT_RESULT_COVERAGE);
+    label.kind = rt_decode_up_to(decoder, RT_RESULT_PGO);
     label.shard = rt_decode_up_to(decoder, RETREAD_MOST_SHARDS);
     label.shard_count = rt_decode_up_to(decoder, RETREAD_MOST_SHARDS);
     rt_decoder_expect(decoder, label.shard < label.shard_count,

@@ -6,7 +6,7 @@
 
 #include <retread/flow.h>
 
-enum rt_result_kind { RT_RESULT_STATS, RT_RESULT_PROFILE, RT_RESULT_COVERAGE };
+enum rt_result_kind { RT_RESULT_STATS, RT_RESULT_PROFILE, RT_RESULT_COVERAGE, RT_RESULT_PGO };
 
 struct rt_shard_label {
     enum rt_result_kind kind;

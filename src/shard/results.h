@@ -23,4 +23,8 @@ void rt_coverage_encode(struct rt_encoder *encoder, const struct retread_coverag
 /* The same. */
 struct retread_coverage *rt_coverage_decode(struct rt_decoder *decoder);
 
+void rt_pgo_encode(struct rt_encoder *encoder, const struct retread_pgo *pgo);
+/* The same. */
+struct retread_pgo *rt_pgo_decode(struct rt_decoder *decoder);
+
 #endif

@@ -7,7 +7,10 @@
 enum { MISSING_LISTED = 16 };
 
 static const char *const commands[] = {
-    [RT_RESULT_STATS] = "stats", [RT_RESULT_PROFILE] = "profile", [RT_RESULT_COVERAGE] = "coverage"
+    [RT_RESULT_STATS] = "stats",
+    [RT_RESULT_PROFILE] = "profile",
+    [RT_RESULT_COVERAGE] = "coverage",
+    [RT_RESULT_PGO] = "profile --format llvm|gcc|bolt",
 };
 
 static struct rt_roll_recording *recording_of(struct rt_roll *roll, const char *file,

@@ -18,7 +18,7 @@ struct builder {
     struct retread_annotation *annotation;
     enum retread_syntax syntax;
     const char *inlined_name;
-    struct rt_counted_instructions chosen;
+    struct rt_instructions chosen;
     RT_ARRAY(struct indirect_edge) edges;
 };
 

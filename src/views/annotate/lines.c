@@ -83,10 +83,11 @@ bool rt_annotate_lines(struct retread_annotation *annotation, struct retread_ann
 
     RT_EACH (found, &lister.found)
         fits = fits && list_line(&lister, &annotation->places.sources, &found->line);
+    size_t size = lister.listed.count * sizeof *lister.listed.items;
+    void *kept = fits && size ? rt_arena_alloc(&annotation->arena, size) : NULL;
+    function->lines = kept ? memcpy(kept, lister.listed.items, size) : NULL;
     function->line_count = lister.listed.count;
-    function->lines = rt_annotation_keep(annotation, lister.listed.items,
-                                         lister.listed.count * sizeof *lister.listed.items);
     RT_RELEASE(&lister.found);
     RT_RELEASE(&lister.listed);
-    return fits && function->lines;
+    return fits && (kept || !size);
 }

@@ -11,11 +11,6 @@ const char *rt_coverage_text(struct retread_coverage *coverage, const char *text
     return rt_intern_text(&coverage->texts, text, strlen(text));
 }
 
-bool rt_module_is_called(const char *path, const char *name)
-{
-    return !strcmp(path, name) || !strcmp(rt_module_name(path), name);
-}
-
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(((const struct rt_wanted_module *)a)->name, ((const struct rt_wanted_module *)b)->name);

@@ -9,6 +9,7 @@
 
 #include "base/interner.h"
 #include "image/elf.h"
+#include "views/modules/modules.h"
 
 struct rt_covered_module;
 
@@ -103,8 +104,6 @@ struct rt_covered_module *rt_coverage_module(struct retread_coverage *coverage,
                                              const struct rt_covered_module *like);
 /* Sorts what was appended, and adds up what is there twice. */
 void rt_coverage_sort(struct retread_coverage *coverage);
-
-bool rt_module_is_called(const char *path, const char *name);
 
 /* Reads the module's outline from its binary. False when memory runs out. */
 bool rt_outline_read(struct retread_coverage *coverage, struct rt_outline *outline,

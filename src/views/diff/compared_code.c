@@ -1,8 +1,7 @@
 #include "views/diff/compared_code.h"
 
-#include "base/error.h"
 #include "image/binary.h"
-#include "symbolize/functions.h"
+#include "views/modules/modules.h"
 
 #include <fnmatch.h>
 
@@ -17,18 +16,13 @@ static bool is_system_code(struct retread_binary *binary)
         "@(ld-*|lib@(c|m|mvec|dl|rt|pthread|gcc_s|stdc++|c++|c++abi|unwind|?san|?*malloc*)?([-.][0-9s]*))";
 
     return rt_binary_is_derived(binary) || *retread_binary_path(binary) == '[' ||
-           (strstr(name_of(binary), ".so") && !fnmatch(libraries, name_of(binary), FNM_EXTMATCH));
-}
-
-static bool is_called(const struct retread_binary *binary, const char *name)
-{
-    return !strcmp(retread_binary_path(binary), name) || !strcmp(name_of(binary), name);
+           (rt_module_is_library(name_of(binary)) && !fnmatch(libraries, name_of(binary), FNM_EXTMATCH));
 }
 
 static bool is_wanted(const struct retread_divergence_options *options, struct retread_binary *binary)
 {
     for (size_t i = 0; i < options->module_count; i++)
-        if (is_called(binary, options->modules[i]))
+        if (rt_module_is_called(retread_binary_path(binary), options->modules[i]))
             return true;
     return !options->module_count && !is_system_code(binary);
 }
@@ -77,12 +71,9 @@ static enum retread_status check_names(const struct rt_compared_code *code, stru
     for (size_t i = 0; i < code->options->module_count; i++) {
         bool ran = false;
         RT_EACH (module, &code->modules)
-            ran |= is_called(module->binary, code->options->modules[i]);
+            ran |= rt_module_is_called(retread_binary_path(module->binary), code->options->modules[i]);
         if (!ran)
-            return rt_fail(error, RETREAD_ERR_NOT_FOUND,
-                           "no code ran in a module called '%s'; 'retread profile --flat --by module' lists "
-                           "those that ran",
-                           code->options->modules[i]);
+            return rt_fail_no_module(error, code->options->modules[i]);
     }
     return RETREAD_OK;
 }
@@ -96,7 +87,7 @@ static enum retread_status check_builds(const struct rt_compared_code *code, str
     RT_EACH (module, &code->modules) {
         bool is_shared = module->ran[RETREAD_BEFORE] && module->ran[RETREAD_AFTER];
         shares_any |= is_shared;
-        shares_program |= is_shared && !strstr(name_of(module->binary), ".so");
+        shares_program |= is_shared && rt_module_is_program(name_of(module->binary));
         if (!is_shared && module->ran[RETREAD_BEFORE] &&
             only_in(code, RETREAD_AFTER, name_of(module->binary)))
             return rt_fail(
@@ -105,7 +96,7 @@ static enum retread_status check_builds(const struct rt_compared_code *code, str
                 "compared instruction by instruction; leave out --first to compare their functions",
                 name_of(module->binary));
     }
-    if (before && after && !shares_program && (!shares_any || !strstr(name_of(before->binary), ".so")))
+    if (before && after && !shares_program && (!shares_any || rt_module_is_program(name_of(before->binary))))
         return rt_fail(
             error, RETREAD_ERR_MISMATCH,
             "the recordings are unrelated, or of different builds: one ran '%s' and the other '%s'. "

@@ -1,9 +1,8 @@
 /* Which modules and functions of two profiles are the same, though they were built or named differently. */
 #include "views/diff/diff.h"
 
-#include "base/error.h"
 #include "base/util.h"
-#include "symbolize/functions.h"
+#include "views/modules/modules.h"
 
 #include <fnmatch.h>
 
@@ -13,7 +12,7 @@ struct module {
     struct module *counterpart;
     size_t own_functions; /* those with a name that not every program has */
     size_t shared;        /* of those, with its counterpart */
-    bool has_main;
+    bool has_main, is_program;
 };
 
 struct matcher {
@@ -84,6 +83,7 @@ static struct module *module_of_row(struct matcher *matcher, int side, const str
         !RT_PUSH(&matcher->modules[side], module))
         return NULL;
     module->build_id = row->build_id;
+    module->is_program = rt_module_is_program(row->path);
     *known = (uintptr_t)module;
     return module;
 }
@@ -126,8 +126,7 @@ static bool has_same_name(const struct module *a, const struct module *b)
 
 static bool is_program(const struct module *module)
 {
-    return module->has_main || (*module->name != '[' && fnmatch("*.so?(.*)", module->name, FNM_EXTMATCH) &&
-                                fnmatch("@(perf-*.map|jit*-*)", module->name, FNM_EXTMATCH));
+    return module->has_main || module->is_program;
 }
 
 /* "libz.so.1.2" and "libz.so.1.3". */

@@ -3,6 +3,7 @@
 #include "shard/results.h"
 #include "shard/roll.h"
 #include "views/coverage/coverage.h"
+#include "views/pgo/pgo.h"
 #include "views/profile/profile.h"
 #include "views/stats/stats.h"
 
@@ -10,9 +11,10 @@ typedef RT_ARRAY(const char *) texts;
 
 struct retread_merger {
     struct rt_roll roll;
-    struct retread_stats *stats; /* it also keeps the gaps of the other two */
+    struct retread_stats *stats; /* it also keeps the gaps of the others */
     struct retread_profile *profile;
     struct retread_coverage *coverage;
+    struct retread_pgo *pgo;
     texts notes, warnings;
     struct rt_arena arena;
     RT_ARRAY(struct retread_merged_gaps) gaps;
@@ -39,6 +41,7 @@ void retread_merger_destroy(struct retread_merger *merger)
     retread_stats_destroy(merger->stats);
     retread_profile_destroy(merger->profile);
     retread_coverage_destroy(merger->coverage);
+    retread_pgo_destroy(merger->pgo);
     RT_RELEASE(&merger->notes);
     RT_RELEASE(&merger->warnings);
     RT_RELEASE(&merger->gaps);
@@ -128,6 +131,7 @@ static enum retread_status add_result(struct retread_merger *merger, struct rt_d
     enum rt_result_kind kind = recording->label.kind;
     struct retread_profile *profile = kind == RT_RESULT_PROFILE ? rt_profile_decode(decoder) : NULL;
     struct retread_coverage *coverage = kind == RT_RESULT_COVERAGE ? rt_coverage_decode(decoder) : NULL;
+    struct retread_pgo *pgo = kind == RT_RESULT_PGO ? rt_pgo_decode(decoder) : NULL;
 
     if (kind == RT_RESULT_STATS)
         rt_stats_decode(decoder, merger->stats, &recording->tids);
@@ -136,10 +140,14 @@ static enum retread_status add_result(struct retread_merger *merger, struct rt_d
         status = add_profile(merger, file, &profile, error);
     if (status == RETREAD_OK && merger->coverage)
         status = add_coverage(merger, file, coverage, error);
+    if (status == RETREAD_OK && merger->pgo)
+        status = retread_pgo_merge(merger->pgo, pgo, error);
+    merger->pgo = merger->pgo ?: RT_TAKE(pgo);
     merger->profile = merger->profile ?: RT_TAKE(profile);
     merger->coverage = merger->coverage ?: RT_TAKE(coverage);
     retread_profile_destroy(profile);
     retread_coverage_destroy(coverage);
+    retread_pgo_destroy(pgo);
     return status;
 }
 
@@ -198,7 +206,7 @@ static uint64_t count_threads(const struct rt_roll *roll)
 static bool is_empty(const struct retread_merger *merger)
 {
     return !(merger->stats->instructions || merger->stats->gaps.groups.count ||
-             (merger->profile && merger->profile->rows.count) ||
+             (merger->profile && merger->profile->rows.count) || (merger->pgo && merger->pgo->path) ||
              (merger->coverage && merger->coverage->modules.count));
 }
 
@@ -224,9 +232,10 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
             merger->coverage->gaps += group->count;
     }
     merger->merged = (struct retread_merged){
-        .stats = merger->profile || merger->coverage ? NULL : stats,
+        .stats = merger->profile || merger->coverage || merger->pgo ? NULL : stats,
         .profile = merger->profile,
         .coverage = merger->coverage,
+        .pgo = merger->pgo,
         .profile_options = merger->profile ? &merger->profile->options : NULL,
         .coverage_detail = merger->coverage ? merger->coverage->detail : RETREAD_COVERAGE_SOURCE,
         .recording_count = merger->roll.recordings.count,

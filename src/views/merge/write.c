@@ -39,13 +39,18 @@ enum retread_status retread_shard_write(const struct retread_shard *shard, FILE 
 
     RT_REQUIRE(shard && stream, error);
     RT_TRY(rt_copy_options(&ours, sizeof ours, shard, error));
-    RT_REQUIRE(!ours.flow != !ours.stacks && !!ours.stats + !!ours.profile + !!ours.coverage == 1, error);
+    RT_REQUIRE(!ours.flow != !ours.stacks &&
+                   !!ours.stats + !!ours.profile + !!ours.coverage + !!ours.pgo == 1,
+               error);
     RT_REQUIRE(ours.notes || !ours.note_count, error);
 
     const struct retread_recording *recording = ours.flow ? ours.flow->recording : ours.stacks->recording;
     RT_TRY(
         rt_label_make(&label, recording, ours.flow ? &ours.flow->options : &ours.stacks->selection, error));
-    label.kind = ours.stats ? RT_RESULT_STATS : ours.profile ? RT_RESULT_PROFILE : RT_RESULT_COVERAGE;
+    label.kind = ours.stats     ? RT_RESULT_STATS
+                 : ours.profile ? RT_RESULT_PROFILE
+                 : ours.pgo     ? RT_RESULT_PGO
+                                : RT_RESULT_COVERAGE;
     rt_label_encode(&encoder, &label);
 
     rt_encode(&encoder, ours.note_count);
@@ -59,6 +64,8 @@ enum retread_status retread_shard_write(const struct retread_shard *shard, FILE 
         rt_stats_encode(&encoder, ours.stats);
     else if (ours.profile)
         rt_profile_encode(&encoder, ours.profile);
+    else if (ours.pgo)
+        rt_pgo_encode(&encoder, ours.pgo);
     else
         rt_coverage_encode(&encoder, ours.coverage);
     RT_TRY(retread_image_check(retread_recording_image(recording), error));
