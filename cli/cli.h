@@ -46,6 +46,11 @@ enum { CLI_WHOLE = 1000000 };
 bool cli_read_number(const char *text, uint64_t *number);
 /* One to `most` of those, with a separator between them. Returns how many, or 0 if the text is not that. */
 size_t cli_read_numbers(const char *text, size_t length, char separator, uint64_t *numbers, size_t most);
+/*
+ * The same for one address, or two with a dash between them. They are also hexadecimal without 0x where they
+ * look as nm and objdump print them: with a letter, with zeros in front, or at the start of a page.
+ */
+size_t cli_read_addresses(const char *text, size_t length, uint64_t *addresses, size_t most);
 /* A decimal fraction times `unit`, exactly. Sets *rest to what follows it and any spaces. */
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest);
 

@@ -33,8 +33,9 @@ static size_t take_suffix(struct code_file *file, uint64_t *numbers, size_t most
     if (!colon || names_a_file(file))
         return 0;
 
-    size_t count =
-        cli_read_numbers(colon + 1, file->text + file->path_length - colon - 1, '-', numbers, most);
+    size_t length = file->text + file->path_length - colon - 1;
+    size_t count = numbers == &file->address ? cli_read_addresses(colon + 1, length, numbers, most)
+                                             : cli_read_numbers(colon + 1, length, '-', numbers, most);
     if (count)
         file->path_length = colon - file->text;
     return count;

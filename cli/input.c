@@ -26,7 +26,7 @@ static const char *parse_filter(const struct cli_option *option, const char *tex
 {
     uint64_t range[2];
     (void)option;
-    if (cli_read_numbers(text, strlen(text), '-', range, 2) != 2 || range[0] > range[1])
+    if (cli_read_addresses(text, strlen(text), range, 2) != 2 || range[0] > range[1])
         return "FIRST-LAST, such as 0x401000-0x401fff";
     if (processor.filter_count == RETREAD_MAX_FILTERS)
         return "at most 4 filters";

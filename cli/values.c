@@ -55,6 +55,41 @@ size_t cli_read_numbers(const char *text, size_t length, char separator, uint64_
     return 0;
 }
 
+static bool looks_hexadecimal(const char *word)
+{
+    enum { PAGE = 4096 };
+    uint64_t decimal;
+
+    word = skip_spaces(word);
+    if (!strncasecmp(word, "0x", 2))
+        return false;
+    return *word == '0' || !cli_read_number(word, &decimal) ||
+           (decimal % PAGE && !(strtoull(word, NULL, 16) % PAGE));
+}
+
+size_t cli_read_addresses(const char *text, size_t length, uint64_t *addresses, size_t most)
+{
+    char words[2][64] = { "", "" }, prefixed[sizeof *words + 2];
+    const char *dash = memchr(text, '-', length);
+    size_t first_length = dash ? (size_t)(dash - text) : length, count = dash ? 2 : 1;
+
+    if (count > most || length >= sizeof *words)
+        return 0;
+    memcpy(words[0], text, first_length);
+    if (dash)
+        memcpy(words[1], dash + 1, length - first_length - 1);
+    bool is_hex =
+        (strcmp(words[0], "0") != 0 && looks_hexadecimal(words[0])) || (dash && looks_hexadecimal(words[1]));
+    for (size_t i = 0; i < count; i++) {
+        const char *word = skip_spaces(words[i]);
+        snprintf(prefixed, sizeof prefixed, "%s%.63s", is_hex && strncasecmp(word, "0x", 2) != 0 ? "0x" : "",
+                 word);
+        if (!cli_read_number(prefixed, &addresses[i]))
+            return 0;
+    }
+    return count;
+}
+
 bool cli_read_scaled(const char *text, uint64_t unit, uint64_t *value, const char **rest)
 {
     unsigned __int128 digits = 0, divisor = 1;

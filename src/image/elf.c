@@ -130,6 +130,16 @@ const struct rt_segment *rt_elf_segment_at_address(const struct rt_elf *elf, uin
     return NULL;
 }
 
+uint64_t rt_elf_first_code_address(const struct rt_elf *elf)
+{
+    uint64_t first = UINT64_MAX;
+
+    RT_EACH (section, &elf->sections)
+        if (section->header.sh_flags & SHF_EXECINSTR)
+            first = RT_MIN(first, section->header.sh_addr);
+    return first == UINT64_MAX ? 0 : first;
+}
+
 struct rt_elf_symbols rt_elf_symbols(const struct rt_elf *elf, size_t section)
 {
     struct rt_elf_symbols table = { 0 };

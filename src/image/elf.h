@@ -44,6 +44,9 @@ const struct rt_elf_section *rt_elf_section(const struct rt_elf *elf, const char
 const struct rt_segment *rt_elf_segment_at_offset(const struct rt_elf *elf, uint64_t offset);
 const struct rt_segment *rt_elf_segment_at_address(const struct rt_elf *elf, uint64_t address);
 
+/* Of the first section of code, or 0. A segment of code may start lower, with the file's headers. */
+uint64_t rt_elf_first_code_address(const struct rt_elf *elf);
+
 /* A symbol table with its strings. */
 struct rt_elf_symbols {
     Elf_Data *entries, *large_indexes;

@@ -9,7 +9,7 @@ enum { SPACE_BITS = 32 };
 void rt_history_release(struct rt_history *history)
 {
     RT_EACH (process, &history->processes)
-        RT_RELEASE(&process->eras);
+        RT_RELEASE(&process->periods);
     RT_RELEASE(&history->processes);
     RT_RELEASE(&history->spaces);
     rt_map_release(&history->process_of_pid);
@@ -24,14 +24,14 @@ static struct rt_process *find_process(const struct rt_history *history, int32_t
 
 static struct rt_layers *last_space(const struct rt_history *history, const struct rt_process *process)
 {
-    return &history->spaces.items[process->eras.items[process->eras.count - 1].space];
+    return &history->spaces.items[process->periods.items[process->periods.count - 1].space];
 }
 
-static bool add_era(struct rt_history *history, struct rt_process *process, uint64_t from)
+static bool add_period(struct rt_history *history, struct rt_process *process, uint64_t from)
 {
-    struct rt_era era = { from, history->spaces.count };
-    return era.space < UINT32_MAX && RT_PUSH(&history->spaces, (struct rt_layers){ 0 }) &&
-           RT_PUSH(&process->eras, era);
+    struct rt_period period = { from, history->spaces.count };
+    return period.space < UINT32_MAX && RT_PUSH(&history->spaces, (struct rt_layers){ 0 }) &&
+           RT_PUSH(&process->periods, period);
 }
 
 static struct rt_process *need_process(struct rt_history *history, int32_t pid)
@@ -39,7 +39,8 @@ static struct rt_process *need_process(struct rt_history *history, int32_t pid)
     uint64_t *number = rt_map_insert(&history->process_of_pid, (uint32_t)pid);
     if (number && !*number) {
         struct rt_process process = { .stamp = ++history->stamps };
-        if (!RT_RESERVE(&history->processes, history->processes.count + 1) || !add_era(history, &process, 0))
+        if (!RT_RESERVE(&history->processes, history->processes.count + 1) ||
+            !add_period(history, &process, 0))
             return NULL;
         history->processes.items[history->processes.count++] = process;
         *number = history->processes.count;
@@ -47,13 +48,13 @@ static struct rt_process *need_process(struct rt_history *history, int32_t pid)
     return find_process(history, pid);
 }
 
-/* Gives the process this space from `time` on. An era that is empty, or lasted no time, is not kept. */
+/* Gives the process this space from `time` on. A period that is empty, or lasted no time, is not kept. */
 static bool switch_space(struct rt_history *history, struct rt_process *process, uint64_t time,
                          struct rt_layers space)
 {
     bool keep =
-        last_space(history, process)->code && time > process->eras.items[process->eras.count - 1].from;
-    if (keep && !add_era(history, process, time))
+        last_space(history, process)->code && time > process->periods.items[process->periods.count - 1].from;
+    if (keep && !add_period(history, process, time))
         return false;
     *last_space(history, process) = space;
     process->stamp = ++history->stamps;
@@ -90,7 +91,7 @@ enum retread_status rt_image_map_backdrop(struct retread_image *image, int32_t p
     struct rt_history *history = &image->history;
     struct rt_process *process = need_process(history, pid);
     if (!process ||
-        !rt_space_map(&last_space(history, process)->backdrop, mapping, process->stamp, &history->arena))
+        !rt_space_map(&last_space(history, process)->names_only, mapping, process->stamp, &history->arena))
         return rt_fail_memory(error);
     return RETREAD_OK;
 }
@@ -146,17 +147,17 @@ enum retread_status retread_image_fork(struct retread_image *image, int32_t pare
     return process && switch_space(history, process, time, inherited) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-/* Narrows the view to the process's era at that time, and returns the number of its space. */
+/* Narrows the view to the process's period at that time, and returns the number of its space. */
 static uint64_t narrow(struct retread_view *view, const struct rt_process *process, uint64_t time)
 {
     if (!process)
         return 0;
-    const struct rt_era *eras = process->eras.items;
-    size_t next = RT_COUNT_UP_TO(eras, process->eras.count, from, time);
-    view->from = RT_MAX(view->from, eras[next - 1].from);
-    if (next < process->eras.count)
-        view->until = RT_MIN(view->until, eras[next].from);
-    return eras[next - 1].space + 1;
+    const struct rt_period *periods = process->periods.items;
+    size_t next = RT_COUNT_UP_TO(periods, process->periods.count, from, time);
+    view->from = RT_MAX(view->from, periods[next - 1].from);
+    if (next < process->periods.count)
+        view->until = RT_MIN(view->until, periods[next].from);
+    return periods[next - 1].space + 1;
 }
 
 struct retread_view retread_image_view(const struct retread_image *image, int32_t pid, uint64_t time)
@@ -176,7 +177,7 @@ static const struct retread_mapping *find_in(const struct rt_history *history, u
     if (!number || number > history->spaces.count)
         return NULL;
     const struct rt_layers *space = &history->spaces.items[number - 1];
-    return rt_space_find(space->code, address) ?: rt_space_find(space->backdrop, address);
+    return rt_space_find(space->code, address) ?: rt_space_find(space->names_only, address);
 }
 
 const struct retread_mapping *retread_image_find(const struct retread_image *image, uint64_t view,

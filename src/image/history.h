@@ -6,19 +6,20 @@
 #include "base/map.h"
 #include "image/space.h"
 
-/* The backdrop only puts names to addresses at which no code is known, so changing it starts no view. */
+/* `names_only` gives names to addresses at which no code is known, so changing it starts no view. */
 struct rt_layers {
-    struct rt_space *code, *backdrop;
+    struct rt_space *code, *names_only;
 };
 
-struct rt_era {
+/* A time during which a process had one space. It ends where the next starts. */
+struct rt_period {
     uint64_t from;
     uint32_t space; /* an index into the history's spaces */
 };
 
 struct rt_process {
-    RT_ARRAY(struct rt_era) eras; /* the first is from 0 */
-    uint64_t stamp;               /* of the nodes that only its last space uses */
+    RT_ARRAY(struct rt_period) periods; /* the first is from 0 */
+    uint64_t stamp;                     /* of the nodes that only its last space uses */
 };
 
 struct rt_history {

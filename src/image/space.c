@@ -3,6 +3,7 @@
 struct rt_space {
     uint64_t lowest;  /* of the start addresses below this node */
     uint64_t varying; /* a mask of the low bits in which those may differ; 0 in a leaf */
+    uint64_t middle;  /* the `lowest` of its second child, which saves a search a load on each level */
     uint64_t stamp;
     union {
         struct rt_space *child[2];
@@ -22,7 +23,7 @@ static const struct retread_mapping *last_from(const struct rt_space *node, uint
     if (!node || address < node->lowest)
         return NULL;
     while (node->varying)
-        node = node->child[address >= node->child[1]->lowest];
+        node = node->child[address >= node->middle];
     return node->mapping;
 }
 
@@ -65,6 +66,7 @@ static struct rt_space *join(struct edit *edit, struct rt_space *old, struct rt_
         return low;
     *node = (struct rt_space){ .lowest = low->lowest,
                                .varying = UINT64_MAX >> __builtin_clzll(low->lowest ^ high->lowest),
+                               .middle = high->lowest,
                                .stamp = edit->stamp,
                                .child = { low, high } };
     return node;

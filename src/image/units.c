@@ -90,18 +90,6 @@ static bool open_shared_file(struct rt_dwarf *dwarf)
     return true;
 }
 
-/* What the linker discarded has small addresses, and a segment of code may start at 0 with the file's
- * headers. */
-static uint64_t first_code_address(const struct rt_elf *elf)
-{
-    uint64_t first = UINT64_MAX;
-
-    RT_EACH (section, &elf->sections)
-        if (section->header.sh_flags & SHF_EXECINSTR)
-            first = RT_MIN(first, section->header.sh_addr);
-    return first == UINT64_MAX ? 0 : first;
-}
-
 static struct rt_dwarf_unit *add_unit(struct rt_dwarf *dwarf)
 {
     struct rt_dwarf_unit *unit = rt_arena_alloc(&dwarf->binary->arena, sizeof *unit);
@@ -166,7 +154,7 @@ static enum retread_status load(struct retread_binary *binary, struct retread_er
     if (status != RETREAD_OK)
         return status == RETREAD_ERR_FORMAT || status == RETREAD_ERR_NOT_FOUND ? RETREAD_OK : status;
     dwarf->main_elf = elf;
-    dwarf->first_code_address = first_code_address(&binary->elf);
+    dwarf->first_code_address = rt_elf_first_code_address(&binary->elf);
 
     struct rt_die_ranges ranges = { 0 };
     bool fits = open_file(&dwarf->main, elf) && open_shared_file(dwarf) && gather_units(dwarf, &ranges) &&

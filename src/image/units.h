@@ -44,7 +44,7 @@ struct rt_dwarf {
     void *package_index_buffer;
     const char *package_path;              /* NULL until it has been looked for */
     struct rt_dwarf_handle with_locations; /* on the main file; opened when it is needed */
-    uint64_t first_code_address;
+    uint64_t first_code_address;           /* what the linker discarded has lower ones */
     RT_ARRAY(struct rt_dwarf_unit *) units;
     struct rt_spans unit_spans; /* of struct rt_dwarf_unit */
     struct rt_map line_headers; /* see line_program.c */

@@ -44,11 +44,38 @@ static enum retread_status read_offset(struct parser *parser, char *text)
     return read_number(parser, "offset", rt_trim(text), &parser->model.number);
 }
 
-static bool is_bare_kernel_address(const char *text)
+static size_t count_hex_digits(const char *text)
+{
+    return strspn(text, "0123456789abcdefABCDEF");
+}
+
+static enum retread_status read_hex_address(struct parser *parser, const char *text)
+{
+    const char *digits = text + (strncasecmp(text, "0x", 2) ? 0 : 2);
+
+    if (!*digits || digits[count_hex_digits(digits)])
+        return refuse(parser, "the address '%.64s' is not a number: write it in hexadecimal, as nm shows it",
+                      text);
+    errno = 0;
+    parser->model.number = strtoull(digits, NULL, 16);
+    return errno ? refuse(parser, "the address does not fit in 64 bits") : RETREAD_OK;
+}
+
+/* As kallsyms and nm print it. No other way to write a kernel address has 16 digits. */
+static bool is_full_width_address(const char *text)
 {
     enum { DIGITS = 16 };
-    return strlen(text) == DIGITS && strspn(text, "0123456789abcdefABCDEF") == DIGITS &&
-           strncasecmp(text, "ff", 2) == 0;
+    return strlen(text) == DIGITS && count_hex_digits(text) == DIGITS;
+}
+
+static int signal_named(const char *name)
+{
+    if (strncasecmp(name, "SIG", 3) == 0)
+        name += 3;
+    for (int number = 1; number < NSIG; number++)
+        if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
+            return number;
+    return strcasecmp(name, "IO") == 0 ? SIGIO : 0;
 }
 
 static bool is_kernel_name(const char *name)
@@ -62,16 +89,20 @@ static bool is_kernel_name(const char *name)
 
 static enum retread_status parse_kernel(struct parser *parser, char *text)
 {
-    if (isdigit((unsigned char)*text)) {
+    if (isdigit((unsigned char)*text) || is_full_width_address(text)) {
         parser->model.kind = RETREAD_PROBE_KERNEL_ADDRESS;
-        return read_number(parser, "address", text, &parser->model.number);
+        return is_full_width_address(text) ? read_hex_address(parser, text)
+                                           : read_number(parser, "address", text, &parser->model.number);
     }
+    /* The kernel's functions have names in lower case, some of which are a signal's without "sig". */
+    if (signal_named(text) && (isupper((unsigned char)*text) || rt_starts_with(text, "sig")))
+        return refuse(parser, "that is a signal's name: write signal:%s", sigabbrev_np(signal_named(text)));
     if (strstr(text, "::"))
         return refuse(parser, "a function of a program needs its file: write FILE:NAME, or :NAME");
     char *plus = strchr(text, '+'), *offset = plus ? split_at(plus) : NULL;
     const char *name = rt_trim(text);
-    if (is_bare_kernel_address(name))
-        return refuse(parser, "an address needs its prefix: write 0x%s", name);
+    if (is_full_width_address(name))
+        return refuse(parser, "an address takes no offset: add the two");
     if (!is_kernel_name(name))
         return refuse(parser,
                       "'%.64s' is neither a kernel symbol nor a number: write SYMBOL[+OFFSET] or "
@@ -112,7 +143,7 @@ static enum retread_status parse_user(struct parser *parser, const char *file, c
     parser->model.file = *file ? file : NULL;
     if (isdigit((unsigned char)*text)) {
         parser->model.kind = RETREAD_PROBE_USER_ADDRESS;
-        return read_number(parser, "address", text, &parser->model.number);
+        return read_hex_address(parser, text);
     }
     char *plus = find_offset(text), *offset = plus ? split_at(plus) : NULL;
     parser->model.kind = RETREAD_PROBE_USER_SYMBOL;
@@ -121,16 +152,6 @@ static enum retread_status parse_user(struct parser *parser, const char *file, c
     if (!*name)
         return refuse(parser, "a function's name must follow the colon, as in :main");
     return offset ? read_offset(parser, offset) : RETREAD_OK;
-}
-
-static int signal_named(const char *name)
-{
-    if (strncasecmp(name, "SIG", 3) == 0)
-        name += 3;
-    for (int number = 1; number < NSIG; number++)
-        if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
-            return number;
-    return strcasecmp(name, "IO") == 0 ? SIGIO : 0;
 }
 
 static enum retread_status parse_signal(struct parser *parser, const char *name)
@@ -145,10 +166,26 @@ static enum retread_status parse_signal(struct parser *parser, const char *name)
     return RETREAD_OK;
 }
 
+/* objdump and gdb follow an address with " <symbol+offset>", a colon, or both. */
+static void cut_label_after_address(char *text)
+{
+    char *label = strstr(text, " <") ?: text + strlen(text) - 1, *start = label;
+    size_t length = strlen(label);
+
+    if (*label != ':' && (length < 2 || (label[length - 1] != '>' && strcmp(label + length - 2, ">:") != 0)))
+        return;
+    while (start > text && (isxdigit((unsigned char)start[-1]) || start[-1] == 'x'))
+        start--;
+    if (isdigit((unsigned char)*start) &&
+        (start == text ? *label != ':' : start[-1] == ':' || start[-1] == ' '))
+        *label = '\0';
+}
+
 static enum retread_status parse(struct parser *parser, char *text)
 {
     if (!*text)
         return refuse(parser, "it is empty: write SYMBOL[+OFFSET], 0xADDRESS or FILE:SYMBOL");
+    cut_label_after_address(text);
     char *colon = find_file_end(text);
     if (!colon)
         return parse_kernel(parser, text);

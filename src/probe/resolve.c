@@ -7,6 +7,7 @@
 #include <retread/place.h>
 
 #include <inttypes.h>
+#include <signal.h>
 
 static enum retread_status resolve_kernel(const struct retread_probe *probe, const char *kallsyms,
                                           uint64_t *address, struct retread_error *error)
@@ -64,6 +65,50 @@ static enum retread_status resolve_user(const struct retread_probe *probe, const
     return status;
 }
 
+static enum retread_status check_name(const struct retread_probe *probe, const char *kallsyms,
+                                      const char *program, struct retread_error *error)
+{
+    struct retread_probe in_program = *probe;
+    struct rt_kernel_symbol symbol = { 0 };
+    uint64_t address;
+
+    enum retread_status status = rt_kallsyms_find(kallsyms, probe->symbol, &symbol, NULL);
+    if (status == RETREAD_ERR_MEMORY)
+        return rt_fail_memory(error);
+    if (status == RETREAD_OK || symbol.is_code)
+        return RETREAD_OK;
+
+    in_program.kind = RETREAD_PROBE_USER_SYMBOL;
+    in_program.number = 0;
+    status = resolve_user(&in_program, program, &address, NULL);
+    if (status == RETREAD_ERR_MEMORY)
+        return rt_fail_memory(error);
+    if (status != RETREAD_OK && status != RETREAD_ERR_MISMATCH)
+        return RETREAD_OK;
+    return rt_fail(
+        error, RETREAD_ERR_NOT_FOUND,
+        "the kernel has no symbol '%s', and a name without a colon is the kernel's. For the function of "
+        "%s, write :%s",
+        probe->symbol, program, probe->number ? probe->text : probe->symbol);
+}
+
+enum retread_status rt_probe_check_kernel_place(const struct retread_probe *probe, const char *program,
+                                                struct retread_error *error)
+{
+    if (probe->kind == RETREAD_PROBE_KERNEL_ADDRESS && probe->number && probe->number < NSIG)
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "a number alone is an address in the kernel. For the signal, write signal:%" PRIu64,
+                       probe->number);
+    if (probe->kind == RETREAD_PROBE_KERNEL_ADDRESS && (int64_t)probe->number > 0)
+        return rt_fail(
+            error, RETREAD_ERR_NOT_FOUND,
+            "a number alone is an address in the kernel, and %s is none. For one in the program, write a "
+            "colon before it",
+            probe->text);
+    return probe->kind == RETREAD_PROBE_KERNEL_SYMBOL && program ? check_name(probe, NULL, program, error)
+                                                                 : RETREAD_OK;
+}
+
 enum retread_status retread_probe_resolve(const struct retread_probe *probe,
                                           const struct retread_resolve_options *options, uint64_t *address,
                                           struct retread_error *error)
@@ -73,7 +118,10 @@ enum retread_status retread_probe_resolve(const struct retread_probe *probe,
     RT_TRY(rt_copy_options(&chosen, sizeof chosen, options, error));
 
     switch (probe->kind) {
-    case RETREAD_PROBE_KERNEL_SYMBOL: return resolve_kernel(probe, chosen.kallsyms, address, error);
+    case RETREAD_PROBE_KERNEL_SYMBOL:
+        if (chosen.program)
+            RT_TRY(check_name(probe, chosen.kallsyms, chosen.program, error));
+        return resolve_kernel(probe, chosen.kallsyms, address, error);
     case RETREAD_PROBE_KERNEL_ADDRESS: *address = probe->number; return RETREAD_OK;
     case RETREAD_PROBE_SIGNAL:
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "'%s' is a signal, which has no address", probe->text);

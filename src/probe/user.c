@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "image/binary.h"
-#include "image/demangle.h"
+#include "image/symbols.h"
 #include "probe/suggest.h"
-#include "symbolize/spelling.h"
+#include "symbolize/identity.h"
 #include "x86/decode.h"
 
 #include <inttypes.h>
@@ -63,11 +63,66 @@ static enum retread_status add_site(const struct retread_probe *probe, const str
     return RETREAD_OK;
 }
 
+/* RT_NAME_DIFFERS for a piece of a function, at which no call begins. */
+static enum rt_name_match match_symbol(struct retread_binary *binary, const struct retread_symbol *symbol,
+                                       const char *wanted, const char **matched)
+{
+    const struct rt_identity *identity = rt_identity_of(binary, symbol);
+
+    if (!identity || rt_is_function_piece(symbol->linker_name))
+        return RT_NAME_DIFFERS;
+    return rt_match_function(binary, identity, wanted, matched);
+}
+
+/* All that the name fits must be overloads, instances or copies of one function. */
+static enum retread_status find_by_last_name(const struct retread_probe *probe, struct retread_binary *binary,
+                                             struct rt_probe_sites *sites, struct retread_error *error)
+{
+    struct rt_demangled first, other;
+    const char *matched;
+
+    RT_EACH (symbol, &binary->symbols->functions) {
+        if (symbol->flags & RETREAD_SYMBOL_PLT || !match_symbol(binary, symbol, probe->symbol, &matched))
+            continue;
+        rt_common_name(matched, sites->count ? &other : &first);
+        if (sites->count && strcmp(first.text, other.text) != 0)
+            return rt_fail(
+                error, RETREAD_ERR_MISMATCH,
+                "'%.200s' ends the names of several functions in %s, among them '%.150s' and '%.150s': "
+                "give more of the name",
+                probe->symbol, retread_binary_path(binary), first.text, other.text);
+        RT_TRY(add_site(probe, binary, symbol, sites, error));
+    }
+    return RETREAD_OK;
+}
+
+static const struct rt_segment *code_at(const struct rt_elf *elf, uint64_t address)
+{
+    const struct rt_segment *segment = rt_elf_segment_at_address(elf, address);
+    return segment && segment->executable ? segment : NULL;
+}
+
+/* objdump prints an address such as a1b0, which reads as a name. One without a digit is more likely a word.
+ */
+static void try_as_address(const struct retread_probe *probe, const struct rt_elf *elf,
+                           struct rt_probe_sites *sites)
+{
+    char *end;
+    uint64_t address = strtoull(probe->symbol, &end, 16);
+    const struct rt_segment *segment = code_at(elf, address);
+
+    if (segment && !*end && !probe->number && strpbrk(probe->symbol, "0123456789") &&
+        address >= rt_elf_first_code_address(elf))
+        sites->offsets[sites->count++] = address - segment->address + segment->offset;
+}
+
 static enum retread_status find_symbols(const struct retread_probe *probe, struct retread_binary *binary,
                                         struct rt_probe_sites *sites, struct retread_error *error)
 {
     const struct retread_symbol *symbol = NULL, *symbols;
-    size_t count;
+    const char *matched;
+    bool is_imported = false;
+    size_t count, length = strlen(probe->symbol);
 
     while ((symbol = retread_binary_find_symbol(binary, probe->symbol, symbol)))
         if (!rt_is_function_piece(symbol->linker_name) || rt_is_function_piece(probe->symbol))
@@ -77,9 +132,16 @@ static enum retread_status find_symbols(const struct retread_probe *probe, struc
         return RETREAD_OK;
 
     RT_TRY(retread_binary_symbols(binary, &symbols, &count, error));
-    for (size_t i = 0; i < count; i++)
-        if (rt_match_name(symbols[i].linker_name, probe->symbol) == RT_NAME_MATCHES)
+    for (size_t i = 0; i < count; i++) {
+        const char *name = symbols[i].linker_name;
+        is_imported |= !strncmp(name, probe->symbol, length) && !strcmp(name + length, "@plt");
+        if (match_symbol(binary, &symbols[i], probe->symbol, &matched) == RT_NAME_MATCHES)
             RT_TRY(add_site(probe, binary, &symbols[i], sites, error));
+    }
+    if (!sites->count && !is_imported)
+        RT_TRY(find_by_last_name(probe, rt_binary_original(binary), sites, error));
+    if (!sites->count)
+        try_as_address(probe, &binary->elf, sites);
     return sites->count ? RETREAD_OK : refuse_unknown(probe, binary, error);
 }
 
@@ -104,7 +166,7 @@ static enum retread_status check_boundary(const struct retread_probe *probe, str
                            " and +0x%" PRIx64 " in %s",
                            probe->text, start - function->offset,
                            start + instruction.length - function->offset,
-                           retread_symbol_name(binary, function));
+                           rt_symbol_shown_name(binary, function));
     }
     return RETREAD_OK;
 }
@@ -118,10 +180,12 @@ enum retread_status rt_probe_sites(const struct retread_probe *probe, struct ret
     if (probe->symbol) {
         RT_TRY(find_symbols(probe, binary, sites, error));
     } else {
-        const struct rt_segment *segment = rt_elf_segment_at_address(elf, probe->number);
-        if (!segment || !segment->executable)
+        const struct rt_segment *segment = code_at(elf, probe->number);
+        if (!segment)
             return rt_fail(error, RETREAD_ERR_NOT_MAPPED,
-                           "%s has no code at 0x%" PRIx64 ": give the address as nm or objdump shows it",
+                           "%s has no code at 0x%" PRIx64
+                           ": give the address in hexadecimal, as nm or objdump shows it, and not that in a "
+                           "running process",
                            retread_binary_path(binary), probe->number);
         sites->offsets[sites->count++] = probe->number - segment->address + segment->offset;
     }

@@ -29,6 +29,13 @@ bool rt_probe_names_file(const struct retread_probe *probe, const char *path);
 /* Finds a FILE without a process: as it stands, then among programs, then among libraries. */
 enum retread_status rt_probe_find_file(const char *file, char path[PATH_MAX], struct retread_error *error);
 
+/*
+ * A name without a colon is the kernel's. This fails, and gives the right spelling, if the kernel lacks the
+ * name and the program at that path has it, or if the address can only be a signal's number.
+ */
+enum retread_status rt_probe_check_kernel_place(const struct retread_probe *probe, const char *program,
+                                                struct retread_error *error);
+
 bool rt_is_same_file(const char *path, const char *other);
 
 #endif

@@ -40,7 +40,7 @@ static enum retread_status settle_options(struct retread_recorder_options *optio
     return RETREAD_OK;
 }
 
-static enum retread_status check_trigger(const struct retread_recorder_options *options,
+static enum retread_status check_trigger(const struct retread_recorder_options *options, const char *program,
                                          struct retread_error *error)
 {
     struct retread_probe *probe;
@@ -51,7 +51,11 @@ static enum retread_status check_trigger(const struct retread_recorder_options *
         return rt_fail(error, status == RETREAD_ERR_MEMORY ? status : RETREAD_ERR_ARGUMENT, "%s",
                        cause.message);
     bool is_function = rt_probe_is_user(probe) && !retread_probe_offset(probe);
+    char running[sizeof "/proc/2147483647/exe"];
+    snprintf(running, sizeof running, "/proc/%d/exe", options->pid);
+    status = rt_probe_check_kernel_place(probe, options->pid ? running : program, error);
     retread_probe_destroy(probe);
+    RT_TRY(status);
     if (options->slower_than && !is_function)
         return rt_fail(
             error, RETREAD_ERR_ARGUMENT,
@@ -102,10 +106,10 @@ static enum retread_status prepare(struct retread_recorder *recorder,
 {
     RT_TRY(rt_copy_options(&recorder->options, sizeof recorder->options, options, error));
     RT_TRY(settle_options(&recorder->options, error));
-    if (recorder->options.trigger)
-        RT_TRY(check_trigger(&recorder->options, error));
     if (!recorder->options.pid)
         RT_TRY(rt_find_command(recorder->options.command[0], recorder->program, error));
+    if (recorder->options.trigger)
+        RT_TRY(check_trigger(&recorder->options, recorder->program, error));
     if (rt_is_same_file(recorder->program, recorder->options.output))
         return rt_fail(error, RETREAD_ERR_ARGUMENT,
                        "the recording would replace the program %s: give -o another name", recorder->program);

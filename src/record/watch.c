@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "probe/user.h"
 #include "record/attach/watcher.h"
 #include "record/process.h"
 
@@ -49,6 +50,7 @@ static enum retread_status start(struct retread_watch *watch, const struct retre
     RT_REQUIRE(options->probe && options->command && options->command[0] && options->on_hit, error);
     RT_REQUIRE(!(options->flags & ~(RETREAD_WATCH_UPROBE | RETREAD_WATCH_LEAVE_RUNNING)), error);
     RT_TRY(rt_find_command(options->command[0], watch->program, error));
+    RT_TRY(rt_probe_check_kernel_place(options->probe, watch->program, error));
     RT_TRY(rt_live_image_create(&watch->image, error));
     RT_TRY(retread_unwinder_create(watch->image, &watch->unwinder, error));
     RT_TRY(rt_start_held(watch->program, options->command, &watch->child, &watch->gate, error));

@@ -1,6 +1,7 @@
 """Which bytes a recording is decoded with."""
 import gzip
 import json
+import os
 from pathlib import Path
 
 import harness
@@ -27,6 +28,16 @@ class Decoding(traced.TestCase):
     def record(self, *visits):
         self.data.trace(b"".join(visit(*each) for each in visits), tid=PID)
         return self.data.write(self.folder / "perf.data")
+
+    def test_a_binary_without_a_recorded_build_id_must_be_older_than_the_recording(self):
+        path = self.build("-no-pie")
+        self.data.mmap(PID, 0x400000, 1 << 20, path, time=2)
+        recording = self.record((symbols(path)["bare"][0], 1000))
+        self.assertEqual(len(self.listing(recording)), 3)
+        os.utime(path, ns=(0, recording.stat().st_mtime_ns + 1000))
+        self.assertEqual(self.listing(recording), [])
+        self.assertIn(f"{path} is newer than the recording", self.notes)
+        self.assertEqual(len(self.listing(recording, "--symfs", "/")), 3)
 
     def test_each_stretch_has_the_mapping_of_its_time(self):
         first, second = self.write("first", nops(1) + RET), self.write("with spaces/second", nops(2) + RET)

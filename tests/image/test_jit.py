@@ -46,6 +46,21 @@ class Jit(traced.TestCase):
         for jobs in "1", "4":
             self.assertEqual(self.profile(path, "--jobs", jobs), {"old": 3, "new": 10, "last": 2})
 
+    def test_the_tiers_of_a_function_count_as_one(self):
+        names = ["JS:~draw a.js:3:1", "JS:^draw a.js:3:1", "LazyCompile:*draw a.js:3:1", "JS:*drawn b.js:9:1",
+                 "void [App] Shape::Fill()[QuickJitted]", "void [App] Shape::Fill()[OptimizedTier1]"]
+        dump = header() + b"".join(load(500, CODE + 64 * i, name, 2 + i, i) for i, name in enumerate(names))
+        path = self.record([(CODE + 64 * i, 1000 + i) for i in range(len(names))], dump)
+        expected = {"JS:draw a.js:3:1": 9, "JS:drawn b.js:9:1": 5, "void [App] Shape::Fill()": 13}
+        self.assertEqual(self.profile(path), expected)
+        self.assertEqual({row["symbol"] for row in self.listing(path)}, set(names))
+        functions = json.loads(self.command("coverage", "--format=json", path).stdout)["functions"]
+        self.assertEqual({function["name"]: function["calls"] for function in functions},
+                         dict(zip(expected, (3, 1, 2))))
+        for name, shown in ("draw", "JS:draw a.js:3:1"), ("Fill", "void [App] Shape::Fill()"):
+            calls = self.command("calls", "--format=json", "--function", name, path).stdout.splitlines()
+            self.assertEqual({json.loads(call).get("name") for call in calls} - {None}, {shown})
+
     def test_new_addresses_need_no_common_clock(self):
         path = self.record([(CODE, 1000)], header(tsc=False) + load(10**15, CODE, "late", 3))
         self.assertEqual(self.profile(path), {"late": 3})

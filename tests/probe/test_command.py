@@ -1,4 +1,6 @@
 """'retread probe'. Nothing here attaches anything."""
+import re
+
 import harness
 from harness import retread, run
 
@@ -88,14 +90,38 @@ class UserNames(harness.TestCase):
         one, two = addresses["shapes::area(int)"], addresses["shapes::area(int, int)"]
 
         for name, address in (("main", addresses["main"]), ("shapes::area(int, int)", two), (hex(two), two),
-                              ("_ZN6shapes4areaEi+1", one + 1)):
+                              ("_ZN6shapes4areaEi+1", one + 1), ("area(int)", one), (f"{two:016x}", two),
+                              (f"{two:x}", two), (f"{two:#x} <shapes::area(int, int)>", two)):
             self.assertEqual(retread("probe", "resolve", f"{program}:{name}").stdout, f"{address:#x}\n")
         for name, cause in (("shapes::area", f"{one:#x} shapes::area(int), {two:#x} shapes::area(int, int)"),
-                            ("area", "near matches are shapes::area"), ("getpid", "libc.so.6:getpid"),
+                            ("shapes::aera", "near matches are shapes::area"), ("getpid", "libc.so.6:getpid"),
                             ("main+2", "start at +0x1 and +0x4"), ("main+4096", "past the end"),
                             ("0x999999", "no code")):
             result = retread("probe", "resolve", "--program", program, f":{name}", status=1)
             self.assertIn(cause, result.stderr)
+
+    def test_an_address_that_starts_with_a_letter_and_names_that_several_share(self):
+        program = self.folder / "high"
+        self.write("other.cc", "static void twin() {} void other() { twin(); }")
+        self.write("main.cc", "namespace a { void f() {} } namespace b { void f() {} }\n"
+                              "static void twin() {} int main() { twin(); }")
+        run("g++", "-no-pie", "-Wl,-Ttext-segment=0xa00000", "main.cc", "other.cc", "-o", program, cwd=self.folder)
+        first, second = re.findall(r"^0*(a\w+) t _ZL4twinv", run("nm", "-n", program).stdout, re.M)
+        for name, address in (first, first), ("twin@main.cc", first), ("twin@other.cc", second):
+            self.assertEqual(retread("probe", "resolve", f"{program}:{name}").stdout, f"0x{address}\n")
+        self.assertIn("'a::f' and 'b::f'", retread("probe", "resolve", f"{program}:f", status=1).stderr)
+
+    def test_a_trigger_gets_its_right_spelling(self):
+        """The kernel has no such name, so nothing is attached."""
+        program, name = self.folder / "program", "only_this_program_has_me"
+        run("gcc", "-x", "c", "-o", program, "-", input=f"void {name}(void) {{}} int main(void) {{}}")
+        for written, advice in ((name, f"{program}, write :{name}"), ("SIGSEGV", "write signal:SEGV"),
+                                ("11", "write signal:11"), ("0x1139", "a colon before it")):
+            for command in ("record", "--trigger"), ("stacks", "--at"):
+                result = retread(*command, written, "--", program, cwd=self.folder, status=None)
+                self.assertIn(advice, result.stderr)
+                self.assertNotEqual(result.returncode, 0)
+        self.assertFalse((self.folder / "perf.data").exists())
 
     def test_names_as_people_write_them(self):
         program = self.folder / "names"

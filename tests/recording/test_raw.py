@@ -19,6 +19,11 @@ class Raw(loops.TestCase):
                                  self.path)
             self.assertEqual(listed, self.expected, name)
 
+    def test_an_address_as_binutils_prints_it(self):
+        for base in f"{BASE:016x}", f"{BASE:x}", f"{BASE}":
+            listed = self.listed("--raw", f"{self.code}:{base}", "--filter", f"{BASE:x}-{BASE + 0xfff:x}", self.path)
+            self.assertEqual(listed, self.expected, base)
+
     def test_several_files_and_standard_input(self):
         listed = self.listed("--raw", f"{self.code}:0-2:{BASE}", "--raw", f"{self.code}:2:{BASE + 2}", "-",
                              input=self.path.read_bytes())

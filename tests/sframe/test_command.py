@@ -37,6 +37,31 @@ class Command(harness.TestCase):
             "-o", self.program)
         return self.program
 
+    def rules(self, path):
+        addresses = re.findall(r"^(\w+) T (?:main|other)$", run("nm", path).stdout, re.M)
+        return [line.split(" ", 1)[1] for line in retread("sframe", "lookup", path, *addresses).stdout.splitlines()]
+
+    def test_the_rules_are_found_wherever_the_file_has_them(self):
+        sources = (self.write("main.c", "int other(int); int main(int n) { return other(n) + 1; }"),
+                   self.write("other.c", "int other(int n) { return n; }"))
+        expected = ["cfa=sp+8 fp=u ra=cfa-8"] * 2
+        for flags in ["-gz"], ["-gdwarf64", "-fno-dwarf2-cfi-asm"]:
+            run("gcc", "-O1", "-g", "-fno-asynchronous-unwind-tables", *flags, *sources, "-o", self.program)
+            self.assertEqual(self.rules(self.program), expected)
+        run("gcc", "-O1", *sources, "-o", self.program)
+        run("objcopy", f"--add-section=.sframe={self.write('empty', '')}", self.program)
+        self.assertEqual(self.rules(self.program), expected)
+
+        # Later assemblers give the section a type of its own, and gold then keeps two.
+        run("gcc", "-O1", "-Wa,--gsframe", "-c", *sources, cwd=self.folder)
+        content = bytearray((self.folder / "main.o").read_bytes())
+        header = content.rindex(struct.pack("<QQ", *section_of(self.folder / "main.o", ".sframe"))) - 24
+        struct.pack_into("<I", content, header + 4, 0x6ffffff4)
+        self.write("main.o", content)
+        run("gcc", "-fuse-ld=gold", "other.o", "main.o", "-o", self.program, cwd=self.folder)
+        self.assertEqual(run("readelf", "-SW", self.program).stdout.count(".sframe"), 2)
+        self.assertEqual(self.rules(self.program), expected)
+
     def test_lookup(self):
         start = address_of("variable_frame", build(self.program, "-O0"))
         addresses = hex(start), f" {start + 1:X}\r", f"{start + 4:x}", "0"

@@ -136,6 +136,14 @@ class KnownStack(Recorded):
         self.assertEqual(self.stacks("addr", "--tid", heads[0][0]), stacks)
         self.assertEqual(self.stacks("addr", "--tid", 1), [])
 
+    def test_rules_that_only_a_debug_file_has(self):
+        self.record_sampled("-g", "-gz", "-fno-asynchronous-unwind-tables")
+        expected = self.named_stacks()
+        self.assert_most_match(HANDLER_STACK, expected)
+        run("objcopy", "--only-keep-debug", self.program, f"{self.program}.debug")
+        run("objcopy", "--strip-debug", f"--add-gnu-debuglink={self.program}.debug", self.program)
+        self.assertEqual(self.named_stacks(), expected)
+
     def test_a_binary_with_only_sframe(self):
         program = build(self.folder / "sampled", release="2.46.1", source="sampled.c")
         run("objcopy", "--dump-section", f".eh_frame={self.folder}/frames", program, "/dev/null")

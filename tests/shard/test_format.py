@@ -80,6 +80,20 @@ class Format(sharding.TestCase):
             ])
         self.assertIn("DA:10,3\n", self.merge(coverage(), "--format=lcov").stdout)
 
+    def test_versions_merge_with_each_other(self):
+        """Version 1 has one row for functions that share a name, so the sum has one too."""
+        def qualified(qualifier):
+            return [*row("work")[:6], qualifier, "", 0, 0, 0]
+
+        old, new = self.folder / "old.shard", self.folder / "new.shard"
+        old.write_bytes(framed(body_of(profile(count=2))))
+        rows, paths = (qualified("@a.c"), qualified("@b.c")), ((0, 0, 1, 1), (1, 1, 2, 1))
+        self.assertEqual(self.merge(framed(body_of(profile(rows, paths)), version=2), "--format=folded").stdout,
+                         "work@b.c 2\nwork@a.c 1\n")
+        new.write_bytes(framed(body_of(profile(rows, paths, shard=1, count=2)), version=2))
+        for order in (old, new), (new, old):
+            self.assertEqual(retread("merge", "--format=folded", *order).stdout, "work 3\nmain 5\nmain;work 7\n")
+
     def test_stored_shards_give_what_they_gave(self):
         results = sorted(STORED.glob("*.expected"))
         self.assertGreater(len(results), 4)

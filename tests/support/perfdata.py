@@ -21,8 +21,9 @@ KERNEL, USER = 1, 2
 PT_PMU, SOFTWARE, TRACEPOINT = 8, 1, 2
 PT_EVENT, DUMMY_EVENT, SAMPLED_EVENT = range(3)
 SAMPLE_FIELDS = dict(ip=1, tid=2, time=4, callchain=1 << 5, cpu=1 << 7, period=1 << 8, raw=1 << 10,
-                     registers=1 << 12, stack=1 << 13, identifier=1 << 16, aux=1 << 20)
+                     calls=1 << 11, registers=1 << 12, stack=1 << 13, identifier=1 << 16, aux=1 << 20)
 ALL_REGISTERS = 0xff0fff
+USER_CALL_STACK = 1 | 1 << 11  # of branch_sample_type
 CONTEXT_KERNEL, CONTEXT_USER = -128, -512
 ATTR_SIZE, HEADER_SIZE, CPUS = 128, 104, 4
 
@@ -170,13 +171,15 @@ class PerfData:
         self.records.append(record(AUXTRACE, body) + pad(data))
 
     def sample(self, pid, tid, time, ip=0, cpu=-1, period=1, callchain=(), raw=bytes(4), registers=None,
-               stack=b"", stack_room=None, aux=b"", misc=USER):
+               stack=b"", stack_room=None, aux=b"", misc=USER, calls=()):
         """`registers` maps perf's register numbers to values. Only the fields in `sampled` are written."""
         room = len(pad(stack)) if stack_room is None else stack_room
         values = [registers.get(bit, 0) for bit in range(24) if ALL_REGISTERS >> bit & 1] if registers else []
         fields = dict(
             period=words(period), callchain=words(len(callchain), *callchain),
-            raw=struct.pack("<I", len(raw)) + raw, registers=words(2 if values else 0, *values),
+            raw=struct.pack("<I", len(raw)) + raw,
+            calls=words(len(calls), *(word for call in calls for word in (*call, 0))),
+            registers=words(2 if values else 0, *values),
             stack=words(room) + (stack.ljust(room, b"\0") + words(len(stack)) if room else b""),
             aux=words(len(pad(aux))) + pad(aux))
         body = words(self.id_of(SAMPLED_EVENT, cpu), ip) + struct.pack("<ii", pid, tid) + words(time,
@@ -198,7 +201,8 @@ class PerfData:
             events.append((TRACEPOINT if self.switches == "tracepoint" else SOFTWARE, 0, flags, self.sampled))
         for event, (kind, config, bits, extra) in enumerate(events):
             fields = sum(SAMPLE_FIELDS[name] for name in {"ip", "tid", "time", "cpu", "identifier", *extra})
-            attr = struct.pack("<IIQQQQQ32xQIi16xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
+            attr = struct.pack("<IIQQQQQ24xQQIi16xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
+                               USER_CALL_STACK * ("calls" in extra),
                                ALL_REGISTERS * ("registers" in extra), 8192 * ("stack" in extra),
                                self.clock_id or 0, 8192 * ("aux" in extra))
             yield attr.ljust(ATTR_SIZE, b"\0"), [self.id_of(event, cpu) for cpu in range(CPUS)]
