@@ -61,9 +61,13 @@ static int open_table(struct cli_table *table, const char *path, bool may_fall_b
                     !retread_sframe_omission(table->sframe, 0);
     if ((status != RETREAD_ERR_NOT_FOUND && !is_empty) || source != FROM_AUTO || !may_fall_back)
         return status ? cli_fail(&error) : CLI_DONE;
+    struct cli_table converted;
+    if (cli_table_open(&converted, path, RETREAD_SFRAME_FROM_EH_FRAME, 0, &second_error)) {
+        cli_table_close(&converted);
+        return is_empty && second_error.code == RETREAD_ERR_NOT_FOUND ? CLI_DONE : cli_fail(&second_error);
+    }
     cli_table_close(table);
-    if (cli_table_open(table, path, RETREAD_SFRAME_FROM_EH_FRAME, 0, &second_error))
-        return cli_fail(&second_error);
+    *table = converted;
     cli_note("%s has %s .sframe section, so its .eh_frame is used", path, is_empty ? "an empty" : "no");
     return CLI_DONE;
 }

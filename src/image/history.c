@@ -12,6 +12,7 @@ void rt_history_release(struct rt_history *history)
         RT_RELEASE(&process->periods);
     RT_RELEASE(&history->processes);
     RT_RELEASE(&history->spaces);
+    RT_RELEASE(&history->events);
     rt_map_release(&history->process_of_pid);
     rt_arena_release(&history->arena);
 }
@@ -80,7 +81,8 @@ enum retread_status retread_image_map(struct retread_image *image, int32_t pid, 
         return RETREAD_OK;
     if (effect == RT_SPACE_REPLACES && !switch_space(history, process, time, space))
         return rt_fail_memory(error);
-    if (!rt_space_map(&last_space(history, process)->code, mapping, process->stamp, &history->arena))
+    if (!rt_space_map(&last_space(history, process)->code, mapping, process->stamp, &history->arena) ||
+        !RT_PUSH(&history->events, (struct rt_map_event){ *mapping, time, pid }))
         return rt_fail_memory(error);
     return RETREAD_OK;
 }

@@ -22,7 +22,15 @@ struct rt_process {
     uint64_t stamp;                     /* of the nodes that only its last space uses */
 };
 
+/* One call of retread_image_map() that changed something. */
+struct rt_map_event {
+    struct retread_mapping mapping;
+    uint64_t time;
+    int32_t pid;
+};
+
 struct rt_history {
+    RT_ARRAY(struct rt_map_event) events;
     struct rt_arena arena;
     RT_ARRAY(struct rt_layers) spaces;
     RT_ARRAY(struct rt_process) processes;

@@ -61,6 +61,13 @@ class Jit(traced.TestCase):
             calls = self.command("calls", "--format=json", "--function", name, path).stdout.splitlines()
             self.assertEqual({json.loads(call).get("name") for call in calls} - {None}, {shown})
 
+    def test_an_edge_from_one_function_to_another_ends_where_that_one_is(self):
+        jump = b"\xe9" + (0x1000 - 5).to_bytes(4, "little")
+        caller = load(500, CODE, "caller", len(jump), 1)[:-len(jump)] + jump
+        dump = header() + caller + load(500, CODE + 0x1000, "callee", 3, 2)
+        edges = self.command("coverage", "--format=edges", self.record([(CODE, 1000)], dump)).stdout
+        self.assertIn(f"jit-{PID}.dump+{dump.index(jump):#x}\tjit-{PID}.dump+{len(dump) - 3:#x}\t1\tjump\n", edges)
+
     def test_new_addresses_need_no_common_clock(self):
         path = self.record([(CODE, 1000)], header(tsc=False) + load(10**15, CODE, "late", 3))
         self.assertEqual(self.profile(path), {"late": 3})

@@ -1,8 +1,9 @@
 /* Adding to a coverage: a flow's counts, or another coverage. */
 #include "base/error.h"
+#include "base/search.h"
 #include "base/util.h"
 #include "flow/flow.h"
-#include "image/binary.h"
+#include "image/image.h"
 #include "views/coverage/coverage.h"
 
 #include <zlib.h>
@@ -18,7 +19,9 @@ enum { MOST_SUMMED = 256 << 20 };
 
 struct adder {
     struct retread_coverage *coverage;
-    struct rt_map modules; /* by binary */
+    const struct retread_image *image;
+    struct rt_map modules;                  /* by binary */
+    RT_ARRAY(struct rt_map_event) mappings; /* by binary and offset; made when it is first needed */
 };
 
 /* For a file whose code ran. Gives whether it is wanted. */
@@ -80,7 +83,51 @@ static uint64_t last_instruction(const struct retread_block *block)
     return block->offset + block->size - block->lengths[block->instructions - 1];
 }
 
-static bool add_block(struct rt_covered_module *module, const struct retread_block_count *count)
+static int compare_mappings(const void *left, const void *right)
+{
+    const struct rt_map_event *a = left, *b = right;
+    return RT_ORDER((uintptr_t)a->mapping.binary, (uintptr_t)b->mapping.binary)
+        ?: RT_ORDER(a->mapping.offset, b->mapping.offset)
+        ?: RT_ORDER(b->time, a->time)
+        ?: RT_ORDER(b->mapping.start, a->mapping.start);
+}
+
+/* In a program or a library, a direct branch stays in its file. In JIT code and in the kernel it need not. */
+static bool may_leave_its_file(const struct retread_binary *binary)
+{
+    return binary->kind.gather_symbols || binary->original;
+}
+
+/* Where the block was mapped more than once, its first mapping decides. */
+static bool add_direct_target(struct adder *adder, struct rt_covered_module *module,
+                              const struct retread_block *block, uint64_t taken)
+{
+    struct rt_map_event key = { { .offset = block->offset, .binary = retread_block_binary(block) } };
+
+    if (!adder->mappings.count) {
+        if (!APPEND(&adder->mappings, &adder->image->history.events))
+            return false;
+        RT_SORT(&adder->mappings, compare_mappings);
+    }
+    size_t next = RT_COUNT_UP_TO_KEY(adder->mappings.items, adder->mappings.count, &key, compare_mappings);
+    const struct rt_map_event *from = next ? &adder->mappings.items[next - 1] : NULL;
+    if (!from || from->mapping.binary != key.mapping.binary)
+        return true;
+    uint64_t address = from->mapping.start + (block->offset - from->mapping.offset) + block->size +
+                       retread_block_displacement(block);
+    if (address >= from->mapping.start && address < from->mapping.end)
+        return true;
+
+    const struct retread_mapping *to =
+        retread_image_find(adder->image, retread_image_view(adder->image, from->pid, from->time).id, address);
+    struct rt_covered_target target = { last_instruction(block), taken,
+                                        to ? module_of(adder, to->binary) : NULL,
+                                        to ? address - to->start + to->offset : address, block->branch };
+    return (!to || target.module) && RT_PUSH(&module->targets, target);
+}
+
+static bool add_block(struct adder *adder, struct rt_covered_module *module,
+                      const struct retread_block_count *count)
 {
     const struct retread_block *block = count->block;
 
@@ -90,6 +137,9 @@ static bool add_block(struct rt_covered_module *module, const struct retread_blo
         block->branch != RETREAD_BRANCH_CONDITIONAL)
         return true;
     uint64_t taken = block->branch == RETREAD_BRANCH_CONDITIONAL ? count->taken : count->runs;
+    if (taken && may_leave_its_file(retread_block_binary(block)) &&
+        !add_direct_target(adder, module, block, taken))
+        return false;
     return RT_PUSH(&module->branches,
                    (struct rt_covered_branch){ last_instruction(block), count->runs, taken,
                                                retread_block_displacement(block),
@@ -110,7 +160,7 @@ static bool add_blocks(struct adder *adder, const struct retread_counts *counts)
             !rt_outline_read(coverage, &module->outline, rt_binary_original(binary)))
             return false;
         for (; count < end && retread_block_binary(count->block) == binary; count++)
-            if (module && !add_block(module, count))
+            if (module && !add_block(adder, module, count))
                 return false;
     }
     return true;
@@ -162,8 +212,10 @@ enum retread_status retread_coverage_add_flow(struct retread_coverage *coverage,
     if (counts->instructions && !counts->block_count)
         return rt_fail(error, RETREAD_ERR_ARGUMENT, "coverage needs a flow without RETREAD_FLOW_TOTALS_ONLY");
 
+    adder.image = retread_recording_image(flow->recording);
     bool fits = add_blocks(&adder, counts) && add_targets(&adder, counts);
     rt_map_release(&adder.modules);
+    RT_RELEASE(&adder.mappings);
     note_losses(coverage, flow);
     rt_coverage_sort(coverage);
     return fits ? retread_image_check(retread_recording_image(flow->recording), error)

@@ -27,7 +27,7 @@ struct rt_covered_branch {
     uint8_t kind; /* enum retread_branch */
 };
 
-/* One target of an indirect jump or call. */
+/* One target of an indirect jump or call, or that of a direct one which leaves its mapping. */
 struct rt_covered_target {
     uint64_t offset, runs;
     const struct rt_covered_module *module; /* NULL if nothing was mapped there; `to` is then an address */

@@ -73,17 +73,27 @@ RT_INLINE bool write_row(struct writer *writer, const struct label *from, uint64
     return true;
 }
 
+static const char *name_of_kind(enum retread_branch kind)
+{
+    switch (kind) {
+    case RETREAD_BRANCH_CALL: return "call";
+    case RETREAD_BRANCH_JUMP: return "jump";
+    case RETREAD_BRANCH_CONDITIONAL: return "taken";
+    case RETREAD_BRANCH_INDIRECT_CALL: return "indirect-call";
+    default: return "indirect-jump";
+    }
+}
+
+/* `has_target`: it leaves its mapping, and where it goes is among the targets. */
 static bool write_branch(struct writer *writer, const struct label *label,
-                         const struct rt_covered_branch *branch)
+                         const struct rt_covered_branch *branch, bool has_target)
 {
     uint64_t source = rt_covered_address(label->module, branch->offset), next = source + branch->length;
-    const char *kind = branch->kind == RETREAD_BRANCH_CALL   ? "call"
-                       : branch->kind == RETREAD_BRANCH_JUMP ? "jump"
-                                                             : "taken";
 
     return write_row(writer, label, source, label, next, rt_covered_not_taken(label->module, branch),
                      "not-taken") &&
-           write_row(writer, label, source, label, next + branch->displacement, branch->taken, kind);
+           write_row(writer, label, source, label, next + branch->displacement,
+                     has_target ? 0 : branch->taken, name_of_kind(branch->kind));
 }
 
 static bool write_target(struct writer *writer, const struct label *from,
@@ -97,7 +107,7 @@ static bool write_target(struct writer *writer, const struct label *from,
 
     return write_row(writer, from, rt_covered_address(from->module, target->offset), to,
                      to->module ? rt_covered_address(to->module, target->to) : target->to, target->runs,
-                     target->kind == RETREAD_BRANCH_INDIRECT_CALL ? "indirect-call" : "indirect-jump");
+                     name_of_kind(target->kind));
 }
 
 static bool write_module(struct writer *writer, const struct label *label)
@@ -106,13 +116,19 @@ static bool write_module(struct writer *writer, const struct label *label)
     size_t branch = 0, target = 0;
     bool fits = true;
 
-    while (fits && (branch < module->branches.count || target < module->targets.count))
-        if (target == module->targets.count ||
-            (branch < module->branches.count &&
-             module->branches.items[branch].offset < module->targets.items[target].offset))
-            fits = write_branch(writer, label, &module->branches.items[branch++]);
-        else
+    while (fits && (branch < module->branches.count || target < module->targets.count)) {
+        const struct rt_covered_branch *direct =
+            branch < module->branches.count ? &module->branches.items[branch] : NULL;
+        const struct rt_covered_target *other =
+            target < module->targets.count ? &module->targets.items[target] : NULL;
+        if (direct && (!other || direct->offset <= other->offset)) {
+            fits = write_branch(writer, label, direct,
+                                other && other->offset == direct->offset && other->kind == direct->kind);
+            branch++;
+        } else {
             fits = write_target(writer, label, &module->targets.items[target++]);
+        }
+    }
     return fits;
 }
 
