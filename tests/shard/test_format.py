@@ -127,7 +127,7 @@ class Format(sharding.TestCase):
             (head(PROFILE) + [2, 0, 0, 0, 0, 1 << 40], "longer than the file"),
             (head(STATS)[:6] + [b"\x01perf"], "has no end"),
             (head(STATS)[:6] + [None], "is missing"),
-            (head(3), "out of range"),
+            (head(99), "out of range"),
             (head(STATS, gaps=(1, 1, None, None, 99, 0, 0, 0, "")), "unknown cause"),
             (profile(rows=[row("main")] * 2), "row is there twice"),
             (profile(paths=[(0, 2, 1, 1)]), "names no row"),
