@@ -1,4 +1,5 @@
 """Fails each allocation of each job in turn. tools/each_in_turn.c says what a run may then do."""
+import lzma
 import re
 from pathlib import Path
 
@@ -69,7 +70,7 @@ class Allocations(harness.TestCase):
             self.view(f"profile {options}")
 
     def test_coverage(self):
-        for form in "text", "lcov", "drcov", "edges":
+        for form in "text", "lcov", "drcov", "edges", "json":
             self.view(f"coverage --format {form}")
 
     def test_timeline(self):
@@ -96,6 +97,17 @@ class Allocations(harness.TestCase):
         self.check("pack", "--symfs", self.folder / "root", "-o", "out", self.data)
         retread("pack", "--symfs", self.folder / "root", "-o", self.folder / "bundle", self.data)
         self.view("insns --source", data=self.folder / "bundle")
+
+    def test_other_forms_of_debug_data(self):
+        copy, root = self.write(f"root{self.program}", b""), ("--symfs", self.folder / "root")
+        run("objcopy", "--compress-debug-sections=zstd", self.program, copy)
+        self.view("insns --source", *root)
+        mini = self.write("mini.xz", lzma.compress(self.program.read_bytes()))
+        run("objcopy", "--strip-all", f"--add-section=.gnu_debugdata={mini}", self.program, copy)
+        self.view("profile --flat", *root)
+        split = programs.recorded(Path(__file__).parent / "programs/small.c", "-O1", "-nostdlib", "-static",
+                                  "-gsplit-dwarf")
+        self.view("profile --flat --inline", data=split / "perf.data")
 
     def test_kernel_and_jit_code(self):
         data = PerfData(kernel=True)

@@ -38,7 +38,7 @@ static bool is_alone(struct inlined_groups *groups, const struct retread_profile
     uint64_t key[] = { (uintptr_t)row->linker_name, (uintptr_t)row->path, rt_hash_bytes(qualifier, length) };
     uint32_t group;
 
-    if (!rt_intern(&groups->keys, key, sizeof key, &group) ||
+    if (groups->out_of_memory || !rt_intern(&groups->keys, key, sizeof key, &group) ||
         (group == groups->qualifiers.count && !RT_PUSH(&groups->qualifiers, qualifier))) {
         groups->out_of_memory = true;
         return true;
