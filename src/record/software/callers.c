@@ -1,0 +1,141 @@
+#include "record/software/callers.h"
+
+#include "base/util.h"
+
+enum {
+    FIRST_CAPACITY = 64,
+    DEEPEST = 4 << 10,
+    DEEPEST_FOR_SNAPSHOTS = 1 << 20,
+    MOST_SUSPENDED = 256,
+    DEEPEST_SUSPENDED = 1024,
+    LARGEST_FRAME = 8 << 20,
+    /* How far a switch of coroutines may move the stack pointer between loading it and returning. */
+    LARGEST_SWITCH_FRAME = 512,
+    MOST_SKIPPED_RETURNS = 64,
+};
+
+bool rt_callers_init(struct rt_callers *callers, bool is_for_snapshots)
+{
+    *callers = (struct rt_callers){ .is_for_snapshots = is_for_snapshots };
+    return RT_RESERVE(&callers->calls, FIRST_CAPACITY) &&
+           RT_PUSH(&callers->calls, (struct rt_open_call){ UINT64_MAX });
+}
+
+void rt_callers_release(struct rt_callers *callers)
+{
+    RT_EACH (calls, &callers->suspended)
+        RT_RELEASE(calls);
+    RT_RELEASE(&callers->suspended);
+    RT_RELEASE(&callers->calls);
+}
+
+void rt_callers_make_room(struct rt_callers *callers)
+{
+    rt_open_calls *calls = &callers->calls;
+    size_t deepest = callers->is_for_snapshots ? DEEPEST_FOR_SNAPSHOTS : DEEPEST, kept = calls->count / 2;
+
+    if (calls->count < calls->capacity || (calls->count < deepest && RT_RESERVE(calls, calls->count + 1)))
+        return;
+    memmove(calls->items + 1, calls->items + calls->count - kept, kept * sizeof *calls->items);
+    calls->count = 1 + kept;
+    callers->compressible = RT_MIN(callers->compressible, kept);
+}
+
+void rt_callers_add(struct rt_callers *callers, const struct rt_open_call *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        rt_callers_make_room(callers);
+        callers->calls.items[callers->calls.count++] = calls[i];
+    }
+    callers->compressible = 0;
+}
+
+static void copy_calls(const rt_open_calls *calls, size_t first, rt_open_calls *copy)
+{
+    size_t count = calls->count - first;
+
+    copy->count = RT_RESERVE(copy, count) ? count : 0;
+    if (copy->count)
+        memcpy(copy->items, calls->items + first, count * sizeof *copy->items);
+}
+
+void rt_callers_copy(const struct rt_callers *callers, rt_open_calls *copy)
+{
+    copy_calls(&callers->calls, 1, copy);
+}
+
+/* Readers look up the byte before a return address. */
+void rt_callers_enter_handler(struct rt_callers *callers, uint64_t address)
+{
+    uint32_t stack = callers->calls.items[callers->calls.count - 1].stack - sizeof(uint64_t);
+
+    rt_callers_add(callers, &(struct rt_open_call){ address + 1, stack }, 1);
+}
+
+static bool resume(struct rt_callers *callers, uint64_t target)
+{
+    RT_EACH (calls, &callers->suspended) {
+        const struct rt_open_call *last = calls->count ? &calls->items[calls->count - 1] : NULL;
+        if (last && last->return_address == target &&
+            last->stack + sizeof(uint64_t) - callers->loaded_stack <= LARGEST_SWITCH_FRAME) {
+            rt_callers_add(callers, calls->items, calls->count - 1);
+            calls->count = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void rt_callers_return_elsewhere(struct rt_callers *callers, uint64_t target)
+{
+    rt_open_calls *calls = &callers->calls;
+
+    callers->compressible = 0;
+    if (resume(callers, target))
+        return;
+    for (size_t i = calls->count - 1; i && calls->count - i <= MOST_SKIPPED_RETURNS; i--) {
+        if (calls->items[i].return_address == target) {
+            calls->count = i;
+            return;
+        }
+    }
+    calls->count -= calls->count > 1; /* a signal handler or a retpoline */
+}
+
+static void suspend(struct rt_callers *callers, size_t first)
+{
+    size_t index = callers->suspended_count % MOST_SUSPENDED;
+
+    for (size_t i = 0; i < callers->suspended.count; i++)
+        index = callers->suspended.items[i].count ? index : i;
+    if (callers->calls.count - first > DEEPEST_SUSPENDED || !RT_EXTEND(&callers->suspended, index + 1))
+        return;
+    callers->suspended_count += index == callers->suspended_count % MOST_SUSPENDED;
+    copy_calls(&callers->calls, first, &callers->suspended.items[index]);
+}
+
+/* The calls that go on are those from the innermost whose return address lies a little above the pointer. */
+void rt_callers_load_stack(struct rt_callers *callers, uint64_t pointer)
+{
+    rt_open_calls *calls = &callers->calls;
+    size_t count = calls->count;
+
+    callers->loaded_stack = (uint32_t)pointer;
+    while (count > 1 && calls->items[count - 1].stack - callers->loaded_stack >= LARGEST_FRAME)
+        count--;
+    if (count == calls->count)
+        return;
+    if (callers->is_for_snapshots)
+        suspend(callers, count);
+    calls->count = count;
+    callers->compressible = 0;
+}
+
+size_t rt_callers_list(const struct rt_callers *callers, uint64_t *addresses, size_t capacity)
+{
+    size_t count = RT_MIN(callers->calls.count - 1, capacity);
+
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = callers->calls.items[callers->calls.count - 1 - i].return_address;
+    return count;
+}

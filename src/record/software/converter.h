@@ -1,0 +1,72 @@
+/* From one thread's raw trace (see protocol.h) to PT. The program may have damaged it, so it is checked. */
+#ifndef RT_RECORD_SOFTWARE_CONVERTER_H
+#define RT_RECORD_SOFTWARE_CONVERTER_H
+
+#include "record/software/callers.h"
+#include "record/software/clock.h"
+#include "record/software/encoder.h"
+#include "record/software/protocol.h"
+
+enum {
+    RT_MOST_CONVERTED = 16 * RT_RAW_CHUNK, /* more than any chunk gives */
+    RT_MOST_ENDING = 128 << 10,            /* the same for rt_converter_stop() and rt_converter_restart() */
+    RT_REMEMBERED_FORKS = 8,
+};
+
+struct rt_converter_options {
+    const struct rt_tsc_clock *clock;
+    enum retread_timing timing;
+    uint64_t psb_period;
+    uint64_t start_time; /* no packet is dated earlier */
+    bool is_for_snapshots;
+    bool is_portable; /* use no instructions that need a run-time check */
+};
+
+struct rt_converter {
+    struct rt_converter_options options;
+    struct rt_encoder encoder;
+    struct rt_callers callers;
+
+    uint64_t ip;                   /* the instruction that runs next, as of the last event */
+    uint64_t calls_without_packet; /* the direct calls since a decoder last learnt where the thread is */
+    uint8_t *last_tip;             /* in the output, if nothing has been written after it */
+    int64_t until_psb;             /* bytes */
+    uint8_t *counted;              /* how much of the output `until_psb` takes into account */
+
+    /* The owner sets these: when the process's code last changed, and when this thread replaced a mapping. */
+    uint64_t code_time, remap_time;
+
+    uint64_t resume_time; /* as the trace shows it */
+    int32_t open_syscall; /* RT_RAW_NO_SYSCALL if there is none */
+    int32_t fatal_signal;
+    bool awaits_handler, has_left, is_damaged;
+
+    /* For snapshots: the calls that were open at the latest system calls that may have forked. */
+    struct {
+        uint64_t time;
+        rt_open_calls calls;
+    } forks[RT_REMEMBERED_FORKS];
+    uint64_t fork_count;
+};
+
+/* False when memory runs out. Release it in any case. */
+bool rt_converter_init(struct rt_converter *converter, const struct rt_converter_options *options);
+void rt_converter_release(struct rt_converter *converter);
+
+/* These three write at `out`, and return the end of what they wrote. */
+
+/* Whole records of one chunk. 64 bytes after them must be readable. */
+uint8_t *rt_convert(struct rt_converter *converter, const uint8_t *raw, size_t size, uint8_t *out);
+/* Ends the trace at the last event, as a processor does when it is stopped from outside. */
+uint8_t *rt_converter_stop(struct rt_converter *converter, uint8_t *out);
+/* Goes on after that, from a PSB. */
+uint8_t *rt_converter_restart(struct rt_converter *converter, bool was_running, uint8_t *out);
+
+/* Gives a child the calls that were open when its parent forked, just after `time`. */
+void rt_converter_inherit(struct rt_converter *child, const struct rt_converter *parent, uint64_t time);
+
+/* branches.c: converts records up to the first that is no branch, and returns its place, or at least `end`. */
+const uint8_t *rt_convert_branches(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end);
+bool rt_has_fast_bit_instructions(void);
+
+#endif
