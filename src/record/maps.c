@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 
 struct rt_maps rt_maps_open(int32_t tid)
 {
@@ -46,7 +47,14 @@ bool rt_maps_next(struct rt_maps *maps, struct rt_maps_entry *entry)
     entry->offset = strtoull(offset, NULL, 16);
     entry->readable = *permissions == 'r';
     entry->executable = memchr(permissions, 'x', offset - permissions);
-    entry->path = unescape(skip_field(skip_field(skip_field(offset))));
+    entry->writable = memchr(permissions, 'w', offset - permissions);
+    entry->shared = memchr(permissions, 's', offset - permissions);
+
+    char *device = skip_field(offset), *inode = skip_field(device), *colon;
+    unsigned major = strtoul(device, &colon, 16);
+    entry->device = makedev(major, *colon ? strtoul(colon + 1, NULL, 16) : 0);
+    entry->inode = strtoull(inode, NULL, 10);
+    entry->path = unescape(skip_field(inode));
     return true;
 }
 

@@ -14,7 +14,8 @@ struct rt_maps {
 
 struct rt_maps_entry {
     uint64_t start, end, offset;
-    bool readable, executable;
+    uint64_t device, inode;
+    bool readable, writable, executable, shared;
     const char *path; /* may be empty; it lasts until the next entry is read */
 };
 

@@ -39,7 +39,9 @@ struct rt_converter {
     uint64_t resume_time; /* as the trace shows it */
     int32_t open_syscall; /* RT_RAW_NO_SYSCALL if there is none */
     int32_t fatal_signal;
-    bool awaits_handler, has_left, is_damaged;
+    uint64_t handler_caller; /* the instruction at which a signal came, until its handler starts */
+    bool has_started, has_left;
+    bool is_damaged, has_lost_track; /* ever, and now */
 
     /* For snapshots: the calls that were open at the latest system calls that may have forked. */
     struct {

@@ -111,8 +111,7 @@ void rt_encode_psb(struct rt_encoder *encoder, uint64_t address)
         put_address(encoder, RT_OP_FUP, address);
     }
     put(encoder, EXTENDED(RT_EXT_PSBEND), 2);
-    if (!encoder->tracing)
-        put(encoder, MODE_EXEC_64, 2);
+    encoder->lacks_mode = !encoder->tracing;
 }
 
 void rt_encode_stop_at_branch(struct rt_encoder *encoder)
@@ -135,8 +134,18 @@ void rt_encode_stop_before(struct rt_encoder *encoder, uint64_t address)
 
 void rt_encode_start(struct rt_encoder *encoder, uint64_t address)
 {
+    if (encoder->lacks_mode)
+        put(encoder, MODE_EXEC_64, 2);
+    encoder->lacks_mode = false;
     put_address(encoder, RT_OP_TIP_PGE, address);
     encoder->tracing = true;
+}
+
+void rt_encode_overflow(struct rt_encoder *encoder)
+{
+    rt_encoder_flush(encoder);
+    put(encoder, EXTENDED(RT_EXT_OVF), 2);
+    encoder->tracing = false;
 }
 
 void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t field,

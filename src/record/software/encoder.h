@@ -28,7 +28,7 @@ struct rt_encoder {
     uint64_t time;       /* the latest that the thread has reported */
     uint64_t shown_time; /* the latest that the packets give */
     enum retread_timing timing;
-    bool tracing;
+    bool tracing, lacks_mode;
 };
 
 /* Spreads the low 48 bits over eight bytes, to where TNT.8 packets have their outcomes. */
@@ -95,6 +95,7 @@ void rt_encode_psb(struct rt_encoder *encoder, uint64_t address);
 void rt_encode_stop_at_branch(struct rt_encoder *encoder);
 void rt_encode_stop_before(struct rt_encoder *encoder, uint64_t address);
 void rt_encode_start(struct rt_encoder *encoder, uint64_t address);
+void rt_encode_overflow(struct rt_encoder *encoder);
 
 void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
                     const uint64_t *operands, size_t operand_count);
