@@ -15,6 +15,7 @@ enum traced_code { USER_CODE, KERNEL_CODE, ALL_CODE };
 static struct retread_recorder_options options = { .size = sizeof options };
 static int backend, timing, traced_code;
 static uint64_t pid;
+static struct cli_names values;
 static bool exact_faults, is_quiet;
 static volatile sig_atomic_t was_interrupted;
 static struct retread_recorder *volatile running;
@@ -50,6 +51,7 @@ static const struct cli_option record_options[] = {
     { "count", "N", cli_count, &options.count, "take snapshots at N hits (default: 1)" },
     { "slower-than", "DURATION", positive_duration, &options.slower_than,
       "count only the calls of the function that take longer" },
+    { "values", "FUNCTION", cli_name, &values, "keep the arguments and result of each call; may be repeated" },
     { "exact-faults", NULL, cli_flag, &exact_faults,
       "emulator: find the very instruction of a fault (slower)" },
     { "pid", "PID", cli_count, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
@@ -151,6 +153,8 @@ static int run(int operand_count, char **operands)
         return cli_misuse("--pid %lu: no process has such a number", pid);
     options.command = operand_count ? operands : NULL;
     options.pid = (int32_t)pid;
+    options.values = values.items;
+    options.value_count = values.count;
     options.backend = backend;
     options.timing = timing;
     options.flags = (traced_code != USER_CODE ? RETREAD_RECORDER_KERNEL : 0) |

@@ -38,6 +38,7 @@ enum retread_gap_cause {
     RETREAD_GAP_MISMATCH,        /* the trace and the code disagree */
     RETREAD_GAP_UNKNOWN_CALLER,  /* a compressed return whose call fell into an earlier gap */
     RETREAD_GAP_ENDLESS_LOOP,    /* direct branches that never come to what the trace says next */
+    RETREAD_GAP_NATIVE,          /* the software recorder had to let the thread run on unrecorded */
 };
 
 /* A short name, such as "overflow"; NULL past the last cause. */

@@ -32,6 +32,9 @@ struct retread_recorder_options {
     const char *trigger;    /* a probe location or "signal:NAME", which implies a ring; may be NULL */
     uint64_t skip, count;   /* hits to let pass, and then to take snapshots at; a count of 0 means 1 */
     uint64_t slower_than;   /* if not 0, a hit is the end of a call that took more nanoseconds */
+    /* The functions whose arguments and results to record: "FUNCTION", in any file, or "FILE:FUNCTION". */
+    const char *const *values;
+    size_t value_count;
 };
 
 struct retread_recorder;

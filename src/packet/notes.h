@@ -19,8 +19,9 @@ enum rt_note_kind {
     RT_NOTE_STACK, /* field: the next instruction. Operands: the new stack pointer, the old, the context */
     RT_NOTE_ARGUMENTS, /* field: the function. Operands: six registers */
     RT_NOTE_RESULT,    /* field: the return address. Operands: the function and the result */
-    RT_NOTE_CALL,      /* field: a direct call that has run, in a recursion which needs no other packet */
+    RT_NOTE_CALL, /* the next direct call has run, in a recursion that needs no other packet */
     RT_NOTE_NEW_CODE,  /* field: the next instruction, whose code is as of the time before this note */
+    RT_NOTE_NATIVE, /* field: why the thread runs on unrecorded. Operand: from where */
     RT_NOTE_KINDS_END,
 };
 
@@ -36,6 +37,9 @@ enum {
 };
 
 #define RT_NOTE_FIELD_MASK ((1ULL << RT_NOTE_FIELD_BITS) - 1)
+
+/* Why a process runs natively, by the field of RT_NOTE_NATIVE. */
+const char *rt_native_cause_text(uint64_t cause);
 
 /* These write at `out`, and return the end of what they wrote. */
 static inline uint8_t *rt_put_note(uint8_t *out, enum rt_note_kind kind, uint64_t field)

@@ -4,6 +4,9 @@
 #include "probe/user.h"
 #include "record/hardware/machine.h"
 #include "record/process.h"
+#include "record/software/deaths.h"
+#include "record/software/launcher.h"
+#include "record/wanted_function.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -63,10 +66,23 @@ static enum retread_status check_trigger(const struct retread_recorder_options *
     return RETREAD_OK;
 }
 
+static enum retread_status check_values(const struct retread_recorder_options *options, struct retread_error *error)
+{
+    RT_REQUIRE(options->values || !options->value_count, error);
+    for (size_t i = 0; i < options->value_count; i++) {
+        struct rt_wanted_function function;
+        RT_REQUIRE(options->values[i], error);
+        enum retread_status status = rt_wanted_function_parse(options->values[i], &function, error);
+        rt_wanted_function_release(&function);
+        RT_TRY(status);
+    }
+    return RETREAD_OK;
+}
+
 /* The first thing asked for that the emulator cannot do, or NULL. */
 static const char *hardware_only_wish(const struct retread_recorder_options *options)
 {
-    if (options->pid)
+    if (options->pid && !getenv("RETREAD_TRANSLATOR"))
         return "recording a process that is running";
     if (options->flags & RETREAD_RECORDER_KERNEL)
         return "tracing the kernel";
@@ -106,6 +122,7 @@ static enum retread_status prepare(struct retread_recorder *recorder,
 {
     RT_TRY(rt_copy_options(&recorder->options, sizeof recorder->options, options, error));
     RT_TRY(settle_options(&recorder->options, error));
+    RT_TRY(check_values(&recorder->options, error));
     if (!recorder->options.pid)
         RT_TRY(rt_find_command(recorder->options.command[0], recorder->program, error));
     if (recorder->options.trigger)
@@ -134,6 +151,9 @@ void retread_recorder_close(struct retread_recorder *recorder)
         return;
     if (recorder->area)
         shmdt(recorder->area);
+#if __has_include("record/software/launcher.c")
+    rt_launcher_destroy(recorder->launcher);
+#endif
     RT_EACH (warning, &recorder->warnings)
         free(*warning);
     RT_RELEASE(&recorder->warnings);
@@ -158,6 +178,9 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
                                options->flags & RETREAD_RECORDER_KERNEL, error));
     enum retread_status status = options->backend == RETREAD_BACKEND_HARDWARE
                                      ? rt_record_with_hardware(recorder, error)
+#if __has_include("record/software/launcher.c")
+                                 : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
+#endif
                                      : rt_record_with_emulator(recorder, error);
     *wait_status = recorder->wait_status;
     RT_TRY(rt_destination_close(&recorder->destination, status, error));
@@ -199,6 +222,9 @@ static void wake(struct retread_recorder *recorder)
     struct rt_area *area = RT_LOAD(recorder->area);
     if (area)
         rt_area_ring_doorbell(area);
+    uint32_t *doorbell = RT_LOAD(recorder->doorbell);
+    if (doorbell)
+        rt_ring_doorbell(doorbell);
 }
 
 void retread_recorder_snapshot(struct retread_recorder *recorder)

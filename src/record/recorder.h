@@ -23,6 +23,8 @@ struct retread_recorder {
 
     /* Signal handlers set these. */
     uint32_t snapshot_wanted, stop_wanted, signal_wanted;
+    uint32_t *doorbell; /* in the launcher's area, which stays mapped until the recorder is closed */
+    struct rt_launcher *launcher;
     struct rt_area *area; /* the emulator's; it stays mapped until the recorder is closed */
 };
 
@@ -34,6 +36,7 @@ bool rt_recorder_take_wishes(struct retread_recorder *recorder);
 
 /* These record into the destination, wait for the command, and say in the destination what it then holds. */
 enum retread_status rt_record_with_hardware(struct retread_recorder *recorder, struct retread_error *error);
+enum retread_status rt_record_with_software(struct retread_recorder *recorder, struct retread_error *error);
 enum retread_status rt_record_with_emulator(struct retread_recorder *recorder, struct retread_error *error);
 
 #endif

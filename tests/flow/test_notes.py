@@ -63,7 +63,7 @@ class Notes(harness.TestCase):
             "[register: rsp 0x7000]"])
 
     def test_calls_of_a_recursion_without_packets_are_counted(self):
-        calls = note(CALL, AFTER_SYSCALL) + note(CALL, ENDLESS + 1) * 1000
+        calls = note(CALL, 0) * 1001
         recording = self.write(tnt("t") + pgd() + pge(AFTER_SYSCALL) + calls + fup(ENDLESS) + pgd())
         stats = json.loads(harness.retread("stats", "--strict", "--json", recording).stdout)
         self.assertEqual((stats["calls"], stats["instructions"]), (1002, 2004))

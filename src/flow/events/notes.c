@@ -84,9 +84,13 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
     /* These two only move the decoder on, so they are statuses, which no reader sees. */
     case RT_NOTE_CALL:
     case RT_NOTE_NEW_CODE:
-        event = event_at(RETREAD_EVENT_MAINTENANCE, field);
+        event = event_at(RETREAD_EVENT_MAINTENANCE, kind == RT_NOTE_CALL ? 0 : field);
         event.flags |= RETREAD_EVENT_STATUS;
         binding = kind == RT_NOTE_CALL ? RT_BIND_TO_INSTRUCTION : RT_BIND_AT_ADDRESS;
+        break;
+    case RT_NOTE_NATIVE: /* The cursor makes a gap of it. */
+        event = event_at(RETREAD_EVENT_MAINTENANCE, operands[0]);
+        event.value = (uint64_t)kind << RT_NOTE_FIELD_BITS | (field & RT_NOTE_FIELD_MASK);
         break;
     default: return;
     }

@@ -256,6 +256,13 @@ static enum rt_move take_event(struct rt_cursor *cursor)
         cursor->gap.address = item->event.address;
         return open_gap(cursor);
     }
+    if (type == RETREAD_EVENT_MAINTENANCE && cursor->stepper.events.options.has_notes &&
+        item->event.value >> RT_NOTE_FIELD_BITS == RT_NOTE_NATIVE) {
+        describe_gap(cursor, RETREAD_GAP_NATIVE, item->offset,
+                     rt_native_cause_text(item->event.value & RT_NOTE_FIELD_MASK));
+        cursor->gap.address = item->event.address;
+        return open_gap(cursor);
+    }
     if (cursor->stepper.lost && type == RETREAD_EVENT_INTERRUPT) { /* its TIP had no address */
         cursor->step.fault = RT_FAULT_NO_TARGET;
         cursor->step.address = item->event.address;

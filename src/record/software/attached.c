@@ -79,6 +79,6 @@ void rt_unwind_attached(struct rt_software *software, struct rt_recorded_thread 
         const struct retread_unwind_frame *frame = &stack.frames[i - 1];
         struct rt_open_call call = { frame->address + !frame->is_return,
                                      (uint32_t)(frame->stack_pointer - sizeof(uint64_t)) };
-        rt_callers_add(&thread->converter.callers, &call, 1);
+        rt_shadow_stack_add(&thread->converter.callers, &call, 1);
     }
 }

@@ -100,26 +100,26 @@ RT_INLINE void put_tip(struct state *state, uint64_t target)
     state->last_ip = target;
 }
 
-RT_INLINE void load_callers(struct state *state, const struct rt_callers *callers)
+RT_INLINE void load_callers(struct state *state, const struct rt_shadow_stack *callers)
 {
     state->last_call = callers->calls.items + callers->calls.count - 1;
     state->last_place = callers->calls.items + callers->calls.capacity - 1;
     state->compressible = callers->compressible;
 }
 
-RT_INLINE void store_callers(const struct state *state, struct rt_callers *callers)
+RT_INLINE void store_callers(const struct state *state, struct rt_shadow_stack *callers)
 {
     callers->calls.count = state->last_call - callers->calls.items + 1;
     callers->compressible = state->compressible;
 }
 
-RT_INLINE void take_call(struct state *state, struct rt_callers *callers, const uint8_t *raw)
+RT_INLINE void take_call(struct state *state, struct rt_shadow_stack *callers, const uint8_t *raw)
 {
     enum { ADDRESS_SIZE = sizeof(((struct rt_raw_call *)0)->return_address) };
 
     if (RT_UNLIKELY(state->last_call == state->last_place)) {
         store_callers(state, callers);
-        rt_callers_make_room(callers);
+        rt_shadow_stack_make_room(callers);
         load_callers(state, callers);
     }
     *++state->last_call = (struct rt_open_call){
@@ -129,7 +129,7 @@ RT_INLINE void take_call(struct state *state, struct rt_callers *callers, const 
     state->compressible += state->compressible < RT_COMPRESSIBLE_RETURNS;
 }
 
-RT_INLINE void take_return(struct state *state, struct rt_callers *callers, uint64_t target)
+RT_INLINE void take_return(struct state *state, struct rt_shadow_stack *callers, uint64_t target)
 {
     if (RT_LIKELY(state->last_call->return_address == target && state->compressible)) {
         state->last_call--;
@@ -146,11 +146,11 @@ RT_INLINE void take_return(struct state *state, struct rt_callers *callers, uint
         return;
     }
     store_callers(state, callers);
-    rt_callers_return_elsewhere(callers, target);
+    rt_shadow_stack_return_elsewhere(callers, target);
     load_callers(state, callers);
 }
 
-RT_INLINE const uint8_t *take_records(struct state *state, struct rt_callers *callers, const uint8_t *raw,
+RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stack *callers, const uint8_t *raw,
                                       const uint8_t *end)
 {
     while (raw < end) {

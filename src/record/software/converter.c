@@ -31,14 +31,14 @@ bool rt_converter_init(struct rt_converter *converter, const struct rt_converter
         .open_syscall = RT_RAW_NO_SYSCALL,
     };
     converter->options.is_portable |= !rt_has_fast_bit_instructions();
-    return rt_callers_init(&converter->callers, options->is_for_snapshots);
+    return rt_shadow_stack_init(&converter->callers, options->is_for_snapshots);
 }
 
 void rt_converter_release(struct rt_converter *converter)
 {
     for (size_t i = 0; i < RT_REMEMBERED_FORKS; i++)
         RT_RELEASE(&converter->forks[i].calls);
-    rt_callers_release(&converter->callers);
+    rt_shadow_stack_release(&converter->callers);
 }
 
 static uint64_t time_of(const struct rt_converter *converter, uint64_t tsc)
@@ -171,7 +171,7 @@ static void remember_fork(struct rt_converter *converter, uint64_t time)
     __auto_type fork = &converter->forks[converter->fork_count++ % RT_REMEMBERED_FORKS];
 
     fork->time = time;
-    rt_callers_copy(&converter->callers, &fork->calls);
+    rt_shadow_stack_copy(&converter->callers, &fork->calls);
 }
 
 void rt_converter_inherit(struct rt_converter *child, const struct rt_converter *parent, uint64_t time)
@@ -179,7 +179,7 @@ void rt_converter_inherit(struct rt_converter *child, const struct rt_converter 
     for (uint64_t back = 1; back <= RT_MIN(parent->fork_count, RT_REMEMBERED_FORKS); back++) {
         __auto_type fork = &parent->forks[(parent->fork_count - back) % RT_REMEMBERED_FORKS];
         if (fork->time <= time) {
-            rt_callers_add(&child->callers, fork->calls.items, fork->calls.count);
+            rt_shadow_stack_add(&child->callers, fork->calls.items, fork->calls.count);
             return;
         }
     }
@@ -239,7 +239,7 @@ static void take_signal(struct rt_converter *converter, const struct rt_raw_sign
 static void take_resume(struct rt_converter *converter, uint64_t time)
 {
     if (converter->handler_caller)
-        rt_callers_enter_handler(&converter->callers, converter->handler_caller);
+        rt_shadow_stack_enter_handler(&converter->callers, converter->handler_caller);
     converter->handler_caller = 0;
     converter->open_syscall = RT_RAW_NO_SYSCALL;
     resume(converter, time);
@@ -274,7 +274,7 @@ static void take_while_running(struct rt_converter *converter, const union event
         take_note_at_address(converter, RT_NOTE_STACK, time,
                              (uint64_t[]){ event->stack.to, event->stack.from, event->stack.context }, 3);
         if (event->stack.to != event->stack.from)
-            rt_callers_load_stack(&converter->callers, event->stack.to);
+            rt_shadow_stack_load_stack(&converter->callers, event->stack.to);
         break;
     case RT_RAW_SYSCALL: take_syscall(converter, &event->syscall, time); break;
     case RT_RAW_STOP:

@@ -2,7 +2,7 @@
 #ifndef RT_RECORD_SOFTWARE_CONVERTER_H
 #define RT_RECORD_SOFTWARE_CONVERTER_H
 
-#include "record/software/callers.h"
+#include "record/software/shadow_stack.h"
 #include "record/software/clock.h"
 #include "record/software/encoder.h"
 #include "record/software/protocol.h"
@@ -25,7 +25,7 @@ struct rt_converter_options {
 struct rt_converter {
     struct rt_converter_options options;
     struct rt_encoder encoder;
-    struct rt_callers callers;
+    struct rt_shadow_stack callers;
 
     uint64_t ip;                   /* the instruction that runs next, as of the last event */
     uint64_t calls_without_packet; /* the direct calls since a decoder last learnt where the thread is */

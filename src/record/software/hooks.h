@@ -2,6 +2,8 @@
 #ifndef RT_RECORD_SOFTWARE_HOOKS_H
 #define RT_RECORD_SOFTWARE_HOOKS_H
 
+#include <retread/section.h>
+
 #include "record/software/files.h"
 
 /* Tells the translator of the trigger, through the setup. */

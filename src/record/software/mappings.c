@@ -207,7 +207,7 @@ void rt_mappings_start(struct rt_software *software, struct rt_recorded_thread *
     }
 }
 
-void rt_mappings_answer(struct rt_software *software, struct rt_recorded_thread *thread,
+static void answer_from_maps(struct rt_software *software, struct rt_recorded_thread *thread,
                         struct rt_question *question)
 {
     RT_AUTO_MAPS struct rt_maps maps = open_maps(thread);
@@ -226,6 +226,34 @@ void rt_mappings_answer(struct rt_software *software, struct rt_recorded_thread 
         question->code_flags = RT_CODE_UNKNOWN;
 }
 
+/*
+ * What a child of vfork() translates, its parent may run. So the parent is told of it too, by way of a copy of
+ * the child's thread that belongs to the parent. False if the thread is no such child.
+ */
+static bool stand_in_for_parent(const struct rt_software *software, const struct rt_recorded_thread *thread,
+                                struct rt_recorded_thread *copy)
+{
+    int32_t owner = thread->process->memory_owner;
+    struct rt_recorded_process *parent = owner ? rt_process_find(software, owner) : NULL;
+
+    if (parent) {
+        *copy = *thread;
+        copy->process = parent;
+        copy->pid = copy->tid = owner;
+    }
+    return parent;
+}
+
+void rt_mappings_answer(struct rt_software *software, struct rt_recorded_thread *thread,
+                        struct rt_question *question)
+{
+    struct rt_recorded_thread parent;
+
+    if (stand_in_for_parent(software, thread, &parent))
+        answer_from_maps(software, &parent, question);
+    answer_from_maps(software, thread, question);
+}
+
 void rt_mappings_inherit(struct rt_software *software, struct rt_recorded_process *child,
                          const struct rt_recorded_process *parent)
 {
@@ -234,7 +262,7 @@ void rt_mappings_inherit(struct rt_software *software, struct rt_recorded_proces
             rt_has_memory(software, RT_PUSH(&child->ranges, *range));
 }
 
-void rt_mappings_store_code(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
+static void store_code(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
                             uint64_t address, const uint8_t *code, size_t size)
 {
     struct rt_recorded_process *process = thread->process;
@@ -245,4 +273,14 @@ void rt_mappings_store_code(struct rt_software *software, struct rt_recorded_thr
     for (uint64_t start = address; (range = find_range(process, start, address + size)); start = range->end)
         range->is_patched = true;
     rt_write_code(&software->writer, rt_stamp_of(thread, time), address, code, size);
+}
+
+void rt_mappings_store_code(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
+                            uint64_t address, const uint8_t *code, size_t size)
+{
+    struct rt_recorded_thread parent;
+
+    if (stand_in_for_parent(software, thread, &parent))
+        store_code(software, &parent, time, address, code, size);
+    store_code(software, thread, time, address, code, size);
 }

@@ -52,7 +52,7 @@ enum rt_raw_tag {
     RT_RAW_ARGUMENTS, /* struct rt_raw_arguments: at the first instruction of a function with RT_HOOK_VALUES
                        */
     RT_RAW_RESULT,    /* struct rt_raw_result: at the address to which that call has returned */
-    RT_RAW_STACK,     /* struct rt_raw_stack, which has no time */
+    RT_RAW_STACK,     /* struct rt_raw_stack */
 
     /* These stop the thread. */
     RT_RAW_SYSCALL, /* struct rt_raw_syscall: the SYSCALL (or INT3) at `address` has run. In PT, a TIP.PGD */
@@ -116,8 +116,9 @@ struct RT_RAW rt_raw_result {
  * the calls whose `stack` lies below `to` have ended.
  */
 struct RT_RAW rt_raw_stack {
-    uint8_t tag;
-    uint64_t address, from, to;
+    struct rt_raw_event event;
+    uint64_t from, to; /* equal where setjmp() or getcontext() saves the pointer */
+    uint64_t context;  /* the address that it was loaded from, or 0 */
 };
 
 enum { RT_RAW_NO_SYSCALL = -1 }; /* INT3 */
@@ -127,6 +128,7 @@ struct RT_RAW rt_raw_syscall {
     int32_t number;
     uint32_t futex_operation; /* both 0 unless it is futex() */
     uint64_t futex_address;
+    uint64_t second_futex; /* for the operations that have one */
 };
 
 /* The general registers are in the processor's order: RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15. */
@@ -233,6 +235,7 @@ struct rt_question {
      */
     bool in_pid_namespace;
     bool is_thread;                 /* of the parent's process */
+    bool shares_memory;             /* with its parent, as after vfork() */
     int32_t parent_pid, parent_tid; /* as the recorder sees them */
     char name[RT_THREAD_NAME_SIZE];
 

@@ -12,6 +12,8 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#if __has_include("record/software/launcher.c")
+
 enum {
     RAW_RING = 2 << 20,
     SMALLEST_RAW_RING = 4 * RT_RAW_CHUNK,
@@ -181,7 +183,6 @@ static void take_wished_snapshot(struct rt_software *software)
 {
     set_frozen(software, true);
     rt_drain(software, 1);
-    collect_preemptions(software);
     rt_write_snapshot(software, RT_WITH_CALLERS, NULL);
     set_frozen(software, false);
 }
@@ -415,3 +416,4 @@ enum retread_status rt_record_with_software(struct retread_recorder *recorder, s
     pthread_mutex_destroy(&software->writer_lock);
     return status;
 }
+#endif

@@ -39,7 +39,7 @@ static void write_callers(struct rt_software *software, const struct rt_recorded
     uint64_t frames[RT_WRITER_MOST_FRAMES];
 
     frames[0] = converter->ip;
-    size_t count = 1 + rt_callers_list(&converter->callers, frames + 1, RT_COUNT(frames) - 1);
+    size_t count = 1 + rt_shadow_stack_list(&converter->callers, frames + 1, RT_COUNT(frames) - 1);
     rt_write_frames(&software->writer, rt_stamp_of(thread, converter->encoder.time), frames, count, is_hit);
 }
 
@@ -48,6 +48,8 @@ static void write_thread(struct rt_software *software, struct rt_recorded_thread
 {
     bool was_running = thread->converter.encoder.tracing;
 
+    if (thread->preemptions.was_tried)
+        rt_preemptions_collect(&thread->preemptions, &software->preemptions, thread->tid);
     rt_drain_ending(software, thread);
     if ((write_ring(software, thread) || is_hit) &&
         (callers == RT_WITH_CALLERS || thread->converter.fatal_signal))

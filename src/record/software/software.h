@@ -25,6 +25,7 @@ struct rt_recorded_process {
     int pidfd; /* -1 if there is none */
     int maps;  /* /proc/PID/maps, which cannot be opened once a process has given up its rights; or -1 */
     bool has_died;
+    int32_t memory_owner; /* the parent whose memory it uses until its exec, or 0 */
     uint64_t start_time;
     uint64_t mapping_time, code_time; /* when a mapping was last replaced; the same, or code was stored */
     RT_ARRAY(struct rt_announced_range) ranges; /* by address */
@@ -43,6 +44,7 @@ struct rt_recorded_thread {
     uint64_t ring_bytes;
 
     struct rt_preemption_watch preemptions;
+    uint64_t tail_at_preemptions; /* when they were last collected */
     int probe; /* counts the kernel probe's hits in a system call that may not return; or -1 */
 };
 
@@ -68,10 +70,9 @@ struct rt_software {
     struct rt_death_watch deaths;
     struct rt_preemption_setup preemptions;
     struct rt_hooks *hooks;
+    struct retread_image *attached_image;
+    struct retread_unwinder *attached_unwinder;
 };
-
-#define RT_LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
-#define RT_STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
 static inline bool rt_has_memory(struct rt_software *software, bool has)
 {

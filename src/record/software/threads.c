@@ -86,6 +86,7 @@ static void start_address_space(const struct rt_software *software, struct rt_re
     process->maps = has_spare_descriptors(software) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     process->start_time = process->mapping_time = process->code_time = time;
     process->ranges.count = 0;
+    process->memory_owner = 0;
 }
 
 /* Returns the last time of the threads that it ends. */
@@ -146,6 +147,8 @@ static void start_child_process(struct rt_software *software, struct rt_recorded
     start_address_space(software, thread->process, time);
     if (parent && parent->start_time <= time && parent != thread->process)
         rt_mappings_inherit(software, thread->process, parent);
+    if (question->shares_memory && question->parent_pid != thread->pid)
+        thread->process->memory_owner = question->parent_pid;
     if (forker)
         rt_converter_inherit(&thread->converter, &forker->converter, time);
 }

@@ -1,4 +1,4 @@
-#include "record/software/callers.h"
+#include "record/software/shadow_stack.h"
 
 #include "base/util.h"
 
@@ -14,14 +14,14 @@ enum {
     MOST_SKIPPED_RETURNS = 64,
 };
 
-bool rt_callers_init(struct rt_callers *callers, bool is_for_snapshots)
+bool rt_shadow_stack_init(struct rt_shadow_stack *callers, bool is_for_snapshots)
 {
-    *callers = (struct rt_callers){ .is_for_snapshots = is_for_snapshots };
+    *callers = (struct rt_shadow_stack){ .is_for_snapshots = is_for_snapshots };
     return RT_RESERVE(&callers->calls, FIRST_CAPACITY) &&
            RT_PUSH(&callers->calls, (struct rt_open_call){ UINT64_MAX });
 }
 
-void rt_callers_release(struct rt_callers *callers)
+void rt_shadow_stack_release(struct rt_shadow_stack *callers)
 {
     RT_EACH (calls, &callers->suspended)
         RT_RELEASE(calls);
@@ -29,7 +29,7 @@ void rt_callers_release(struct rt_callers *callers)
     RT_RELEASE(&callers->calls);
 }
 
-void rt_callers_make_room(struct rt_callers *callers)
+void rt_shadow_stack_make_room(struct rt_shadow_stack *callers)
 {
     rt_open_calls *calls = &callers->calls;
     size_t deepest = callers->is_for_snapshots ? DEEPEST_FOR_SNAPSHOTS : DEEPEST, kept = calls->count / 2;
@@ -41,10 +41,10 @@ void rt_callers_make_room(struct rt_callers *callers)
     callers->compressible = RT_MIN(callers->compressible, kept);
 }
 
-void rt_callers_add(struct rt_callers *callers, const struct rt_open_call *calls, size_t count)
+void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_open_call *calls, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        rt_callers_make_room(callers);
+        rt_shadow_stack_make_room(callers);
         callers->calls.items[callers->calls.count++] = calls[i];
     }
     callers->compressible = 0;
@@ -59,26 +59,26 @@ static void copy_calls(const rt_open_calls *calls, size_t first, rt_open_calls *
         memcpy(copy->items, calls->items + first, count * sizeof *copy->items);
 }
 
-void rt_callers_copy(const struct rt_callers *callers, rt_open_calls *copy)
+void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_open_calls *copy)
 {
     copy_calls(&callers->calls, 1, copy);
 }
 
 /* Readers look up the byte before a return address. */
-void rt_callers_enter_handler(struct rt_callers *callers, uint64_t address)
+void rt_shadow_stack_enter_handler(struct rt_shadow_stack *callers, uint64_t address)
 {
     uint32_t stack = callers->calls.items[callers->calls.count - 1].stack - sizeof(uint64_t);
 
-    rt_callers_add(callers, &(struct rt_open_call){ address + 1, stack }, 1);
+    rt_shadow_stack_add(callers, &(struct rt_open_call){ address + 1, stack }, 1);
 }
 
-static bool resume(struct rt_callers *callers, uint64_t target)
+static bool resume(struct rt_shadow_stack *callers, uint64_t target)
 {
     RT_EACH (calls, &callers->suspended) {
         const struct rt_open_call *last = calls->count ? &calls->items[calls->count - 1] : NULL;
         if (last && last->return_address == target &&
             last->stack + sizeof(uint64_t) - callers->loaded_stack <= LARGEST_SWITCH_FRAME) {
-            rt_callers_add(callers, calls->items, calls->count - 1);
+            rt_shadow_stack_add(callers, calls->items, calls->count - 1);
             calls->count = 0;
             return true;
         }
@@ -86,7 +86,7 @@ static bool resume(struct rt_callers *callers, uint64_t target)
     return false;
 }
 
-void rt_callers_return_elsewhere(struct rt_callers *callers, uint64_t target)
+void rt_shadow_stack_return_elsewhere(struct rt_shadow_stack *callers, uint64_t target)
 {
     rt_open_calls *calls = &callers->calls;
 
@@ -102,7 +102,7 @@ void rt_callers_return_elsewhere(struct rt_callers *callers, uint64_t target)
     calls->count -= calls->count > 1; /* a signal handler or a retpoline */
 }
 
-static void suspend(struct rt_callers *callers, size_t first)
+static void suspend(struct rt_shadow_stack *callers, size_t first)
 {
     size_t index = callers->suspended_count % MOST_SUSPENDED;
 
@@ -115,7 +115,7 @@ static void suspend(struct rt_callers *callers, size_t first)
 }
 
 /* The calls that go on are those from the innermost whose return address lies a little above the pointer. */
-void rt_callers_load_stack(struct rt_callers *callers, uint64_t pointer)
+void rt_shadow_stack_load_stack(struct rt_shadow_stack *callers, uint64_t pointer)
 {
     rt_open_calls *calls = &callers->calls;
     size_t count = calls->count;
@@ -131,7 +131,7 @@ void rt_callers_load_stack(struct rt_callers *callers, uint64_t pointer)
     callers->compressible = 0;
 }
 
-size_t rt_callers_list(const struct rt_callers *callers, uint64_t *addresses, size_t capacity)
+size_t rt_shadow_stack_list(const struct rt_shadow_stack *callers, uint64_t *addresses, size_t capacity)
 {
     size_t count = RT_MIN(callers->calls.count - 1, capacity);
 

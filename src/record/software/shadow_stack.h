@@ -2,8 +2,8 @@
  * A thread's open calls. They say which returns PT can compress, and give a snapshot the callers from before
  * the start of its ring.
  */
-#ifndef RT_RECORD_SOFTWARE_CALLERS_H
-#define RT_RECORD_SOFTWARE_CALLERS_H
+#ifndef RT_RECORD_SOFTWARE_SHADOW_STACK_H
+#define RT_RECORD_SOFTWARE_SHADOW_STACK_H
 
 #include "base/array.h"
 
@@ -17,7 +17,7 @@ struct rt_open_call {
 /* Outermost first. */
 typedef RT_ARRAY(struct rt_open_call) rt_open_calls;
 
-struct rt_callers {
+struct rt_shadow_stack {
     rt_open_calls calls;   /* the first is no call, so there always is a last one */
     uint32_t compressible; /* how many of the last ones a decoder has on its own stack */
     bool is_for_snapshots;
@@ -29,24 +29,24 @@ struct rt_callers {
 };
 
 /* False when memory runs out. Release them in any case. */
-bool rt_callers_init(struct rt_callers *callers, bool is_for_snapshots);
-void rt_callers_release(struct rt_callers *callers);
+bool rt_shadow_stack_init(struct rt_shadow_stack *callers, bool is_for_snapshots);
+void rt_shadow_stack_release(struct rt_shadow_stack *callers);
 
 /* Makes room for one more call. At the limit of depth, or of memory, it forgets the outer half. */
-void rt_callers_make_room(struct rt_callers *callers);
+void rt_shadow_stack_make_room(struct rt_shadow_stack *callers);
 /* Adds calls that no decoder has seen. */
-void rt_callers_add(struct rt_callers *callers, const struct rt_open_call *calls, size_t count);
+void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_open_call *calls, size_t count);
 /* Replaces `copy` with the calls that are open. It is left empty when memory runs out. */
-void rt_callers_copy(const struct rt_callers *callers, rt_open_calls *copy);
+void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_open_calls *copy);
 
 /* A signal handler starts, as if the instruction at `address` had called it. */
-void rt_callers_enter_handler(struct rt_callers *callers, uint64_t address);
+void rt_shadow_stack_enter_handler(struct rt_shadow_stack *callers, uint64_t address);
 /* A return went to another address than the last call's. */
-void rt_callers_return_elsewhere(struct rt_callers *callers, uint64_t target);
+void rt_shadow_stack_return_elsewhere(struct rt_shadow_stack *callers, uint64_t target);
 /* The stack pointer was loaded, as by longjmp(), a throw or a switch of coroutines. */
-void rt_callers_load_stack(struct rt_callers *callers, uint64_t pointer);
+void rt_shadow_stack_load_stack(struct rt_shadow_stack *callers, uint64_t pointer);
 
 /* The return addresses, innermost first. Returns their number. */
-size_t rt_callers_list(const struct rt_callers *callers, uint64_t *addresses, size_t capacity);
+size_t rt_shadow_stack_list(const struct rt_shadow_stack *callers, uint64_t *addresses, size_t capacity);
 
 #endif
