@@ -30,7 +30,8 @@ static const struct {
                                      "(noretcomp)" },
     [RETREAD_GAP_ENDLESS_LOOP] = { "endless-loop", "the code loops without a branch that the trace records",
                                    "the number of rounds cannot be known" },
-    [RETREAD_GAP_NATIVE] = { "native", "the thread went on natively, and unrecorded", "only Intel PT can record the rest" },
+    [RETREAD_GAP_NATIVE] = { "native", "the thread went on natively, and unrecorded",
+                             "only Intel PT can record the rest" },
 };
 
 const char *retread_gap_name(enum retread_gap_cause cause)

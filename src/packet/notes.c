@@ -10,7 +10,7 @@ const char *rt_native_cause_text(uint64_t cause)
         "the recorder may not use ptrace on it, which it needs for a moment at each exec",
         "the program uses the GS register",
         "the program's seccomp filter forbids a system call that the recorder needs",
-        "the program uses a far branch, a 32-bit system call, APX or the trap flag, or code that cannot be read",
+        "the program uses a far branch, a 32-bit system call, APX, the trap flag or unreadable code",
         "there is no room for the recorder in the program's memory",
         "there are more threads than can be recorded at one time",
     };

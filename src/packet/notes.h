@@ -19,9 +19,9 @@ enum rt_note_kind {
     RT_NOTE_STACK, /* field: the next instruction. Operands: the new stack pointer, the old, the context */
     RT_NOTE_ARGUMENTS, /* field: the function. Operands: six registers */
     RT_NOTE_RESULT,    /* field: the return address. Operands: the function and the result */
-    RT_NOTE_CALL, /* the next direct call has run, in a recursion that needs no other packet */
+    RT_NOTE_CALL,      /* the next direct call has run, in a recursion that needs no other packet */
     RT_NOTE_NEW_CODE,  /* field: the next instruction, whose code is as of the time before this note */
-    RT_NOTE_NATIVE, /* field: why the thread runs on unrecorded. Operand: from where */
+    RT_NOTE_NATIVE,    /* field: why the thread runs on unrecorded. Operand: from where */
     RT_NOTE_KINDS_END,
 };
 

@@ -66,7 +66,8 @@ static enum retread_status check_trigger(const struct retread_recorder_options *
     return RETREAD_OK;
 }
 
-static enum retread_status check_values(const struct retread_recorder_options *options, struct retread_error *error)
+static enum retread_status check_values(const struct retread_recorder_options *options,
+                                        struct retread_error *error)
 {
     RT_REQUIRE(options->values || !options->value_count, error);
     for (size_t i = 0; i < options->value_count; i++) {
@@ -181,7 +182,7 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
 #if __has_include("record/software/launcher.c")
                                  : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
 #endif
-                                     : rt_record_with_emulator(recorder, error);
+                                                                : rt_record_with_emulator(recorder, error);
     *wait_status = recorder->wait_status;
     RT_TRY(rt_destination_close(&recorder->destination, status, error));
 

@@ -29,7 +29,8 @@ enum retread_status rt_wanted_function_parse(const char *text, struct rt_wanted_
         status = parse_with_colon(function, &cause);
     if (status == RETREAD_ERR_MEMORY)
         return rt_fail_memory(error);
-    if (status || !rt_probe_is_user(function->probe) || (function->probe->symbol && function->probe->number) ||
+    if (status || !rt_probe_is_user(function->probe) ||
+        (function->probe->symbol && function->probe->number) ||
         (!function->probe->symbol && function->is_in_any_file) ||
         (function->probe->file && function->is_in_any_file))
         return rt_fail(error, RETREAD_ERR_ARGUMENT,
@@ -57,7 +58,8 @@ bool rt_wanted_function_find(struct rt_wanted_function *function, struct retread
     enum retread_status status = rt_probe_sites(function->probe, binary, sites, &miss);
 
     function->was_found |= status == RETREAD_OK;
-    if (status && (!function->is_in_any_file || status == RETREAD_ERR_UNSUPPORTED || status == RETREAD_ERR_LIMIT))
+    if (status &&
+        (!function->is_in_any_file || status == RETREAD_ERR_UNSUPPORTED || status == RETREAD_ERR_LIMIT))
         function->miss = miss;
     return status == RETREAD_OK;
 }
@@ -96,7 +98,8 @@ const char *rt_wanted_function_absence(const struct rt_wanted_function *function
 {
     if (function->miss.code)
         return function->miss.message;
-    return function->is_in_any_file ? "no file that ran has a function of that name; it may be inlined, or the "
-                                      "file stripped"
-                                    : "no code ran from such a file";
+    return function->is_in_any_file
+               ? "no file that ran has a function of that name; it may be inlined, or the "
+                 "file stripped"
+               : "no code ran from such a file";
 }

@@ -24,7 +24,8 @@ bool rt_wanted_function_may_be_in(const struct rt_wanted_function *function, con
 /* False if the binary lacks it. */
 bool rt_wanted_function_find(struct rt_wanted_function *function, struct retread_binary *binary,
                              struct rt_probe_sites *sites);
-/* Fails if the function is to be in a file which is there now, and which lacks it. `program` can be opened. */
+/* Fails if the function is to be in a file which is there now, and which lacks it. `program` can be opened.
+ */
 enum retread_status rt_wanted_function_check(const struct rt_wanted_function *function, const char *program,
                                              const char *program_path, struct retread_error *error);
 /* Why it was never found. */

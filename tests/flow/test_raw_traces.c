@@ -1,4 +1,5 @@
-/* Random programs, as the translator would trace them, come out of the converter and the decoder unchanged. */
+/* Random programs, as the translator would trace them, come out of the converter and the decoder unchanged.
+ */
 #include "flow/program.h"
 #include "record/software/converter.h"
 #include "recording/perf/writer.h"
@@ -60,8 +61,8 @@ static void put_event(struct model *model, uint8_t tag)
 
 static void write_out(struct model *model, const uint8_t *end)
 {
-    model->offset = rt_write_trace(&model->writer, (struct rt_stamp){ PID, PID, model->time }, 0, model->offset,
-                                   model->out, end - model->out);
+    model->offset = rt_write_trace(&model->writer, (struct rt_stamp){ PID, PID, model->time }, 0,
+                                   model->offset, model->out, end - model->out);
 }
 
 static void convert(struct model *model)
@@ -121,7 +122,8 @@ static void run_instruction(struct model *model)
     case RETREAD_BRANCH_INDIRECT_JUMP: put_branch(model, RT_RAW_INDIRECT_JUMP, any_function(model)); break;
     case RETREAD_BRANCH_RETURN:
         taken = model->returns.count && test_below(&model->random, 200);
-        put_branch(model, RT_RAW_RETURN, taken ? model->returns.items[--model->returns.count] : any_function(model));
+        put_branch(model, RT_RAW_RETURN,
+                   taken ? model->returns.items[--model->returns.count] : any_function(model));
         break;
     case RETREAD_BRANCH_FAR_CALL:
         syscall = (struct rt_raw_syscall){ event_here(model, RT_RAW_SYSCALL), 39 };
@@ -160,7 +162,8 @@ static void disturb(struct model *model)
 static void record(struct model *model, uint64_t seed, const char *path)
 {
     static const struct rt_tsc_clock clock = { .latest.rate = 1ULL << RT_TSC_RATE_BITS };
-    struct rt_converter_options options = { &clock, seed % 3, 64 << seed % 8, START, seed / 3 % 2, seed / 6 % 2 };
+    struct rt_converter_options options = { &clock, seed % 3,     64 << seed % 8,
+                                            START,  seed / 3 % 2, seed / 6 % 2 };
     struct rt_perf_writer_setup setup = { options.timing != RETREAD_TIMING_COARSE,
                                           options.timing == RETREAD_TIMING_FINE,
                                           .mtc_period = RT_ENCODER_MTC_PERIOD,
@@ -196,7 +199,8 @@ struct reading {
     uint64_t time, paused;
 };
 
-static void check_record(const struct model *model, const struct retread_record *record, struct reading *reading)
+static void check_record(const struct model *model, const struct retread_record *record,
+                         struct reading *reading)
 {
     assert_int_not_equal(record->kind, RETREAD_RECORD_GAP);
     reading->time = record->time;

@@ -46,7 +46,8 @@ bool rt_stepper_causes(const struct rt_stepper *stepper, const struct rt_trace_e
     case RETREAD_EVENT_PAGING: return is_far || role == RT_X86_MOV_CR3;
     case RETREAD_EVENT_VMCS: return is_far || role == RT_X86_VMPTRLD;
     case RETREAD_EVENT_PTWRITE: return role == RT_X86_PTWRITE;
-    case RETREAD_EVENT_MAINTENANCE: return stepper->held->shown.branch == RETREAD_BRANCH_CALL; /* RT_NOTE_CALL */
+    case RETREAD_EVENT_MAINTENANCE:
+        return stepper->held->shown.branch == RETREAD_BRANCH_CALL; /* RT_NOTE_CALL */
     default:
         return role == (event->control.type == RETREAD_CFE_IRET    ? RT_X86_INTERRUPT_RETURN
                         : event->control.type == RETREAD_CFE_UIRET ? RT_X86_UIRET

@@ -9,14 +9,16 @@
 
 enum { LARGEST_STACK = 64 << 20 };
 
-static enum retread_status map_file(struct retread_image *image, int32_t pid, const struct rt_maps_entry *entry)
+static enum retread_status map_file(struct retread_image *image, int32_t pid,
+                                    const struct rt_maps_entry *entry)
 {
     struct retread_mapping mapping = { entry->start, entry->end, entry->offset };
     char path[PATH_MAX + 32];
 
     /* The path is in the process's own mount namespace, or else as seen from ours. */
     snprintf(path, sizeof path, "/proc/%d/root%s", pid, entry->path);
-    return retread_image_binary(image, access(path, R_OK) ? entry->path : path, NULL, 0, &mapping.binary, NULL)
+    return retread_image_binary(image, access(path, R_OK) ? entry->path : path, NULL, 0, &mapping.binary,
+                                NULL)
                ?: retread_image_map(image, pid, 0, &mapping, NULL);
 }
 
@@ -73,7 +75,8 @@ void rt_unwind_attached(struct rt_software *software, struct rt_recorded_thread 
     ssize_t copied = process_vm_readv(thread->tid, &(struct iovec){ copy, size }, 1,
                                       &(struct iovec){ (void *)pointer, size }, 1, 0);
     uint64_t view = retread_image_view(software->attached_image, thread->pid, 0).id;
-    if (copied <= 0 || retread_unwind(software->attached_unwinder, view, &ordered, copy, copied, &stack, NULL))
+    if (copied <= 0 ||
+        retread_unwind(software->attached_unwinder, view, &ordered, copy, copied, &stack, NULL))
         return;
     for (size_t i = stack.count; i > 1; i--) {
         const struct retread_unwind_frame *frame = &stack.frames[i - 1];

@@ -22,8 +22,8 @@ struct state {
 /* The first two generations of AMD's Zen have PEXT and PDEP, but take hundreds of cycles over them. */
 bool rt_has_fast_bit_instructions(void)
 {
-    return __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("bmi") && !__builtin_cpu_is("amdfam17h") &&
-           !__builtin_cpu_is("amdfam15h");
+    return __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("bmi") &&
+           !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam15h");
 }
 
 /* The outcomes in up to eight raw bytes, of which the lowest is the oldest. A zero byte has none. */
@@ -79,7 +79,7 @@ RT_INLINE void take_run(struct state *state, uint64_t bytes)
 {
     uint64_t count, bits = merge_outcomes(state, bytes, &count);
 
-    state->calls_without_packet &= (uint64_t)!!count - 1;
+    state->calls_without_packet &= (uint64_t) !!count - 1;
     if (RT_LIKELY(state->count + count <= ROOMY_OUTCOMES)) {
         add_outcomes(state, bits, count);
         return;
@@ -150,8 +150,8 @@ RT_INLINE void take_return(struct state *state, struct rt_shadow_stack *callers,
     load_callers(state, callers);
 }
 
-RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stack *callers, const uint8_t *raw,
-                                      const uint8_t *end)
+RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stack *callers,
+                                      const uint8_t *raw, const uint8_t *end)
 {
     while (raw < end) {
         uint64_t bytes = rt_load(raw, 8), tags = bytes & EACH_BYTE(0x80);
@@ -168,7 +168,7 @@ RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stac
         if (kind == RT_RAW_CALL) {
             add_outcomes(state, 0, not_taken);
             take_call(state, callers, raw);
-            state->calls_without_packet = (state->calls_without_packet & ((uint64_t)!!not_taken - 1)) + 1;
+            state->calls_without_packet = (state->calls_without_packet & ((uint64_t) !!not_taken - 1)) + 1;
             raw += sizeof(struct rt_raw_call);
         } else if (kind == RT_RAW_RETURN) {
             add_outcomes(state, 0, not_taken);

@@ -320,7 +320,8 @@ static void take_event(struct rt_converter *converter, const union event *event)
     uint64_t time = time_of(converter, event->head.time);
     uint8_t tag = event->head.tag;
 
-    if (tag != RT_RAW_STOPPED && tag != RT_RAW_FUTEX_RESULT && (tag != RT_RAW_PAUSE || converter->encoder.tracing))
+    if (tag != RT_RAW_STOPPED && tag != RT_RAW_FUTEX_RESULT &&
+        (tag != RT_RAW_PAUSE || converter->encoder.tracing))
         converter->ip = event->head.address;
     if (!converter->has_started && tag != RT_RAW_STOPPED && tag != RT_RAW_PAUSE) {
         converter->has_started = true;

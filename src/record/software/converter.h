@@ -2,10 +2,10 @@
 #ifndef RT_RECORD_SOFTWARE_CONVERTER_H
 #define RT_RECORD_SOFTWARE_CONVERTER_H
 
-#include "record/software/shadow_stack.h"
 #include "record/software/clock.h"
 #include "record/software/encoder.h"
 #include "record/software/protocol.h"
+#include "record/software/shadow_stack.h"
 
 enum {
     RT_MOST_CONVERTED = 16 * RT_RAW_CHUNK, /* more than any chunk gives */
@@ -67,7 +67,8 @@ uint8_t *rt_converter_restart(struct rt_converter *converter, bool was_running, 
 /* Gives a child the calls that were open when its parent forked, just after `time`. */
 void rt_converter_inherit(struct rt_converter *child, const struct rt_converter *parent, uint64_t time);
 
-/* branches.c: converts records up to the first that is no branch, and returns its place, or at least `end`. */
+/* branches.c: converts records up to the first that is no branch, and returns its place, or at least `end`.
+ */
 const uint8_t *rt_convert_branches(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end);
 bool rt_has_fast_bit_instructions(void);
 

@@ -45,7 +45,8 @@ static void *watch_deaths(void *context)
 
 static bool listen_to(const struct rt_death_watch *watch, int fd)
 {
-    return !epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, .data.fd = fd });
+    return !epoll_ctl(watch->epoll, EPOLL_CTL_ADD, fd,
+                      &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, .data.fd = fd });
 }
 
 enum retread_status rt_death_watch_start(struct rt_death_watch *watch, uint32_t *doorbell,

@@ -163,7 +163,8 @@ static void *convert_round(void *context)
     const struct converter_thread *own = context;
     struct round *round = own->round;
 
-    for (uint32_t slot; (slot = __atomic_fetch_add(&round->next_slot, 1, __ATOMIC_RELAXED)) < round->slot_count;) {
+    for (uint32_t slot;
+         (slot = __atomic_fetch_add(&round->next_slot, 1, __ATOMIC_RELAXED)) < round->slot_count;) {
         struct rt_recorded_thread *thread = round->software->threads[slot];
         if (thread && thread->head - thread->tail >= round->least)
             drain_trace(round->software, thread, own->buffer);

@@ -46,8 +46,9 @@ RT_INLINE uint64_t rt_divide_by_six(uint64_t number)
 }
 
 /*
- * Writes up to 48 outcomes, which have been spread with their stop bit, as TNT.8 packets. The first packet takes
- * what is left over, and that stop bit with it. There is no branch here: eight bytes are stored in any case.
+ * Writes up to 48 outcomes, which have been spread with their stop bit, as TNT.8 packets. The first packet
+ * takes what is left over, and that stop bit with it. There is no branch here: eight bytes are stored in any
+ * case.
  */
 RT_INLINE uint8_t *rt_put_outcomes(uint8_t *out, uint64_t spread, uint64_t count)
 {
@@ -99,6 +100,7 @@ void rt_encode_overflow(struct rt_encoder *encoder);
 
 void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
                     const uint64_t *operands, size_t operand_count);
-void rt_encode_pause(struct rt_encoder *encoder, uint64_t start, uint64_t end, enum retread_pause_cause cause);
+void rt_encode_pause(struct rt_encoder *encoder, uint64_t start, uint64_t end,
+                     enum retread_pause_cause cause);
 
 #endif

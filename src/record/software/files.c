@@ -91,7 +91,8 @@ static bool shares_our_mounts(int32_t tid)
 static bool is_elf(int fd)
 {
     char magic[SELFMAG];
-    return fd >= 0 && pread(fd, magic, sizeof magic, 0) == sizeof magic && !memcmp(magic, ELFMAG, sizeof magic);
+    return fd >= 0 && pread(fd, magic, sizeof magic, 0) == sizeof magic &&
+           !memcmp(magic, ELFMAG, sizeof magic);
 }
 
 static void read_build_id(int fd, struct rt_written_mapping *name)
@@ -193,7 +194,8 @@ const struct rt_mapped_file *rt_mapped_file_of(struct rt_software *software, int
         return NULL;
     if (has_path)
         at_path = open_file("%s", entry->path);
-    bool is_same = at_path.fd >= 0 && at_path.status.st_ino == entry->inode && at_path.status.st_dev == entry->device;
+    bool is_same =
+        at_path.fd >= 0 && at_path.status.st_ino == entry->inode && at_path.status.st_dev == entry->device;
     if (!is_same && at_path.fd >= 0)
         is_same = shares_our_mounts(tid);
     if (!is_same && has_path)

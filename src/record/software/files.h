@@ -17,8 +17,8 @@ struct rt_mapped_file {
 };
 
 /*
- * The file of one of a thread's mappings; NULL for anonymous memory, or when memory runs out. With `will_run`,
- * it is examined, and stored in the recording if a reader could not find it.
+ * The file of one of a thread's mappings; NULL for anonymous memory, or when memory runs out. With
+ * `will_run`, it is examined, and stored in the recording if a reader could not find it.
  */
 const struct rt_mapped_file *rt_mapped_file_of(struct rt_software *software, int32_t tid,
                                                const struct rt_maps_entry *entry, bool will_run);

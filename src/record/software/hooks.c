@@ -53,7 +53,8 @@ enum retread_status rt_hooks_open(struct rt_software *software, struct retread_e
 
     if (!options->trigger && !options->value_count)
         return RETREAD_OK;
-    struct rt_hooks *hooks = software->hooks = calloc(1, sizeof *hooks + options->value_count * sizeof *hooks->values);
+    struct rt_hooks *hooks = software->hooks =
+        calloc(1, sizeof *hooks + options->value_count * sizeof *hooks->values);
     if (!hooks)
         return rt_fail_memory(error);
     hooks->value_count = options->value_count;

@@ -13,7 +13,8 @@ void rt_hooks_close(struct rt_software *software);
 /* Checks the functions' names against the process, which has not yet run any recorded instruction. */
 enum retread_status rt_hooks_check(struct rt_software *software, int32_t pid, struct retread_error *error);
 /* Fills in the file's hooks. */
-void rt_hooks_find(struct rt_software *software, struct rt_mapped_file *file, struct retread_section *section);
+void rt_hooks_find(struct rt_software *software, struct rt_mapped_file *file,
+                   struct retread_section *section);
 /* Says which functions were never found, and why the trigger took too few snapshots. */
 void rt_hooks_warn(struct rt_software *software);
 

@@ -29,8 +29,9 @@ static struct rt_announced_range *find_range(const struct rt_recorded_process *p
                                              uint64_t end)
 {
     size_t index = first_range_after(process, start);
-    return index < process->ranges.count && process->ranges.items[index].start < end ? &process->ranges.items[index]
-                                                                                     : NULL;
+    return index < process->ranges.count && process->ranges.items[index].start < end
+               ? &process->ranges.items[index]
+               : NULL;
 }
 
 /* Cuts back or removes the ranges that it overlaps. */
@@ -80,11 +81,15 @@ static void announce(struct rt_software *software, struct rt_recorded_thread *th
  * the thread's last system call, which is where perf looks for it.
  */
 static struct rt_announced_range new_range(const struct rt_recorded_thread *thread,
-                                           const struct rt_maps_entry *entry, const struct rt_mapped_file *file)
+                                           const struct rt_maps_entry *entry,
+                                           const struct rt_mapped_file *file)
 {
     return (struct rt_announced_range){
-        entry->start, entry->end, RT_MAX(thread->converter.resume_time, thread->process->start_time),
-        file, file ? entry->start - entry->offset : 0,
+        entry->start,
+        entry->end,
+        RT_MAX(thread->converter.resume_time, thread->process->start_time),
+        file,
+        file ? entry->start - entry->offset : 0,
     };
 }
 
@@ -102,7 +107,8 @@ static void announce_if_new_file(struct rt_software *software, struct rt_recorde
 
 /* Announces the parts of a mapping that the recording does not have as they are. */
 static void announce_changes(struct rt_software *software, struct rt_recorded_thread *thread,
-                             const struct rt_maps_entry *entry, const struct rt_mapped_file *file, uint64_t time)
+                             const struct rt_maps_entry *entry, const struct rt_mapped_file *file,
+                             uint64_t time)
 {
     struct rt_recorded_process *process = thread->process;
     const struct rt_announced_range whole = new_range(thread, entry, file);
@@ -132,8 +138,8 @@ static bool is_copy_of_file(int32_t tid, const struct rt_announced_range *range,
     ssize_t size = fd < 0 ? 0 : pread(fd, in_file, PAGE, (off_t)(page - range->bias));
 
     return size > 0 &&
-           process_vm_readv(tid, &(struct iovec){ in_memory, PAGE }, 1, &(struct iovec){ (void *)page, PAGE }, 1,
-                            0) == PAGE &&
+           process_vm_readv(tid, &(struct iovec){ in_memory, PAGE }, 1, &(struct iovec){ (void *)page, PAGE },
+                            1, 0) == PAGE &&
            !memcmp(in_memory, in_file, size);
 }
 
@@ -141,7 +147,8 @@ static void add_hooks(const struct rt_announced_range *range, struct rt_question
 {
     RT_EACH (hook, &range->file->hooks) {
         uint64_t address = hook->address + range->bias;
-        if (address >= question->start && address < question->end && question->hook_count < RT_HOOKS_PER_MAPPING)
+        if (address >= question->start && address < question->end &&
+            question->hook_count < RT_HOOKS_PER_MAPPING)
             question->hooks[question->hook_count++] = (struct rt_hook){ address, hook->flags };
     }
 }
@@ -149,7 +156,8 @@ static void add_hooks(const struct rt_announced_range *range, struct rt_question
 /* Once a reader has patches for a range, only the code itself can tell it that they no longer hold. */
 static bool has_patches(const struct rt_recorded_process *process, uint64_t start, uint64_t end)
 {
-    for (const struct rt_announced_range *range; (range = find_range(process, start, end)); start = range->end)
+    for (const struct rt_announced_range *range; (range = find_range(process, start, end));
+         start = range->end)
         if (range->is_patched)
             return true;
     return false;
@@ -201,14 +209,15 @@ void rt_mappings_start(struct rt_software *software, struct rt_recorded_thread *
 
     for (struct rt_maps_entry entry; rt_maps_next(&maps, &entry);) {
         if (rt_is_vdso(entry.path))
-            announce_changes(software, thread, &entry, rt_mapped_file_of(software, thread->tid, &entry, false), 0);
+            announce_changes(software, thread, &entry,
+                             rt_mapped_file_of(software, thread->tid, &entry, false), 0);
         else
             announce_if_new_file(software, thread, &entry);
     }
 }
 
 static void answer_from_maps(struct rt_software *software, struct rt_recorded_thread *thread,
-                        struct rt_question *question)
+                             struct rt_question *question)
 {
     RT_AUTO_MAPS struct rt_maps maps = open_maps(thread);
     bool has_any = false;
@@ -227,8 +236,8 @@ static void answer_from_maps(struct rt_software *software, struct rt_recorded_th
 }
 
 /*
- * What a child of vfork() translates, its parent may run. So the parent is told of it too, by way of a copy of
- * the child's thread that belongs to the parent. False if the thread is no such child.
+ * What a child of vfork() translates, its parent may run. So the parent is told of it too, by way of a copy
+ * of the child's thread that belongs to the parent. False if the thread is no such child.
  */
 static bool stand_in_for_parent(const struct rt_software *software, const struct rt_recorded_thread *thread,
                                 struct rt_recorded_thread *copy)
@@ -263,7 +272,7 @@ void rt_mappings_inherit(struct rt_software *software, struct rt_recorded_proces
 }
 
 static void store_code(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
-                            uint64_t address, const uint8_t *code, size_t size)
+                       uint64_t address, const uint8_t *code, size_t size)
 {
     struct rt_recorded_process *process = thread->process;
     struct rt_announced_range *range;

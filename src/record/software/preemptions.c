@@ -101,8 +101,10 @@ void rt_preemptions_write(struct rt_preemption_watch *watch, struct rt_perf_writ
         if (preemption->end <= since.time)
             continue;
         rt_write_switch(writer, (struct rt_stamp){ since.pid, since.tid, preemption->start },
-                        preemption->from_cpu, PERF_RECORD_MISC_SWITCH_OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
-        rt_write_switch(writer, (struct rt_stamp){ since.pid, since.tid, preemption->end }, preemption->to_cpu, 0);
+                        preemption->from_cpu,
+                        PERF_RECORD_MISC_SWITCH_OUT | PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+        rt_write_switch(writer, (struct rt_stamp){ since.pid, since.tid, preemption->end },
+                        preemption->to_cpu, 0);
     }
     watch->finished.count = 0;
 }

@@ -37,7 +37,8 @@ void rt_preemptions_prepare(struct rt_preemption_setup *setup);
 void rt_preemptions_release(struct rt_preemption_setup *setup);
 
 /* Starts the watch if it can, and takes the kernel's records. Only the latest thousand or so are kept. */
-void rt_preemptions_collect(struct rt_preemption_watch *watch, struct rt_preemption_setup *setup, int32_t tid);
+void rt_preemptions_collect(struct rt_preemption_watch *watch, struct rt_preemption_setup *setup,
+                            int32_t tid);
 /* Writes those that ended after the stamp's time as SWITCH records, and forgets them all. */
 void rt_preemptions_write(struct rt_preemption_watch *watch, struct rt_perf_writer *writer,
                           struct rt_stamp since);

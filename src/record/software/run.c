@@ -42,7 +42,8 @@ static void choose_sizes(struct rt_shared_setup *setup)
     setup->ring_size = RAW_RING;
     while (setup->ring_size > SMALLEST_RAW_RING && room / setup->ring_size < USUAL_THREADS)
         setup->ring_size /= 2;
-    setup->slot_count = RT_MAX(RT_MIN(room / (setup->ring_size + RT_SIDEBAND_QUEUE), MOST_THREADS), FEWEST_THREADS);
+    setup->slot_count =
+        RT_MAX(RT_MIN(room / (setup->ring_size + RT_SIDEBAND_QUEUE), MOST_THREADS), FEWEST_THREADS);
 }
 
 /* A PSB can go only where the raw trace has a time, and a small ring needs many. */
@@ -56,13 +57,15 @@ static void choose_setup(struct rt_software *software)
     choose_sizes(&software->setup);
     software->setup.snapshots = options->snapshot_size;
     software->setup.time_calls = options->timing == RETREAD_TIMING_FINE;
-    software->setup.time_period = rt_tsc_clock_ticks(&software->clock, is_coarse ? COARSE_TIME_PERIOD : TIME_PERIOD);
+    software->setup.time_period =
+        rt_tsc_clock_ticks(&software->clock, is_coarse ? COARSE_TIME_PERIOD : TIME_PERIOD);
 }
 
 static bool is_complete(const struct rt_software *software)
 {
     const struct retread_recorder *recorder = software->recorder;
-    return software->writer.failure || software->lacked_memory || recorder->trigger_snapshots >= recorder->options.count;
+    return software->writer.failure || software->lacked_memory ||
+           recorder->trigger_snapshots >= recorder->options.count;
 }
 
 static void set_frozen(struct rt_software *software, bool frozen)
@@ -71,7 +74,8 @@ static void set_frozen(struct rt_software *software, bool frozen)
 
     if (frozen)
         __atomic_fetch_or(attention, RT_ATTENTION_FROZEN, __ATOMIC_SEQ_CST);
-    else if (__atomic_fetch_and(attention, ~(uint32_t)RT_ATTENTION_FROZEN, __ATOMIC_SEQ_CST) & RT_ATTENTION_FROZEN)
+    else if (__atomic_fetch_and(attention, ~(uint32_t)RT_ATTENTION_FROZEN, __ATOMIC_SEQ_CST) &
+             RT_ATTENTION_FROZEN)
         rt_wake_all(attention);
 }
 
@@ -198,7 +202,8 @@ static void serve(struct rt_software *software, const struct rt_recorded_process
         bool was_frozen = RT_LOAD(software->area->attention) & RT_ATTENTION_FROZEN;
 
         serve_threads(software, flushes);
-        if (program->has_died || is_complete(software) || (recorder->options.pid && RT_LOAD(recorder->stop_wanted)))
+        if (program->has_died || is_complete(software) ||
+            (recorder->options.pid && RT_LOAD(recorder->stop_wanted)))
             return;
         rt_processes_remove_dead(software);
         collect_preemptions(software);
@@ -219,7 +224,8 @@ static int fatal_signal_of_child(const struct rt_software *software)
 {
     siginfo_t ended = { 0 };
 
-    if (!software->recorder->child || waitid(P_PID, software->recorder->child, &ended, WEXITED | WNOWAIT | WNOHANG))
+    if (!software->recorder->child ||
+        waitid(P_PID, software->recorder->child, &ended, WEXITED | WNOWAIT | WNOHANG))
         return 0;
     return ended.si_code == CLD_KILLED || ended.si_code == CLD_DUMPED ? ended.si_status : 0;
 }
@@ -267,10 +273,11 @@ static void warn_of_omissions(struct rt_software *software, uint32_t left_runnin
         rt_recorder_warn(recorder, "the recording ends with the program; its children run on (%u thread%s)",
                          left_running, left_running == 1 ? "" : "s");
     if (unprobed)
-        rt_recorder_warn(recorder,
-                         "the kernel probe did not cover %u threads: each needs the right to set it, and 8 KB "
-                         "of locked memory",
-                         unprobed);
+        rt_recorder_warn(
+            recorder,
+            "the kernel probe did not cover %u threads: each needs the right to set it, and 8 KB "
+            "of locked memory",
+            unprobed);
     for (unsigned cause = RT_NATIVE_CLOSED + 1; cause < RT_NATIVE_CAUSES; cause++) {
         uint32_t count = RT_LOAD(software->area->native_processes[cause]);
         if (count)
@@ -278,14 +285,16 @@ static void warn_of_omissions(struct rt_software *software, uint32_t left_runnin
                              count == 1 ? "" : "es", rt_native_cause_text(cause));
     }
     if (software->saw_damage)
-        rt_recorder_warn(recorder, "the program wrote over memory that holds its trace, so some of that is lost");
+        rt_recorder_warn(recorder,
+                         "the program wrote over memory that holds its trace, so some of that is lost");
     rt_hooks_warn(software);
 }
 
 /* The child is reaped only once it has died, since a wait for it would also take the launcher's stops. */
 static void await_child(struct rt_software *software, const struct rt_recorded_process *child)
 {
-    for (uint32_t doorbell; doorbell = RT_LOAD(software->area->doorbell), !rt_process_is_dead(child->pid, child->pidfd);) {
+    for (uint32_t doorbell;
+         doorbell = RT_LOAD(software->area->doorbell), !rt_process_is_dead(child->pid, child->pidfd);) {
         rt_recorder_take_wishes(software->recorder);
         rt_wait_on(&software->area->doorbell, doorbell, FLUSH_PERIOD);
     }
@@ -296,8 +305,8 @@ static enum retread_status check_outcome(const struct rt_software *software, str
 {
     errno = software->writer.failure;
     if (errno)
-        return rt_fail_errno(error, "cannot write %s past byte %lu", software->recorder->destination.working_path,
-                             software->writer.size);
+        return rt_fail_errno(error, "cannot write %s past byte %lu",
+                             software->recorder->destination.working_path, software->writer.size);
     return software->lacked_memory ? rt_fail_memory(error) : RETREAD_OK;
 }
 
@@ -307,7 +316,8 @@ static enum retread_status start_program(struct rt_software *software, struct rt
     struct retread_recorder *recorder = software->recorder;
     pid_t child;
 
-    RT_TRY(rt_launcher_start(recorder->launcher, recorder->program, recorder->options.command, &child, error));
+    RT_TRY(
+        rt_launcher_start(recorder->launcher, recorder->program, recorder->options.command, &child, error));
     enum retread_status status = rt_hooks_check(software, child, error);
     if (!status && !(*program = rt_process_add(software, child)))
         status = rt_fail_memory(error);
@@ -320,7 +330,8 @@ static enum retread_status start_program(struct rt_software *software, struct rt
     return RETREAD_OK;
 }
 
-static enum retread_status attach_to_program(struct rt_software *software, struct rt_recorded_process **program,
+static enum retread_status attach_to_program(struct rt_software *software,
+                                             struct rt_recorded_process **program,
                                              struct retread_error *error)
 {
     int32_t pid = software->recorder->options.pid;
@@ -330,13 +341,15 @@ static enum retread_status attach_to_program(struct rt_software *software, struc
     return *program ? rt_launcher_attach(software->recorder->launcher, pid, error) : rt_fail_memory(error);
 }
 
-static enum retread_status explain_empty_recording(const struct rt_software *software, struct retread_error *error)
+static enum retread_status explain_empty_recording(const struct rt_software *software,
+                                                   struct retread_error *error)
 {
     const struct retread_recorder *recorder = software->recorder;
 
     for (unsigned cause = RT_NATIVE_CLOSED + 1; cause < RT_NATIVE_CAUSES; cause++)
         if (RT_LOAD(software->area->native_processes[cause]))
-            return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "the program ran natively, and nothing was recorded: %s",
+            return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                           "the program ran natively, and nothing was recorded: %s",
                            rt_native_cause_text(cause));
     if (WIFSIGNALED(recorder->wait_status))
         return rt_fail(error, RETREAD_ERR_TOOL, "the program was killed by signal %d before it began",

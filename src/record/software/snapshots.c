@@ -14,7 +14,8 @@ static uint64_t first_time(const uint8_t *trace, size_t size, uint64_t last_time
 /* Says whether there was any trace. Only what follows a PSB is of use. */
 static bool write_ring(struct rt_software *software, struct rt_recorded_thread *thread)
 {
-    uint64_t capacity = software->recorder->options.snapshot_size, size = RT_MIN(thread->ring_bytes, capacity);
+    uint64_t capacity = software->recorder->options.snapshot_size,
+             size = RT_MIN(thread->ring_bytes, capacity);
     uint64_t dropped = thread->ring_bytes - size, oldest = dropped % capacity;
     RT_AUTO_FREE uint8_t *trace = size ? malloc(size) : NULL;
 

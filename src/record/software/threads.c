@@ -123,14 +123,16 @@ static struct rt_recorded_thread *create_thread(struct rt_software *software, ui
     struct rt_converter_options converter = {
         .clock = &software->clock,
         .timing = options->timing,
-        .psb_period = options->snapshot_size ? RT_MIN(options->snapshot_size / PSBS_IN_RING, PSB_PERIOD) : PSB_PERIOD,
+        .psb_period =
+            options->snapshot_size ? RT_MIN(options->snapshot_size / PSBS_IN_RING, PSB_PERIOD) : PSB_PERIOD,
         .start_time = stamp.time + 1,
         .is_for_snapshots = options->snapshot_size,
     };
 
     if (!rt_has_memory(software, thread))
         return NULL;
-    *thread = (struct rt_recorded_thread){ process, stamp.pid, stamp.tid, slot, software->streams++, .probe = -1 };
+    *thread =
+        (struct rt_recorded_thread){ process, stamp.pid, stamp.tid, slot, software->streams++, .probe = -1 };
     software->threads[slot] = thread;
     if (rt_has_memory(software, rt_converter_init(&thread->converter, &converter)))
         return thread;
@@ -163,11 +165,13 @@ struct rt_recorded_thread *rt_thread_begin(struct rt_software *software, uint32_
         shared->pid = stamp.pid;
         shared->tid = stamp.tid;
     }
-    struct rt_recorded_process *process = rt_process_find(software, stamp.pid) ?: rt_process_add(software, stamp.pid);
+    struct rt_recorded_process *process =
+        rt_process_find(software, stamp.pid) ?: rt_process_add(software, stamp.pid);
     if (!process)
         return NULL;
-    bool is_first = question->type == RT_ASK_START_ATTACHED ? !process->start_time
-                                                            : question->type == RT_ASK_START_PROGRAM || !question->is_thread;
+    bool is_first = question->type == RT_ASK_START_ATTACHED
+                        ? !process->start_time
+                        : question->type == RT_ASK_START_PROGRAM || !question->is_thread;
     if (is_first) {
         uint64_t earlier_program = finish_threads_of(software, process);
         stamp.time = RT_MAX(stamp.time, earlier_program);
