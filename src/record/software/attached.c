@@ -80,8 +80,8 @@ void rt_unwind_attached(struct rt_software *software, struct rt_recorded_thread 
         return;
     for (size_t i = stack.count; i > 1; i--) {
         const struct retread_unwind_frame *frame = &stack.frames[i - 1];
-        struct rt_open_call call = { frame->address + !frame->is_return,
-                                     (uint32_t)(frame->stack_pointer - sizeof(uint64_t)) };
+        struct rt_shadow_frame call = { frame->address + !frame->is_return,
+                                        (uint32_t)(frame->stack_pointer - sizeof(uint64_t)) };
         rt_shadow_stack_add(&thread->converter.callers, &call, 1);
     }
 }

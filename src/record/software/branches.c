@@ -14,7 +14,7 @@ struct state {
     uint8_t *out, *last_tip;
     uint64_t outcomes, count; /* as in the encoder, and their number */
     uint64_t last_ip;
-    struct rt_open_call *last_call, *last_place;
+    struct rt_shadow_frame *last_call, *last_place;
     uint64_t compressible, calls_without_packet;
     bool has_bmi2; /* a constant */
 };
@@ -122,7 +122,7 @@ RT_INLINE void take_call(struct state *state, struct rt_shadow_stack *callers, c
         rt_shadow_stack_make_room(callers);
         load_callers(state, callers);
     }
-    *++state->last_call = (struct rt_open_call){
+    *++state->last_call = (struct rt_shadow_frame){
         rt_load(raw + offsetof(struct rt_raw_call, return_address), 8) & ((1ULL << 8 * ADDRESS_SIZE) - 1),
         ((const struct rt_raw_call *)raw)->stack,
     };
@@ -193,7 +193,7 @@ RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stac
 RT_INLINE const uint8_t *convert(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end,
                                  bool has_bmi2)
 {
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
     struct state state = {
         .out = encoder->out,
         .outcomes = encoder->outcomes,

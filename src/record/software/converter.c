@@ -85,8 +85,8 @@ static void note_calls(struct rt_converter *converter)
 
 static bool may_be_in_recursion(const struct rt_converter *converter)
 {
-    const rt_open_calls *calls = &converter->callers.calls;
-    const struct rt_open_call *last = &calls->items[calls->count - 1];
+    const rt_shadow_frames *calls = &converter->callers.calls;
+    const struct rt_shadow_frame *last = &calls->items[calls->count - 1];
 
     for (size_t back = 1; back < calls->count && back <= LONGEST_CHAIN_OF_CALLS; back++)
         if ((last - back)->return_address == last->return_address)
@@ -110,7 +110,7 @@ static void stop(struct rt_converter *converter)
 
 static void take_time(struct rt_converter *converter, uint64_t time)
 {
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
 
     if (converter->calls_without_packet >= LONGEST_CHAIN_OF_CALLS)
         note_calls(converter);
@@ -127,7 +127,7 @@ static void take_time(struct rt_converter *converter, uint64_t time)
 /* Readers choose mappings and code by the time, which must not be rounded down to before a change. */
 static void resume(struct rt_converter *converter, uint64_t time)
 {
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
 
     if (psb_is_due(converter)) {
         encoder->time = RT_MAX(encoder->time, time + 1);
@@ -148,7 +148,7 @@ static void take_pause(struct rt_converter *converter, const struct rt_raw_pause
         [RT_PAUSE_RING_FULL] = RETREAD_PAUSE_FULL_BUFFER,
         [RT_PAUSE_SNAPSHOT] = RETREAD_PAUSE_SNAPSHOT,
     };
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
     uint64_t end = time_of(converter, pause->end);
 
     rt_encode_pause(encoder, start, end,
@@ -204,7 +204,7 @@ static void take_syscall(struct rt_converter *converter, const struct rt_raw_sys
         remember_fork(converter, time);
 }
 
-static void note_registers(struct rt_encoder *encoder, struct rt_thread_registers registers)
+static void note_registers(struct rt_pt_encoder *encoder, struct rt_thread_registers registers)
 {
     static const uint8_t numbers[RETREAD_SAMPLE_BP + 2] = {
         RETREAD_SAMPLE_AX, RETREAD_SAMPLE_CX, RETREAD_SAMPLE_DX, RETREAD_SAMPLE_BX,
@@ -221,7 +221,7 @@ static void note_registers(struct rt_encoder *encoder, struct rt_thread_register
 
 static void take_signal(struct rt_converter *converter, const struct rt_raw_signal *signal, uint64_t time)
 {
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
     uint64_t field = (uint64_t)(uint32_t)signal->code << RT_NOTE_SIGNAL_CODE_SHIFT | (uint8_t)signal->number |
                      (signal->is_fault ? RT_NOTE_SIGNAL_IS_FAULT : 0) |
                      (signal->is_fatal ? RT_NOTE_SIGNAL_IS_FATAL : 0);
@@ -287,7 +287,7 @@ static void take_while_running(struct rt_converter *converter, const union event
 
 static void take_while_stopped(struct rt_converter *converter, const union event *event, uint64_t time)
 {
-    struct rt_encoder *encoder = &converter->encoder;
+    struct rt_pt_encoder *encoder = &converter->encoder;
 
     switch (event->head.tag) {
     case RT_RAW_FUTEX_RESULT:

@@ -24,7 +24,7 @@ struct rt_converter_options {
 
 struct rt_converter {
     struct rt_converter_options options;
-    struct rt_encoder encoder;
+    struct rt_pt_encoder encoder;
     struct rt_shadow_stack callers;
 
     uint64_t ip;                   /* the instruction that runs next, as of the last event */
@@ -46,7 +46,7 @@ struct rt_converter {
     /* For snapshots: the calls that were open at the latest system calls that may have forked. */
     struct {
         uint64_t time;
-        rt_open_calls calls;
+        rt_shadow_frames calls;
     } forks[RT_REMEMBERED_FORKS];
     uint64_t fork_count;
 };

@@ -5,19 +5,19 @@ enum { LONGEST_MTC_STEP = 255, MOST_MTC_STEPS = 6, MODE_EXEC_64 = RT_OP_MODE | 0
 
 #define EXTENDED(opcode) (RT_OP_EXTENDED | (opcode) << 8)
 
-static void put(struct rt_encoder *encoder, uint64_t bytes, size_t size)
+static void put(struct rt_pt_encoder *encoder, uint64_t bytes, size_t size)
 {
     memcpy(encoder->out, &bytes, sizeof bytes);
     encoder->out += size;
 }
 
-static void put_address(struct rt_encoder *encoder, unsigned opcode, uint64_t address)
+static void put_address(struct rt_pt_encoder *encoder, unsigned opcode, uint64_t address)
 {
     encoder->out = rt_put_address(encoder->out, opcode, address, encoder->last_ip);
     encoder->last_ip = address;
 }
 
-static void put_cycles_until(struct rt_encoder *encoder, uint64_t time)
+static void put_cycles_until(struct rt_pt_encoder *encoder, uint64_t time)
 {
     if (encoder->timing != RETREAD_TIMING_FINE || time <= encoder->shown_time)
         return;
@@ -30,7 +30,7 @@ static void put_cycles_until(struct rt_encoder *encoder, uint64_t time)
 }
 
 /* Outside PSB+, a CBR keeps a decoder from spreading the next cycles over the time that was skipped. */
-static void put_tsc(struct rt_encoder *encoder, bool in_psb)
+static void put_tsc(struct rt_pt_encoder *encoder, bool in_psb)
 {
     uint64_t time = encoder->time;
 
@@ -45,14 +45,14 @@ static void put_tsc(struct rt_encoder *encoder, bool in_psb)
     encoder->shown_time = time;
 }
 
-void rt_encode_exact_time(struct rt_encoder *encoder, uint64_t time)
+void rt_encode_exact_time(struct rt_pt_encoder *encoder, uint64_t time)
 {
     encoder->time = RT_MAX(encoder->time, time);
     rt_encoder_flush(encoder);
     put_tsc(encoder, false);
 }
 
-void rt_encode_time(struct rt_encoder *encoder, uint64_t time)
+void rt_encode_time(struct rt_pt_encoder *encoder, uint64_t time)
 {
     time = encoder->time = RT_MAX(encoder->time, time);
     uint64_t mtc = encoder->shown_time / RT_ENCODER_TSC_PER_MTC, last = time / RT_ENCODER_TSC_PER_MTC;
@@ -73,7 +73,7 @@ void rt_encode_time(struct rt_encoder *encoder, uint64_t time)
     put_cycles_until(encoder, time);
 }
 
-void rt_encode_time_of_last_branch(struct rt_encoder *encoder, uint64_t time, uint8_t *tip)
+void rt_encode_time_of_last_branch(struct rt_pt_encoder *encoder, uint64_t time, uint8_t *tip)
 {
     uint64_t outcomes = encoder->outcomes;
     uint8_t packet[RETREAD_PACKET_MAX_SIZE];
@@ -89,7 +89,7 @@ void rt_encode_time_of_last_branch(struct rt_encoder *encoder, uint64_t time, ui
     encoder->out = mempcpy(encoder->out, packet, size);
 }
 
-void rt_encode_event_time(struct rt_encoder *encoder, uint64_t time)
+void rt_encode_event_time(struct rt_pt_encoder *encoder, uint64_t time)
 {
     if (encoder->timing == RETREAD_TIMING_COARSE)
         rt_encode_exact_time(encoder, time);
@@ -97,7 +97,7 @@ void rt_encode_event_time(struct rt_encoder *encoder, uint64_t time)
         rt_encode_time(encoder, time);
 }
 
-void rt_encode_psb(struct rt_encoder *encoder, uint64_t address)
+void rt_encode_psb(struct rt_pt_encoder *encoder, uint64_t address)
 {
     rt_encoder_flush(encoder);
     put(encoder, RT_PSB_WORD, 8);
@@ -114,7 +114,7 @@ void rt_encode_psb(struct rt_encoder *encoder, uint64_t address)
     encoder->lacks_mode = !encoder->tracing;
 }
 
-void rt_encode_stop_at_branch(struct rt_encoder *encoder)
+void rt_encode_stop_at_branch(struct rt_pt_encoder *encoder)
 {
     if (!encoder->tracing)
         return;
@@ -123,7 +123,7 @@ void rt_encode_stop_at_branch(struct rt_encoder *encoder)
     encoder->tracing = false;
 }
 
-void rt_encode_stop_before(struct rt_encoder *encoder, uint64_t address)
+void rt_encode_stop_before(struct rt_pt_encoder *encoder, uint64_t address)
 {
     if (!encoder->tracing)
         return;
@@ -132,7 +132,7 @@ void rt_encode_stop_before(struct rt_encoder *encoder, uint64_t address)
     rt_encode_stop_at_branch(encoder);
 }
 
-void rt_encode_start(struct rt_encoder *encoder, uint64_t address)
+void rt_encode_start(struct rt_pt_encoder *encoder, uint64_t address)
 {
     if (encoder->lacks_mode)
         put(encoder, MODE_EXEC_64, 2);
@@ -141,14 +141,14 @@ void rt_encode_start(struct rt_encoder *encoder, uint64_t address)
     encoder->tracing = true;
 }
 
-void rt_encode_overflow(struct rt_encoder *encoder)
+void rt_encode_overflow(struct rt_pt_encoder *encoder)
 {
     rt_encoder_flush(encoder);
     put(encoder, EXTENDED(RT_EXT_OVF), 2);
     encoder->tracing = false;
 }
 
-void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
+void rt_encode_note(struct rt_pt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
                     const uint64_t *operands, size_t operand_count)
 {
     rt_encoder_flush(encoder);
@@ -160,7 +160,8 @@ void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t
 }
 
 /* The duration is rounded as the times around it are, so that a reader can add it to the first. */
-void rt_encode_pause(struct rt_encoder *encoder, uint64_t start, uint64_t end, enum retread_pause_cause cause)
+void rt_encode_pause(struct rt_pt_encoder *encoder, uint64_t start, uint64_t end,
+                     enum retread_pause_cause cause)
 {
     rt_encode_time(encoder, start);
 

@@ -21,7 +21,7 @@ enum {
     RT_COMPRESSIBLE_RETURNS = 64,
 };
 
-struct rt_encoder {
+struct rt_pt_encoder {
     uint8_t *out;
     uint64_t outcomes; /* those not yet written, oldest first, below a stop bit */
     uint64_t last_ip;
@@ -73,7 +73,7 @@ RT_INLINE uint8_t *rt_put_address(uint8_t *out, unsigned opcode, uint64_t addres
     return out + 1 + sizeof address;
 }
 
-static inline void rt_encoder_flush(struct rt_encoder *encoder)
+static inline void rt_encoder_flush(struct rt_pt_encoder *encoder)
 {
     encoder->out = rt_put_outcomes(encoder->out, rt_spread_outcomes(encoder->outcomes),
                                    63 - __builtin_clzll(encoder->outcomes));
@@ -81,26 +81,26 @@ static inline void rt_encoder_flush(struct rt_encoder *encoder)
 }
 
 /* Dates the next packet, as closely as the timing option asks. */
-void rt_encode_time(struct rt_encoder *encoder, uint64_t time);
+void rt_encode_time(struct rt_pt_encoder *encoder, uint64_t time);
 /* Dates the last branch instead, which is the last outcome or else the TIP at `tip`, if that is not NULL. */
-void rt_encode_time_of_last_branch(struct rt_encoder *encoder, uint64_t time, uint8_t *tip);
+void rt_encode_time_of_last_branch(struct rt_pt_encoder *encoder, uint64_t time, uint8_t *tip);
 /* Dates the next packet with a TSC packet, which is exact under every option. */
-void rt_encode_exact_time(struct rt_encoder *encoder, uint64_t time);
+void rt_encode_exact_time(struct rt_pt_encoder *encoder, uint64_t time);
 /* As rt_encode_time(), but with a TSC packet under coarse timing. */
-void rt_encode_event_time(struct rt_encoder *encoder, uint64_t time);
+void rt_encode_event_time(struct rt_pt_encoder *encoder, uint64_t time);
 
 /* `address` runs next, if tracing is on. */
-void rt_encode_psb(struct rt_encoder *encoder, uint64_t address);
+void rt_encode_psb(struct rt_pt_encoder *encoder, uint64_t address);
 
 /* Tracing stops at the far branch that comes next, or before an instruction. */
-void rt_encode_stop_at_branch(struct rt_encoder *encoder);
-void rt_encode_stop_before(struct rt_encoder *encoder, uint64_t address);
-void rt_encode_start(struct rt_encoder *encoder, uint64_t address);
-void rt_encode_overflow(struct rt_encoder *encoder);
+void rt_encode_stop_at_branch(struct rt_pt_encoder *encoder);
+void rt_encode_stop_before(struct rt_pt_encoder *encoder, uint64_t address);
+void rt_encode_start(struct rt_pt_encoder *encoder, uint64_t address);
+void rt_encode_overflow(struct rt_pt_encoder *encoder);
 
-void rt_encode_note(struct rt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
+void rt_encode_note(struct rt_pt_encoder *encoder, enum rt_note_kind kind, uint64_t field,
                     const uint64_t *operands, size_t operand_count);
-void rt_encode_pause(struct rt_encoder *encoder, uint64_t start, uint64_t end,
+void rt_encode_pause(struct rt_pt_encoder *encoder, uint64_t start, uint64_t end,
                      enum retread_pause_cause cause);
 
 #endif

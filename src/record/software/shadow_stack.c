@@ -18,7 +18,7 @@ bool rt_shadow_stack_init(struct rt_shadow_stack *callers, bool is_for_snapshots
 {
     *callers = (struct rt_shadow_stack){ .is_for_snapshots = is_for_snapshots };
     return RT_RESERVE(&callers->calls, FIRST_CAPACITY) &&
-           RT_PUSH(&callers->calls, (struct rt_open_call){ UINT64_MAX });
+           RT_PUSH(&callers->calls, (struct rt_shadow_frame){ UINT64_MAX });
 }
 
 void rt_shadow_stack_release(struct rt_shadow_stack *callers)
@@ -31,7 +31,7 @@ void rt_shadow_stack_release(struct rt_shadow_stack *callers)
 
 void rt_shadow_stack_make_room(struct rt_shadow_stack *callers)
 {
-    rt_open_calls *calls = &callers->calls;
+    rt_shadow_frames *calls = &callers->calls;
     size_t deepest = callers->is_for_snapshots ? DEEPEST_FOR_SNAPSHOTS : DEEPEST, kept = calls->count / 2;
 
     if (calls->count < calls->capacity || (calls->count < deepest && RT_RESERVE(calls, calls->count + 1)))
@@ -41,7 +41,7 @@ void rt_shadow_stack_make_room(struct rt_shadow_stack *callers)
     callers->compressible = RT_MIN(callers->compressible, kept);
 }
 
-void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_open_call *calls, size_t count)
+void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_shadow_frame *calls, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         rt_shadow_stack_make_room(callers);
@@ -50,7 +50,7 @@ void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_open_c
     callers->compressible = 0;
 }
 
-static void copy_calls(const rt_open_calls *calls, size_t first, rt_open_calls *copy)
+static void copy_calls(const rt_shadow_frames *calls, size_t first, rt_shadow_frames *copy)
 {
     size_t count = calls->count - first;
 
@@ -59,7 +59,7 @@ static void copy_calls(const rt_open_calls *calls, size_t first, rt_open_calls *
         memcpy(copy->items, calls->items + first, count * sizeof *copy->items);
 }
 
-void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_open_calls *copy)
+void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_shadow_frames *copy)
 {
     copy_calls(&callers->calls, 1, copy);
 }
@@ -69,13 +69,13 @@ void rt_shadow_stack_enter_handler(struct rt_shadow_stack *callers, uint64_t add
 {
     uint32_t stack = callers->calls.items[callers->calls.count - 1].stack - sizeof(uint64_t);
 
-    rt_shadow_stack_add(callers, &(struct rt_open_call){ address + 1, stack }, 1);
+    rt_shadow_stack_add(callers, &(struct rt_shadow_frame){ address + 1, stack }, 1);
 }
 
 static bool resume(struct rt_shadow_stack *callers, uint64_t target)
 {
     RT_EACH (calls, &callers->suspended) {
-        const struct rt_open_call *last = calls->count ? &calls->items[calls->count - 1] : NULL;
+        const struct rt_shadow_frame *last = calls->count ? &calls->items[calls->count - 1] : NULL;
         if (last && last->return_address == target &&
             last->stack + sizeof(uint64_t) - callers->loaded_stack <= LARGEST_SWITCH_FRAME) {
             rt_shadow_stack_add(callers, calls->items, calls->count - 1);
@@ -88,7 +88,7 @@ static bool resume(struct rt_shadow_stack *callers, uint64_t target)
 
 void rt_shadow_stack_return_elsewhere(struct rt_shadow_stack *callers, uint64_t target)
 {
-    rt_open_calls *calls = &callers->calls;
+    rt_shadow_frames *calls = &callers->calls;
 
     callers->compressible = 0;
     if (resume(callers, target))
@@ -117,7 +117,7 @@ static void suspend(struct rt_shadow_stack *callers, size_t first)
 /* The calls that go on are those from the innermost whose return address lies a little above the pointer. */
 void rt_shadow_stack_load_stack(struct rt_shadow_stack *callers, uint64_t pointer)
 {
-    rt_open_calls *calls = &callers->calls;
+    rt_shadow_frames *calls = &callers->calls;
     size_t count = calls->count;
 
     callers->loaded_stack = (uint32_t)pointer;

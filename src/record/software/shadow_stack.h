@@ -9,21 +9,21 @@
 
 #include <stdint.h>
 
-struct rt_open_call {
+struct rt_shadow_frame {
     uint64_t return_address;
     uint32_t stack; /* the low half of the address at which that is stored */
 };
 
 /* Outermost first. */
-typedef RT_ARRAY(struct rt_open_call) rt_open_calls;
+typedef RT_ARRAY(struct rt_shadow_frame) rt_shadow_frames;
 
 struct rt_shadow_stack {
-    rt_open_calls calls;   /* the first is no call, so there always is a last one */
-    uint32_t compressible; /* how many of the last ones a decoder has on its own stack */
+    rt_shadow_frames calls; /* the first is no call, so there always is a last one */
+    uint32_t compressible;  /* how many of the last ones a decoder has on its own stack */
     bool is_for_snapshots;
 
     /* The calls of coroutines that have been left, by number modulo their limit. Only snapshots need them. */
-    RT_ARRAY(rt_open_calls) suspended;
+    RT_ARRAY(rt_shadow_frames) suspended;
     uint64_t suspended_count;
     uint32_t loaded_stack; /* the low half of the stack pointer that was last loaded */
 };
@@ -35,9 +35,9 @@ void rt_shadow_stack_release(struct rt_shadow_stack *callers);
 /* Makes room for one more call. At the limit of depth, or of memory, it forgets the outer half. */
 void rt_shadow_stack_make_room(struct rt_shadow_stack *callers);
 /* Adds calls that no decoder has seen. */
-void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_open_call *calls, size_t count);
+void rt_shadow_stack_add(struct rt_shadow_stack *callers, const struct rt_shadow_frame *calls, size_t count);
 /* Replaces `copy` with the calls that are open. It is left empty when memory runs out. */
-void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_open_calls *copy);
+void rt_shadow_stack_copy(const struct rt_shadow_stack *callers, rt_shadow_frames *copy);
 
 /* A signal handler starts, as if the instruction at `address` had called it. */
 void rt_shadow_stack_enter_handler(struct rt_shadow_stack *callers, uint64_t address);
