@@ -142,6 +142,14 @@ struct rt_process_stacks *rt_stack_process(struct rt_thread *thread);
 /* A program starts, so from now on every stack that it suspends is seen. */
 void rt_stack_start_process(struct rt_thread *thread);
 void rt_stack_forget_suspended(struct rt_thread *thread);
+/*
+ * Copies the suspended frames, and sets `process` and `likely_caller` of each thread of `to`. Those threads
+ * are copies of `from`'s, in the same order, with these two set to NULL. It does not write to `from`. False
+ * when memory runs out; `to` can then still be released.
+ */
+bool rt_stack_copy_processes(struct rt_walker *to, const struct rt_walker *from);
+/* How many frames such a copy would have. */
+size_t rt_stack_suspended_frames(const struct rt_walker *walker);
 /* Release the threads first. */
 void rt_stack_release_processes(struct rt_walker *walker);
 

@@ -1,5 +1,7 @@
 #include "callstack/suspended.h"
 
+#include "callstack/waiting_frames.h"
+
 enum {
     MOST_FRAMES = 1 << 20,
     MOST_FRAMES_AT_SITE = 1 << 17, /* fibers that have ended look like suspended ones, and would pile up */
@@ -10,60 +12,10 @@ enum {
     GO_STACK_ALIGNMENT = 2048,
 };
 
-/* A frame waits for its callee to return, and also for a longjmp if it has called setjmp. */
-enum way { BY_RETURN, BY_LONGJMP, WAYS };
-
-struct site;
-
-struct place_in_queue {
-    struct site *site; /* NULL if it is in no queue */
-    struct place_in_queue *older, *newer;
-    struct rt_waiting_frame *owner;
-};
-
-struct rt_waiting_frame {
-    struct rt_frame frame;
-    struct rt_waiting_frame *caller;
-    uint64_t addresses[WAYS]; /* 0 if it does not wait in that way */
-    struct place_in_queue places[WAYS];
-    uint64_t link;  /* a hash of the frame's function and of how its callee was entered */
-    uint64_t shape; /* a hash of the links of the frame and of all its callers */
-    uint64_t stack_pointer;
-    uint32_t references;
-    bool has_gone_on;
-};
-
-/* The frames that wait at one address. What it says of them holds for all since `count` was last 0. */
-struct site {
-    struct place_in_queue *oldest, *newest;
-    size_t queued;
-    size_t count; /* how many may still go on from here; the queue can be shorter, or hold the wrong ones */
-    struct rt_waiting_frame *example;
-    size_t shared;    /* how many frames, from `example` outward, all have in common; SIZE_MAX for all */
-    bool was_guessed; /* a frame was taken though it may have been another */
-};
-
-static struct rt_waiting_frame *hold(struct rt_waiting_frame *waiting)
-{
-    if (waiting)
-        waiting->references++;
-    return waiting;
-}
-
-static void release(struct rt_process_stacks *stacks, struct rt_waiting_frame *waiting)
-{
-    while (waiting && !--waiting->references) {
-        struct rt_waiting_frame *caller = waiting->caller;
-        free(waiting);
-        stacks->frame_count--;
-        waiting = caller;
-    }
-}
-
-static struct site *site_at(const struct rt_process_stacks *stacks, uint64_t address)
+static struct rt_wait_site *site_at(const struct rt_process_stacks *stacks, uint64_t address)
 {
     const uint64_t *slot = rt_map_find(&stacks->sites, address);
-    struct site *site = slot ? (struct site *)*slot : NULL;
+    struct rt_wait_site *site = slot ? (struct rt_wait_site *)*slot : NULL;
     return site && site->count ? site : NULL;
 }
 
@@ -74,9 +26,9 @@ bool rt_suspended_waits_at(const struct rt_process_stacks *stacks, uint64_t addr
 
 static void dequeue(struct rt_process_stacks *stacks, struct rt_waiting_frame *waiting)
 {
-    hold(waiting);
-    for (struct place_in_queue *place = waiting->places; place < waiting->places + WAYS; place++) {
-        struct site *site = RT_TAKE(place->site);
+    rt_waiting_hold(waiting);
+    for (struct rt_queue_place *place = waiting->places; place < waiting->places + RT_WAYS; place++) {
+        struct rt_wait_site *site = RT_TAKE(place->site);
         if (!site)
             continue;
         *(place->older ? &place->older->newer : &site->oldest) = place->newer;
@@ -84,19 +36,19 @@ static void dequeue(struct rt_process_stacks *stacks, struct rt_waiting_frame *w
         site->queued--;
         waiting->references--;
     }
-    release(stacks, waiting);
+    rt_waiting_release(stacks, waiting);
 }
 
 /* Takes out a frame that may in truth still be waiting, here or at its other site. */
 static void dequeue_by_guess(struct rt_process_stacks *stacks, struct rt_waiting_frame *waiting)
 {
-    for (int way = 0; way < WAYS; way++)
+    for (int way = 0; way < RT_WAYS; way++)
         if (waiting->places[way].site)
             waiting->places[way].site->was_guessed = true;
     dequeue(stacks, waiting);
 }
 
-static void count_down(struct rt_process_stacks *stacks, struct site *site)
+static void count_down(struct rt_process_stacks *stacks, struct rt_wait_site *site)
 {
     if (!site)
         return;
@@ -104,8 +56,8 @@ static void count_down(struct rt_process_stacks *stacks, struct site *site)
     while (site->queued > site->count)
         dequeue_by_guess(stacks, site->oldest->owner);
     if (!site->count) {
-        release(stacks, site->example);
-        *site = (struct site){ 0 };
+        rt_waiting_release(stacks, site->example);
+        *site = (struct rt_wait_site){ 0 };
     }
 }
 
@@ -127,24 +79,21 @@ static size_t count_shared(const struct rt_waiting_frame *a, const struct rt_wai
     return RT_MIN(most, shared);
 }
 
-static bool enqueue(struct rt_process_stacks *stacks, struct rt_waiting_frame *waiting, enum way way)
+static bool enqueue(struct rt_process_stacks *stacks, struct rt_waiting_frame *waiting, enum rt_way way)
 {
     if (!waiting->addresses[way])
         return true;
     uint64_t *slot = rt_map_insert(&stacks->sites, waiting->addresses[way]);
     if (slot && !*slot)
-        *slot = (uintptr_t)calloc(1, sizeof(struct site));
-    struct site *site = slot ? (struct site *)*slot : NULL;
+        *slot = (uintptr_t)calloc(1, sizeof(struct rt_wait_site));
+    struct rt_wait_site *site = slot ? (struct rt_wait_site *)*slot : NULL;
     if (!site)
         return false;
 
     site->shared = site->example ? count_shared(site->example, waiting, site->shared) : SIZE_MAX;
-    site->example = site->example ?: hold(waiting);
+    site->example = site->example ?: rt_waiting_hold(waiting);
     site->count++;
-    site->queued++;
-    waiting->places[way] = (struct place_in_queue){ site, site->newest, NULL, hold(waiting) };
-    *(site->newest ? &site->newest->newer : &site->oldest) = &waiting->places[way];
-    site->newest = &waiting->places[way];
+    rt_waiting_append(site, rt_waiting_hold(waiting), way);
     if (site->queued > MOST_FRAMES_AT_SITE)
         dequeue_by_guess(stacks, site->oldest->owner);
     return true;
@@ -159,8 +108,8 @@ static bool file_under(struct rt_process_stacks *stacks, struct rt_map *map, uin
     uint64_t *slot = rt_map_insert(map, key);
     if (!slot)
         return false;
-    release(stacks, (struct rt_waiting_frame *)*slot);
-    *slot = (uintptr_t)hold(waiting);
+    rt_waiting_release(stacks, (struct rt_waiting_frame *)*slot);
+    *slot = (uintptr_t)rt_waiting_hold(waiting);
     return true;
 }
 
@@ -206,11 +155,11 @@ static bool add_frames(struct rt_process_stacks *stacks, const struct rt_stack_c
             return false;
         *top = waiting;
         stacks->frame_count++;
-        if (!is_noted && !enqueue(stacks, waiting, BY_RETURN))
+        if (!is_noted && !enqueue(stacks, waiting, RT_BY_RETURN))
             return false;
         if (is_noted && frame->last_setjmp_site && frame->stack_pointer
                 ? !file_under(stacks, &stacks->by_stack_pointer, frame->stack_pointer, waiting)
-                : !enqueue(stacks, waiting, BY_LONGJMP))
+                : !enqueue(stacks, waiting, RT_BY_LONGJMP))
             return false;
     }
     return true;
@@ -226,13 +175,13 @@ bool rt_suspended_add(struct rt_process_stacks *stacks, const struct rt_stack_co
     stacks->sites_are_partial |= is_noted;
 
     bool fits = add_frames(stacks, stack, is_noted, &top);
-    if (fits && top && is_noted && top->addresses[BY_RETURN]) {
+    if (fits && top && is_noted && top->addresses[RT_BY_RETURN]) {
         top->stack_pointer = stack->stack_pointer;
         fits =
             file_under(stacks, &stacks->by_context, stack->context, top) &&
             file_under(stacks, &stacks->by_stack_pointer, stack->is_goroutine ? 0 : top->stack_pointer, top);
     }
-    release(stacks, top);
+    rt_waiting_release(stacks, top);
     return fits;
 }
 
@@ -251,31 +200,32 @@ static bool take_whole_stack(struct rt_thread *thread, struct rt_waiting_frame *
     struct rt_process_stacks *stacks = thread->process;
     bool fits = true;
 
-    hold(top);
+    rt_waiting_hold(top);
     for (struct rt_waiting_frame *waiting = top; waiting; waiting = waiting->caller) {
-        struct site *sites[WAYS] = { waiting->places[BY_RETURN].site, waiting->places[BY_LONGJMP].site };
+        struct rt_wait_site *sites[RT_WAYS] = { waiting->places[RT_BY_RETURN].site,
+                                                waiting->places[RT_BY_LONGJMP].site };
         /* If a guess has taken this frame, the frame that went on in truth is still in the queue. */
-        if (waiting->has_gone_on && !sites[BY_RETURN])
-            sites[BY_RETURN] = site_at(stacks, waiting->addresses[BY_RETURN]);
+        if (waiting->has_gone_on && !sites[RT_BY_RETURN])
+            sites[RT_BY_RETURN] = site_at(stacks, waiting->addresses[RT_BY_RETURN]);
         fits = fits && give(thread, &waiting->frame, may_be_outdated);
         waiting->has_gone_on = true;
         dequeue(stacks, waiting);
-        count_down(stacks, sites[BY_RETURN]);
-        count_down(stacks, sites[BY_LONGJMP] && sites[BY_LONGJMP]->count ? sites[BY_LONGJMP] : NULL);
+        count_down(stacks, sites[RT_BY_RETURN]);
+        count_down(stacks, sites[RT_BY_LONGJMP] && sites[RT_BY_LONGJMP]->count ? sites[RT_BY_LONGJMP] : NULL);
     }
-    release(stacks, top);
+    rt_waiting_release(stacks, top);
     return fits;
 }
 
 static bool waits_at(const struct rt_waiting_frame *waiting, uint64_t address)
 {
-    return waiting->addresses[BY_RETURN] == address || waiting->addresses[BY_LONGJMP] == address;
+    return waiting->addresses[RT_BY_RETURN] == address || waiting->addresses[RT_BY_LONGJMP] == address;
 }
 
 static void set_likely_caller(struct rt_thread *thread, struct rt_waiting_frame *waiting)
 {
-    hold(waiting);
-    release(thread->process, thread->likely_caller);
+    rt_waiting_hold(waiting);
+    rt_waiting_release(thread->process, thread->likely_caller);
     thread->likely_caller = waiting;
 }
 
@@ -290,7 +240,7 @@ static struct rt_waiting_frame *likely_caller_at(const struct rt_thread *thread,
 {
     struct rt_waiting_frame *waiting = thread->likely_caller;
 
-    while (waiting && !waiting->addresses[BY_RETURN])
+    while (waiting && !waiting->addresses[RT_BY_RETURN])
         waiting = waiting->caller;
     return waiting && !waiting->has_gone_on && waits_at(waiting, address) ? waiting : NULL;
 }
@@ -302,7 +252,7 @@ static struct rt_waiting_frame *likely_caller_at(const struct rt_thread *thread,
 static bool take_by_guess(struct rt_thread *thread, const struct rt_waiting_frame *example, uint64_t address)
 {
     struct rt_process_stacks *stacks = thread->process;
-    struct site *site = address ? site_at(stacks, address) : NULL;
+    struct rt_wait_site *site = address ? site_at(stacks, address) : NULL;
     struct rt_waiting_frame *guess = address ? likely_caller_at(thread, address) : thread->likely_caller;
     struct rt_frame frame = example->frame;
 
@@ -315,14 +265,14 @@ static bool take_by_guess(struct rt_thread *thread, const struct rt_waiting_fram
         frame.setjmp_sites |= guess->frame.setjmp_sites;
         memcpy(frame.notes, guess->frame.notes, sizeof frame.notes);
         guess->has_gone_on = true;
-        hold(guess);
+        rt_waiting_hold(guess);
         dequeue_by_guess(stacks, guess);
     } else {
         frame.call.origin = RT_CALL_UNSEEN;
     }
     frame.stack_pointer = 0;
     set_likely_caller(thread, guess ? guess->caller : NULL);
-    release(stacks, guess);
+    rt_waiting_release(stacks, guess);
     if (site)
         site->was_guessed = true;
     count_down(stacks, site);
@@ -334,20 +284,20 @@ static bool take_shared_frames(struct rt_thread *thread, struct rt_waiting_frame
 {
     bool fits = true;
 
-    hold(example);
+    rt_waiting_hold(example);
     const struct rt_waiting_frame *next = example;
     for (size_t i = 0; fits && next && i < shared; i++, next = next->caller)
-        fits = take_by_guess(thread, next, i ? next->addresses[BY_RETURN] : address);
+        fits = take_by_guess(thread, next, i ? next->addresses[RT_BY_RETURN] : address);
     if (fits && shared != SIZE_MAX && thread->resuming.count)
         thread->resuming.items[thread->resuming.count - 1].flags &= ~RT_FRAME_ROOT;
-    release(thread->process, example);
+    rt_waiting_release(thread->process, example);
     return fits;
 }
 
 bool rt_suspended_take_caller(struct rt_thread *thread, uint64_t address, uint32_t function)
 {
     struct rt_process_stacks *stacks = thread->process;
-    struct site *site = site_at(stacks, address);
+    struct rt_wait_site *site = site_at(stacks, address);
     struct rt_waiting_frame *likely = likely_caller_at(thread, address);
     struct rt_waiting_frame *example = site ? site->example : likely;
 
@@ -423,7 +373,7 @@ static void clear_map(struct rt_process_stacks *stacks, struct rt_map *map)
     size_t cursor = 0;
 
     for (const struct rt_map_entry *entry; (entry = rt_map_next(map, &cursor));)
-        release(stacks, (struct rt_waiting_frame *)entry->value);
+        rt_waiting_release(stacks, (struct rt_waiting_frame *)entry->value);
     rt_map_release(map);
 }
 
@@ -432,11 +382,11 @@ void rt_suspended_clear(struct rt_process_stacks *stacks)
     size_t cursor = 0;
 
     for (const struct rt_map_entry *entry; (entry = rt_map_next(&stacks->sites, &cursor));) {
-        struct site *site = (struct site *)entry->value;
+        struct rt_wait_site *site = (struct rt_wait_site *)entry->value;
         while (site && site->oldest)
             dequeue(stacks, site->oldest->owner);
         if (site)
-            release(stacks, site->example);
+            rt_waiting_release(stacks, site->example);
         free(site);
     }
     rt_map_release(&stacks->sites);
