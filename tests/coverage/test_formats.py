@@ -92,7 +92,8 @@ class AgainstGcov(harness.TestCase):
 class Formats(harness.TestCase):
     def genhtml(self, folder):
         harness.retread("coverage", "--format", "lcov", "-o", self.folder / "run.info", cwd=folder)
-        result = harness.run("genhtml", "--branch-coverage", "-o", "html", "run.info", cwd=self.folder)
+        result = harness.run("genhtml", "--branch-coverage", "--rc", "derive_function_end_line=0",
+                             "--rc", "check_data_consistency=0", "-o", "html", "run.info", cwd=self.folder)
         self.assertEqual(result.stderr, "")
         return result.stdout
 

@@ -7,7 +7,7 @@ enum retread_status rt_traced_stack_at(struct retread_flow *flow, uint64_t numbe
                                        struct rt_places *places, struct rt_arena *arena,
                                        struct retread_traced_stack *stack, struct retread_error *error)
 {
-    RT_ARRAY(struct rt_open_frame) frames = { 0 };
+    RT_ARRAY(struct rt_unnamed_frame) frames = { 0 };
     struct retread_calls *calls;
     const struct retread_step *step;
     size_t count;
@@ -20,8 +20,8 @@ enum retread_status rt_traced_stack_at(struct retread_flow *flow, uint64_t numbe
             else if (step->kind == RETREAD_STEP_LEAVE)
                 frames.count--;
             else if (step->kind == RETREAD_STEP_ENTER &&
-                     !RT_PUSH(&frames, (struct rt_open_frame){ { step->function->binary, step->offset },
-                                                               .flags = step->flags }))
+                     !RT_PUSH(&frames, (struct rt_unnamed_frame){ { step->function->binary, step->offset },
+                                                                  .flags = step->flags }))
                 status = rt_fail_memory(error);
         }
     }

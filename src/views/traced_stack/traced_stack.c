@@ -2,13 +2,13 @@
 
 enum { MOST_INNER_FRAMES = 150, MOST_OUTER_FRAMES = 50, LONGEST_CYCLE = 32, FEWEST_REPEATS = 4 };
 
-static bool is_same(const struct rt_open_frame *a, const struct rt_open_frame *b)
+static bool is_same(const struct rt_unnamed_frame *a, const struct rt_unnamed_frame *b)
 {
     return a->at.binary == b->at.binary && a->at.offset == b->at.offset && a->has_address == b->has_address;
 }
 
 /* Whether the innermost of these frames repeat outward. Gives the length of that cycle, or 0. */
-static size_t find_cycle(const struct rt_open_frame *frames, size_t count, uint64_t *repeats)
+static size_t find_cycle(const struct rt_unnamed_frame *frames, size_t count, uint64_t *repeats)
 {
     for (size_t cycle = 1; cycle <= LONGEST_CYCLE && cycle < count; cycle++) {
         size_t same = 0;
@@ -22,7 +22,7 @@ static size_t find_cycle(const struct rt_open_frame *frames, size_t count, uint6
     return 0;
 }
 
-static bool name_frame(struct rt_places *places, const struct rt_open_frame *open, uint64_t number,
+static bool name_frame(struct rt_places *places, const struct rt_unnamed_frame *open, uint64_t number,
                        struct retread_traced_frame *frame)
 {
     *frame = (struct retread_traced_frame){ .has_address = open->has_address,
@@ -35,7 +35,7 @@ static bool name_frame(struct rt_places *places, const struct rt_open_frame *ope
     return true;
 }
 
-bool rt_traced_stack_make(const struct rt_open_frame *frames, size_t count, struct rt_places *places,
+bool rt_traced_stack_make(const struct rt_unnamed_frame *frames, size_t count, struct rt_places *places,
                           struct rt_arena *arena, struct retread_traced_stack *stack)
 {
     size_t room = RT_MIN(count, (size_t)MOST_INNER_FRAMES + MOST_OUTER_FRAMES + LONGEST_CYCLE), listed = 0;

@@ -7,14 +7,14 @@
 #include <retread/traced_stack.h>
 
 /* A frame, before it has been given its names. */
-struct rt_open_frame {
+struct rt_unnamed_frame {
     struct retread_location at; /* its present instruction; without `has_address`, anywhere in its function */
     bool has_address;
     uint8_t flags;
 };
 
 /* `frames` are outermost first. The result lives in `places` and `arena`. False when memory runs out. */
-bool rt_traced_stack_make(const struct rt_open_frame *frames, size_t count, struct rt_places *places,
+bool rt_traced_stack_make(const struct rt_unnamed_frame *frames, size_t count, struct rt_places *places,
                           struct rt_arena *arena, struct retread_traced_stack *stack);
 
 /* The stack of a flow's only thread while it ran its instruction with this number, from 0, which is `at`. */
