@@ -168,7 +168,8 @@ static const struct rt_identity *make_identity(struct retread_binary *binary, co
         memcpy(mempcpy(unique, plain, name->length), qualifier, strlen(qualifier) + 1);
     *identity =
         (struct rt_identity){ &binary->symbols->functions.items[name->index], plain, unique ?: plain };
-    return binary->identities->of_symbol[name->index] = identity;
+    binary->identities->of_symbol[name->index] = identity;
+    return identity;
 }
 
 static bool make_qualified(struct retread_binary *binary, const struct name *name, bool source_is_enough)
@@ -234,7 +235,8 @@ static bool identify_cold_parts(struct retread_binary *binary, const ring *names
             identity = identify(binary, parent->index, false);
         else
             identity = orphans = orphans ?: make_identity(binary, name, "");
-        if (!(binary->identities->of_symbol[name->index] = identity))
+        binary->identities->of_symbol[name->index] = identity;
+        if (!identity)
             return false;
     }
     return true;
