@@ -258,6 +258,7 @@ void retread_recording_close(struct retread_recording *recording)
     RT_RELEASE(&recording->stretches);
     RT_RELEASE(&recording->extents);
     RT_RELEASE(&recording->samples);
+    RT_RELEASE(&recording->values);
     rt_file_span_release(&recording->last_span);
     RT_RELEASE(&recording->sample_traces);
     RT_RELEASE(&recording->warnings);

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "recording/perf/attrs.h"
 #include "recording/threads.h"
+#include "recording/values.h"
 #include "recording/window.h"
 
 /* Bytes of a stretch that lie together in a file. They reach to the next extent, or to the stretch's end. */
@@ -50,6 +51,7 @@ struct retread_recording {
     RT_ARRAY(struct rt_sample_place) samples; /* by time */
     struct rt_file_span last_span;            /* of the scan: kept, so that its pages are not mapped twice */
     RT_ARRAY(struct rt_sample_trace) sample_traces; /* by place */
+    RT_ARRAY(struct rt_probed_values) values;
     RT_ARRAY(struct retread_error) warnings;
 };
 

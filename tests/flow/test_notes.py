@@ -4,7 +4,7 @@ import re
 import struct
 
 import harness
-from perfdata import PerfData, fup, pgd, pge, psb, tnt
+from perfdata import TEXT_POKE, USER, PerfData, fup, pad, pgd, pge, psb, timestamp, tnt
 
 BASE = 0x401000
 SOURCE = """\
@@ -18,7 +18,7 @@ endless: push %rax
 """
 AFTER_LEAF, AFTER_SYSCALL, LEAF, ENDLESS = BASE + 5, BASE + 7, BASE + 12, BASE + 13
 (OPERAND, TOP_BYTE, PAUSE, SYSCALL, FUTEX_RESULT, SIGNAL, REGISTER, STACK, ARGUMENTS, RESULT,
- CALL) = range(1, 12)
+ CALL, NEW_CODE, NATIVE) = range(1, 14)
 
 
 def packet(kind, field):
@@ -30,12 +30,23 @@ def note(kind, field, *operands):
     return b"".join(packets) + packet(kind, field)
 
 
+class WithValues(PerfData):
+    """Its samples are those of `record --values` on hardware."""
+
+    def attrs(self):
+        *others, (attr, ids) = super().attrs()
+        return [*others, (attr[:56] + b"RTRD-VAL" + attr[64:], ids)]
+
+    def values(self, time, address, is_result, *values):
+        self.sample(7, 7, time, ip=address, raw=struct.pack("<I6Q", is_result, *(*values, 0, 0, 0, 0)[:6]))
+
+
 class Notes(harness.TestCase):
-    def write(self, trace, emulated=True):
+    def write(self, trace, data=None):
         program, source = self.folder / "demo", self.folder / "demo.s"
         source.write_text(SOURCE)
         harness.run("gcc", "-nostdlib", "-static", "-o", program, source)
-        data = PerfData(**({"cpudesc": "retread emulator"} if emulated else {}))
+        data = data or PerfData(cpudesc="retread emulator")
         data.comm(7, "main", exec=True)
         data.mmap(7, BASE, 4096, program, offset=0x1000)
         data.trace(psb(1000) + pge(BASE) + trace, tid=7)
@@ -68,9 +79,43 @@ class Notes(harness.TestCase):
         stats = json.loads(harness.retread("stats", "--strict", "--json", recording).stdout)
         self.assertEqual((stats["calls"], stats["instructions"]), (1002, 2004))
 
+    def test_stored_code_is_as_of_its_time(self):
+        def store(time, address, code):
+            data.sideband(TEXT_POKE, pad(struct.pack("<QHH", address, 0, len(code)) + code), 7, 7, time, -1, USER)
+
+        data, generated = PerfData(cpudesc="retread emulator"), 0x7000_00ff_fffe
+        data.mmap(7, generated - 0xffe, 0x2000, "//anon", time=1)
+        store(1100, generated, b"\x90\x66\x90\x0f\x05")
+        store(1300, generated + 1, b"\x90")
+        store(1500, BASE + 1, struct.pack("<i", 0))
+        visits = b"".join(pgd() + timestamp(time) + pge(generated) for time in (1200, 1400))
+        patched = pgd() + pge(BASE) + timestamp(1500) + note(NEW_CODE, BASE) + pgd()
+        addresses = harness.retread("insns", "--strict", "--format", "addr",
+                                    self.write(tnt("t") + visits + patched, data)).stdout.split()
+        self.assertEqual([int(address, 16) for address in addresses],
+                         [BASE, LEAF, AFTER_LEAF, *(generated + at for at in (0, 1, 3, 0, 1, 2, 3)), BASE, AFTER_LEAF])
+
     def test_a_processor_writes_no_notes(self):
-        self.assertEqual(self.listing(note(PAUSE, 16) + tnt("t") + pgd(), emulated=False)[0],
+        self.assertEqual(self.listing(note(PAUSE, 16) + tnt("t") + pgd(), data=PerfData())[0],
                          "[maintenance: 0x300000000000010]")
+
+    def test_values_that_breakpoints_took_on_hardware(self):
+        data = WithValues(sampled=["raw"])
+        data.values(1100, LEAF, False, 1, 2, 3, 4, 5, 6)
+        data.values(1400, AFTER_LEAF, True, LEAF, 42)
+
+        def interrupt(address, until):
+            return fup(address) + pgd() + timestamp(until) + pge(address)
+
+        trace = (interrupt(LEAF, 1200) + interrupt(LEAF, 1300) + tnt("t") + interrupt(AFTER_LEAF, 1500) +
+                 interrupt(AFTER_LEAF, 1600) + pgd())
+        self.assertEqual([line for line in self.listing(trace, data=data) if "able" not in line],
+                         ["401000", *(f"[argument: {n} is {n:#x} at 40100c]" for n in range(1, 7)), "40100c",
+                          "[result: 0x2a at 401005 to 40100c]", "401005"])
+
+    def test_a_thread_that_goes_on_natively_leaves_a_gap(self):
+        self.assertRegex(self.listing(tnt("t") + pgd() + note(NATIVE, 4, AFTER_SYSCALL))[-1],
+                         "^.gap: .*0x401007.*natively.*GS register")
 
     def test_operands_out_of_place_are_damage(self):
         for trace in packet(OPERAND, 1) * 7, packet(TOP_BYTE, 1):

@@ -1,8 +1,10 @@
 """The hardware back end's triggers. Everything is real but PT itself, so the recordings hold no trace."""
 import json
 import os
+import re
 import shutil
 import signal
+import struct
 import subprocess
 
 import harness
@@ -13,6 +15,15 @@ ASKS = """
 #include <retread/record.h>
 __attribute__((noipa)) void complain(void) { retread_snapshot(); __asm__(""); }
 int main(void) { complain(); complain(); }
+"""
+VALUES = """
+#include <stdlib.h>
+__attribute__((noipa)) long sum(long n, long b, long c, long d, long e, long f)
+{
+    volatile long inner = n ? sum(n - 1, b, c, d, e, f) : 0;
+    return inner + n + f;
+}
+int main(void) { void *volatile p = malloc(sum(2, 3, 4, 5, 6, 7)); free(p); }
 """
 
 
@@ -53,6 +64,20 @@ class Triggers(harness.TestCase):
         self.assertEqual([stack[1] for stack in self.stacks()], ["family", "repeat"])
         self.assertEqual([order.split()[0] for order in self.orders()],
                          ["snapshot", "ping", "snapshot", "disable", "stop"])
+
+    def test_values(self):
+        result = self.record("--values", "sum", "--values", "malloc", "--values", "absent", "--",
+                             build("values", source=VALUES))
+        self.assertRegex(result.stderr, "no values of 'absent'")
+        self.assertNotRegex(result.stderr, "'sum'|'malloc'")
+        samples = re.findall(rb"\x09\0\0\0..\x60\0RTRD-VAL.{28}(.{52})", self.data.read_bytes(), re.S)
+        values = [struct.unpack("<I6Q", sample) for sample in samples]
+        self.assertEqual(values[:3], [(False, n, 3, 4, 5, 6, 7) for n in (2, 1, 0)])
+        self.assertEqual([(value[0], value[2]) for value in values[3:6]], [(True, 7), (True, 15), (True, 24)])
+        self.assertEqual([values[6][:2], values[7][0]], [(False, 24), True])
+        self.assertEqual(run("perf", "script", "-i", self.data, "-F", "ip,sym").stdout.split()[1::2],
+                         ["sum"] * 5 + ["main", "malloc", "main"])
+        self.assertIn("at most 3", self.record(*("--values", "f") * 4, "true", status=1).stderr)
 
     def test_a_hit_at_once(self):
         self.record("--trigger", ":_start", "--", build("static", "-static"))

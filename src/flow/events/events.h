@@ -116,6 +116,10 @@ struct rt_event_reader {
 
 void rt_events_fill(struct rt_event_reader *events);
 
+/* Queues what a breakpoint at `address` took: six arguments, or else a function and its result. */
+void rt_events_add_values(struct rt_event_reader *events, uint64_t address, bool is_result,
+                          const uint64_t *words);
+
 /* The trace event after the next one. Both last until the first is popped; earlier pointers to it do not. */
 struct rt_trace_event *rt_events_peek_second(struct rt_event_reader *events);
 

@@ -16,6 +16,16 @@ static struct retread_event event_at(enum retread_event_type type, uint64_t addr
     return (struct retread_event){ type, address ? RETREAD_EVENT_HAS_ADDRESS : 0, address };
 }
 
+static void emit_result(struct rt_event_reader *events, uint64_t address, const uint64_t *operands)
+{
+    struct retread_event event = event_at(RETREAD_EVENT_RESULT, address);
+
+    event.flags |= RETREAD_EVENT_HAS_TARGET;
+    event.target = operands[0];
+    event.value = operands[1];
+    emit(events, event, RT_BIND_NOW);
+}
+
 /* A direct call leads to the function with no packet, so the first event has to wait for its address. */
 static void emit_arguments(struct rt_event_reader *events, uint64_t function, const uint64_t *operands)
 {
@@ -74,12 +84,7 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
         event.stack.context = operands[2];
         binding = RT_BIND_AT_ADDRESS;
         break;
-    case RT_NOTE_RESULT:
-        event = event_at(RETREAD_EVENT_RESULT, field);
-        event.flags |= RETREAD_EVENT_HAS_TARGET;
-        event.target = operands[0];
-        event.value = operands[1];
-        break;
+    case RT_NOTE_RESULT: emit_result(events, field, operands); return;
     case RT_NOTE_ARGUMENTS: emit_arguments(events, field, operands); return;
     /* These two only move the decoder on, so they are statuses, which no reader sees. */
     case RT_NOTE_CALL:
@@ -119,4 +124,12 @@ bool rt_events_take_note(struct rt_event_reader *events, uint64_t payload)
         emit_note(events, kind, field, operands);
     }
     return true;
+}
+
+void rt_events_add_values(struct rt_event_reader *events, uint64_t address, bool is_result,
+                          const uint64_t *words)
+{
+    if (events->head + events->queued + (is_result ? 1 : RETREAD_ARGUMENT_COUNT) > RT_EVENTS_QUEUE)
+        return;
+    (is_result ? emit_result : emit_arguments)(events, address, words);
 }

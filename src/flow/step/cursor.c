@@ -1,6 +1,7 @@
 #include "flow/step/cursor.h"
 
 #include "base/error.h"
+#include "recording/values.h"
 
 static bool read_trace(void *context, uint64_t offset, uint8_t *bytes, size_t size)
 {
@@ -245,6 +246,22 @@ static enum rt_move take_fault(struct rt_cursor *cursor)
     return open_gap(cursor);
 }
 
+/* On hardware, values are taken by breakpoints, each of which shows in the trace as an interrupt. */
+static void add_probed_values(struct rt_cursor *cursor, const struct rt_trace_event *interrupt)
+{
+    uint64_t address = interrupt->event.address, words[RETREAD_ARGUMENT_COUNT];
+    const struct rt_probed_values *values;
+    size_t count = rt_probed_values_find(cursor->flow->recording, cursor->turn.tid,
+                                         retread_time_of_tsc(cursor->flow->processor, interrupt->coarse_tsc),
+                                         address, &values);
+
+    for (size_t i = 0; i < count; i++) {
+        memcpy(words, (const uint8_t *)&values[i].taken + offsetof(struct rt_perf_values, words),
+               sizeof words);
+        rt_events_add_values(&cursor->stepper.events, address, values[i].taken.is_result, words);
+    }
+}
+
 static enum rt_move take_event(struct rt_cursor *cursor)
 {
     const struct rt_trace_event *item = cursor->step.item;
@@ -268,6 +285,9 @@ static enum rt_move take_event(struct rt_cursor *cursor)
         cursor->step.address = item->event.address;
         return take_fault(cursor);
     }
+    if ((type == RETREAD_EVENT_DISABLE || type == RETREAD_EVENT_INTERRUPT) &&
+        item->event.flags & RETREAD_EVENT_ASYNCHRONOUS && item->has_tsc)
+        add_probed_values(cursor, item);
     bool may_switch =
         type == RETREAD_EVENT_ENABLE || (!cursor->stepper.tracing && type != RETREAD_EVENT_DISABLE);
     follow_time(cursor, may_switch ? FORWARD : VIEW_ONLY);

@@ -1,5 +1,6 @@
 #include "record/attach/clock.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/util.h"
 #include "record/attach/ring.h"
@@ -10,7 +11,7 @@
 enum { ONE_PAGE = 4096 };
 
 /* The thread gives itself the name that it has, and reads the date on the kernel's record of that. */
-enum retread_status rt_read_perf_clock(uint64_t *time, struct retread_error *error)
+enum retread_status rt_read_perf_clock(uint64_t *time, uint64_t *monotonic, struct retread_error *error)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -31,6 +32,8 @@ enum retread_status rt_read_perf_clock(uint64_t *time, struct retread_error *err
     RT_TRY(rt_ring_map(&ring, fd, ONE_PAGE, error));
     prctl(PR_GET_NAME, name);
     prctl(PR_SET_NAME, name);
+    if (monotonic)
+        *monotonic = rt_monotonic_time();
     enum retread_status status = rt_ring_take(&ring, &record, error);
     rt_ring_unmap(&ring);
     if (!record)

@@ -122,6 +122,8 @@ static enum retread_status handle_hit(struct rt_watcher *watcher, struct rt_hit 
     const struct rt_watcher_options *options = &watcher->options;
     char name[RT_THREAD_NAME_SIZE];
 
+    if (hit.kind != RT_HIT_PLACE)
+        return options->handle(options->context, &hit, error);
     RT_TRY(rt_read_code_mappings(watcher, hit.pid, hit.tid, NULL, error));
     hit.thread_name = rt_name_of_thread(hit.tid, name);
     hit.view = retread_image_view(options->image, hit.pid, watcher->moment).id;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "record/attach/refusals.h"
+#include "record/wanted_function.h"
 
 #include <errno.h>
 
@@ -11,6 +12,28 @@ static void find_function(struct retread_binary *binary, const char *name, struc
     const struct retread_symbol *symbol = retread_binary_find_symbol(binary, name, NULL);
     if (symbol)
         sites->offsets[sites->count++] = symbol->offset;
+}
+
+static enum retread_status find_values(const struct rt_planner *planner, struct rt_known_file *file,
+                                       struct retread_error *error)
+{
+    struct rt_watcher *watcher = planner->watcher;
+    struct rt_probe_sites *all = &file->sites[RT_AT_VALUES], sites;
+
+    for (size_t i = 0; i < watcher->options.value_count; i++) {
+        struct rt_wanted_function *function = &watcher->options.values[i];
+        if (!rt_wanted_function_may_be_in(function, retread_binary_path(file->binary), planner->program))
+            continue;
+        if (!rt_wanted_function_find(function, file->binary, &sites)) {
+            if (function->miss.code)
+                return rt_fail(error, function->miss.code, "%s", function->miss.message);
+            continue;
+        }
+        watcher->tally.found_values |= 1ULL << i;
+        for (size_t k = 0; k < sites.count && all->count < RT_MOST_SITES; k++)
+            all->offsets[all->count++] = sites.offsets[k];
+    }
+    return RETREAD_OK;
 }
 
 static enum retread_status examine(const struct rt_planner *planner, struct rt_known_file *file,
@@ -23,9 +46,10 @@ static enum retread_status examine(const struct rt_planner *planner, struct rt_k
 
     if (options->snapshot_calls && (is_program || rt_starts_with(basename(path), "libretread.so")))
         find_function(file->binary, "retread_snapshot", &file->sites[RT_AT_SNAPSHOT_CALL]);
-    if ((options->snapshot_calls || retread_probe_file(probe)) &&
+    if ((options->snapshot_calls || options->value_count || retread_probe_file(probe)) &&
         (is_program || rt_starts_with(basename(path), "ld-")))
         find_function(file->binary, "_dl_debug_state", &file->sites[RT_AT_LOADER]);
+    RT_TRY(find_values(planner, file, error));
     if (probe && rt_probe_is_user(probe) && (probe->file ? rt_probe_names_file(probe, path) : is_program))
         return rt_probe_sites(probe, file->binary, &file->sites[RT_AT_PROBE], error);
     return RETREAD_OK;
@@ -58,17 +82,23 @@ static enum retread_status examine_new_files(struct rt_planner *planner, const r
 static bool place(const struct rt_planner *planner, const rt_code_mappings *code,
                   enum rt_breakpoint_role role, struct rt_plan *plan)
 {
-    size_t capacity = RT_DEBUG_REGISTERS - (planner->watcher->options.slower_than != 0);
+    const struct rt_watcher_options *options = &planner->watcher->options;
+    size_t capacity = RT_DEBUG_REGISTERS - (options->slower_than || options->value_count);
+
     RT_EACH (mapping, code) {
         const struct rt_probe_sites *sites = &find_file(planner, mapping->binary)->sites[role];
         for (size_t i = 0; i < sites->count; i++) {
             uint64_t within = sites->offsets[i] - mapping->offset;
             if (within >= mapping->end - mapping->start)
                 continue;
-            if (plan->count == capacity)
+            size_t index = 0;
+            while (index < plan->count && plan->addresses[index] != mapping->start + within)
+                index++;
+            if (index == capacity)
                 return false;
-            plan->addresses[plan->count] = mapping->start + within;
-            plan->roles[plan->count++] = role;
+            plan->count += index == plan->count;
+            plan->addresses[index] = mapping->start + within;
+            plan->roles[index] |= 1 << role;
         }
     }
     return true;
@@ -84,6 +114,8 @@ enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const rt_cod
     if (!place(planner, code, RT_AT_PROBE, plan))
         return rt_fail_to_attach(watcher->options.probe, RT_BREAKPOINT, ENOSPC, error);
     watcher->tally.placed |= plan->count > 0;
+    if (!place(planner, code, RT_AT_VALUES, plan))
+        return rt_fail_to_attach(watcher->options.values->probe, RT_BREAKPOINT, ENOSPC, error);
     place(planner, code, RT_AT_SNAPSHOT_CALL, plan);
     place(planner, code, RT_AT_LOADER, plan);
     return RETREAD_OK;

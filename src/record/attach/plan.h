@@ -10,6 +10,7 @@ enum { RT_DEBUG_REGISTERS = 4 };
 /* In order of their claim to a register. */
 enum rt_breakpoint_role {
     RT_AT_PROBE,
+    RT_AT_VALUES,
     RT_AT_SNAPSHOT_CALL,
     RT_AT_LOADER, /* where the dynamic loader reports that it has changed the libraries */
     RT_BREAKPOINT_ROLES
@@ -18,7 +19,7 @@ enum rt_breakpoint_role {
 struct rt_plan {
     size_t count;
     uint64_t addresses[RT_DEBUG_REGISTERS];
-    uint64_t roles[RT_DEBUG_REGISTERS];
+    uint64_t roles[RT_DEBUG_REGISTERS]; /* a bit for each */
 };
 
 struct rt_planner {
@@ -31,7 +32,7 @@ struct rt_planner {
     files;
 };
 
-/* With `slower_than`, it leaves the last register free for a return address. */
+/* With `slower_than` or values, it leaves the last register free for a return address. */
 enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const rt_code_mappings *code,
                                         struct rt_plan *plan, struct retread_error *error);
 

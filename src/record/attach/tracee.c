@@ -67,24 +67,36 @@ static void drop_calls_below(struct rt_tracee *tracee, uint64_t stack_pointer)
         tracee->calls.count--;
 }
 
-bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers)
+bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers, bool is_timed)
 {
-    struct rt_open_call call = { .stack_pointer = registers->rsp + sizeof call.return_address };
+    struct rt_open_call call = { .stack_pointer = registers->rsp + sizeof call.return_address,
+                                 .function = registers->rip,
+                                 .is_timed = is_timed };
+    __auto_type calls = &tracee->calls;
 
-    drop_calls_below(tracee, call.stack_pointer + 1);
+    drop_calls_below(tracee, call.stack_pointer);
     if (!rt_tracee_read(tracee, registers->rsp, &call.return_address, sizeof call.return_address))
         return true;
+    /* A call at this very depth goes on only if it has made a tail call to another function. */
+    for (size_t i = calls->count; i-- && calls->items[i].stack_pointer == call.stack_pointer;) {
+        const struct rt_open_call *open = &calls->items[i];
+        if (open->return_address != call.return_address ||
+            (open->function == call.function && open->is_timed == is_timed))
+            memmove(&calls->items[i], open + 1, (--calls->count - i) * sizeof call);
+    }
     call.start = rt_monotonic_time();
-    return RT_PUSH(&tracee->calls, call);
+    return RT_PUSH(calls, call);
 }
 
-uint64_t rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers)
+bool rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers,
+                        struct rt_open_call *call)
 {
     drop_calls_below(tracee, registers->rsp);
-    const struct rt_open_call *call =
-        tracee->calls.count ? &tracee->calls.items[tracee->calls.count - 1] : NULL;
-    if (!call || call->stack_pointer != registers->rsp || call->return_address != registers->rip)
-        return 0;
+    if (!tracee->calls.count)
+        return false;
+    *call = tracee->calls.items[tracee->calls.count - 1];
+    if (call->stack_pointer != registers->rsp || call->return_address != registers->rip)
+        return false;
     tracee->calls.count--;
-    return rt_monotonic_time() - call->start;
+    return true;
 }

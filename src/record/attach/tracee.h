@@ -7,11 +7,12 @@
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
-/* A call that is being timed. */
+/* A call that is being timed, or whose result is wanted. */
 struct rt_open_call {
     uint64_t return_address;
     uint64_t stack_pointer; /* as it is after the return */
-    uint64_t start;
+    uint64_t function, start;
+    bool is_timed;
 };
 
 struct rt_tracee {
@@ -37,8 +38,9 @@ bool rt_tracee_has_pending_trap(const struct rt_tracee *tracee);
 size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *buffer, size_t size);
 
 /* At a function's first instruction. False when memory runs out. */
-bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers);
-/* If it has just returned from a timed call, gives that call's nanoseconds; else 0. */
-uint64_t rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers);
+bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers, bool is_timed);
+/* Takes one of the calls from which it has just returned: tail calls end together. False if there is none. */
+bool rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers,
+                        struct rt_open_call *call);
 
 #endif

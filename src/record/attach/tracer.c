@@ -91,13 +91,9 @@ static enum retread_status adopt(struct tracer *tracer, int32_t tid, struct retr
     return has_plan ? RETREAD_OK : replan(tracer, find_tracee(tracer, tid), error);
 }
 
-static enum retread_status report(struct tracer *tracer, const struct rt_tracee *tracee,
-                                  const struct user_regs_struct *r, uint64_t number,
-                                  struct retread_error *error)
+static struct rt_hit hit_of(const struct rt_tracee *tracee, const struct user_regs_struct *r, uint64_t number)
 {
-    const struct rt_watcher_options *options = &tracer->watcher->options;
-    struct rt_stack_range range = rt_find_stack(tracee->tid, r->rsp);
-    struct rt_hit hit = {
+    return (struct rt_hit){
         tracee->pid,
         tracee->tid,
         number,
@@ -106,6 +102,24 @@ static enum retread_status report(struct tracer *tracer, const struct rt_tracee 
         .registers = { r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi, r->rbp, r->rsp, r->rip, r->eflags,
                        r->cs,  r->ss,  r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15 },
     };
+}
+
+/* `function` is 0 at a call. */
+static void report_values(struct tracer *tracer, struct rt_hit hit, uint64_t function)
+{
+    hit.kind = function ? RT_HIT_RESULT : RT_HIT_ARGUMENTS;
+    hit.function = function;
+    if (!rt_keeper_report_hit(tracer->keeper, &hit))
+        leave(tracer);
+}
+
+static enum retread_status report(struct tracer *tracer, const struct rt_tracee *tracee,
+                                  const struct user_regs_struct *r, uint64_t number,
+                                  struct retread_error *error)
+{
+    const struct rt_watcher_options *options = &tracer->watcher->options;
+    struct rt_stack_range range = rt_find_stack(tracee->tid, r->rsp);
+    struct rt_hit hit = hit_of(tracee, r, number);
 
     size_t size = RT_MIN(range.end - r->rsp, options->stack_limit);
     if (!RT_RESERVE(&tracer->stack, size + 1))
@@ -131,31 +145,47 @@ static enum retread_status count_hit(struct tracer *tracer, const struct rt_trac
     return RETREAD_OK;
 }
 
-static enum retread_status at_role(struct tracer *tracer, struct rt_tracee *tracee,
-                                   enum rt_breakpoint_role role, const struct user_regs_struct *registers,
-                                   struct retread_error *error)
+static enum retread_status at_roles(struct tracer *tracer, struct rt_tracee *tracee, uint64_t roles,
+                                    const struct user_regs_struct *registers, struct retread_error *error)
 {
-    if (role == RT_AT_SNAPSHOT_CALL)
+    if (roles >> RT_AT_SNAPSHOT_CALL & 1)
         return report(tracer, tracee, registers, 0, error);
-    if (role == RT_AT_LOADER) {
+    if (roles >> RT_AT_LOADER & 1) {
         tracer->loader_stops++;
         return replan(tracer, tracee, error);
     }
+    if (!(roles >> RT_AT_PROBE & 1))
+        return RETREAD_OK;
     if (!tracer->watcher->options.slower_than)
         return count_hit(tracer, tracee, registers, error);
-    return rt_tracee_begin_call(tracee, registers) ? RETREAD_OK : rt_fail_memory(error);
+    return rt_tracee_begin_call(tracee, registers, true) ? RETREAD_OK : rt_fail_memory(error);
 }
 
+/* leave() may move the tracee, so it is not used after that. */
 static enum retread_status at_breakpoint(struct tracer *tracer, struct rt_tracee *tracee,
                                          const struct user_regs_struct *registers,
                                          struct retread_error *error)
 {
-    if (rt_tracee_end_call(tracee, registers) > tracer->watcher->options.slower_than)
+    struct rt_hit hit = hit_of(tracee, registers, 0);
+    uint64_t roles = 0;
+    bool was_slow = false;
+
+    for (size_t i = 0; i < tracee->plan.count; i++)
+        roles |= tracee->plan.addresses[i] == registers->rip ? tracee->plan.roles[i] : 0;
+    for (struct rt_open_call call; !tracer->leaving && rt_tracee_end_call(tracee, registers, &call);) {
+        if (call.is_timed)
+            was_slow |= hit.time - call.start > tracer->watcher->options.slower_than;
+        else
+            report_values(tracer, hit, call.function);
+    }
+    if (was_slow && !tracer->leaving)
         RT_TRY(count_hit(tracer, tracee, registers, error));
-    for (size_t i = 0; !tracer->leaving && i < tracee->plan.count; i++)
-        if (tracee->plan.addresses[i] == registers->rip)
-            return at_role(tracer, tracee, tracee->plan.roles[i], registers, error);
-    return RETREAD_OK;
+    if (roles >> RT_AT_VALUES & 1 && !tracer->leaving) {
+        if (!rt_tracee_begin_call(tracee, registers, false))
+            return rt_fail_memory(error);
+        report_values(tracer, hit, 0);
+    }
+    return tracer->leaving ? RETREAD_OK : at_roles(tracer, tracee, roles, registers, error);
 }
 
 static bool is_our_trap(int32_t tid, int signal)

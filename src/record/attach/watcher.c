@@ -56,6 +56,10 @@ static enum retread_status check(const struct rt_watcher_options *options, struc
 
     if (options->use_uprobe && !(probe && rt_probe_is_user(probe)))
         return rt_fail(error, RETREAD_ERR_ARGUMENT, "a uprobe needs a place in a file: write FILE:SYMBOL");
+    if (options->value_count && probe && rt_probe_is_kernel(probe))
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "on hardware, --values cannot be used with a kernel probe: trigger on the program's "
+                       "side, as in libc.so.6:read");
     if (retread_probe_signal(probe) == SIGKILL)
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
                        "SIGKILL ends a program before it can be looked at: choose another signal");

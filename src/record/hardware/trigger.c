@@ -64,16 +64,18 @@ static bool keep_sample(struct rt_hardware_trigger *trigger, const struct rt_hit
     return true;
 }
 
-static enum retread_status take_snapshot(void *context, const struct rt_hit *hit, struct retread_error *error)
+static enum retread_status take_hit(void *context, const struct rt_hit *hit, struct retread_error *error)
 {
     struct rt_hardware_trigger *trigger = context;
     const struct retread_recorder_options *options = &trigger->recorder->options;
     uint64_t time = hit->time;
 
+    if (hit->kind != RT_HIT_PLACE)
+        return rt_hardware_values_keep(&trigger->values, hit, error);
     rt_perf_tool_snapshot(trigger->perf, hit->number && hit->number - options->skip == options->count);
     trigger->recorder->trigger_snapshots += hit->number != 0;
     if (hit->held)
-        RT_TRY(rt_read_perf_clock(&time, error));
+        RT_TRY(rt_read_perf_clock(&time, NULL, error));
     return keep_sample(trigger, hit, time) ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -99,7 +101,8 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
     const struct retread_recorder_options *options = &recorder->options;
 
     *trigger = (struct rt_hardware_trigger){ recorder, perf };
-    if (!options->snapshot_size)
+    RT_TRY(rt_hardware_values_open(&trigger->values, recorder, error));
+    if (!options->snapshot_size && !options->value_count)
         return RETREAD_OK;
     if (options->trigger)
         RT_TRY(retread_probe_parse(options->trigger, &trigger->probe, error));
@@ -111,18 +114,21 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
         .pid = options->pid ?: recorder->child,
         .starting = !options->pid,
         .probe = trigger->probe,
-        .snapshot_calls = asks_for_snapshots(trigger->image, recorder->program),
+        .snapshot_calls = options->snapshot_size && asks_for_snapshots(trigger->image, recorder->program),
         .needs_perf_clock = true,
         .skip = options->skip,
         .count = options->count,
         .slower_than = options->slower_than,
+        .values = trigger->values.functions,
+        .value_count = options->value_count,
         .stack_limit = LARGEST_STACK,
         .image = trigger->image,
-        .handle = take_snapshot,
+        .handle = take_hit,
         .context = trigger,
     };
-    return watch.probe || watch.snapshot_calls ? rt_watcher_start(&watch, &trigger->watcher, error)
-                                               : RETREAD_OK;
+    return watch.probe || watch.snapshot_calls || watch.value_count
+               ? rt_watcher_start(&watch, &trigger->watcher, error)
+               : RETREAD_OK;
 }
 
 static void explain_missing_hits(struct retread_recorder *recorder, const char *location,
@@ -154,6 +160,7 @@ enum retread_status rt_hardware_trigger_detach(struct rt_hardware_trigger *trigg
     if (!trigger->watcher)
         return RETREAD_OK;
     RT_TRY(rt_watcher_finish(RT_TAKE(trigger->watcher), &tally, error));
+    rt_hardware_values_warn(&trigger->values, &tally);
     if (trigger->probe)
         explain_missing_hits(trigger->recorder, retread_probe_text(trigger->probe), &tally);
     return RETREAD_OK;
@@ -164,6 +171,7 @@ enum retread_status rt_hardware_trigger_save(const struct rt_hardware_trigger *t
 {
     const struct rt_destination *destination = &trigger->recorder->destination;
 
+    RT_TRY(rt_hardware_values_save(&trigger->values, error));
     if (!trigger->samples.count || !destination->is_ours)
         return RETREAD_OK;
     return rt_perf_append_event(destination->fd, destination->working_path, &sample_attr, SAMPLE_ID,
@@ -175,4 +183,5 @@ void rt_hardware_trigger_release(struct rt_hardware_trigger *trigger)
     retread_image_destroy(trigger->image);
     retread_probe_destroy(trigger->probe);
     RT_RELEASE(&trigger->samples);
+    rt_hardware_values_release(&trigger->values);
 }

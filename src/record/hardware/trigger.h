@@ -7,6 +7,7 @@
 
 #include "record/attach/watcher.h"
 #include "record/hardware/perf_tool.h"
+#include "record/hardware/values.h"
 #include "record/recorder.h"
 
 struct rt_hardware_trigger {
@@ -16,9 +17,11 @@ struct rt_hardware_trigger {
     struct retread_image *image;
     struct rt_watcher *watcher;
     RT_ARRAY(uint8_t) samples;
+    struct rt_hardware_values values;
 };
 
-/* Does nothing if there is neither a trigger nor a use for retread_snapshot(). The other three must follow.
+/* Does nothing if there is no trigger, no --values and no use for retread_snapshot(). The other three must
+ * follow.
  */
 enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigger,
                                                struct retread_recorder *recorder, struct rt_perf_tool *perf,

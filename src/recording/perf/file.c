@@ -142,6 +142,7 @@ static enum retread_status load(struct rt_scan *scan)
         RT_TRY(rt_scan_records(scan, part, part + file_at(scan, part)->size, false));
     }
     RT_SORT(&scan->recording->samples, compare_samples);
+    rt_probed_values_sort(scan->recording);
     rt_scan_settle_processor(scan);
     RT_TRY(rt_scan_replay_sideband(scan));
     rt_scan_resolve_filters(scan);

@@ -13,6 +13,14 @@
 #define RT_PERF_EMULATOR_CONFIG 0x554d452d44525452ULL
 /* "RTRD-TRG", in config1 of the event whose samples are the stacks at a trigger. */
 #define RT_PERF_TRIGGER_CONFIG 0x4752542d44525452ULL
+/* "RTRD-VAL", in config1 of the event whose samples hold the values of calls on hardware. */
+#define RT_PERF_VALUES_CONFIG 0x4c41562d44525452ULL
+
+/* The raw data of such a sample: six arguments, or after a return the function and its result. */
+struct rt_perf_values {
+    uint32_t is_result;
+    uint64_t words[6];
+} __attribute__((packed));
 
 struct rt_perf_section {
     uint64_t offset, size;

@@ -273,6 +273,21 @@ static enum retread_status peek_body(struct reading *reading, struct rt_store_wi
     return RETREAD_OK;
 }
 
+static enum retread_status read_values(struct reading *reading, struct rt_store_window *window,
+                                       struct rt_sample_fields *sample)
+{
+    __auto_type all = &reading->scan->recording->values;
+    struct rt_probed_values values = { sample->origin.tid, all->count, sample->origin.time, sample->ip };
+
+    RT_TRY(peek_body(reading, window, SIZE_MAX));
+    if (!rt_attrs_read_sample_tail(&reading->body, sample) || sample->raw.size < sizeof values.taken) {
+        reading->body.failed = true;
+        return RETREAD_OK;
+    }
+    memcpy(&values.taken, sample->raw.bytes, sizeof values.taken);
+    return rt_scan_check(reading->scan, RT_PUSH(all, values));
+}
+
 /* Most of a sample may be a copy of the stack, which is not read now. */
 static enum retread_status read_sample(struct reading *reading, struct rt_store_window *window)
 {
@@ -288,6 +303,8 @@ static enum retread_status read_sample(struct reading *reading, struct rt_store_
     if (reading->body.failed)
         return RETREAD_OK;
     reading->origin = sample.origin;
+    if (sample.attr->config1 == RT_PERF_VALUES_CONFIG)
+        return read_values(reading, window, &sample);
 
     bool may_be_switch =
         scan->info.switch_mode == RT_PERF_SWITCH_BY_TRACEPOINT && sample.attr->type == PERF_TYPE_TRACEPOINT;
