@@ -1,5 +1,7 @@
 #include "tables.h"
 
+#include <retread/place.h>
+
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -56,8 +58,9 @@ const char *cli_table_name(const struct cli_table *table, uint64_t address)
 
     if (!find_offset(table, address, &offset))
         return "";
-    const struct retread_symbol *symbol = retread_binary_symbol(table->binary, offset);
-    return symbol && symbol->offset == offset ? retread_symbol_name(table->binary, symbol) : "";
+    struct retread_place place;
+    retread_place_at(table->binary, offset, 0, &place);
+    return place.symbol && !place.symbol_offset ? place.symbol : "";
 }
 
 void cli_table_note_omission(const struct cli_table *table, uint64_t address, const char *cause)

@@ -19,7 +19,7 @@ enum rt_binary_part {
     RT_PARTS
 };
 
-/* How the making of a part ended. */
+/* Whether a part could be loaded, and if not, why. */
 struct rt_outcome {
     atomic_bool known;
     enum retread_status status;
@@ -49,10 +49,10 @@ struct retread_binary {
     struct rt_build_id recorded_id;
     bool is_optional; /* no code is lost without its file */
     struct rt_binary_kind kind;
-    void *context;                   /* its kind's */
-    struct retread_binary *original; /* of which this is a patched copy, or NULL */
-    struct rt_sheet *sheets;         /* the copies that hold pokes of it, the latest first */
-    uint64_t start, end;             /* the addresses of a binary that is only ever in one place, or 0 */
+    void *context;                          /* its kind's */
+    struct retread_binary *original;        /* of which this is a patched copy, or NULL */
+    struct rt_patched_copy *patched_copies; /* that hold changes to its code, the latest first */
+    uint64_t start, end; /* the addresses of a binary that is only ever in one place, or 0 */
 
     pthread_mutex_t lock; /* recursive, because one part needs another */
     struct rt_arena arena;
@@ -72,7 +72,7 @@ void rt_binary_destroy(struct retread_binary *binary);
 /* Gives a new binary its bytes, so that they are not searched for. It retains the section. */
 void rt_binary_set_file(struct retread_binary *binary, struct retread_section *file);
 
-/* The same with the file at `path`, which is taken as it is. This also mends a search that failed. */
+/* The same with the file at `path`, which is taken as it is. It replaces the result of an earlier search. */
 enum retread_status rt_binary_set_path(struct retread_binary *binary, const char *path,
                                        struct retread_error *error);
 
@@ -82,7 +82,7 @@ static inline bool rt_binary_is_derived(const struct retread_binary *binary)
     return binary->kind.open || binary->original;
 }
 
-/* The binary that answers every question but that for the bytes. NULL for NULL. */
+/* A patched copy has only its own bytes; its symbols and lines are those of the original. NULL for NULL. */
 static inline struct retread_binary *rt_binary_original(struct retread_binary *binary)
 {
     return binary && binary->original ? binary->original : binary;

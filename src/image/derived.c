@@ -40,7 +40,7 @@ static enum retread_status open_area(struct retread_binary *binary, struct retre
         return retread_section_slice(file, area->holder_offset, area->end - area->start, &binary->file,
                                      error);
     }
-    /* A compressed module has no build id that we can see, which is no news. */
+    /* The build id of a compressed module cannot be read, so a mismatch means nothing for one. */
     if (area->module && !strstr(area->path, ".ko.") &&
         retread_binary_section(area->module, &file, error) == RETREAD_ERR_MISMATCH)
         return RETREAD_ERR_MISMATCH;

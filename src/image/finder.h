@@ -23,7 +23,7 @@ struct rt_finder {
     atomic_bool lacked_memory; /* see retread_image_check() */
 };
 
-/* For a failure that may never reach a caller. Gives the status back. */
+/* Remembers a lack of memory, for a lookup that cannot report it. Gives the status back. */
 static inline enum retread_status rt_finder_note(const struct rt_finder *finder, enum retread_status status)
 {
     if (status == RETREAD_ERR_MEMORY)

@@ -1,4 +1,4 @@
-/* Opening sections, and their life. */
+/* Opening, slicing and releasing sections. */
 #include "image/section.h"
 
 #include "base/error.h"

@@ -47,7 +47,8 @@ void rt_section_unload(struct retread_section *section);
 /* Whether its bytes would still be in memory after a map and an unmap. */
 bool rt_section_would_stay_loaded(struct retread_section *section);
 
-/* A small one is read: a process has about 65,000 mappings, and `perf inject` makes a file a function. */
+/* A small one is read, because a process may have only about 65,000 mappings and `perf inject` writes a file
+ * for each JIT function. */
 static inline bool rt_section_uses_mmap(const struct retread_section *section)
 {
     enum { LARGEST_READ = 8 << 10 };

@@ -19,7 +19,8 @@ bool rt_symbol_is_better(const struct retread_symbol *symbol, const struct retre
     order = order ?: RT_ORDER(strspn(name, "_"), strspn(other_name, "_"));
     order = order ?: flag_order(symbol, other, RT_SYMBOL_WEAK);
     order = order ?: RT_ORDER(strlen(name), strlen(other_name));
-    return (order ?: strcmp(name, other_name)) < 0;
+    order = order ?: strcmp(name, other_name);
+    return (order ?: flag_order(symbol, other, RT_SYMBOL_OLD_VERSION)) < 0;
 }
 
 /* For the tens of thousands of symbols of a compiler, qsort costs as much as a short decode. */

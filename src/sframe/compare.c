@@ -31,7 +31,7 @@ enum retread_status retread_sframe_compare(const struct retread_sframe *table, s
         uint64_t reference_end = rt_table_range_end(reference, from, &reference_period);
         until = RT_MIN(own_end, reference_end);
 
-        /* After both periods have gone by, nothing new can happen within the two ranges. */
+        /* Both ranges repeat their rules, so it is enough to compare them for one common period. */
         for (uint64_t at = from; at < until && at - from < (uint64_t)period * reference_period; at++) {
             const struct retread_sframe_rule *ours = retread_sframe_lookup(table, at);
             const struct retread_sframe_rule *theirs = retread_sframe_lookup(reference, at);

@@ -1,4 +1,4 @@
-/* Sealing a table into ranges of addresses, and finding the rule for one. */
+/* Indexing a table by ranges of addresses, and found the rule for one. */
 #include "base/pages.h"
 #include "base/search.h"
 #include "base/util.h"
@@ -68,7 +68,7 @@ static void fill_buckets(struct rt_table_index *index)
     index->buckets[last + 1] = index->count - 1;
 }
 
-bool rt_table_seal(struct retread_sframe *table)
+bool rt_table_build_index(struct retread_sframe *table)
 {
     struct rt_table_index *index = &table->index;
     size_t most = table->rows.count + 2 * table->functions.count + SCAN;

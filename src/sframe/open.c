@@ -89,7 +89,7 @@ static enum retread_status fill_table(struct retread_section *file,
     RT_EACH (omission, &table->omissions)
         if (omission->damaged && !options->salvage)
             return rt_sframe_fail_damaged(error, options->name, omission->position, omission->cause);
-    return rt_table_seal(table) ? RETREAD_OK : rt_fail_memory(error);
+    return rt_table_build_index(table) ? RETREAD_OK : rt_fail_memory(error);
 }
 
 /* Releases the file. */

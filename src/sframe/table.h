@@ -1,4 +1,4 @@
-/* A table in memory, whichever section it came from. It is filled, then sealed, and then only read. */
+/* A table in memory, whichever section it came from. It is filled, then indexed, and then only read. */
 #ifndef RT_SFRAME_TABLE_H
 #define RT_SFRAME_TABLE_H
 
@@ -56,7 +56,7 @@ struct retread_sframe {
 /* Each of these gives false when memory runs out. Rows belong to the function that was added last. */
 bool rt_table_add_function(struct retread_sframe *table, struct retread_sframe_function function);
 bool rt_table_add_row(struct retread_sframe *table, uint32_t start, struct retread_sframe_rule rule);
-bool rt_table_seal(struct retread_sframe *table);
+bool rt_table_build_index(struct retread_sframe *table);
 
 /* Takes back the functions after the first `count`. */
 void rt_table_truncate(struct retread_sframe *table, size_t count);

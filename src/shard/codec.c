@@ -3,7 +3,8 @@
 #include "base/varint.h"
 
 enum {
-    /* A text costs its length each time that it is named, and a byte is enough to name it. */
+    /* One byte can refer to a long text that is then hashed again, so the total length of those is limited.
+     */
     FREE_TEXT = 256 << 20,
     TEXT_FOR_A_BYTE = 256,
 };

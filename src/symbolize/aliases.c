@@ -59,16 +59,16 @@ static bool is_reserved(const char *name)
     return name[0] == '_' && name[1] != 'Z' && name[1] != 'R';
 }
 
-bool rt_alias_is_folded(struct retread_binary *binary, const struct retread_symbol *symbol,
-                        const struct rt_alias *alias)
+/* Most aliases are only other spellings, as _IO_puts is of puts. Only their names and bindings tell. */
+static bool is_folded(struct retread_binary *binary, const struct retread_symbol *symbol,
+                      const struct rt_alias *alias)
 {
     const char *name = symbol->linker_name;
     struct rt_demangled ours, theirs;
 
     if (rt_binary_original(binary)->kind.gather_symbols || symbol->flags ||
         alias->scope.flags & (RT_SYMBOL_UNSIZED | RT_SYMBOL_LABEL | RT_SYMBOL_OLD_VERSION) ||
-        is_reserved(name) || is_reserved(alias->name) || strpbrk(alias->name, "@ ") ||
-        strstr(alias->name, ".localalias"))
+        is_reserved(name) || strpbrk(alias->name, "@ ") || strstr(alias->name, ".localalias"))
         return false;
     /* The variants of a constructor read the same. In C, a weak symbol is how an alias is declared. */
     if (rt_demangle(alias->name, true, &theirs))
@@ -83,8 +83,12 @@ void rt_write_folded_names(struct rt_writer *writer, struct retread_binary *bina
     const char *names[MOST_FOLDED_NAMES];
     size_t alias_count = rt_aliases_of(binary, symbol, &aliases), count = 0;
 
-    for (size_t i = 0; i < RT_MIN(alias_count, (size_t)MOST_ALIASES_TRIED) && count < RT_COUNT(names); i++) {
-        bool is_new = rt_alias_is_folded(binary, symbol, &aliases[i]);
+    alias_count = RT_MIN(alias_count, (size_t)MOST_ALIASES_TRIED);
+    for (size_t i = 0; i < alias_count; i++)
+        if (is_reserved(aliases[i].name))
+            return;
+    for (size_t i = 0; i < alias_count && count < RT_COUNT(names); i++) {
+        bool is_new = is_folded(binary, symbol, &aliases[i]);
         for (size_t earlier = 0; is_new && earlier < count; earlier++)
             is_new = strcmp(names[earlier], aliases[i].name) != 0;
         if (!is_new)

@@ -14,6 +14,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
+enum { PREFETCH_DISTANCE = 16, CACHE_LINE = 64 };
+
 /* Names are numbered: first those of the symbols, by index, and then the aliases. */
 struct rt_identities {
     uint32_t *next_in_ring;                         /* by name */
@@ -78,6 +80,12 @@ static bool link_rings(struct retread_binary *binary, uint32_t name_count)
     uint32_t *next = binary->identities->next_in_ring;
 
     for (uint32_t number = 0; slots && number < name_count; number++) {
+        /* The symbols are in order of address, so their names lie all over the string table. */
+        if (number + PREFETCH_DISTANCE < binary->symbols->functions.count) {
+            const char *later = binary->symbols->functions.items[number + PREFETCH_DISTANCE].linker_name;
+            __builtin_prefetch(later);
+            __builtin_prefetch(later + CACHE_LINE);
+        }
         size_t length, other_length;
         const char *text = text_of(binary, number, &length);
         uint64_t hash = rt_hash_bytes(text, length);
@@ -213,16 +221,32 @@ static bool identify_entries(struct retread_binary *binary, const ring *names)
 
 static const struct rt_identity *identify(struct retread_binary *binary, uint32_t index, bool may_be_cold);
 
-/* A cold part is of the function in its own object file, or else of one that no object file has to itself. */
+/* The parent of cold parts whose object file has none: the exported function, or one that the linker made
+ * local. */
+static const struct name *find_shared_parent(const ring *names)
+{
+    const struct name *best = NULL;
+    int best_rank = 0;
+    bool is_tied = false;
+
+    RT_EACH (name, names) {
+        int rank = is_cold(name) ? 0 : is_exported(name) ? 3 : *name->source ? 1 : 2;
+        if (rank > best_rank) {
+            best = name;
+            best_rank = rank;
+            is_tied = false;
+        }
+        is_tied |= best && rank == best_rank && name->index != best->index;
+    }
+    return is_tied ? NULL : best;
+}
+
+/* Cold parts whose parent cannot be told are a function of their own. */
 static bool identify_cold_parts(struct retread_binary *binary, const ring *names)
 {
-    const struct name *shared = NULL, *previous = NULL;
+    const struct name *shared = find_shared_parent(names), *previous = NULL;
     const struct rt_identity *orphans = NULL;
 
-    RT_EACH (name, names)
-        if (!is_cold(name) &&
-            (!shared || (is_exported(name) && !is_exported(shared)) || (!*name->source && *shared->source)))
-            shared = name;
     RT_EACH (name, names) {
         if (!is_cold(name))
             previous = name;
@@ -238,6 +262,7 @@ static bool identify_cold_parts(struct retread_binary *binary, const ring *names
         binary->identities->of_symbol[name->index] = identity;
         if (!identity)
             return false;
+        binary->identities->of_symbol[name->index] = identity;
     }
     return true;
 }

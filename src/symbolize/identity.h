@@ -46,13 +46,9 @@ enum rt_name_match rt_match_function(struct retread_binary *binary, const struct
                                      const char *wanted, const char **matched);
 
 /*
- * Whether an alias looks like another function of the source, which the linker folded into this one because
- * their code is equal. Most aliases are only other spellings, as _IO_puts is of puts.
+ * The first few aliases that look like other functions of the source, which the linker folded into this one
+ * because their code is equal. They are the linker's names, unescaped, with a space between two.
  */
-bool rt_alias_is_folded(struct retread_binary *binary, const struct retread_symbol *symbol,
-                        const struct rt_alias *alias);
-
-/* The linker's names of the first few folded functions, as they are, with a space between two. */
 void rt_write_folded_names(struct rt_writer *writer, struct retread_binary *binary,
                            const struct retread_symbol *symbol);
 

@@ -10,20 +10,41 @@
 
 enum verdict { UNDECIDED, SELECTED, PASSED_OVER };
 
-/* Whether any symbol of the binary has the whole name. */
+static bool is_of_the_system(const struct retread_binary *binary)
+{
+    return rt_starts_with(binary->path, "/usr/lib") || rt_starts_with(binary->path, "/lib") ||
+           *binary->path == '[';
+}
+
+/* The internal functions of system libraries have many plain names, such as "step", that a user does not
+ * mean. */
+static bool has_name(const char *name, struct rt_symbol_scope scope, bool counts_internal, const char *wanted)
+{
+    size_t length = strcspn(wanted, ":(<. ");
+
+    /* A mangled name holds its identifiers as they are, so few names need to be demangled. */
+    return (counts_internal ||
+            !(scope.flags & (RT_SYMBOL_LOCAL | RT_SYMBOL_OLD_VERSION) || strchr(name, '@'))) &&
+           memmem(name, strlen(name), wanted, length) && rt_match_name(name, wanted) == RT_NAME_MATCHES;
+}
+
 static bool binary_has_name(struct rt_selection *selection, struct retread_binary *binary, const char *wanted)
 {
     const struct retread_symbol *symbols;
-    size_t count, length = strspn(wanted, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    size_t count;
     enum retread_status status = retread_binary_symbols(binary, &symbols, &count, NULL);
+    bool counts_internal = !is_of_the_system(binary);
 
     selection->out_of_memory |= status == RETREAD_ERR_MEMORY;
-    /* A mangled name holds its identifiers as they are, so few names need to be demangled. */
-    for (size_t i = 0; i < count; i++) {
-        const char *name = symbols[i].linker_name;
-        if (memmem(name, strlen(name), wanted, length) && rt_match_name(name, wanted) == RT_NAME_MATCHES)
+    if (status != RETREAD_OK)
+        return false;
+    const struct rt_symbols *table = rt_binary_original(binary)->symbols;
+    for (size_t i = 0; i < count; i++)
+        if (has_name(symbols[i].linker_name, table->scopes[i], counts_internal, wanted))
             return true;
-    }
+    RT_EACH (alias, &table->aliases)
+        if (has_name(alias->name, alias->scope, counts_internal, wanted))
+            return true;
     return false;
 }
 
@@ -57,15 +78,18 @@ static bool is_selected(struct rt_selection *selection, const struct rt_function
                         const char *wanted)
 {
     const struct rt_identity *identity = function->identity;
-    const char *matched;
+    const char *matched = NULL;
+    bool is_whole = rt_starts_with(wanted, "::");
+    enum rt_name_match match = RT_NAME_MATCHES;
 
-    if (!strcmp(function->shown.name, wanted) || !strcmp(function->unique_name, wanted))
-        return true;
-    enum rt_name_match match =
-        identity ? rt_match_function(function->shown.binary, identity, wanted, &matched) : RT_NAME_DIFFERS;
+    wanted += is_whole ? strlen("::") : 0;
+    if (strcmp(function->shown.name, wanted) != 0 && strcmp(function->unique_name, wanted) != 0)
+        match = identity ? rt_match_function(function->shown.binary, identity, wanted, &matched)
+                         : RT_NAME_DIFFERS;
+    selection->found_whole_name |= match == RT_NAME_MATCHES;
     if (match != RT_NAME_ENDS_ALIKE)
         return match == RT_NAME_MATCHES;
-    if (image_has_name(selection, function->shown.binary, wanted))
+    if (is_whole || image_has_name(selection, function->shown.binary, wanted))
         return false;
     note_last_name(selection, matched);
     return true;
@@ -93,7 +117,7 @@ bool rt_selection_has(struct rt_selection *selection, const struct retread_funct
 
 enum retread_status rt_selection_check(const struct rt_selection *selection, struct retread_error *error)
 {
-    bool is_ambiguous = selection->by_last_name_count > 1;
+    bool is_ambiguous = selection->by_last_name_count + selection->found_whole_name > 1;
     char names[512] = "";
 
     if (selection->out_of_memory)
@@ -112,6 +136,12 @@ enum retread_status rt_selection_check(const struct rt_selection *selection, str
         used += snprintf(names + used, sizeof names - used, "%s'%.150s'", i ? ", " : "",
                          is_ambiguous ? common.text : selection->suggestions[i]);
     }
+    if (is_ambiguous && selection->found_whole_name)
+        return rt_fail(
+            error, RETREAD_ERR_ARGUMENT,
+            "'%.100s' is a function of a system library, and also ends %s; give more of the name, or "
+            "write '::%.100s' for the former",
+            rt_trim(copy), names, rt_trim(copy));
     if (is_ambiguous)
         return rt_fail(
             error, RETREAD_ERR_ARGUMENT,

@@ -12,7 +12,7 @@ enum { RT_SUGGESTIONS = 3 };
  * Zero it, then set `name`. That is the linker's name or the demangled one, with or without its parameters,
  * of the function or of an alias. "f" means all static functions of that name, and "f@a.c" or "a.c:f" one of
  * them. If no binary has a function of that name, it may be the last part of one, as "handle" is of
- * "Server::handle".
+ * "Server::handle". "::f" is never taken that way.
  */
 struct rt_selection {
     const char *name;
@@ -21,7 +21,7 @@ struct rt_selection {
     size_t suggestion_count;
     const char *by_last_name[RT_SUGGESTIONS]; /* the linker's names of different functions that it selected */
     size_t by_last_name_count;
-    bool searched_image, image_has_name;
+    bool searched_image, image_has_name, found_whole_name;
     bool found, out_of_memory;
 };
 

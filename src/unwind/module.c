@@ -18,7 +18,7 @@ static bool load_table(struct rt_module *module)
                                                   error.position, true };
     else if (omission)
         module->damage = (struct rt_cfi_problem){ omission->cause, omission->position, true };
-    return rt_table_seal(module->table);
+    return rt_table_build_index(module->table);
 }
 
 bool rt_module_prepare(struct rt_module *module)

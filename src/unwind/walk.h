@@ -24,7 +24,8 @@ struct rt_walk_cache {
 /* An empty entry would match a key below this. */
 #define RT_WALK_FIRST_KEY ((uint64_t)1 << RT_WALK_CACHE_BITS)
 
-/* Addresses whose keys run on with them. Equal keys, within one cache, stand for the same code. */
+/* A range of addresses that one addition turns into cache keys. Equal keys in one cache mean the same code.
+ */
 struct rt_walk_keys {
     uint64_t start, size;
     uint64_t to_key; /* added to an address */

@@ -92,6 +92,8 @@ class ScopedAndFolded(Case):
             self.assertEqual(self.calls(spelling), handlers)
         self.assertEqual(self.calls("handle(long)"), handlers[1:])
         self.assertEqual(self.calls("finish"), ["finish()"])
+        self.assertEqual(self.calls("step"), ["disk::step()"])  # glibc has an obsolete step()
+        retread("calls", "--function=::handle", cwd=self.folder, status=1)
         self.assertRegex(retread("calls", "--function=reset", cwd=self.folder, status=1).stderr,
                          "'net::Server::reset', 'disk::reset'; give more of the name")
         self.assertIn("no function named", retread("calls", "--function=andle", cwd=self.folder, status=1).stderr)

@@ -33,7 +33,7 @@ static size_t first_branch(const struct rt_covered_module *module, uint64_t offs
     return RT_COUNT_UP_TO(module->branches.items, module->branches.count, offset + 1, offset);
 }
 
-/* A loop may start at a function's first instruction, and its rounds are no calls. */
+/* A loop may start at a function's first instruction, and its iterations are not calls. */
 static uint64_t calls_of(const struct rt_covered_module *module, const struct rt_outlined_part *entry)
 {
     const struct rt_covered_branch *branches = module->branches.items;

@@ -1,4 +1,4 @@
-/* A coverage's counts, set against its outlines: by function, by source line and by branch. */
+/* What ran, compared with what could have run: by function, by source line and by branch. */
 #ifndef RT_VIEWS_COVERAGE_SOURCES_H
 #define RT_VIEWS_COVERAGE_SOURCES_H
 

@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "shard/file.h"
 #include "shard/results.h"
-#include "shard/roll.h"
+#include "shard/shard_set.h"
 #include "views/coverage/coverage.h"
 #include "views/pgo/pgo.h"
 #include "views/profile/profile.h"
@@ -10,7 +10,7 @@
 typedef RT_ARRAY(const char *) texts;
 
 struct retread_merger {
-    struct rt_roll roll;
+    struct rt_shard_set set;
     struct retread_stats *stats; /* it also keeps the gaps of the others */
     struct retread_profile *profile;
     struct retread_coverage *coverage;
@@ -37,7 +37,7 @@ void retread_merger_destroy(struct retread_merger *merger)
 {
     if (!merger)
         return;
-    rt_roll_release(&merger->roll);
+    rt_shard_set_release(&merger->set);
     retread_stats_destroy(merger->stats);
     retread_profile_destroy(merger->profile);
     retread_coverage_destroy(merger->coverage);
@@ -85,7 +85,7 @@ static enum retread_status refuse_options(const struct retread_merger *merger, c
 {
     return rt_fail(error, RETREAD_ERR_MISMATCH,
                    "%s: mismatched: it differs from %s in %s; make all shards with the same options", file,
-                   merger->roll.recordings.items[0].file, option);
+                   merger->set.recordings.items[0].file, option);
 }
 
 static enum retread_status add_profile(struct retread_merger *merger, const char *file,
@@ -125,7 +125,7 @@ static enum retread_status add_coverage(struct retread_merger *merger, const cha
 
 /* The first profile or coverage becomes the sum. */
 static enum retread_status add_result(struct retread_merger *merger, struct rt_decoder *decoder,
-                                      const char *file, struct rt_roll_recording *recording,
+                                      const char *file, struct rt_sharded_recording *recording,
                                       struct retread_error *error)
 {
     enum rt_result_kind kind = recording->label.kind;
@@ -155,7 +155,7 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
                                       struct retread_error *error)
 {
     RT_AUTO_FREE uint8_t *body = NULL;
-    struct rt_roll_recording *recording;
+    struct rt_sharded_recording *recording;
     size_t size;
     uint32_t version;
 
@@ -163,13 +163,14 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
     __attribute__((cleanup(rt_decoder_release))) struct rt_decoder decoder =
         rt_decoder_of(body, size, version);
     struct rt_shard_label label = rt_label_decode(&decoder);
-    bool is_first = !merger->roll.recordings.count;
+    bool is_first = !merger->set.recordings.count;
 
     RT_TRY(status_of(&decoder, file, error));
-    RT_TRY(rt_roll_enter(&merger->roll, file, &label, &recording, error));
+    RT_TRY(rt_shard_set_add(&merger->set, file, &label, &recording, error));
     merger->stats->emulated |= label.emulated;
     decode_texts(merger, &decoder, is_first ? &merger->notes : NULL);
-    RT_TRY(rt_findings_decode(&decoder, rt_roll_file(recording, label.shard), &recording->findings, error));
+    RT_TRY(rt_found_files_decode(&decoder, rt_shard_file_name(recording, label.shard),
+                                 &recording->found_files, error));
     decode_texts(merger, &decoder, recording->files.count == 1 ? &merger->warnings : NULL);
     rt_gaps_decode(&decoder, label.name, &merger->stats->gaps);
     merger->merged.flawed_stacks += rt_decode(&decoder);
@@ -193,11 +194,11 @@ enum retread_status retread_merger_add(struct retread_merger *merger, const char
 }
 
 /* As in the counts of a flow, the unknown thread counts only if there is no other. */
-static uint64_t count_threads(const struct rt_roll *roll)
+static uint64_t count_threads(const struct rt_shard_set *set)
 {
     uint64_t count = 0;
 
-    RT_EACH (recording, &roll->recordings)
+    RT_EACH (recording, &set->recordings)
         count +=
             recording->tids.count - (recording->tids.count > 1 && rt_map_find(&recording->tids, UINT32_MAX));
     return count;
@@ -213,12 +214,12 @@ static bool is_empty(const struct retread_merger *merger)
 enum retread_status retread_merger_finish(struct retread_merger *merger, const struct retread_merged **merged,
                                           struct retread_error *error)
 {
-    RT_REQUIRE(merger && merged && merger->roll.recordings.count && !merger->is_closed, error);
-    RT_TRY(rt_roll_call(&merger->roll, error));
+    RT_REQUIRE(merger && merged && merger->set.recordings.count && !merger->is_closed, error);
+    RT_TRY(rt_shard_set_check_complete(&merger->set, error));
 
     struct retread_stats *stats = merger->stats;
     merger->is_closed = true;
-    stats->threads = count_threads(&merger->roll);
+    stats->threads = count_threads(&merger->set);
     rt_gap_summary_sort(&stats->gaps);
     RT_EACH (group, &stats->gaps.groups)
         if (!RT_PUSH(&merger->gaps, (struct retread_merged_gaps){ group->count, group->file, group->recording,
@@ -227,7 +228,7 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
 
     if (merger->coverage) {
         merger->coverage->is_excerpt |=
-            merger->roll.recordings.items[0].label.selects || merger->warnings.count;
+            merger->set.recordings.items[0].label.selects || merger->warnings.count;
         RT_EACH (group, &stats->gaps.groups)
             merger->coverage->gaps += group->count;
     }
@@ -238,9 +239,9 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
         .pgo = merger->pgo,
         .profile_options = merger->profile ? &merger->profile->options : NULL,
         .coverage_detail = merger->coverage ? merger->coverage->detail : RETREAD_COVERAGE_SOURCE,
-        .recording_count = merger->roll.recordings.count,
+        .recording_count = merger->set.recordings.count,
         .emulated = stats->emulated,
-        .selected_nothing = merger->roll.recordings.items[0].label.selects && is_empty(merger),
+        .selected_nothing = merger->set.recordings.items[0].label.selects && is_empty(merger),
         .notes = merger->notes.items,
         .note_count = merger->notes.count,
         .warnings = merger->warnings.items,

@@ -3,7 +3,7 @@
 #include "flow/flow.h"
 #include "recording/recording.h"
 #include "shard/file.h"
-#include "shard/findings.h"
+#include "shard/found_files.h"
 #include "shard/label.h"
 #include "shard/results.h"
 
@@ -58,7 +58,7 @@ enum retread_status retread_shard_write(const struct retread_shard *shard, FILE 
         RT_REQUIRE(ours.notes[i], error);
         rt_encode_text(&encoder, ours.notes[i]);
     }
-    rt_findings_encode(&encoder, retread_recording_image(recording));
+    rt_found_files_encode(&encoder, retread_recording_image(recording));
     encode_flaws(&encoder, recording, &ours);
     if (ours.stats)
         rt_stats_encode(&encoder, ours.stats);

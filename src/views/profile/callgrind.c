@@ -20,7 +20,7 @@ struct writer {
     struct rt_writer *out;
     struct rt_interner names[NAME_KINDS];
     RT_ARRAY(uint32_t)
-    entry_rows; /* by row: the row that stands for its function, where calls enter if any do */
+    entry_rows; /* by row: the row of its function at which calls arrive */
     RT_ARRAY(struct edge) edges;
     bool failed;
 };

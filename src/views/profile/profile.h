@@ -1,4 +1,5 @@
-/* A profile's insides: rows, with counts of their own, and call paths, whose counts come on top. */
+/* A profile is rows and call paths. A row's whole counts are its own plus those of the paths that lead to it.
+ */
 #ifndef RT_VIEWS_PROFILE_PROFILE_H
 #define RT_VIEWS_PROFILE_PROFILE_H
 
@@ -15,7 +16,7 @@ struct rt_row_details {
 
 struct retread_profile {
     struct retread_profile_options options;
-    bool emulated;        /* some of its time is */
+    bool emulated;        /* some of its time is modelled, and not measured */
     bool joins_namesakes; /* it is from a shard of version 1, and ignores qualifiers */
     struct rt_interner texts, row_keys;
     RT_ARRAY(struct retread_profile_row) rows; /* in the order of their addition, and without `name` */

@@ -31,6 +31,10 @@ KEPT void reset()
 {
     sink = 3;
 }
+KEPT void step()
+{
+    sink = 5;
+}
 KEPT void count_read()
 {
     sink += 77;
@@ -53,6 +57,7 @@ int main(int count, char **)
     net::Server::reset();
     net::Server::finish();
     disk::reset();
+    disk::step();
     finish();
     if (count > 5)
         disk::count_read();

@@ -1,4 +1,4 @@
-#include "shard/findings.h"
+#include "shard/found_files.h"
 
 #include "base/error.h"
 #include "image/binary.h"
@@ -13,8 +13,8 @@ static bool was_sought(const struct retread_binary *binary, enum topic topic)
     return !binary->original && binary->outcomes[parts[topic]].known;
 }
 
-/* 0 if it is not there. */
-static uint64_t finding_on(struct retread_binary *binary, enum topic topic)
+/* A number that differs between different versions of what was found. 0 if nothing was. */
+static uint64_t fingerprint_of(struct retread_binary *binary, enum topic topic)
 {
     const struct retread_symbol *symbols;
     const uint8_t *build_id;
@@ -30,7 +30,7 @@ static uint64_t finding_on(struct retread_binary *binary, enum topic topic)
     return !retread_binary_build_id(binary, &build_id) ? retread_section_size(binary->file) + 1 : 1;
 }
 
-void rt_findings_encode(struct rt_encoder *encoder, const struct retread_image *image)
+void rt_found_files_encode(struct rt_encoder *encoder, const struct retread_image *image)
 {
     struct retread_binary *binary;
     size_t count = 0;
@@ -46,13 +46,13 @@ void rt_findings_encode(struct rt_encoder *encoder, const struct retread_image *
             rt_encode(encoder, i);
             rt_encode_text(encoder, binary->path);
             rt_encode(encoder, topic);
-            rt_encode(encoder, finding_on(binary, topic));
+            rt_encode(encoder, fingerprint_of(binary, topic));
         }
     }
 }
 
-enum retread_status rt_findings_decode(struct rt_decoder *decoder, const char *shard,
-                                       struct rt_findings *findings, struct retread_error *error)
+enum retread_status rt_found_files_decode(struct rt_decoder *decoder, const char *shard,
+                                          struct rt_found_files *found_files, struct retread_error *error)
 {
     static const char *const names[TOPICS] = { "code", "symbols", "source lines" };
 
@@ -60,15 +60,15 @@ enum retread_status rt_findings_decode(struct rt_decoder *decoder, const char *s
         uint64_t binary = rt_decode_up_to(decoder, UINT32_MAX);
         const char *path = rt_decode_text(decoder);
         enum topic topic = rt_decode_up_to(decoder, TOPICS - 1);
-        struct rt_finding finding = { rt_decode(decoder), shard };
-        uint64_t *place = rt_map_insert(&findings->places, binary * TOPICS + topic);
+        struct rt_found_file found = { rt_decode(decoder), shard };
+        uint64_t *place = rt_map_insert(&found_files->places, binary * TOPICS + topic);
 
-        if (!rt_decoder_has(decoder, place && (*place || RT_PUSH(&findings->all, finding))))
+        if (!rt_decoder_has(decoder, place && (*place || RT_PUSH(&found_files->all, found))))
             break;
-        *place = *place ?: findings->all.count;
+        *place = *place ?: found_files->all.count;
 
-        const struct rt_finding *known = &findings->all.items[*place - 1];
-        if (known->value != finding.value)
+        const struct rt_found_file *known = &found_files->all.items[*place - 1];
+        if (known->value != found.value)
             return rt_fail(
                 error, RETREAD_ERR_MISMATCH,
                 "%s: mismatched: it and %s did not find the same %s of %s; let every shard see the same "
@@ -78,8 +78,8 @@ enum retread_status rt_findings_decode(struct rt_decoder *decoder, const char *s
     return RETREAD_OK;
 }
 
-void rt_findings_release(struct rt_findings *findings)
+void rt_found_files_release(struct rt_found_files *found_files)
 {
-    RT_RELEASE(&findings->all);
-    rt_map_release(&findings->places);
+    RT_RELEASE(&found_files->all);
+    rt_map_release(&found_files->places);
 }

@@ -1,4 +1,4 @@
-#include "shard/roll.h"
+#include "shard/shard_set.h"
 
 #include "base/error.h"
 
@@ -13,32 +13,32 @@ static const char *const commands[] = {
     [RT_RESULT_PGO] = "profile --format llvm|gcc|bolt",
 };
 
-static struct rt_roll_recording *recording_of(struct rt_roll *roll, const char *file,
-                                              struct rt_shard_label label)
+static struct rt_sharded_recording *recording_of(struct rt_shard_set *set, const char *file,
+                                                 struct rt_shard_label label)
 {
-    uint64_t *place = rt_map_insert(&roll->places, label.recording);
+    uint64_t *place = rt_map_insert(&set->places, label.recording);
 
     if (place && !*place) {
-        label.name = rt_arena_text(&roll->names, label.name, strlen(label.name));
-        if (!label.name || !RT_PUSH(&roll->recordings, (struct rt_roll_recording){ label, file }))
+        label.name = rt_arena_text(&set->names, label.name, strlen(label.name));
+        if (!label.name || !RT_PUSH(&set->recordings, (struct rt_sharded_recording){ label, file }))
             return NULL;
-        *place = roll->recordings.count;
+        *place = set->recordings.count;
     }
-    return place ? &roll->recordings.items[*place - 1] : NULL;
+    return place ? &set->recordings.items[*place - 1] : NULL;
 }
 
-const char *rt_roll_file(const struct rt_roll_recording *recording, uint32_t shard)
+const char *rt_shard_file_name(const struct rt_sharded_recording *recording, uint32_t shard)
 {
     const uint64_t *name = rt_map_find(&recording->files, shard);
     return name ? (const char *)*name : NULL;
 }
 
-static enum retread_status check_fit(const struct rt_roll_recording *first,
-                                     const struct rt_roll_recording *own, const char *file,
+static enum retread_status check_fit(const struct rt_sharded_recording *first,
+                                     const struct rt_sharded_recording *own, const char *file,
                                      const struct rt_shard_label *label, struct retread_error *error)
 {
     const struct rt_shard_label *other = &own->label;
-    const char *twin = rt_roll_file(own, label->shard);
+    const char *twin = rt_shard_file_name(own, label->shard);
 
     if (label->kind != first->label.kind)
         return rt_fail(
@@ -69,14 +69,15 @@ static enum retread_status check_fit(const struct rt_roll_recording *first,
     return RETREAD_OK;
 }
 
-enum retread_status rt_roll_enter(struct rt_roll *roll, const char *file, const struct rt_shard_label *label,
-                                  struct rt_roll_recording **recording, struct retread_error *error)
+enum retread_status rt_shard_set_add(struct rt_shard_set *set, const char *file,
+                                     const struct rt_shard_label *label,
+                                     struct rt_sharded_recording **recording, struct retread_error *error)
 {
-    file = rt_arena_text(&roll->names, file, strlen(file));
-    *recording = file ? recording_of(roll, file, *label) : NULL;
+    file = rt_arena_text(&set->names, file, strlen(file));
+    *recording = file ? recording_of(set, file, *label) : NULL;
     if (!*recording)
         return rt_fail_memory(error);
-    RT_TRY(check_fit(roll->recordings.items, *recording, file, label, error));
+    RT_TRY(check_fit(set->recordings.items, *recording, file, label, error));
 
     uint64_t *name = rt_map_insert(&(*recording)->files, label->shard);
     if (!name)
@@ -85,13 +86,13 @@ enum retread_status rt_roll_enter(struct rt_roll *roll, const char *file, const 
     return RETREAD_OK;
 }
 
-static bool lacks(const struct rt_roll_recording *recording, uint32_t shard)
+static bool lacks(const struct rt_sharded_recording *recording, uint32_t shard)
 {
-    return shard < recording->label.shard_count && !rt_roll_file(recording, shard);
+    return shard < recording->label.shard_count && !rt_shard_file_name(recording, shard);
 }
 
 /* Such as "1/9, 4/9 to 7/9". */
-static void list_missing(const struct rt_roll_recording *recording, char *text)
+static void list_missing(const struct rt_sharded_recording *recording, char *text)
 {
     uint32_t count = recording->label.shard_count, listed = 0;
 
@@ -112,13 +113,14 @@ static void list_missing(const struct rt_roll_recording *recording, char *text)
     }
 }
 
-static bool is_whole(const struct rt_roll_recording *recording)
+static bool is_whole(const struct rt_sharded_recording *recording)
 {
     return recording->files.count == recording->label.shard_count;
 }
 
-static enum retread_status fail_missing(const struct rt_roll_recording *recording,
-                                        const struct rt_roll_recording *stranger, struct retread_error *error)
+static enum retread_status fail_missing(const struct rt_sharded_recording *recording,
+                                        const struct rt_sharded_recording *stranger,
+                                        struct retread_error *error)
 {
     char missing[(MISSING_LISTED + 1) * sizeof ", 999999/1000000 to 999999/1000000"];
     bool is_one = recording->files.count + 1 == recording->label.shard_count;
@@ -136,11 +138,11 @@ static enum retread_status fail_missing(const struct rt_roll_recording *recordin
         shards, missing, recording->label.name, are, recording->file, stranger->file, stranger->label.name);
 }
 
-enum retread_status rt_roll_call(const struct rt_roll *roll, struct retread_error *error)
+enum retread_status rt_shard_set_check_complete(const struct rt_shard_set *set, struct retread_error *error)
 {
-    const struct rt_roll_recording *fullest = NULL, *emptiest = NULL;
+    const struct rt_sharded_recording *fullest = NULL, *emptiest = NULL;
 
-    RT_EACH (recording, &roll->recordings) {
+    RT_EACH (recording, &set->recordings) {
         if (is_whole(recording))
             continue;
         fullest = fullest && fullest->files.count >= recording->files.count ? fullest : recording;
@@ -149,14 +151,14 @@ enum retread_status rt_roll_call(const struct rt_roll *roll, struct retread_erro
     return fullest ? fail_missing(fullest, emptiest == fullest ? NULL : emptiest, error) : RETREAD_OK;
 }
 
-void rt_roll_release(struct rt_roll *roll)
+void rt_shard_set_release(struct rt_shard_set *set)
 {
-    RT_EACH (recording, &roll->recordings) {
+    RT_EACH (recording, &set->recordings) {
         rt_map_release(&recording->files);
         rt_map_release(&recording->tids);
-        rt_findings_release(&recording->findings);
+        rt_found_files_release(&recording->found_files);
     }
-    RT_RELEASE(&roll->recordings);
-    rt_map_release(&roll->places);
-    rt_arena_release(&roll->names);
+    RT_RELEASE(&set->recordings);
+    rt_map_release(&set->places);
+    rt_arena_release(&set->names);
 }
