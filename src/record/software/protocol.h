@@ -62,7 +62,7 @@ enum rt_raw_tag {
     RT_RAW_STOPPED,      /* says only that, and the time */
     RT_RAW_FUTEX_RESULT, /* struct rt_raw_result, after a futex call */
     RT_RAW_SIGNAL,       /* struct rt_raw_signal: a handler starts at the next RT_RAW_RESUME, or it kills */
-    RT_RAW_LEAVE,        /* struct rt_raw_leave: the thread runs on natively from `address` */
+    RT_RAW_LEAVE,        /* struct rt_raw_leave: it runs on natively, unless this is in an exec that fails */
     RT_RAW_RESUME,       /* the thread runs on from `address`. In PT, a TIP.PGE */
 
     RT_RAW_NEXT_CHUNK = 0xff, /* this byte alone */
@@ -113,12 +113,13 @@ struct RT_RAW rt_raw_result {
 /*
  * The instruction before `address` loaded the stack pointer from something other than RSP or RBP, as longjmp,
  * a C++ throw and a switch of coroutines do (and the end of a variable-length array's scope). On one stack,
- * the calls whose `stack` lies below `to` have ended.
+ * the calls whose `stack` lies below `to` have ended. If `from` equals `to`, the function at `address` saves
+ * the registers instead, as setjmp does.
  */
 struct RT_RAW rt_raw_stack {
     struct rt_raw_event event;
-    uint64_t from, to; /* equal where setjmp() or getcontext() saves the pointer */
-    uint64_t context;  /* the address that it was loaded from, or 0 */
+    uint64_t from, to;
+    uint64_t context; /* the address that it was loaded from, or 0 */
 };
 
 enum { RT_RAW_NO_SYSCALL = -1 }; /* INT3 */
@@ -126,9 +127,9 @@ enum { RT_RAW_NO_SYSCALL = -1 }; /* INT3 */
 struct RT_RAW rt_raw_syscall {
     struct rt_raw_event event;
     int32_t number;
-    uint32_t futex_operation; /* both 0 unless it is futex() */
-    uint64_t futex_address;
-    uint64_t second_futex; /* for the operations that have one */
+    uint32_t futex_operation; /* these are 0 unless it is futex() */
+    uint64_t futex_address;   /* or exit(): the futex that the kernel then wakes */
+    uint64_t second_futex;
 };
 
 /* The general registers are in the processor's order: RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15. */
@@ -140,10 +141,10 @@ struct rt_thread_registers {
 struct RT_RAW rt_raw_signal {
     struct rt_raw_event event;
     int32_t number, code;
-    uint8_t is_fault; /* the instruction raised it. Only then are the last two fields filled in */
+    uint8_t is_fault; /* the instruction raised it */
     uint8_t is_fatal;
     uint64_t fault_address;
-    struct rt_thread_registers registers;
+    struct rt_thread_registers registers; /* zero unless it is a fault or fatal */
 };
 
 /* Why a process runs natively. */
