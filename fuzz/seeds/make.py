@@ -159,6 +159,22 @@ def debug_data() -> Seeds:
     yield library[:40] + bytes(8) + library[48:60] + bytes(4) + library[64:]
 
 
+def raw_trace() -> Seeds:
+    """See src/record/software/protocol.h."""
+    def event(tag: int, time: int, rest: int = 0) -> bytes:
+        return struct.pack("<BQQ", tag, 0x1000, time) + bytes(range(1, rest + 1))
+
+    call, target = b"\x05\x10\0\0\0\0\xf8\xff\0\0", struct.pack("<Q", 0x1005)
+    branches = (b"\x03\x41\x7f" * 4 + b"\x81" + call + b"\x98" + call + target + b"\x8a" + target + b"\x90"
+                + target)
+    running = event(0xc0, 900) + event(0xc1, 2000, 9) + event(0xc2, 3000, 48) + event(0xc3, 4000, 16)
+    stopped = event(0xc7, 7000) + event(0xc8, 8000, 16) + event(0xc9, 9000, 162) + event(0xca, 9000, 1)
+    for choice in range(6):
+        yield (bytes([choice]) + event(0xcb, 10) + branches + running + event(0xc4, 5000, 24) + branches
+               + event(0xc5, 6000, 24) + stopped + event(0xcb, 10**6) + (b"\x80" + call) * 20
+               + event(0xc6, 10**7))
+
+
 def perf_data() -> Seeds:
     return recordings.every_kind(model_runs())
 

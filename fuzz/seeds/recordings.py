@@ -1,5 +1,6 @@
 """Small recordings of every kind, made with the tests' builder."""
 import importlib
+import struct
 import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -109,6 +110,28 @@ def with_jit() -> Any:
     return data
 
 
+def with_stored_code(at: dict[str, int]) -> Any:
+    """As from the software recorder: a stored file, generated code that changes, a patch, and notes."""
+    def store(time: int, address: int, code: bytes) -> None:
+        body = pt.pad(struct.pack("<QHH", address, 0, len(code)) + code)
+        data.sideband(pt.TEXT_POKE, body, PID, PID, time, -1, pt.USER)
+
+    def note(kind: int, field: int) -> bytes:
+        return b"\x02\xc3\x88" + struct.pack("<Q", kind << 56 | field)
+
+    data, code = tiny_process(cpudesc="retread emulator"), b"\x90\x90\xc3\x90\x90\x90\x90\xc3"
+    data.add(65, b"RTRD-FIL" + struct.pack("<QQHH20x", len(code), 0, len(code), 0) + code + pt.text("/gone"))
+    data.mmap(PID, 0x500000, 4096, "/gone", time=3)
+    data.mmap(PID, jit.CODE, 1 << 24, "//anon", offset=jit.CODE, time=20)
+    store(500, jit.CODE, code)
+    store(1500, jit.CODE + 1, b"\xc3")
+    store(2500, at["leaf"], b"\xc3")
+    notes = b"".join(note(1, 5) + note(kind, at["leaf"]) for kind in range(2, 14))
+    visits = (jit.CODE, 1000), (jit.CODE, 2000), (0x500000, 2200), (at["leaf"], 3000)
+    data.trace(b"".join(visit(*each) for each in visits) + notes, tid=PID)
+    return data
+
+
 def modelled(index: int, model: ModelRun) -> Any:
     data = pt.PerfData(mtc_period=2)
     for address, code in model.code.items():
@@ -122,7 +145,7 @@ def every_kind(models: list[ModelRun]) -> Iterator[bytes]:
     at = tiny_symbols()
     for data in (threads(at, True), threads(at, False), snapshots(at), samples(at, True), samples(at, False),
                  *(per_cpu(at, switches) for switches in ("task", "wide", "tracepoint")), in_kernel(),
-                 with_jit(), *(modelled(*each) for each in enumerate(models))):
+                 with_jit(), with_stored_code(at), *(modelled(*each) for each in enumerate(models))):
         yield data.bytes()
         yield data.bytes(pipe=True)
     yield threads(at, True).bytes(zstd=pt.COMPRESSED)

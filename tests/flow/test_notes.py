@@ -81,7 +81,8 @@ class Notes(harness.TestCase):
 
     def test_stored_code_is_as_of_its_time(self):
         def store(time, address, code):
-            data.sideband(TEXT_POKE, pad(struct.pack("<QHH", address, 0, len(code)) + code), 7, 7, time, -1, USER)
+            body = pad(struct.pack("<QHH", address, 0, len(code)) + code)
+            data.sideband(TEXT_POKE, body, 7, 7, time, -1, USER)
 
         data, generated = PerfData(cpudesc="retread emulator"), 0x7000_00ff_fffe
         data.mmap(7, generated - 0xffe, 0x2000, "//anon", time=1)
@@ -93,7 +94,8 @@ class Notes(harness.TestCase):
         addresses = harness.retread("insns", "--strict", "--format", "addr",
                                     self.write(tnt("t") + visits + patched, data)).stdout.split()
         self.assertEqual([int(address, 16) for address in addresses],
-                         [BASE, LEAF, AFTER_LEAF, *(generated + at for at in (0, 1, 3, 0, 1, 2, 3)), BASE, AFTER_LEAF])
+                         [BASE, LEAF, AFTER_LEAF, *(generated + at for at in (0, 1, 3, 0, 1, 2, 3)), BASE,
+                          AFTER_LEAF])
 
     def test_a_processor_writes_no_notes(self):
         self.assertEqual(self.listing(note(PAUSE, 16) + tnt("t") + pgd(), data=PerfData())[0],

@@ -111,10 +111,11 @@ static void stop(struct rt_converter *converter)
 static void take_time(struct rt_converter *converter, uint64_t time)
 {
     struct rt_pt_encoder *encoder = &converter->encoder;
+    bool follows_call = converter->calls_without_packet;
 
     if (converter->calls_without_packet >= LONGEST_CHAIN_OF_CALLS)
         note_calls(converter);
-    if (encoder->timing == RETREAD_TIMING_FINE && !converter->calls_without_packet)
+    if (encoder->timing == RETREAD_TIMING_FINE && !follows_call)
         rt_encode_time_of_last_branch(encoder, time, converter->last_tip);
     else
         rt_encode_time(encoder, time);
