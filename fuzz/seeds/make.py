@@ -96,8 +96,8 @@ def sframe() -> Seeds:
     yield build_tiny("object", "-c", "-Wa,--gsframe,--defsym,PLAIN=1")
     yield build_tiny("stripped", "-static", "-s")
     yield build_tiny("whole-object", "-c")
-    run("gcc", "-O1", "-g", "-fno-asynchronous-unwind-tables", "-nostdlib", "-shared", "-Wl,-z,noseparate-code",
-        "-o", "debug-frame", HERE / "frames.c")
+    run("gcc", "-O1", "-g", "-fno-asynchronous-unwind-tables", "-nostdlib", "-shared",
+        "-Wl,-z,noseparate-code", "-o", "debug-frame", HERE / "frames.c")
     yield (WORK / "debug-frame").read_bytes()
     for target in "aarch64", "aarch64_be", "s390x":
         run("clang", f"--target={target}-linux-gnu", "-O1", "-fasynchronous-unwind-tables", "-c",
@@ -117,24 +117,31 @@ def with_sections(program: str, sections: dict[str, bytes]) -> bytes:
 
 def sections_of(path: str) -> dict[str, bytes]:
     content = (WORK / path).read_bytes()
-    listing = subprocess.run(["readelf", "-SW", WORK / path], check=True, capture_output=True, text=True).stdout
+    listing = subprocess.run(["readelf", "-SW", WORK / path], check=True, capture_output=True,
+                             text=True).stdout
     return {name: content[int(offset, 16):][:int(size, 16)]
             for name, offset, size in re.findall(r"(\.debug\S+) +PROGBITS +\w+ (\w+) (\w+)", listing)}
 
 
 def go_table(address: int) -> bytes:
     """In the layout of Go 1.18: one function of 8 bytes, on two lines."""
-    parts = [b"main.f\0\0", struct.pack("<I", 0), b"f.go\0\0\0\0", bytes([0, 2, 8, 0, 8, 3, 2, 5, 0, 0, 0, 0])]
+    parts = [
+        b"main.f\0\0",
+        struct.pack("<I", 0), b"f.go\0\0\0\0",
+        bytes([0, 2, 8, 0, 8, 3, 2, 5, 0, 0, 0, 0])
+    ]
     starts = [72 + sum(map(len, parts[:count])) for count in range(5)]
     functions = struct.pack("<3I", 0, 12, 8) + struct.pack("<9I", 0, 0, 0, 0, 0, 1, 4, 0, 0)
-    return b"\xf0\xff\xff\xff\0\0\1\x08" + struct.pack("<8Q", 1, 1, address, *starts) + b"".join(parts) + functions
+    return b"\xf0\xff\xff\xff\0\0\1\x08" + struct.pack("<8Q", 1, 1, address, *
+                                                       starts) + b"".join(parts) + functions
 
 
 def debug_data() -> Seeds:
     def build(compiler: str, *flags: str) -> bytes:
         run(compiler, "-O1", "-fno-exceptions", "-c", f"-fdebug-prefix-map={WORK}=.", *flags,
             SOURCE / "tests/image/programs/parameters.cc", "-o", "unit.o")
-        run("gcc", "-nostdlib", "-static", "-Wl,-n,-e,main,-Ttext=0x1000,--no-warn-rwx-segments", "unit.o", "-o", "unit")
+        run("gcc", "-nostdlib", "-static", "-Wl,-n,-e,main,-Ttext=0x1000,--no-warn-rwx-segments", "unit.o",
+            "-o", "unit")
         return (WORK / "unit").read_bytes()
 
     for compiler in "gcc", "clang":
@@ -149,7 +156,11 @@ def debug_data() -> Seeds:
         build("gcc", "-g")
         run("objcopy", f"--compress-debug-sections={method}", "unit")
         yield (WORK / "unit").read_bytes()
-    for sections in {".gnu_debugdata": lzma.compress(build("gcc"), preset=0)}, {".gopclntab": go_table(0x1000)}:
+    for sections in {
+            ".gnu_debugdata": lzma.compress(build("gcc"), preset=0)
+    }, {
+            ".gopclntab": go_table(0x1000)
+    }:
         build("gcc")
         run("strip", "unit")
         yield with_sections("unit", sections)

@@ -44,12 +44,21 @@ static bool decompress(struct rt_reader stored, uint32_t method, uint64_t size, 
     return !lacks_memory;
 }
 
+/* With -fdebug-types-section, a .dwo has a section for each type, and then one of that name for the unit. */
+static const struct rt_elf_section *last_section_named(const struct rt_elf *elf, const char *name)
+{
+    for (size_t i = elf->sections.count; i--;)
+        if (elf->sections.items[i].bytes && !strcmp(elf->sections.items[i].name, name))
+            return &elf->sections.items[i];
+    return NULL;
+}
+
 bool rt_read_debug_section(const struct rt_elf *elf, const char *name, struct rt_bytes *contents,
                            void **buffer)
 {
     char old_name[LONGEST_NAME];
     snprintf(old_name, sizeof old_name, ".z%s", name + 1);
-    const struct rt_elf_section *usual = rt_elf_section(elf, name),
+    const struct rt_elf_section *usual = last_section_named(elf, name),
                                 *section = usual ?: rt_elf_section(elf, old_name);
 
     *contents = (struct rt_bytes){ 0 };

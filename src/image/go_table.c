@@ -70,14 +70,25 @@ static uint64_t relocated_pointer(const struct rt_elf *elf, uint64_t address)
     return 0;
 }
 
-static void read_text_address(struct table *table, struct rt_reader *header, uint64_t table_address)
+static uint64_t pointer_in(const struct table *table, const struct rt_elf_section *section, uint64_t offset)
 {
-    const struct rt_elf_section *text = rt_elf_section(table->elf, ".text");
-    uint64_t address = table_address + header->position;
+    struct rt_reader reader = rt_reader_of(section->bytes, section->header.sh_size);
 
-    table->text = rt_read_unsigned(header, table->pointer_size) ?: relocated_pointer(table->elf, address);
-    if (!table->text && text)
-        table->text = text->header.sh_addr;
+    rt_reader_seek(&reader, offset);
+    return rt_read_unsigned(&reader, table->pointer_size)
+               ?: relocated_pointer(table->elf, section->header.sh_addr + offset);
+}
+
+/* Since Go 1.26 the header's field is 0, and only the runtime's description of the module has the address. */
+static uint64_t find_text_address(const struct table *table, const struct rt_elf_section *section,
+                                  uint64_t field)
+{
+    enum { TEXT_WORD_OF_MODULE = 22 };
+    const struct rt_elf_section *module = rt_elf_section(table->elf, ".go.module");
+
+    return pointer_in(table, section, field)
+               ?: module ? pointer_in(table, module, TEXT_WORD_OF_MODULE * table->pointer_size)
+                         : 0;
 }
 
 static bool read_header(struct table *table, const struct rt_elf_section *section, size_t start)
@@ -104,8 +115,10 @@ static bool read_header(struct table *table, const struct rt_elf_section *sectio
         table->unit_files = number_at(table, table->list, (2 * table->function_count + 1) * word, 4);
     } else {
         rt_read_bytes(&header, word); /* the number of files */
-        if (table->layout == GO_1_18)
-            read_text_address(table, &header, section->header.sh_addr + start);
+        if (table->layout == GO_1_18) {
+            table->text = find_text_address(table, section, start + header.position);
+            header.failed |= !rt_read_bytes(&header, word) || !table->text;
+        }
         table->names = rt_read_unsigned(&header, word);
         table->unit_files = rt_read_unsigned(&header, word);
         table->file_names = rt_read_unsigned(&header, word);

@@ -259,7 +259,6 @@ static bool identify_cold_parts(struct retread_binary *binary, const ring *names
             identity = identify(binary, parent->index, false);
         else
             identity = orphans = orphans ?: make_identity(binary, name, "");
-        binary->identities->of_symbol[name->index] = identity;
         if (!identity)
             return false;
         binary->identities->of_symbol[name->index] = identity;

@@ -24,7 +24,8 @@ class Command(harness.TestCase):
     def setUp(self):
         super().setUp()
         self.write("main.c", SOURCE)
-        run("gcc", "-shared", "-x", "c", "-", "-o", "liboutside.so", input="void outside(void) {}", cwd=self.folder)
+        run("gcc", "-shared", "-x", "c", "-", "-o", "liboutside.so", input="void outside(void) {}",
+            cwd=self.folder)
         run("gcc", "-g", "main.c", self.folder / "liboutside.so", "-o", "program", cwd=self.folder)
         for name, *arguments in ("left.data", "x"), ("right.data", ):
             retread("record", "-o", name, "--", "./program", *arguments, cwd=self.folder)
@@ -39,9 +40,12 @@ class Command(harness.TestCase):
         self.assertLessEqual(dict(main=2, left=1, right=1).items(), calls.items())
         lcov = self.coverage("--format=lcov", *both).stdout
         self.assertEqual(report["files"][0]["line_counts"],
-                         [[int(line), int(count)] for line, count in re.findall(r"^DA:(\d+),(\d+)", lcov, re.M)])
-        self.assertEqual(report["totals"], dict(functions=dict(covered=3, total=3), lines=dict(covered=9, total=9),
-                                                branches=dict(covered=2, total=2)))
+                         [[int(line), int(count)]
+                          for line, count in re.findall(r"^DA:(\d+),(\d+)", lcov, re.M)])
+        self.assertEqual(
+            report["totals"],
+            dict(functions=dict(covered=3, total=3), lines=dict(covered=9, total=9),
+                 branches=dict(covered=2, total=2)))
         self.assertEqual((report["complete"], report["gaps"]), (True, 0))
         self.assertIn("absent.data", self.coverage("-o", "out", "absent.data", *both, status=1).stderr)
         self.assertFalse((self.folder / "out").exists())
@@ -49,12 +53,14 @@ class Command(harness.TestCase):
     def test_fail_under(self):
         self.coverage("--fail-under", "77.7 %", "left.data")
         self.coverage("--fail-under=100", "left.data", "right.data")
-        self.assertIn("7 of 9 lines are covered, which is 77.77%",
-                      self.coverage("--fail-under=77.8%", "--format=lcov", "-o", "out", "left.data", status=4).stderr)
+        self.assertIn(
+            "7 of 9 lines are covered, which is 77.77%",
+            self.coverage("--fail-under=77.8%", "--format=lcov", "-o", "out", "left.data", status=4).stderr)
         self.assertIn("LH:7", (self.folder / "out").read_text())
         self.coverage("--fail-under=80", "--shard=0/1", "-o", "shard", "left.data")
         retread("merge", self.folder / "shard", status=4)
-        self.assertIn("none is listed", self.coverage("--fail-under=1", "--source=absent", "left.data", status=1).stderr)
+        self.assertIn("none is listed",
+                      self.coverage("--fail-under=1", "--source=absent", "left.data", status=1).stderr)
         for wrong in ["--fail-under=101"], ["--fail-under=most"], ["--fail-under=5", "--format=edges"]:
             self.coverage(*wrong, "left.data", status=2)
 

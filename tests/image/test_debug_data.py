@@ -53,6 +53,13 @@ class Forms(describing.TestCase):
                 (self.folder / "sample.dwp").unlink()
                 self.assertEqual({len(frames) for frames in self.frames(path)}, {2})
 
+    def test_a_split_unit_among_units_of_types(self):
+        source = self.write("types.cc", "struct box { int n; int twice() { return n * 2; } }; box b;\n"
+                                        "int main() { return b.twice(); }")
+        path = self.build("-g", "-gsplit-dwarf", "-fdebug-types-section", compiler="g++", source=source)
+        self.assertIn("box::twice()",
+                      [frames[0] for frames in describe(path, "at", lines=places_in(path, "main"))])
+
     def test_a_split_unit_is_found_beside_a_moved_program_and_in_a_bundle(self):
         path = self.build_split("gcc", "-g", "-gsplit-dwarf")
         expected = self.frames(path)
@@ -63,7 +70,8 @@ class Forms(describing.TestCase):
             shutil.move(self.folder / name, self.folder / "moved")
         os.mkfifo(self.folder / "sample.dwo")
         self.assertEqual(self.frames(self.folder / "moved/sample"), expected)
-        self.assertIn(" inner (inlined)", retread("profile", "--inline", "--top=0", self.folder / "all.bundle").stdout)
+        self.assertIn(" inner (inlined)",
+                      retread("profile", "--inline", "--top=0", self.folder / "all.bundle").stdout)
 
     def test_discarded_code_gives_live_code_no_lines_and_no_frames(self):
         body = "".join(f"    add({number});\n" for number in range(700))
@@ -74,8 +82,10 @@ class Forms(describing.TestCase):
                 path = self.build("-g", "-ffunction-sections", "-Wl,--gc-sections", f"-fuse-ld={linker}",
                                   compiler=compiler, source=source)
                 self.assertEqual({row[2] for row in describe(path, "rows")}, {f"{source}:705"})
-                self.assertEqual({tuple(frames) for frames in describe(path, "at", lines=places_in(path, "main"))},
-                                 {("main", f"{source}:705")})
+                self.assertEqual(
+                    {tuple(frames)
+                     for frames in describe(path, "at", lines=places_in(path, "main"))},
+                    {("main", f"{source}:705")})
 
     def test_symbols_in_gnu_debugdata(self):
         path, mini = self.build(), self.folder / "mini"
@@ -103,14 +113,16 @@ class Forms(describing.TestCase):
             path = self.build("-fuse-ld=lld", "-Wl,-z,retpolineplt", f"-Wl,-z,{binding}")
             slots = {int(slot, 16): name for slot, name in
                      re.findall(r"^(\w+) .*JUMP_SLOT +\w+ (\w+)", run("readelf", "-rW", path).stdout, re.M)}
-            loads = re.findall(r"^ +(\w+):.*mov .*%r11 +# (\w+)", run("objdump", "-dj.plt", path).stdout, re.M)
+            loads = re.findall(r"^ +(\w+):.*mov .*%r11 +# (\w+)",
+                               run("objdump", "-dj.plt", path).stdout, re.M)
             expected = {f"{slots[int(slot, 16)]}@plt": int(address, 16) for address, slot in loads
                         if int(slot, 16) in slots}
             self.assertGreater(len(expected), 2)
             self.assertEqual({name: symbols(path)[name][0] for name in expected}, expected)
 
     def test_discriminators_agree_with_addr2line(self):
-        source = self.write("loop.c", "volatile int v;\nint main(void) { for (v = 0; v < 9; v++) v += v & 1 ? 1 : 2; }")
+        source = self.write(
+            "loop.c", "volatile int v;\nint main(void) { for (v = 0; v < 9; v++) v += v & 1 ? 1 : 2; }")
         path = self.build("-g", "-O0", source=source)
         places = places_in(path, "main")
         expected = [(re.findall(r"discriminator (\d+)", line) or ["0"])[0]
@@ -133,19 +145,23 @@ class Signatures(describing.TestCase):
             with self.subTest(compiler=compiler, level=level):
                 path = self.build("-g", level, compiler=compiler, source=SAMPLE.with_name("parameters.cc"))
                 table = symbols(path)
-                rows = describe(path, "signature", lines=[f"{table[name][0]:x}" for name in (*self.EXPECTED, "with_owner")])
+                rows = describe(path, "signature",
+                                lines=[f"{table[name][0]:x}" for name in (*self.EXPECTED, "with_owner")])
                 found = {row[0].split(":")[0]: row[2:] for row in rows}
                 self.assertEqual({name: " ".join(found[name]) for name in self.EXPECTED}, self.EXPECTED)
                 # Where gcc does not say how a class is passed, nothing after it is guessed.
-                self.assertEqual(found["with_owner"][2], "?/0" if (compiler, level) == ("g++", "-O0") else "next/4")
+                self.assertEqual(found["with_owner"][2], "?/0" if
+                                 (compiler, level) == ("g++", "-O0") else "next/4")
 
     def test_a_copy_with_fewer_parameters(self):
-        source = self.write("copy.c", "volatile long v;\n"
-                                      "static __attribute__((noinline)) void f(int fixed, long varied) { v = fixed * varied; }\n"
-                                      "int main(void) { f(7, v); f(7, v + 1); }")
+        source = self.write(
+            "copy.c", "volatile long v;\n"
+            "static __attribute__((noinline)) void f(int fixed, long varied) { v = fixed * varied; }\n"
+            "int main(void) { f(7, v); f(7, v + 1); }")
         path = self.build("-g", "-O3", source=source)
-        self.assertEqual(describe(path, "signature", lines=[f"{symbols(path)['f.constprop.0'][0]:x}"])[0][3:5],
-                         ["varied/8", "?/0"])
+        self.assertEqual(
+            describe(path, "signature", lines=[f"{symbols(path)['f.constprop.0'][0]:x}"])[0][3:5],
+            ["varied/8", "?/0"])
 
 
 class Go(describing.TestCase):
@@ -162,6 +178,24 @@ class Go(describing.TestCase):
                 run("strip", path)
                 self.assertEqual(describe(path, "at", lines=places), [[each[-2], each[1]] for each in frames])
                 self.assertGreater(len(symbols(path)), len(table) * 0.9)
+
+    def test_where_the_table_lacks_the_address_of_the_code(self):
+        """Go 1.26 has it only in .go.module. With a C linker, it is not the start of .text."""
+        environment = {**os.environ, "GOCACHE": str(harness.CACHE / "go"), "GOPATH": str(self.folder)}
+        path = self.folder / "shapes"
+        run("go", "build", "-ldflags=-linkmode=external", "-o", path, SAMPLE.with_name("shapes.go"),
+            env=environment)
+        expected, content = symbols(path)["main.main"][0], bytearray(path.read_bytes())
+        table, offset = (int(word, 16) for word in re.search(r"\.gopclntab +\w+ +(\w+) (\w+)",
+                                                             run("readelf", "-SW", path).stdout).groups())
+        names = table + struct.unpack_from("<Q", content, offset + 32)[0]
+        module = self.write("module", content[content.index(struct.pack("<QQ", table, names)):][:512])
+        struct.pack_into("<Q", content, offset + 24, 0)
+        path.write_bytes(content)
+        run("strip", path)
+        self.assertNotIn("main.main", symbols(path))
+        run("objcopy", f"--add-section=.go.module={module}", path)
+        self.assertEqual(symbols(path)["main.main"][0], expected)
 
 
 if __name__ == "__main__":

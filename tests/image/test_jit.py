@@ -66,7 +66,8 @@ class Jit(traced.TestCase):
         caller = load(500, CODE, "caller", len(jump), 1)[:-len(jump)] + jump
         dump = header() + caller + load(500, CODE + 0x1000, "callee", 3, 2)
         edges = self.command("coverage", "--format=edges", self.record([(CODE, 1000)], dump)).stdout
-        self.assertIn(f"jit-{PID}.dump+{dump.index(jump):#x}\tjit-{PID}.dump+{len(dump) - 3:#x}\t1\tjump\n", edges)
+        source, target = (f"jit-{PID}.dump+{offset:#x}" for offset in (dump.index(jump), len(dump) - 3))
+        self.assertIn(f"{source}\t{target}\t1\tjump\n", edges)
 
     def test_new_addresses_need_no_common_clock(self):
         path = self.record([(CODE, 1000)], header(tsc=False) + load(10**15, CODE, "late", 3))

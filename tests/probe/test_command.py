@@ -105,7 +105,8 @@ class UserNames(harness.TestCase):
         self.write("other.cc", "static void twin() {} void other() { twin(); }")
         self.write("main.cc", "namespace a { void f() {} } namespace b { void f() {} }\n"
                               "static void twin() {} int main() { twin(); }")
-        run("g++", "-no-pie", "-Wl,-Ttext-segment=0xa00000", "main.cc", "other.cc", "-o", program, cwd=self.folder)
+        run("g++", "-no-pie", "-Wl,-Ttext-segment=0xa00000", "main.cc", "other.cc", "-o", program,
+            cwd=self.folder)
         first, second = re.findall(r"^0*(a\w+) t _ZL4twinv", run("nm", "-n", program).stdout, re.M)
         for name, address in (first, first), ("twin@main.cc", first), ("twin@other.cc", second):
             self.assertEqual(retread("probe", "resolve", f"{program}:{name}").stdout, f"0x{address}\n")

@@ -21,7 +21,8 @@ class Raw(loops.TestCase):
 
     def test_an_address_as_binutils_prints_it(self):
         for base in f"{BASE:016x}", f"{BASE:x}", f"{BASE}":
-            listed = self.listed("--raw", f"{self.code}:{base}", "--filter", f"{BASE:x}-{BASE + 0xfff:x}", self.path)
+            listed = self.listed("--raw", f"{self.code}:{base}", "--filter", f"{BASE:x}-{BASE + 0xfff:x}",
+                                 self.path)
             self.assertEqual(listed, self.expected, base)
 
     def test_several_files_and_standard_input(self):

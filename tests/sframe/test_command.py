@@ -39,7 +39,10 @@ class Command(harness.TestCase):
 
     def rules(self, path):
         addresses = re.findall(r"^(\w+) T (?:main|other)$", run("nm", path).stdout, re.M)
-        return [line.split(" ", 1)[1] for line in retread("sframe", "lookup", path, *addresses).stdout.splitlines()]
+        return [
+            line.split(" ", 1)[1]
+            for line in retread("sframe", "lookup", path, *addresses).stdout.splitlines()
+        ]
 
     def test_the_rules_are_found_wherever_the_file_has_them(self):
         sources = (self.write("main.c", "int other(int); int main(int n) { return other(n) + 1; }"),

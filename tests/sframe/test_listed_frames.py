@@ -24,8 +24,10 @@ class ListedFrames(harness.TestCase):
     def test_call_chains_from_last_branch_records(self):
         program = self.build(NESTED)
         listing = run("objdump", "-d", program).stdout
-        calls = [tuple(int(word, 16) for word in re.search(rf"(\w+):.*call +(\w+) <{name}>", listing).groups())
-                 for name in ("leaf", "middle")]
+        calls = [
+            tuple(int(word, 16) for word in re.search(rf"(\w+):.*call +(\w+) <{name}>", listing).groups())
+            for name in ("leaf", "middle")
+        ]
         in_leaf, in_kernel = calls[0][1] + 1, 0xffffffff81000000
         data = PerfData(pt=False, sampled=["callchain", "calls"])
         data.comm(7, "program", time=1, exec=True)
@@ -36,8 +38,9 @@ class ListedFrames(harness.TestCase):
         path = data.write(self.folder / "perf.data")
 
         callers = [f"{source:x}" for source, _ in calls]
-        self.assertEqual([line.split() for line in retread("stacks", "--format=addr", path).stdout.splitlines()],
-                         [[f"{in_leaf:x}", *callers], [f"{in_kernel:x}", f"{calls[0][1]:x}", *callers]])
+        self.assertEqual(
+            [line.split() for line in retread("stacks", "--format=addr", path).stdout.splitlines()],
+            [[f"{in_leaf:x}", *callers], [f"{in_kernel:x}", f"{calls[0][1]:x}", *callers]])
         theirs = run("perf", "script", "-F", "ip,sym", "-i", path).stdout
         self.assertEqual(re.findall(r" (leaf|middle|main)\+", retread("stacks", path).stdout),
                          re.findall(r" (leaf|middle|main)$", theirs, re.M))
@@ -46,8 +49,8 @@ class ListedFrames(harness.TestCase):
     def test_the_thread_that_hit_the_trigger_is_marked(self):
         retread("record", "--trigger", ":alarm_bell", "--", self.build(THREADS), cwd=self.folder)
         samples = retread("stacks", cwd=self.folder).stdout.split("\n\n")[:-1]
-        self.assertCountEqual([("[hit the trigger]\n" in sample, " alarm_bell+" in sample) for sample in samples],
-                              [(True, True), (False, False)])
+        self.assertCountEqual([("[hit the trigger]\n" in sample, " alarm_bell+" in sample)
+                               for sample in samples], [(True, True), (False, False)])
 
 
 if __name__ == "__main__":

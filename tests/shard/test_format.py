@@ -88,11 +88,13 @@ class Format(sharding.TestCase):
         old, new = self.folder / "old.shard", self.folder / "new.shard"
         old.write_bytes(framed(body_of(profile(count=2))))
         rows, paths = (qualified("@a.c"), qualified("@b.c")), ((0, 0, 1, 1), (1, 1, 2, 1))
-        self.assertEqual(self.merge(framed(body_of(profile(rows, paths)), version=2), "--format=folded").stdout,
-                         "work@b.c 2\nwork@a.c 1\n")
+        self.assertEqual(
+            self.merge(framed(body_of(profile(rows, paths)), version=2), "--format=folded").stdout,
+            "work@b.c 2\nwork@a.c 1\n")
         new.write_bytes(framed(body_of(profile(rows, paths, shard=1, count=2)), version=2))
         for order in (old, new), (new, old):
-            self.assertEqual(retread("merge", "--format=folded", *order).stdout, "work 3\nmain 5\nmain;work 7\n")
+            self.assertEqual(
+                retread("merge", "--format=folded", *order).stdout, "work 3\nmain 5\nmain;work 7\n")
 
     def test_stored_shards_give_what_they_gave(self):
         results = sorted(STORED.glob("*.expected"))

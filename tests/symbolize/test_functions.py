@@ -49,8 +49,9 @@ class Namesakes(Case):
         self.assertEqual({step["name"]: step["calls"] for step in steps}, expected)
         self.assertEqual([int(step["address"], 16) for step in steps], self.addresses())
         self.assertEqual({step["bytes"]["covered"] == step["bytes"]["total"] for step in steps}, {True})
-        self.assertEqual(set(re.findall(r"(\w+);(step\S*);complain", self.output("profile", "--format=folded"))),
-                         {("main", "step@first.c"), ("second", "step@second.c"), ("third", "step@third.c")})
+        self.assertEqual(
+            set(re.findall(r"(\w+);(step\S*);complain", self.output("profile", "--format=folded"))),
+            {("main", "step@first.c"), ("second", "step@second.c"), ("third", "step@third.c")})
         self.assertEqual(set(re.findall(r" (step\S*)\+0x0 ", self.output("insns"))),
                          {*expected, *(name.replace("@", ".cold@") for name in expected)})
         lcov = self.output("coverage", "--module=program", "--format=lcov")
@@ -82,8 +83,8 @@ class Namesakes(Case):
 class ScopedAndFolded(Case):
     def setUp(self):
         super().setUp()
-        run("clang++", "-g", "-O1", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all", PROGRAMS / "scoped.cc",
-            "-o", "program", cwd=self.folder)
+        run("clang++", "-g", "-O1", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all",
+            PROGRAMS / "scoped.cc", "-o", "program", cwd=self.folder)
         self.record()
 
     def test_a_last_name_is_enough_where_it_is_unambiguous(self):
@@ -96,7 +97,8 @@ class ScopedAndFolded(Case):
         retread("calls", "--function=::handle", cwd=self.folder, status=1)
         self.assertRegex(retread("calls", "--function=reset", cwd=self.folder, status=1).stderr,
                          "'net::Server::reset', 'disk::reset'; give more of the name")
-        self.assertIn("no function named", retread("calls", "--function=andle", cwd=self.folder, status=1).stderr)
+        self.assertIn("no function named",
+                      retread("calls", "--function=andle", cwd=self.folder, status=1).stderr)
 
     def test_a_folded_function_has_each_of_its_names(self):
         names = {"disk::count_read()", "disk::count_written()"}
@@ -104,10 +106,12 @@ class ScopedAndFolded(Case):
             self.assertEqual(len(self.calls(name)), 1)
         functions = json.loads(self.output("coverage", "--module=program", "--format=json"))["functions"]
         for rows in self.rows(), functions:
-            self.assertEqual([{row["name"], *row["same_code_as"]} for row in rows if "same_code_as" in row], [names])
+            self.assertEqual([{row["name"], *row["same_code_as"]} for row in rows if "same_code_as" in row],
+                             [names])
         lcov = self.output("coverage", "--module=program", "--format=lcov")
         self.assertEqual(len(re.findall(r"FNDA:1,_ZN4disk\d+count_", lcov)), 2)
-        self.assertRegex(self.output("profile", "--top=0"), r"count_\w+\(\)  \[same code as disk::count_\w+\(\)\]")
+        self.assertRegex(self.output("profile", "--top=0"),
+                         r"count_\w+\(\)  \[same code as disk::count_\w+\(\)\]")
 
 
 if __name__ == "__main__":
