@@ -113,9 +113,11 @@ static void classify_at(struct passing *passing, Dwarf_Die *type, uint64_t offse
         is_pointer(tag) || tag == DW_TAG_enumeration_type || (tag == DW_TAG_base_type && !is_float);
     Dwarf_Die element;
 
-    if (passing->words[0] == UNKNOWN || !passing->members_left-- || !own_size)
+    if (passing->words[0] == UNKNOWN || !passing->members_left-- || !own_size) {
         mark(passing, 0, 0, UNKNOWN);
-    else if (is_float && own_size > WORD && encoding == DW_ATE_float) /* long double */
+        return;
+    }
+    if (is_float && own_size > WORD && encoding == DW_ATE_float) /* long double */
         mark(passing, 0, 0, IN_MEMORY);
     else if (is_float || is_integer)
         mark(passing, offset, size, offset % RT_MIN(own_size, 4U) ? IN_MEMORY : is_float ? VECTOR : INTEGER);

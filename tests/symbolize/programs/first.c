@@ -8,7 +8,7 @@ __attribute__((cold, noinline)) void complain(void)
     sink--;
 }
 
-static __attribute__((noipa)) void step(int round)
+static __attribute__((noinline, used)) void step(int round)
 {
     if (round == 1) {
         complain();

@@ -5,7 +5,7 @@
 extern volatile int sink;
 __attribute__((cold)) void complain(void);
 
-static __attribute__((noipa)) void step(int round)
+static __attribute__((noinline, used)) void step(int round)
 {
     if (round == 2) {
         complain();
