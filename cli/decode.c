@@ -24,7 +24,7 @@ const struct cli_option cli_decode_options[] = {
     { "tid", "TID[,TID...]", cli_parse_tids, NULL, "keep only these threads" },
     { "time", "FROM,TO", cli_parse_time, NULL,
       "keep only this span, in the times that 'retread insns' shows" },
-    { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps", .is_kept = true },
+    { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps or damage", .is_kept = true },
     { "engine", "fast|portable|stepper", cli_choice, &engine,
       "decode without vector code, or with no fast path" },
     { 0 },
@@ -52,11 +52,15 @@ static int run_view(FILE *stream, void *context)
     bool emulated = retread_recording_flags(job->decoding.recording) & RETREAD_RECORDING_EMULATED;
     uint64_t gaps = job->decoding.stacks ? cli_report_stacks(job->decoding.stacks, emulated)
                                          : cli_report_gaps(job->decoding.flow);
+    const struct retread_error *warning = retread_flow_warning(job->decoding.flow, 0);
+    if (warning)
+        cli_note("warning: %s", warning->message);
     if (status || retread_image_check(retread_recording_image(job->decoding.recording), &error))
         return cli_fail(&error);
     if (!cli_is_sharded())
         cli_report_selection(job->decoding.recording, job->decoding.flow);
-    return strict && (gaps || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS : CLI_DONE;
+    return strict && (gaps || warning || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS
+                                                                                                : CLI_DONE;
 }
 
 static int decode(struct job *job, uint32_t flow_flags)
@@ -66,7 +70,7 @@ static int decode(struct job *job, uint32_t flow_flags)
 
     if (cli_require_trace(job->decoding.recording))
         return CLI_FAILED;
-    options.flags = flow_flags | engine_flags[engine];
+    options.flags = flow_flags | engine_flags[engine] | (strict ? RETREAD_FLOW_CHECK_TIME : 0);
     if (retread_flow_open(job->decoding.recording, &options, &job->decoding.flow, &error))
         return cli_fail(&error);
     if (cli_check_selection(job->decoding.recording, job->decoding.flow))

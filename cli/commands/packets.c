@@ -166,7 +166,11 @@ static enum retread_status list_stretch(struct listing *listing, size_t index, s
         sprintf(cursor.label, "%u/tid%d  ", stretch->stream, tid);
     else
         sprintf(cursor.label, "%u  ", stretch->stream);
-    if (stretch->start == RETREAD_STRETCH_LOST)
+    /* A loss comes with an empty stretch for each thread that ran during it, and is told once. */
+    const struct retread_stretch *before =
+        index ? retread_recording_stretch(listing->recording, index - 1) : NULL;
+    if (stretch->start == RETREAD_STRETCH_LOST && !(before && before->stream == stretch->stream &&
+                                                    !before->size && before->start == RETREAD_STRETCH_LOST))
         report(listing, &cursor, "trace was lost here; record with a larger buffer");
     while (cursor.next < stretch->size && !ferror(listing->output)) {
         if (list_window(listing, index, &cursor, error))

@@ -62,7 +62,12 @@ static void take_tick(struct decoder *decoder)
 
 static void take_event(struct decoder *decoder, const struct rt_trace_event *item)
 {
-    ptxed_print_event(&item->event, moment_at(decoder, offset_at(item)), &decoder->mode);
+    struct retread_event event = item->event;
+
+    /* ptxed shows the address of a PTWRITE only if a FUP gave it. */
+    if (item->packet == RETREAD_PACKET_PTW)
+        event.flags &= ~RETREAD_EVENT_HAS_ADDRESS;
+    ptxed_print_event(&event, moment_at(decoder, offset_at(item)), &decoder->mode);
     after_event(decoder, location_after(&item->event));
 }
 

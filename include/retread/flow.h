@@ -85,6 +85,7 @@ enum retread_flow_flag {
     RETREAD_FLOW_PORTABLE = 1 << 1,     /* use no vector instructions that need a run-time check */
     RETREAD_FLOW_EDGES = 1 << 2,        /* retread_flow_count() also counts indirect branches by target */
     RETREAD_FLOW_TOTALS_ONLY = 1 << 3,  /* retread_flow_count() lists no blocks */
+    RETREAD_FLOW_CHECK_TIME = 1 << 7,   /* look for damaged timing packets even where no time is needed */
 };
 
 enum { RETREAD_MOST_SHARDS = 1000000 };
@@ -176,6 +177,12 @@ struct retread_gap_group {
  * lasts until the flow is next read, counted or rewound.
  */
 RETREAD_API const struct retread_gap_group *retread_flow_gaps(struct retread_flow *flow, size_t index);
+
+/*
+ * Damage met so far that leaves no gap, such as a timing packet with an impossible value. NULL past the last.
+ * It lasts until the next call.
+ */
+RETREAD_API const struct retread_error *retread_flow_warning(struct retread_flow *flow, size_t index);
 
 enum { RETREAD_GAP_TEXT_SIZE = 1400 }; /* enough, unless a path is very long */
 

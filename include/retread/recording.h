@@ -64,12 +64,16 @@ RETREAD_API const struct retread_error *retread_recording_warning(const struct r
                                                                   size_t index);
 
 enum retread_stretch_start {
-    RETREAD_STRETCH_FIRST,    /* the start of its stream */
-    RETREAD_STRETCH_LOST,     /* trace was lost just before it */
-    RETREAD_STRETCH_SNAPSHOT, /* a snapshot or an AUX sample: it starts at any byte */
+    RETREAD_STRETCH_FIRST,       /* the start of its stream */
+    RETREAD_STRETCH_LOST,        /* trace was lost just before it */
+    RETREAD_STRETCH_SNAPSHOT,    /* a snapshot or an AUX sample: it starts at any byte */
+    RETREAD_STRETCH_OVERWRITTEN, /* empty: its thread ran here, in a part of a ring that was overwritten */
 };
 
-/* Trace with nothing missing inside it. A loss at a stream's end is an empty stretch. */
+/*
+ * Trace with nothing missing inside it. A loss at a stream's end is an empty stretch, and so is the turn of a
+ * thread whose trace is missing from its CPU's stream.
+ */
 struct retread_stretch {
     uint32_t stream; /* dense, from 0 */
     int32_t cpu;     /* -1 if the stream follows a thread, or is raw */

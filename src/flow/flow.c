@@ -60,13 +60,14 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
         return rt_fail_memory(error);
     flow->processor = retread_recording_processor(flow->recording);
     flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
-    flow->defers = -1;
+    flow->defers = RT_DEFERRAL_UNKNOWN;
     flow->code = rt_code_create(rt_flow_is_large(flow));
     flow->regions =
         flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
     if (!flow->regions)
         return rt_fail_memory(error);
-    return rt_cursor_probe_time(flow, error);
+    RT_TRY(rt_cursor_probe_time(flow, error));
+    return rt_find_late_resumptions(flow, error);
 }
 
 enum retread_status retread_flow_open(const struct retread_recording *recording,
@@ -81,6 +82,7 @@ enum retread_status retread_flow_open(const struct retread_recording *recording,
     opened->recording = recording;
     opened->span = RT_NO_TIME_SPAN;
     rt_checkpoints_init(&opened->checkpoints);
+    pthread_mutex_init(&opened->time_damage.lock, NULL);
     enum retread_status status = take_options(opened, options, error);
     if (status == RETREAD_OK)
         status = set_up(opened, error);
@@ -107,6 +109,7 @@ void retread_flow_close(struct retread_flow *flow)
         return;
     retread_flow_rewind(flow, NULL);
     rt_checkpoints_release(&flow->checkpoints);
+    RT_RELEASE(&flow->late_resumptions);
     rt_shard_plan_release(&flow->shard_plan);
     rt_regions_destroy(flow->regions);
     rt_code_destroy(flow->code);

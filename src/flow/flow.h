@@ -17,6 +17,27 @@ struct rt_time_span {
 /* Beside enum retread_record_flag: of a thread that is not wanted, but shares its CPU with others. */
 enum { RT_RECORD_FOREIGN = 1 << 7 };
 
+/* The first segment in which a cursor has met a damaged timing packet. */
+struct rt_time_damage {
+    pthread_mutex_t lock;
+    bool exists;
+    uint32_t first_stream;
+    uint64_t first_offset;
+};
+
+/* Whether the processor defers TIPs. That is found out at the first fault. */
+enum rt_deferral {
+    RT_DEFERRAL_UNKNOWN = -1,
+    RT_DEFERRAL_ABSENT,
+    RT_DEFERRAL_SEEN,
+    RT_DEFERRAL_NOT_IN_SAMPLES
+};
+
+struct rt_trace_place {
+    size_t stretch;
+    uint64_t offset;
+};
+
 struct retread_flow {
     const struct retread_recording *recording;
     const struct retread_processor *processor;
@@ -26,11 +47,14 @@ struct retread_flow {
     struct rt_shard_plan shard_plan;
     bool timed;         /* it has TSC packets, by which it is matched to the sideband */
     bool traces_kernel; /* so threads can change while tracing is on */
-    _Atomic int defers; /* whether the processor defers TIPs: 1, 0, or -1 until that matters */
+    _Atomic int defers; /* enum rt_deferral */
 
     struct rt_code *code;
     struct rt_regions *regions;
     struct rt_checkpoints checkpoints;
+    RT_ARRAY(struct rt_trace_place) late_resumptions; /* see step/resumptions.c */
+    struct rt_time_damage time_damage;
+    struct retread_error warning;
 
     bool shows_foreign; /* until the next rewind */
     struct rt_gap_groups gaps;

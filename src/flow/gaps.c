@@ -60,6 +60,8 @@ void retread_gap_describe(const struct retread_gap *gap, char *text, size_t capa
     const char *subject = gap->binary ? retread_binary_path(gap->binary) : gap->detail;
     if (gap->binary && retread_binary_section(gap->binary, &section, &error) != RETREAD_OK)
         snprintf(text, capacity, "%s: %s", place, error.message);
+    else if (gap->cause == RETREAD_GAP_LOST && gap->detail)
+        snprintf(text, capacity, "%s: %s", place, gap->detail);
     else
         snprintf(text, capacity, "%s: %s%s%s%s; %s", place, causes[gap->cause].cause, subject ? " (" : "",
                  subject ?: "", subject ? ")" : "", causes[gap->cause].remedy);

@@ -4,6 +4,11 @@
 
 enum { TSC_PACKET_BITS = 56, TMA_CTC_BITS = 16, MTC_BITS = 8 };
 
+/* In TSC ticks: how far an intact packet's time may pass that of a later TSC packet. */
+enum { MTC_TOLERANCE = 512, CYC_TOLERANCE = 1 << 14 };
+/* A wrong idea of the core's frequency stretches cycles by less than this factor. */
+enum { WORST_CYCLE_RATIO = 4 };
+
 static unsigned mtc_period(const struct retread_processor *processor)
 {
     return processor->mtc_period & 15;
@@ -103,15 +108,51 @@ void rt_clock_overflow(struct rt_calibration *calibration, bool keep_ratio)
                                             .known = keep_ratio && calibration->known };
 }
 
-static void advance_tsc(struct rt_clock *clock, uint64_t tsc)
+uint64_t rt_full_tsc(uint64_t packet_value, uint64_t reference)
 {
-    /* The value with these low bits that is nearest to the reference. */
-    if (clock->reference >> TSC_PACKET_BITS)
-        tsc = clock->reference + rt_sign_extend(tsc - clock->reference, TSC_PACKET_BITS);
+    if (!(reference >> TSC_PACKET_BITS))
+        return packet_value;
+    return reference + rt_sign_extend(packet_value - reference, TSC_PACKET_BITS);
+}
+
+static void set_tsc(struct rt_clock *clock, uint64_t tsc)
+{
     clock->tsc = clock->coarse = clock->base = tsc;
     clock->elapsed = clock->ctc = clock->ctc_of_cyc = clock->lost_mtc = clock->lost_cyc = 0;
     clock->has_tsc = true;
     clock->has_tma = clock->has_mtc = clock->dropped_cyc = false;
+}
+
+void rt_clock_start_segment(struct rt_clock *clock, uint64_t tsc, uint64_t ceiling)
+{
+    calibrate_tsc(&clock->calibration, tsc, true);
+    set_tsc(clock, tsc);
+    clock->floor = tsc;
+    clock->ceiling = ceiling;
+    clock->saw_damage = false;
+}
+
+static enum rt_clock_result refuse_packet(struct rt_clock *clock)
+{
+    clock->saw_damage = true;
+    return RT_CLOCK_OUT_OF_BOUNDS;
+}
+
+static bool is_well_after(uint64_t tsc, uint64_t other)
+{
+    return tsc > other && tsc - other > MTC_TOLERANCE;
+}
+
+static enum rt_clock_result advance_tsc(struct rt_clock *clock, uint64_t value)
+{
+    uint64_t tsc = rt_full_tsc(value, clock->reference);
+
+    if (clock->ceiling && (tsc < clock->floor || tsc > clock->ceiling))
+        return refuse_packet(clock);
+    /* Either this packet or one before it is wrong. Time stays within the segment with both. */
+    clock->saw_damage |= clock->ceiling && is_well_after(clock->coarse, tsc);
+    set_tsc(clock, tsc);
+    return RT_CLOCK_OK;
 }
 
 static enum rt_clock_result advance_tma(struct rt_clock *clock, const struct retread_processor *processor,
@@ -133,9 +174,15 @@ static enum rt_clock_result advance_mtc(struct rt_clock *clock, const struct ret
     if (clock->has_tsc && !clock->has_tma)
         return RT_CLOCK_OK;
 
-    uint32_t earlier = clock->ctc;
+    uint32_t ctc = (uint32_t)payload << mtc_period(processor), earlier = clock->ctc;
     bool first = !clock->has_mtc;
-    clock->ctc = (uint32_t)payload << mtc_period(processor);
+    if (first) /* TMA lacks the high bits: take it that no MTC was lost */
+        earlier = ctc - (uint16_t)(ctc - earlier);
+    uint64_t base = clock->base + (knows_crystal(processor) ? tsc_between(processor, earlier, ctc) : 0);
+    if (RT_UNLIKELY(clock->ceiling && is_well_after(base, clock->ceiling)))
+        return refuse_packet(clock);
+
+    clock->ctc = ctc;
     if (clock->elapsed || clock->dropped_cyc || first)
         clock->ctc_of_cyc = clock->ctc;
     clock->elapsed = 0;
@@ -143,14 +190,11 @@ static enum rt_clock_result advance_mtc(struct rt_clock *clock, const struct ret
     clock->has_mtc = true;
     if (first && !clock->has_tma)
         return RT_CLOCK_OK;
-    if (first) /* TMA lacks the high bits: take it that no MTC was lost */
-        earlier = clock->ctc - (uint16_t)(clock->ctc - earlier);
     if (!knows_crystal(processor)) {
         clock->lost_mtc++;
         return RT_CLOCK_UNCONFIGURED;
     }
-    clock->base += tsc_between(processor, earlier, clock->ctc);
-    clock->tsc = clock->coarse = clock->base;
+    clock->tsc = clock->coarse = clock->base = base;
     return RT_CLOCK_OK;
 }
 
@@ -169,8 +213,15 @@ static enum rt_clock_result advance_cyc(struct rt_clock *clock, const struct ret
         cycles -= RT_MIN(cycles, (span << RT_RATIO_FRACTION_BITS) / ratio);
         clock->ctc_of_cyc = clock->ctc;
     }
-    clock->elapsed += cycles * ratio >> RT_RATIO_FRACTION_BITS;
-    clock->tsc = clock->base + clock->elapsed;
+    uint64_t ticks = cycles * ratio >> RT_RATIO_FRACTION_BITS, tsc = clock->base + clock->elapsed + ticks;
+    if (RT_UNLIKELY(tsc > clock->ceiling && clock->ceiling)) {
+        if (ticks > CYC_TOLERANCE &&
+            (ticks - CYC_TOLERANCE) / WORST_CYCLE_RATIO > clock->ceiling - clock->floor)
+            return refuse_packet(clock);
+        tsc = RT_MIN(tsc, clock->ceiling);
+    }
+    clock->elapsed += ticks;
+    clock->tsc = tsc;
     return RT_CLOCK_OK;
 }
 
@@ -178,7 +229,7 @@ enum rt_clock_result rt_clock_advance(struct rt_clock *clock, const struct retre
                                       const struct retread_packet *packet)
 {
     switch (packet->type) {
-    case RETREAD_PACKET_TSC: advance_tsc(clock, packet->value); break;
+    case RETREAD_PACKET_TSC: return advance_tsc(clock, packet->value);
     case RETREAD_PACKET_TMA: return advance_tma(clock, processor, packet);
     case RETREAD_PACKET_MTC: return advance_mtc(clock, processor, packet->value);
     case RETREAD_PACKET_CYC: return advance_cyc(clock, processor, packet->value);
@@ -194,18 +245,18 @@ enum rt_clock_result rt_clock_advance(struct rt_clock *clock, const struct retre
 void rt_clock_update(struct rt_clock *clock, const struct retread_processor *processor,
                      const struct retread_packet *packet, bool in_psb)
 {
-    rt_clock_calibrate(&clock->calibration, processor, packet, in_psb);
-    rt_clock_advance(clock, processor, packet);
+    if (rt_clock_advance(clock, processor, packet) != RT_CLOCK_OUT_OF_BOUNDS)
+        rt_clock_calibrate(&clock->calibration, processor, packet, in_psb);
 }
 
 void rt_clock_mtc(struct rt_clock *clock, const struct retread_processor *processor, uint8_t payload)
 {
-    calibrate_mtc(&clock->calibration, processor, payload);
-    advance_mtc(clock, processor, payload);
+    if (advance_mtc(clock, processor, payload) != RT_CLOCK_OUT_OF_BOUNDS)
+        calibrate_mtc(&clock->calibration, processor, payload);
 }
 
 void rt_clock_cyc(struct rt_clock *clock, const struct retread_processor *processor, uint64_t cycles)
 {
-    count_cycles(&clock->calibration, cycles);
-    advance_cyc(clock, processor, cycles);
+    if (advance_cyc(clock, processor, cycles) != RT_CLOCK_OUT_OF_BOUNDS)
+        count_cycles(&clock->calibration, cycles);
 }

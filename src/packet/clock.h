@@ -22,6 +22,9 @@ struct rt_clock {
     uint64_t base;      /* at the last crystal tick that the trace told of */
     uint64_t elapsed;   /* since `base` */
     uint64_t reference; /* a TSC value nearby, for the top 8 bits; 0 for none */
+    /* The times of this segment's PSB and the next one. Without a ceiling (0), every packet is believed. */
+    uint64_t floor, ceiling;
+    bool saw_damage; /* a packet of this segment gave an impossible time */
     uint32_t ctc;
     uint32_t ctc_of_cyc; /* the crystal time from which the next CYC counts */
     uint32_t lost_mtc, lost_cyc;
@@ -37,9 +40,16 @@ enum rt_clock_result {
     RT_CLOCK_UNCONFIGURED, /* an MTC was dropped: the crystal's ratio is not known */
     RT_CLOCK_MISPLACED,    /* a TMA without its TSC */
     RT_CLOCK_BAD_PACKET,
+    RT_CLOCK_OUT_OF_BOUNDS, /* a packet was ignored, because its time lies outside its segment */
 };
 
-/* The two halves of rt_clock_update(), in its order. Packets that say nothing of time are ignored. */
+/* The value with the low bits of a TSC packet that is nearest to the reference. */
+uint64_t rt_full_tsc(uint64_t packet_value, uint64_t reference);
+
+/* In place of rt_clock_update() for the TSC packet of a PSB+, once its time has been checked. */
+void rt_clock_start_segment(struct rt_clock *clock, uint64_t tsc, uint64_t ceiling);
+
+/* The two halves of rt_clock_update(). Packets that say nothing of time are ignored. */
 enum rt_clock_result rt_clock_calibrate(struct rt_calibration *calibration,
                                         const struct retread_processor *processor,
                                         const struct retread_packet *packet, bool in_psb);

@@ -12,13 +12,12 @@
 
 #define LARGEST_PIPE (256ULL << 30)
 
-static enum retread_status override_processor(struct retread_processor *processor,
-                                              const struct retread_processor *given,
-                                              struct retread_error *error)
+enum retread_status rt_recording_override_processor(struct retread_recording *recording,
+                                                    struct retread_error *error)
 {
-    struct retread_processor other;
+    struct retread_processor *processor = &recording->processor, other;
 
-    RT_TRY(rt_copy_options(&other, sizeof other, given, error));
+    RT_TRY(rt_copy_options(&other, sizeof other, RT_TAKE(recording->given_processor), error));
     RT_REQUIRE(other.filter_count <= RETREAD_MAX_FILTERS, error);
     if (other.family) {
         processor->family = other.family;
@@ -54,6 +53,8 @@ static enum retread_status load_raw(struct retread_recording *recording, uint64_
     if (!RT_PUSH(&recording->extents, (struct rt_stored_extent){ 0, start }) ||
         !RT_PUSH(&recording->stretches, stretch))
         return rt_fail_memory(error);
+    RT_TRY(rt_recording_override_processor(recording, error));
+    recording->counts_cycles = recording->processor.nominal_ratio;
     return RETREAD_OK;
 }
 
@@ -201,7 +202,7 @@ static enum retread_status load_memory(struct retread_recording *recording, cons
 
 /* Opens the path, or without one, the memory. */
 static enum retread_status open_recording(const char *path, const void *trace, size_t size,
-                                          const struct retread_recording_options *given,
+                                          const struct retread_recording_options *given, bool skips_switches,
                                           struct retread_recording **result, struct retread_error *error)
 {
     struct retread_recording_options options;
@@ -212,14 +213,14 @@ static enum retread_status open_recording(const char *path, const void *trace, s
         return rt_fail_memory(error);
     recording->vmlinux = options.vmlinux;
     recording->kallsyms = options.kallsyms;
+    recording->given_processor = options.processor;
+    recording->skips_switches = skips_switches;
     recording->processor.size = sizeof recording->processor;
 
     enum retread_status status = retread_image_create(options.image, &recording->image, error);
     if (!status)
         status = path ? load_path(recording, path, options.image, error)
                       : load_memory(recording, trace, size, error);
-    if (!status)
-        status = override_processor(&recording->processor, options.processor, error);
     /* A refusal may be only the result of a search that ran out of memory. */
     if (recording->image)
         status = retread_image_check(recording->image, error) ?: status;
@@ -234,7 +235,13 @@ enum retread_status retread_recording_open(const char *path, const struct retrea
                                            struct retread_recording **recording, struct retread_error *error)
 {
     RT_REQUIRE(path && recording, error);
-    return open_recording(path, NULL, 0, options, recording, error);
+    return open_recording(path, NULL, 0, options, false, recording, error);
+}
+
+enum retread_status rt_recording_open_without_switches(const char *path, struct retread_recording **recording,
+                                                       struct retread_error *error)
+{
+    return open_recording(path, NULL, 0, NULL, true, recording, error);
 }
 
 enum retread_status retread_recording_open_memory(const void *trace, size_t size,
@@ -243,7 +250,7 @@ enum retread_status retread_recording_open_memory(const void *trace, size_t size
                                                   struct retread_error *error)
 {
     RT_REQUIRE(trace && recording, error);
-    return open_recording(NULL, trace, size, options, recording, error);
+    return open_recording(NULL, trace, size, options, false, recording, error);
 }
 
 void retread_recording_close(struct retread_recording *recording)
@@ -261,6 +268,7 @@ void retread_recording_close(struct retread_recording *recording)
     RT_RELEASE(&recording->values);
     rt_file_span_release(&recording->last_span);
     RT_RELEASE(&recording->sample_traces);
+    RT_RELEASE(&recording->snapshot_ends);
     RT_RELEASE(&recording->warnings);
     rt_arena_release(&recording->arena);
     free(recording);

@@ -36,6 +36,17 @@ enum retread_status rt_recording_keep_warning(struct retread_recording *recordin
     return kept && warning->code != RETREAD_ERR_MEMORY ? RETREAD_OK : rt_fail_memory(error);
 }
 
+uint64_t rt_tsc_of_time(const struct retread_processor *processor, uint64_t time)
+{
+    int64_t since_zero = (int64_t)(time - processor->time_zero);
+
+    if (!time || !processor->time_mult || since_zero < 0)
+        return 0;
+    return (uint64_t)((((unsigned __int128)since_zero << (processor->time_shift & 63)) +
+                       processor->time_mult - 1) /
+                      processor->time_mult);
+}
+
 const struct retread_error *retread_recording_warning(const struct retread_recording *recording, size_t index)
 {
     return recording && index < recording->warnings.count ? &recording->warnings.items[index] : NULL;

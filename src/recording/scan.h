@@ -40,8 +40,8 @@ enum rt_change_kind {
     RT_CHANGE_FORK,
     RT_CHANGE_EXISTING, /* a fork from before the recording, whose mappings are told separately */
     RT_CHANGE_EXIT,
-    RT_CHANGE_RUNS,
-    RT_CHANGE_RAN, /* its trace stopped only now */
+    RT_CHANGE_RUNS, /* ITRACE_START: the trace of a thread starts */
+    RT_CHANGE_RAN,  /* AUX: the trace of a thread has stopped */
     RT_CHANGE_SWITCH_IN,
     RT_CHANGE_SWITCH_OUT,
 };
@@ -93,6 +93,11 @@ struct rt_buffer {
     int32_t cpu;
 };
 
+/* How often the kernel said that it left something out, and the place of its first such record. */
+struct rt_loss {
+    uint64_t count, place;
+};
+
 struct rt_scan {
     struct retread_recording *recording;
     struct retread_error *error;
@@ -100,6 +105,8 @@ struct rt_scan {
 
     struct rt_perf_pt_info info;
     bool has_info, has_other_trace;
+    bool has_tsc; /* the trace was recorded with TSC packets */
+    struct rt_loss lost_records, partial_trace;
     bool names_this_host, names_this_kernel;
     const char *filter;
     struct rt_kernel *kernel; /* NULL if the recording needs no kernel code */
@@ -124,14 +131,14 @@ struct rt_record {
     uint64_t trailing; /* how many bytes after it belong to it */
 };
 
-/* perf_walk.c: every record from `place` to `end`. With `is_cut`, the file should have gone on. */
+/* perf/walk.c: every record from `place` to `end`. With `is_cut`, the file should have gone on. */
 enum retread_status rt_scan_records(struct rt_scan *scan, uint64_t place, uint64_t end, bool is_cut);
 
-/* perf_records.c */
+/* perf/records.c */
 enum retread_status rt_scan_record(struct rt_scan *scan, struct rt_store_window *window,
                                    const struct rt_record *record);
 
-/* perf_features.c: each of these marks its reader as failed if the bytes are damaged. */
+/* perf/features.c: each of these marks its reader as failed if the bytes are damaged. */
 enum retread_status rt_scan_feature(struct rt_scan *scan, uint64_t feature, struct rt_reader *body);
 enum retread_status rt_scan_build_id(struct rt_scan *scan, uint16_t misc, struct rt_reader *body);
 enum retread_status rt_scan_trace_info(struct rt_scan *scan, uint64_t place, struct rt_reader *body);
@@ -139,9 +146,11 @@ void rt_scan_time_conversion(struct rt_scan *scan, struct rt_reader *body);
 
 /* What follows the pass, in this order. */
 void rt_scan_settle_processor(struct rt_scan *scan);
+enum retread_status rt_scan_warn_of_losses(struct rt_scan *scan);
 enum retread_status rt_scan_replay_sideband(struct rt_scan *scan);
-void rt_scan_resolve_filters(struct rt_scan *scan);
+enum retread_status rt_scan_resolve_filters(struct rt_scan *scan);
 enum retread_status rt_scan_build_stretches(struct rt_scan *scan);
+enum retread_status rt_scan_add_holes(struct rt_scan *scan);
 
 /* Parts of replaying the sideband. The first gives a mapping its binary, by its path and build id. */
 enum retread_status rt_scan_look_up(struct rt_scan *scan, struct rt_scanned_mapping *mapping);

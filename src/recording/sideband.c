@@ -1,4 +1,4 @@
-/* Tells the sideband, in order of time, to the image and to the table of threads. */
+/* Applies the sideband records, in order of time, to the image and to the table of threads. */
 #include "image/image.h"
 #include "recording/scan.h"
 
@@ -36,7 +36,7 @@ enum retread_status rt_scan_look_up(struct rt_scan *scan, struct rt_scanned_mapp
                                 &mapping->range.binary, scan->error);
 }
 
-static enum retread_status tell_image(struct rt_scan *scan, const struct rt_change *change)
+static enum retread_status update_image(struct rt_scan *scan, const struct rt_change *change)
 {
     struct retread_image *image = scan->recording->image;
 
@@ -68,8 +68,8 @@ static const char *new_name(const struct rt_threads *threads, const struct rt_ch
     return parent ? parent->name : NULL;
 }
 
-/* A switch away from a thread ends its turn only if it names the next: nothing is traced in between. */
-static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
+/* A switch away from a thread ends its turn only if it names the next one. Nothing is traced in between. */
+static bool update_cpu(struct rt_threads *threads, const struct rt_change *change)
 {
     struct rt_turn_start own = { change->time, change->pid, change->tid };
 
@@ -92,6 +92,113 @@ static bool tell_cpu(struct rt_threads *threads, const struct rt_change *change)
     if (!rt_threads_cpu(threads, change->cpu) && !rt_threads_run(threads, change->cpu, before, true))
         return false;
     return rt_threads_run(threads, change->cpu, after, true);
+}
+
+/*
+ * The kernel starts PT about a microsecond before it writes the switch-in record. In a trace of user code, a
+ * thread has run its last instruction before it leaves, so all later trace is the next thread's.
+ */
+static void note_departure(struct retread_recording *recording, const struct rt_change *change)
+{
+    if (!(recording->flags & RETREAD_RECORDING_KERNEL) &&
+        (change->kind == RT_CHANGE_SWITCH_OUT || change->kind == RT_CHANGE_EXIT))
+        rt_threads_leave(&recording->threads, change->cpu, change->tid, change->time);
+}
+
+/* The kernel records the mappings of the processes that it traces, and of no others. */
+static bool note_traced_process(struct rt_threads *threads, const struct rt_change *change)
+{
+    bool is_traced = change->kind == RT_CHANGE_MAP || change->kind == RT_CHANGE_ANONYMOUS ||
+                     change->kind == RT_CHANGE_RUNS ||
+                     (change->kind == RT_CHANGE_FORK && rt_threads_is_traced(threads, change->other.pid));
+    return !is_traced || change->pid <= 0 || rt_map_insert(&threads->traced_pids, (uint32_t)change->pid);
+}
+
+/* The hardware back end attaches perf to a child of its own, which has a special name until its exec. */
+static void note_first_exec(struct retread_recording *recording, const struct rt_change *change)
+{
+    if (change->kind != RT_CHANGE_EXEC || recording->shown_from)
+        return;
+    const struct rt_thread_state *state = rt_threads_state(&recording->threads, change->tid, change->time);
+    if (state && state->name && !state->from && !strcmp(state->name, RT_PERF_HELD_COMMAND))
+        recording->shown_from = change->time;
+}
+
+/*
+ * At the exec of a program that is set-user-ID or unreadable, the kernel drops the events. It records the new
+ * name, and then an exit before the first mapping.
+ */
+static enum retread_status warn_of_dropped_programs(struct rt_scan *scan, struct rt_map *exec_of_pid)
+{
+    struct retread_error warning;
+
+    RT_EACH (change, &scan->changes) {
+        uint64_t *exec = change->kind == RT_CHANGE_EXEC ? rt_map_insert(exec_of_pid, (uint32_t)change->pid)
+                                                        : rt_map_find(exec_of_pid, (uint32_t)change->pid);
+        RT_TRY(rt_scan_check(scan, exec || change->kind != RT_CHANGE_EXEC));
+        if (exec && *exec && change->kind == RT_CHANGE_EXIT && change->tid == change->pid) {
+            rt_describe(
+                &warning, RETREAD_ERR_PERMISSION, RETREAD_NO_POSITION,
+                "%s: %s (process %d) was not recorded: the kernel stops tracing at the exec of a program "
+                "that is set-user-ID, set-group-ID or not readable; record a plain copy of it, or as root",
+                scan->recording->name, scan->changes.items[*exec - 1].name, change->pid);
+            RT_TRY(rt_recording_keep_warning(scan->recording, &warning, scan->error));
+        }
+        if (change->kind == RT_CHANGE_EXEC)
+            *exec = change - scan->changes.items + 1;
+        else if (exec && (change->kind == RT_CHANGE_EXIT || change->kind == RT_CHANGE_MAP))
+            *exec = 0;
+    }
+    return RETREAD_OK;
+}
+
+static enum retread_status check_execs(struct rt_scan *scan)
+{
+    struct rt_map exec_of_pid = { 0 }; /* the index plus 1 of an exec that no mapping has followed yet */
+    bool records_mappings = false;
+
+    RT_EACH (attr, &scan->recording->attrs.list)
+        records_mappings |= attr->mmap;
+    if (!records_mappings || scan->recording->flags & RETREAD_RECORDING_EMULATED)
+        return RETREAD_OK;
+    enum retread_status status = warn_of_dropped_programs(scan, &exec_of_pid);
+    rt_map_release(&exec_of_pid);
+    return status;
+}
+
+/* Whether the trace counts TSC ticks, and nothing says how those relate to the times of the sideband. */
+static bool lacks_time_conversion(const struct rt_scan *scan)
+{
+    return scan->has_tsc && scan->pieces.count && !scan->recording->processor.time_mult;
+}
+
+/* An AUX sample says itself whose trace it holds. */
+static bool has_sampled_trace(const struct rt_scan *scan)
+{
+    return scan->pieces.count && scan->pieces.items[0].sample;
+}
+
+static enum retread_status give_up_matching_by_time(struct rt_scan *scan)
+{
+    bool had_several = rt_threads_forget_turns(&scan->recording->threads);
+    struct retread_error warning;
+
+    if (lacks_time_conversion(scan))
+        rt_describe(
+            &warning, RETREAD_ERR_UNSUPPORTED, RETREAD_NO_POSITION,
+            "%s: it does not say how TSC ticks become nanoseconds (time_mult is 0), so times are in ticks, "
+            "a CPU's threads are not told apart, and each process has its last code; give --time-mult, "
+            "--time-shift and --time-zero, or record on a machine whose TSC is stable",
+            scan->recording->name);
+    else if (had_several)
+        rt_describe(
+            &warning, RETREAD_ERR_UNSUPPORTED, RETREAD_NO_POSITION,
+            "%s: the trace has no timestamps, so the threads that shared a CPU are not told apart; record "
+            "with tsc=1, or with --per-thread",
+            scan->recording->name);
+    else
+        return RETREAD_OK;
+    return rt_recording_keep_warning(scan->recording, &warning, scan->error);
 }
 
 /* perf lists no build ids in a pipe or under -z. The vdso of a 32-bit process has the same name as ours. */
@@ -124,13 +231,22 @@ enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
     RT_SORT(&scan->build_ids, compare_build_ids);
     RT_TRY(rt_scan_add_jit_code(scan));
     RT_SORT(&scan->changes, compare_changes);
+    RT_TRY(check_execs(scan));
+    /* With all changes at one time, in their order, any time in the trace finds the state after the last. */
+    if (lacks_time_conversion(scan))
+        RT_EACH (change, &scan->changes)
+            change->time = 0;
     RT_TRY(rt_scan_map_kernel(scan));
     RT_EACH (change, &scan->changes) {
-        RT_TRY(tell_image(scan, change));
-        bool told =
+        note_first_exec(scan->recording, change);
+        RT_TRY(update_image(scan, change));
+        bool fits =
             rt_threads_see(threads, change->pid, change->tid, change->time, new_name(threads, change)) &&
-            tell_cpu(threads, change);
-        RT_TRY(rt_scan_check(scan, told));
+            note_traced_process(threads, change) && update_cpu(threads, change);
+        RT_TRY(rt_scan_check(scan, fits));
+        note_departure(scan->recording, change);
     }
+    if (lacks_time_conversion(scan) || (scan->has_info && !scan->has_tsc && !has_sampled_trace(scan)))
+        return give_up_matching_by_time(scan);
     return RETREAD_OK;
 }

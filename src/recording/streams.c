@@ -47,12 +47,9 @@ static struct rt_stretch *open_stretch(const struct builder *builder)
     return &builder->recording->stretches.items[builder->recording->stretches.count - 1];
 }
 
-static uint64_t tsc_of_time(const struct retread_processor *processor, uint64_t time)
+static uint64_t reference_of(const struct builder *builder, const struct rt_trace_piece *piece)
 {
-    if (!time || !processor->time_mult)
-        return 0;
-    return (uint64_t)(((unsigned __int128)(time - processor->time_zero) << (processor->time_shift & 63)) /
-                      processor->time_mult);
+    return piece->sample ? rt_tsc_of_time(&builder->recording->processor, piece->time) : piece->reference;
 }
 
 /* A sample's trace is its own thread's, unless switches tell who else was on that CPU. */
@@ -90,7 +87,7 @@ static enum retread_status start_stretch(struct builder *builder, const struct r
             .cpu = RT_MAX(piece->cpu, -1),
             .start = start,
             .offset = builder->size,
-            .reference = piece->sample ? tsc_of_time(&recording->processor, piece->time) : piece->reference,
+            .reference = reference_of(builder, piece),
         },
         .first_extent = recording->extents.count,
         .turns = turns_of(builder, piece),
@@ -103,11 +100,14 @@ static enum retread_status start_stretch(struct builder *builder, const struct r
     return rt_scan_check(builder->scan, RT_PUSH(&recording->stretches, stretch));
 }
 
-static enum retread_status append(struct builder *builder, uint64_t place, uint64_t size)
+/* `size` bytes of the piece, from `skipped` on. */
+static enum retread_status append(struct builder *builder, const struct rt_trace_piece *piece,
+                                  uint64_t skipped, uint64_t size)
 {
     struct rt_stretch *stretch = open_stretch(builder);
-    struct rt_stored_extent extent = { stretch->public.size, place };
+    struct rt_stored_extent extent = { stretch->public.size, piece->place + skipped };
 
+    stretch->last_reference = RT_MAX(stretch->last_reference, reference_of(builder, piece));
     if (!size)
         return RETREAD_OK;
     RT_TRY(rt_scan_check(builder->scan, RT_PUSH(&builder->recording->extents, extent)));
@@ -140,16 +140,20 @@ static enum retread_status add_snapshot(struct builder *builder, const struct rt
         RT_TRY(rt_find_overlap(&recording->store, piece - 1, piece, &overlap, builder->scan->error));
     if (overlap.found && overlap.padding <= open_stretch(builder)->public.size) {
         drop_end(builder, overlap.padding);
+        if (!piece->sample)
+            recording->snapshot_ends.items[recording->snapshot_ends.count - 1].offset -= overlap.padding;
         open_stretch(builder)->untimed = guess_time(builder, piece);
     } else {
         overlap.repeated = 0;
         RT_TRY(start_stretch(builder, piece, RETREAD_STRETCH_SNAPSHOT));
     }
-    RT_TRY(append(builder, piece->place + overlap.repeated, piece->size - overlap.repeated));
+    RT_TRY(append(builder, piece, overlap.repeated, piece->size - overlap.repeated));
 
     struct rt_sample_trace trace = { piece->sample, recording->stretches.count - 1,
                                      open_stretch(builder)->public.size };
-    return rt_scan_check(builder->scan, !piece->sample || RT_PUSH(&recording->sample_traces, trace));
+    struct rt_snapshot_end end = { trace.stretch, trace.end, piece->reference };
+    return rt_scan_check(builder->scan, piece->sample ? RT_PUSH(&recording->sample_traces, trace)
+                                                      : RT_PUSH(&recording->snapshot_ends, end));
 }
 
 /* Losses with no trace between them are one loss. */
@@ -179,11 +183,11 @@ static enum retread_status append_to_losses(struct builder *builder, const struc
         /* The padding after a final loss is not trace that came after it. */
         if (is_last && size - end < PIECE_ALIGNMENT)
             end = size;
-        RT_TRY(append(builder, piece->place + done, end - RT_MIN(done, end)));
+        RT_TRY(append(builder, piece, done, end - RT_MIN(done, end)));
         done = RT_MAX(done, end);
         RT_TRY(note_loss(builder, piece));
     }
-    return append(builder, piece->place + done, size - done);
+    return append(builder, piece, done, size - done);
 }
 
 /* Only a jump forwards is a loss. Like perf, we read on in the order of the file after any other. */
@@ -215,6 +219,38 @@ static void find_chunks(struct builder *builder, uint64_t owner)
     builder->chunks_end = &chunks[last + 1];
 }
 
+/* The kernel writes an ITRACE_START record when the first trace starts. A software recording starts with an
+ * exec. 0 if there is neither. */
+static uint64_t first_tsc_of_sideband(const struct rt_scan *scan)
+{
+    uint64_t first = 0;
+
+    RT_EACH (attr, &scan->recording->attrs.list)
+        if (attr->use_clockid && !(scan->recording->flags & RETREAD_RECORDING_EMULATED))
+            return 0;
+    RT_EACH (change, &scan->changes) {
+        first = first ?: change->time;
+        if (change->kind == RT_CHANGE_RUNS ||
+            (change->kind == RT_CHANGE_EXEC && scan->recording->flags & RETREAD_RECORDING_EMULATED))
+            return rt_tsc_of_time(&scan->recording->processor, first);
+    }
+    return 0;
+}
+
+/* Bounds by which a damaged time shows even in a stretch's first and last PSB. */
+static void set_time_bounds(struct rt_scan *scan)
+{
+    /* Some milliseconds, since the counters of the CPUs need not agree exactly. */
+    const uint64_t margin = 1 << 24, first = first_tsc_of_sideband(scan);
+
+    RT_EACH (stretch, &scan->recording->stretches) {
+        uint64_t last = stretch->last_reference;
+        stretch->earliest_tsc = first > margin && first <= last ? first - margin : 0;
+        stretch->latest_tsc =
+            last > margin && last < UINT64_MAX - margin && first <= last ? last + margin : 0;
+    }
+}
+
 enum retread_status rt_scan_build_stretches(struct rt_scan *scan)
 {
     struct builder builder = { .scan = scan, .recording = scan->recording };
@@ -235,6 +271,7 @@ enum retread_status rt_scan_build_stretches(struct rt_scan *scan)
         if (is_last)
             builder = (struct builder){ scan, scan->recording, .stream = builder.stream + 1 };
     }
+    set_time_bounds(scan);
     RT_SORT(&scan->recording->sample_traces, compare_sample_traces);
     return RETREAD_OK;
 }

@@ -37,6 +37,8 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
         turn.pid = rt_threads_pid(threads, turn.tid, turn.from);
 
     struct rt_turn_start *last = on->turns.count ? &on->turns.items[on->turns.count - 1] : NULL;
+    turn.from = on->vacant_since && !turn.is_announced ? on->vacant_since : turn.from;
+    on->vacant_since = 0;
     if (!last || last->pid != turn.pid || last->tid != turn.tid)
         return RT_PUSH(&on->turns, turn);
     last->is_announced = false;
@@ -86,6 +88,36 @@ void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, ui
     struct rt_turn_start *last = &on->turns.items[on->turns.count - 1];
     if (last->is_announced && last[-1].tid == tid)
         last->from = time;
+}
+
+void rt_threads_leave(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time)
+{
+    struct rt_cpu_history *on = (struct rt_cpu_history *)rt_threads_cpu(threads, cpu);
+
+    if (on && on->turns.count && on->turns.items[on->turns.count - 1].tid == tid)
+        on->vacant_since = time;
+}
+
+bool rt_threads_forget_turns(struct rt_threads *threads)
+{
+    bool had_several = false;
+
+    RT_EACH (cpu, &threads->cpus) {
+        struct rt_turn_start only = { .pid = -1, .tid = -1 };
+        bool is_first = true;
+        RT_EACH (turn, &cpu->turns) {
+            if (!rt_threads_is_traced(threads, turn->pid))
+                continue;
+            only.pid = is_first || only.pid == turn->pid ? turn->pid : -1;
+            only.tid = is_first || only.tid == turn->tid ? turn->tid : -1;
+            is_first = false;
+        }
+        had_several |= !is_first && only.tid < 0;
+        cpu->turns.items[0] = only;
+        cpu->turns.count = 1;
+        cpu->has_switches = false;
+    }
+    return had_several;
 }
 
 const struct rt_thread_history *rt_threads_thread(const struct rt_threads *threads, int32_t tid)
@@ -138,4 +170,5 @@ void rt_threads_release(struct rt_threads *threads)
     RT_RELEASE(&threads->cpus);
     rt_map_release(&threads->thread_of_tid);
     rt_map_release(&threads->cpu_of_number);
+    rt_map_release(&threads->traced_pids);
 }

@@ -29,12 +29,13 @@ struct rt_thread_history {
 struct rt_turn_start {
     uint64_t from;
     int32_t pid, tid;
-    bool is_announced; /* by the thread before it, and not yet borne out */
+    bool is_announced; /* only the switch-out record of the thread before it has named it so far */
 };
 
 struct rt_cpu_history {
     RT_ARRAY(struct rt_turn_start) turns;
     bool has_switches;
+    uint64_t vacant_since; /* when the thread of the last turn left it; 0 while that thread runs */
 };
 
 /* A zeroed one knows nothing. */
@@ -42,7 +43,8 @@ struct rt_threads {
     RT_ARRAY(struct rt_thread_history) threads;
     RT_ARRAY(struct rt_cpu_history) cpus;
     struct rt_map thread_of_tid, cpu_of_number;
-    bool shows_blocking; /* there are switches other than preemptions */
+    bool shows_blocking;       /* there are switches other than preemptions */
+    struct rt_map traced_pids; /* switch records for a whole CPU also name processes that are not traced */
 };
 
 /*
@@ -56,6 +58,19 @@ bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t tim
 void rt_threads_switch_in(struct rt_threads *threads, int32_t tid, uint64_t time);
 /* The kernel announces a switch a little before it happens. This tells that the old thread still ran. */
 void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time);
+
+/* The thread has left the CPU, or ended. The next turn then starts at this time, unless it is announced. */
+void rt_threads_leave(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time);
+/*
+ * For a trace whose times cannot be compared with the sideband's: leaves each CPU one turn, whose ids are -1
+ * unless only one thread or process ran there. Returns whether any CPU had several threads.
+ */
+bool rt_threads_forget_turns(struct rt_threads *threads);
+
+static inline bool rt_threads_is_traced(const struct rt_threads *threads, int32_t pid)
+{
+    return rt_map_find(&threads->traced_pids, (uint32_t)pid);
+}
 
 /* These give NULL for a thread or CPU of which nothing is known. The first state holds for all earlier times.
  */

@@ -3,7 +3,7 @@ import json
 
 import harness
 import scenes
-from perfdata import psb, tnt
+from perfdata import fup, pgd, psb, tip, tnt
 from scenes import BASE, START, STOP
 
 
@@ -61,6 +61,24 @@ class Branches(scenes.TestCase):
         self.compile("start: jz end | a: call rax | back: nop | end: hlt | f: jz end | b: jz end | c: ret",
                      f"{START} tnt(nnnt) tip(3:%f) {STOP}")
         self.expect("start a f b c back")
+
+    def test_deferred_targets_far_into_the_trace_invent_nothing_after_a_gap(self):
+        """Going on at the deferred TIP, without the TNT bits before it, would take the branch to `wrong`."""
+        self.compile(
+            "spin: jnz spin | hlt | start: jz end | a: call rax | end: hlt | f: jz wrong | b: jz end |"
+            "c: jmp rax | wrong: jmp rax", START)
+        at = self.at
+        filler = psb(at=at["spin"]) + tnt("t" * 6) * 16000
+        deferring = psb(at=at["start"]) + tnt("nnn") + tip(at["f"]) + tip(at["end"])
+        after_gap = psb(at=0x999000) + tnt("n") + tip(at["f"]) + tnt("t") + tip(at["end"]) + psb(at=at["end"])
+        for before, after in (20, 0), (430, 400):
+            self.stream.write_bytes(filler * before + psb(at=at["spin"]) + tnt("n") + fup(at["spin"] + 2) +
+                                    pgd() + (deferring + fup(at["end"]) + pgd()) * 20 + after_gap +
+                                    fup(at["end"]) + pgd() + filler * after)
+            for jobs in 1, 3:
+                stats = json.loads(harness.retread("stats", "--json", *self.raw("--jobs", jobs)).stdout)
+                self.assertEqual((stats["instructions"], stats["gaps"]),
+                                 ((before + after) * 96000 + 1 + 20 * 5, 1))
 
     def test_jump_to_itself_claims_no_count(self):
         for packets, story in (STOP, "start"), ("", ""):

@@ -74,8 +74,8 @@ class Ending(RecordingCase):
 
     def test_the_closing_line_says_whether_the_trigger_fired(self):
         command = "sh", "-c", "trap : USR1; kill -USR1 $$; kill -USR1 $$"
-        for options, said in ((["signal:USR1"], "fired; "), (["signal:USR1", "--count", "5"], "fired 2 times"),
-                              (["signal:HUP"], "did not fire")):
+        for options, said in ((["signal:USR1"], "fired; "), (["signal:HUP"], "did not fire"),
+                              (["signal:USR1", "--count", "5"], "fired 2 times")):
             self.assertIn(f"the trigger {said}", self.last_line("--trigger", *options, "--", *command))
 
     def loop_after_ctrl_c(self, words, program):

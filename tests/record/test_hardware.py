@@ -125,7 +125,8 @@ class Running(MachineCase):
 
         shutil.rmtree(self.folder / PT)
         result = self.hardware("true")
-        self.assertRegex(result.stderr, r"^retread: recording with the emulator: .*no Intel PT.*\n.*wrote.*\n$")
+        self.assertRegex(result.stderr,
+                         r"^retread: recording with the emulator: .*no Intel PT.*\n.*wrote.*\n$")
         self.assertEqual(self.stats()["threads"], 1)
 
     def test_failing_perf_runs_nothing_and_harms_nothing(self):

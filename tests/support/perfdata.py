@@ -84,11 +84,11 @@ class PerfData:
 
     def __init__(self, per_cpu=False, snapshot=False, kernel=False, timed=True, switches="task", sampled=None,
                  cpuid=None, cpudesc=None, filters="", pt=True, mtc_period=3, time_shift=0, time_mult=1,
-                 time_zero=0, clock=None):
+                 time_zero=0, clock=None, cycles=False):
         self.per_cpu, self.snapshot, self.kernel, self.timed, self.pt = per_cpu, snapshot, kernel, timed, pt
         self.switches, self.filters, self.mtc_period = switches, filters, mtc_period
         self.sampled = ["raw"] if switches == "tracepoint" else sampled
-        self.clock_id = clock
+        self.clock_id, self.cycles = clock, cycles
         self.clock = time_shift, time_mult, time_zero
         self.records, self.build_ids, self.offsets, self.queues = [], [], {}, {}
         self.features = {6: self.string("x86_64"), 7: struct.pack("<II", CPUS, CPUS)}
@@ -194,7 +194,7 @@ class PerfData:
         """Each event's perf_event_attr, and its ids."""
         flags = (not self.kernel) << 5 | 1 << 6 | 1 << 18 | (self.clock_id is not None) << 25
         tracking = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24 | self.per_cpu << 26
-        pt_config = 0x2001 | (0x600 | self.mtc_period << 14 if self.timed else 0)
+        pt_config = 0x2001 | self.cycles << 1 | (0x600 | self.mtc_period << 14 if self.timed else 0)
         events = [(PT_PMU, pt_config, flags, []) if self.pt else (SOFTWARE, 9, flags, []),
                   (SOFTWARE, 9, flags | tracking, [])]
         if self.sampled is not None:

@@ -104,6 +104,7 @@ static void take_psb(struct rt_event_reader *events, const packet_t *packet)
     rt_clock_update(&events->clock, events->options.processor, packet, true);
     events->last_ip = 0;
     events->in_psb = true;
+    events->psb_has_tsc = false;
     events->psb = (struct rt_trace_event){ .offset = events->packet_offset,
                                            .psb.stands_alone = !events->options.timed };
 }

@@ -69,6 +69,15 @@ static void keep_time(struct rt_event_reader *events, enum retread_packet_type t
         rt_clock_cyc(&events->clock, events->options.processor, value);
 }
 
+static void take_tsc(struct rt_event_reader *events, const struct retread_packet *packet)
+{
+    if (events->options.start_segment && events->in_psb && !events->psb_has_tsc)
+        events->options.start_segment(events->window.context, events->psb.offset, packet->value);
+    else
+        rt_clock_update(&events->clock, events->options.processor, packet, events->in_psb);
+    events->psb.psb.stands_alone = events->psb_has_tsc = true;
+}
+
 static void take_packet(struct rt_event_reader *events, const struct retread_packet *packet)
 {
     switch (packet->type) {
@@ -78,10 +87,9 @@ static void take_packet(struct rt_event_reader *events, const struct retread_pac
     case RETREAD_PACKET_BIP: break;
     case RETREAD_PACKET_MTC:
     case RETREAD_PACKET_CYC: keep_time(events, packet->type, packet->value); break;
-    case RETREAD_PACKET_TSC:
+    case RETREAD_PACKET_TSC: take_tsc(events, packet); break;
     case RETREAD_PACKET_TMA:
         rt_clock_update(&events->clock, events->options.processor, packet, events->in_psb);
-        events->psb.psb.stands_alone |= packet->type == RETREAD_PACKET_TSC;
         break;
     case RETREAD_PACKET_TNT8:
     case RETREAD_PACKET_TNT64:

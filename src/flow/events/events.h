@@ -86,6 +86,9 @@ struct rt_event_reader_options {
     bool keep_calibration_on_overflow;
     bool has_notes; /* the software recorder wrote the trace: see packet/notes.h */
     const struct rt_event_reader_dialect *dialect; /* may be NULL */
+    /* If not NULL, it takes the first TSC packet of each PSB+ in the clock's place, with the window's
+     * context. */
+    void (*start_segment)(void *context, uint64_t psb_offset, uint64_t packet_value);
 };
 
 enum { RT_EVENTS_QUEUE = 17, RT_EVENTS_WAITING = 12 };
@@ -100,6 +103,7 @@ struct rt_event_reader {
     uint8_t bip_bytes;
     uint8_t mode; /* enum retread_mode */
     bool tracing, in_psb;
+    bool psb_has_tsc;
     bool skip_fup;        /* the next one says nothing about flow */
     bool skip_pgd;        /* APL11, SKD010 */
     bool seeking_address; /* SKD010: an overflow waits for any packet with an address */

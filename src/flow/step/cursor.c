@@ -21,6 +21,7 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
         flow->processor,
         .timed = flow->timed,
         .has_notes = retread_recording_flags(flow->recording) & RETREAD_RECORDING_EMULATED,
+        .start_segment = rt_cursor_start_segment,
     };
     cursor->stepper.events.window = (struct rt_window){
         .psb_cuts_packets = true,
@@ -37,10 +38,17 @@ void rt_cursor_destroy(struct rt_cursor *cursor)
     free(cursor);
 }
 
+/* The time from which the trace is shown is that of an exec, at which the view changes too. */
+static void set_kept(struct rt_cursor *cursor, uint64_t time)
+{
+    cursor->kept =
+        rt_flow_keeps_thread(cursor->flow, cursor->turn.tid) && time >= cursor->flow->recording->shown_from;
+}
+
 static void set_turn(struct rt_cursor *cursor, uint64_t time)
 {
     cursor->turn = retread_recording_turn(cursor->flow->recording, cursor->stretch_index, time);
-    cursor->kept = rt_flow_keeps_thread(cursor->flow, cursor->turn.tid);
+    set_kept(cursor, time);
 }
 
 static void set_view(struct rt_cursor *cursor, uint64_t time)
@@ -48,6 +56,7 @@ static void set_view(struct rt_cursor *cursor, uint64_t time)
     cursor->view =
         retread_image_view(retread_recording_image(cursor->flow->recording), cursor->turn.pid, time);
     rt_stepper_set_view(&cursor->stepper, cursor->view.id);
+    set_kept(cursor, time);
 }
 
 enum switching {
@@ -118,13 +127,16 @@ static void start_at_first_psb(struct rt_cursor *cursor)
     struct rt_window *window = &cursor->stepper.events.window;
     enum retread_stretch_start start = cursor->stretch->start;
 
+    /* The empty stretch of a turn that is missing has no packet, and its reference is the turn's time. */
+    if (!window->total && cursor->stretch->cpu >= 0 && cursor->flow->timed && cursor->stretch->reference)
+        rt_clock_start_segment(&cursor->stepper.events.clock, cursor->stretch->reference, UINT64_MAX);
     cursor->junk_offset = skip_padding(window);
     rt_window_find_psb(window, UINT64_MAX);
     cursor->first_psb = RT_MIN(window->position, window->total);
     if (start == RETREAD_STRETCH_SNAPSHOT)
-        cursor->opening[cursor->opening_count++] = RT_MOVE_SNAPSHOT;
-    else if (start == RETREAD_STRETCH_LOST || cursor->junk_offset < cursor->first_psb)
-        cursor->opening[cursor->opening_count++] = RT_MOVE_GAP;
+        cursor->pending = RT_PENDING_SNAPSHOT;
+    else if (start != RETREAD_STRETCH_FIRST || cursor->junk_offset < cursor->first_psb)
+        cursor->pending = RT_PENDING_START_GAP;
 }
 
 static bool start_at_independent_psb(struct rt_cursor *cursor, uint64_t until)
@@ -149,7 +161,10 @@ bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, ui
     cursor->stretch_index = stretch;
     cursor->stretch = retread_recording_stretch(cursor->flow->recording, stretch);
     cursor->stop = until;
-    cursor->opening_count = 0;
+    cursor->from = from;
+    cursor->nearby_until = 0;
+    cursor->segment.exists = false;
+    cursor->pending = RT_PENDING_NOTHING;
     cursor->open_gap = (struct rt_open_gap){ .known = !from };
     window->bytes = window->buffer;
     window->start = window->end = window->boundary = 0;
@@ -217,7 +232,7 @@ static void describe_fault(struct rt_cursor *cursor)
     }
 }
 
-/* What a decoder sees that has come off the track. */
+/* The faults that follow once the decoder has taken a wrong path. */
 static bool is_symptom(enum retread_gap_cause cause)
 {
     return cause == RETREAD_GAP_NO_MAPPING || cause == RETREAD_GAP_BAD_INSTRUCTION ||
@@ -238,9 +253,58 @@ static enum rt_move open_gap(struct rt_cursor *cursor)
     return continues ? RT_MOVE_NOTHING : RT_MOVE_GAP;
 }
 
+/* Packets were lost up to this TSC value. If other threads had turns in that time, they get the gap too. */
+static void spread_loss(struct rt_cursor *cursor, uint64_t tsc)
+{
+    cursor->loss_until = retread_time_of_tsc(cursor->flow->processor, tsc);
+    if (cursor->flow->timed && tsc != UINT64_MAX && cursor->turn.until <= cursor->loss_until)
+        cursor->pending = RT_PENDING_LOST_TURNS;
+}
+
+static bool is_traced_turn(const struct rt_cursor *cursor)
+{
+    return rt_threads_is_traced(&cursor->flow->recording->threads, cursor->turn.pid);
+}
+
+static enum rt_move take_lost_turn(struct rt_cursor *cursor)
+{
+    uint64_t time = cursor->turn.until;
+
+    set_turn(cursor, time);
+    bool is_last = cursor->turn.until > cursor->loss_until || cursor->turn.until == UINT64_MAX;
+    set_view(cursor, is_last ? cursor->loss_until : time);
+    cursor->pending = is_last ? RT_PENDING_NOTHING : RT_PENDING_LOST_TURNS;
+    return is_traced_turn(cursor) || (is_last && cursor->gap.cause == RETREAD_GAP_OVERFLOW) ? open_gap(cursor)
+                                                                                            : RT_MOVE_NOTHING;
+}
+
+static enum rt_move take_overflow(struct rt_cursor *cursor, const struct rt_trace_event *item)
+{
+    describe_gap(cursor, RETREAD_GAP_OVERFLOW, item->offset, NULL);
+    cursor->gap.address = item->event.address;
+    spread_loss(cursor, item->has_tsc ? item->coarse_tsc : UINT64_MAX);
+    if (cursor->pending)
+        return is_traced_turn(cursor) ? open_gap(cursor) : RT_MOVE_NOTHING;
+    follow_time(cursor, FORWARD);
+    return open_gap(cursor);
+}
+
+static enum rt_move put_gap_before_resumption(struct rt_cursor *cursor, const struct rt_trace_event *item)
+{
+    cursor->resumption = *item;
+    cursor->pending = RT_PENDING_RESUMPTION;
+    describe_gap(cursor, RETREAD_GAP_LOST, item->offset,
+                 "the thread ran on while perf had turned tracing off to copy a snapshot; take fewer or "
+                 "smaller snapshots");
+    cursor->gap.address = item->event.address;
+    return open_gap(cursor);
+}
+
 static enum rt_move take_fault(struct rt_cursor *cursor)
 {
     describe_fault(cursor);
+    if (cursor->gap.cause == RETREAD_GAP_DAMAGE)
+        spread_loss(cursor, cursor->stepper.events.clock.ceiling ?: UINT64_MAX);
     if (cursor->gap.cause != RETREAD_GAP_DAMAGE && !cursor->probing && !rt_cursor_probe_deferral(cursor))
         return RT_MOVE_FAILED;
     return open_gap(cursor);
@@ -267,12 +331,8 @@ static enum rt_move take_event(struct rt_cursor *cursor)
     const struct rt_trace_event *item = cursor->step.item;
     enum retread_event_type type = item->event.type;
 
-    if (type == RETREAD_EVENT_OVERFLOW) {
-        follow_time(cursor, FORWARD);
-        describe_gap(cursor, RETREAD_GAP_OVERFLOW, item->offset, NULL);
-        cursor->gap.address = item->event.address;
-        return open_gap(cursor);
-    }
+    if (type == RETREAD_EVENT_OVERFLOW)
+        return take_overflow(cursor, item);
     if (type == RETREAD_EVENT_MAINTENANCE && cursor->stepper.events.options.has_notes &&
         item->event.value >> RT_NOTE_FIELD_BITS == RT_NOTE_NATIVE) {
         describe_gap(cursor, RETREAD_GAP_NATIVE, item->offset,
@@ -291,18 +351,35 @@ static enum rt_move take_event(struct rt_cursor *cursor)
     bool may_switch =
         type == RETREAD_EVENT_ENABLE || (!cursor->stepper.tracing && type != RETREAD_EVENT_DISABLE);
     follow_time(cursor, may_switch ? FORWARD : VIEW_ONLY);
+    if (type == RETREAD_EVENT_ENABLE &&
+        rt_is_late_resumption(cursor->flow, (struct rt_trace_place){ cursor->stretch_index, item->offset }))
+        return put_gap_before_resumption(cursor, item);
     return item->event.flags & RETREAD_EVENT_STATUS ? RT_MOVE_NOTHING : RT_MOVE_EVENT;
 }
 
-static enum rt_move take_opening(struct rt_cursor *cursor)
+static void describe_start_gap(struct rt_cursor *cursor)
 {
-    if (cursor->opening[--cursor->opening_count] == RT_MOVE_SNAPSHOT)
-        return RT_MOVE_SNAPSHOT;
     if (cursor->stretch->start == RETREAD_STRETCH_LOST)
         describe_gap(cursor, RETREAD_GAP_LOST, 0, NULL);
+    else if (cursor->stretch->start == RETREAD_STRETCH_OVERWRITTEN)
+        describe_gap(
+            cursor, RETREAD_GAP_LOST, 0,
+            "a thread ran on this CPU in a part of its ring that was overwritten; record with a larger ring");
     else
         describe_gap(cursor, RETREAD_GAP_DAMAGE, cursor->junk_offset, "bytes before the first PSB");
-    return RT_MOVE_GAP;
+}
+
+static enum rt_move take_pending(struct rt_cursor *cursor)
+{
+    enum rt_pending_move pending = cursor->pending;
+
+    cursor->pending = RT_PENDING_NOTHING;
+    switch (pending) {
+    case RT_PENDING_SNAPSHOT: return RT_MOVE_SNAPSHOT;
+    case RT_PENDING_LOST_TURNS: return take_lost_turn(cursor);
+    case RT_PENDING_RESUMPTION: cursor->step.item = &cursor->resumption; return RT_MOVE_EVENT;
+    default: describe_start_gap(cursor); return RT_MOVE_GAP;
+    }
 }
 
 static enum rt_move take_step(struct rt_cursor *cursor, enum rt_stepper_outcome kind)
@@ -321,15 +398,15 @@ static enum rt_move take_step(struct rt_cursor *cursor, enum rt_stepper_outcome 
         if (cursor->seeks_callers)
             return RT_MOVE_NEEDS_PAST;
         return rt_cursor_recall_callers(cursor) ? RT_MOVE_NOTHING : RT_MOVE_FAILED;
-    case RT_STEPPER_END: return RT_MOVE_END;
+    case RT_STEPPER_END: rt_cursor_end_segment(cursor); return RT_MOVE_END;
     default: (void)rt_fail_memory(&cursor->error); return RT_MOVE_FAILED;
     }
 }
 
 enum rt_move rt_cursor_poll(struct rt_cursor *cursor)
 {
-    if (cursor->opening_count)
-        return take_opening(cursor);
+    if (RT_UNLIKELY(cursor->pending))
+        return take_pending(cursor);
     enum rt_stepper_outcome kind = rt_stepper_poll(&cursor->stepper, &cursor->step);
     return cursor->stepper.events.window.failed ? RT_MOVE_FAILED : take_step(cursor, kind);
 }
@@ -341,7 +418,7 @@ enum rt_move rt_cursor_walk(struct rt_cursor *cursor)
 
 bool rt_cursor_allows_fast_path(struct rt_cursor *cursor)
 {
-    if (cursor->flow->options.flags & RETREAD_FLOW_STEPPER_ONLY)
+    if (cursor->flow->options.flags & RETREAD_FLOW_STEPPER_ONLY || cursor->pending)
         return false;
     rt_stepper_settle(&cursor->stepper);
     if (!rt_stepper_is_plain(&cursor->stepper))
@@ -358,6 +435,13 @@ void rt_cursor_fast_walk(struct rt_cursor *cursor, struct rt_fast_walk *walk)
     rt_fast_walk(&cursor->stepper, walk);
     if (walk->blocks != before)
         rt_cursor_close_gap(cursor);
+}
+
+enum rt_move rt_cursor_skip_to_move(struct rt_cursor *cursor, uint64_t offset_limit)
+{
+    if (rt_cursor_allows_fast_path(cursor))
+        rt_cursor_pass_over(cursor, offset_limit);
+    return rt_cursor_move(cursor);
 }
 
 void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit)

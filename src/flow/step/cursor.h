@@ -7,6 +7,7 @@
 
 #include "flow/fast/fast_walk.h"
 #include "flow/flow.h"
+#include "recording/segments.h"
 
 enum rt_move {
     RT_MOVE_READY, /* from rt_cursor_poll() only: call rt_cursor_walk() */
@@ -18,6 +19,15 @@ enum rt_move {
     RT_MOVE_END,
     RT_MOVE_FAILED,
     RT_MOVE_NEEDS_PAST, /* only in a replay that seeks callers */
+};
+
+/* What the cursor must give before the stepper moves again. */
+enum rt_pending_move {
+    RT_PENDING_NOTHING,
+    RT_PENDING_SNAPSHOT,   /* at the start of a stretch */
+    RT_PENDING_START_GAP,  /* the same */
+    RT_PENDING_LOST_TURNS, /* a gap for each further thread that ran during an overflow or damage */
+    RT_PENDING_RESUMPTION, /* the start of tracing that a gap was put before */
 };
 
 /* The last fault, if no code has run since. Faults like it are part of its gap. */
@@ -32,8 +42,9 @@ struct rt_cursor {
     struct retread_flow *flow;
     size_t stretch_index;
     const struct retread_stretch *stretch;
-    uint64_t first_psb;
-    uint64_t stop; /* it ends at the first PSB from here on that stands alone */
+    uint64_t from, first_psb;
+    struct rt_timed_psb segment; /* the last PSB that was read */
+    uint64_t stop;               /* it ends at the first PSB from here on that stands alone */
 
     struct retread_turn turn;
     struct retread_view view;
@@ -43,9 +54,13 @@ struct rt_cursor {
     struct rt_stepper_result step; /* BLOCK and EVENT */
     struct retread_gap gap;        /* GAP */
     struct rt_open_gap open_gap;
-    enum rt_move opening[2]; /* what the stretch's start has yet to tell, last first */
-    unsigned opening_count;
+    enum rt_pending_move pending;
+    uint64_t loss_until;              /* RT_PENDING_LOST_TURNS: the time at which the trace goes on */
+    struct rt_trace_event resumption; /* RT_PENDING_RESUMPTION */
     uint64_t junk_offset;
+    /* If not 0, `nearby_defers` is known for the trace before this offset: see rt_cursor_probe_deferral(). */
+    uint64_t nearby_until;
+    bool nearby_defers;
     bool replaying, seeks_callers, probing; /* the last two are kinds of replay */
 
     struct retread_error error; /* FAILED */
@@ -77,10 +92,11 @@ bool rt_cursor_allows_fast_path(struct rt_cursor *cursor);
 /* The coarse TSC value at which a fast path must hand back, or UINT64_MAX. */
 uint64_t rt_cursor_deadline(const struct rt_cursor *cursor);
 
-/* Whether time can still change the thread or the view. */
+/* Whether time can still change the thread or the view, or is to be checked. */
 static inline bool rt_cursor_needs_clock(const struct rt_cursor *cursor)
 {
-    return cursor->flow->timed && (cursor->turn.until & cursor->view.until) != UINT64_MAX;
+    return cursor->flow->timed && ((cursor->turn.until & cursor->view.until) != UINT64_MAX ||
+                                   cursor->flow->options.flags & RETREAD_FLOW_CHECK_TIME);
 }
 
 /* Walks fast, after rt_cursor_allows_fast_path(). Sets the fast walk's coarse limit. */
@@ -94,6 +110,17 @@ static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
 {
     cursor->open_gap = (struct rt_open_gap){ .known = true };
 }
+
+/* The next move, after as many blocks as a fast walk can pass over before the offset. */
+enum rt_move rt_cursor_skip_to_move(struct rt_cursor *cursor, uint64_t offset_limit);
+
+/* cursor_time.c. The first is the event reader's `start_segment`, whose context is the cursor. */
+void rt_cursor_start_segment(void *context, uint64_t psb_offset, uint64_t packet_value);
+void rt_cursor_end_segment(struct rt_cursor *cursor);
+
+/* resumptions.c: the places at which a thread's trace goes on although it ran while PT was off. */
+enum retread_status rt_find_late_resumptions(struct retread_flow *flow, struct retread_error *error);
+bool rt_is_late_resumption(const struct retread_flow *flow, struct rt_trace_place place);
 
 /* cursor_replay.c: learning what came before by decoding it again. Each gives false if the cursor failed. */
 bool rt_cursor_recall_callers(struct rt_cursor *cursor);

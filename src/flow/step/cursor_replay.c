@@ -10,6 +10,9 @@ enum {
     BUFFER_SIZE = 4 * RT_WINDOW_LEAST,
     FIRST_LOOK_BACK = 32 << 10,
     DEFERRAL_SAMPLE = 256 << 10,
+    DEFERRAL_SAMPLES = 16,
+    DEFERRAL_NEARBY = 32 << 10,
+    CONVINCING_GAPS = 64,
     /* Damage can look like a few deferred TIPs; a processor that defers does so all the time. */
     CONVINCING_DEFERRALS = 16,
     STRETCHES_SEARCHED = 64,
@@ -31,14 +34,6 @@ static bool end_replay(struct rt_cursor *cursor, struct rt_cursor *replay, enum 
         cursor->error = replay->error;
     rt_cursor_destroy(replay);
     return last != RT_MOVE_FAILED;
-}
-
-/* One move, after as much as a fast walk can do before the offset. */
-static enum rt_move try_fast_path(struct rt_cursor *replay, uint64_t offset_limit)
-{
-    if (rt_cursor_allows_fast_path(replay))
-        rt_cursor_pass_over(replay, offset_limit);
-    return rt_cursor_move(replay);
 }
 
 /* TNT bits that have been read and not used. */
@@ -75,7 +70,7 @@ static enum rt_move replay_to_chunk(struct rt_cursor *replay, const struct rt_ch
     if (!start_with_stack(replay, start, chunk->offset))
         return RT_MOVE_NEEDS_PAST;
     do
-        move = try_fast_path(replay, UINT64_MAX);
+        move = rt_cursor_skip_to_move(replay, UINT64_MAX);
     while (move < RT_MOVE_END);
     chunk->returns = replay->stepper.returns;
     if (move == RT_MOVE_END && !chunk->returns.partial)
@@ -93,7 +88,7 @@ static enum rt_move replay_to_return(struct rt_cursor *replay, const struct rt_c
     if (!start_with_stack(replay, chunk, cursor->stop))
         return RT_MOVE_END;
     do
-        move = try_fast_path(replay, offset - RT_MIN(offset, RT_WINDOW_SLACK));
+        move = rt_cursor_skip_to_move(replay, offset - RT_MIN(offset, RT_WINDOW_SLACK));
     while (move < RT_MOVE_END &&
            !(move == RT_MOVE_BLOCK && is_at_same_return(&replay->stepper, &cursor->stepper)));
     return move;
@@ -142,7 +137,7 @@ bool rt_cursor_recall_gap(struct rt_cursor *cursor)
         if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->first_psb))
             continue;
         do
-            move = try_fast_path(replay, UINT64_MAX);
+            move = rt_cursor_skip_to_move(replay, UINT64_MAX);
         while (move < RT_MOVE_END);
         if (move == RT_MOVE_END && replay->open_gap.known)
             break;
@@ -151,47 +146,107 @@ bool rt_cursor_recall_gap(struct rt_cursor *cursor)
     return end_replay(cursor, replay, move);
 }
 
-/* Decodes the start of the recording, trusting every TIP. Returns the last move. */
-static enum rt_move sample_deferral(struct rt_cursor *probe, bool *defers)
-{
-    enum rt_move move = RT_MOVE_END;
-    uint64_t misled = 0;
-    bool saw_mismatch = false, after_missing_code = false;
+/* What a sample of the trace shows when it is decoded with trust in every TIP. */
+struct deferral_evidence {
+    uint64_t gaps;
+    uint64_t misled; /* how often going on from a TIP after missing code soon ended in a mismatch */
+    bool saw_mismatch, after_missing_code;
+};
 
-    for (size_t i = 0, left = DEFERRAL_SAMPLE;
-         i < probe->flow->stretch_count && left && move != RT_MOVE_FAILED; i++) {
-        rt_cursor_start(probe, i, 0, UINT64_MAX);
-        do {
-            if ((move = rt_cursor_move(probe)) != RT_MOVE_GAP)
-                continue;
-            enum retread_gap_cause cause = probe->gap.cause;
-            /* Going on from a deferred TIP soon ends in a mismatch. */
-            misled += after_missing_code && cause == RETREAD_GAP_MISMATCH;
-            saw_mismatch |= cause == RETREAD_GAP_MISMATCH || cause == RETREAD_GAP_DAMAGE;
-            after_missing_code = cause == RETREAD_GAP_NO_CODE || cause == RETREAD_GAP_NO_MAPPING;
-        } while (move < RT_MOVE_END && probe->stepper.events.window.position < left);
-        left -= RT_MIN(left, probe->stretch->size);
+/* Returns the last move. */
+static enum rt_move gather_evidence(struct rt_cursor *probe, size_t stretch, uint64_t from, uint64_t until,
+                                    struct deferral_evidence *evidence)
+{
+    enum rt_move move;
+
+    if (!rt_cursor_start(probe, stretch, from, until))
+        return RT_MOVE_END;
+    do {
+        if ((move = rt_cursor_skip_to_move(probe, until)) != RT_MOVE_GAP)
+            continue;
+        enum retread_gap_cause cause = probe->gap.cause;
+        evidence->gaps++;
+        evidence->misled += evidence->after_missing_code && cause == RETREAD_GAP_MISMATCH;
+        evidence->saw_mismatch |= cause == RETREAD_GAP_MISMATCH || cause == RETREAD_GAP_DAMAGE;
+        evidence->after_missing_code = cause == RETREAD_GAP_NO_CODE || cause == RETREAD_GAP_NO_MAPPING;
+    } while (move < RT_MOVE_END && probe->stepper.events.window.position < until + DEFERRAL_SAMPLE);
+    return move;
+}
+
+static bool shows_deferral(const struct rt_cursor *probe, const struct deferral_evidence *evidence)
+{
+    return probe->stepper.deferred_targets + evidence->misled >=
+           (evidence->saw_mismatch ? CONVINCING_DEFERRALS : 1);
+}
+
+/* The samples cover all of a short trace, and are spread evenly over a long one. Returns the last move. */
+static enum rt_move sample_deferral(struct rt_cursor *probe, enum rt_deferral *deferral)
+{
+    const struct retread_flow *flow = probe->flow;
+    uint64_t last_start = flow->trace_size - RT_MIN(flow->trace_size, DEFERRAL_SAMPLE);
+    uint64_t spacing = RT_MAX(last_start / (DEFERRAL_SAMPLES - 1), DEFERRAL_SAMPLE);
+    uint64_t stretch_start = 0, gaps = 0; /* the start is with all stretches laid end to end */
+    size_t stretch = 0;
+
+    *deferral = RT_DEFERRAL_SEEN;
+    for (uint64_t start = 0; start < flow->trace_size; start += spacing) {
+        struct deferral_evidence evidence = { 0 };
+        probe->stepper.deferred_targets = 0;
+        for (uint64_t end = start + DEFERRAL_SAMPLE; stretch < flow->stretch_count; stretch++) {
+            uint64_t size = retread_recording_stretch(flow->recording, stretch)->size;
+            uint64_t from = start - RT_MIN(start, stretch_start), until = RT_MIN(end - stretch_start, size);
+            if (from < until && gather_evidence(probe, stretch, from, until, &evidence) == RT_MOVE_FAILED)
+                return RT_MOVE_FAILED;
+            if (stretch_start + size >= end)
+                break;
+            stretch_start += size;
+        }
+        if (shows_deferral(probe, &evidence))
+            return RT_MOVE_END;
+        gaps += evidence.gaps;
     }
-    *defers = probe->stepper.deferred_targets + misled >= (saw_mismatch ? CONVINCING_DEFERRALS : 1);
+    /* Many gaps that misled nobody settle the question. Where gaps are rare, a closer look at each costs
+     * little. */
+    *deferral = spacing == DEFERRAL_SAMPLE || gaps >= CONVINCING_GAPS ? RT_DEFERRAL_ABSENT
+                                                                      : RT_DEFERRAL_NOT_IN_SAMPLES;
+    return RT_MOVE_END;
+}
+
+/* The part that is looked at depends only on the place of the fault. Returns the last move. */
+static enum rt_move sample_near_fault(struct rt_cursor *probe, struct rt_cursor *cursor, uint64_t until)
+{
+    struct deferral_evidence evidence = { 0 };
+
+    probe->stepper.deferred_targets = 0;
+    enum rt_move move =
+        gather_evidence(probe, cursor->stretch_index, until - RT_MIN(until, 2 * DEFERRAL_NEARBY),
+                        until + DEFERRAL_NEARBY, &evidence);
+    cursor->nearby_until = until;
+    cursor->nearby_defers = shows_deferral(probe, &evidence);
     return move;
 }
 
 /* Every thread that asks comes to the same answer, so there is no lock. */
 bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
 {
-    struct retread_flow *flow = cursor->flow;
+    uint64_t until = ((cursor->gap.offset - cursor->stretch->offset) / DEFERRAL_NEARBY + 1) * DEFERRAL_NEARBY;
+    enum rt_deferral deferral = cursor->flow->defers;
 
-    if (flow->defers < 0) {
+    if (deferral == RT_DEFERRAL_UNKNOWN ||
+        (deferral == RT_DEFERRAL_NOT_IN_SAMPLES && cursor->nearby_until != until)) {
         struct rt_cursor *probe = create_replay(cursor);
-        bool defers;
         if (!probe)
             return false;
         probe->probing = true;
-        if (!end_replay(cursor, probe, sample_deferral(probe, &defers)))
+        enum rt_move move = deferral == RT_DEFERRAL_UNKNOWN ? sample_deferral(probe, &deferral) : RT_MOVE_END;
+        if (move != RT_MOVE_FAILED && deferral == RT_DEFERRAL_NOT_IN_SAMPLES)
+            move = sample_near_fault(probe, cursor, until);
+        if (!end_replay(cursor, probe, move))
             return false;
-        flow->defers = defers;
+        cursor->flow->defers = deferral;
     }
-    cursor->stepper.distrust_targets = flow->defers;
+    cursor->stepper.distrust_targets =
+        deferral == RT_DEFERRAL_SEEN || (deferral == RT_DEFERRAL_NOT_IN_SAMPLES && cursor->nearby_defers);
     return true;
 }
 
@@ -203,7 +258,9 @@ enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retre
 
     /* A few trace events, in case the first PSB+ is damaged. */
     struct rt_event_reader *events = &probe->stepper.events;
-    for (size_t i = 0; i < RT_MIN(flow->stretch_count, STRETCHES_SEARCHED) && !flow->timed; i++) {
+    for (size_t i = 0, searched = 0; i < flow->stretch_count && searched < STRETCHES_SEARCHED && !flow->timed;
+         i++) {
+        searched += retread_recording_stretch(flow->recording, i)->size != 0;
         rt_cursor_start(probe, i, 0, 1);
         for (unsigned seen = 0; seen < RT_EVENTS_QUEUE && rt_events_peek(events)->kind != RT_TRACE_END;
              seen++) {

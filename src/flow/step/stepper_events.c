@@ -115,6 +115,12 @@ enum rt_stepper_outcome rt_stepper_deliver(struct rt_stepper *stepper, struct rt
         if (event->flags & RETREAD_EVENT_HAS_ADDRESS)
             start_tracing(stepper, event->address);
         break;
+    case RETREAD_EVENT_TRIGGER:
+        if (item->binding == RT_BIND_AFTER_COUNT && stepper->tracing && !stepper->lost) {
+            event->address = stepper->ip;
+            event->flags |= RETREAD_EVENT_HAS_ADDRESS;
+        }
+        break;
     case RETREAD_EVENT_MODE: set_mode(stepper, event->mode.mode); break;
     case RETREAD_EVENT_TRANSACTION: stepper->speculative = event->transaction.in_transaction; break;
     default: break;

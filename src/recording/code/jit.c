@@ -126,7 +126,7 @@ static enum retread_status add_code(struct replay *replay, const struct rt_jitdu
     return rt_scan_check(scan, RT_PUSH(&scan->changes, change));
 }
 
-/* A dump counts TSC ticks, or else CLOCK_MONOTONIC, which `perf record -k` can use too. */
+/* A dump counts TSC ticks, or else CLOCK_MONOTONIC, which is the clock of some recordings too. */
 static bool has_exact_times(const struct retread_recording *recording, const struct rt_jitdump *dump)
 {
     const struct perf_event_attr *first = recording->attrs.list.items;

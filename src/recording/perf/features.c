@@ -135,6 +135,8 @@ void rt_scan_settle_processor(struct rt_scan *scan)
         if (info->mtc_period_bits)
             processor->mtc_period =
                 (attr->config & info->mtc_period_bits) >> __builtin_ctzll(info->mtc_period_bits) & 0xf;
+        scan->has_tsc |= (attr->config & info->tsc_bit) != 0;
+        recording->counts_cycles |= (attr->config & info->cyc_bit) != 0;
         if (!attr->exclude_kernel)
             recording->flags |= RETREAD_RECORDING_KERNEL;
     }

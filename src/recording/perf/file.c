@@ -144,9 +144,12 @@ static enum retread_status load(struct rt_scan *scan)
     RT_SORT(&scan->recording->samples, compare_samples);
     rt_probed_values_sort(scan->recording);
     rt_scan_settle_processor(scan);
+    RT_TRY(rt_recording_override_processor(scan->recording, scan->error));
+    RT_TRY(rt_scan_warn_of_losses(scan));
     RT_TRY(rt_scan_replay_sideband(scan));
-    rt_scan_resolve_filters(scan);
-    return rt_scan_build_stretches(scan);
+    RT_TRY(rt_scan_resolve_filters(scan));
+    RT_TRY(rt_scan_build_stretches(scan));
+    return rt_scan_add_holes(scan);
 }
 
 enum retread_status rt_perf_load(struct retread_recording *recording, struct retread_error *error)

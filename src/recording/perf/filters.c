@@ -68,19 +68,19 @@ static bool read_filter(const char **text, struct filter *filter)
     return filter->size;
 }
 
-void rt_scan_resolve_filters(struct rt_scan *scan)
+enum retread_status rt_scan_resolve_filters(struct rt_scan *scan)
 {
-    const char *text = scan->filter ?: "";
+    /* Ranges that the caller gave take the place of the file's. */
+    const char *text = scan->filter && !scan->recording->processor.filter_count ? scan->filter : "";
 
-    for (size_t count = 0; *text && count < RETREAD_MAX_FILTERS;) {
+    for (size_t count = 0; *text;) {
         struct filter filter;
-        if (!read_filter(&text, &filter))
-            continue;
-        count++;
-        /* Some of the ranges would be worse than none: the decoder would stop in the others. */
-        if (!add_filter(scan, &filter)) {
-            scan->recording->processor.filter_count = 0;
-            return;
-        }
+        if (read_filter(&text, &filter) && (++count > RETREAD_MAX_FILTERS || !add_filter(scan, &filter)))
+            return rt_fail(
+                scan->error, RETREAD_ERR_LIMIT,
+                "%s: its address filters come to more than %d ranges over all processes; record with "
+                "fewer filters or with fixed addresses (setarch -R), or give the ranges with --filter",
+                scan->recording->name, RETREAD_MAX_FILTERS);
     }
+    return RETREAD_OK;
 }

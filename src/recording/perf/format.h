@@ -22,6 +22,9 @@ struct rt_perf_values {
     uint64_t words[6];
 } __attribute__((packed));
 
+/* The name of the hardware back end's child until it runs the command. What it does before is not shown. */
+#define RT_PERF_HELD_COMMAND "retread-exec"
+
 struct rt_perf_section {
     uint64_t offset, size;
 };

@@ -2,6 +2,8 @@
 #include "image/finder.h"
 #include "recording/scan.h"
 
+#include <inttypes.h>
+
 enum { HEADER_SIZE = sizeof(struct perf_event_header), PROT_EXECUTABLE = 4 };
 
 /* A record being read. A reader that leaves `body` failed has found it damaged, and has added nothing. */
@@ -179,7 +181,7 @@ static enum retread_status read_switch(struct reading *reading)
         change.other.pid = read_id(&reading->body);
         change.other.tid = read_id(&reading->body);
     }
-    return add_change(reading, change);
+    return reading->scan->recording->skips_switches ? RETREAD_OK : add_change(reading, change);
 }
 
 static const struct rt_buffer *buffer_of(const struct rt_scan *scan, uint64_t id)
@@ -195,6 +197,38 @@ static int32_t cpu_of_buffer(const struct reading *reading)
     return buffer ? buffer->cpu : reading->scan->info.per_cpu ? reading->origin.cpu : -1;
 }
 
+static void count_loss(const struct reading *reading, struct rt_loss *loss, uint64_t count)
+{
+    if (!loss->count)
+        loss->place = reading->record->place;
+    loss->count += RT_MIN(count, UINT64_MAX - loss->count);
+}
+
+static enum retread_status read_lost(struct reading *reading)
+{
+    rt_read_u64(&reading->body);
+    uint64_t count = rt_read_u64(&reading->body);
+    count_loss(reading, &reading->scan->lost_records, reading->body.failed ? 0 : RT_MAX(count, 1));
+    return RETREAD_OK;
+}
+
+enum retread_status rt_scan_warn_of_losses(struct rt_scan *scan)
+{
+    if (scan->lost_records.count)
+        RT_TRY(rt_scan_warn(
+            scan, RETREAD_ERR_LIMIT, scan->lost_records.place,
+            "the kernel lost %" PRIu64 " records because its buffer was full, so mappings, thread "
+            "switches or samples may be missing; record with a larger one (perf record -m PAGES)",
+            scan->lost_records.count));
+    if (scan->partial_trace.count)
+        RT_TRY(rt_scan_warn(scan, RETREAD_ERR_UNSUPPORTED, scan->partial_trace.place,
+                            "the kernel turned tracing off for a while in %" PRIu64
+                            " pieces of trace, as it does "
+                            "while a virtual machine runs on some processors; record without one running",
+                            scan->partial_trace.count));
+    return RETREAD_OK;
+}
+
 static enum retread_status read_aux(struct reading *reading)
 {
     struct rt_aux_chunk chunk = {
@@ -203,7 +237,9 @@ static enum retread_status read_aux(struct reading *reading)
     };
     chunk.end = rt_read_u64(&reading->body);
     chunk.end += rt_read_u64(&reading->body);
-    chunk.truncated = rt_read_u64(&reading->body) & PERF_AUX_FLAG_TRUNCATED;
+    uint64_t flags = rt_read_u64(&reading->body);
+    chunk.truncated = flags & PERF_AUX_FLAG_TRUNCATED;
+    count_loss(reading, &reading->scan->partial_trace, (flags & PERF_AUX_FLAG_PARTIAL) != 0);
     RT_TRY(rt_scan_check(reading->scan, reading->body.failed || RT_PUSH(&reading->scan->chunks, chunk)));
     return add_change(
         reading,
@@ -212,6 +248,13 @@ static enum retread_status read_aux(struct reading *reading)
 
 static enum retread_status add_piece(struct rt_scan *scan, struct rt_trace_piece piece)
 {
+    if (piece.cpu > RT_LARGEST_CPU)
+        return rt_fail_at(scan->error, RETREAD_ERR_LIMIT, rt_place_offset(piece.place),
+                          "%s: offset 0x%" PRIx64
+                          ": the trace is of CPU %d, and the largest number that can be read is %d; "
+                          "if the machine has no such CPU, the file is damaged: copy it again",
+                          rt_store_file(&scan->recording->store, piece.place)->name,
+                          rt_place_offset(piece.place), piece.cpu, RT_LARGEST_CPU);
     piece.order = scan->pieces.count;
     return rt_scan_check(scan, !piece.size || RT_PUSH(&scan->pieces, piece));
 }
@@ -388,6 +431,7 @@ static record_reader *reader_of(uint32_t type)
     case PERF_RECORD_COMM: return read_comm;
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT: return read_task;
+    case PERF_RECORD_LOST: return read_lost;
     case PERF_RECORD_AUX: return read_aux;
     case PERF_RECORD_ITRACE_START: return read_trace_start;
     case PERF_RECORD_SWITCH:
