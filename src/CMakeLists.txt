@@ -3,6 +3,7 @@ add_library(retread_objects OBJECT ${sources})
 target_include_directories(retread_objects PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_compile_definitions(retread_objects PRIVATE RETREAD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(retread_objects PUBLIC retread_dependencies)
+set_source_files_properties(image/demangle.c PROPERTIES COMPILE_OPTIONS -idirafter${IBERTY_HEADERS})
 
 # A folder with generated sources adds them to retread_objects in its generate.cmake.
 file(GLOB_RECURSE generators CONFIGURE_DEPENDS generate.cmake)

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 
 enum { LONGEST_MANGLED = 8192, HARMLESS_GROWTH = 1 << 24 };

@@ -2,3 +2,4 @@ set_tests_properties(packaging.abi packaging.completion packaging.release packag
     PROPERTIES LABELS plain-only)
 # It compiles the whole project.
 set_tests_properties(packaging.release PROPERTIES TIMEOUT 1800)
+set_tests_properties(packaging.dependencies PROPERTIES LABELS plain-only)
