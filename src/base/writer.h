@@ -100,6 +100,9 @@ void rt_write_text(struct rt_writer *writer, const char *text);
 /* Untrusted text as a quoted JSON string that is also safe inside HTML; NULL is null. It adds no comma. */
 void rt_write_quoted(struct rt_writer *writer, const char *text);
 
+/* What one of those two writes, to be freed. NULL when memory runs out. */
+char *rt_escaped(void (*write)(struct rt_writer *writer, const char *text), const char *text);
+
 /*
  * JSON without spaces, in which the writer places the commas. `key` is the project's own text, and is NULL
  * for an item of an array or for the outermost value.

@@ -85,6 +85,14 @@ void rt_write_quoted(struct rt_writer *writer, const char *text)
     quote(to_writer, writer, text);
 }
 
+char *rt_escaped(void (*write)(struct rt_writer *writer, const char *text), const char *text)
+{
+    RT_AUTO_WRITER struct rt_writer writer = { 0 };
+
+    write(&writer, text);
+    return rt_writer_text(&writer) ? RT_TAKE(writer.start) : NULL;
+}
+
 void retread_write_text(FILE *stream, const char *text)
 {
     if (stream && text)

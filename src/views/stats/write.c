@@ -1,22 +1,20 @@
 #include "views/stats/stats.h"
 
-#include <retread/output.h>
-
 #include "base/error.h"
-#include "base/util.h"
+#include "base/writer.h"
 
-static void write_gaps(const struct rt_summed_gaps *gaps, bool json, bool first, FILE *stream)
+static void write_gaps(const struct rt_summed_gaps *gaps, bool json, bool first, struct rt_writer *out)
 {
     if (json) {
-        fprintf(stream, "%s\n    {\"cause\": \"%s\", \"count\": %lu, \"file\": ", first ? "" : ",",
-                retread_gap_name(gaps->cause), gaps->count);
-        retread_write_json(stream, gaps->file);
-        fputc('}', stream);
+        rt_write_format(out, "%s\n    {\"cause\": \"%s\", \"count\": %lu, \"file\": ", first ? "" : ",",
+                        retread_gap_name(gaps->cause), gaps->count);
+        rt_write_quoted(out, gaps->file);
+        rt_write_char(out, '}');
     } else {
-        fprintf(stream, "  %-15s %12lu%s", retread_gap_name(gaps->cause), gaps->count,
-                gaps->file ? "  " : "");
-        retread_write_text(stream, gaps->file);
-        fputc('\n', stream);
+        rt_write_format(out, "  %-15s %12lu%s", retread_gap_name(gaps->cause), gaps->count,
+                        gaps->file ? "  " : "");
+        rt_write_text(out, gaps->file);
+        rt_write_char(out, '\n');
     }
 }
 
@@ -47,13 +45,14 @@ enum retread_status retread_stats_write(const struct retread_stats *stats, enum 
     };
     const char *time = !stats->timed ? "none" : stats->emulated ? "emulated" : "recorded";
     bool json = format == RETREAD_STATS_JSON;
+    struct rt_writer writer = { stream }, *out = &writer;
 
-    fputs(json ? "{\n" : "", stream);
+    rt_write_string(out, json ? "{\n" : "");
     for (size_t i = 0; i < RT_COUNT(rows); i++)
-        fprintf(stream, json ? "  \"%s\": %lu,\n" : "%-17s %12lu\n", rows[i].name, rows[i].value);
-    fputs(json ? "  \"gap_causes\": [" : "", stream);
+        rt_write_format(out, json ? "  \"%s\": %lu,\n" : "%-17s %12lu\n", rows[i].name, rows[i].value);
+    rt_write_string(out, json ? "  \"gap_causes\": [" : "");
     RT_EACH (gaps, &stats->gaps.groups)
-        write_gaps(gaps, json, gaps == stats->gaps.groups.items, stream);
-    fprintf(stream, json ? "],\n  \"time\": \"%s\"\n}\n" : "time              %12s\n", time);
-    return ferror(stream) ? rt_fail_errno(error, "cannot write the summary") : RETREAD_OK;
+        write_gaps(gaps, json, gaps == stats->gaps.groups.items, out);
+    rt_write_format(out, json ? "],\n  \"time\": \"%s\"\n}\n" : "time              %12s\n", time);
+    return rt_writer_finish(out, "the summary", error);
 }

@@ -1,10 +1,7 @@
 /* Chrome's Trace Event Format: a JSON object, with one event on each line. */
 #include "base/array.h"
-#include "base/pieces.h"
 #include "symbolize/functions.h"
 #include "views/timeline/timeline.h"
-
-#include <retread/output.h>
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -17,19 +14,19 @@ struct piece {
 };
 
 struct writer {
-    struct rt_pieces pieces;
+    struct rt_writer *out;
     RT_ARRAY(struct piece) tracks;    /* by index: "pid":1,"tid":2 */
     RT_ARRAY(struct piece) functions; /* by id: "name":"f","cat":"a.out" */
     bool has_events;
 };
 
-static void *open_writer(FILE *stream)
+static void *open_writer(struct rt_writer *out)
 {
     struct writer *writer = calloc(1, sizeof *writer);
 
     if (writer) {
-        writer->pieces.stream = stream;
-        fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", stream);
+        writer->out = out;
+        rt_write_string(out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
     }
     return writer;
 }
@@ -51,7 +48,7 @@ __attribute__((format(printf, 2, 3))) static bool make_piece(struct piece *piece
 static char *begin_event(struct writer *writer, char phase, uint32_t track, size_t length)
 {
     const struct piece *ids = &writer->tracks.items[track];
-    char *at = rt_pieces_room(&writer->pieces, EVENT_WITHOUT_NAMES + length);
+    char *at = rt_writer_room(writer->out, EVENT_WITHOUT_NAMES + length);
 
     if (!at)
         return NULL;
@@ -76,11 +73,11 @@ static char *put_time(char *at, uint64_t time)
 static bool write_metadata(struct writer *writer, uint32_t track, const char *name, const char *key,
                            const char *value)
 {
-    RT_AUTO_FREE char *quoted = rt_escaped(retread_write_json, value);
+    RT_AUTO_FREE char *quoted = rt_escaped(rt_write_quoted, value);
     char *at = quoted ? begin_event(writer, 'M', track, strlen(quoted)) : NULL;
 
     if (at)
-        writer->pieces.next = at + sprintf(at, ",\"name\":\"%s\",\"args\":{\"%s\":%s}}", name, key, quoted);
+        writer->out->next = at + sprintf(at, ",\"name\":\"%s\",\"args\":{\"%s\":%s}}", name, key, quoted);
     return at;
 }
 
@@ -109,8 +106,8 @@ static const struct piece *names_of(struct writer *writer, const struct retread_
     if (RT_LIKELY(piece->text))
         return piece;
 
-    RT_AUTO_FREE char *name = rt_escaped(retread_write_json, function->name);
-    RT_AUTO_FREE char *category = rt_escaped(retread_write_json, rt_function_module(function));
+    RT_AUTO_FREE char *name = rt_escaped(rt_write_quoted, function->name);
+    RT_AUTO_FREE char *category = rt_escaped(rt_write_quoted, rt_function_module(function));
     return name && category && make_piece(piece, ",\"name\":%s,\"cat\":%s", name, category) ? piece : NULL;
 }
 
@@ -133,7 +130,7 @@ static bool write_frame(struct writer *writer, const struct retread_step *step)
     if (!at)
         return false;
     at = put_flags(mempcpy(put_time(at, step->time), names->text, names->length), rt_timeline_flags(step));
-    writer->pieces.next = RT_PUT_LITERAL(at, "}");
+    writer->out->next = RT_PUT_LITERAL(at, "}");
     return true;
 }
 
@@ -147,7 +144,7 @@ static bool write_frames(void *writer, const struct retread_step *steps, size_t 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
 {
     struct writer *writer = context;
-    RT_AUTO_FREE char *text = marker->text ? rt_escaped(retread_write_json, marker->text) : NULL;
+    RT_AUTO_FREE char *text = marker->text ? rt_escaped(rt_write_quoted, marker->text) : NULL;
     char *at = begin_event(writer, 'i', track, strlen(marker->name) + (text ? strlen(text) : 0));
 
     if (!at || (marker->text && !text))
@@ -159,7 +156,7 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
         at += sprintf(at, ",\"args\":{\"value\":\"0x%" PRIx64 "\"}", marker->value);
     else if (text)
         at += sprintf(at, ",\"args\":{\"text\":%s}", text);
-    writer->pieces.next = RT_PUT_LITERAL(at, "}");
+    writer->out->next = RT_PUT_LITERAL(at, "}");
     return true;
 }
 
@@ -167,9 +164,8 @@ static void close_writer(void *context, bool is_whole)
 {
     struct writer *writer = context;
 
-    rt_pieces_finish(&writer->pieces);
     if (is_whole)
-        fputs("\n]}\n", writer->pieces.stream);
+        rt_write_string(writer->out, "\n]}\n");
     RT_EACH (piece, &writer->tracks)
         free(piece->text);
     RT_EACH (piece, &writer->functions)

@@ -1,13 +1,10 @@
 /* Perfetto's protobuf trace: track events in one sequence, with absolute times and interned names. */
 #include "base/array.h"
 #include "base/map.h"
-#include "base/pieces.h"
 #include "base/varint.h"
 #include "perfetto.pb-c.h"
 #include "symbolize/functions.h"
 #include "views/timeline/timeline.h"
-
-#include <retread/output.h>
 
 enum { SEQUENCE = 1, STATE_IS_CLEARED = 1, NEEDS_STATE = 2 };
 enum { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3 };
@@ -40,7 +37,7 @@ struct thread {
 };
 
 struct writer {
-    struct rt_pieces pieces;
+    struct rt_writer *out;
     RT_ARRAY(struct thread) threads;
     RT_ARRAY(struct fields) names; /* by function, and empty until its name is written; 0 is for none */
     struct rt_map categories_by_binary;
@@ -88,23 +85,23 @@ static bool write_packet(struct writer *writer, Rt__Perfetto__Packet *packet)
 {
     SET(*packet, sequence, SEQUENCE);
     size_t size = rt__perfetto__packet__get_packed_size(packet);
-    char *at = rt_pieces_room(&writer->pieces, 1 + RT_LONGEST_VARINT + size);
+    char *at = rt_writer_room(writer->out, 1 + RT_LONGEST_VARINT + size);
 
     if (!at)
         return false;
     at = rt_put_varint(put_message_tag(at, TRACE_PACKET), size);
-    writer->pieces.next = at + rt__perfetto__packet__pack(packet, (uint8_t *)at);
+    writer->out->next = at + rt__perfetto__packet__pack(packet, (uint8_t *)at);
     return true;
 }
 
-static void *open_writer(FILE *stream)
+static void *open_writer(struct rt_writer *out)
 {
     RT_AUTO_FREE struct writer *writer = calloc(1, sizeof *writer);
     Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
 
     if (!writer)
         return NULL;
-    writer->pieces.stream = stream;
+    writer->out = out;
     SET(packet, sequence_flags, STATE_IS_CLEARED);
     return write_packet(writer, &packet) ? RT_TAKE(writer) : NULL;
 }
@@ -124,7 +121,7 @@ static bool write_process(struct writer *writer, const struct rt_track *ours)
 {
     Rt__Perfetto__Track track = RT__PERFETTO__TRACK__INIT;
     Rt__Perfetto__Process process = RT__PERFETTO__PROCESS__INIT;
-    RT_AUTO_FREE char *name = rt_escaped(retread_write_text, ours->process_name);
+    RT_AUTO_FREE char *name = rt_escaped(rt_write_text, ours->process_name);
 
     SET(process, pid, ours->pid);
     process.name = name;
@@ -156,7 +153,7 @@ static bool add_track(void *context, const struct rt_track *ours)
     struct writer *writer = context;
     Rt__Perfetto__Track track = RT__PERFETTO__TRACK__INIT;
     Rt__Perfetto__Thread thread = RT__PERFETTO__THREAD__INIT;
-    RT_AUTO_FREE char *name = rt_escaped(retread_write_text, ours->name);
+    RT_AUTO_FREE char *name = rt_escaped(rt_write_text, ours->name);
 
     SET(thread, pid, ours->pid);
     SET(thread, tid, ours->tid);
@@ -187,7 +184,7 @@ static bool intern(struct writer *writer, bool is_category, uint64_t id, const c
     Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
     Rt__Perfetto__Interned interned = RT__PERFETTO__INTERNED__INIT;
     Rt__Perfetto__Name name = RT__PERFETTO__NAME__INIT;
-    RT_AUTO_FREE char *escaped = rt_escaped(retread_write_text, text);
+    RT_AUTO_FREE char *escaped = rt_escaped(rt_write_text, text);
 
     SET(name, id, id);
     name.text = escaped;
@@ -220,7 +217,7 @@ static bool prepare_for(struct writer *writer, struct thread *thread, const stru
             return false;
     return RT_EXTEND(&writer->names, (size_t)step->function->id + 1) &&
            (writer->names.items[step->function->id].size || write_names(writer, step->function)) &&
-           rt_pieces_room(&writer->pieces, LONGEST_PACKET_OF_SLICE + sizeof(struct fields));
+           rt_writer_room(writer->out, LONGEST_PACKET_OF_SLICE + sizeof(struct fields));
 }
 
 /* The upper bytes of a time's varint, which seldom change. */
@@ -255,9 +252,9 @@ static const struct retread_step *write_prepared(struct writer *writer, const st
     const struct fields *names = writer->names.items;
     const size_t name_count = writer->names.count, tier = step->depth / LEVELS_A_TRACK;
     const struct track *track = &thread->tracks.items[tier];
-    const char *limit = writer->pieces.end - LONGEST_PACKET_OF_SLICE - sizeof(struct fields);
+    const char *limit = writer->out->end - LONGEST_PACKET_OF_SLICE - sizeof(struct fields);
     struct epoch epoch = { UINT64_MAX };
-    char *at = writer->pieces.next;
+    char *at = writer->out->next;
 
     for (; step < end && at < limit && step->depth - tier * LEVELS_A_TRACK < LEVELS_A_TRACK; step++) {
         unsigned kind = step->kind, id = step->function->id, flags = rt_timeline_flags(step);
@@ -273,7 +270,7 @@ static const struct retread_step *write_prepared(struct writer *writer, const st
             at = put_flag(at, retread_frame_flag_name(flags & -flags));
         end_message(packet_length, end_message(event_length, at));
     }
-    writer->pieces.next = at;
+    writer->out->next = at;
     return step;
 }
 
@@ -296,7 +293,7 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
     Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
     Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
     Rt__Perfetto__Annotation annotation = RT__PERFETTO__ANNOTATION__INIT, *listed = &annotation;
-    RT_AUTO_FREE char *text = marker->text ? rt_escaped(retread_write_text, marker->text) : NULL;
+    RT_AUTO_FREE char *text = marker->text ? rt_escaped(rt_write_text, marker->text) : NULL;
     char *category = "marker";
 
     annotation.name = marker->has_value ? "value" : "text";
@@ -320,7 +317,6 @@ static void close_writer(void *context, bool is_whole)
     struct writer *writer = context;
 
     (void)is_whole;
-    rt_pieces_finish(&writer->pieces);
     RT_EACH (thread, &writer->threads)
         RT_RELEASE(&thread->tracks);
     RT_RELEASE(&writer->threads);

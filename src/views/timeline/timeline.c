@@ -124,15 +124,14 @@ static size_t take_some(struct timeline *timeline, const struct retread_step *st
     return timeline->format->frames(timeline->writer, step, count) ? count : 0;
 }
 
-/* A stream that fails ends the work early. Its owner learns that from the stream. */
-static enum retread_status take_steps(struct timeline *timeline, struct retread_calls *calls, FILE *stream,
+static enum retread_status take_steps(struct timeline *timeline, struct retread_calls *calls,
                                       struct retread_error *error)
 {
     const struct retread_step *steps;
     size_t count;
     enum retread_status status = RETREAD_OK;
 
-    while (!ferror(stream) && (status = retread_calls_next(calls, &steps, &count, error)) == RETREAD_OK)
+    while ((status = retread_calls_next(calls, &steps, &count, error)) == RETREAD_OK)
         for (size_t done = 0, taken; done < count; done += taken)
             if (!(taken = take_some(timeline, steps + done, count - done)))
                 return rt_fail_memory(error);
@@ -142,20 +141,22 @@ static enum retread_status take_steps(struct timeline *timeline, struct retread_
 static enum retread_status write_timeline(struct timeline *timeline, struct retread_calls *calls,
                                           FILE *stream, struct retread_error *error)
 {
+    RT_AUTO_WRITER struct rt_writer out = { stream };
+
     timeline->summary = retread_calls_summary(calls);
     timeline->format =
         timeline->view.format == RETREAD_TIMELINE_JSON ? &rt_chrome_format : &rt_perfetto_format;
-    timeline->writer = timeline->format->open(stream);
+    timeline->writer = timeline->format->open(&out);
     if (!timeline->writer)
         return rt_fail_memory(error);
 
-    enum retread_status status = take_steps(timeline, calls, stream, error);
+    enum retread_status status = take_steps(timeline, calls, error);
     timeline->format->close(timeline->writer, status == RETREAD_OK);
     RT_EACH (thread, &timeline->threads)
         RT_RELEASE(&thread->waiting);
     RT_RELEASE(&timeline->threads);
     rt_map_release(&timeline->pids);
-    return status;
+    return rt_writer_finish(&out, "the timeline", error) ?: status;
 }
 
 enum retread_status retread_write_timeline(const struct retread_recording *recording,

@@ -2,6 +2,8 @@
 #ifndef RT_VIEWS_TIMELINE_TIMELINE_H
 #define RT_VIEWS_TIMELINE_TIMELINE_H
 
+#include "base/writer.h"
+
 #include <retread/calls.h>
 
 struct rt_track {
@@ -20,9 +22,10 @@ struct rt_marker {
     uint64_t time;
 };
 
-/* Each gives NULL or false when memory runs out. A track is added before its first use. */
+/* Each gives NULL or false when memory runs out or the output has failed. A track is added before its first
+ * use. */
 struct rt_timeline_format {
-    void *(*open)(FILE *stream);
+    void *(*open)(struct rt_writer *out);
     bool (*track)(void *writer, const struct rt_track *track);
     /* ENTERs and LEAVEs, all of one thread. */
     bool (*frames)(void *writer, const struct retread_step *steps, size_t count);
