@@ -42,6 +42,9 @@ int cli_with_output(int (*write)(FILE *stream, void *context), void *context)
         return cli_fail(&error);
     int status = write(retread_output_stream(output), context);
     if (status != CLI_DONE && status != CLI_GAPS) {
+        /* The library has said why the write failed, but it knows only the stream. */
+        if (ferror(retread_output_stream(output)))
+            cli_note("%s could not be written", cli_output_path ?: "standard output");
         retread_output_discard(output);
         return status;
     }
