@@ -62,6 +62,9 @@ enum exit_reason {
     EXIT_HOOK,
     EXIT_WATCHED_RETURN,
     EXIT_SNAPSHOT,
+    EXIT_FLAGS_PUSHED,
+    EXIT_FLAGS_POPPED,
+    EXIT_FLAGS_POPPED_BEFORE_ACCESS, /* the code after it has a memory operand */
     EXIT_STACK_LOADED,
     EXIT_STACK_SAVED,
     EXIT_ABORT_TRANSACTION,

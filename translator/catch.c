@@ -4,7 +4,7 @@
 #include "signals.h"
 #include "trace.h"
 
-enum { FEATURE_KEY_RIGHTS = 1 << 9, TRAP_BREAKPOINT = 3, CODE_TRAP_PERF = 6, ALIGNMENT_FLAG = 0x40000 };
+enum { FEATURE_KEY_RIGHTS = 1 << 9, TRAP_BREAKPOINT = 3, CODE_TRAP_PERF = 6 };
 
 static const uint8_t context_order[16] = { REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP,
                                            REG_RSI, REG_RDI, REG_R8,  REG_R9,  REG_R10, REG_R11,

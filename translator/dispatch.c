@@ -189,6 +189,18 @@ static uint64_t take_time(struct thread *thread, const struct exit *exit)
     return go_on(thread, exit);
 }
 
+/*
+ * Translated code cannot run with the alignment check on. Programs set that flag for a few instructions, to
+ * see whether the processor has it, so the translator only keeps its value. One that may use it runs natively.
+ */
+static uint64_t note_popped_flags(struct thread *thread, const struct exit *exit)
+{
+    thread->alignment_flag = thread->registers.flags & ALIGNMENT_FLAG;
+    if (thread->alignment_flag && exit->reason == EXIT_FLAGS_POPPED_BEFORE_ACCESS)
+        request_leave(thread, RT_NATIVE_INSTRUCTION);
+    return go_on(thread, exit);
+}
+
 static uint64_t handle_reason(struct thread *thread, const struct exit *exit)
 {
     uint64_t address = thread->registers.ip = exit->address;
@@ -211,6 +223,11 @@ static uint64_t handle_reason(struct thread *thread, const struct exit *exit)
     case EXIT_STACK_SAVED:
         note_stack(thread, thread->registers.general[RSP], 0);
         return (uint64_t)cache.start + detail;
+    case EXIT_FLAGS_PUSHED:
+        *(uint32_t *)thread->registers.general[RSP] |= thread->alignment_flag;
+        return go_on(thread, exit);
+    case EXIT_FLAGS_POPPED:
+    case EXIT_FLAGS_POPPED_BEFORE_ACCESS: return note_popped_flags(thread, exit);
     case EXIT_SNAPSHOT:
         take_snapshot(thread, RT_ASK_SNAPSHOT);
         thread->registers.ip += detail;

@@ -36,7 +36,7 @@
 .macro load_program
     mov %gs:THREAD_SELF, %rax
     mov THREAD_FLAGS(%rax), %ecx
-    test $0x400, %ecx
+    test $DIRECTION_FLAG, %ecx
     jz 1f
     std
 1:  mov %ecx, %eax
@@ -79,9 +79,11 @@ symbol enter_translator
     pushf
     pop %rcx
     mov %rcx, THREAD_FLAGS(%rax)
-    test $0x400, %ecx
+    test $(DIRECTION_FLAG | ALIGNMENT_FLAG), %ecx
     jz 1f
-    cld
+    and $~(DIRECTION_FLAG | ALIGNMENT_FLAG), %rcx
+    push %rcx
+    popf
 1:  mov %rax, %rdi
     call handle_exit
     mov %rax, %rdi

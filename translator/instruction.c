@@ -171,6 +171,7 @@ static enum instruction_kind one_byte_kind(const struct instruction *instruction
     case 0x8b:
     case 0x8d: return loads_stack(instruction) ? INSTRUCTION_LOADS_STACK : INSTRUCTION_PLAIN;
     case 0x8e: return reg_field(instruction) == GS_SEGMENT ? INSTRUCTION_USES_GS : INSTRUCTION_PLAIN;
+    case 0x9c: return instruction->has_operand_prefix ? INSTRUCTION_PLAIN : INSTRUCTION_PUSH_FLAGS;
     case 0x9d: return INSTRUCTION_POP_FLAGS;
     case 0xa4 ... 0xa7:
     case 0xaa ... 0xaf: return prefixes & REPEAT_PREFIX ? INSTRUCTION_REPEATED : INSTRUCTION_PLAIN;

@@ -15,6 +15,11 @@
 #define THREAD_EXIT 200
 #define THREAD_INTERRUPTED 204
 
+#define TRAP_FLAG 0x100
+#define DIRECTION_FLAG 0x400
+#define RESUME_FLAG 0x10000
+#define ALIGNMENT_FLAG 0x40000
+
 /* Values of THREAD_EXIT: the lookup of an indirect branch failed. See cache.h for the others. */
 #define EXIT_MISSED_RETURN 0
 #define EXIT_MISSED_JUMP 2

@@ -102,6 +102,7 @@ void leave_from_handler(struct thread *thread, ucontext_t *context)
     } else {
         wait_and_leave(thread);
         *mask = thread->signal_mask;
+        thread->registers.flags |= thread->alignment_flag;
     }
     registers_to_context(context->uc_mcontext.gregs, &thread->registers);
     context->uc_stack = thread->signal_stack;

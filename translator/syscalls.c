@@ -193,6 +193,8 @@ void handle_syscall(struct thread *thread)
     };
     int32_t number = (int32_t)general[RAX];
 
+    if (thread->alignment_flag)
+        request_leave(thread, RT_NATIVE_INSTRUCTION);
     if (LOAD(thread->interrupted) || LOAD(thread->process->leaving))
         return;
     STORE(thread->uses_cache, 0);

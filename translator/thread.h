@@ -9,7 +9,6 @@
 
 enum general_register { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 };
 
-enum { TRAP_FLAG = 0x100, DIRECTION_FLAG = 0x400, RESUME_FLAG = 0x10000 };
 enum { SIGNALS = 64, SYSCALL_LENGTH = 2 };
 
 /* As rt_sigaction() takes it. */
@@ -78,6 +77,7 @@ struct thread {
     uint32_t in_syscall; /* one that may block */
     uint32_t is_free;    /* it has ended, and another thread may take this memory */
     int32_t tid;         /* as the program sees it */
+    uint32_t alignment_flag; /* the program's: see dispatch.c */
     struct process *process;
     struct thread *next;
 

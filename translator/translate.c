@@ -257,6 +257,17 @@ static void translate_trap(struct builder *builder, const struct instruction *in
     builder->at = EMIT(builder->at, 0x90, 0x90);
 }
 
+static void translate_pop_flags(struct builder *builder, const struct instruction *instruction)
+{
+    const struct instruction *next = instruction + 1, *end = builder->instructions + builder->count;
+
+    while (next < end && next->kind <= INSTRUCTION_SETS_FLAGS && !next->has_memory)
+        next++;
+    translate_trap(builder, instruction);
+    emit_exit_and_continue(builder, next < end && next->has_memory ? EXIT_FLAGS_POPPED_BEFORE_ACCESS : EXIT_FLAGS_POPPED,
+                           instruction_end(instruction));
+}
+
 /* Returns whether the next instruction can be reached from it. */
 static bool translate_instruction(struct builder *builder, const struct instruction *instruction)
 {
@@ -284,7 +295,12 @@ static bool translate_instruction(struct builder *builder, const struct instruct
         write_outcomes(builder);
         emit_exit_and_continue(builder, EXIT_TIME, end);
         return true;
-    case INSTRUCTION_POP_FLAGS: translate_trap(builder, instruction); return true;
+    case INSTRUCTION_PUSH_FLAGS:
+        copy_instruction(builder, instruction);
+        write_outcomes(builder);
+        emit_exit_and_continue(builder, EXIT_FLAGS_PUSHED, end);
+        return true;
+    case INSTRUCTION_POP_FLAGS: translate_pop_flags(builder, instruction); return true;
     case INSTRUCTION_CALL:
     case INSTRUCTION_INDIRECT_CALL: return translate_call(builder, instruction);
     case INSTRUCTION_JUMP:
