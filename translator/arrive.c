@@ -58,7 +58,7 @@ static const struct instruction *find_free_flags(const struct builder *builder,
     for (; next < builder->instructions + builder->count && next->kind <= INSTRUCTION_CALL_NEXT; next++) {
         if (hooks_at(next->address))
             return NULL;
-        if (next->kind == INSTRUCTION_SETS_FLAGS && !next->uses_r11)
+        if (next->kind == INSTRUCTION_SETS_FLAGS && !next->uses_r10 && !next->uses_r11)
             return next;
     }
     return NULL;
@@ -88,7 +88,7 @@ void emit_exit_and_continue(struct builder *builder, enum exit_reason reason, ui
 /* A table is indexed by the low bits of the target, so the entry may have been reached by mistake. */
 static uint8_t *emit_target_check(uint8_t *at, enum arrival arrival, uint64_t address, unsigned skipped)
 {
-    at = emit_cursor_access(at, OPCODE_LOAD, RCX, record_size(arrival) - sizeof(uint64_t));
+    at = emit_cursor_access(emit_borrow_rcx(at), OPCODE_LOAD, RCX, record_size(arrival) - sizeof(uint64_t));
     if (arrival == ARRIVE_RETURN)
         at = EMIT(at, 0x48, 0x89, 0x4c, 0x24, 0xf8); /* mov [rsp - 8], rcx: as the program left it */
     at = EMIT(emit_difference(at, address), OPCODE_JRCXZ, JUMP_LENGTH + skipped);
@@ -99,17 +99,12 @@ static uint8_t *emit_target_check(uint8_t *at, enum arrival arrival, uint64_t ad
  * right. */
 static uint8_t *emit_call_completion(uint8_t *at, enum arrival arrival)
 {
-    at = emit_cursor_access(at, arrival == ARRIVE_CALL ? OPCODE_STORE : OPCODE_LOAD, RCX,
-                            offsetof(struct rt_raw_call, return_address));
-    return EMIT(at, 0x48, 0x89, 0x0c, 0x24,                             /* mov [rsp], rcx */
-                0x41, 0x89, 0x63, offsetof(struct rt_raw_call, stack)); /* mov [r11 + ...], esp */
-}
+    const uint8_t offset = offsetof(struct rt_raw_call, return_address);
 
-static uint8_t *emit_record_end(uint8_t *at, enum arrival arrival, bool restores_rcx)
-{
-    if (restores_rcx)
-        at = emit_cursor_access(at, OPCODE_LOAD, RCX, CURSOR_RCX);
-    return emit_advance(at, record_size(arrival));
+    at = arrival == ARRIVE_CALL
+             ? emit_stack_access(emit_cursor_access(at, OPCODE_STORE, R10, offset), OPCODE_STORE, R10)
+             : emit_stack_access(emit_cursor_access(at, OPCODE_LOAD, RCX, offset), OPCODE_STORE, RCX);
+    return EMIT(at, 0x41, 0x89, 0x63, offsetof(struct rt_raw_call, stack)); /* mov [r11 + ...], esp */
 }
 
 /* Skips to where an entry starts well, with `before` bytes of room just before that. */
@@ -141,18 +136,16 @@ void emit_arrival(struct builder *builder, enum arrival arrival, uint64_t addres
     if (!is_looked_up)
         code = at;
 
-    bool restores_rcx = arrival <= ARRIVE_CALL || trampoline_size;
     if (is_call)
         at = emit_call_completion(at, arrival);
-    else if (arrival > ARRIVE_CALL && trampoline_size)
-        at = emit_cursor_access(at, OPCODE_STORE, RCX, CURSOR_RCX);
-    if (trampoline_size)
-        at = emit_check_with_rcx(at, trampoline);
     if (arrival < ARRIVE_CALL_SITE)
-        at = emit_record_end(at, arrival, restores_rcx);
+        at = emit_advance(at, record_size(arrival));
     if (trampoline_size)
-        cache.stubs =
-            emit_exit(emit_record_end(cache.stubs, arrival, true), EXIT_TIME, address, cache_offset(at));
+        at = emit_check_with_rcx(is_looked_up ? at : emit_borrow_rcx(at), trampoline);
+    if (trampoline_size || is_looked_up)
+        at = emit_return_rcx(at);
+    if (trampoline_size)
+        cache.stubs = emit_exit(emit_return_rcx(cache.stubs), EXIT_TIME, address, cache_offset(at));
 
     builder->at = at;
     builder->entries[builder->entry_count++] =

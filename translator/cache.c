@@ -129,7 +129,9 @@ bool cache_create(uint64_t start, uint64_t end)
     for (unsigned arrival = 0; arrival < LOOKUP_TABLES; arrival++) {
         uint64_t *table = lookup_table(arrival), count = LOOKUP_TABLE_SIZE;
         __asm__ volatile("rep stosq" : "+D"(table), "+c"(count) : "a"(missed(arrival)) : "memory");
-        emit_far_jump(cache.start + (size_t)arrival * THUNK_SIZE, missed(arrival));
+        /* An entry that finds that it is the wrong one has yet to give RCX back. */
+        emit_far_jump(emit_padding(emit_return_rcx(cache.start + (size_t)arrival * THUNK_SIZE), 5),
+                      missed(arrival));
     }
     emit_far_jump(cache.start + THUNK_ENTER, (uint64_t)enter_translator);
     cache.code = cache.start + THUNK_ENTER + THUNK_SIZE;

@@ -14,7 +14,7 @@ enum arrival {
     ARRIVE_INDIRECT_JUMP,
     ARRIVE_INDIRECT_CALL,
 
-    ARRIVE_CALL,      /* RCX has the return address */
+    ARRIVE_CALL,      /* R10 has the return address */
     ARRIVE_JUMP,      /* a byte of outcomes is at the cursor */
     ARRIVE_LOOP,      /* the same, and the entry checks the cursor against its limit */
     ARRIVE_CALL_SITE, /* at a call instruction, whose tag is at the cursor */
@@ -23,8 +23,8 @@ enum arrival {
 
 enum { LOOKUP_TABLES = 3, LOOKUP_TABLE_SIZE = 1 << 16 };
 
-/* Past the cursor, translated code keeps the program's RCX and, for an indirect branch, its site's number. */
-enum { CURSOR_SITE = 20, CURSOR_RCX = 24 };
+/* Past the cursor, an indirect branch leaves the number of its site. */
+enum { CURSOR_SITE = 20 };
 
 /* Code is named by its offset in the cache, and everything else by its index. 0 is none. */
 struct entry {
@@ -44,14 +44,15 @@ struct site {
     uint8_t state;
     union {
         uint16_t borrowed; /* one bit for each register that is saved in the thread */
-        uint16_t popped;   /* with SITE_RCX_AT_CURSOR: what the branch will add to RSP */
+        uint16_t popped;   /* with SITE_IN_BRANCH: what the branch will add to RSP */
     };
 };
 
 enum site_state {
-    SITE_COPIED = 1,        /* more instructions follow, at the same distances as in the program */
-    SITE_PROGRAM_R11 = 2,   /* R11 is the program's, and the cursor is in the thread */
-    SITE_RCX_AT_CURSOR = 4, /* and the record's tag there counts the branches that were not taken */
+    SITE_COPIED = 1,      /* more instructions follow, at the same distances as in the program */
+    SITE_PROGRAM_R11 = 2, /* R11 is the program's, and the cursor is in the thread */
+    SITE_PROGRAM_R10 = 4,
+    SITE_IN_BRANCH = 8, /* the tag at the cursor counts the branches that were not taken */
 };
 
 enum exit_reason {
@@ -95,7 +96,7 @@ struct cache {
 extern struct cache cache;
 
 /* The cache starts with jumps to the translator's own routines, which may be more than 2 GB away. */
-enum { THUNK_SIZE = 16, THUNK_ENTER = LOOKUP_TABLES * THUNK_SIZE };
+enum { THUNK_SIZE = 32, THUNK_ENTER = LOOKUP_TABLES * THUNK_SIZE };
 
 static inline uint32_t cache_offset(const uint8_t *code)
 {

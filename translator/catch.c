@@ -38,7 +38,8 @@ static void recover_state(struct thread *thread, const struct site *site, const 
 {
     struct rt_thread_registers registers;
     uint64_t *saved = thread->registers.general;
-    unsigned not_taken = site->not_taken, borrowed = site->state & SITE_RCX_AT_CURSOR ? 0 : site->borrowed;
+    bool is_in_branch = site->state & SITE_IN_BRANCH;
+    unsigned borrowed = (is_in_branch ? 0 : site->borrowed) | (site->state & SITE_PROGRAM_R10 ? 0 : 1 << R10);
 
     registers_from_context(&registers, context);
     if (!(site->state & SITE_PROGRAM_R11)) {
@@ -48,14 +49,10 @@ static void recover_state(struct thread *thread, const struct site *site, const 
     for (unsigned i = 0; i < RT_COUNT(registers.general); i++)
         if (borrowed >> i & 1)
             registers.general[i] = saved[i];
-    if (site->state & SITE_RCX_AT_CURSOR) {
-        registers.general[RCX] = rt_load(thread->cursor + CURSOR_RCX, 8);
-        not_taken = *thread->cursor & RT_RAW_NOT_TAKEN_MASK;
-    }
     registers.ip =
         site->address + (site->state & SITE_COPIED ? registers.ip - (uint64_t)cache.start - site->code : 0);
     thread->registers = registers;
-    keep_outcomes(thread, not_taken);
+    keep_outcomes(thread, is_in_branch ? *thread->cursor & RT_RAW_NOT_TAKEN_MASK : site->not_taken);
 }
 
 static void note_format(struct thread *thread, const ucontext_t *context)

@@ -6,7 +6,8 @@ void add_site(struct builder *builder, uint64_t address, unsigned state, uint16_
     struct site site = { address,
                          cache_offset(builder->at),
                          builder->not_taken,
-                         state | (builder->has_program_r11 ? SITE_PROGRAM_R11 : 0),
+                         state | (builder->has_program_r11 ? SITE_PROGRAM_R11 : 0) |
+                             (builder->has_program_r10 ? SITE_PROGRAM_R10 : 0),
                          { detail } };
     const struct site *last = &cache.sites[cache.site_count] - 1;
 
@@ -57,6 +58,29 @@ static unsigned register_to_borrow(const struct instruction *instruction, unsign
     return number;
 }
 
+/* A REX prefix would change the meaning of AH, CH, DH and BH, and the short VEX prefix has no room for R10.
+ */
+static bool can_address_with_r10(const struct instruction *instruction)
+{
+    unsigned reg = instruction->bytes[instruction->modrm_at] >> 3 & 7;
+    bool names_bytes = instruction->map ? instruction->opcode >= 0xb0 && !(instruction->opcode & 1) &&
+                                              instruction->opcode <= 0xc0
+                                        : !(instruction->opcode & 1) && instruction->opcode != 0x80;
+
+    if (instruction->uses_r10 || instruction->is_vector || instruction->map > 1)
+        return false;
+    return instruction->extension || (reg < 4 || !names_bytes);
+}
+
+static uint8_t *emit_opcode_for_r10(uint8_t *at, const struct instruction *instruction)
+{
+    unsigned opcode_size = 1 + instruction->map, prefixes = instruction->modrm_at - opcode_size;
+
+    at = emit_piece(at, instruction->bytes, prefixes - !!instruction->extension);
+    at = EMIT(at, 0x40 | (instruction->extension & (WIDE_OPERAND | EXTEND_REG)) | EXTEND_BASE);
+    return emit_piece(at, instruction->bytes + prefixes, opcode_size);
+}
+
 static void copy_far(struct builder *builder, const struct instruction *instruction)
 {
     uint64_t target = instruction_target(instruction);
@@ -70,6 +94,12 @@ static void copy_far(struct builder *builder, const struct instruction *instruct
         add_site(builder, instruction->address, 0, 0);
         uint8_t *at = EMIT(emit_opcode(builder->at, instruction), reg << 3 | 4, 0x25);
         builder->at = emit_immediate(emit_32(at, (uint32_t)target), instruction);
+    } else if (can_address_with_r10(instruction)) {
+        use_scratch(builder);
+        builder->at = emit_constant(builder->at, R10, target);
+        add_site(builder, instruction->address, 0, 0);
+        uint8_t *at = EMIT(emit_opcode_for_r10(builder->at, instruction), reg << 3 | (R10 & 7));
+        builder->at = emit_immediate(at, instruction);
     } else {
         unsigned base = register_to_borrow(instruction, reg);
         builder->at = emit_constant(emit_save(builder->at, base), base, target);
@@ -79,10 +109,18 @@ static void copy_far(struct builder *builder, const struct instruction *instruct
     }
 }
 
-void copy_instruction(struct builder *builder, const struct instruction *instruction)
+static void use_program_registers(struct builder *builder, const struct instruction *instruction)
 {
+    if (instruction->uses_r10)
+        use_program_r10(builder);
     if (instruction->uses_r11)
         use_program_r11(builder);
+}
+
+void copy_instruction(struct builder *builder, const struct instruction *instruction)
+{
+    use_program_registers(builder, instruction);
+    builder->has_changed_r10 |= instruction->may_write_r10;
     if (is_far(builder->at, instruction)) {
         copy_far(builder, instruction);
         return;
@@ -97,53 +135,48 @@ void copy_instruction(struct builder *builder, const struct instruction *instruc
                 (uint32_t)(instruction_target(instruction) - (uint64_t)builder->at));
 }
 
-/* OPCODE rcx, OPERAND, where the instruction has no immediate. A far address must be in RCX already. */
-static uint8_t *emit_with_operand(uint8_t *at, uint8_t opcode, const struct instruction *instruction,
-                                  bool far)
+/* OPCODE r10, OPERAND, where the instruction has no immediate. `state` is that of the site. */
+static void take_operand(struct builder *builder, uint8_t opcode, const struct instruction *instruction,
+                         unsigned state)
 {
     const uint8_t *modrm = instruction->bytes + instruction->modrm_at;
+    bool far = is_far(builder->at, instruction);
 
+    use_program_registers(builder, instruction);
+    use_scratch(builder);
+    if (far)
+        builder->at = emit_constant(builder->at, R10, instruction_target(instruction));
+    add_site(builder, instruction->address, state, 0);
+
+    uint8_t *at = builder->at;
     if (instruction->has_fs)
         at = EMIT(at, 0x64);
     if (instruction->has_address_prefix)
         at = EMIT(at, 0x67);
-    if (far)
-        return EMIT(at, 0x48, opcode, RCX << 3 | RCX);
-    at = EMIT(at, 0x48 | (instruction->extension & (EXTEND_BASE | EXTEND_INDEX)), opcode,
-              (modrm[0] & 0xc7) | RCX << 3);
-    return instruction->is_rip_relative
-               ? emit_displacement(at, (const uint8_t *)instruction_target(instruction))
-               : emit_piece(at, modrm + 1, instruction->length - instruction->modrm_at - 1);
-}
-
-/* Returns whether the operand is far. */
-static bool prepare_operand(struct builder *builder, const struct instruction *instruction)
-{
-    if (instruction->uses_r11)
-        use_program_r11(builder);
-    if (!is_far(builder->at, instruction))
-        return false;
-    builder->at = emit_constant(builder->at, RCX, instruction_target(instruction));
-    return true;
+    if (far) {
+        builder->at = EMIT(at, 0x4d, opcode, (R10 & 7) << 3 | (R10 & 7));
+        return;
+    }
+    at = EMIT(at, 0x4c | (instruction->extension & (EXTEND_BASE | EXTEND_INDEX)), opcode,
+              (modrm[0] & 0xc7) | (R10 & 7) << 3);
+    builder->at = instruction->is_rip_relative
+                      ? emit_displacement(at, (const uint8_t *)instruction_target(instruction))
+                      : emit_piece(at, modrm + 1, instruction->length - instruction->modrm_at - 1);
 }
 
 void load_branch_target(struct builder *builder, const struct instruction *branch)
 {
-    bool far = prepare_operand(builder, branch);
-
-    add_site(builder, branch->address, SITE_RCX_AT_CURSOR, 0);
-    builder->at = emit_with_operand(builder->at, OPCODE_LOAD, branch, far);
+    take_operand(builder, OPCODE_LOAD, branch, SITE_IN_BRANCH);
     use_cursor(builder);
 }
 
 void store_stack_source(struct builder *builder, const struct instruction *instruction)
 {
-    builder->at = emit_save(builder->at, RCX);
     if (instruction->has_memory && instruction->opcode != OPCODE_LEA) {
-        bool far = prepare_operand(builder, instruction);
-        builder->at = emit_with_operand(builder->at, OPCODE_LEA, instruction, far);
+        take_operand(builder, OPCODE_LEA, instruction, 0);
     } else {
-        builder->at = emit_constant(builder->at, RCX, 0);
+        use_scratch(builder);
+        builder->at = emit_constant(builder->at, R10, 0);
     }
-    builder->at = emit_restore(emit_thread_access(builder->at, OPCODE_STORE, RCX, THREAD_STACK_SOURCE), RCX);
+    builder->at = emit_thread_access(builder->at, OPCODE_STORE, R10, THREAD_STACK_SOURCE);
 }

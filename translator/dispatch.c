@@ -129,7 +129,6 @@ static uint64_t complete_indirect(struct thread *thread, enum arrival arrival)
         arrival == ARRIVE_INDIRECT_CALL ? sizeof(struct rt_raw_indirect_call) : sizeof(struct rt_raw_branch);
     uint64_t target = rt_load(thread->cursor + size - sizeof target, sizeof target);
 
-    general[RCX] = rt_load(thread->cursor + CURSOR_RCX, 8);
     if (arrival == ARRIVE_RETURN)
         __builtin_memcpy((uint64_t *)general[RSP] - 1, &target, sizeof target);
     if (RT_UNLIKELY(!is_canonical(target)))
@@ -147,8 +146,7 @@ static uint64_t complete_direct(struct thread *thread, const struct entry *entry
 
     thread->registers.ip = entry_address(entry);
     if (arrival == ARRIVE_CALL) {
-        complete_call(thread, thread->registers.general[RCX]);
-        thread->registers.general[RCX] = rt_load(thread->cursor + CURSOR_RCX, 8);
+        complete_call(thread, thread->scratch);
         thread->cursor += sizeof(struct rt_raw_call);
     } else if (arrival == ARRIVE_CALL_SITE) {
         keep_outcomes(thread, *thread->cursor & RT_RAW_NOT_TAKEN_MASK);
@@ -191,7 +189,8 @@ static uint64_t take_time(struct thread *thread, const struct exit *exit)
 
 /*
  * Translated code cannot run with the alignment check on. Programs set that flag for a few instructions, to
- * see whether the processor has it, so the translator only keeps its value. One that may use it runs natively.
+ * see whether the processor has it, so the translator only keeps its value. One that may use it runs
+ * natively.
  */
 static uint64_t note_popped_flags(struct thread *thread, const struct exit *exit)
 {

@@ -43,10 +43,10 @@ RT_INLINE uint8_t *emit_jump_if(uint8_t *at, unsigned condition, const uint8_t *
     return emit_displacement(EMIT(at, 0x0f, 0x80 | condition), target);
 }
 
-/* jmp [rip], and the address */
+/* jmp [rip + 2], and the address. That is aligned, since the alignment check may be on. */
 RT_INLINE uint8_t *emit_far_jump(uint8_t *at, uint64_t target)
 {
-    return emit_64(EMIT(at, 0xff, 0x25, 0, 0, 0, 0), target);
+    return emit_64(EMIT(at, 0xff, 0x25, 2, 0, 0, 0, 0, 0), target);
 }
 
 /* mov REGISTER, VALUE */
@@ -75,10 +75,28 @@ RT_INLINE uint8_t *emit_restore(uint8_t *at, unsigned number)
     return emit_thread_access(at, OPCODE_LOAD, number, THREAD_REGISTERS + 8 * number);
 }
 
-/* OPCODE REGISTER, [r11 + OFFSET], for one of the first eight registers */
+/* OPCODE REGISTER, [r11 + OFFSET] */
 RT_INLINE uint8_t *emit_cursor_access(uint8_t *at, uint8_t opcode, unsigned number, uint8_t offset)
 {
-    return EMIT(at, 0x49, opcode, 0x43 | number << 3, offset);
+    return EMIT(at, 0x49 | (number >> 3) << 2, opcode, 0x43 | (number & 7) << 3, offset);
+}
+
+/* OPCODE REGISTER, [rsp] */
+RT_INLINE uint8_t *emit_stack_access(uint8_t *at, uint8_t opcode, unsigned number)
+{
+    return EMIT(at, 0x48 | (number >> 3) << 2, opcode, 0x04 | (number & 7) << 3, 0x24);
+}
+
+/* mov r10, rcx. JRCXZ is the only conditional jump that needs no flag. */
+RT_INLINE uint8_t *emit_borrow_rcx(uint8_t *at)
+{
+    return EMIT(at, 0x49, OPCODE_STORE, 0xca);
+}
+
+/* mov rcx, r10 */
+RT_INLINE uint8_t *emit_return_rcx(uint8_t *at)
+{
+    return EMIT(at, 0x4c, OPCODE_STORE, 0xd1);
 }
 
 /* mov byte [r11], TAG */

@@ -11,7 +11,7 @@
 \name:
 .endm
 
-/* Applies a macro to every general register but RAX, RSP and R11. */
+/* Applies a macro to every general register but RAX, RSP, R10 and R11. */
 .macro for_registers action
     \action 1, %rcx
     \action 2, %rdx
@@ -19,7 +19,7 @@
     \action 5, %rbp
     \action 6, %rsi
     \action 7, %rdi
-    .irp number, 8, 9, 10, 12, 13, 14, 15
+    .irp number, 8, 9, 12, 13, 14, 15
     \action \number, %r\number
     .endr
 .endm
@@ -32,7 +32,7 @@
     mov (THREAD_REGISTERS + 8 * \number)(%rax), \register
 .endm
 
-/* Restores all registers but R11. POPF is slow, and only the direction and arithmetic flags can differ. */
+/* Restores all registers but R10 and R11. POPF is slow, and only the direction and arithmetic flags can differ. */
 .macro load_program
     mov %gs:THREAD_SELF, %rax
     mov THREAD_FLAGS(%rax), %ecx
@@ -74,6 +74,7 @@ symbol enter_translator
     mov %gs:THREAD_SELF, %rax
     for_registers save
     save 4, %rsp
+    mov %r10, THREAD_SCRATCH(%rax)
     mov %r11, THREAD_CURSOR(%rax)
     mov %rax, %rsp
     pushf
@@ -89,6 +90,7 @@ symbol enter_translator
     mov %rax, %rdi
 run_translated:
     mov %rdi, %gs:THREAD_NEXT_CODE
+    mov %gs:THREAD_SCRATCH, %r10
     mov %gs:THREAD_CURSOR, %r11
     load_program
     jmp *%gs:THREAD_NEXT_CODE
@@ -101,6 +103,7 @@ symbol continue_on_own_stack
     jmp run_translated
 
 symbol jump_to_fault
+    mov SAVED(10), %r10
     mov SAVED(11), %r11
     load_program
     jmp *%gs:THREAD_IP
@@ -115,6 +118,7 @@ symbol run_natively
     push %rcx
     push THREAD_IP(%rax)
     for_registers load
+    load 10, %r10
     load 11, %r11
     load 0, %rax
     iretq

@@ -97,6 +97,28 @@ static unsigned base_operand(const struct instruction *instruction)
     return extended(instruction, modrm[instruction->has_memory && (modrm[0] & 7) == RSP], EXTEND_BASE);
 }
 
+static bool may_write_register(const struct instruction *instruction, unsigned number)
+{
+    bool is_reg = reg_operand(instruction) == number;
+    bool is_rm = !instruction->has_memory && base_operand(instruction) == number;
+    uint8_t opcode = instruction->opcode;
+
+    if (instruction->map == 1 && !instruction->is_vector && (opcode >> 4 == 4 || (opcode | 9) == 0xbf))
+        return is_reg; /* CMOV, MOVZX and MOVSX */
+    if (instruction->map)
+        return is_reg || is_rm || instruction->vector_register == number;
+    switch (opcode) {
+    case 0x38 ... 0x3b:
+    case 0x84:
+    case 0x85: return false;
+    case 0x00 ... 0x33:
+    case 0x63:
+    case 0x88 ... 0x8b: return opcode & 2 ? is_reg : is_rm;
+    case 0x80 ... 0x83: return is_rm && reg_field(instruction) != 7;
+    default: return is_reg || is_rm;
+    }
+}
+
 static void take_operands(struct instruction *instruction, unsigned at)
 {
     const uint8_t *modrm = instruction->bytes + at;
@@ -107,7 +129,9 @@ static void take_operands(struct instruction *instruction, unsigned at)
         bool in_opcode = instruction->map
                              ? opcode >> 3 == 0xc8 >> 3
                              : opcode >> 4 == 5 || opcode >> 3 == 0x90 >> 3 || opcode >> 4 == 0xb;
-        instruction->uses_r11 = in_opcode && extended(instruction, opcode, EXTEND_BASE) == R11;
+        unsigned number = in_opcode ? extended(instruction, opcode, EXTEND_BASE) : RAX;
+        instruction->uses_r10 = instruction->may_write_r10 = number == R10;
+        instruction->uses_r11 = number == R11;
         return;
     }
     instruction->modrm_at = at;
@@ -119,9 +143,11 @@ static void take_operands(struct instruction *instruction, unsigned at)
     bool has_index = instruction->has_memory && (modrm[0] & 7) == RSP;
     unsigned base = base_operand(instruction);
     unsigned index = has_index ? extended(instruction, modrm[1] >> 3, EXTEND_INDEX) : RSP;
-    instruction->uses_r11 =
-        reg_operand(instruction) == R11 || base == R11 || index == R11 || instruction->vector_register == R11;
-    instruction->uses_rcx_in_operand = base == RCX || index == RCX;
+    unsigned named =
+        1U << reg_operand(instruction) | 1U << base | 1U << index | 1U << instruction->vector_register;
+    instruction->uses_r11 = named >> R11 & 1;
+    instruction->uses_r10 = named >> R10 & 1;
+    instruction->may_write_r10 = instruction->uses_r10 && may_write_register(instruction, R10);
 }
 
 static bool is_frame_register(unsigned number)

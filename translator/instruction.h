@@ -9,7 +9,8 @@
 enum instruction_kind {
     /* These are copied. */
     INSTRUCTION_PLAIN,
-    INSTRUCTION_SETS_FLAGS, /* all six, reads none, and cannot fault */
+    INSTRUCTION_SETS_FLAGS,    /* all six, reads none, and cannot fault */
+    INSTRUCTION_FOLLOWED_JUMP, /* the next instruction of the unit is its target */
     INSTRUCTION_CALL_NEXT,
 
     /* These need the trace to be up to date, or end the straight run of code. */
@@ -54,8 +55,7 @@ struct instruction {
     bool is_vector;          /* VEX, EVEX or XOP, whose REX bits are inverted */
     bool has_fs, has_address_prefix, has_operand_prefix;
     bool has_memory, is_rip_relative;
-    bool uses_r11; /* or perhaps only XMM11 */
-    bool uses_rcx_in_operand;
+    bool uses_r10, may_write_r10, uses_r11; /* or perhaps only XMM10 and XMM11 */
 };
 
 static inline uint64_t instruction_end(const struct instruction *instruction)

@@ -59,8 +59,8 @@ enum { MOST_CAUGHT = 8, MOST_OPEN_CALLS = 1 << 12 };
 
 struct thread {
     /*
-     * The program's registers while the translator runs. Translated code keeps `cursor` in R11, and the
-     * program's R11 here. It also saves here any register that it borrows.
+     * The program's registers while the translator runs. Translated code uses R10 and R11 itself, and keeps
+     * the program's values of them here. It also saves here any other register that it borrows.
      */
     struct rt_thread_registers registers;
     uint8_t *cursor;        /* where the next byte of raw trace goes */
@@ -72,11 +72,12 @@ struct thread {
     uint32_t exit;                    /* why translated code has entered the translator */
     uint32_t interrupted; /* a signal was caught or the process is leaving, so no system call may start */
     uint64_t mark;
+    uint64_t scratch; /* R10, as translated code has it */
 
-    uint32_t uses_cache; /* it runs translated code, or holds an address of some */
-    uint32_t in_syscall; /* one that may block */
-    uint32_t is_free;    /* it has ended, and another thread may take this memory */
-    int32_t tid;         /* as the program sees it */
+    uint32_t uses_cache;     /* it runs translated code, or holds an address of some */
+    uint32_t in_syscall;     /* one that may block */
+    uint32_t is_free;        /* it has ended, and another thread may take this memory */
+    int32_t tid;             /* as the program sees it */
     uint32_t alignment_flag; /* the program's: see dispatch.c */
     struct process *process;
     struct thread *next;
@@ -171,7 +172,7 @@ uint64_t continue_program(struct thread *thread);
 extern const char enter_translator[], missed_return[], missed_jump[], missed_call[];
 /* Calls continue_program() on an empty stack, and runs the code that it returns. */
 _Noreturn void continue_on_own_stack(void);
-/* Jumps to `registers.ip` itself, with the program's R11. */
+/* Jumps to `registers.ip` itself, with the program's R10 and R11. */
 _Noreturn void jump_to_fault(void);
 /* Needs no GS. */
 _Noreturn void run_natively(const struct rt_thread_registers *registers);

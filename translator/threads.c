@@ -21,6 +21,7 @@ AT(next_code, THREAD_NEXT_CODE);
 AT(old_stack, THREAD_OLD_STACK);
 AT(stack_source, THREAD_STACK_SOURCE);
 AT(mark, RT_THREAD_MARK_OFFSET);
+AT(scratch, THREAD_SCRATCH);
 AT(exit, THREAD_EXIT);
 AT(interrupted, THREAD_INTERRUPTED);
 

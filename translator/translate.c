@@ -85,6 +85,8 @@ static void translate_conditional(struct builder *builder, const struct instruct
     uint64_t target = instruction_target(branch);
 
     store_outcomes(builder, branch);
+    if (builder->has_outcomes)
+        save_program_r10(builder);
     if (branch->kind == INSTRUCTION_COUNTED) {
         if (branch->has_address_prefix)
             builder->at = EMIT(builder->at, 0x67);
@@ -96,7 +98,7 @@ static void translate_conditional(struct builder *builder, const struct instruct
     } else {
         uint8_t *field = emit_bytes(builder->at, opcode, sizeof opcode);
         builder->late[builder->late_count++] =
-            (struct late_branch){ field, target, outcomes_if_taken(builder) };
+            (struct late_branch){ field, target, outcomes_if_taken(builder), builder->has_changed_r10 };
         builder->at = field + 4;
     }
     builder->has_outcomes = false;
@@ -109,6 +111,8 @@ static void emit_late_branches(struct builder *builder)
     for (unsigned i = 0; i < builder->late_count; i++) {
         const struct late_branch *late = &builder->late[i];
         emit_displacement(late->field, builder->at);
+        if (late->saves_r10)
+            builder->at = emit_save(builder->at, R10);
         builder->at = emit_tag(emit_take_cursor(builder->at), late->outcomes);
         builder->at = emit_linked_jump(builder->at, late->target, arrival_at(builder, late->target));
     }
@@ -117,25 +121,28 @@ static void emit_late_branches(struct builder *builder)
 static void start_record(struct builder *builder, enum rt_raw_tag tag)
 {
     use_cursor(builder);
+    use_scratch(builder);
     builder->at = emit_tag(builder->at, tag | builder->not_taken);
     builder->not_taken = 0;
 }
 
-static void borrow_rcx(struct builder *builder)
-{
-    builder->at = emit_cursor_access(builder->at, OPCODE_STORE, RCX, CURSOR_RCX);
-}
-
-/* Stores the target, which is in RCX, and leaves there its index in a table. */
+/* Stores the target, which is in R10, and leaves there its index in a table. */
 static void store_target(struct builder *builder, uint8_t offset)
 {
-    builder->at = EMIT(emit_cursor_access(builder->at, OPCODE_STORE, RCX, offset), 0x0f, 0xb7, 0xc9);
+    builder->at = EMIT(emit_cursor_access(builder->at, OPCODE_STORE, R10, offset), 0x45, 0x0f, 0xb7, 0xd2);
 }
 
-/* The end of an instruction whose operand is [TABLE + rcx * 8]. */
-static uint8_t *emit_table_operand(uint8_t *at, unsigned reg, enum arrival arrival)
+/* REX OPCODE, with the operand [TABLE + r10 * 8] */
+static uint8_t *emit_table_access(uint8_t *at, uint8_t rex, uint8_t opcode, unsigned reg,
+                                  enum arrival arrival)
 {
-    return emit_32(EMIT(at, reg << 3 | 4, 0xcd), (uint32_t)(uint64_t)lookup_table(arrival));
+    return emit_32(EMIT(at, rex | EXTEND_INDEX, opcode, reg << 3 | 4, 0xd5),
+                   (uint32_t)(uint64_t)lookup_table(arrival));
+}
+
+static uint8_t *emit_table_jump(uint8_t *at)
+{
+    return emit_table_access(at, 0x40, 0xff, 4, ARRIVE_INDIRECT_JUMP);
 }
 
 /* A branch to an address that is not canonical faults at the branch, so the translator must find that again.
@@ -150,50 +157,45 @@ static void translate_return(struct builder *builder, const struct instruction *
     uint16_t arguments = branch->opcode == 0xc2 ? rt_load(branch->bytes + branch->length - 2, 2) : 0;
 
     start_record(builder, RT_RAW_RETURN);
-    borrow_rcx(builder);
-    add_site(builder, branch->address, SITE_RCX_AT_CURSOR, 8 + arguments);
-    builder->at = EMIT(builder->at, 0x48, 0x8b, 0x0c, 0x24); /* mov rcx, [rsp] */
+    add_site(builder, branch->address, SITE_IN_BRANCH, 8 + arguments);
+    builder->at = emit_stack_access(builder->at, OPCODE_LOAD, R10);
     store_site_number(builder);
     store_target(builder, offsetof(struct rt_raw_branch, target));
     if (arguments) {
         builder->at =
             emit_32(EMIT(builder->at, 0x48, 0x8d, 0xa4, 0x24), 8 + arguments); /* lea rsp, [rsp + ...] */
-        builder->at = emit_table_operand(EMIT(builder->at, 0xff), 4, ARRIVE_INDIRECT_JUMP);
+        builder->at = emit_table_jump(builder->at);
     } else {
-        builder->at = emit_table_operand(EMIT(builder->at, 0x48, OPCODE_LOAD), RCX, ARRIVE_RETURN);
-        builder->at = EMIT(builder->at, 0x48, 0x89, 0x0c, 0x24, 0xc3); /* mov [rsp], rcx; ret */
+        builder->at = emit_table_access(builder->at, 0x4c, OPCODE_LOAD, R10 & 7, ARRIVE_RETURN);
+        builder->at = EMIT(emit_stack_access(builder->at, OPCODE_STORE, R10), 0xc3); /* ret */
     }
 }
 
 static void translate_indirect_jump(struct builder *builder, const struct instruction *branch)
 {
     start_record(builder, RT_RAW_INDIRECT_JUMP);
-    borrow_rcx(builder);
     load_branch_target(builder, branch);
     store_site_number(builder);
     store_target(builder, offsetof(struct rt_raw_branch, target));
-    builder->at = emit_table_operand(EMIT(builder->at, 0xff), 4, ARRIVE_INDIRECT_JUMP);
+    builder->at = emit_table_jump(builder->at);
 }
 
 static void emit_call(struct builder *builder, const struct instruction *call)
 {
-    borrow_rcx(builder);
-    builder->at = emit_constant(builder->at, RCX, instruction_end(call));
+    builder->at = emit_constant(builder->at, R10, instruction_end(call));
     if (call->kind == INSTRUCTION_CALL) {
-        add_site(builder, call->address, SITE_RCX_AT_CURSOR, 0);
+        add_site(builder, call->address, SITE_IN_BRANCH, 0);
         builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_CALL }, 1, instruction_target(call),
                                   ARRIVE_CALL);
         return;
     }
     builder->at =
-        emit_cursor_access(builder->at, OPCODE_STORE, RCX, offsetof(struct rt_raw_call, return_address));
-    if (call->uses_rcx_in_operand)
-        builder->at = emit_cursor_access(builder->at, OPCODE_LOAD, RCX, CURSOR_RCX);
+        emit_cursor_access(builder->at, OPCODE_STORE, R10, offsetof(struct rt_raw_call, return_address));
     load_branch_target(builder, call);
     store_target(builder, offsetof(struct rt_raw_indirect_call, target));
     if (call->uses_r11)
-        add_site(builder, call->address, SITE_RCX_AT_CURSOR, 0);
-    builder->at = emit_table_operand(EMIT(builder->at, 0xff), 2, ARRIVE_INDIRECT_CALL);
+        add_site(builder, call->address, SITE_IN_BRANCH, 0);
+    builder->at = emit_table_access(builder->at, 0x40, 0xff, 2, ARRIVE_INDIRECT_CALL);
 }
 
 static bool has_call_site(const struct builder *builder, const struct instruction *call)
@@ -231,11 +233,13 @@ static void translate_call_next(struct builder *builder, const struct instructio
 static void translate_repeated(struct builder *builder, const struct instruction *instruction)
 {
     write_outcomes(builder);
-    borrow_rcx(builder);
-    uint8_t *at = EMIT(builder->at, 0x66, 0xb9, 0, 0, 0xe3, JUMP_LENGTH); /* mov cx, 0; jrcxz */
-    builder->at = emit_cursor_access(emit_jump(at, cache.stubs), OPCODE_LOAD, RCX, CURSOR_RCX);
-    cache.stubs = emit_exit(emit_cursor_access(cache.stubs, OPCODE_LOAD, RCX, CURSOR_RCX),
-                            EXIT_LONG_INSTRUCTION, instruction->address, cache_offset(builder->at));
+    use_scratch(builder);
+
+    uint8_t *at =
+        EMIT(emit_borrow_rcx(builder->at), 0x66, 0xb9, 0, 0, 0xe3, JUMP_LENGTH); /* mov cx, 0; jrcxz */
+    builder->at = emit_return_rcx(emit_jump(at, cache.stubs));
+    cache.stubs = emit_exit(emit_return_rcx(cache.stubs), EXIT_LONG_INSTRUCTION, instruction->address,
+                            cache_offset(builder->at));
     copy_instruction(builder, instruction);
 }
 
@@ -264,8 +268,9 @@ static void translate_pop_flags(struct builder *builder, const struct instructio
     while (next < end && next->kind <= INSTRUCTION_SETS_FLAGS && !next->has_memory)
         next++;
     translate_trap(builder, instruction);
-    emit_exit_and_continue(builder, next < end && next->has_memory ? EXIT_FLAGS_POPPED_BEFORE_ACCESS : EXIT_FLAGS_POPPED,
-                           instruction_end(instruction));
+    emit_exit_and_continue(
+        builder, next < end && next->has_memory ? EXIT_FLAGS_POPPED_BEFORE_ACCESS : EXIT_FLAGS_POPPED,
+        instruction_end(instruction));
 }
 
 /* Returns whether the next instruction can be reached from it. */
@@ -286,6 +291,7 @@ static bool translate_instruction(struct builder *builder, const struct instruct
         else
             copy_instruction(builder, instruction);
         return true;
+    case INSTRUCTION_FOLLOWED_JUMP: return true;
     case INSTRUCTION_CALL_NEXT: translate_call_next(builder, instruction); return true;
     case INSTRUCTION_CONDITIONAL:
     case INSTRUCTION_COUNTED: translate_conditional(builder, instruction); return true;
@@ -327,30 +333,29 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     return false;
 }
 
-static uint8_t *emit_restore_after_comparison(uint8_t *at)
+static uint8_t *emit_restore_flags(uint8_t *at)
 {
-    return emit_restore(emit_restore(EMIT(at, 0x04, 0x7f, 0x9e), RAX), RCX); /* add al, 127; sahf */
+    return emit_restore(EMIT(at, 0x04, 0x7f, 0x9e), RAX); /* add al, 127; sahf */
 }
 
 /* Compares the program's code with what the unit was made from. */
 static void emit_comparison(struct builder *builder, unsigned size)
 {
     uint8_t *changed = cache.stubs;
-    cache.stubs = emit_exit(emit_restore_after_comparison(changed), EXIT_CHANGED_CODE, builder->start, size);
+    cache.stubs = emit_exit(emit_restore_flags(changed), EXIT_CHANGED_CODE, builder->start, size);
 
-    uint8_t *at =
-        EMIT(emit_save(emit_save(builder->at, RAX), RCX), 0x9f, 0x0f, 0x90, 0xc0); /* lahf; seto al */
-    builder->at = emit_constant(at, RCX, builder->start);
-    add_site(builder, builder->start, 0, 1 << RAX | 1 << RCX);
+    uint8_t *at = emit_save(builder->at, RAX);
+    builder->at = emit_constant(EMIT(at, 0x9f, 0x0f, 0x90, 0xc0), R10, builder->start); /* lahf; seto al */
+    add_site(builder, builder->start, 0, 1 << RAX);
     at = builder->at;
     for (unsigned done = 0, step = size < 4 ? 1 : 4; done < size; done += step) {
         unsigned offset = RT_MIN(done, size - step);
-        at = EMIT(at, step == 1 ? 0x80 : 0x81); /* cmp [rcx + offset], ... */
-        at = offset <= INT8_MAX ? EMIT(at, 0x79, offset) : emit_32(EMIT(at, 0xb9), offset);
+        at = EMIT(at, 0x41, step == 1 ? 0x80 : 0x81); /* cmp [r10 + offset], ... */
+        at = offset <= INT8_MAX ? EMIT(at, 0x7a, offset) : emit_32(EMIT(at, 0xba), offset);
         emit_32(at, rt_load(unit_bytes + offset, 4));
         at = emit_jump_if(at + step, CONDITION_NOT_EQUAL, changed);
     }
-    builder->at = emit_restore_after_comparison(at);
+    builder->at = emit_restore_flags(at);
 }
 
 /* Code that may change is compared again after anything that could have changed it. */
@@ -361,6 +366,14 @@ static bool ends_unit(const struct builder *builder, const struct instruction *i
     if (is_call(instruction))
         return builder->may_change || has_call_site(builder, instruction);
     return builder->may_change && may_write_code(instruction);
+}
+
+/* A short jump forward needs no code at all, if the unit goes on at its target. */
+static bool can_follow(const struct builder *builder, const struct instruction *jump, unsigned available)
+{
+    return jump->kind == INSTRUCTION_JUMP && !builder->may_change && builder->count < UNIT_INSTRUCTIONS &&
+           jump->displacement >= 0 &&
+           (unsigned)jump->displacement + RETREAD_INSTRUCTION_MAX_SIZE <= available;
 }
 
 /* Returns the size of the instructions that lie wholly within `available` bytes. */
@@ -377,7 +390,10 @@ static unsigned decode_unit(struct builder *builder, unsigned available)
             break;
         size += instruction->length;
         builder->count++;
-        if (ends_unit(builder, instruction))
+        if (can_follow(builder, instruction, available - size)) {
+            instruction->kind = INSTRUCTION_FOLLOWED_JUMP;
+            size += instruction->displacement;
+        } else if (ends_unit(builder, instruction))
             break;
     }
     return size;
@@ -445,7 +461,8 @@ enum translation translate(struct thread *thread, uint64_t address, enum arrival
 
     builder->at = cache.code;
     builder->not_taken = builder->entry_count = builder->late_count = 0;
-    builder->has_program_r11 = builder->has_outcomes = false;
+    builder->has_program_r11 = builder->has_program_r10 = builder->has_changed_r10 = builder->has_outcomes =
+        false;
     emit_arrival(builder, arrival, address, builder->instructions);
     if (builder->may_change)
         emit_comparison(builder, size);

@@ -1,7 +1,9 @@
 /*
  * A unit while it is being translated.
  *
- * Translated code keeps the trace's cursor in R11. It changes no flag that the program can see, and writes
+ * Translated code keeps the trace's cursor in R11 and its own values in R10, since a register that is saved
+ * in memory and loaded again would hold up each call and return. Instructions that name these two get the
+ * program's values swapped in. It changes no flag that the program can see, and writes
  * nothing below the stack pointer. Before each conditional branch it stores the byte that is right if the
  * branch is taken, and the target's entry moves the cursor past it. So a branch stays one instruction.
  */
@@ -16,6 +18,7 @@ struct late_branch {
     uint8_t *field;
     uint64_t target;
     uint8_t outcomes;
+    bool saves_r10;
 };
 
 struct builder {
@@ -28,7 +31,8 @@ struct builder {
     unsigned count;
 
     unsigned not_taken;
-    bool has_program_r11;
+    bool has_program_r11, has_program_r10;
+    bool has_changed_r10;                   /* since it was loaded from the thread */
     bool has_outcomes;                      /* the next conditional branch's byte is already stored */
     const struct instruction *check_before; /* the limit is checked before this one, which sets the flags */
 
@@ -38,8 +42,30 @@ struct builder {
     unsigned late_count;
 };
 
+static inline void save_program_r10(struct builder *builder)
+{
+    if (builder->has_changed_r10)
+        builder->at = emit_save(builder->at, R10);
+    builder->has_changed_r10 = false;
+}
+
+static inline void use_scratch(struct builder *builder)
+{
+    save_program_r10(builder);
+    builder->has_program_r10 = false;
+}
+
+static inline void use_program_r10(struct builder *builder)
+{
+    if (!builder->has_program_r10)
+        builder->at = emit_restore(builder->at, R10);
+    builder->has_program_r10 = true;
+}
+
+/* Control may leave the unit after this. */
 static inline void use_cursor(struct builder *builder)
 {
+    save_program_r10(builder);
     if (builder->has_program_r11)
         builder->at = emit_take_cursor(builder->at);
     builder->has_program_r11 = false;
@@ -56,7 +82,7 @@ static inline void use_program_r11(struct builder *builder)
 /* Says that the code that comes next may fault, on behalf of the instruction at `address`. */
 void add_site(struct builder *builder, uint64_t address, unsigned state, uint16_t detail);
 void copy_instruction(struct builder *builder, const struct instruction *instruction);
-/* Loads the target of an indirect branch into RCX. */
+/* Loads the target of an indirect branch into R10. */
 void load_branch_target(struct builder *builder, const struct instruction *branch);
 /* Stores the address of the instruction's memory operand, or 0, as the thread's `stack_source`. */
 void store_stack_source(struct builder *builder, const struct instruction *instruction);
