@@ -93,7 +93,7 @@ void trace_open(struct thread *thread)
         thread->queue = (uint8_t *)space.area + rt_shared_queue_offset(&space.setup, index);
         thread->ring = (uint8_t *)space.area + rt_shared_ring_offset(&space.setup, index);
         slot->head = slot->tail = slot->sideband_head = slot->sideband_tail = 0;
-        slot->asking = slot->in_last_call = slot->wants_room = 0;
+        slot->asking = slot->in_last_call = slot->native_exec = slot->wants_room = 0;
     } else {
         request_leave(thread, RT_NATIVE_THREADS);
     }

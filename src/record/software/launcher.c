@@ -152,7 +152,8 @@ static void count_native(struct rt_shared *area, enum rt_native_cause cause)
     __atomic_add_fetch(&area->native_processes[cause], 1, __ATOMIC_SEQ_CST);
 }
 
-static void enter_new_program(struct rt_launcher *launcher, pid_t pid, uint64_t added_address_limit)
+/* Leaves it stopped. Returns 0, or 1 + enum rt_native_cause. */
+static uint32_t enter_new_program(struct rt_launcher *launcher, pid_t pid, uint64_t added_address_limit)
 {
     struct rt_stopped_thread thread = { .tid = pid };
     struct rt_injection injection = { &launcher->handle,  pid, &thread, 1, RT_ASK_START_PROGRAM,
@@ -162,14 +163,16 @@ static void enter_new_program(struct rt_launcher *launcher, pid_t pid, uint64_t 
     /* It is still inside execve(), which would overwrite RAX. */
     if (ptrace(PTRACE_SYSCALL, pid, NULL, NULL) || rt_wait_for_stop(pid, &status) < 0 ||
         ptrace(PTRACE_GETREGS, pid, NULL, &thread.registers))
-        return;
+        return 0;
 
     int failure = thread.registers.cs == USER_CODE_SEGMENT ? rt_inject(&injection) : ENOEXEC;
-    if (failure && failure != ESRCH)
-        count_native(launcher->area, failure == ENOEXEC  ? RT_NATIVE_32_BIT
-                                     : failure == ENOMEM ? RT_NATIVE_MEMORY
-                                                         : RT_NATIVE_NO_PTRACE);
-    ptrace(PTRACE_DETACH, pid, NULL, NULL);
+    if (!failure || failure == ESRCH)
+        return 0;
+    enum rt_native_cause cause = failure == ENOEXEC  ? RT_NATIVE_32_BIT
+                                 : failure == ENOMEM ? RT_NATIVE_MEMORY
+                                                     : RT_NATIVE_NO_PTRACE;
+    count_native(launcher->area, cause);
+    return 1 + cause;
 }
 
 static void answer_exec(struct rt_thread_slot *slot, bool is_followed)
@@ -191,11 +194,13 @@ static void *follow_exec(void *context)
     if (pid < 0)
         return NULL;
 
-    uint32_t live = RT_THREAD_LIVE;
-    if (__atomic_load_n(&slot->tid, __ATOMIC_RELAXED) == follower->tid)
+    uint32_t live = RT_THREAD_LIVE, native = enter_new_program(follower->launcher, pid, added_address_limit);
+    if (__atomic_load_n(&slot->tid, __ATOMIC_RELAXED) == follower->tid) {
+        slot->native_exec = native;
         __atomic_compare_exchange_n(&slot->state, &live, RT_THREAD_ENDED, false, __ATOMIC_SEQ_CST,
                                     __ATOMIC_SEQ_CST);
-    enter_new_program(follower->launcher, pid, added_address_limit);
+    }
+    ptrace(PTRACE_DETACH, pid, NULL, NULL);
     ring_doorbell(follower->launcher->area);
     return NULL;
 }
@@ -246,8 +251,10 @@ static void *follow_first_program(void *context)
         return NULL;
     }
     send(first->gate, "", 1, MSG_NOSIGNAL);
-    if (wait_for_exec() == first->child)
+    if (wait_for_exec() == first->child) {
         enter_new_program(first->launcher, first->child, 0);
+        ptrace(PTRACE_DETACH, first->child, NULL, NULL);
+    }
     return NULL;
 }
 

@@ -265,7 +265,9 @@ struct rt_thread_slot {
     uint32_t state;
     uint32_t asking; /* a futex */
     int32_t pid, tid;
-    uint32_t in_last_call;        /* after RT_ASK_WATCH_END, until that system call returns */
+    uint32_t in_last_call; /* after RT_ASK_WATCH_END, until that system call returns */
+    uint32_t
+        native_exec; /* 1 + enum rt_native_cause, set before ENDED if the new program is not translated */
     uint64_t added_address_limit; /* for the launcher: see struct rt_boot */
 
     /*
