@@ -1,18 +1,13 @@
 /* Symbols from text: perf maps, "START SIZE NAME", and kallsyms, "ADDRESS TYPE NAME [MODULE]". */
 #include "base/error.h"
+#include "base/proc_lines.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "image/derived.h"
 #include "image/symbols.h"
 
-#include <ctype.h>
-
 /* kallsyms has no sizes. This keeps the last function before a hole from claiming all of it. */
 enum { LARGEST_KERNEL_FUNCTION = 64 << 10 };
-
-struct text {
-    const char *start, *end;
-};
 
 struct list {
     struct retread_binary *binary;
@@ -20,54 +15,17 @@ struct list {
     struct rt_map index_of_address; /* plus 1 */
 };
 
-static bool is_blank(char letter)
-{
-    return letter == ' ' || letter == '\t' || letter == '\r';
-}
-
-static struct text trim(struct text text)
-{
-    while (text.start < text.end && is_blank(*text.start))
-        text.start++;
-    while (text.start < text.end && is_blank(text.end[-1]))
-        text.end--;
-    return text;
-}
-
-static struct text take_word(struct text *line)
-{
-    struct text word = { line->start, line->start };
-    while (word.end < line->end && !is_blank(*word.end))
-        word.end++;
-    *line = trim((struct text){ word.end, line->end });
-    return word;
-}
-
-static bool take_hex(struct text *line, uint64_t *value)
-{
-    struct text word = take_word(line);
-    if (word.end - word.start > 2 && word.start[0] == '0' && (word.start[1] | ' ') == 'x')
-        word.start += 2;
-    *value = 0;
-    for (const char *digit = word.start; digit < word.end; digit++) {
-        if (!isxdigit((unsigned char)*digit) || *value >> 60)
-            return false;
-        *value = *value << 4 | (*digit <= '9' ? *digit - '0' : (*digit | ' ') - 'a' + 10);
-    }
-    return word.start < word.end;
-}
-
-static bool add(struct list *list, struct text name, uint64_t address, uint64_t size, uint32_t flags)
+static bool add(struct list *list, struct rt_slice name, uint64_t address, uint64_t size, uint32_t flags)
 {
     const char *copy = rt_arena_text(&list->binary->arena, name.start, name.end - name.start);
     return copy && rt_symbols_add(list->symbols, copy, address, size, flags);
 }
 
 /* A map has no times, so of two functions at one address, the later stands for both. */
-static bool read_perf_map_line(struct list *list, struct text line)
+static bool read_perf_map_line(struct list *list, struct rt_slice line)
 {
     uint64_t address, size;
-    if (!take_hex(&line, &address) || !take_hex(&line, &size) || !size || line.start == line.end)
+    if (!rt_take_hex(&line, &address) || !rt_take_hex(&line, &size) || !size || line.start == line.end)
         return true;
     uint64_t *number = rt_map_insert(&list->index_of_address, address);
     if (!number || !add(list, line, address, size, 0))
@@ -80,21 +38,18 @@ static bool read_perf_map_line(struct list *list, struct text line)
     return true;
 }
 
-static bool read_kallsyms_line(struct list *list, struct text line)
+static bool read_kallsyms_line(struct list *list, struct rt_slice line)
 {
-    uint64_t address;
-    if (!take_hex(&line, &address) || !address)
+    struct rt_kallsyms_entry entry;
+    if (!rt_parse_kallsyms_line(line, &entry) || !entry.address || !entry.is_code)
         return true;
-    struct text type = take_word(&line), name = take_word(&line);
-    if (name.start == name.end || ((*type.start | ' ') != 't' && (*type.start | ' ') != 'w'))
-        return true;
-    uint32_t flags = RT_SYMBOL_UNSIZED | (*type.start == 't' ? RT_SYMBOL_LOCAL : 0) |
-                     (line.start < line.end ? RT_SYMBOL_MODULE : 0);
-    return add(list, name, address, LARGEST_KERNEL_FUNCTION, flags);
+    uint32_t flags = RT_SYMBOL_UNSIZED | (entry.is_local ? RT_SYMBOL_LOCAL : 0) |
+                     (rt_slice_is_empty(entry.module) ? 0 : RT_SYMBOL_MODULE);
+    return add(list, entry.name, entry.address, LARGEST_KERNEL_FUNCTION, flags);
 }
 
 /* Lines that make no sense are skipped: a runtime may be killed in the middle of one. */
-static enum retread_status read_list(struct list list, bool (*read_line)(struct list *, struct text),
+static enum retread_status read_list(struct list list, bool (*read_line)(struct list *, struct rt_slice),
                                      struct retread_error *error)
 {
     struct retread_section *file;
@@ -103,13 +58,13 @@ static enum retread_status read_list(struct list list, bool (*read_line)(struct 
 
     RT_TRY(retread_binary_section(list.binary, &file, error));
     RT_TRY(retread_section_map(file, &bytes, &size, error));
-    struct text rest = { (const char *)bytes, (const char *)bytes + size };
+    struct rt_slice rest = { (const char *)bytes, (const char *)bytes + size };
     rest.start += rt_byte_order_mark_size(rest.start, size);
 
     bool fits = true;
     while (fits && rest.start < rest.end) {
         const char *end = memchr(rest.start, '\n', rest.end - rest.start);
-        fits = read_line(&list, trim((struct text){ rest.start, end ? end : rest.end }));
+        fits = read_line(&list, rt_slice_trim((struct rt_slice){ rest.start, end ? end : rest.end }));
         rest.start = end ? end + 1 : rest.end;
     }
     rt_map_release(&list.index_of_address);

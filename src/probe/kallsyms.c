@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/proc_lines.h"
 #include "base/text.h"
 #include "probe/suggest.h"
 
@@ -12,8 +13,8 @@ enum { LONGEST_LINE = 1024, MOST_LINES = 1 << 24 };
 
 struct entry {
     uint64_t address;
-    char type;
-    const char *name, *module;
+    bool is_code;
+    const char *name, *module; /* the module may be NULL */
 };
 
 struct search {
@@ -24,31 +25,29 @@ struct search {
     struct rt_suggestions near;
 };
 
-/* "ADDRESS TYPE NAME", and perhaps "[MODULE]". */
+/* Ends the name and the module with a NUL, in place. */
 static bool parse_line(char *line, struct entry *entry)
 {
-    char *rest, *end;
-    const char *address = strtok_r(line, " \t", &rest), *type = strtok_r(NULL, " \t", &rest);
-    entry->name = strtok_r(NULL, " \t", &rest);
-    if (!entry->name || type[1] || !isxdigit((unsigned char)*address) || strlen(address) > 16)
+    struct rt_kallsyms_entry parsed;
+
+    if (!rt_parse_kallsyms_line((struct rt_slice){ line, line + strlen(line) }, &parsed))
         return false;
-    entry->module = strtok_r(NULL, " \t", &rest);
-    entry->type = *type;
-    entry->address = strtoull(address, &end, 16);
-    return !*end;
+    line[parsed.name.end - line] = line[parsed.module.end - line] = '\0';
+    *entry = (struct entry){ parsed.address, parsed.is_code, parsed.name.start,
+                             rt_slice_is_empty(parsed.module) ? NULL : parsed.module.start };
+    return true;
 }
 
 static void consider(struct search *search, const struct entry *entry)
 {
-    bool is_code = strchr("tTwW", entry->type);
     if (strcmp(entry->name, search->near.wanted) != 0) {
-        if (is_code && !search->places.count && !rt_starts_with(entry->name, "__pfx_"))
+        if (entry->is_code && !search->places.count && !rt_starts_with(entry->name, "__pfx_"))
             rt_suggestions_offer(&search->near, entry->name);
         return;
     }
     if (search->places.count && entry->address && entry->address == search->found.address)
         return;
-    search->found = (struct rt_kernel_symbol){ entry->address, .is_code = is_code };
+    search->found = (struct rt_kernel_symbol){ entry->address, .is_code = entry->is_code };
     rt_name_list_add(&search->places, "0x%" PRIx64 "%s%s", entry->address, entry->module ? " " : "",
                      entry->module ?: "");
 }

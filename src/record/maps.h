@@ -2,8 +2,8 @@
 #ifndef RT_RECORD_MAPS_H
 #define RT_RECORD_MAPS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/proc_lines.h"
+
 #include <stdio.h>
 
 struct rt_maps {
@@ -12,15 +12,8 @@ struct rt_maps {
     size_t capacity;
 };
 
-struct rt_maps_entry {
-    uint64_t start, end, offset;
-    uint64_t device, inode;
-    bool readable, writable, executable, shared;
-    const char *path; /* may be empty; it lasts until the next entry is read */
-};
-
 struct rt_maps rt_maps_open(int32_t tid);
-/* In order of address. False after the last. */
+/* In order of address. False after the last. The path lasts until the next entry is read. */
 bool rt_maps_next(struct rt_maps *maps, struct rt_maps_entry *entry);
 void rt_maps_close(struct rt_maps *maps);
 #define RT_AUTO_MAPS __attribute__((cleanup(rt_maps_close)))

@@ -62,10 +62,11 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
  * The child sends a byte when it is ready, and waits for one. If it then cannot run the program, it sends the
  * errno back.
  */
-enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
+enum retread_status rt_start_held_command(const struct rt_held_command *command, pid_t *child, int *gate,
                                   struct retread_error *error)
 {
     enum { CANNOT_RUN = 127 };
+    const char *program = command->program;
     int ends[2];
     char byte;
 
@@ -84,15 +85,23 @@ enum retread_status rt_start_held(const char *program, char *const *command, pid
     }
 
     close(*gate);
+    if (command->name)
+        prctl(PR_SET_NAME, command->name);
     /* Under Yama, only an ancestor may attach with ptrace unless the child allows it. The keeper is a
      * sibling. */
     prctl(PR_SET_PTRACER, getppid());
     if (send(child_end, "", 1, MSG_NOSIGNAL) == 1 && TEMP_FAILURE_RETRY(read(child_end, &byte, 1)) == 1) {
         prctl(PR_SET_PTRACER, 0);
-        execvp(program, command);
+        execvpe(program, command->arguments, command->environment);
         send(child_end, &errno, sizeof errno, MSG_NOSIGNAL);
     }
     _exit(CANNOT_RUN);
+}
+
+enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
+                                  struct retread_error *error)
+{
+    return rt_start_held_command(&(struct rt_held_command){ program, command, environ }, child, gate, error);
 }
 
 enum retread_status rt_release_held(const char *program, int gate, struct retread_error *error)

@@ -16,7 +16,18 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
 /* The first line that `PROGRAM --version` prints. False if it fails or prints nothing. */
 bool rt_program_version(const char *path, char *line, size_t capacity);
 
-/* Starts a child that waits at a gate before it runs the program. If the gate closes instead, it ends. */
+struct rt_held_command {
+    const char *program;
+    char *const *arguments, *const *environment;
+    const char *name; /* of the child while it waits; may be NULL */
+};
+
+/*
+ * Starts a child that waits on a socket, the gate, before it runs the program. If the gate is closed instead of
+ * released, the child ends.
+ */
+enum retread_status rt_start_held_command(const struct rt_held_command *command, pid_t *child, int *gate, struct retread_error *error);
+/* The same in our own environment. */
 enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
                                   struct retread_error *error);
 /* Returns once the child runs the program. */

@@ -100,7 +100,12 @@ static enum retread_status choose_backend(struct retread_recorder *recorder, str
     if (options->backend == RETREAD_BACKEND_EMULATOR)
         return wish ? rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s needs PT hardware, not the emulator", wish)
                     : RETREAD_OK;
-    if (rt_check_hardware(options, &obstacle) == RETREAD_OK) {
+    struct retread_recorder_options fitted = *options;
+    if (recorder->has_default_ring)
+        fitted.snapshot_size = rt_fitting_ring_size(options->snapshot_size);
+    if (rt_check_hardware(&fitted, &obstacle) == RETREAD_OK) {
+        options->snapshot_size = fitted.snapshot_size;
+        recorder->may_fall_back = options->backend == RETREAD_BACKEND_AUTO && !wish;
         if (options->backend == RETREAD_BACKEND_AUTO)
             strcpy(recorder->reason, "this processor has Intel PT, and you may use it");
         options->backend = RETREAD_BACKEND_HARDWARE;
@@ -108,7 +113,9 @@ static enum retread_status choose_backend(struct retread_recorder *recorder, str
     }
     if (wish)
         return rt_fail(error, obstacle.code, "%s needs PT hardware, but %s", wish, obstacle.message);
-    if (options->backend == RETREAD_BACKEND_HARDWARE)
+    /* A ring that is too large is no reason to give up hardware that would work with a smaller one. */
+    bool ring_is_too_large = obstacle.code == RETREAD_ERR_LIMIT && options->snapshot_size && !recorder->has_default_ring;
+    if (options->backend == RETREAD_BACKEND_HARDWARE || ring_is_too_large)
         return rt_fail(error, obstacle.code, "%s", obstacle.message);
     options->backend = RETREAD_BACKEND_EMULATOR;
     /* The cause without its remedy. */
@@ -122,6 +129,7 @@ static enum retread_status prepare(struct retread_recorder *recorder,
                                    struct retread_error *error)
 {
     RT_TRY(rt_copy_options(&recorder->options, sizeof recorder->options, options, error));
+    recorder->has_default_ring = recorder->options.trigger && !recorder->options.snapshot_size;
     RT_TRY(settle_options(&recorder->options, error));
     RT_TRY(check_values(&recorder->options, error));
     if (!recorder->options.pid)
@@ -168,6 +176,28 @@ enum retread_backend retread_recorder_backend(const struct retread_recorder *rec
     return recorder ? recorder->options.backend : RETREAD_BACKEND_AUTO;
 }
 
+/* Until perf has started, the command has not run, so the other back end can still take over. */
+static enum retread_status record_with_hardware(struct retread_recorder *recorder, struct retread_error *error)
+{
+    struct retread_error failure;
+    enum retread_status status = rt_record_with_hardware(recorder, &failure);
+
+    if (status == RETREAD_ERR_TOOL && recorder->may_fall_back && !recorder->perf_has_started) {
+        rt_recorder_warn(recorder, "the recording was made in software after all, because %s", failure.message);
+        snprintf(recorder->reason, sizeof recorder->reason, "%s", failure.message);
+        recorder->options.backend = RETREAD_BACKEND_EMULATOR;
+        recorder->options.snapshot_size = recorder->has_default_ring ? TRIGGER_RING : recorder->options.snapshot_size;
+        recorder->wait_status = 0;
+        return rt_destination_reset(&recorder->destination, error);
+    }
+    if (status != RETREAD_OK && error)
+        *error = failure;
+    if (status == RETREAD_OK && recorder->has_default_ring && recorder->options.snapshot_size < TRIGGER_RING)
+        rt_recorder_warn(recorder, "the ring held %lu KB on each CPU, which is all that the locked-memory limit allows; raise 'ulimit -l' for more",
+                         recorder->options.snapshot_size >> 10);
+    return status;
+}
+
 enum retread_status retread_recorder_run(struct retread_recorder *recorder, int *wait_status,
                                          struct retread_error *error)
 {
@@ -177,8 +207,9 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
     recorder->has_run = true;
     RT_TRY(rt_destination_open(&recorder->destination, options->output,
                                options->flags & RETREAD_RECORDER_KERNEL, error));
-    enum retread_status status = options->backend == RETREAD_BACKEND_HARDWARE
-                                     ? rt_record_with_hardware(recorder, error)
+    enum retread_status status =
+        options->backend == RETREAD_BACKEND_HARDWARE ? record_with_hardware(recorder, error) : RETREAD_OK;
+    status = status || options->backend == RETREAD_BACKEND_HARDWARE ? status
 #if __has_include("record/software/launcher.c")
                                  : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
 #endif

@@ -14,6 +14,9 @@ struct retread_recorder {
     char program[PATH_MAX]; /* the command's file */
     RT_ARRAY(char *) warnings;
     bool has_run;
+    bool has_default_ring; /* its size was not given, so it may shrink to fit */
+    bool may_fall_back; /* to software, if perf does not start */
+    bool perf_has_started;
 
     struct rt_destination destination;
     pid_t child;

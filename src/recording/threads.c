@@ -93,8 +93,9 @@ void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, ui
 void rt_threads_leave(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time)
 {
     struct rt_cpu_history *on = (struct rt_cpu_history *)rt_threads_cpu(threads, cpu);
+    const struct rt_turn_start *last = on && on->turns.count ? &on->turns.items[on->turns.count - 1] : NULL;
 
-    if (on && on->turns.count && on->turns.items[on->turns.count - 1].tid == tid)
+    if (last && (last->tid == tid || !last->is_announced))
         on->vacant_since = time;
 }
 

@@ -165,7 +165,7 @@ class InTheGuest(unittest.TestCase):
     def test_a_trigger_of_the_hardware_back_end(self):
         self.output("hardware")
         orders = (self.guest.results / "hardware.data.orders").read_text()
-        self.assertEqual(orders.split(), ["ping", "snapshot", "disable", "stop"])
+        self.assertEqual(orders.split(), ["ping", "disable", "stop"])
         self.assert_one_hit_on_a_worker("hardware")
 
     def test_a_trigger_in_a_process_that_is_running(self):

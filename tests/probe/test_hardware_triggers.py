@@ -51,7 +51,7 @@ class Triggers(harness.TestCase):
 
     def test_a_later_thread_is_held_for_its_snapshot(self):
         self.record("--trigger", ":target", "--", build(), "thread")
-        self.assertEqual(self.orders(), ["snapshot held", "disable held", "stop"])
+        self.assertEqual(self.orders(), ["disable held", "stop"])
         [stack] = self.stacks()
         self.assertEqual(stack[:22], ["target", *LEVELS, "worker"])
 
@@ -63,7 +63,7 @@ class Triggers(harness.TestCase):
         self.record("--trigger", ":target", "--skip", 2, "--count", 2, "--", build(), "family")
         self.assertEqual([stack[1] for stack in self.stacks()], ["family", "repeat"])
         self.assertEqual([order.split()[0] for order in self.orders()],
-                         ["snapshot", "ping", "snapshot", "disable", "stop"])
+                         ["snapshot", "ping", "disable", "stop"])
 
     def test_values(self):
         result = self.record("--values", "sum", "--values", "malloc", "--values", "absent", "--",
@@ -86,7 +86,7 @@ class Triggers(harness.TestCase):
     def test_a_program_that_exits_first(self):
         result = self.record("--trigger", ":never", "--", build(), "exit", 5, status=5)
         self.assertIn("never hit", result.stderr)
-        self.assertNotIn("snapshot", self.orders())
+        self.assertEqual(self.orders(), ["stop"])
         result = self.record("--trigger", ":target", "--skip", 3, "--", build(), "repeat", 3)
         self.assertIn("only 3 hits", result.stderr)
 
@@ -100,7 +100,7 @@ class Triggers(harness.TestCase):
 
     def test_a_signal(self):
         self.record("--trigger", "signal:SEGV", "--", build(), "crash", status=128 + signal.SIGSEGV)
-        self.assertEqual(self.orders()[0], "snapshot held")
+        self.assertEqual(self.orders()[0], "disable held")
         self.assertEqual([stack[:2] for stack in self.stacks()], [["crash", "main"]])
 
     def test_the_program_asks(self):

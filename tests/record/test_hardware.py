@@ -71,7 +71,7 @@ class Settings(MachineCase):
 
     def test_timing(self):
         for options, config in (([], 0x300e601), (["--timing", "fine"], 0x300e603),
-                                (["--timing", "coarse"], 0x3002401), (["--snapshot", "64K"], 0x100e601)):
+                                (["--timing", "coarse"], 0x301a601), (["--snapshot", "64K"], 0x100e601)):
             self.hardware(*options, "true")
             self.assertEqual(self.config_as_perf_reads_it(), config, options)
 
@@ -96,6 +96,14 @@ class Settings(MachineCase):
         self.hardware("--snapshot", "3M", "true")
         self.assertEqual(self.setting("-m"), "128,1024")
         self.assertIn("--snapshot=e3145728", self.logged()[0])
+
+    def test_a_ring_shrinks_to_fit_unless_its_size_was_given(self):
+        result = self.hardware("--trigger", "signal:USR1", "true")
+        self.assertIn("--snapshot=e262144", self.logged()[0])
+        self.assertIn("the ring held 256 KB", result.stderr)
+        result = self.hardware("--trigger", "signal:USR1", "--snapshot", "1M", "echo", "ran", status=1)
+        self.assertRegex(result.stderr, "ulimit -l.*smaller --snapshot")
+        self.assertEqual(result.stdout, "")
 
     def test_filter_reaches_perf_as_it_is(self):
         text = "filter f @ /a b/$(c); 'd'"
@@ -132,10 +140,27 @@ class Running(MachineCase):
     def test_failing_perf_runs_nothing_and_harms_nothing(self):
         self.data.write_text("earlier")
         self.environment["PERF_FAILS"] = "1"
-        result = self.hardware("echo", "ran", status=1)
+        result = self.hardware("--backend", "hw", "echo", "ran", status=1)
         self.assertIn("Device or resource busy", result.stderr)
         self.assertEqual((result.stdout, self.data.read_text()), ("", "earlier"))
         self.assertEqual(list(self.folder.glob("*.partial*")), [])
+
+    def test_auto_goes_on_in_software_if_perf_does_not_start(self):
+        self.environment["PERF_FAILS"] = "1"
+        result = self.hardware("sh", "-c", "echo ran; exit 7", status=7)
+        self.assertRegex(result.stderr, "in software after all.*Device or resource busy")
+        self.assertEqual((result.stdout, self.stats()["threads"]), ("ran\n", 1))
+        self.assertEqual(self.hardware("--filter", "filter main", "echo", "ran", status=1).stdout, "")
+
+    def test_perf_s_warnings_are_passed_on(self):
+        self.environment["PERF_SAYS"] = "[ perf record: Woken up 1 times ]\nWarning:\nAUX data lost 3 times\n"
+        self.assertIn("perf said: Warning: AUX data lost 3 times\n", self.hardware("true").stderr)
+
+    def test_a_jitdump_is_asked_to_count_tsc_ticks(self):
+        command = "printenv", "JITDUMP_USE_ARCH_TIMESTAMP"
+        self.assertEqual(self.hardware(*command).stdout, "1\n")
+        self.environment["JITDUMP_USE_ARCH_TIMESTAMP"] = "0"
+        self.assertEqual(self.hardware(*command).stdout, "0\n")
 
     def interrupt(self, *target):
         recorder = self.start("--snapshot", "64K", *target, env=self.environment)

@@ -45,7 +45,8 @@ class Bundles(loops.TestCase):
         self.data.trace(run(3, tsc=100), tid=7)
 
     def pack(self, *options, **keywords):
-        return harness.retread("pack", "-o", self.bundle, "--include", self.folder, *options, **keywords).stderr
+        options = "--include", self.folder, *options
+        return harness.retread("pack", "-o", self.bundle, *options, **keywords).stderr
 
     def test_decodes_the_same_without_the_originals(self):
         for form in {}, dict(pipe=True, zstd=83):
@@ -58,7 +59,8 @@ class Bundles(loops.TestCase):
             self.assertEqual(self.listed("-", input=self.bundle.read_bytes()), (addresses(3), ""))
 
     def test_from_a_pipe_to_a_pipe_and_again_gives_the_same_bytes(self):
-        first = harness.retread("pack", "--include", self.code, "-", input=self.data.bytes(), text=False).stdout
+        first = harness.retread("pack", "--include", self.code, "-", input=self.data.bytes(),
+                                text=False).stdout
         self.code.unlink()
         self.assertEqual(harness.retread("pack", "-", input=first, text=False).stdout, first)
 
@@ -87,7 +89,8 @@ class Bundles(loops.TestCase):
         (self.folder / "perf-7.map").symlink_to("key")
         self.data.write(self.path)
 
-        result = harness.retread("pack", "-o", self.bundle, "--strict", "--include", self.code, self.path, status=3)
+        result = harness.retread("pack", "-o", self.bundle, "--strict", "--include", self.code, self.path,
+                                 status=3)
         self.assertEqual(result.stderr.count("name it with --include"), 4)
         self.assertNotIn(secret, self.bundle.read_bytes())
         self.assertEqual(self.listed(self.bundle)[0], addresses(3))

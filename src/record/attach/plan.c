@@ -36,6 +36,17 @@ static enum retread_status find_values(const struct rt_planner *planner, struct 
     return RETREAD_OK;
 }
 
+/* A file in another mount namespace may be named by its path in there, or by any path that leads to it from here. */
+static bool is_named(const struct retread_probe *probe, struct retread_binary *binary)
+{
+    const char *path = retread_binary_path(binary);
+    struct retread_section *file;
+
+    return !strcmp(probe->file, path) || rt_probe_names_file(probe, path) ||
+           (!retread_binary_section(binary, &file, NULL) &&
+            rt_probe_names_file(probe, retread_section_name(file)));
+}
+
 static enum retread_status examine(const struct rt_planner *planner, struct rt_known_file *file,
                                    struct retread_error *error)
 {
@@ -50,7 +61,7 @@ static enum retread_status examine(const struct rt_planner *planner, struct rt_k
         (is_program || rt_starts_with(basename(path), "ld-")))
         find_function(file->binary, "_dl_debug_state", &file->sites[RT_AT_LOADER]);
     RT_TRY(find_values(planner, file, error));
-    if (probe && rt_probe_is_user(probe) && (probe->file ? rt_probe_names_file(probe, path) : is_program))
+    if (probe && rt_probe_is_user(probe) && (probe->file ? is_named(probe, file->binary) : is_program))
         return rt_probe_sites(probe, file->binary, &file->sites[RT_AT_PROBE], error);
     return RETREAD_OK;
 }

@@ -97,7 +97,7 @@ enum retread_status rt_read_code_mappings(struct rt_watcher *watcher, int32_t pi
 
         if (!entry.executable || !*entry.path)
             continue;
-        RT_TRY(rt_watcher_map(watcher, pid, entry.path, &mapping, error));
+        RT_TRY(rt_watcher_map(watcher, pid, tid, entry.path, &mapping, error));
         if (code && !RT_PUSH(code, mapping))
             return rt_fail_memory(error);
     }

@@ -162,7 +162,7 @@ static enum retread_status take_record(struct sampler *sampler, const struct per
         mapping.start = rt_read_u64(&body);
         mapping.end = mapping.start + rt_read_u64(&body);
         mapping.offset = rt_read_u64(&body);
-        return rt_watcher_map(watcher, pid, rt_read_string(&body), &mapping, error);
+        return rt_watcher_map(watcher, pid, other, rt_read_string(&body), &mapping, error);
     default: return RETREAD_OK;
     }
 }

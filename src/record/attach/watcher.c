@@ -1,11 +1,13 @@
 #include "base/error.h"
 #include "image/finder.h"
-#include "probe/location.h"
+#include "probe/user.h"
 #include "record/attach/watcher_private.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 static enum retread_status find_vdso(void *context, enum retread_file_role role, const char *path,
                                      const uint8_t *build_id, size_t build_id_size,
@@ -28,11 +30,57 @@ void rt_watcher_attached(struct rt_watcher *watcher)
     sem_post(&watcher->settled);
 }
 
-enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, const char *path,
+/*
+ * A process in another mount namespace, or under chroot, has other files at its paths than we have. Leaves
+ * *binary NULL if the path leads to the same file, or if the process's own cannot be opened.
+ */
+static enum retread_status open_through_process(struct rt_watcher *watcher, int32_t pid, const char *path,
+                                                const struct retread_mapping *mapping,
+                                                struct retread_binary **binary, struct retread_error *error)
+{
+    char rooted[PATH_MAX + 32], mapped[64];
+    struct retread_section *file;
+
+    snprintf(rooted, sizeof rooted, "/proc/%d/root%s", pid, path);
+    snprintf(mapped, sizeof mapped, "/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
+    if (*path != '/' || rt_is_anonymous(path) || rt_is_same_file(rooted, path))
+        return RETREAD_OK;
+
+    /* Only root may follow the links of map_files, which lead to a deleted file too. */
+    const char *way = access(mapped, R_OK) ? rooted : mapped;
+    struct stat status;
+    if (stat(way, &status) || !S_ISREG(status.st_mode))
+        return RETREAD_OK;
+    uint64_t *known = rt_map_insert(&watcher->binary_of_file, rt_hash(status.st_dev) ^ status.st_ino);
+    if (!known)
+        return rt_fail_memory(error);
+    *binary = (struct retread_binary *)*known;
+    RT_AUTO_CLOSE int fd = *binary ? -1 : open(way, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return RETREAD_OK;
+    RT_TRY(retread_section_open_fd(fd, rooted, NULL, &file, error));
+    enum retread_status added = retread_image_add_binary(watcher->options.image, path, file, binary, error);
+    retread_section_release(file);
+    *known = (uintptr_t)*binary;
+    return added;
+}
+
+enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, int32_t tid, const char *path,
                                    struct retread_mapping *mapping, struct retread_error *error)
 {
-    RT_TRY(retread_image_binary(watcher->options.image, path, NULL, 0, &mapping->binary, error));
-    return retread_image_map(watcher->options.image, pid, ++watcher->moment, mapping, error);
+    struct retread_image *image = watcher->options.image;
+    const uint64_t key[] = { pid, mapping->start, rt_hash_bytes(path, strlen(path)) };
+    uint64_t *known = rt_map_insert(&watcher->binary_of_mapping, rt_hash_bytes(key, sizeof key));
+
+    if (!known)
+        return rt_fail_memory(error);
+    mapping->binary = (struct retread_binary *)*known;
+    if (!mapping->binary)
+        RT_TRY(open_through_process(watcher, tid, path, mapping, &mapping->binary, error));
+    if (!mapping->binary)
+        RT_TRY(retread_image_binary(image, path, NULL, 0, &mapping->binary, error));
+    *known = (uintptr_t)mapping->binary;
+    return retread_image_map(image, pid, ++watcher->moment, mapping, error);
 }
 
 static void *watch(void *argument)
@@ -71,6 +119,8 @@ static void destroy(struct rt_watcher *watcher)
     rt_close_at(&watcher->stop[0]);
     rt_close_at(&watcher->stop[1]);
     sem_destroy(&watcher->settled);
+    rt_map_release(&watcher->binary_of_mapping);
+    rt_map_release(&watcher->binary_of_file);
     free(watcher);
 }
 

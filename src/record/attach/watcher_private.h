@@ -1,6 +1,7 @@
 #ifndef RT_RECORD_ATTACH_WATCHER_PRIVATE_H
 #define RT_RECORD_ATTACH_WATCHER_PRIVATE_H
 
+#include "base/map.h"
 #include "record/attach/watcher.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@ struct rt_watcher {
     struct rt_watcher_options options;
     struct rt_watch_tally tally;
     uint64_t moment; /* the image's time, which only orders the changes */
+    struct rt_map binary_of_mapping, binary_of_file; /* the second only for files that we have no path to */
     int stop[2];     /* a pipe that becomes readable when it is time to finish */
     pthread_t thread;
     sem_t settled; /* posted once it has attached, or failed to */
@@ -42,7 +44,7 @@ static inline uint64_t rt_watcher_count_hit(struct rt_watcher *watcher)
 }
 
 /* Tells the image of code at these addresses. `mapping` lacks its binary, and gets it. */
-enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, const char *path,
+enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, int32_t tid, const char *path,
                                    struct retread_mapping *mapping, struct retread_error *error);
 
 #endif

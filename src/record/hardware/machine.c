@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-enum { PAGE_KB = 4, MOST_TRACE_PAGES = 1024, FEWEST_TRACE_PAGES = 32, FEWEST_SIDEBAND_PAGES = 16 };
+enum { PAGE_KB = 4, MOST_TRACE_PAGES = 1024, FEWEST_TRACE_PAGES = 32, FEWEST_RING_PAGES = 8, FEWEST_SIDEBAND_PAGES = 16 };
 
 #define PT_FOLDER "bus/event_source/devices/intel_pt/"
 #define found(finding, ...) rt_fail(finding, RETREAD_OK, __VA_ARGS__)
@@ -185,6 +185,15 @@ uint64_t rt_sideband_pages(uint64_t snapshot_size)
     return pages;
 }
 
+uint64_t rt_fitting_ring_size(uint64_t wanted)
+{
+    uint64_t pages = rt_trace_buffer_pages(wanted), lockable = lockable_pages();
+
+    while (pages > FEWEST_RING_PAGES && pages_needed(pages) > lockable)
+        pages /= 2;
+    return RT_MIN(wanted, pages * PAGE_KB * 1024);
+}
+
 static enum retread_status check_locked_memory(uint64_t snapshot_size, struct retread_error *finding)
 {
     uint64_t pages = rt_trace_buffer_pages(snapshot_size), lockable = lockable_pages();
@@ -226,8 +235,8 @@ enum retread_status rt_check_hardware(const struct retread_recorder_options *opt
     RT_TRY(check_permission(error));
     if (options->flags & RETREAD_RECORDER_KERNEL)
         RT_TRY(check_kernel_tracing(error));
-    RT_TRY(check_locked_memory(options->snapshot_size, error));
-    return rt_find_perf(perf, error);
+    RT_TRY(rt_find_perf(perf, error));
+    return check_locked_memory(options->snapshot_size, error);
 }
 
 const char *retread_ability_name(enum retread_ability ability)

@@ -22,7 +22,10 @@ uint64_t rt_trace_buffer_pages(uint64_t snapshot_size);
 /* The ring for sideband, beside each trace buffer. */
 uint64_t rt_sideband_pages(uint64_t snapshot_size);
 
-/* The first thing that keeps the hardware from making this recording. */
+/* The largest ring up to `wanted` bytes that the locked-memory limit allows, or the smallest useful one. */
+uint64_t rt_fitting_ring_size(uint64_t wanted);
+
+/* The first thing that keeps the hardware from making this recording. Only locked memory gives RETREAD_ERR_LIMIT. */
 enum retread_status rt_check_hardware(const struct retread_recorder_options *options,
                                       struct retread_error *error);
 

@@ -1,11 +1,12 @@
 #include "record/hardware/perf_tool.h"
 
 #include "base/error.h"
+#include "base/lock.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "record/hardware/machine.h"
 #include "record/process.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -16,8 +17,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+/*
+ * The processor writes no TSC packet when user code goes on after a system call, so even coarse timing needs MTC
+ * packets to tell threads and mappings apart. A period of 6 gives one in about 3 microseconds.
+ */
+enum { GOOD_MTC_PERIOD = 3, COARSE_MTC_PERIOD = 6 };
 /* A PSB period of N gives one PSB in 2048 << N bytes. */
-enum { GOOD_MTC_PERIOD = 3, GOOD_PSB_PERIOD = 3, SHORTEST_PSB_BYTES = 2048, PSBS_IN_RING = 16 };
+enum { GOOD_PSB_PERIOD = 3, SHORTEST_PSB_BYTES = 2048, PSBS_IN_RING = 16 };
 
 struct command {
     char *words[24];
@@ -46,7 +52,8 @@ static enum retread_status choose_event(const struct retread_recorder_options *o
 {
     struct rt_pmu pmu;
     RT_TRY(rt_read_pmu(&pmu, error));
-    int mtc = pmu.mtc ? nearest_allowed(pmu.mtc_periods, GOOD_MTC_PERIOD) : -1;
+    int wanted_mtc = options->timing == RETREAD_TIMING_COARSE ? COARSE_MTC_PERIOD : GOOD_MTC_PERIOD;
+    int mtc = pmu.mtc ? nearest_allowed(pmu.mtc_periods, wanted_mtc) : -1;
     int psb = pmu.cyc ? nearest_allowed(pmu.psb_periods, wanted_psb_period(options->snapshot_size)) : -1;
 
     if (options->timing == RETREAD_TIMING_FINE && !pmu.cyc)
@@ -57,9 +64,7 @@ static enum retread_status choose_event(const struct retread_recorder_options *o
                        "this processor's PT has no address filters; leave out --filter");
 
     event = stpcpy(event, "intel_pt/tsc=1,noretcomp=0");
-    if (mtc >= 0 && options->timing == RETREAD_TIMING_COARSE)
-        event = stpcpy(event, ",mtc=0,mtc_period=0");
-    else if (mtc >= 0)
+    if (mtc >= 0)
         event += sprintf(event, ",mtc=1,mtc_period=%d", mtc);
     if (options->timing == RETREAD_TIMING_FINE)
         event += sprintf(event, ",cyc=1,cyc_thresh=%d", RT_MAX(nearest_allowed(pmu.cyc_thresholds, 0), 0));
@@ -117,26 +122,47 @@ static _Noreturn void become_perf(const struct command *command, int control, in
     _exit(127);
 }
 
-/* Sorts out how perf ended, with the start of its messages on one line. */
+/* The lines that perf prints in every run. */
+static bool is_routine(const char *line)
+{
+    return !*line || rt_starts_with(line, "[ perf record:") || !strcmp(line, "Events enabled") ||
+           !strcmp(line, "Events disabled");
+}
+
+/* What else perf has printed, on one line. */
+static void read_messages(int file, char text[static RT_PERF_MESSAGE_SIZE])
+{
+    RT_AUTO_FREE char *line = NULL;
+    FILE *stream = fdopen(file, "r");
+    size_t capacity = 0, length = 0;
+
+    *text = '\0';
+    if (!stream) {
+        close(file);
+        return;
+    }
+    rewind(stream);
+    while (length + 1 < RT_PERF_MESSAGE_SIZE && getline(&line, &capacity, stream) > 0) {
+        const char *trimmed = rt_trim(line);
+        if (!is_routine(trimmed))
+            length += snprintf(text + length, RT_PERF_MESSAGE_SIZE - length, "%s%s", length ? " " : "", trimmed);
+    }
+    fclose(stream);
+}
+
+/* Waits for perf to end. That is a failure unless it has traced and gives the status 0. */
 static enum retread_status reap(struct rt_perf_tool *perf, bool traced, struct retread_error *error)
 {
-    char text[600];
     int status = rt_wait_for(perf->pid);
-    ssize_t size = pread(perf->messages, text, sizeof text - 1, 0);
-    size_t length = 0;
 
-    close(perf->messages);
+    read_messages(perf->messages, perf->said);
     close(perf->control);
     if (traced && !status)
         return RETREAD_OK;
-    for (ssize_t i = 0; i < size; i++)
-        if (!isspace((unsigned char)text[i]) || (length && text[length - 1] != ' '))
-            text[length++] = isspace((unsigned char)text[i]) ? ' ' : text[i];
-    text[length - (length && text[length - 1] == ' ')] = '\0';
     return rt_fail(error, RETREAD_ERR_TOOL, "perf record %s %d (%s); 'retread doctor' checks what it needs",
                    WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
                    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
-                   length ? text : "no message");
+                   *perf->said ? perf->said : "no message");
 }
 
 static enum retread_status spawn(struct rt_perf_tool *perf, struct command *command,
@@ -155,7 +181,7 @@ static enum retread_status spawn(struct rt_perf_tool *perf, struct command *comm
         return rt_fail_errno(error, "cannot start perf");
     if (!pid)
         become_perf(command, theirs, messages);
-    *perf = (struct rt_perf_tool){ pid, ours, messages, .turn = PTHREAD_MUTEX_INITIALIZER };
+    *perf = (struct rt_perf_tool){ pid, ours, messages, .lock = PTHREAD_MUTEX_INITIALIZER };
     ours = messages = -1;
     return RETREAD_OK;
 }
@@ -185,12 +211,17 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
 }
 
 /* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
-void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last)
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf)
 {
-    pthread_mutex_lock(&perf->turn);
-    if (give_order(perf, "snapshot"))
-        give_order(perf, is_last ? "disable" : "ping");
-    pthread_mutex_unlock(&perf->turn);
+    RT_LOCK(&perf->lock);
+    if (!perf->is_disabled && give_order(perf, "snapshot"))
+        give_order(perf, "ping");
+}
+
+void rt_perf_tool_disable(struct rt_perf_tool *perf)
+{
+    RT_LOCK(&perf->lock);
+    perf->is_disabled = give_order(perf, "disable");
 }
 
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)

@@ -1,4 +1,4 @@
-/* A running `perf record`: its settings, its control pipe and its complaints. */
+/* A running `perf record`: its settings, its control pipe and its messages. */
 #ifndef RT_RECORD_HARDWARE_PERF_TOOL_H
 #define RT_RECORD_HARDWARE_PERF_TOOL_H
 
@@ -8,12 +8,16 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+enum { RT_PERF_MESSAGE_SIZE = 600 };
+
 struct rt_perf_tool {
     pid_t pid;
     int control;  /* orders go out, and acknowledgements come in */
     int messages; /* a file that holds what it has printed */
     atomic_bool ended;
-    pthread_mutex_t turn; /* a trigger gives its orders from another thread */
+    bool is_disabled;
+    pthread_mutex_t lock; /* a trigger gives its orders from another thread */
+    char said[RT_PERF_MESSAGE_SIZE]; /* once it has ended: its warnings or errors, if any */
 };
 
 /* Returns once perf is tracing the process. After success, rt_perf_tool_stop() must follow. */
@@ -21,8 +25,11 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
                                        const struct retread_recorder_options *options, pid_t target,
                                        const char *output, struct retread_error *error);
 
-/* Returns when the snapshot is written. After the last one, tracing stays off. */
-void rt_perf_tool_snapshot(struct rt_perf_tool *perf, bool is_last);
+/* Returns when the snapshot is written. */
+void rt_perf_tool_snapshot(struct rt_perf_tool *perf);
+
+/* Turns tracing off for good. The rings stay as they are, for the snapshot that perf takes when it stops. */
+void rt_perf_tool_disable(struct rt_perf_tool *perf);
 
 /* Sleeps until perf ends, a signal comes or the time is up. */
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds);

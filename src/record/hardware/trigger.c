@@ -4,7 +4,6 @@
 #include "base/util.h"
 #include "image/binary.h"
 #include "record/attach/clock.h"
-#include "record/attach/procfs.h"
 #include "recording/perf/append.h"
 #include "recording/perf/format.h"
 
@@ -72,7 +71,10 @@ static enum retread_status take_hit(void *context, const struct rt_hit *hit, str
 
     if (hit->kind != RT_HIT_PLACE)
         return rt_hardware_values_keep(&trigger->values, hit, error);
-    rt_perf_tool_snapshot(trigger->perf, hit->number && hit->number - options->skip == options->count);
+    if (hit->number && hit->number - options->skip == options->count)
+        rt_perf_tool_disable(trigger->perf);
+    else
+        rt_perf_tool_snapshot(trigger->perf);
     trigger->recorder->trigger_snapshots += hit->number != 0;
     if (hit->held)
         RT_TRY(rt_read_perf_clock(&time, NULL, error));
@@ -108,7 +110,7 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
         RT_TRY(retread_probe_parse(options->trigger, &trigger->probe, error));
     RT_TRY(rt_live_image_create(&trigger->image, error));
     if (options->pid)
-        rt_program_of_thread(options->pid, recorder->program);
+        snprintf(recorder->program, sizeof recorder->program, "/proc/%d/exe", options->pid);
 
     struct rt_watcher_options watch = {
         .pid = options->pid ?: recorder->child,

@@ -1,6 +1,7 @@
 #include "recording/bundle/privacy.h"
 
 #include "base/error.h"
+#include "base/proc_lines.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "image/binary.h"
@@ -72,13 +73,16 @@ static bool is_elf_code(const struct retread_binary *binary, const char *start)
            !strcmp(binary->path, "[kcore]");
 }
 
-/* "ADDRESS SIZE NAME" in a perf map, or "ADDRESS TYPE NAME" in kallsyms. */
+/* Whether the first line is one of kallsyms, or "ADDRESS SIZE NAME" as in a perf map. */
 static bool starts_symbol_list(const char *start)
 {
-    char second[20], name;
+    start += strspn(start, "\r\n");
+    struct rt_slice line = rt_slice_trim((struct rt_slice){ start, start + strcspn(start, "\n") });
+    struct rt_kallsyms_entry entry;
+    uint64_t address, size;
 
-    return sscanf(start, " %*[0-9a-fA-FxX]%*[ \t]%19s%*[ \t]%c", second, &name) == 2 &&
-           (!second[1] || !second[strspn(second, "0123456789abcdefABCDEFxX")]);
+    return rt_parse_kallsyms_line(line, &entry) ||
+           (rt_take_hex(&line, &address) && rt_take_hex(&line, &size) && !rt_slice_is_empty(line));
 }
 
 enum retread_status rt_bundle_admit_file(const struct retread_binary *binary, struct retread_section *file,

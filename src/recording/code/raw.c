@@ -1,82 +1,32 @@
 /* The code of a raw stream: bytes of a file, or lines of /proc/PID/maps or "ADDRESS SIZE OFFSET PATH". */
 #include "base/error.h"
+#include "base/proc_lines.h"
 #include "base/text.h"
 #include "recording/recording.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 
 enum { LONGEST_LINE = 2 * PATH_MAX };
 
-struct entry {
-    struct retread_mapping mapping;
-    const char *path; /* empty if it has no file */
-    bool is_code;
-};
-
-static const char *skip_spaces(const char *text)
+/* "ADDRESS SIZE OFFSET PATH" */
+static bool parse_short_line(const char *line, struct rt_maps_entry *entry)
 {
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
+    struct rt_slice rest = { line, line + strlen(line) };
+    uint64_t size;
+
+    *entry = (struct rt_maps_entry){ .executable = true };
+    if (!rt_take_hex(&rest, &entry->start) || !rt_take_hex(&rest, &size) || !rt_take_hex(&rest, &entry->offset))
+        return false;
+    entry->end = entry->start + size;
+    entry->path = rest.start;
+    return *entry->path;
 }
 
-static bool read_hex(const char **text, uint64_t *value)
+static bool read_entry(char *line, struct rt_maps_entry *entry)
 {
-    const char *start = skip_spaces(*text);
-    char *end;
-
-    errno = 0;
-    *value = strtoull(start, &end, 16);
-    *text = end;
-    return isxdigit((unsigned char)*start) && !errno &&
-           (!*end || *end == '-' || isspace((unsigned char)*end));
-}
-
-/* The next word, if it has only the given characters. */
-static const char *read_word(const char **text, const char *characters)
-{
-    const char *start = skip_spaces(*text);
-    *text = start + strspn(start, characters);
-    return *text > start && (!**text || isspace((unsigned char)**text)) ? start : NULL;
-}
-
-static bool read_proc_fields(const char **text, struct entry *entry)
-{
-    if (!read_hex(text, &entry->mapping.end))
-        return false;
-    const char *permissions = read_word(text, "rwxpsRWXPS-");
-    if (!permissions || *text - permissions != 4)
-        return false;
-    entry->is_code = tolower((unsigned char)permissions[2]) == 'x';
-    return read_hex(text, &entry->mapping.offset) && read_word(text, "0123456789abcdefABCDEF:") &&
-           read_word(text, "0123456789");
-}
-
-static bool read_short_fields(const char **text, struct entry *entry)
-{
-    entry->is_code = true;
-    if (!read_hex(text, &entry->mapping.end) || !read_hex(text, &entry->mapping.offset))
-        return false;
-    entry->mapping.end += entry->mapping.start;
-    return *skip_spaces(*text);
-}
-
-static bool read_entry(const char *text, struct entry *entry)
-{
-    if (!read_hex(&text, &entry->mapping.start))
-        return false;
-    text = skip_spaces(text);
-
-    bool is_proc = *text == '-';
-    text += is_proc;
-    if (!(is_proc ? read_proc_fields(&text, entry) : read_short_fields(&text, entry)))
-        return false;
-    entry->path = skip_spaces(text);
-    return entry->mapping.start < entry->mapping.end;
+    return (rt_parse_maps_line(line, entry) || parse_short_line(line, entry)) && entry->start < entry->end;
 }
 
 static enum retread_status refuse_line(const char *path, size_t number, const char *line,
@@ -93,12 +43,14 @@ static enum retread_status refuse_line(const char *path, size_t number, const ch
                    path, number, line);
 }
 
-static enum retread_status map_entry(struct retread_image *image, struct entry *entry,
+static enum retread_status map_entry(struct retread_image *image, const struct rt_maps_entry *entry,
                                      struct retread_error *error)
 {
-    RT_TRY(retread_image_binary(image, *entry->path ? entry->path : "//anon", NULL, 0, &entry->mapping.binary,
+    struct retread_mapping mapping = { entry->start, entry->end, entry->offset };
+
+    RT_TRY(retread_image_binary(image, *entry->path ? entry->path : "//anon", NULL, 0, &mapping.binary,
                                 error));
-    return retread_image_map(image, RETREAD_ALL_PROCESSES, 0, &entry->mapping, error);
+    return retread_image_map(image, RETREAD_ALL_PROCESSES, 0, &mapping, error);
 }
 
 static enum retread_status read_lines(struct retread_recording *recording, const char *path, FILE *file,
@@ -109,15 +61,15 @@ static enum retread_status read_lines(struct retread_recording *recording, const
 
     for (size_t number = 1; fgets(buffer, sizeof buffer, file); number++) {
         bool is_whole = strchr(buffer, '\n') || feof(file);
-        const char *line = rt_trim(buffer);
-        struct entry entry = { 0 };
+        char *line = rt_trim(buffer);
+        struct rt_maps_entry entry;
         if (is_whole && (!*line || *line == '#'))
             continue;
         if (!is_whole || strchr(line, '\r') || !read_entry(line, &entry))
             return refuse_line(path, number, line, error);
-        if (entry.is_code)
+        if (entry.executable)
             RT_TRY(map_entry(recording->image, &entry, error));
-        has_code |= entry.is_code;
+        has_code |= entry.executable;
     }
     if (ferror(file))
         return rt_fail_errno(error, "cannot read %s", path);

@@ -6,52 +6,19 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "recording/perf/format.h"
+#include "recording/perf/editing.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-static size_t feature_count(const struct rt_perf_header *header)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < RT_COUNT(header->features); i++)
-        count += __builtin_popcountll(header->features[i]);
-    return count;
-}
-
-static bool is_finished(const struct rt_perf_header *header, uint64_t file_size)
-{
-    struct rt_perf_section features = { header->data.offset + header->data.size,
-                                        feature_count(header) * sizeof features };
-    return memcmp(header->magic, RT_PERF_MAGIC, sizeof header->magic) == 0 && header->data.size &&
-           rt_perf_lies_within(header->data, file_size) && rt_perf_lies_within(header->attrs, file_size) &&
-           rt_perf_lies_within(features, file_size) &&
-           header->attr_size >= PERF_ATTR_SIZE_VER3 + sizeof features &&
-           header->attrs.size >= header->attr_size;
-}
-
 /* The end of a round promises that nothing much older follows, which the new records would break. */
 static void cancel_rounds(uint8_t *data, uint64_t size)
 {
-    struct perf_event_header record;
-    for (uint64_t place = 0, step; place + sizeof record <= size; place += step) {
-        memcpy(&record, data + place, sizeof record);
-        step = record.size;
-        if (record.type == RT_PERF_AUXTRACE && place + sizeof(struct rt_perf_auxtrace) <= size)
-            step += rt_load(data + place + offsetof(struct rt_perf_auxtrace, size), sizeof step);
-        if (!step || step > size - place)
-            return;
-        if (record.type == RT_PERF_FINISHED_ROUND)
-            memcpy(data + place, &(uint32_t){ RT_PERF_EVENT_TYPE }, sizeof record.type);
-    }
-}
-
-static void shift(uint8_t *section, uint64_t distance)
-{
-    uint64_t offset = rt_load(section, sizeof offset) + distance;
-    memcpy(section, &offset, sizeof offset);
+    for (uint64_t place = 0, step; (step = rt_perf_record_extent(data + place, size - place)); place += step)
+        if (rt_load(data + place, sizeof(uint32_t)) == RT_PERF_FINISHED_ROUND)
+            memcpy(data + place, &(uint32_t){ RT_PERF_EVENT_TYPE }, sizeof(uint32_t));
 }
 
 static void insert_records(uint8_t *file, uint64_t file_size, struct rt_perf_header *header,
@@ -60,17 +27,8 @@ static void insert_records(uint8_t *file, uint64_t file_size, struct rt_perf_hea
     uint64_t end = header->data.offset + header->data.size;
 
     cancel_rounds(file + header->data.offset, header->data.size);
-    for (size_t i = 0; i < feature_count(header); i++)
-        shift(file + end + i * sizeof(struct rt_perf_section), size);
-    /* A newer perf may write the events, and their ids, after the data. */
-    if (header->attrs.offset >= end) {
-        for (uint64_t next = header->attr_size; next <= header->attrs.size; next += header->attr_size)
-            shift(file + header->attrs.offset + next - sizeof(struct rt_perf_section), size);
-        header->attrs.offset += size;
-    }
-    memmove(file + end + size, file + end, file_size - end);
+    rt_perf_resize_data(file, file_size, header, header->data.size + size);
     memcpy(file + end, records, size);
-    header->data.size += size;
 }
 
 /* From `place` on, the file is zeros. */
@@ -98,7 +56,7 @@ enum retread_status rt_perf_append_event(int fd, const char *path, const struct 
 
     if (fstat(fd, &old) != 0 || pread(fd, &header, sizeof header, 0) < 0)
         return rt_fail_errno(error, "cannot add the trigger's stacks to %s", path);
-    if (!is_finished(&header, old.st_size) ||
+    if (!rt_perf_is_finished(&header, old.st_size) ||
         pread(fd, &first, sizeof first, (off_t)header.attrs.offset) < 0 ||
         !(first.sample_type & PERF_SAMPLE_IDENTIFIER))
         return rt_fail(

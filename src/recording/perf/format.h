@@ -67,6 +67,7 @@ enum rt_perf_feature {
     RT_PERF_FEATURE_ARCH = 6,
     RT_PERF_FEATURE_CPUDESC = 8,
     RT_PERF_FEATURE_CPUID = 9,
+    RT_PERF_FEATURE_AUXTRACE = 18, /* lists of the file offsets of the AUXTRACE records */
 };
 
 enum { RT_PERF_MISC_BUILD_ID_SIZE = 1 << 15, RT_PERF_AUXTRACE_INTEL_PT = 1 };
@@ -103,6 +104,6 @@ struct rt_perf_pt_info {
     uint64_t cyc_bit, nominal_ratio, filter_length;
 };
 
-enum { RT_PERF_SWITCH_BY_TRACEPOINT = 1 };
+enum { RT_PERF_SWITCH_BY_TRACEPOINT = 1, RT_PERF_SWITCH_BY_TASK, RT_PERF_SWITCH_BY_CPU };
 
 #endif
