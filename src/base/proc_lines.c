@@ -62,7 +62,8 @@ bool rt_take_hex(struct rt_slice *line, uint64_t *value)
 
 static bool take_hex_pair(struct rt_slice *line, char separator, uint64_t *first, uint64_t *second)
 {
-    if (!parse_hex(take_word_until(line, separator), first) || rt_slice_is_empty(*line) || *line->start != separator)
+    if (!parse_hex(take_word_until(line, separator), first) || rt_slice_is_empty(*line) ||
+        *line->start != separator)
         return false;
     line->start++;
     skip_blanks(line);

@@ -12,7 +12,8 @@ struct rt_maps rt_maps_open(int32_t tid)
 
 bool rt_maps_next(struct rt_maps *maps, struct rt_maps_entry *entry)
 {
-    return maps->file && getline(&maps->line, &maps->capacity, maps->file) > 0 && rt_parse_maps_line(maps->line, entry);
+    return maps->file && getline(&maps->line, &maps->capacity, maps->file) > 0 &&
+           rt_parse_maps_line(maps->line, entry);
 }
 
 void rt_maps_close(struct rt_maps *maps)

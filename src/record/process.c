@@ -63,7 +63,7 @@ enum retread_status rt_find_command(const char *name, char path[static PATH_MAX]
  * errno back.
  */
 enum retread_status rt_start_held_command(const struct rt_held_command *command, pid_t *child, int *gate,
-                                  struct retread_error *error)
+                                          struct retread_error *error)
 {
     enum { CANNOT_RUN = 127 };
     const char *program = command->program;

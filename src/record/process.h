@@ -23,10 +23,11 @@ struct rt_held_command {
 };
 
 /*
- * Starts a child that waits on a socket, the gate, before it runs the program. If the gate is closed instead of
- * released, the child ends.
+ * Starts a child that waits on a socket, the gate, before it runs the program. If the gate is closed instead
+ * of released, the child ends.
  */
-enum retread_status rt_start_held_command(const struct rt_held_command *command, pid_t *child, int *gate, struct retread_error *error);
+enum retread_status rt_start_held_command(const struct rt_held_command *command, pid_t *child, int *gate,
+                                          struct retread_error *error);
 /* The same in our own environment. */
 enum retread_status rt_start_held(const char *program, char *const *command, pid_t *child, int *gate,
                                   struct retread_error *error);

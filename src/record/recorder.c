@@ -114,7 +114,8 @@ static enum retread_status choose_backend(struct retread_recorder *recorder, str
     if (wish)
         return rt_fail(error, obstacle.code, "%s needs PT hardware, but %s", wish, obstacle.message);
     /* A ring that is too large is no reason to give up hardware that would work with a smaller one. */
-    bool ring_is_too_large = obstacle.code == RETREAD_ERR_LIMIT && options->snapshot_size && !recorder->has_default_ring;
+    bool ring_is_too_large =
+        obstacle.code == RETREAD_ERR_LIMIT && options->snapshot_size && !recorder->has_default_ring;
     if (options->backend == RETREAD_BACKEND_HARDWARE || ring_is_too_large)
         return rt_fail(error, obstacle.code, "%s", obstacle.message);
     options->backend = RETREAD_BACKEND_EMULATOR;
@@ -177,23 +178,28 @@ enum retread_backend retread_recorder_backend(const struct retread_recorder *rec
 }
 
 /* Until perf has started, the command has not run, so the other back end can still take over. */
-static enum retread_status record_with_hardware(struct retread_recorder *recorder, struct retread_error *error)
+static enum retread_status record_with_hardware(struct retread_recorder *recorder,
+                                                struct retread_error *error)
 {
     struct retread_error failure;
     enum retread_status status = rt_record_with_hardware(recorder, &failure);
 
     if (status == RETREAD_ERR_TOOL && recorder->may_fall_back && !recorder->perf_has_started) {
-        rt_recorder_warn(recorder, "the recording was made in software after all, because %s", failure.message);
+        rt_recorder_warn(recorder, "the recording was made in software after all, because %s",
+                         failure.message);
         snprintf(recorder->reason, sizeof recorder->reason, "%s", failure.message);
         recorder->options.backend = RETREAD_BACKEND_EMULATOR;
-        recorder->options.snapshot_size = recorder->has_default_ring ? TRIGGER_RING : recorder->options.snapshot_size;
+        recorder->options.snapshot_size =
+            recorder->has_default_ring ? TRIGGER_RING : recorder->options.snapshot_size;
         recorder->wait_status = 0;
         return rt_destination_reset(&recorder->destination, error);
     }
     if (status != RETREAD_OK && error)
         *error = failure;
     if (status == RETREAD_OK && recorder->has_default_ring && recorder->options.snapshot_size < TRIGGER_RING)
-        rt_recorder_warn(recorder, "the ring held %lu KB on each CPU, which is all that the locked-memory limit allows; raise 'ulimit -l' for more",
+        rt_recorder_warn(recorder,
+                         "the ring held %lu KB on each CPU, which is all that the locked-memory limit "
+                         "allows; raise 'ulimit -l' for more",
                          recorder->options.snapshot_size >> 10);
     return status;
 }
@@ -211,9 +217,9 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
         options->backend == RETREAD_BACKEND_HARDWARE ? record_with_hardware(recorder, error) : RETREAD_OK;
     status = status || options->backend == RETREAD_BACKEND_HARDWARE ? status
 #if __has_include("record/software/launcher.c")
-                                 : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
+             : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
 #endif
-                                                                : rt_record_with_emulator(recorder, error);
+                                            : rt_record_with_emulator(recorder, error);
     *wait_status = recorder->wait_status;
     RT_TRY(rt_destination_close(&recorder->destination, status, error));
 

@@ -15,7 +15,7 @@ struct retread_recorder {
     RT_ARRAY(char *) warnings;
     bool has_run;
     bool has_default_ring; /* its size was not given, so it may shrink to fit */
-    bool may_fall_back; /* to software, if perf does not start */
+    bool may_fall_back;    /* to software, if perf does not start */
     bool perf_has_started;
 
     struct rt_destination destination;

@@ -55,10 +55,14 @@ class MockPmu(MachineCase):
         for name in "devices", "kernel":
             (self.folder / "sys" / name).symlink_to(f"/sys/{name}")
         mock = program("mock_pmu.c", "-shared", "-fPIC")
-        self.write("bin/perf", f'#!/bin/sh\nunset PROCFS_PATH\nLD_PRELOAD={mock} exec {perf_for_this_vendor()} "$@"\n').chmod(0o755)
+        self.write(
+            "bin/perf",
+            f'#!/bin/sh\nunset PROCFS_PATH\nLD_PRELOAD={mock} exec {perf_for_this_vendor()} "$@"\n').chmod(
+                0o755)
         self.subject = self.build("subject", SOURCE)
         trace = self.write("trace", perfdata.pge(address_of(self.subject, "traced")) + perfdata.pgd())
-        self.environment.update(PATH=f"{self.folder}/bin:/usr/bin:/bin", MOCK_TRACE=str(trace), HOME=str(self.folder))
+        self.environment.update(PATH=f"{self.folder}/bin:/usr/bin:/bin", MOCK_TRACE=str(trace),
+                                HOME=str(self.folder))
 
     def build(self, name, source):
         harness.run("gcc", "-O1", "-no-pie", self.write(f"{name}.c", source), "-o", self.folder / name)
@@ -77,7 +81,8 @@ class MockPmu(MachineCase):
             kind, _, length = struct.unpack_from("<IHH", data, position)
             if kind in (perfdata.SWITCH, perfdata.SWITCH_CPU_WIDE):
                 found.append((kind, *struct.unpack_from("<i4xQ", data, position + 8)))
-            position += length + (struct.unpack_from("<Q", data, position + 8)[0] if kind == perfdata.AUXTRACE else 0)
+            position += length + (struct.unpack_from("<Q", data, position +
+                                                     8)[0] if kind == perfdata.AUXTRACE else 0)
         return found
 
     def assert_runs_traced(self):
@@ -127,8 +132,10 @@ class MockPmu(MachineCase):
                                   preexec_fn=on_the_first_cpu) as target:
                 if not target.stdout.read(1):
                     self.skipTest("this machine allows no mount namespace")
-                recorder = self.start("--backend", "hw", "--trigger", location, "-p", target.pid, env=self.environment)
-                wait_until(lambda: target.stdin.write(b"x") and target.stdout.read(1) and recorder.poll() is not None)
+                recorder = self.start("--backend", "hw", "--trigger", location, "-p", target.pid,
+                                      env=self.environment)
+                wait_until(lambda: target.stdin.write(b"x") and target.stdout.read(1) and recorder.poll() is
+                           not None)
                 self.assertIn("the trigger fired", recorder.stderr.read())
 
 

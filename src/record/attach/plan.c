@@ -36,7 +36,8 @@ static enum retread_status find_values(const struct rt_planner *planner, struct 
     return RETREAD_OK;
 }
 
-/* A file in another mount namespace may be named by its path in there, or by any path that leads to it from here. */
+/* A file in another mount namespace may be named by its path in there, or by any path that leads to it from
+ * here. */
 static bool is_named(const struct retread_probe *probe, struct retread_binary *binary)
 {
     const char *path = retread_binary_path(binary);

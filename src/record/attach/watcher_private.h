@@ -10,9 +10,9 @@
 struct rt_watcher {
     struct rt_watcher_options options;
     struct rt_watch_tally tally;
-    uint64_t moment; /* the image's time, which only orders the changes */
+    uint64_t moment;                                 /* the image's time, which only orders the changes */
     struct rt_map binary_of_mapping, binary_of_file; /* the second only for files that we have no path to */
-    int stop[2];     /* a pipe that becomes readable when it is time to finish */
+    int stop[2]; /* a pipe that becomes readable when it is time to finish */
     pthread_t thread;
     sem_t settled; /* posted once it has attached, or failed to */
     bool attached;

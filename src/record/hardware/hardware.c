@@ -7,8 +7,8 @@
 #include "record/hardware/trigger.h"
 #include "record/process.h"
 #include "record/recorder.h"
-#include "recording/perf/prune.h"
 #include "recording/perf/format.h"
+#include "recording/perf/prune.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -42,7 +42,8 @@ static void follow(struct retread_recorder *recorder, struct rt_perf_tool *perf,
     }
 }
 
-/* Passes on what only the file says, such as that the kernel stopped tracing a program, and prunes the file. */
+/* Passes on what only the file says, such as that the kernel stopped tracing a program, and prunes the file.
+ */
 static enum retread_status review_file(struct retread_recorder *recorder, struct retread_error *error)
 {
     const struct rt_destination *destination = &recorder->destination;
@@ -57,7 +58,8 @@ static enum retread_status review_file(struct retread_recorder *recorder, struct
     for (size_t i = 0; (warning = retread_recording_warning(recording, i)); i++)
         if (rt_starts_with(warning->message, path))
             rt_recorder_warn(recorder, "%s%s", recorder->options.output, warning->message + strlen(path));
-    enum retread_status status = rt_perf_prune_switches(destination->fd, destination->working_path, recording, error);
+    enum retread_status status =
+        rt_perf_prune_switches(destination->fd, destination->working_path, recording, error);
     retread_recording_close(recording);
     return status;
 }
@@ -91,7 +93,8 @@ static enum retread_status record(struct retread_recorder *recorder, int gate, s
 }
 
 /* A runtime dates its jitdump by the TSC if this is set, as perf sets it for the commands that it starts. */
-static enum retread_status start_command(struct retread_recorder *recorder, int *gate, struct retread_error *error)
+static enum retread_status start_command(struct retread_recorder *recorder, int *gate,
+                                         struct retread_error *error)
 {
     size_t count = 0;
 
@@ -104,7 +107,8 @@ static enum retread_status start_command(struct retread_recorder *recorder, int 
         environment[i] = environ[i];
     if (!getenv("JITDUMP_USE_ARCH_TIMESTAMP"))
         environment[count] = "JITDUMP_USE_ARCH_TIMESTAMP=1";
-    struct rt_held_command held = { recorder->program, recorder->options.command, environment, RT_PERF_HELD_COMMAND };
+    struct rt_held_command held = { recorder->program, recorder->options.command, environment,
+                                    RT_PERF_HELD_COMMAND };
     return rt_start_held_command(&held, &recorder->child, gate, error);
 }
 

@@ -10,7 +10,13 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-enum { PAGE_KB = 4, MOST_TRACE_PAGES = 1024, FEWEST_TRACE_PAGES = 32, FEWEST_RING_PAGES = 8, FEWEST_SIDEBAND_PAGES = 16 };
+enum {
+    PAGE_KB = 4,
+    MOST_TRACE_PAGES = 1024,
+    FEWEST_TRACE_PAGES = 32,
+    FEWEST_RING_PAGES = 8,
+    FEWEST_SIDEBAND_PAGES = 16
+};
 
 #define PT_FOLDER "bus/event_source/devices/intel_pt/"
 #define found(finding, ...) rt_fail(finding, RETREAD_OK, __VA_ARGS__)

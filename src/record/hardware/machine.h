@@ -25,7 +25,8 @@ uint64_t rt_sideband_pages(uint64_t snapshot_size);
 /* The largest ring up to `wanted` bytes that the locked-memory limit allows, or the smallest useful one. */
 uint64_t rt_fitting_ring_size(uint64_t wanted);
 
-/* The first thing that keeps the hardware from making this recording. Only locked memory gives RETREAD_ERR_LIMIT. */
+/* The first thing that keeps the hardware from making this recording. Only locked memory gives
+ * RETREAD_ERR_LIMIT. */
 enum retread_status rt_check_hardware(const struct retread_recorder_options *options,
                                       struct retread_error *error);
 

@@ -18,8 +18,8 @@
 #include <sys/wait.h>
 
 /*
- * The processor writes no TSC packet when user code goes on after a system call, so even coarse timing needs MTC
- * packets to tell threads and mappings apart. A period of 6 gives one in about 3 microseconds.
+ * The processor writes no TSC packet when user code goes on after a system call, so even coarse timing needs
+ * MTC packets to tell threads and mappings apart. A period of 6 gives one in about 3 microseconds.
  */
 enum { GOOD_MTC_PERIOD = 3, COARSE_MTC_PERIOD = 6 };
 /* A PSB period of N gives one PSB in 2048 << N bytes. */
@@ -145,7 +145,8 @@ static void read_messages(int file, char text[static RT_PERF_MESSAGE_SIZE])
     while (length + 1 < RT_PERF_MESSAGE_SIZE && getline(&line, &capacity, stream) > 0) {
         const char *trimmed = rt_trim(line);
         if (!is_routine(trimmed))
-            length += snprintf(text + length, RT_PERF_MESSAGE_SIZE - length, "%s%s", length ? " " : "", trimmed);
+            length +=
+                snprintf(text + length, RT_PERF_MESSAGE_SIZE - length, "%s%s", length ? " " : "", trimmed);
     }
     fclose(stream);
 }

@@ -16,7 +16,7 @@ struct rt_perf_tool {
     int messages; /* a file that holds what it has printed */
     atomic_bool ended;
     bool is_disabled;
-    pthread_mutex_t lock; /* a trigger gives its orders from another thread */
+    pthread_mutex_t lock;            /* a trigger gives its orders from another thread */
     char said[RT_PERF_MESSAGE_SIZE]; /* once it has ended: its warnings or errors, if any */
 };
 

@@ -17,7 +17,8 @@ static bool parse_short_line(const char *line, struct rt_maps_entry *entry)
     uint64_t size;
 
     *entry = (struct rt_maps_entry){ .executable = true };
-    if (!rt_take_hex(&rest, &entry->start) || !rt_take_hex(&rest, &size) || !rt_take_hex(&rest, &entry->offset))
+    if (!rt_take_hex(&rest, &entry->start) || !rt_take_hex(&rest, &size) ||
+        !rt_take_hex(&rest, &entry->offset))
         return false;
     entry->end = entry->start + size;
     entry->path = rest.start;
@@ -48,8 +49,8 @@ static enum retread_status map_entry(struct retread_image *image, const struct r
 {
     struct retread_mapping mapping = { entry->start, entry->end, entry->offset };
 
-    RT_TRY(retread_image_binary(image, *entry->path ? entry->path : "//anon", NULL, 0, &mapping.binary,
-                                error));
+    RT_TRY(
+        retread_image_binary(image, *entry->path ? entry->path : "//anon", NULL, 0, &mapping.binary, error));
     return retread_image_map(image, RETREAD_ALL_PROCESSES, 0, &mapping, error);
 }
 

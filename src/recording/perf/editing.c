@@ -45,7 +45,8 @@ struct rt_perf_section rt_perf_find_feature(const uint8_t *file, uint64_t file_s
     struct rt_perf_section section = { 0 };
 
     if (header->features[0] >> feature & 1)
-        memcpy(&section, file + header->data.offset + header->data.size + index * sizeof section, sizeof section);
+        memcpy(&section, file + header->data.offset + header->data.size + index * sizeof section,
+               sizeof section);
     return rt_perf_lies_within(section, file_size) ? section : (struct rt_perf_section){ 0 };
 }
 

@@ -1,6 +1,6 @@
 /*
- * perf keeps every switch record for as long as it runs, even with a ring, and as root it records the switches
- * of the whole machine. The records that stay are moved down within the file.
+ * perf keeps every switch record for as long as it runs, even with a ring, and as root it records the
+ * switches of the whole machine. The records that stay are moved down within the file.
  */
 #include "recording/perf/prune.h"
 
@@ -53,7 +53,8 @@ static struct perf_event_header header_at(const struct pruner *pruner, uint64_t 
 /* 0 after the last record. */
 static uint64_t extent_at(const struct pruner *pruner, uint64_t offset)
 {
-    return rt_perf_record_extent(pruner->file + offset, pruner->header.data.offset + pruner->header.data.size - offset);
+    return rt_perf_record_extent(pruner->file + offset,
+                                 pruner->header.data.offset + pruner->header.data.size - offset);
 }
 
 /* False unless it is a switch record that says when and where it was written. */
@@ -85,7 +86,8 @@ static bool scan_records(struct pruner *pruner)
         if (type == RT_PERF_AUXTRACE && !RT_PUSH(&pruner->pieces, (struct moved_record){ at, at }))
             return false;
         pruner->has_work |= type == PERF_RECORD_SWITCH_CPU_WIDE;
-        if (!read_switch(pruner, at, &origin) || origin.time >= pruner->trace_start || is_of_other_program(pruner, at, origin))
+        if (!read_switch(pruner, at, &origin) || origin.time >= pruner->trace_start ||
+            is_of_other_program(pruner, at, origin))
             continue;
         uint64_t *last = rt_map_insert(&pruner->last_old_of_cpu, (uint32_t)origin.cpu);
         if (!last)
@@ -110,11 +112,13 @@ static uint64_t move_switch(struct pruner *pruner, uint64_t from, uint64_t to, s
         return 0;
     header.type = PERF_RECORD_SWITCH;
     header.size -= dropped;
-    memmove(pruner->file + to + HEADER_SIZE, pruner->file + from + HEADER_SIZE + dropped, header.size - HEADER_SIZE);
+    memmove(pruner->file + to + HEADER_SIZE, pruner->file + from + HEADER_SIZE + dropped,
+            header.size - HEADER_SIZE);
     memcpy(pruner->file + to, &header, sizeof header);
     /* The time comes after the ids of the process and the thread. */
     if (is_old)
-        memcpy(pruner->file + to + HEADER_SIZE + 2 * sizeof(uint32_t), &pruner->trace_start, sizeof(uint64_t));
+        memcpy(pruner->file + to + HEADER_SIZE + 2 * sizeof(uint32_t), &pruner->trace_start,
+               sizeof(uint64_t));
     return header.size;
 }
 
@@ -156,7 +160,8 @@ static void correct_trace_index(const struct pruner *pruner)
     struct rt_perf_section index =
         rt_perf_find_feature(pruner->file, pruner->file_size, &pruner->header, RT_PERF_FEATURE_AUXTRACE);
 
-    for (uint64_t at = sizeof(uint64_t); pruner->pieces.count && at + sizeof index <= index.size; at += sizeof index) {
+    for (uint64_t at = sizeof(uint64_t); pruner->pieces.count && at + sizeof index <= index.size;
+         at += sizeof index) {
         uint8_t *entry = pruner->file + index.offset + at;
         uint64_t offset = rt_load(entry, sizeof offset);
         const struct moved_record *piece =
@@ -180,11 +185,13 @@ static enum retread_status prune(struct pruner *pruner, int fd, const char *path
     correct_trace_index(pruner);
     rt_perf_resize_data(pruner->file, pruner->file_size, &pruner->header, data_size);
     memcpy(pruner->file, &pruner->header, sizeof pruner->header);
-    return ftruncate(fd, (off_t)(pruner->file_size - removed)) ? rt_fail_errno(error, "cannot shorten %s", path)
-                                                               : RETREAD_OK;
+    return ftruncate(fd, (off_t)(pruner->file_size - removed))
+               ? rt_fail_errno(error, "cannot shorten %s", path)
+               : RETREAD_OK;
 }
 
-enum retread_status rt_perf_prune_switches(int fd, const char *path, const struct retread_recording *recording,
+enum retread_status rt_perf_prune_switches(int fd, const char *path,
+                                           const struct retread_recording *recording,
                                            struct retread_error *error)
 {
     struct pruner pruner = { recording, .trace_start = start_of_snapshots(recording) };

@@ -1,9 +1,9 @@
 /*
- * Preloaded into the real perf, this stands in for the kernel's PT driver. An event of the mock's type becomes
- * a software dummy, and its AUX area is plain memory. When the event is turned off, or its program ends, the
- * first CPU's area gets a PSB+ with the present time and then the bytes of the file $MOCK_TRACE. With
- * $MOCK_TRACES_START, it also gets them when the event is first turned on. All events use CLOCK_MONOTONIC, and perf
- * is told that a TSC tick is a nanosecond.
+ * Preloaded into the real perf, this stands in for the kernel's PT driver. An event of the mock's type
+ * becomes a software dummy, and its AUX area is plain memory. When the event is turned off, or its program
+ * ends, the first CPU's area gets a PSB+ with the present time and then the bytes of the file $MOCK_TRACE.
+ * With $MOCK_TRACES_START, it also gets them when the event is first turned on. All events use
+ * CLOCK_MONOTONIC, and perf is told that a TSC tick is a nanosecond.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -109,7 +109,8 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 
 static void write_trace(void)
 {
-    static const char psb_and_tsc[] = "\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\x19", end[] = "\x99\1\2\x23";
+    static const char psb_and_tsc[] = "\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\x19",
+                      end[] = "\x99\1\2\x23";
     uint8_t trace[MOST_TRACE];
     struct timespec now;
 
@@ -135,7 +136,8 @@ int ioctl(int fd, unsigned long request, ...)
     int result = real(fd, request, argument);
     if (first_page && kind_of(fd))
         state_clock(first_page);
-    if (fd != first_event || kind_of(fd) != PT_EVENT || request != (is_on ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE))
+    if (fd != first_event || kind_of(fd) != PT_EVENT ||
+        request != (is_on ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE))
         return result;
     is_on = !is_on;
     if (!is_on || (!first_page->aux_head && getenv("MOCK_TRACES_START")))
