@@ -18,8 +18,8 @@ struct rt_calibration {
 
 struct rt_clock {
     uint64_t tsc;       /* the best estimate */
-    uint64_t coarse;    /* the same without CYC, which every PSB+ restates in full */
-    uint64_t base;      /* at the last crystal tick that the trace told of */
+    uint64_t coarse;    /* the same without CYC packets, so it is the same whichever PSB reading began at */
+    uint64_t base;      /* the TSC value at the last crystal tick that a packet gave */
     uint64_t elapsed;   /* since `base` */
     uint64_t reference; /* a TSC value nearby, for the top 8 bits; 0 for none */
     /* The times of this segment's PSB and the next one. Without a ceiling (0), every packet is believed. */

@@ -35,7 +35,7 @@ static size_t put_cyc(uint8_t *bytes, uint64_t cycles)
     return size;
 }
 
-/* The outcomes under their stop bit, or 0. */
+/* The TNT bits with the stop bit above them, or 0 if they do not fit. */
 static uint64_t outcomes(const struct retread_packet *packet, unsigned most)
 {
     unsigned count = packet->tnt.count;

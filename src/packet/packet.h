@@ -56,7 +56,7 @@ static inline int rt_ip_bytes(unsigned compression)
     return bytes[compression & 7];
 }
 
-/* `bits` may hold junk above the payload. */
+/* `bits` may hold any value above the payload. */
 static inline uint64_t rt_ip_expand(uint64_t bits, unsigned compression, uint64_t last)
 {
     static const uint64_t replaced[8] = { 0, 0xffff, 0xffffffff, ~0ULL, 0xffffffffffff, 0, ~0ULL, 0 };

@@ -81,13 +81,13 @@ static enum retread_status start(struct retread_watch *watch, const struct retre
 static enum retread_status destroy(struct retread_watch *watch, struct retread_watch_summary *summary,
                                    struct retread_error *error)
 {
-    struct rt_watch_tally tally = { 0 };
+    struct rt_hit_counts counts = { 0 };
     enum retread_status status =
-        watch->watcher ? rt_watcher_finish(watch->watcher, &tally, error) : RETREAD_OK;
+        watch->watcher ? rt_watcher_finish(watch->watcher, &counts, error) : RETREAD_OK;
 
     shutdown(watch->gate, SHUT_RDWR);
-    *summary = (struct retread_watch_summary){ watch->child > 0 ? rt_wait_for(watch->child) : 0, tally.placed,
-                                               tally.hits, tally.lost };
+    *summary = (struct retread_watch_summary){ watch->child > 0 ? rt_wait_for(watch->child) : 0,
+                                               counts.placed, counts.hits, counts.lost };
     rt_close_at(&watch->gate);
     rt_close_at(&watch->child_fd);
     rt_close_at(&watch->declined);

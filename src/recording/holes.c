@@ -8,7 +8,7 @@
 #include "recording/segments.h"
 
 /* A time for which a CPU has no trace. */
-struct blackout {
+struct untraced_span {
     uint64_t from, until;
     size_t stretch; /* the index at which its holes go */
     struct retread_stretch place;
@@ -17,7 +17,7 @@ struct blackout {
 };
 
 struct cpu {
-    size_t first_blackout, blackout_count;
+    size_t first_span, span_count;
     size_t open_run; /* an index plus 1 */
     bool has_switched;
 };
@@ -38,7 +38,7 @@ struct hole {
 struct search {
     struct rt_scan *scan;
     struct retread_recording *recording;
-    RT_ARRAY(struct blackout) blackouts;
+    RT_ARRAY(struct untraced_span) spans;
     RT_ARRAY(struct cpu) cpus; /* by number */
     RT_ARRAY(struct run) runs;
     RT_ARRAY(struct hole) holes;
@@ -69,11 +69,11 @@ static uint64_t end_of(const struct search *search, size_t index, uint64_t first
 }
 
 /* For the stretches from `first` to `end`, which are those of one CPU. */
-static bool find_blackouts(struct search *search, size_t first, size_t end)
+static bool find_spans_of_cpu(struct search *search, size_t first, size_t end)
 {
     struct retread_recording *recording = search->recording;
-    struct blackout open = { 0 };
-    size_t number = recording->stretches.items[first].public.cpu, known = search->blackouts.count;
+    struct untraced_span open = { 0 };
+    size_t number = recording->stretches.items[first].public.cpu, known = search->spans.count;
 
     for (size_t i = first; i < end; i++) {
         struct rt_stretch *stretch = &recording->stretches.items[i];
@@ -93,10 +93,10 @@ static bool find_blackouts(struct search *search, size_t first, size_t end)
         open.until = time_of(search, tsc);
         open.starts_at_psb = !psb.offset && !psb.is_tracing;
         if (stretch->public.start != RETREAD_STRETCH_FIRST && open.from < open.until &&
-            !RT_PUSH(&search->blackouts, open))
+            !RT_PUSH(&search->spans, open))
             return false;
         if (i + 1 < end)
-            open = (struct blackout){ RT_MAX(open.until, time_of(search, end_of(search, i, tsc))) };
+            open = (struct untraced_span){ RT_MAX(open.until, time_of(search, end_of(search, i, tsc))) };
         else
             open.is_loss = false;
     }
@@ -104,14 +104,14 @@ static bool find_blackouts(struct search *search, size_t first, size_t end)
     open.stretch = end;
     open.place = recording->stretches.items[end - 1].public;
     open.place.offset += open.place.size;
-    if ((open.is_loss && open.from && !RT_PUSH(&search->blackouts, open)) ||
+    if ((open.is_loss && open.from && !RT_PUSH(&search->spans, open)) ||
         !RT_EXTEND(&search->cpus, number + 1))
         return false;
-    search->cpus.items[number] = (struct cpu){ known, search->blackouts.count - known };
+    search->cpus.items[number] = (struct cpu){ known, search->spans.count - known };
     return true;
 }
 
-static bool find_all_blackouts(struct search *search)
+static bool find_untraced_spans(struct search *search)
 {
     const struct rt_stretch *all = search->recording->stretches.items;
     size_t count = search->recording->stretches.count;
@@ -121,7 +121,7 @@ static bool find_all_blackouts(struct search *search)
             end++;
         bool is_whole = end == first + 1 && all[first].public.start == RETREAD_STRETCH_FIRST;
         if (!is_whole && all[first].turns && all[first].turns->has_switches &&
-            !find_blackouts(search, first, end))
+            !find_spans_of_cpu(search, first, end))
             return false;
     }
     return true;
@@ -175,35 +175,34 @@ static bool list_runs(struct search *search)
  * The thread that runs when the trace goes on gets the stretch's own gap or snapshot record. And the start of
  * a ring is no gap for a thread that has no trace before it.
  */
-static bool needs_hole(const struct run *run, const struct blackout *blackout, uint64_t state)
+static bool needs_hole(const struct run *run, const struct untraced_span *span, uint64_t state)
 {
-    bool runs_on = run->until > blackout->until;
+    bool runs_on = run->until > span->until;
 
     if (state & IN_HOLE)
         return false;
-    if (blackout->is_loss)
-        return blackout->until == UINT64_MAX ? run->from > blackout->from : !runs_on;
-    return state && !(runs_on && (blackout->starts_at_psb || state == (uint64_t)run->cpu + 1));
+    if (span->is_loss)
+        return span->until == UINT64_MAX ? run->from > span->from : !runs_on;
+    return state && !(runs_on && (span->starts_at_psb || state == (uint64_t)run->cpu + 1));
 }
 
 static bool check_run(struct search *search, const struct run *run)
 {
     const struct cpu *cpu = &search->cpus.items[run->cpu];
-    const struct blackout *blackouts = search->blackouts.items + cpu->first_blackout;
+    const struct untraced_span *spans = search->spans.items + cpu->first_span;
     uint64_t *state = rt_map_insert(&search->state_of_tid, (uint32_t)run->tid), time = run->from;
 
     if (!state)
         return false;
-    for (size_t i = RT_COUNT_UP_TO(blackouts, cpu->blackout_count, until, time);
-         i < cpu->blackout_count && blackouts[i].from < run->until; time = blackouts[i++].until) {
-        if (time < blackouts[i].from)
+    for (size_t i = RT_COUNT_UP_TO(spans, cpu->span_count, until, time);
+         i < cpu->span_count && spans[i].from < run->until; time = spans[i++].until) {
+        if (time < spans[i].from)
             *state = run->cpu + 1;
-        if (!needs_hole(run, &blackouts[i], *state))
+        if (!needs_hole(run, &spans[i], *state))
             continue;
         *state |= IN_HOLE;
-        if (!RT_PUSH(&search->holes,
-                     (struct hole){ blackouts[i].stretch, RT_MAX(time, blackouts[i].from), run->pid, run->tid,
-                                    blackouts[i].is_loss, blackouts[i].place }))
+        if (!RT_PUSH(&search->holes, (struct hole){ spans[i].stretch, RT_MAX(time, spans[i].from), run->pid,
+                                                    run->tid, spans[i].is_loss, spans[i].place }))
             return false;
     }
     if (time < run->until)
@@ -269,9 +268,9 @@ static bool insert_holes(struct search *search)
 
 static bool add_holes(struct search *search)
 {
-    if (!find_all_blackouts(search))
+    if (!find_untraced_spans(search))
         return false;
-    if (!search->blackouts.count)
+    if (!search->spans.count)
         return true;
     if (!list_runs(search))
         return false;
@@ -287,7 +286,7 @@ enum retread_status rt_scan_add_holes(struct rt_scan *scan)
     struct search search = { scan, scan->recording };
     bool done = add_holes(&search);
 
-    RT_RELEASE(&search.blackouts);
+    RT_RELEASE(&search.spans);
     RT_RELEASE(&search.cpus);
     RT_RELEASE(&search.runs);
     RT_RELEASE(&search.holes);

@@ -145,7 +145,7 @@ enum retread_status rt_scan_trace_info(struct rt_scan *scan, uint64_t place, str
 void rt_scan_time_conversion(struct rt_scan *scan, struct rt_reader *body);
 
 /* What follows the pass, in this order. */
-void rt_scan_settle_processor(struct rt_scan *scan);
+void rt_scan_describe_processor(struct rt_scan *scan);
 enum retread_status rt_scan_warn_of_losses(struct rt_scan *scan);
 enum retread_status rt_scan_replay_sideband(struct rt_scan *scan);
 enum retread_status rt_scan_resolve_filters(struct rt_scan *scan);

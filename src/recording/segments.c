@@ -156,10 +156,10 @@ static uint64_t ceiling_above(const struct rt_stretch *stretch, struct rt_timed_
                                                                                      : stretch->latest_tsc;
 }
 
-enum blame { NEITHER, EARLIER, LATER };
+enum damaged { NEITHER, EARLIER, LATER };
 
 /* The PSB at `index` has a later time than the one after it. NEITHER means that the clock was set back. */
-static enum blame blame_for_disorder(const struct neighbours *around, size_t index)
+static enum damaged find_damaged_one(const struct neighbours *around, size_t index)
 {
     const struct rt_stretch *stretch = &around->recording->stretches.items[around->stretch];
     const struct rt_timed_psb *before = &around->psbs[index - 1], *earlier = before + 1, *later = before + 2,
@@ -191,7 +191,7 @@ static uint64_t estimate_backwards(const struct neighbours *around, uint64_t flo
                : ceiling - RT_MIN(end - floor, ceiling - floor);
 }
 
-static struct rt_segment_time settle_disorder(struct neighbours *around, uint64_t floor, uint64_t ceiling)
+static struct rt_segment_time repair_time(struct neighbours *around, uint64_t floor, uint64_t ceiling)
 {
     const struct rt_stretch *stretch = &around->recording->stretches.items[around->stretch];
     struct rt_timed_psb *own = &around->psbs[OWN], *previous = own - 1, *next = own + 1;
@@ -203,15 +203,15 @@ static struct rt_segment_time settle_disorder(struct neighbours *around, uint64_
         next[1] = rt_timed_psb_next(around->recording, around->stretch, next->offset + 1);
 
     if (is_early && previous->exists) {
-        enum blame blame = blame_for_disorder(around, OWN - 1);
-        if (blame != LATER)
+        enum damaged damaged = find_damaged_one(around, OWN - 1);
+        if (damaged != LATER)
             return (struct rt_segment_time){ own->tsc, own->tsc <= ceiling ? ceiling : UINT64_MAX,
-                                             blame == NEITHER };
+                                             damaged == NEITHER };
     } else if (!is_early && next->exists) {
-        enum blame blame = blame_for_disorder(around, OWN);
-        if (blame == NEITHER)
+        enum damaged damaged = find_damaged_one(around, OWN);
+        if (damaged == NEITHER)
             return (struct rt_segment_time){ own->tsc, UINT64_MAX };
-        if (blame == LATER)
+        if (damaged == LATER)
             return (struct rt_segment_time){ own->tsc,
                                              next[1].exists ? next[1].tsc : ceiling_above(stretch, *own) };
     }
@@ -232,7 +232,7 @@ struct rt_segment_time rt_segment_time(const struct retread_recording *recording
     if (RT_LIKELY(floor <= own.tsc && own.tsc <= ceiling))
         return (struct rt_segment_time){ own.tsc, ceiling };
     struct neighbours around = { recording, stretch, { [OWN - 1] = previous, own, next } };
-    return settle_disorder(&around, floor, ceiling);
+    return repair_time(&around, floor, ceiling);
 }
 
 struct rt_segment_time rt_segment_time_at(const struct retread_recording *recording, size_t stretch,

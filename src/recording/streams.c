@@ -4,7 +4,7 @@
 
 enum { PIECE_ALIGNMENT = 8 };
 
-/* One stream. Its open stretch is the recording's last. */
+/* Builds one stream. The stretch that is being extended is the recording's last. */
 struct builder {
     struct rt_scan *scan;
     struct retread_recording *recording;
@@ -61,7 +61,7 @@ static const struct rt_cpu_history *turns_of(const struct builder *builder,
     return cpu && (cpu->has_switches || !piece->sample) ? cpu : NULL;
 }
 
-/* The moment at which the piece was copied, or else its thread's last. An AUX record may improve on it. */
+/* For trace without timestamps: when the piece was copied, or else the time of its thread's last record. */
 static uint64_t guess_time(const struct builder *builder, const struct rt_trace_piece *piece)
 {
     const struct retread_recording *recording = builder->recording;

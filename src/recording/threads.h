@@ -56,7 +56,8 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
 /* The thread has been seen. */
 bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_preemption);
 void rt_threads_switch_in(struct rt_threads *threads, int32_t tid, uint64_t time);
-/* The kernel announces a switch a little before it happens. This tells that the old thread still ran. */
+/* The kernel announces a switch a little before it happens. This says that the old thread still ran at
+ * `time`. */
 void rt_threads_prolong(struct rt_threads *threads, int32_t cpu, int32_t tid, uint64_t time);
 
 /* The thread has left the CPU, or ended. The next turn then starts at this time, unless it is announced. */

@@ -54,7 +54,7 @@ class MockPmu(MachineCase):
         self.change({**ROOT, f"{PT}/caps/topa_multiple_entries": 1} if os.geteuid() == 0 else {})
         for name in "devices", "kernel":
             (self.folder / "sys" / name).symlink_to(f"/sys/{name}")
-        mock = program("mock_pmu.c", "-shared", "-fPIC")
+        mock = program("mock_pmu.c", "-shared", "-fPIC", "-D_GNU_SOURCE")
         self.write(
             "bin/perf",
             f'#!/bin/sh\nunset PROCFS_PATH\nLD_PRELOAD={mock} exec {perf_for_this_vendor()} "$@"\n').chmod(

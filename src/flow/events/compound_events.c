@@ -12,7 +12,7 @@ static struct rt_trace_event *emit_event(struct rt_event_reader *events, const p
     return item;
 }
 
-/* `binding` is the one that it gets with its address. */
+/* Keeps an event until its last packet comes. `binding` applies once it has its address. */
 static void hold(struct rt_event_reader *events, const packet_t *packet, struct retread_event event,
                  enum rt_binding binding)
 {
@@ -57,7 +57,7 @@ static void set_address(struct rt_trace_event *item, uint64_t address)
     item->event.flags |= RETREAD_EVENT_HAS_ADDRESS;
 }
 
-/* All that wait happen at once, and at `address` if that is not NULL. */
+/* Queues all waiting events. They happen at once, and at `address` if that is not NULL. */
 static void release_rest(struct rt_event_reader *events, enum retread_packet_type packet,
                          const uint64_t *address)
 {

@@ -30,7 +30,7 @@ struct retread_packet rt_lookahead_next(struct rt_lookahead *lookahead)
 }
 
 /* The same, also past packets that only set the state in which the next address is reached. */
-static struct retread_packet scout_past_state(struct rt_lookahead *lookahead)
+static struct retread_packet next_after_state_packets(struct rt_lookahead *lookahead)
 {
     for (;;) {
         struct retread_packet packet = rt_lookahead_next(lookahead);
@@ -44,14 +44,14 @@ bool rt_events_psb_is_early(const struct rt_event_reader *events)
 {
     struct rt_lookahead lookahead = rt_events_lookahead(events);
     return rt_events_has_erratum(events, RETREAD_ERRATUM_BDM70) &&
-           scout_past_state(&lookahead).type == RETREAD_PACKET_TIP_PGE;
+           next_after_state_packets(&lookahead).type == RETREAD_PACKET_TIP_PGE;
 }
 
-/* Whether the next packet that tells shows that tracing is off. */
+/* Whether tracing is off, by the next packet that shows whether it is. */
 static bool is_disabled(struct rt_lookahead *lookahead)
 {
     for (bool in_psb = false, skip_fup = false;;) {
-        struct retread_packet packet = scout_past_state(lookahead);
+        struct retread_packet packet = next_after_state_packets(lookahead);
         switch (packet.type) {
         case RETREAD_PACKET_TIP_PGE:
         case RETREAD_PACKET_STOP: return true;

@@ -174,7 +174,7 @@ RT_INLINE void read_tip(struct rt_event_reader *events, const uint8_t *bytes)
     item->tip.known = true;
 }
 
-/* PAD, TNT.8, TIP and time are nearly all of a trace. False if the next packet takes the general way. */
+/* PAD, TNT.8, TIP and time are nearly all of a trace. False if the next packet needs read_any_packet(). */
 RT_INLINE bool read_common_packet(struct rt_event_reader *events)
 {
     struct rt_window *window = &events->window;
@@ -220,7 +220,8 @@ static __attribute__((noinline)) void fill_in_general(struct rt_event_reader *ev
     fill_at(events, 0);
 }
 
-/* Padding and then a TNT.8 or a TIP. How much padding there is, is a toss-up, so no branch asks. */
+/* Padding and then a TNT.8 or a TIP. The amount of padding cannot be predicted, so it is skipped without a
+ * branch. */
 RT_INLINE bool read_next_branch(struct rt_event_reader *events)
 {
     struct rt_window *window = &events->window;

@@ -41,7 +41,7 @@ struct rt_trace_event {
     uint8_t binding; /* enum rt_binding */
     uint8_t packet;  /* enum retread_packet_type, of its last packet */
     bool has_tsc;
-    bool resumed_at; /* decoding has gone on from its address once: after another fault it must not again */
+    bool resumed_at; /* decoding has resumed at its address once, and must not do so again */
     uint16_t cbr;    /* the core:bus ratio plus one; 0 if it is not known */
     uint32_t lost_mtc, lost_cyc;
     uint64_t offset, last_offset, end_offset; /* its first packet, its last one, and the byte after that */
@@ -68,7 +68,8 @@ struct rt_trace_event {
 
 struct rt_event_reader;
 
-/* Lets an adapter read packets as another decoder does. The commonest, if plain, bypass `amend` and `revise`.
+/* Lets an adapter read packets as another decoder does. TNT.8, TIP, PAD, MTC and short CYC packets bypass
+ * `amend` and `revise` while rt_event_reader_is_plain().
  */
 struct rt_event_reader_dialect {
     /* May change a packet that was just parsed, or accept one that was refused. Returns the new status. */
@@ -127,7 +128,7 @@ void rt_events_add_values(struct rt_event_reader *events, uint64_t address, bool
 /* The trace event after the next one. Both last until the first is popped; earlier pointers to it do not. */
 struct rt_trace_event *rt_events_peek_second(struct rt_event_reader *events);
 
-/* The next trace event, which lasts until it is popped. The end is never used up. */
+/* The next trace event, which lasts until it is popped. RT_TRACE_END comes again after each pop. */
 static inline struct rt_trace_event *rt_events_peek(struct rt_event_reader *events)
 {
     if (!events->queued)

@@ -20,7 +20,7 @@ void rt_events_take_event_packet(struct rt_event_reader *events, const struct re
 /* False if the MNT packet is not part of one of the software recorder's notes. */
 bool rt_events_take_note(struct rt_event_reader *events, uint64_t payload);
 
-/* Queues the events that waited in vain. False, with damage queued, if one cannot do without its packet. */
+/* Queues the events whose last packet did not come. False, with damage queued, if one needs that packet. */
 bool rt_events_give_up_waiting(struct rt_event_reader *events, enum retread_packet_type packet);
 
 /* Reading ahead, within the lookahead, with no effect on the trace events. */

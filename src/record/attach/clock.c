@@ -10,7 +10,8 @@
 
 enum { ONE_PAGE = 4096 };
 
-/* The thread gives itself the name that it has, and reads the date on the kernel's record of that. */
+/* The thread sets its name to what it already is, and reads the time from the COMM record that this causes.
+ */
 enum retread_status rt_read_perf_clock(uint64_t *time, uint64_t *monotonic, struct retread_error *error)
 {
     struct perf_event_attr attr = {

@@ -18,7 +18,7 @@ enum report_kind { ATTACHED, HIT, DETACHED };
 /* A hit's stack follows its report. The answer is one byte, or else the socket is shut down. */
 struct report {
     enum report_kind kind;
-    struct rt_watch_tally tally;
+    struct rt_hit_counts counts;
     struct rt_hit hit;
     struct retread_error error; /* for DETACHED; its code may be RETREAD_OK */
 };
@@ -41,7 +41,7 @@ static bool receive_all(int socket, void *bytes, size_t size)
 
 static bool send_report(const struct rt_keeper *keeper, struct report *report)
 {
-    report->tally = keeper->watcher->tally;
+    report->counts = keeper->watcher->counts;
     return send_all(keeper->socket, report, sizeof *report);
 }
 
@@ -126,14 +126,14 @@ static enum retread_status handle_hit(struct rt_watcher *watcher, struct rt_hit 
         return options->handle(options->context, &hit, error);
     RT_TRY(rt_read_code_mappings(watcher, hit.pid, hit.tid, NULL, error));
     hit.thread_name = rt_name_of_thread(hit.tid, name);
-    hit.view = retread_image_view(options->image, hit.pid, watcher->moment).id;
+    hit.view = retread_image_view(options->image, hit.pid, watcher->sequence).id;
     return options->handle(options->context, &hit, error);
 }
 
 static enum retread_status serve_keeper(struct rt_watcher *watcher, int socket, struct retread_error *error)
 {
     for (struct report report; receive_all(socket, &report, sizeof report);) {
-        watcher->tally = report.tally;
+        watcher->counts = report.counts;
         if (report.kind == DETACHED) {
             *error = report.error;
             return error->code;

@@ -29,7 +29,7 @@ static enum retread_status find_values(const struct rt_planner *planner, struct 
                 return rt_fail(error, function->miss.code, "%s", function->miss.message);
             continue;
         }
-        watcher->tally.found_values |= 1ULL << i;
+        watcher->counts.found_values |= 1ULL << i;
         for (size_t k = 0; k < sites.count && all->count < RT_MOST_SITES; k++)
             all->offsets[all->count++] = sites.offsets[k];
     }
@@ -125,7 +125,7 @@ enum retread_status rt_plan_breakpoints(struct rt_planner *planner, const rt_cod
     RT_TRY(examine_new_files(planner, code, error));
     if (!place(planner, code, RT_AT_PROBE, plan))
         return rt_fail_to_attach(watcher->options.probe, RT_BREAKPOINT, ENOSPC, error);
-    watcher->tally.placed |= plan->count > 0;
+    watcher->counts.placed |= plan->count > 0;
     if (!place(planner, code, RT_AT_VALUES, plan))
         return rt_fail_to_attach(watcher->options.values->probe, RT_BREAKPOINT, ENOSPC, error);
     place(planner, code, RT_AT_SNAPSHOT_CALL, plan);

@@ -7,7 +7,7 @@
 
 enum { RT_DEBUG_REGISTERS = 4 };
 
-/* In order of their claim to a register. */
+/* If there are too few debug registers, the earlier roles get them. */
 enum rt_breakpoint_role {
     RT_AT_PROBE,
     RT_AT_VALUES,

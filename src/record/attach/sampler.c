@@ -134,7 +134,7 @@ static enum retread_status take_sample(struct sampler *sampler, int32_t pid, int
     uint64_t room = rt_read_u64(body);
     hit.stack = rt_read_bytes(body, room);
     hit.stack_size = room ? rt_read_u64(body) : 0;
-    hit.view = retread_image_view(watcher->options.image, pid, watcher->moment).id;
+    hit.view = retread_image_view(watcher->options.image, pid, watcher->sequence).id;
     return watcher->options.handle(watcher->options.context, &hit, error);
 }
 
@@ -152,11 +152,11 @@ static enum retread_status take_record(struct sampler *sampler, const struct per
     case PERF_RECORD_FORK:
         new_thread = (int32_t)rt_read_u32(&body);
         set_name(sampler, new_thread, name_of(sampler, (int32_t)rt_read_u32(&body)));
-        return retread_image_fork(watcher->options.image, other, pid, ++watcher->moment, error);
+        return retread_image_fork(watcher->options.image, other, pid, ++watcher->sequence, error);
     case PERF_RECORD_COMM:
         set_name(sampler, other, rt_read_string(&body));
         return record->misc & PERF_RECORD_MISC_COMM_EXEC
-                   ? retread_image_exec(watcher->options.image, pid, ++watcher->moment, error)
+                   ? retread_image_exec(watcher->options.image, pid, ++watcher->sequence, error)
                    : RETREAD_OK;
     case PERF_RECORD_MMAP:
         mapping.start = rt_read_u64(&body);
@@ -191,14 +191,17 @@ static enum retread_status collect(struct sampler *sampler, struct retread_error
     return RETREAD_OK;
 }
 
-/* What is newer than the round before waits: something older may have gone into a ring that was just read. */
+/*
+ * Handles only records that are no newer than the newest of the round before. An older record than the others
+ * may still be written to a ring that this round has already read.
+ */
 static enum retread_status take_round(struct sampler *sampler, bool is_last, struct retread_error *error)
 {
-    uint64_t settled = is_last ? UINT64_MAX : sampler->queue.newest;
+    uint64_t complete_until = is_last ? UINT64_MAX : sampler->queue.newest;
 
     RT_TRY(collect(sampler, error));
     for (;;) {
-        RT_AUTO_FREE struct perf_event_header *record = rt_record_queue_take(&sampler->queue, settled);
+        RT_AUTO_FREE struct perf_event_header *record = rt_record_queue_take(&sampler->queue, complete_until);
         if (!record)
             return RETREAD_OK;
         RT_TRY(take_record(sampler, record, error));
@@ -234,7 +237,7 @@ static enum retread_status follow(struct sampler *sampler, struct retread_error 
     uint64_t fired = stop_events(sampler);
     RT_TRY(take_round(sampler, true, error));
     if (!rt_watcher_has_enough(watcher) && fired > sampler->samples)
-        watcher->tally.lost = fired - sampler->samples;
+        watcher->counts.lost = fired - sampler->samples;
     return RETREAD_OK;
 }
 
@@ -244,7 +247,7 @@ enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retr
 
     enum retread_status status = attach(&sampler, error);
     if (status == RETREAD_OK) {
-        watcher->tally.placed = true;
+        watcher->counts.placed = true;
         rt_watcher_attached(watcher);
         status = follow(&sampler, error);
     }

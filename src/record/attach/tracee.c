@@ -60,7 +60,7 @@ size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *bu
     return got > 0 ? (size_t)got : 0;
 }
 
-/* Those that longjmp or an exception has left. */
+/* Drops the timed calls that longjmp or an exception has left. */
 static void drop_calls_below(struct rt_tracee *tracee, uint64_t stack_pointer)
 {
     while (tracee->calls.count && tracee->calls.items[tracee->calls.count - 1].stack_pointer < stack_pointer)

@@ -27,7 +27,7 @@ struct tracer {
     rt_code_mappings code;
     RT_ARRAY(struct rt_tracee) tracees;
     RT_ARRAY(uint8_t) stack;
-    bool leaving;
+    bool is_detaching;
     uint64_t loader_stops;
 };
 
@@ -39,7 +39,7 @@ static struct rt_tracee *find_tracee(const struct tracer *tracer, int32_t tid)
     return NULL;
 }
 
-static void forget(struct tracer *tracer, int32_t tid)
+static void remove_tracee(struct tracer *tracer, int32_t tid)
 {
     struct rt_tracee *tracee = find_tracee(tracer, tid);
     if (!tracee)
@@ -48,20 +48,20 @@ static void forget(struct tracer *tracer, int32_t tid)
     *tracee = tracer->tracees.items[--tracer->tracees.count];
 }
 
-/* Each thread is let go at its next stop, once its breakpoints are off. */
-static void leave(struct tracer *tracer)
+/* Each thread is detached at its next stop, once its breakpoints are off. */
+static void start_detaching(struct tracer *tracer)
 {
-    if (tracer->leaving)
+    if (tracer->is_detaching)
         return;
-    tracer->leaving = true;
+    tracer->is_detaching = true;
     for (size_t i = tracer->tracees.count; i--;)
         if (rt_ptrace(PTRACE_INTERRUPT, tracer->tracees.items[i].tid, 0) != 0)
-            forget(tracer, tracer->tracees.items[i].tid);
+            remove_tracee(tracer, tracer->tracees.items[i].tid);
 }
 
 /* Gives the new plan to every thread of the process. The others take it up at a stop of their own. */
-static enum retread_status replan(struct tracer *tracer, const struct rt_tracee *stopped,
-                                  struct retread_error *error)
+static enum retread_status update_breakpoints(struct tracer *tracer, const struct rt_tracee *stopped,
+                                              struct retread_error *error)
 {
     struct rt_plan plan;
     RT_TRY(rt_read_code_mappings(tracer->watcher, stopped->pid, stopped->tid, &tracer->code, error));
@@ -76,7 +76,7 @@ static enum retread_status replan(struct tracer *tracer, const struct rt_tracee 
     return RETREAD_OK;
 }
 
-static enum retread_status adopt(struct tracer *tracer, int32_t tid, struct retread_error *error)
+static enum retread_status add_tracee(struct tracer *tracer, int32_t tid, struct retread_error *error)
 {
     struct rt_tracee added = { rt_process_of_thread(tid), tid };
     bool has_plan = !*tracer->planner.program;
@@ -88,7 +88,7 @@ static enum retread_status adopt(struct tracer *tracer, int32_t tid, struct retr
     }
     if (!RT_PUSH(&tracer->tracees, added))
         return rt_fail_memory(error);
-    return has_plan ? RETREAD_OK : replan(tracer, find_tracee(tracer, tid), error);
+    return has_plan ? RETREAD_OK : update_breakpoints(tracer, find_tracee(tracer, tid), error);
 }
 
 static struct rt_hit hit_of(const struct rt_tracee *tracee, const struct user_regs_struct *r, uint64_t number)
@@ -110,7 +110,7 @@ static void report_values(struct tracer *tracer, struct rt_hit hit, uint64_t fun
     hit.kind = function ? RT_HIT_RESULT : RT_HIT_ARGUMENTS;
     hit.function = function;
     if (!rt_keeper_report_hit(tracer->keeper, &hit))
-        leave(tracer);
+        start_detaching(tracer);
 }
 
 static enum retread_status report(struct tracer *tracer, const struct rt_tracee *tracee,
@@ -130,7 +130,7 @@ static enum retread_status report(struct tracer *tracer, const struct rt_tracee 
     hit.stack_size =
         absent + rt_tracee_read(tracee, r->rsp + absent, tracer->stack.items + absent, size - absent);
     if (!rt_keeper_report_hit(tracer->keeper, &hit))
-        leave(tracer);
+        start_detaching(tracer);
     return RETREAD_OK;
 }
 
@@ -141,7 +141,7 @@ static enum retread_status count_hit(struct tracer *tracer, const struct rt_trac
     if (number)
         RT_TRY(report(tracer, tracee, registers, number, error));
     if (rt_watcher_has_enough(tracer->watcher))
-        leave(tracer);
+        start_detaching(tracer);
     return RETREAD_OK;
 }
 
@@ -152,7 +152,7 @@ static enum retread_status at_roles(struct tracer *tracer, struct rt_tracee *tra
         return report(tracer, tracee, registers, 0, error);
     if (roles >> RT_AT_LOADER & 1) {
         tracer->loader_stops++;
-        return replan(tracer, tracee, error);
+        return update_breakpoints(tracer, tracee, error);
     }
     if (!(roles >> RT_AT_PROBE & 1))
         return RETREAD_OK;
@@ -161,7 +161,7 @@ static enum retread_status at_roles(struct tracer *tracer, struct rt_tracee *tra
     return rt_tracee_begin_call(tracee, registers, true) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-/* leave() may move the tracee, so it is not used after that. */
+/* start_detaching() may move the tracee, so it is not used after that. */
 static enum retread_status at_breakpoint(struct tracer *tracer, struct rt_tracee *tracee,
                                          const struct user_regs_struct *registers,
                                          struct retread_error *error)
@@ -172,20 +172,20 @@ static enum retread_status at_breakpoint(struct tracer *tracer, struct rt_tracee
 
     for (size_t i = 0; i < tracee->plan.count; i++)
         roles |= tracee->plan.addresses[i] == registers->rip ? tracee->plan.roles[i] : 0;
-    for (struct rt_open_call call; !tracer->leaving && rt_tracee_end_call(tracee, registers, &call);) {
+    for (struct rt_open_call call; !tracer->is_detaching && rt_tracee_end_call(tracee, registers, &call);) {
         if (call.is_timed)
             was_slow |= hit.time - call.start > tracer->watcher->options.slower_than;
         else
             report_values(tracer, hit, call.function);
     }
-    if (was_slow && !tracer->leaving)
+    if (was_slow && !tracer->is_detaching)
         RT_TRY(count_hit(tracer, tracee, registers, error));
-    if (roles >> RT_AT_VALUES & 1 && !tracer->leaving) {
+    if (roles >> RT_AT_VALUES & 1 && !tracer->is_detaching) {
         if (!rt_tracee_begin_call(tracee, registers, false))
             return rt_fail_memory(error);
         report_values(tracer, hit, 0);
     }
-    return tracer->leaving ? RETREAD_OK : at_roles(tracer, tracee, roles, registers, error);
+    return tracer->is_detaching ? RETREAD_OK : at_roles(tracer, tracee, roles, registers, error);
 }
 
 static bool is_our_trap(int32_t tid, int signal)
@@ -196,8 +196,8 @@ static bool is_our_trap(int32_t tid, int signal)
 }
 
 /* Follows a stop that was for `event`, or else for `signal`, which is 0 at a breakpoint. */
-static enum retread_status react(struct tracer *tracer, int32_t tid, int event, int signal,
-                                 struct retread_error *error)
+static enum retread_status handle_stop_cause(struct tracer *tracer, int32_t tid, int event, int signal,
+                                             struct retread_error *error)
 {
     struct user_regs_struct registers;
     unsigned long former_tid;
@@ -208,11 +208,11 @@ static enum retread_status react(struct tracer *tracer, int32_t tid, int event, 
         else
             tracer->loader_stops += LOADER_STOPS_BEFORE_MAIN;
         if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former_tid) == 0)
-            forget(tracer, (int32_t)former_tid);
-        forget(tracer, tid);
+            remove_tracee(tracer, (int32_t)former_tid);
+        remove_tracee(tracer, tid);
     }
     if (!find_tracee(tracer, tid))
-        RT_TRY(adopt(tracer, tid, error));
+        RT_TRY(add_tracee(tracer, tid, error));
     bool is_probe = signal && signal == retread_probe_signal(tracer->watcher->options.probe);
     if (event || (signal && !is_probe) || ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0)
         return RETREAD_OK;
@@ -221,19 +221,19 @@ static enum retread_status react(struct tracer *tracer, int32_t tid, int event, 
                     : at_breakpoint(tracer, tracee, &registers, error);
 }
 
-static void let_go(struct tracer *tracer, int32_t tid, int signal)
+static void detach_thread(struct tracer *tracer, int32_t tid, int signal)
 {
     struct rt_tracee *tracee = find_tracee(tracer, tid);
     if (tracee) {
         tracee->plan = (struct rt_plan){ 0 };
         tracee->calls.count = 0;
         rt_tracee_arm(tracee);
-        /* That signal would kill it. It stops for it at once, and is let go then. */
+        /* A pending SIGTRAP would kill it once detached. It stops for that at once, and is detached then. */
         if (rt_tracee_has_pending_trap(tracee) && rt_ptrace(PTRACE_CONT, tid, signal) == 0)
             return;
     }
     rt_ptrace(PTRACE_DETACH, tid, signal);
-    forget(tracer, tid);
+    remove_tracee(tracer, tid);
 }
 
 static enum retread_status at_stop(struct tracer *tracer, int32_t tid, int code, struct retread_error *error)
@@ -243,22 +243,22 @@ static enum retread_status at_stop(struct tracer *tracer, int32_t tid, int code,
     int signal = event || is_our_trap(tid, stop_signal) ? 0 : stop_signal;
     enum retread_status status = RETREAD_OK;
 
-    if (event == PTRACE_EVENT_EXEC || (event != PTRACE_EVENT_EXIT && !tracer->leaving))
-        status = react(tracer, tid, event, signal, error);
+    if (event == PTRACE_EVENT_EXEC || (event != PTRACE_EVENT_EXIT && !tracer->is_detaching))
+        status = handle_stop_cause(tracer, tid, event, signal, error);
     struct rt_tracee *tracee = find_tracee(tracer, tid);
-    int number = tracee && status == RETREAD_OK && !tracer->leaving ? rt_tracee_arm(tracee) : 0;
+    int number = tracee && status == RETREAD_OK && !tracer->is_detaching ? rt_tracee_arm(tracee) : 0;
     if (number)
         status = rt_fail_to_attach(options->probe, RT_BREAKPOINT, number, error);
     if (status != RETREAD_OK) {
-        bool loading = event == PTRACE_EVENT_EXEC || !tracer->watcher->tally.placed;
+        bool loading = event == PTRACE_EVENT_EXEC || !tracer->watcher->counts.placed;
         if (options->starting && tid == options->pid && loading &&
             tracer->loader_stops <= LOADER_STOPS_BEFORE_MAIN)
             kill(tid, SIGKILL);
-        leave(tracer);
+        start_detaching(tracer);
     }
 
-    if (tracer->leaving || event == PTRACE_EVENT_EXIT)
-        let_go(tracer, tid, signal);
+    if (tracer->is_detaching || event == PTRACE_EVENT_EXIT)
+        detach_thread(tracer, tid, signal);
     else
         rt_ptrace(event == PTRACE_EVENT_STOP && stop_signal != SIGTRAP ? PTRACE_LISTEN : PTRACE_CONT, tid,
                   signal);
@@ -270,23 +270,23 @@ static enum retread_status follow(struct tracer *tracer, struct retread_error *e
 {
     enum retread_status status = RETREAD_OK;
 
-    while (!tracer->leaving || tracer->tracees.count) {
+    while (!tracer->is_detaching || tracer->tracees.count) {
         int change;
         pid_t tid = waitpid(-1, &change, WNOHANG | __WALL);
         if (tid < 0)
             break;
         if (!tid) {
-            rt_keeper_sleep(tracer->keeper, !tracer->leaving);
+            rt_keeper_sleep(tracer->keeper, !tracer->is_detaching);
         } else if (WIFSTOPPED(change)) {
             enum retread_status outcome = at_stop(tracer, tid, change >> 8, status ? NULL : error);
             status = status ?: outcome;
         } else {
-            forget(tracer, tid);
+            remove_tracee(tracer, tid);
             if (tid == tracer->watcher->options.pid)
-                leave(tracer);
+                start_detaching(tracer);
         }
-        if (!tracer->leaving && rt_keeper_must_detach(tracer->keeper))
-            leave(tracer);
+        if (!tracer->is_detaching && rt_keeper_must_detach(tracer->keeper))
+            start_detaching(tracer);
     }
     return status;
 }
@@ -313,7 +313,7 @@ static enum retread_status seize(struct tracer *tracer, struct retread_error *er
                 continue;
             }
             rt_ptrace(PTRACE_INTERRUPT, *tid, 0);
-            status = adopt(tracer, *tid, error);
+            status = add_tracee(tracer, *tid, error);
         }
     }
     RT_RELEASE(&threads);
@@ -327,16 +327,16 @@ enum retread_status rt_trace_program(const struct rt_keeper *keeper, struct retr
     struct rt_watcher *watcher = keeper->watcher;
     struct tracer tracer = { keeper, watcher, .planner.watcher = watcher };
 
-    watcher->tally.placed = retread_probe_signal(watcher->options.probe);
+    watcher->counts.placed = retread_probe_signal(watcher->options.probe);
     enum retread_status status = seize(&tracer, error);
     if (status == RETREAD_OK)
         rt_keeper_report_attached(keeper);
     else
-        leave(&tracer);
+        start_detaching(&tracer);
     enum retread_status outcome = follow(&tracer, status ? NULL : error);
 
     while (tracer.tracees.count)
-        forget(&tracer, tracer.tracees.items->tid);
+        remove_tracee(&tracer, tracer.tracees.items->tid);
     RT_RELEASE(&tracer.tracees);
     RT_RELEASE(&tracer.stack);
     RT_RELEASE(&tracer.code);

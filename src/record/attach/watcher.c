@@ -27,7 +27,7 @@ enum retread_status rt_live_image_create(struct retread_image **image, struct re
 void rt_watcher_attached(struct rt_watcher *watcher)
 {
     watcher->attached = true;
-    sem_post(&watcher->settled);
+    sem_post(&watcher->attach_ended);
 }
 
 /*
@@ -80,7 +80,7 @@ enum retread_status rt_watcher_map(struct rt_watcher *watcher, int32_t pid, int3
     if (!mapping->binary)
         RT_TRY(retread_image_binary(image, path, NULL, 0, &mapping->binary, error));
     *known = (uintptr_t)mapping->binary;
-    return retread_image_map(image, pid, ++watcher->moment, mapping, error);
+    return retread_image_map(image, pid, ++watcher->sequence, mapping, error);
 }
 
 static void *watch(void *argument)
@@ -94,7 +94,7 @@ static void *watch(void *argument)
         watcher->status = rt_watch_by_ptrace(watcher, &watcher->error);
     watcher->over = true;
     if (!watcher->attached)
-        sem_post(&watcher->settled);
+        sem_post(&watcher->attach_ended);
     return NULL;
 }
 
@@ -118,7 +118,7 @@ static void destroy(struct rt_watcher *watcher)
 {
     rt_close_at(&watcher->stop[0]);
     rt_close_at(&watcher->stop[1]);
-    sem_destroy(&watcher->settled);
+    sem_destroy(&watcher->attach_ended);
     rt_map_release(&watcher->binary_of_mapping);
     rt_map_release(&watcher->binary_of_file);
     free(watcher);
@@ -143,7 +143,7 @@ enum retread_status rt_watcher_start(const struct rt_watcher_options *options, s
     if (!made)
         return rt_fail_memory(error);
     *made = (struct rt_watcher){ .options = *options, .stop = { -1, -1 } };
-    sem_init(&made->settled, 0, 0);
+    sem_init(&made->attach_ended, 0, 0);
 
     int number = pipe2(made->stop, O_CLOEXEC) == 0 ? start_thread(made) : errno;
     if (number) {
@@ -151,10 +151,10 @@ enum retread_status rt_watcher_start(const struct rt_watcher_options *options, s
         errno = number;
         return rt_fail_errno(error, "cannot start a thread to watch the probe");
     }
-    while (sem_wait(&made->settled) != 0)
+    while (sem_wait(&made->attach_ended) != 0)
         continue;
     if (!made->attached)
-        return rt_watcher_finish(made, &(struct rt_watch_tally){ 0 }, error);
+        return rt_watcher_finish(made, &(struct rt_hit_counts){ 0 }, error);
     *watcher = made;
     return RETREAD_OK;
 }
@@ -164,7 +164,7 @@ bool rt_watcher_is_over(const struct rt_watcher *watcher)
     return watcher && watcher->over;
 }
 
-enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,
+enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_hit_counts *counts,
                                       struct retread_error *error)
 {
     (void)!write(watcher->stop[1], "", 1);
@@ -173,7 +173,7 @@ enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watc
     enum retread_status status = watcher->status;
     if (status != RETREAD_OK && error)
         *error = watcher->error;
-    *tally = watcher->tally;
+    *counts = watcher->counts;
     destroy(watcher);
     return status;
 }

@@ -53,7 +53,7 @@ struct rt_watcher_options {
     void *context;
 };
 
-struct rt_watch_tally {
+struct rt_hit_counts {
     uint64_t hits; /* with those that were skipped */
     uint64_t lost;
     bool placed;           /* false if the probe's file was never loaded */
@@ -73,7 +73,7 @@ enum retread_status rt_watcher_start(const struct rt_watcher_options *options, s
 bool rt_watcher_is_over(const struct rt_watcher *watcher);
 
 /* Deals with the hits that are left, detaches, and frees the watcher. Gives the first failure. */
-enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_watch_tally *tally,
+enum retread_status rt_watcher_finish(struct rt_watcher *watcher, struct rt_hit_counts *counts,
                                       struct retread_error *error);
 
 #endif

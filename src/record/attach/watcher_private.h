@@ -9,19 +9,19 @@
 
 struct rt_watcher {
     struct rt_watcher_options options;
-    struct rt_watch_tally tally;
-    uint64_t moment;                                 /* the image's time, which only orders the changes */
+    struct rt_hit_counts counts;
+    uint64_t sequence; /* counts changes of mappings, and serves as the image's time */
     struct rt_map binary_of_mapping, binary_of_file; /* the second only for files that we have no path to */
     int stop[2]; /* a pipe that becomes readable when it is time to finish */
     pthread_t thread;
-    sem_t settled; /* posted once it has attached, or failed to */
+    sem_t attach_ended; /* posted once it has attached, or failed to */
     bool attached;
     _Atomic bool over;
     enum retread_status status;
     struct retread_error error;
 };
 
-/* The two ways. Each calls rt_watcher_attached(), and returns when it has detached. */
+/* The two ways of watching. Each calls rt_watcher_attached(), and returns when it has detached. */
 enum retread_status rt_watch_by_ptrace(struct rt_watcher *watcher, struct retread_error *error);
 enum retread_status rt_watch_by_sampling(struct rt_watcher *watcher, struct retread_error *error);
 
@@ -31,8 +31,8 @@ void rt_watcher_attached(struct rt_watcher *watcher);
 static inline bool rt_watcher_has_enough(const struct rt_watcher *watcher)
 {
     const struct rt_watcher_options *options = &watcher->options;
-    return options->count && watcher->tally.hits > options->skip &&
-           watcher->tally.hits - options->skip >= options->count;
+    return options->count && watcher->counts.hits > options->skip &&
+           watcher->counts.hits - options->skip >= options->count;
 }
 
 /* Counts a hit. Returns its number if it is wanted, else 0. */
@@ -40,7 +40,7 @@ static inline uint64_t rt_watcher_count_hit(struct rt_watcher *watcher)
 {
     if (rt_watcher_has_enough(watcher))
         return 0;
-    return ++watcher->tally.hits > watcher->options.skip ? watcher->tally.hits : 0;
+    return ++watcher->counts.hits > watcher->options.skip ? watcher->counts.hits : 0;
 }
 
 /* Tells the image of code at these addresses. `mapping` lacks its binary, and gets it. */

@@ -1,6 +1,6 @@
 /*
  * The hardware back end. perf attaches to the program instead of starting it, so the program keeps its
- * environment, streams and status, and perf takes orders only through its control pipe.
+ * environment, streams and status, and perf takes commands only through its control pipe.
  */
 #include "base/error.h"
 #include "base/text.h"
@@ -23,8 +23,8 @@ enum { POLL_MILLISECONDS = 10 };
 /* It leaves the child to be reaped, so that its id is not reused while signals may be sent to it. */
 static bool child_has_ended(const struct retread_recorder *recorder)
 {
-    siginfo_t news = { 0 };
-    return waitid(P_PID, recorder->child, &news, WEXITED | WNOHANG | WNOWAIT) != 0 || news.si_pid;
+    siginfo_t ending = { 0 };
+    return waitid(P_PID, recorder->child, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 || ending.si_pid;
 }
 
 static bool has_ended(struct retread_recorder *recorder, const struct rt_perf_tool *perf)

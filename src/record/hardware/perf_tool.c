@@ -188,10 +188,10 @@ static enum retread_status spawn(struct rt_perf_tool *perf, struct command *comm
 }
 
 /* Waits for the acknowledgement. False if perf has ended. */
-static bool give_order(struct rt_perf_tool *perf, const char *order)
+static bool send_control(struct rt_perf_tool *perf, const char *command)
 {
     char line[32], byte = 0;
-    int length = snprintf(line, sizeof line, "%s\n", order);
+    int length = snprintf(line, sizeof line, "%s\n", command);
 
     perf->ended = perf->ended || send(perf->control, line, length, MSG_NOSIGNAL) != length;
     /* The answer is "ack\n" and a NUL, which is left for the next read to pass over. */
@@ -207,22 +207,22 @@ enum retread_status rt_perf_tool_start(struct rt_perf_tool *perf,
     struct command command = { 0 };
     RT_TRY(build_command(&command, options, target, output, error));
     RT_TRY(spawn(perf, &command, error));
-    /* perf reads orders only once its events are on. */
-    return give_order(perf, "ping") ? RETREAD_OK : reap(perf, false, error);
+    /* perf reads control commands only once its events are on. */
+    return send_control(perf, "ping") ? RETREAD_OK : reap(perf, false, error);
 }
 
-/* perf acknowledges a snapshot before it writes it, but reads no further order until it has. */
+/* perf acknowledges a snapshot before it writes it, but reads no further command until it has. */
 void rt_perf_tool_snapshot(struct rt_perf_tool *perf)
 {
     RT_LOCK(&perf->lock);
-    if (!perf->is_disabled && give_order(perf, "snapshot"))
-        give_order(perf, "ping");
+    if (!perf->is_disabled && send_control(perf, "snapshot"))
+        send_control(perf, "ping");
 }
 
 void rt_perf_tool_disable(struct rt_perf_tool *perf)
 {
     RT_LOCK(&perf->lock);
-    perf->is_disabled = give_order(perf, "disable");
+    perf->is_disabled = send_control(perf, "disable");
 }
 
 void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)
@@ -234,6 +234,6 @@ void rt_perf_tool_wait(struct rt_perf_tool *perf, int milliseconds)
 
 enum retread_status rt_perf_tool_stop(struct rt_perf_tool *perf, struct retread_error *error)
 {
-    give_order(perf, "stop");
+    send_control(perf, "stop");
     return reap(perf, true, error);
 }

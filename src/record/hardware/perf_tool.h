@@ -12,11 +12,11 @@ enum { RT_PERF_MESSAGE_SIZE = 600 };
 
 struct rt_perf_tool {
     pid_t pid;
-    int control;  /* orders go out, and acknowledgements come in */
+    int control;  /* commands go out, and acknowledgements come in */
     int messages; /* a file that holds what it has printed */
     atomic_bool ended;
     bool is_disabled;
-    pthread_mutex_t lock;            /* a trigger gives its orders from another thread */
+    pthread_mutex_t lock;            /* a trigger sends its commands from another thread */
     char said[RT_PERF_MESSAGE_SIZE]; /* once it has ended: its warnings or errors, if any */
 };
 

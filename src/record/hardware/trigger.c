@@ -81,7 +81,7 @@ static enum retread_status take_hit(void *context, const struct rt_hit *hit, str
     return keep_sample(trigger, hit, time) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-/* Whether the program defines or imports retread_snapshot(). One that does not is spared ptrace. */
+/* Whether the program defines or imports retread_snapshot(). One that does not is not put under ptrace. */
 static bool asks_for_snapshots(struct retread_image *image, const char *program)
 {
     struct retread_binary *binary;
@@ -134,37 +134,37 @@ enum retread_status rt_hardware_trigger_attach(struct rt_hardware_trigger *trigg
 }
 
 static void explain_missing_hits(struct retread_recorder *recorder, const char *location,
-                                 const struct rt_watch_tally *tally)
+                                 const struct rt_hit_counts *counts)
 {
     const struct retread_recorder_options *options = &recorder->options;
-    const char *reason = !tally->placed         ? ": no process loaded its file"
+    const char *reason = !counts->placed        ? ": no process loaded its file"
                          : options->slower_than ? " by a call that was slow enough"
                                                 : "";
 
-    if (!tally->hits)
+    if (!counts->hits)
         rt_recorder_warn(recorder, "the trigger '%s' was never hit%s; the snapshot shows the recording's end",
                          location, reason);
-    else if (tally->hits <= options->skip || tally->hits - options->skip < options->count)
+    else if (counts->hits <= options->skip || counts->hits - options->skip < options->count)
         rt_recorder_warn(recorder,
                          "the trigger '%s' had only %" PRIu64 " hits, too few for --skip and --count; "
                          "the last snapshot shows the recording's end",
-                         location, tally->hits);
-    if (tally->lost)
+                         location, counts->hits);
+    if (counts->lost)
         rt_recorder_warn(recorder, "%" PRIu64 " hits of '%s' came too fast, and were not counted",
-                         tally->lost, location);
+                         counts->lost, location);
 }
 
 enum retread_status rt_hardware_trigger_detach(struct rt_hardware_trigger *trigger,
                                                struct retread_error *error)
 {
-    struct rt_watch_tally tally;
+    struct rt_hit_counts counts;
 
     if (!trigger->watcher)
         return RETREAD_OK;
-    RT_TRY(rt_watcher_finish(RT_TAKE(trigger->watcher), &tally, error));
-    rt_hardware_values_warn(&trigger->values, &tally);
+    RT_TRY(rt_watcher_finish(RT_TAKE(trigger->watcher), &counts, error));
+    rt_hardware_values_warn(&trigger->values, &counts);
     if (trigger->probe)
-        explain_missing_hits(trigger->recorder, retread_probe_text(trigger->probe), &tally);
+        explain_missing_hits(trigger->recorder, retread_probe_text(trigger->probe), &counts);
     return RETREAD_OK;
 }
 

@@ -97,12 +97,12 @@ enum retread_status rt_hardware_values_keep(struct rt_hardware_values *values, c
     return RT_PUSH(&values->samples, sample) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-void rt_hardware_values_warn(const struct rt_hardware_values *values, const struct rt_watch_tally *tally)
+void rt_hardware_values_warn(const struct rt_hardware_values *values, const struct rt_hit_counts *counts)
 {
     struct retread_recorder *recorder = values->recorder;
 
     for (size_t i = 0; i < recorder->options.value_count; i++)
-        if (!(tally->found_values >> i & 1))
+        if (!(counts->found_values >> i & 1))
             rt_recorder_warn(recorder, "no values of '%s' were recorded: %s", values->functions[i].text,
                              rt_wanted_function_absence(&values->functions[i]));
     if (values->has_overflowed)

@@ -36,7 +36,7 @@ enum retread_status rt_hardware_values_open(struct rt_hardware_values *values,
                                             struct retread_recorder *recorder, struct retread_error *error);
 enum retread_status rt_hardware_values_keep(struct rt_hardware_values *values, const struct rt_hit *hit,
                                             struct retread_error *error);
-void rt_hardware_values_warn(const struct rt_hardware_values *values, const struct rt_watch_tally *tally);
+void rt_hardware_values_warn(const struct rt_hardware_values *values, const struct rt_hit_counts *counts);
 enum retread_status rt_hardware_values_save(const struct rt_hardware_values *values,
                                             struct retread_error *error);
 void rt_hardware_values_release(struct rt_hardware_values *values);

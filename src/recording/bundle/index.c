@@ -80,7 +80,7 @@ static enum retread_status parse_member(json_t *entry, const char *name, struct 
     return member.path && RT_PUSH(&members->all, member) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-/* Parsed, each `{}` takes a hundred times its size. A member weighs 10, so no true index comes near. */
+/* A parsed `{}` takes a hundred times its size, so values are limited. A member counts as 10 of them. */
 static bool is_too_intricate(const char *text, size_t size)
 {
     enum { CONTAINER_WEIGHT = 4, MOST_WEIGHT = 1 << 22 };

@@ -27,7 +27,7 @@ static enum retread_status map_area(struct rt_scan *scan, uint64_t time, struct 
     return map(scan, time, &mapping);
 }
 
-/* Gives the area its bytes if kcore has its start. It then ends where they do, at the latest. */
+/* If kcore has the area's start, gives it kcore's bytes, and cuts it off where those end. */
 static struct rt_code_area with_kcore(const struct rt_kernel *kernel, struct rt_code_area area)
 {
     const struct rt_segment *segment =
@@ -102,7 +102,7 @@ static enum retread_status map_module(struct rt_scan *scan, struct rt_scanned_ma
     return map_area(scan, 0, with_kcore(scan->kernel, area));
 }
 
-/* The patch keeps the names of what it lies in, and takes address space for all that comes before it. */
+/* A patched copy keeps the names of its binary, and reserves addresses for all bytes before the patch. */
 static enum retread_status poke(struct rt_scan *scan, uint64_t time, uint64_t address, const uint8_t *bytes,
                                 size_t size)
 {
@@ -126,7 +126,7 @@ static enum retread_status poke(struct rt_scan *scan, uint64_t time, uint64_t ad
     return RETREAD_OK;
 }
 
-/* kcore was copied at some moment, but each poke says what was there before it. The earliest is right. */
+/* kcore may already hold some text pokes. The old bytes of the earliest poke are those at the start. */
 static enum retread_status undo_pokes(struct rt_scan *scan)
 {
     for (size_t i = scan->changes.count; i--;) {

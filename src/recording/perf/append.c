@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* The end of a round promises that nothing much older follows, which the new records would break. */
+/* FINISHED_ROUND tells perf that no much older record follows, and the new records are older. */
 static void cancel_rounds(uint8_t *data, uint64_t size)
 {
     for (uint64_t place = 0, step; (step = rt_perf_record_extent(data + place, size - place)); place += step)

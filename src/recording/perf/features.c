@@ -115,7 +115,7 @@ enum retread_status rt_scan_trace_info(struct rt_scan *scan, uint64_t place, str
     return rt_scan_check(scan, scan->filter);
 }
 
-void rt_scan_settle_processor(struct rt_scan *scan)
+void rt_scan_describe_processor(struct rt_scan *scan)
 {
     struct retread_recording *recording = scan->recording;
     struct retread_processor *processor = &recording->processor;

@@ -143,7 +143,7 @@ static enum retread_status load(struct rt_scan *scan)
     }
     RT_SORT(&scan->recording->samples, compare_samples);
     rt_probed_values_sort(scan->recording);
-    rt_scan_settle_processor(scan);
+    rt_scan_describe_processor(scan);
     RT_TRY(rt_recording_override_processor(scan->recording, scan->error));
     RT_TRY(rt_scan_warn_of_losses(scan));
     RT_TRY(rt_scan_replay_sideband(scan));

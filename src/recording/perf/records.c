@@ -87,7 +87,7 @@ static enum retread_status read_mmap(struct reading *reading)
     return add_mapping(reading, change, mapping, path);
 }
 
-/* The end of a symbol's life is of no use: no trace can reach it until something else is there. */
+/* A symbol's removal is ignored: no trace can reach its address until another symbol is there. */
 static enum retread_status read_kernel_symbol(struct reading *reading)
 {
     struct rt_reader *body = &reading->body;

@@ -1,4 +1,4 @@
-/* From a range of a file to its records: framing, zstd, and finding the way back after damage. */
+/* From a range of a file to its records: framing, zstd, and finding the next record after damage. */
 #include "recording/scan.h"
 
 #include <inttypes.h>
@@ -7,14 +7,15 @@
 
 enum {
     HEADER_SIZE = sizeof(struct perf_event_header),
-    /* No version of perf is near this type. A larger one counts only if the next record bears it out. */
+    /* No perf has a type this large. A record of a larger one counts only if a valid record follows it. */
     LARGEST_LIKELY_TYPE = 255,
-    /* After damage, this many records of known types in a row mark the way back. */
+    /* After damage, this many records of known types in a row show that records start here. */
     CONVINCING_RECORDS = 3,
     /* Unpacked records may take this many bytes, and this many more for each packed byte. */
     FREE_UNPACKED_SIZE = 256 << 20,
     LARGEST_RATIO = 1024,
-    /* The same for the number of those that take memory. A real one's time alone packs to over a byte. */
+    /* The same for the number of records that take memory. A real record's time alone packs to over a byte.
+     */
     FREE_KEPT_RECORDS = 1 << 20,
     KEPT_RECORDS_A_BYTE = 4,
     UNPACK_STEP = 256 << 10,
@@ -43,7 +44,7 @@ static bool is_trace_header(struct perf_event_header header)
     return header.type == RT_PERF_AUXTRACE && !header.misc && header.size == sizeof(struct rt_perf_auxtrace);
 }
 
-/* Reads around the window, which stays where the walk is. What cannot be read is no record. */
+/* Reads without moving the window. Bytes that cannot be read count as no record. */
 static struct perf_event_header header_at(const struct rt_scan *scan, uint64_t place, uint64_t end)
 {
     struct perf_event_header header;
@@ -154,7 +155,7 @@ static enum retread_status give_up_unpacking(struct rt_scan *scan, struct unpack
                         "the compressed records are damaged (%s); those from here on are lost", cause);
 }
 
-/* The last record may be waiting for its other half. */
+/* The last record may continue in the next compressed record. */
 static enum retread_status walk_unpacked(struct rt_scan *scan, struct unpacker *unpacker, uint64_t place)
 {
     for (;;) {

@@ -5,7 +5,7 @@
  * With $MOCK_TRACES_START, it also gets them when the event is first turned on. All events use
  * CLOCK_MONOTONIC, and perf is told that a TSC tick is a nanosecond.
  */
-#define _GNU_SOURCE
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): it defines functions of the C library */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -158,3 +158,4 @@ int poll(struct pollfd *files, nfds_t count, int timeout)
     }
     return result;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
