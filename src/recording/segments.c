@@ -103,6 +103,23 @@ static bool replay_packet(struct clock_replay *replay, const struct retread_proc
     return true;
 }
 
+/* Takes a PAD, TNT.8, TIP, MTC or one-byte CYC without the general parser. Gives its size, or 0. */
+static size_t replay_common_packet(struct rt_clock *clock, const struct retread_processor *processor,
+                                   const uint8_t *bytes)
+{
+    if (!(*bytes & 1))
+        return *bytes != RT_OP_EXTENDED;
+    if ((*bytes & 7) == 3) {
+        rt_clock_cyc(clock, processor, *bytes >> 3);
+        return 1;
+    }
+    if (*bytes == RT_OP_MTC) {
+        rt_clock_mtc(clock, processor, bytes[1]);
+        return 2;
+    }
+    return (*bytes & RT_OP_IP_MASK) == RT_OP_TIP ? 1 + rt_ip_bytes(*bytes >> 5) : 0;
+}
+
 struct rt_clock rt_segment_final_clock(const struct retread_recording *recording, size_t stretch,
                                        uint64_t offset, struct rt_segment_time time)
 {
@@ -115,6 +132,11 @@ struct rt_clock rt_segment_final_clock(const struct retread_recording *recording
     for (size_t size, at; (size = read_block(recording, stretch, offset, bytes, sizeof bytes));
          offset += at) {
         for (at = 0; at < RT_MIN(size, (size_t)BLOCK_SIZE); at += packet.size) {
+            packet.size = replay.bip_bytes || at + 1 == size
+                              ? 0
+                              : replay_common_packet(&replay.clock, processor, bytes + at);
+            if (packet.size)
+                continue;
             enum retread_status status = rt_packet_parse(bytes + at, size - at, replay.bip_bytes, &packet);
             if (processor->errata)
                 status = rt_packet_repair(processor->errata, bytes + at, size - at, &packet, status);
