@@ -13,9 +13,10 @@ Word = Union[str, Path]
 SOURCE = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("RETREAD_BUILD", SOURCE / "build")).resolve()
 SHARED = Path(os.environ.get("RETREAD_SHARED", SOURCE.parent / "shared")).resolve()
-CORPUS = Path(os.environ.get("RETREAD_CORPUS", BUILD / "corpus")).resolve()
+HAS_SHARED = (SHARED / "tools/corpus").exists()
+CORPUS = Path(os.environ.get("RETREAD_CORPUS", BUILD / ("corpus" if HAS_SHARED else "own-corpus"))).resolve()
 RETREAD = BUILD / "bin/retread"
-REFDECODE = CORPUS / "refdecode"
+REFDECODE = CORPUS / "refdecode" if HAS_SHARED else BUILD / "bench/corpus/bench_peer"
 PROGRAMS = ("python", "cc1", "sqlite", "xz")
 
 
@@ -33,9 +34,8 @@ class Cost:
 
 def corpus(name: str) -> Path:
     """The folder of a full-length workload, which is recorded on first use."""
-    if not (SHARED / "tools/corpus").exists():
-        sys.exit(f"the benchmarks need the shared material in {SHARED}")
-    subprocess.run([SHARED / "tools/corpus", CORPUS, name], check=True)
+    recorder = [SHARED / "tools/corpus"] if HAS_SHARED else [SOURCE / "bench/corpus/workloads.py", BUILD]
+    subprocess.run([*recorder, CORPUS, name], check=True)
     return CORPUS / name
 
 

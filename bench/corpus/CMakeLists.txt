@@ -1,0 +1,9 @@
+add_executable(bench_extract extract.c)
+target_link_libraries(bench_extract PRIVATE retread_static)
+
+# The peer links the system's libipt, so it is built only where that is installed.
+find_library(SYSTEM_LIBIPT ipt)
+if(SYSTEM_LIBIPT)
+    add_executable(bench_peer peer.c)
+    target_link_libraries(bench_peer PRIVATE ${SYSTEM_LIBIPT})
+endif()
