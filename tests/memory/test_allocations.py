@@ -6,6 +6,7 @@ from pathlib import Path
 import harness
 import jitdump as jit
 import kernel
+import perfdata
 import programs
 from harness import retread, run
 from perfdata import COMPRESSED, CONTEXT_USER, PerfData, words
@@ -50,6 +51,20 @@ class Allocations(harness.TestCase):
         raw = self.write("raw.pt", visit(0x1000, 10))
         self.view("insns", "--maps", maps, "--elf", self.program, "--raw", f"{raw}:0x9000", data=raw)
         self.check("packets", self.data)
+
+    def test_missing_turns_and_joined_snapshots(self):
+        data = PerfData(per_cpu=True, snapshot=True)
+        data.comm(7, "loop", time=1, exec=True)
+        data.mmap(7, 0x1000, 4096, self.write("loop.bin", b"\x90\x75\xfd".ljust(4096)), time=2)
+        for cpu, time in (1, 5), (0, 200), (0, 900):
+            data.switch(cpu, time, after=(7, 7))
+            data.switch(cpu, time + 90, before=(7, 7))
+        visit = perfdata.pge(0x1000) + perfdata.tnt("t") + perfdata.fup(0x1000) + perfdata.pgd()
+        data.trace(perfdata.psb(10) + visit, cpu=1, reference=2000)
+        data.trace(perfdata.psb(910) + visit, cpu=0, reference=2000)
+        data.trace(perfdata.psb(910) + visit + perfdata.pge(0x1001) + perfdata.pgd(), cpu=0, offset=0,
+                   reference=3000)
+        self.check("stats", "--jobs", 1, data.write(self.folder / "holes.data"))
 
     def test_stats(self):
         self.view("stats")

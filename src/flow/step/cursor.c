@@ -256,6 +256,7 @@ static enum rt_move open_gap(struct rt_cursor *cursor)
 /* Packets were lost up to this TSC value. If other threads had turns in that time, they get the gap too. */
 static void spread_loss(struct rt_cursor *cursor, uint64_t tsc)
 {
+    cursor->lost_turns = 0;
     cursor->loss_until = retread_time_of_tsc(cursor->flow->processor, tsc);
     if (cursor->flow->timed && tsc != UINT64_MAX && cursor->turn.until <= cursor->loss_until)
         cursor->pending = RT_PENDING_LOST_TURNS;
@@ -268,7 +269,9 @@ static bool is_traced_turn(const struct rt_cursor *cursor)
 
 static enum rt_move take_lost_turn(struct rt_cursor *cursor)
 {
-    uint64_t time = cursor->turn.until;
+    /* Without a limit, a file whose time goes back and forth could take quadratic time. */
+    enum { MOST_LOST_TURNS = 4096 };
+    uint64_t time = ++cursor->lost_turns < MOST_LOST_TURNS ? cursor->turn.until : cursor->loss_until;
 
     set_turn(cursor, time);
     bool is_last = cursor->turn.until > cursor->loss_until || cursor->turn.until == UINT64_MAX;
