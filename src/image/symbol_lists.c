@@ -21,7 +21,21 @@ static bool add(struct list *list, struct rt_slice name, uint64_t address, uint6
     return copy && rt_symbols_add(list->symbols, copy, address, size, flags);
 }
 
-/* A map has no times, so of two functions at one address, the later stands for both. */
+/* A map has no times, so of two functions at one address, the later stands for both, and its name says so. */
+static bool mark_if_reused(struct list *list, struct retread_symbol *later,
+                           const struct retread_symbol *earlier)
+{
+    static const char mark[] = " (or earlier code at its address)";
+
+    if (!strcmp(later->linker_name, earlier->linker_name))
+        return true;
+    char *marked = rt_arena_alloc(&list->binary->arena, strlen(later->linker_name) + sizeof mark);
+    if (marked)
+        memcpy(stpcpy(marked, later->linker_name), mark, sizeof mark);
+    later->linker_name = marked;
+    return marked;
+}
+
 static bool read_perf_map_line(struct list *list, struct rt_slice line)
 {
     uint64_t address, size;
@@ -31,10 +45,14 @@ static bool read_perf_map_line(struct list *list, struct rt_slice line)
     if (!number || !add(list, line, address, size, 0))
         return false;
     __auto_type functions = &list->symbols->functions;
-    if (*number)
-        functions->items[*number - 1] = functions->items[--functions->count];
-    else
+    if (!*number) {
         *number = functions->count;
+        return true;
+    }
+    struct retread_symbol later = functions->items[--functions->count];
+    if (!mark_if_reused(list, &later, &functions->items[*number - 1]))
+        return false;
+    functions->items[*number - 1] = later;
     return true;
 }
 

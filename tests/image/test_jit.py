@@ -30,11 +30,16 @@ class Jit(traced.TestCase):
         path = self.record([(CODE + 0x42, 1000)])
         self.assertEqual(self.listing(path), [])
         self.assertRegex(self.notes, "//anon .* jitdump")
-        clean = f"{CODE + 0x40:x} 8 stale\n{CODE + 0x40:x} 10 JS:*draw line.js:3\nnonsense\n{CODE:x} 4"
+        clean = f"{CODE + 0x40:x} 8 JS:*draw line.js:3\n{CODE + 0x40:x} 10 JS:*draw line.js:3\nnonsense\n{CODE:x} 4"
         for content in clean, f"\ufeff0X{CODE + 0x40:X}  0x10\tJS:*draw line.js:3 \r\n\r\n":
             self.write(f"root/tmp/perf-{PID}.map", content)
             self.assertEqual(self.listing(path), [])
             self.assertIn(f"{CODE + 0x42:#x} in JS:*draw line.js:3: /tmp/perf-{PID}.map", self.notes)
+
+    def test_a_perf_map_marks_a_name_whose_address_was_reused(self):
+        self.write(f"root/tmp/perf-{PID}.map", f"{CODE:x} 8 old\n{CODE:x} 8 new\n")
+        self.listing(self.record([(CODE, 1000)]))
+        self.assertIn("in new (or earlier code at its address): ", self.notes)
 
     def test_a_reused_address_has_the_bytes_of_its_moment(self):
         dump = header() + load(500, CODE, "old", 3, 1) + record(UNWINDING, 0, bytes(24)) + load(

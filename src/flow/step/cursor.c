@@ -276,6 +276,11 @@ static enum rt_move take_lost_turn(struct rt_cursor *cursor)
     set_turn(cursor, time);
     bool is_last = cursor->turn.until > cursor->loss_until || cursor->turn.until == UINT64_MAX;
     set_view(cursor, is_last ? cursor->loss_until : time);
+    /* Nothing is read from damage up to the next PSB, so the clock is free to date the gap. */
+    struct rt_clock *clock = &cursor->stepper.events.clock;
+    if (cursor->gap.cause == RETREAD_GAP_DAMAGE)
+        clock->tsc =
+            RT_MAX(clock->tsc, RT_MIN(rt_tsc_of_time(cursor->flow->processor, time), clock->ceiling));
     cursor->pending = is_last ? RT_PENDING_NOTHING : RT_PENDING_LOST_TURNS;
     return is_traced_turn(cursor) || (is_last && cursor->gap.cause == RETREAD_GAP_OVERFLOW) ? open_gap(cursor)
                                                                                             : RT_MOVE_NOTHING;

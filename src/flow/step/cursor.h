@@ -56,7 +56,7 @@ struct rt_cursor {
     struct rt_open_gap open_gap;
     enum rt_pending_move pending;
     uint64_t loss_until;              /* RT_PENDING_LOST_TURNS: the time at which the trace goes on */
-    unsigned lost_turns; /* how many it has passed so far */
+    unsigned lost_turns;              /* how many it has passed so far */
     struct rt_trace_event resumption; /* RT_PENDING_RESUMPTION */
     uint64_t junk_offset;
     /* If not 0, `nearby_defers` is known for the trace before this offset: see rt_cursor_probe_deferral(). */
