@@ -42,6 +42,7 @@ enum retread_status {
     RETREAD_ERR_UNKNOWN_OPCODE,
     RETREAD_ERR_BAD_PACKET,
     RETREAD_ERR_TOOL, /* a program that retread runs is missing or failed */
+    RETREAD_ERR_CANCELLED,
 };
 
 #define RETREAD_NO_POSITION UINT64_MAX

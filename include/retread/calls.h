@@ -43,6 +43,12 @@ enum retread_frame_flag {
 /* "inferred", "tail" and so on, for one flag; else NULL. */
 RETREAD_API const char *retread_frame_flag_name(uint32_t flag);
 
+/* How the flow's span of time has cut a frame. */
+enum retread_clipping {
+    RETREAD_CLIPPED_START = 1 << 0, /* it began before the span, and is shown from the span's start */
+    RETREAD_CLIPPED_END = 1 << 1,   /* it goes on after the span, and is shown up to the span's end */
+};
+
 enum retread_step_kind {
     RETREAD_STEP_ENTER,
     RETREAD_STEP_LEAVE,
@@ -53,6 +59,7 @@ enum retread_step_kind {
 struct retread_step {
     uint8_t kind;   /* enum retread_step_kind */
     uint8_t flags;  /* enum retread_frame_flag; only LEAVE knows how a frame ended */
+    uint8_t clipped; /* enum retread_clipping; only LEAVE knows of the end */
     uint32_t depth; /* of the frame, from 0; for a record, the number of open frames */
     int32_t pid, tid;
     uint32_t thread;       /* dense, from 0, in order of appearance */
@@ -75,10 +82,7 @@ struct retread_calls_options {
 
 struct retread_calls;
 
-/*
- * Rewinds the flow and reads it through once, to learn the frames that began before the trace. The flow must
- * outlive the calls. `options` may be NULL.
- */
+/* Rewinds the flow, which must outlive the calls. `options` may be NULL. */
 RETREAD_API enum retread_status retread_calls_open(struct retread_flow *flow,
                                                    const struct retread_calls_options *options,
                                                    struct retread_calls **calls, struct retread_error *error);
@@ -91,7 +95,7 @@ struct retread_calls_summary {
     bool timed; /* false if the trace has no timing packets */
 };
 
-/* What the steps will add up to. It is known from the start. */
+/* What the steps will add up to. It may be asked for at any time; the first time takes a pass over the trace. */
 RETREAD_API const struct retread_calls_summary *retread_calls_summary(const struct retread_calls *calls);
 
 /* The next batch of steps, valid until the next call; RETREAD_END after the last. */

@@ -96,15 +96,20 @@ struct retread_flow_options {
     uint32_t flags;
     const int32_t *tids; /* keep only these threads */
     size_t tid_count;
-    uint64_t from, until; /* keep only these times; `until` is left out, and 0 means no end */
+    /*
+     * Keep only this span of time; `until` is left out, and 0 means no end. It holds the blocks that start in it,
+     * at the times that calls have. Call stacks are those of the whole run, cut at its ends.
+     */
+    uint64_t from, until;
     /* Called now and then, on the calling thread, with amounts of trace. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
     /*
      * Keep only one of `shard_count` parts, numbered from 0, that add up to the whole; 0 for no division.
-     * Counts are divided by position. Records, and counts within a span of time, are divided by thread.
+     * Counts and profiles are divided by position. Records and calls are divided by thread.
      */
     uint32_t shard, shard_count;
+    uint64_t last_instructions; /* retread_flow_next() keeps only so many, at the end; 0 for all */
 };
 
 struct retread_flow;
@@ -115,12 +120,31 @@ RETREAD_API enum retread_status retread_flow_open(const struct retread_recording
                                                   struct retread_flow **flow, struct retread_error *error);
 RETREAD_API void retread_flow_close(struct retread_flow *flow);
 
+/*
+ * Opens another reader of the same recording, with options of its own. It shares the decoded code, the functions
+ * and the index of call stacks, so a span of time that any reader has gone past costs only what it holds. It may
+ * be used on another thread, and must be closed before `flow`.
+ */
+RETREAD_API enum retread_status retread_flow_share(struct retread_flow *flow,
+                                                   const struct retread_flow_options *options,
+                                                   struct retread_flow **other, struct retread_error *error);
+
+/* Rewinds, and changes the options' `from` and `until`. What lies before the span is not decoded for it. */
+RETREAD_API enum retread_status retread_flow_seek(struct retread_flow *flow, uint64_t from, uint64_t until,
+                                                  struct retread_error *error);
+
+/* From any thread: work on the flow soon fails with RETREAD_ERR_CANCELLED, until its next seek. */
+RETREAD_API void retread_flow_cancel(struct retread_flow *flow);
+
+/* Whether any reading so far has found something in the flow's threads and span of time. */
+RETREAD_API bool retread_flow_kept_something(const struct retread_flow *flow);
+
 /* Whether the trace tells the time. */
 RETREAD_API bool retread_flow_is_timed(const struct retread_flow *flow);
 
 /*
- * The first and last time of the kept threads, whatever `from` and `until` leave out. False if there is none,
- * or until every record has been read once.
+ * The first and last time of the streams that hold the kept threads, whatever `from` and `until` leave out. False
+ * if there is none. It decodes only the streams' ends.
  */
 RETREAD_API bool retread_flow_span(const struct retread_flow *flow, uint64_t *first, uint64_t *last);
 

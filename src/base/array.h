@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define RT_ARRAY(type)                                                                                       \
     struct {                                                                                                 \
@@ -35,6 +36,11 @@ bool rt_array_grow(void *items_variable, size_t *capacity, size_t needed, size_t
      rt_array_extend(&(array)->items, &(array)->count, &(array)->capacity, wanted, sizeof *(array)->items))
 
 bool rt_array_extend(void *items_variable, size_t *count, size_t *capacity, size_t wanted, size_t item_size);
+
+/* Fills an empty array with the items of another. */
+#define RT_COPY(to, from)                                                                                    \
+    (!(from)->count ||                                                                                       \
+     (RT_EXTEND(to, (from)->count) && memcpy((to)->items, (from)->items, (from)->count * sizeof *(from)->items)))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define RT_EACH(item, array)                                                                                 \

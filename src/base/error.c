@@ -31,6 +31,7 @@ const char *retread_status_text(enum retread_status status)
         [RETREAD_ERR_UNKNOWN_OPCODE] = "unknown opcode",
         [RETREAD_ERR_BAD_PACKET] = "bad packet payload",
         [RETREAD_ERR_TOOL] = "another program failed",
+        [RETREAD_ERR_CANCELLED] = "cancelled",
     };
     return (size_t)status < RT_COUNT(texts) ? texts[status] : "unknown status";
 }

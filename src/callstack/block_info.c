@@ -1,5 +1,6 @@
 #include "callstack/block_info.h"
 
+#include "base/lock.h"
 #include "callstack/excerpt.h"
 #include "image/binary.h"
 
@@ -125,12 +126,43 @@ static bool recognise_stub(const struct retread_block *block, const struct rt_fu
     return in_plt && info->exit <= RT_EXIT_INDIRECT;
 }
 
-bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retread_block *block)
+struct rt_shared_block_infos *rt_shared_block_infos_create(void)
 {
+    struct rt_shared_block_infos *shared = calloc(1, sizeof *shared);
+
+    if (shared)
+        pthread_mutex_init(&shared->functions.lock, NULL);
+    return shared;
+}
+
+void rt_shared_block_infos_destroy(struct rt_shared_block_infos *shared)
+{
+    for (size_t i = 0; i < shared->slab_limit; i++)
+        free(shared->slabs[i]);
+    rt_functions_release(&shared->functions.all);
+    pthread_mutex_destroy(&shared->functions.lock);
+    free(shared);
+}
+
+/* NULL when memory runs out. */
+static _Atomic struct rt_block_info *slab_at(struct rt_shared_block_infos *shared, size_t index)
+{
+    if (shared->slabs[index])
+        return shared->slabs[index];
+    RT_LOCK(&shared->functions.lock);
+    if (!shared->slabs[index])
+        shared->slabs[index] = calloc(RT_SLAB_BLOCKS, sizeof(struct rt_block_info));
+    shared->slab_limit = RT_MAX(shared->slab_limit, index + 1);
+    return shared->slabs[index];
+}
+
+struct rt_block_info rt_block_info_compute(struct rt_block_infos *block_infos, const struct retread_block *block)
+{
+    _Atomic struct rt_block_info *slab = slab_at(block_infos->shared, block->id / RT_SLAB_BLOCKS);
     const struct rt_extent *extent =
         rt_functions_find(&block_infos->functions, retread_block_binary(block), block->offset);
-    if (!extent)
-        return false;
+    if (!extent || !slab)
+        return (struct rt_block_info){ 0 };
 
     bool in_plt = extent->kind == RT_EXTENT_PLT;
     const struct rt_function *function = block_infos->functions.by_id.items[extent->function];
@@ -144,6 +176,8 @@ bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retr
         info.flags |= RT_INFO_BINDS;
     if (extent->start == block->offset && (extent->kind == RT_EXTENT_FUNCTION || in_plt))
         info.flags |= RT_INFO_ENTRY;
+    if (info.flags & RT_INFO_ENTRY && rt_block_starts_program(block))
+        info.flags |= RT_INFO_STARTS_PROGRAM;
     if (extent->kind == RT_EXTENT_UNNAMED_COLD)
         info.flags |= RT_INFO_UNNAMED_COLD;
     if (extent->kind == RT_EXTENT_UNBOUNDED)
@@ -153,16 +187,10 @@ bool rt_block_info_compute(struct rt_block_infos *block_infos, const struct retr
     else
         info.stack_use = rt_stack_use_of(block, extent, function->linker_name);
     info.starts_run = !!(info.flags & (RT_INFO_STUB | RT_INFO_STRADDLES));
-    info.ends_run = info.starts_run || info.stack_use || info.exit > RT_EXIT_INDIRECT ||
+    info.ends_run = info.starts_run || info.stack_use || info.exit > RT_EXIT_INDIRECT || info.flags & RT_INFO_STARTS_PROGRAM ||
                     (info.exit == RT_EXIT_INDIRECT && info.flags & RT_INFO_UNBOUNDED);
-    block_infos->by_block.items[block->id] = info;
-    return true;
-}
-
-void rt_block_infos_release(struct rt_block_infos *block_infos)
-{
-    rt_functions_release(&block_infos->functions);
-    RT_RELEASE(&block_infos->by_block);
+    atomic_store_explicit(&slab[block->id % RT_SLAB_BLOCKS], info, memory_order_release);
+    return info;
 }
 
 bool rt_block_follows_call(const struct retread_block *block)

@@ -29,12 +29,12 @@ static enum retread_status add_stack(struct rt_known_stacks *known, struct retre
     for (size_t i = 0; i < stack.count; i++)
         if (!stack.frames[i].in_kernel)
             frames[count++] = retread_location_of_frame(&stack.frames[i]);
-    return RT_PUSH(&known->stacks, (struct retread_known_stack){ sample->tid, sample->time, frames, count })
+    return RT_PUSH(&known->recorded, (struct retread_known_stack){ sample->tid, sample->time, frames, count })
                ? RETREAD_OK
                : rt_fail_memory(error);
 }
 
-enum retread_status rt_known_stacks_read(struct rt_known_stacks *known,
+static enum retread_status read_recorded(struct rt_known_stacks *known,
                                          const struct retread_recording *recording,
                                          struct retread_error *error)
 {
@@ -59,30 +59,29 @@ enum retread_status rt_known_stacks_read(struct rt_known_stacks *known,
     return status;
 }
 
-void rt_known_stacks_release(struct rt_known_stacks *known)
+enum retread_status rt_known_stacks_open(struct rt_known_stacks *known, const struct retread_recording *recording,
+                                         const struct retread_calls_options *options, struct retread_error *error)
 {
-    RT_RELEASE(&known->stacks);
-    rt_arena_release(&known->frames);
-}
-
-bool rt_stacks_by_thread_fill(struct rt_stacks_by_thread *index, const struct retread_known_stack *stacks,
-                              size_t count)
-{
-    rt_stacks_by_thread_release(index);
-    if (!RT_EXTEND(&index->next, count))
-        return false;
-    for (size_t i = count; i--;) {
-        uint64_t *first = rt_map_insert(&index->first, (uint32_t)stacks[i].tid);
+    if (!options->stacks)
+        RT_TRY(read_recorded(known, recording, error));
+    known->stacks = options->stacks ?: known->recorded.items;
+    known->count = options->stacks ? options->stack_count : known->recorded.count;
+    if (!RT_EXTEND(&known->by_thread.next, known->count))
+        return rt_fail_memory(error);
+    for (size_t i = known->count; i--;) {
+        uint64_t *first = rt_map_insert(&known->by_thread.first, (uint32_t)known->stacks[i].tid);
         if (!first)
-            return false;
-        index->next.items[i] = *first;
+            return rt_fail_memory(error);
+        known->by_thread.next.items[i] = *first;
         *first = i + 1;
     }
-    return true;
+    return RETREAD_OK;
 }
 
-void rt_stacks_by_thread_release(struct rt_stacks_by_thread *index)
+void rt_known_stacks_release(struct rt_known_stacks *known)
 {
-    rt_map_release(&index->first);
-    RT_RELEASE(&index->next);
+    rt_map_release(&known->by_thread.first);
+    RT_RELEASE(&known->by_thread.next);
+    RT_RELEASE(&known->recorded);
+    rt_arena_release(&known->frames);
 }

@@ -1,4 +1,4 @@
-/* The stacks that a recording holds from its triggers: they give each snapshot its outer frames. */
+/* Whole stacks that were taken by other means, as at a trigger. They give a snapshot its outer frames. */
 #ifndef RT_CALLSTACK_KNOWN_STACKS_H
 #define RT_CALLSTACK_KNOWN_STACKS_H
 
@@ -10,25 +10,21 @@
 
 /* A zeroed one is empty. */
 struct rt_known_stacks {
-    RT_ARRAY(struct retread_known_stack) stacks; /* in order of time */
+    const struct retread_known_stack *stacks; /* in order of time */
+    size_t count;
+    /* Leads through each thread's stacks, by their index + 1; 0 ends the way. */
+    struct {
+        struct rt_map first; /* by tid */
+        RT_ARRAY(size_t) next;
+    } by_thread;
+
+    RT_ARRAY(struct retread_known_stack) recorded;
     struct rt_arena frames;
 };
 
-/* Release them even after a failure. */
-enum retread_status rt_known_stacks_read(struct rt_known_stacks *known,
-                                         const struct retread_recording *recording,
-                                         struct retread_error *error);
+/* Takes the options' stacks, or else the recording's. Release them even after a failure. */
+enum retread_status rt_known_stacks_open(struct rt_known_stacks *known, const struct retread_recording *recording,
+                                         const struct retread_calls_options *options, struct retread_error *error);
 void rt_known_stacks_release(struct rt_known_stacks *known);
-
-/* Leads through each thread's stacks, by their index + 1; 0 ends the way. A zeroed one is empty. */
-struct rt_stacks_by_thread {
-    struct rt_map first; /* by tid */
-    RT_ARRAY(size_t) next;
-};
-
-/* False when memory runs out. */
-bool rt_stacks_by_thread_fill(struct rt_stacks_by_thread *index, const struct retread_known_stack *stacks,
-                              size_t count);
-void rt_stacks_by_thread_release(struct rt_stacks_by_thread *index);
 
 #endif

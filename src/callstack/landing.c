@@ -13,12 +13,12 @@ struct pad {
     bool has_table, is_listed; /* in its own part of the function; another part's table may list it too */
 };
 
-static struct pad find_pad(struct rt_walker *walker, const struct retread_block *block)
+static struct pad find_pad(struct rt_join *join, const struct retread_block *block)
 {
     struct retread_binary *binary = retread_block_binary(block);
-    struct pad pad = { rt_functions_unwind_info(&walker->block_infos.functions, binary) };
+    struct pad pad = { rt_functions_unwind_info(&join->block_infos.functions, binary) };
 
-    pad.has_table = rt_walker_has(walker, pad.info) &&
+    pad.has_table = rt_join_has(join, pad.info) &&
                     retread_binary_link_address(binary, block->offset, &pad.link_address) &&
                     rt_unwind_info_range(pad.info, pad.link_address, &pad.range) && pad.range.call_sites;
     pad.is_listed =
@@ -67,7 +67,7 @@ static bool has_other_stack_pointer(const struct rt_frame *frame, const struct r
 enum rt_landing rt_stack_land(struct rt_thread *thread, const struct rt_arrival *arrival,
                               uint64_t stack_pointer)
 {
-    struct pad pad = find_pad(thread->walker, arrival->block);
+    struct pad pad = find_pad(thread->join, arrival->block);
     size_t depth = rt_depth(thread), innermost = 0, inferred = 0;
     uint64_t budget =
         FREE_SEARCH + thread->instructions - RT_MIN(thread->frames_searched, thread->instructions);

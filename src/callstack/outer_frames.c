@@ -1,83 +1,92 @@
-#include "callstack/outer_frames.h"
+/* The outer frames of a stack: the callers that only later returns reveal. */
+#include "callstack/index.h"
+#include "callstack/stack.h"
+#include "recording/recording.h"
 
-#include "base/error.h"
-#include "base/search.h"
-#include "callstack/runs.h"
-#include "flow/detour.h"
+/* A thread that has just been created starts with no callers. Later, its trace may have been off. */
+enum { LATEST_FIRST_RUN = 20 * 1000 * 1000 };
 
-RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
+static bool starts_thread(const struct rt_thread *thread)
 {
-    struct rt_survey *survey = context;
+    const struct retread_flow *flow = thread->join->flow;
+    struct rt_thread_life life = rt_threads_life(&flow->recording->threads, thread->tid, thread->time);
 
-    (void)offset;
-    survey->summary.frames++;
-    if (RT_UNLIKELY(frame->flags & RT_FRAME_OUTER)) {
-        struct rt_outer_frame outer = { thread->stack_id, thread->index, frame->function,
-                                        survey->outer_frames.count, (uint8_t)frame->flags };
-        rt_walker_has(thread->walker, RT_PUSH(&survey->outer_frames, outer));
+    return thread->is_new && thread->just_enabled && life.is_cloned && thread->time >= life.start &&
+           thread->time - life.start < LATEST_FIRST_RUN && !flow->traces_kernel && !flow->processor->filter_count;
+}
+
+void rt_join_begin_stack(struct rt_thread *thread)
+{
+    struct rt_join *join = thread->join;
+    const struct rt_frame *first = rt_top(thread);
+    struct retread_binary *binary = join->block_infos.functions.by_id.items[first->function]->shown.binary;
+
+    thread->stack_serial = ++join->stack_count;
+    thread->stack_first_chunk = join->chunks;
+    thread->is_rooted = first->flags & RT_FRAME_ROOT || starts_thread(thread) ||
+                        (rt_frame_is_call(first) && rt_is_entry_point(binary, first->offset));
+}
+
+bool rt_stack_is_long(const struct rt_thread *thread)
+{
+    return thread->join->chunks - thread->stack_first_chunk > RT_LONG_STACK_CHUNKS;
+}
+
+void rt_join_settle_as_revealed(struct rt_thread *thread)
+{
+    struct rt_outer_frames *outer = thread->output.outer_frames;
+
+    if (!outer || outer->is_settled)
+        return;
+    outer->is_settled = true;
+    if (thread->revealed.count && rt_join_has(thread->join, RT_EXTEND(&outer->frames, thread->revealed.count)))
+        memcpy(outer->frames.items, thread->revealed.items, thread->revealed.count * sizeof *outer->frames.items);
+}
+
+bool rt_join_settle_by_index(struct rt_thread *thread)
+{
+    struct rt_outer_frames *outer = thread->output.outer_frames;
+    enum retread_status status = rt_stack_index_find(thread->join->index, thread->stack_serial, outer);
+
+    rt_join_has(thread->join, status != RETREAD_ERR_MEMORY);
+    outer->is_settled = status == RETREAD_OK;
+    return outer->is_settled;
+}
+
+struct rt_outer_frames *rt_join_outer_frames(struct rt_thread *thread)
+{
+    struct rt_outer_frames **outer = &thread->output.outer_frames;
+
+    if (!*outer && rt_join_has(thread->join, (*outer = calloc(1, sizeof **outer)))) {
+        (*outer)->references = 1;
+        (*outer)->thread = thread;
+        rt_join_settle_by_index(thread);
+    }
+    return *outer;
+}
+
+void rt_join_reveal(struct rt_thread *thread, struct rt_frame *frame)
+{
+    const struct rt_outer_frames *outer = thread->output.outer_frames;
+
+    frame->start_time = thread->stack_start_time;
+    frame->start_instructions = thread->stack_start_instructions;
+    rt_join_has(thread->join, RT_PUSH(&thread->revealed, rt_joined_frame_of(frame)));
+    if (outer && outer->is_settled && outer->frames.count < thread->revealed.count) {
+        thread->join->assumed_wrongly = true;
+        thread->join->writer.batch = NULL;
     }
 }
 
-static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk);
-
-static const struct rt_observer observer = { .enter = enter, .walk_chunk = walk_chunk };
-
-static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk)
+void rt_join_end_stack(struct rt_thread *thread)
 {
-    rt_walk_chunk(thread, chunk, &observer);
-}
+    struct rt_join *join = thread->join;
 
-static int compare_outer_frames(const void *left, const void *right)
-{
-    const struct rt_outer_frame *a = left, *b = right;
-    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->stack_id, b->stack_id) ?: RT_ORDER(b->order, a->order);
-}
-
-enum retread_status rt_survey_take(struct rt_survey *survey, struct rt_walker *walker,
-                                   struct retread_error *error)
-{
-    struct rt_walker surveyor = { walker->flow, walker->options, .block_infos = walker->block_infos };
-    struct retread_calls_summary *summary = &survey->summary;
-    struct rt_detour detour = rt_detour_begin(walker->flow);
-    enum retread_status status = rt_walker_run(&surveyor, &observer, survey, false, error);
-
-    rt_detour_end(walker->flow, &detour);
-    RT_SORT(&survey->outer_frames, compare_outer_frames);
-    RT_EACH (thread, &surveyor.threads)
-        summary->instructions += (*thread)->instructions;
-    summary->threads = surveyor.threads.count;
-    walker->first_time = summary->first_time = surveyor.first_time;
-    walker->last_time = summary->last_time = surveyor.last_time;
-    walker->timed = summary->timed = surveyor.timed;
-    walker->block_infos = surveyor.block_infos;
-    surveyor.block_infos = (struct rt_block_infos){ 0 };
-    rt_walker_release(&surveyor);
-    survey->is_taken = true;
-    return status;
-}
-
-size_t rt_survey_find(const struct rt_survey *survey, uint32_t thread, uint64_t stack_id)
-{
-    const struct rt_outer_frame before_stack = { stack_id, thread, .order = SIZE_MAX };
-    return RT_COUNT_UP_TO_KEY(survey->outer_frames.items, survey->outer_frames.count, &before_stack,
-                              compare_outer_frames);
-}
-
-void rt_survey_release(struct rt_survey *survey)
-{
-    RT_RELEASE(&survey->outer_frames);
-}
-
-enum retread_status rt_flow_starts_program(struct retread_flow *flow, bool *does, struct retread_error *error)
-{
-    const struct retread_record *records;
-    size_t count, first = 0;
-
-    RT_TRY(retread_flow_rewind(flow, error));
-    enum retread_status status = retread_flow_next(flow, &records, &count, error);
-    while (first < count && records[first].kind == RETREAD_RECORD_EVENT)
-        first++;
-    *does = first < count && records[first].kind == RETREAD_RECORD_BLOCKS &&
-            rt_block_starts_program(records[first].blocks[0]);
-    return status == RETREAD_OK || status == RETREAD_END ? retread_flow_rewind(flow, error) : status;
+    rt_join_settle_as_revealed(thread);
+    rt_outer_frames_release(RT_TAKE(thread->output.outer_frames));
+    if (thread->stack_serial && !thread->is_rooted && rt_stack_is_long(thread) && !join->failure)
+        rt_join_has(join, rt_stack_index_add(join->index, thread->stack_serial, thread->revealed.items,
+                                             thread->revealed.count));
+    thread->revealed.count = thread->stack_serial = 0;
+    thread->is_rooted = false;
 }

@@ -3,24 +3,30 @@
 
 enum { MOST_RESTORED_BY_ABORT = 32 };
 
-bool rt_stack_prepare(struct rt_thread *thread)
+void rt_stack_push(struct rt_thread *thread, struct rt_frame frame)
 {
-    struct rt_walker *walker = thread->walker;
-
-    if (!thread->stack_id) {
-        thread->stack_id = ++thread->stack_count;
+    if (!thread->stack_serial) {
         thread->stack_start_time = thread->time;
         thread->stack_start_instructions = thread->instructions;
     }
-    if (rt_depth(thread) + 1 < RT_DEEPEST_STACK)
-        return rt_walker_has(walker, RT_RESERVE(&thread->frames, thread->frames.count + 1));
-    walker->failure = RETREAD_ERR_LIMIT;
-    return false;
+    frame.start_time = thread->time;
+    frame.start_instructions = thread->instructions;
+    if (rt_depth(thread) + 1 >= RT_DEEPEST_STACK)
+        thread->join->failure = RETREAD_ERR_LIMIT;
+    else if (rt_join_has(thread->join, RT_PUSH(&thread->frames, frame)))
+        rt_batch_enter(thread, rt_top(thread));
+}
+
+void rt_stack_pop(struct rt_thread *thread, unsigned ending)
+{
+    rt_batch_leave(thread, ending);
+    rt_top(thread)->flags |= ending;
+    thread->frames.count--;
 }
 
 static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t offset)
 {
-    struct rt_frame frame = { .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER, .function = function };
+    struct rt_frame frame = { .offset = offset, .site = offset, .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER, .function = function };
 
     frame.call = (struct rt_frame_call){ thread->stack_start_time,
                                          thread->stack_start_instructions,
@@ -28,15 +34,15 @@ static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t off
                                          0,
                                          thread->index,
                                          RT_CALL_UNSEEN };
-    rt_stack_push(thread, frame, offset);
+    rt_stack_push(thread, frame);
 }
 
 /* 0 when memory runs out. */
 static uint32_t function_at(struct rt_thread *thread, const struct retread_location *location)
 {
     const struct rt_extent *extent =
-        rt_functions_find(&thread->walker->block_infos.functions, location->binary, location->offset);
-    return rt_walker_has(thread->walker, extent) ? extent->function : 0;
+        rt_functions_find(&thread->join->block_infos.functions, location->binary, location->offset);
+    return rt_join_has(thread->join, extent) ? extent->function : 0;
 }
 
 void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *arrival)
@@ -52,8 +58,6 @@ void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *ar
 
 void rt_stack_close(struct rt_thread *thread, unsigned ending)
 {
-    const struct rt_walker *walker = thread->walker;
-
     rt_stack_cut(thread, 0, ending);
     for (; thread->caller_count; thread->callers++, thread->caller_count--) {
         uint32_t function = function_at(thread, thread->callers);
@@ -61,9 +65,8 @@ void rt_stack_close(struct rt_thread *thread, unsigned ending)
             push_outer(thread, function, thread->callers->offset);
         rt_stack_cut(thread, 0, ending);
     }
-    if (thread->stack_id && walker->observer.end_stack)
-        walker->observer.end_stack(walker->context, thread);
-    thread->stack_id = thread->context = 0;
+    rt_join_end_stack(thread);
+    thread->context = 0;
     thread->transaction = RT_NO_TRANSACTION;
 }
 
@@ -125,7 +128,7 @@ static struct rt_saved_stack copy_top(struct rt_thread *thread, size_t most)
     size_t count = RT_MIN(rt_depth(thread), most);
     struct rt_frame *frames = count ? malloc(count * sizeof *frames) : NULL;
 
-    if (!count || !rt_walker_has(thread->walker, frames))
+    if (!count || !rt_join_has(thread->join, frames))
         return (struct rt_saved_stack){ 0 };
     memcpy(frames, rt_top(thread) + 1 - count, count * sizeof *frames);
     return (struct rt_saved_stack){ frames, count };
@@ -140,7 +143,7 @@ static void reopen(struct rt_thread *thread, const struct rt_frame *frames, size
             frame.flags &= ~RETREAD_FRAME_TAIL;
             frame.return_address = 0;
         }
-        rt_stack_push(thread, frame, 0);
+        rt_stack_push(thread, frame);
     }
 }
 

@@ -3,80 +3,34 @@
 #ifndef RT_CALLSTACK_STACK_H
 #define RT_CALLSTACK_STACK_H
 
-#include "callstack/walker.h"
+#include "callstack/join.h"
 
-/* The block at which control has arrived. */
-struct rt_arrival {
-    const struct retread_block *block;
-    uint64_t address;
-    struct rt_block_info info;
-};
-
-/* Makes room for one more frame, and takes a new stack id if there is none. */
-bool rt_stack_prepare(struct rt_thread *thread);
-
-/* A new top frame, to be filled in and then announced. NULL after a failure. */
-RT_INLINE struct rt_frame *rt_stack_grow(struct rt_thread *thread)
-{
-    if (RT_UNLIKELY(thread->frames.count == thread->frames.capacity || !thread->stack_id) &&
-        !rt_stack_prepare(thread))
-        return NULL;
-    return &thread->frames.items[thread->frames.count++];
-}
-
-/* `observer` is the walker's, or a constant copy of it. */
-RT_INLINE void rt_stack_announce(struct rt_thread *thread, struct rt_frame *top, uint64_t offset,
-                                 const struct rt_observer *observer)
-{
-    if (observer->enter)
-        observer->enter(thread->walker->context, thread, top, offset);
-}
-
+void rt_stack_push(struct rt_thread *thread, struct rt_frame frame);
 /* `ending` is a flag that says how, or 0 for a return. */
-RT_INLINE void rt_stack_pop_for(struct rt_thread *thread, unsigned ending, const struct rt_observer *observer)
-{
-    struct rt_frame *top = rt_top(thread);
-    if (ending)
-        top->flags |= ending;
-    if (observer->leave)
-        observer->leave(thread->walker->context, thread, top);
-    thread->frames.count--;
-}
+void rt_stack_pop(struct rt_thread *thread, unsigned ending);
 
-RT_INLINE void rt_stack_push(struct rt_thread *thread, struct rt_frame frame, uint64_t offset)
+/* Pushes the frame of a call that begins now. */
+static inline void rt_stack_open_at(struct rt_thread *thread, uint64_t return_address, unsigned flags,
+                                    uint32_t function, uint64_t offset)
 {
-    struct rt_frame *top = rt_stack_grow(thread);
-    if (!top)
-        return;
-    *top = frame;
-    rt_stack_announce(thread, top, offset, &thread->walker->observer);
-}
-
-/* Fills the frame in where it lies, which is faster than copying one that has just been written. */
-RT_INLINE void rt_stack_open_for(struct rt_thread *thread, uint64_t return_address, unsigned flags,
-                                 uint32_t function, uint64_t offset, const struct rt_observer *observer)
-{
-    struct rt_frame *top = rt_stack_grow(thread);
-    if (!top)
-        return;
-    *top = (struct rt_frame){ return_address, .flags = flags, .function = function,
+    struct rt_frame frame = { return_address, .offset = offset, .site = offset, .flags = flags, .function = function,
                               .call = rt_call_begin(thread) };
-    top->call.origin = flags & RETREAD_FRAME_INFERRED ? RT_CALL_UNSEEN : RT_CALL_SEEN;
-    rt_stack_announce(thread, top, offset, observer);
+
+    frame.call.origin = flags & RETREAD_FRAME_INFERRED ? RT_CALL_UNSEEN : RT_CALL_SEEN;
+    rt_stack_push(thread, frame);
 }
 
 static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arrival *arrival, unsigned flags,
                                  uint64_t return_address)
 {
     flags |= arrival->info.flags & RT_INFO_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    rt_stack_open_for(thread, return_address, flags, arrival->info.function, arrival->block->offset,
-                      &thread->walker->observer);
+    rt_stack_open_at(thread, return_address, flags, arrival->info.function, arrival->block->offset);
 }
 
 static inline void rt_stack_cut(struct rt_thread *thread, size_t depth, unsigned ending)
 {
     while (rt_depth(thread) > depth)
-        rt_stack_pop_for(thread, ending, &thread->walker->observer);
+        rt_stack_pop(thread, ending);
     thread->lowest_depth = RT_MIN(thread->lowest_depth, depth);
 }
 
@@ -111,9 +65,9 @@ static inline bool rt_stack_has_note(const struct rt_thread *thread)
     return rt_stack_note_is_set(&thread->note) && thread->note.instructions == thread->instructions;
 }
 
-/* Opens the caller of every frame that this stack id has had. The stack is empty. */
+/* Opens the caller of every frame that this stack has had. The stack is empty. */
 void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *arrival);
-/* Closes all frames, with the flag `ending`. The next frame begins a new stack id. */
+/* Closes all frames, with the flag `ending`. The next frame begins a new stack. */
 void rt_stack_close(struct rt_thread *thread, unsigned ending);
 /* At a gap: nothing that is known of the thread, or of its process's suspended stacks, holds any longer. */
 void rt_stack_reset(struct rt_thread *thread);
@@ -147,11 +101,11 @@ void rt_stack_forget_suspended(struct rt_thread *thread);
  * are copies of `from`'s, in the same order, with these two set to NULL. It does not write to `from`. False
  * when memory runs out; `to` can then still be released.
  */
-bool rt_stack_copy_processes(struct rt_walker *to, const struct rt_walker *from);
+bool rt_stack_copy_processes(struct rt_join *to, const struct rt_join *from);
 /* How many frames such a copy would have. */
-size_t rt_stack_suspended_frames(const struct rt_walker *walker);
+size_t rt_stack_suspended_frames(const struct rt_join *join);
 /* Release the threads first. */
-void rt_stack_release_processes(struct rt_walker *walker);
+void rt_stack_release_processes(struct rt_join *join);
 
 /* Suspends the stack, and resumes or starts another. `use` is what the code did before the transfer. */
 void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use);

@@ -1,25 +1,20 @@
-/* The public stream of steps, in which the outer frames that the survey has found open first. */
+/* The public stream of steps. Workers make those of each batch. */
 #include "callstack/steps.h"
 
 #include "base/error.h"
-#include "callstack/outer_frames.h"
-#include "callstack/runs.h"
 #include "flow/flow.h"
 
-enum { START_TIME, START_INSTRUCTIONS };
-
-/* A thread's present stack. */
-struct stack_state {
-    uint64_t number, start_time, start_instructions;
-    uint32_t unrevealed; /* outer frames that have been opened, but that the walker has yet to find */
-};
-
 struct retread_calls {
-    struct rt_walker walker;
-    struct rt_survey survey;
-    struct retread_error survey_error;   /* if it failed in the middle of the steps */
-    RT_ARRAY(struct stack_state) stacks; /* by thread */
-    RT_ARRAY(struct retread_step) steps;
+    struct retread_flow *flow;
+    struct retread_calls_options options;
+    struct rt_view view;
+    struct rt_pass *pass;
+    rt_steps *steps;
+    struct rt_map thread_numbers; /* from the join's number to the public one plus one */
+
+    bool has_summary;
+    struct retread_calls_summary summary;
+    struct retread_error failure; /* of the summary */
 };
 
 const char *retread_frame_flag_name(uint32_t flag)
@@ -33,186 +28,214 @@ const char *retread_frame_flag_name(uint32_t flag)
 }
 
 /* NULL when memory runs out. */
-RT_INLINE struct stack_state *stack_of(struct retread_calls *calls, const struct rt_thread *thread)
+RT_INLINE struct retread_step *add_step(rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
+                                        enum retread_step_kind kind)
 {
-    bool fits = rt_walker_has(&calls->walker, RT_EXTEND(&calls->stacks, (size_t)thread->index + 1));
-    return fits ? &calls->stacks.items[thread->index] : NULL;
-}
-
-RT_INLINE struct retread_step *add_step(struct retread_calls *calls, const struct rt_thread *thread,
-                                        enum retread_step_kind kind, size_t depth)
-{
-    if (!rt_walker_has(&calls->walker, RT_RESERVE(&calls->steps, calls->steps.count + 1)))
+    if (RT_UNLIKELY(!RT_RESERVE(steps, steps->count + 1))) {
+        replay->out_of_memory = true;
         return NULL;
-    struct retread_step *step = &calls->steps.items[calls->steps.count++];
-    *step = (struct retread_step){
-        kind, 0, depth, thread->pid, thread->tid, thread->index, thread->time, thread->instructions
-    };
+    }
+    struct retread_step *step = &steps->items[steps->count++];
+    *step = (struct retread_step){ .kind = kind,
+                                   .depth = rt_replay_depth(replay, now->top) - (kind != RETREAD_STEP_RECORD),
+                                   .pid = replay->part->pid,
+                                   .tid = replay->part->tid,
+                                   .thread = replay->part->thread,
+                                   .time = now->time,
+                                   .instructions = now->instructions };
     return step;
 }
 
-RT_INLINE void add_frame_step(struct retread_calls *calls, const struct rt_thread *thread,
-                              enum retread_step_kind kind, size_t depth, const struct rt_frame *frame,
-                              uint64_t offset)
+RT_INLINE struct retread_step *add_frame_step(rt_steps *steps, struct rt_replay *replay,
+                                              const struct rt_moment *now, enum retread_step_kind kind)
 {
-    const struct retread_function *function =
-        rt_function_shown(&calls->walker.block_infos.functions, frame->function);
-    struct retread_step *step =
-        rt_walker_has(&calls->walker, function) ? add_step(calls, thread, kind, depth) : NULL;
+    const struct rt_open_frame *frame = now->top;
+    const struct retread_function *function = rt_function_shown(replay->functions, frame->function);
+    struct retread_step *step = function ? add_step(steps, replay, now, kind) : NULL;
+
+    replay->out_of_memory |= !step;
+    if (step) {
+        step->flags = (uint8_t)frame->flags;
+        step->clipped = frame->flags >> 8;
+        step->start_time = frame->start_time;
+        step->start_instructions = frame->start_instructions;
+        step->function = function;
+    }
+    return step;
+}
+
+RT_INLINE void enter(void *steps, struct rt_replay *replay, const struct rt_moment *now)
+{
+    struct retread_step *step = add_frame_step(steps, replay, now, RETREAD_STEP_ENTER);
 
     if (!step)
         return;
-    step->flags = (uint8_t)frame->flags;
-    step->offset = rt_frame_is_call(frame) ? offset : 0;
-    step->start_time = frame->notes[START_TIME];
-    step->start_instructions = frame->notes[START_INSTRUCTIONS];
-    step->function = function;
+    /* The two differ only for a frame that was open where the pass began. */
+    step->time = step->start_time;
+    step->instructions = step->start_instructions;
+    step->offset = step->flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED) ? 0 : now->top->offset;
 }
 
-static void survey_if_needed(struct retread_calls *calls, const struct rt_frame *first, uint64_t offset)
+RT_INLINE void leave(void *steps, struct rt_replay *replay, const struct rt_moment *now)
 {
-    struct rt_walker *walker = &calls->walker;
-    struct retread_binary *binary = walker->block_infos.functions.by_id.items[first->function]->shown.binary;
-
-    if (!calls->survey.is_taken && !(rt_frame_is_call(first) && rt_is_entry_point(binary, offset)))
-        walker->failure = walker->failure ?: rt_survey_take(&calls->survey, walker, &calls->survey_error);
+    add_frame_step(steps, replay, now, RETREAD_STEP_LEAVE);
 }
 
-static __attribute__((noinline)) void begin_stack(struct retread_calls *calls, const struct rt_thread *thread,
-                                                  struct stack_state *stack, uint64_t offset)
+static void pass_on(void *steps, struct rt_replay *replay, const struct rt_moment *now,
+                    const struct retread_record *record)
 {
-    const struct rt_survey *survey = &calls->survey;
+    struct retread_step *step = add_step(steps, replay, now, RETREAD_STEP_RECORD);
 
-    survey_if_needed(calls, rt_top(thread), offset);
-    *stack = (struct stack_state){ thread->stack_id, thread->time, thread->instructions };
-    for (size_t i = rt_survey_find(survey, thread->index, thread->stack_id); i < survey->outer_frames.count;
-         i++) {
-        const struct rt_outer_frame *outer = &survey->outer_frames.items[i];
-        struct rt_frame frame = { .notes = { thread->time, thread->instructions },
-                                  .flags = outer->flags,
-                                  .function = outer->function };
-        if (outer->thread != thread->index || outer->stack_id != thread->stack_id)
-            break;
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, stack->unrevealed++, &frame, 0);
-    }
-}
-
-RT_INLINE void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
-{
-    struct retread_calls *calls = context;
-    struct stack_state *stack = stack_of(calls, thread);
-
-    if (!stack)
-        return;
-    if (RT_UNLIKELY(stack->number != thread->stack_id))
-        begin_stack(calls, thread, stack, offset);
-
-    bool is_open = frame->flags & RT_FRAME_OUTER && stack->unrevealed;
-    frame->notes[START_TIME] = is_open ? stack->start_time : thread->time;
-    frame->notes[START_INSTRUCTIONS] = is_open ? stack->start_instructions : thread->instructions;
-    if (is_open)
-        stack->unrevealed--;
-    else
-        add_frame_step(calls, thread, RETREAD_STEP_ENTER, stack->unrevealed + rt_depth(thread) - 1, frame,
-                       offset);
-}
-
-RT_INLINE void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
-{
-    const struct stack_state *stack = stack_of(context, thread);
-    if (stack)
-        add_frame_step(context, thread, RETREAD_STEP_LEAVE, stack->unrevealed + rt_depth(thread) - 1, frame,
-                       0);
-}
-
-static void pass_on(void *context, struct rt_thread *thread, const struct retread_record *record)
-{
-    const struct stack_state *stack = stack_of(context, thread);
-    struct retread_step *step =
-        stack ? add_step(context, thread, RETREAD_STEP_RECORD, stack->unrevealed + rt_depth(thread)) : NULL;
     if (step)
         step->record = record;
 }
 
-static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk);
-
-static const struct rt_observer observer = {
-    .enter = enter, .leave = leave, .record = pass_on, .walk_chunk = walk_chunk
-};
-
-static void walk_chunk(struct rt_thread *thread, const struct rt_chunk *chunk)
+bool rt_replay_steps(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **steps)
 {
-    rt_walk_chunk(thread, chunk, &observer);
+    static const struct rt_replay_hooks hooks = {
+        .enter = enter, .leave = leave, .record = pass_on, .needs_time = true, .needs_offsets = true
+    };
+
+    (void)context;
+    if (!*steps && !(*steps = calloc(1, sizeof(rt_steps))))
+        return false;
+    ((rt_steps *)*steps)->count = 0;
+    return rt_replay_batch(replay, batch, &hooks, *steps);
 }
 
-static enum retread_status start(struct retread_calls *calls, const struct retread_calls_options *options,
-                                 bool surveys, struct retread_error *error)
+void rt_steps_free(void *steps)
 {
-    RT_TRY(rt_copy_options(&calls->walker.options, sizeof calls->walker.options, options, error));
-    RT_TRY(rt_walker_start(&calls->walker, &observer, calls, true, error));
-    calls->survey.summary.last_time = UINT64_MAX;
-    return surveys ? rt_survey_take(&calls->survey, &calls->walker, error) : RETREAD_OK;
+    RT_RELEASE((rt_steps *)steps);
+    free(steps);
+}
+
+/* The join numbers all threads, also those that the options leave out. */
+static enum retread_status take_steps(void *context, struct rt_replay *replay, const struct rt_batch *batch,
+                                      void *result, struct retread_error *error)
+{
+    struct retread_calls *calls = context;
+    uint32_t joined = UINT32_MAX, number = 0;
+
+    (void)replay, (void)batch;
+    calls->steps = result;
+    RT_EACH (step, calls->steps) {
+        if (step->thread != joined) {
+            uint64_t *known = rt_map_insert(&calls->thread_numbers, joined = step->thread);
+            if (!known)
+                return rt_fail_memory(error);
+            *known = *known ?: calls->thread_numbers.count;
+            number = *known - 1;
+        }
+        step->thread = number;
+    }
+    return RETREAD_OK;
 }
 
 static enum retread_status open_calls(struct retread_flow *flow, const struct retread_calls_options *options,
-                                      bool surveys, struct retread_calls **calls, struct retread_error *error)
+                                      struct retread_calls *calls, struct retread_error *error)
 {
-    *calls = calloc(1, sizeof **calls);
-    if (!*calls)
-        return rt_fail_memory(error);
-    (*calls)->walker.flow = flow;
-
-    enum retread_status status = start(*calls, options, surveys, error);
-    if (status != RETREAD_OK)
-        retread_calls_close(RT_TAKE(*calls));
-    return status;
-}
-
-enum retread_status rt_calls_open_lazily(struct retread_flow *flow,
-                                         const struct retread_calls_options *options,
-                                         struct retread_calls **calls, struct retread_error *error)
-{
-    bool may_wait = false;
-
-    if (!rt_flow_has_time_filter(flow))
-        RT_TRY(rt_flow_starts_program(flow, &may_wait, error));
-    return open_calls(flow, options, !may_wait, calls, error);
+    calls->flow = flow;
+    calls->view = (struct rt_view){ calls, rt_replay_steps, take_steps, rt_steps_free };
+    RT_TRY(rt_copy_options(&calls->options, sizeof calls->options, options, error));
+    return rt_pass_open(flow, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &calls->view, 1,
+                        &calls->pass, error);
 }
 
 enum retread_status retread_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
                                        struct retread_calls **calls, struct retread_error *error)
 {
     RT_REQUIRE(flow && calls, error);
-    return open_calls(flow, options, true, calls, error);
+    *calls = calloc(1, sizeof **calls);
+    if (!*calls)
+        return rt_fail_memory(error);
+
+    enum retread_status status = open_calls(flow, options, *calls, error);
+    if (status != RETREAD_OK)
+        retread_calls_close(RT_TAKE(*calls));
+    return status;
 }
 
 void retread_calls_close(struct retread_calls *calls)
 {
     if (!calls)
         return;
-    rt_walker_release(&calls->walker);
-    rt_survey_release(&calls->survey);
-    RT_RELEASE(&calls->stacks);
-    RT_RELEASE(&calls->steps);
+    rt_pass_close(calls->pass);
+    rt_map_release(&calls->thread_numbers);
     free(calls);
-}
-
-const struct retread_calls_summary *retread_calls_summary(const struct retread_calls *calls)
-{
-    return calls ? &calls->survey.summary : NULL;
 }
 
 enum retread_status retread_calls_next(struct retread_calls *calls, const struct retread_step **steps,
                                        size_t *count, struct retread_error *error)
 {
     RT_REQUIRE(calls && steps && count, error);
-    for (calls->steps.count = 0; !calls->steps.count;) {
-        enum retread_status status = rt_walker_advance(&calls->walker, error);
-        if (calls->survey_error.code && error)
-            *error = calls->survey_error;
-        RT_TRY(calls->survey_error.code ?: status);
-    }
-    *steps = calls->steps.items;
-    *count = calls->steps.count;
+    if (calls->failure.code && error)
+        *error = calls->failure;
+    RT_TRY(calls->failure.code);
+    do
+        RT_TRY(rt_pass_next(calls->pass, error));
+    while (!calls->steps->count);
+    *steps = calls->steps->items;
+    *count = calls->steps->count;
     return RETREAD_OK;
+}
+
+struct summing {
+    struct retread_calls_summary summary;
+    struct rt_map threads;
+};
+
+static enum retread_status add_to_summary(void *context, struct rt_replay *replay, const struct rt_batch *batch,
+                                          void *result, struct retread_error *error)
+{
+    struct summing *summing = context;
+    struct retread_calls_summary *summary = &summing->summary;
+
+    (void)replay, (void)result;
+    for (const struct rt_batch_part *part = batch->parts.items; part < batch->parts.items + batch->part_count; part++) {
+        if (!rt_map_insert(&summing->threads, part->thread))
+            return rt_fail_memory(error);
+        RT_EACH (item, &part->items) {
+            summary->first_time = RT_MIN(summary->first_time, item->time);
+            summary->last_time = RT_MAX(summary->last_time, item->end_time);
+            if (item->kind == RT_ITEM_OUTER_FRAMES && !item->is_carried)
+                summary->frames += item->outer.all->frames.count - item->outer.revealed;
+            summary->frames += item->kind == RT_ITEM_ENTER && !item->is_carried;
+            if (item->kind != RT_ITEM_CODE || item->code.is_uncounted)
+                continue;
+            summary->instructions += item->code.end_position - item->code.start.position;
+            for (const struct rt_stack_op *op = item->code.first_op; op < item->code.end_op; op++)
+                summary->frames += op->kind == RT_OP_LEAVE;
+        }
+    }
+    return RETREAD_OK;
+}
+
+/* It takes a pass of its own, on a reader of its own, so that the steps go on where they are. */
+static enum retread_status sum_up(struct retread_calls *calls, struct retread_error *error)
+{
+    struct summing summing = { .summary.first_time = UINT64_MAX };
+    struct rt_view view = { &summing, .take = add_to_summary };
+    struct retread_flow *reader;
+
+    RT_TRY(retread_flow_share(calls->flow, &calls->flow->options, &reader, error));
+    enum retread_status status =
+        rt_pass_run(reader, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &view, 1, error);
+    calls->summary = summing.summary;
+    calls->summary.first_time = RT_MIN(summing.summary.first_time, summing.summary.last_time);
+    calls->summary.threads = summing.threads.count;
+    calls->summary.timed = calls->flow->timed;
+    rt_map_release(&summing.threads);
+    retread_flow_close(reader);
+    return status;
+}
+
+const struct retread_calls_summary *retread_calls_summary(const struct retread_calls *calls)
+{
+    struct retread_calls *own = (struct retread_calls *)calls;
+
+    if (own && !own->has_summary) {
+        sum_up(own, &own->failure);
+        own->has_summary = true;
+    }
+    return own ? &own->summary : NULL;
 }

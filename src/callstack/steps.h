@@ -1,14 +1,12 @@
 #ifndef RT_CALLSTACK_STEPS_H
 #define RT_CALLSTACK_STEPS_H
 
-#include <retread/calls.h>
+#include "callstack/pass.h"
 
-/*
- * Like retread_calls_open(), but puts off the first pass for as long as every stack has begun at a program's
- * entry point. Until then the summary knows nothing, and its last time is UINT64_MAX.
- */
-enum retread_status rt_calls_open_lazily(struct retread_flow *flow,
-                                         const struct retread_calls_options *options,
-                                         struct retread_calls **calls, struct retread_error *error);
+typedef RT_ARRAY(struct retread_step) rt_steps;
+
+/* For a view's `replay`: `*steps` becomes an rt_steps with all of the batch. Free it with rt_steps_free(). */
+bool rt_replay_steps(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **steps);
+void rt_steps_free(void *steps);
 
 #endif

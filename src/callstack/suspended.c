@@ -263,7 +263,7 @@ static bool take_by_guess(struct rt_thread *thread, const struct rt_waiting_fram
     if (guess) {
         frame.call = guess->frame.call;
         frame.setjmp_sites |= guess->frame.setjmp_sites;
-        memcpy(frame.notes, guess->frame.notes, sizeof frame.notes);
+        frame.site = guess->frame.site;
         guess->has_gone_on = true;
         rt_waiting_hold(guess);
         dequeue_by_guess(stacks, guess);

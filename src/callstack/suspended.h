@@ -9,7 +9,7 @@
 #ifndef RT_CALLSTACK_SUSPENDED_H
 #define RT_CALLSTACK_SUSPENDED_H
 
-#include "callstack/walker.h"
+#include "callstack/join.h"
 
 struct rt_waiting_frame;
 

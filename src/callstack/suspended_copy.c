@@ -85,7 +85,7 @@ static bool copy_stacks(struct copier *copier, struct rt_map *map, const struct 
 }
 
 static bool copy_process(struct copier *copier, const struct rt_process_stacks *original,
-                         struct rt_walker *to, const struct rt_walker *from)
+                         struct rt_join *to, const struct rt_join *from)
 {
     struct rt_process_stacks *process = copier->to;
 
@@ -117,7 +117,7 @@ static void release_copier(struct copier *copier)
 }
 
 /* Gives `to` an empty process for each of `from`'s. `copies` maps the one's address to the other's. */
-static bool add_processes(struct rt_walker *to, const struct rt_walker *from, struct rt_map *copies)
+static bool add_processes(struct rt_join *to, const struct rt_join *from, struct rt_map *copies)
 {
     size_t cursor = 0;
 
@@ -137,7 +137,7 @@ static bool add_processes(struct rt_walker *to, const struct rt_walker *from, st
     return true;
 }
 
-bool rt_stack_copy_processes(struct rt_walker *to, const struct rt_walker *from)
+bool rt_stack_copy_processes(struct rt_join *to, const struct rt_join *from)
 {
     struct rt_map copies = { 0 };
     size_t cursor = 0;
@@ -152,11 +152,11 @@ bool rt_stack_copy_processes(struct rt_walker *to, const struct rt_walker *from)
     return fits;
 }
 
-size_t rt_stack_suspended_frames(const struct rt_walker *walker)
+size_t rt_stack_suspended_frames(const struct rt_join *join)
 {
     size_t cursor = 0, count = 0;
 
-    for (const struct rt_map_entry *entry; (entry = rt_map_next(&walker->processes, &cursor));)
+    for (const struct rt_map_entry *entry; (entry = rt_map_next(&join->processes, &cursor));)
         count += entry->value ? ((const struct rt_process_stacks *)entry->value)->frame_count : 0;
     return count;
 }

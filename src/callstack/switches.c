@@ -11,28 +11,28 @@ enum {
 
 struct rt_process_stacks *rt_stack_process(struct rt_thread *thread)
 {
-    struct rt_walker *walker = thread->walker;
+    struct rt_join *join = thread->join;
 
     if (thread->process)
         return thread->process;
-    uint64_t *slot = rt_map_insert(&walker->processes, (uint32_t)thread->pid);
+    uint64_t *slot = rt_map_insert(&join->processes, (uint32_t)thread->pid);
     if (slot && !*slot)
         *slot = (uintptr_t)calloc(1, sizeof *thread->process);
     thread->process = slot ? (struct rt_process_stacks *)*slot : NULL;
-    rt_walker_has(walker, thread->process);
+    rt_join_has(join, thread->process);
     return thread->process;
 }
 
-void rt_stack_release_processes(struct rt_walker *walker)
+void rt_stack_release_processes(struct rt_join *join)
 {
     size_t cursor = 0;
 
-    for (const struct rt_map_entry *entry; (entry = rt_map_next(&walker->processes, &cursor));) {
+    for (const struct rt_map_entry *entry; (entry = rt_map_next(&join->processes, &cursor));) {
         if (entry->value)
             rt_suspended_clear((struct rt_process_stacks *)entry->value);
         free((void *)entry->value);
     }
-    rt_map_release(&walker->processes);
+    rt_map_release(&join->processes);
 }
 
 void rt_stack_forget_suspended(struct rt_thread *thread)
@@ -47,7 +47,7 @@ void rt_stack_start_process(struct rt_thread *thread)
         return;
     rt_suspended_clear(thread->process);
     *thread->process = (struct rt_process_stacks){ .frame_count = thread->process->frame_count,
-                                                   .is_complete = !thread->walker->omits_threads };
+                                                   .is_complete = !thread->join->omits_threads };
 }
 
 /* A trace's times do not order threads exactly, so a stack may seem to go on before it was suspended. */
@@ -98,7 +98,7 @@ static void suspend(struct rt_thread *thread, size_t depth, struct rt_stack_copy
     for (size_t i = 0; i < stack.count; i++)
         stop_clocks(thread, &stack.frames[i].call);
     note_switching_thread(thread);
-    rt_walker_has(thread->walker, rt_suspended_add(thread->process, &stack));
+    rt_join_has(thread->join, rt_suspended_add(thread->process, &stack));
     rt_stack_close(thread, ending);
 }
 
@@ -119,7 +119,7 @@ static bool resume(struct rt_thread *thread)
         struct rt_frame *frame = &thread->resuming.items[i];
         mark_resumed(frame);
         start_clocks(&frame->call, thread->time, thread->instructions);
-        rt_stack_push(thread, *frame, 0);
+        rt_stack_push(thread, *frame);
     }
     thread->resuming.count = 0;
     return count;
@@ -149,7 +149,7 @@ static void enter_stack(struct rt_thread *thread, const struct rt_arrival *arriv
 
     note_switching_thread(thread);
     if (!thread->resuming.count && (!is_entry || !rt_stack_note_is_set(note)))
-        rt_walker_has(thread->walker,
+        rt_join_has(thread->join,
                       rt_suspended_take_by_address(thread, arrival->address, arrival->info.function));
     if (!resume(thread))
         start_unknown_stack(thread, arrival);
@@ -206,7 +206,7 @@ static bool find_by_note(struct rt_thread *thread, const struct rt_arrival *arri
                          const struct rt_stack_note *note, bool is_goroutine)
 {
     if (rt_stack_note_is_set(note))
-        rt_walker_has(thread->walker,
+        rt_join_has(thread->join,
                       rt_suspended_take_by_note(thread, arrival->address, note, is_goroutine));
     return thread->resuming.count;
 }
@@ -254,23 +254,11 @@ void rt_stack_enter_sigsetjmp(struct rt_thread *thread, const struct rt_arrival 
                   rt_top(thread)->return_address);
 }
 
-/* Where a frame's call lies in its binary. Only the load address of the arrival's binary is at hand. */
-static uint64_t call_site_of(const struct rt_thread *thread, const struct rt_frame *frame,
-                             uint64_t return_address, const struct rt_arrival *arrival)
-{
-    struct rt_function *const *functions = thread->walker->block_infos.functions.by_id.items;
-    uint64_t bias = arrival->address - arrival->block->offset;
-    bool is_near =
-        functions[frame->function]->shown.binary == functions[arrival->info.function]->shown.binary;
-
-    return is_near && return_address > bias ? return_address - bias - 1 : 0;
-}
-
 /*
- * The frames in `resuming` have enclosed the stack since it began. Observers take one outer frame at a time,
+ * The frames in `resuming` have enclosed the stack since it began. Outer frames are revealed one at a time,
  * each into an empty stack, so if there are several they are suspended in turn and then resumed together.
  */
-static void open_outer_frames(struct rt_thread *thread, const struct rt_arrival *arrival)
+static void open_outer_frames(struct rt_thread *thread)
 {
     size_t count = thread->resuming.count;
 
@@ -282,8 +270,7 @@ static void open_outer_frames(struct rt_thread *thread, const struct rt_arrival 
         mark_resumed(&frame);
         make_outermost(&frame);
         frame.flags |= RT_FRAME_OUTER;
-        rt_stack_push(thread, frame,
-                      call_site_of(thread, saved, i ? saved[-1].return_address : arrival->address, arrival));
+        rt_stack_push(thread, frame);
         if (count > 1) {
             rt_stack_cut(thread, 0, RETREAD_FRAME_SUSPENDED);
             stop_clocks(thread, &saved->call);
@@ -307,10 +294,10 @@ void rt_stack_return_to_caller(struct rt_thread *thread, const struct rt_arrival
     uint64_t context = thread->context;
 
     if (process && !is_entry)
-        rt_walker_has(thread->walker,
+        rt_join_has(thread->join,
                       rt_suspended_take_caller(thread, arrival->address, arrival->info.function));
     if (thread->resuming.count) {
-        open_outer_frames(thread, arrival);
+        open_outer_frames(thread);
     } else if (may_be_caller) {
         rt_stack_infer_caller(thread, arrival);
     } else {
@@ -342,7 +329,7 @@ static void leave_goroutine(struct rt_thread *thread, size_t depth, bool has_end
     struct rt_frame *first = &thread->frames.items[depth];
 
     if (!rt_stack_process(thread) ||
-        !rt_walker_has(thread->walker, RT_RESERVE(&thread->resuming, DEEPEST_GO_SWITCH)))
+        !rt_join_has(thread->join, RT_RESERVE(&thread->resuming, DEEPEST_GO_SWITCH)))
         return;
     first->flags &= ~RT_FRAME_GO_SWITCH;
     if (depth == 1)
@@ -368,7 +355,7 @@ static void leave_goroutine(struct rt_thread *thread, size_t depth, bool has_end
 
 static bool is_go_function(const struct rt_thread *thread, uint32_t function, const char *name)
 {
-    return rt_is_go_runtime_function(thread->walker->block_infos.functions.by_id.items[function]->linker_name,
+    return rt_is_go_runtime_function(thread->join->block_infos.functions.by_id.items[function]->linker_name,
                                      name);
 }
 

@@ -2,7 +2,6 @@
 #include "callstack/stack.h"
 
 enum {
-    LONGEST_TAIL_CHAIN = 256,
     SYSTEM_CALL_SIZE = 2,
     LOADER_DEPTH = 2, /* of the dynamic linker's stack when it jumps to the program */
 };
@@ -62,7 +61,7 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
         rt_stack_cut(thread, rt_depth_of(thread, same), 0);
         return;
     }
-    if (same <= callee && !(top->flags & RT_FRAME_FORWARDS) && top - callee < LONGEST_TAIL_CHAIN) {
+    if (same <= callee && !(top->flags & RT_FRAME_FORWARDS) && top - callee < RT_LONGEST_TAIL_CHAIN) {
         rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL, top->return_address);
         return;
     }
@@ -73,8 +72,9 @@ static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival
     frame.flags |= thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
     frame.setjmp_sites = frame.last_setjmp_site = frame.stack_pointer = 0;
     frame.call = rt_call_begin(thread);
+    frame.offset = frame.site = arrival->block->offset;
     rt_stack_cut(thread, rt_depth_of(thread, replaced) - 1, 0);
-    rt_stack_push(thread, frame, arrival->block->offset);
+    rt_stack_push(thread, frame);
 }
 
 /*
@@ -158,6 +158,8 @@ static void open_handler(struct rt_thread *thread, const struct rt_arrival *arri
 {
     struct rt_frame frame = {
         .return_address = thread->resume_address,
+        .offset = arrival->block->offset,
+        .site = arrival->block->offset,
         .interrupted_return_address = thread->transfer.return_address,
         .interrupted_exit = thread->transfer.exit,
         .interrupted_binds = thread->transfer.binds,
@@ -171,7 +173,7 @@ static void open_handler(struct rt_thread *thread, const struct rt_arrival *arri
         thread->interrupted_note = thread->note;
     }
     thread->stack_use = RT_STACK_UNUSED;
-    rt_stack_push(thread, frame, arrival->block->offset);
+    rt_stack_push(thread, frame);
 }
 
 static bool awaits_return_to(const struct rt_thread *thread, uint64_t address)
@@ -226,9 +228,9 @@ static bool end_pause(struct rt_thread *thread, const struct rt_arrival *arrival
         start_program(thread, arrival);
     else if (rt_depth(thread))
         resume_elsewhere(thread, arrival, pause);
-    else if (thread->stack_id && !is_at(arrival, RT_INFO_ENTRY))
+    else if (thread->stack_serial && !is_at(arrival, RT_INFO_ENTRY))
         rt_stack_infer_caller(thread, arrival);
-    else if (thread->stack_id || thread->just_enabled)
+    else if (thread->stack_serial || thread->just_enabled)
         start_stack(thread, arrival);
     else
         rt_stack_open(thread, arrival, RETREAD_FRAME_INFERRED, 0);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/threads.h"
+#include "flow/fast/memo.h"
 #include "flow/step/cursor.h"
 
 enum { MOST_JOBS = 256 };
@@ -49,6 +50,16 @@ static enum retread_status take_options(struct retread_flow *flow, const struct 
     return RETREAD_OK;
 }
 
+static bool create_code(struct retread_flow *flow)
+{
+    flow->code = rt_code_create(rt_flow_is_large(flow));
+    flow->regions = flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
+    flow->memos = flow->regions ? malloc(sizeof *flow->memos) : NULL;
+    if (flow->memos)
+        rt_memos_init(flow->memos, rt_flow_is_large(flow));
+    return flow->memos;
+}
+
 static enum retread_status set_up(struct retread_flow *flow, struct retread_error *error)
 {
     const struct retread_stretch *stretch;
@@ -61,25 +72,26 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
     flow->processor = retread_recording_processor(flow->recording);
     flow->traces_kernel = retread_recording_flags(flow->recording) & RETREAD_RECORDING_KERNEL;
     flow->defers = RT_DEFERRAL_UNKNOWN;
-    flow->code = rt_code_create(rt_flow_is_large(flow));
-    flow->regions =
-        flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
-    if (!flow->regions)
+    flow->code = flow->origin->code;
+    flow->regions = flow->origin->regions;
+    flow->memos = flow->origin->memos;
+    if (!rt_chunk_plan_init(&flow->chunk_plan, flow->recording) || (flow->origin == flow && !create_code(flow)))
         return rt_fail_memory(error);
     RT_TRY(rt_cursor_probe_time(flow, error));
     return rt_find_late_resumptions(flow, error);
 }
 
-enum retread_status retread_flow_open(const struct retread_recording *recording,
-                                      const struct retread_flow_options *options, struct retread_flow **flow,
-                                      struct retread_error *error)
+static enum retread_status open_flow(const struct retread_recording *recording, struct retread_flow *origin,
+                                     const struct retread_flow_options *options, struct retread_flow **flow,
+                                     struct retread_error *error)
 {
-    RT_REQUIRE(recording && flow, error);
     struct retread_flow *opened = calloc(1, sizeof *opened);
     if (!opened)
         return rt_fail_memory(error);
 
     opened->recording = recording;
+    opened->origin = origin ?: opened;
+    pthread_mutex_init(&opened->attachment_lock, NULL);
     opened->span = RT_NO_TIME_SPAN;
     rt_checkpoints_init(&opened->checkpoints);
     pthread_mutex_init(&opened->time_damage.lock, NULL);
@@ -93,13 +105,48 @@ enum retread_status retread_flow_open(const struct retread_recording *recording,
     return status;
 }
 
+enum retread_status retread_flow_open(const struct retread_recording *recording,
+                                      const struct retread_flow_options *options, struct retread_flow **flow,
+                                      struct retread_error *error)
+{
+    RT_REQUIRE(recording && flow, error);
+    return open_flow(recording, NULL, options, flow, error);
+}
+
+enum retread_status retread_flow_share(struct retread_flow *flow, const struct retread_flow_options *options,
+                                       struct retread_flow **other, struct retread_error *error)
+{
+    RT_REQUIRE(flow && other, error);
+    return open_flow(flow->recording, flow->origin, options, other, error);
+}
+
+enum retread_status retread_flow_seek(struct retread_flow *flow, uint64_t from, uint64_t until,
+                                      struct retread_error *error)
+{
+    RT_TRY(retread_flow_rewind(flow, error));
+    flow->options.from = from;
+    flow->options.until = until;
+    flow->kept_something = flow->is_cancelled = false;
+    return RETREAD_OK;
+}
+
+void retread_flow_cancel(struct retread_flow *flow)
+{
+    if (flow)
+        flow->is_cancelled = true;
+}
+
+bool retread_flow_kept_something(const struct retread_flow *flow)
+{
+    return flow && flow->kept_something;
+}
+
 enum retread_status retread_flow_rewind(struct retread_flow *flow, struct retread_error *error)
 {
     RT_REQUIRE(flow, error);
-    rt_ordered_destroy(RT_TAKE(flow->ordered));
+    rt_records_destroy(RT_TAKE(flow->records));
     rt_counted_destroy(RT_TAKE(flow->counted));
     rt_gap_groups_release(&flow->gaps);
-    flow->shows_foreign = false;
     return RETREAD_OK;
 }
 
@@ -111,8 +158,17 @@ void retread_flow_close(struct retread_flow *flow)
     rt_checkpoints_release(&flow->checkpoints);
     RT_RELEASE(&flow->late_resumptions);
     rt_shard_plan_release(&flow->shard_plan);
-    rt_regions_destroy(flow->regions);
-    rt_code_destroy(flow->code);
+    free(flow->chunk_plan.starts);
+    if (flow->attachment)
+        flow->destroy_attachment(flow->attachment);
+    pthread_mutex_destroy(&flow->attachment_lock);
+    if (flow->origin == flow) {
+        if (flow->memos)
+            rt_memos_release(flow->memos);
+        free(flow->memos);
+        rt_regions_destroy(flow->regions);
+        rt_code_destroy(flow->code);
+    }
     free((void *)flow->options.tids);
     free(flow);
 }
@@ -120,15 +176,6 @@ void retread_flow_close(struct retread_flow *flow)
 bool retread_flow_is_timed(const struct retread_flow *flow)
 {
     return flow && flow->timed;
-}
-
-bool retread_flow_span(const struct retread_flow *flow, uint64_t *first, uint64_t *last)
-{
-    if (!flow || !first || !last || flow->span.first > flow->span.last)
-        return false;
-    *first = flow->span.first;
-    *last = flow->span.last;
-    return true;
 }
 
 const struct retread_gap_group *retread_flow_gaps(struct retread_flow *flow, size_t index)

@@ -1,8 +1,9 @@
-/* The state of a flow, which its two ways of decoding share. */
+/* The state of a flow. */
 #ifndef RT_FLOW_FLOW_H
 #define RT_FLOW_FLOW_H
 
 #include "flow/code/regions.h"
+#include "flow/fast/chunk_plan.h"
 #include "flow/fast/shard_plan.h"
 #include "flow/gaps.h"
 #include "flow/step/checkpoints.h"
@@ -13,9 +14,6 @@ struct rt_time_span {
 };
 
 #define RT_NO_TIME_SPAN ((struct rt_time_span){ UINT64_MAX, 0 })
-
-/* Beside enum retread_record_flag: of a thread that is not wanted, but shares its CPU with others. */
-enum { RT_RECORD_FOREIGN = 1 << 7 };
 
 /* The first segment in which a cursor has met a damaged timing packet. */
 struct rt_time_damage {
@@ -45,21 +43,32 @@ struct retread_flow {
     size_t stretch_count;
     uint64_t trace_size;
     struct rt_shard_plan shard_plan;
+    struct rt_chunk_plan chunk_plan;
     bool timed;         /* it has TSC packets, by which it is matched to the sideband */
     bool traces_kernel; /* so threads can change while tracing is on */
     _Atomic int defers; /* enum rt_deferral */
 
+    /* These belong to `origin`: the flow itself, or the one that it was shared from. */
+    struct retread_flow *origin;
     struct rt_code *code;
     struct rt_regions *regions;
+    struct rt_memos *memos;
+
+    /* What a later layer keeps from pass to pass. Only an origin has it. */
+    pthread_mutex_t attachment_lock;
+    void *attachment;
+    void (*destroy_attachment)(void *attachment);
+
     struct rt_checkpoints checkpoints;
     RT_ARRAY(struct rt_trace_place) late_resumptions; /* see step/resumptions.c */
     struct rt_time_damage time_damage;
     struct retread_error warning;
 
-    bool shows_foreign; /* until the next rewind */
     struct rt_gap_groups gaps;
     struct rt_time_span span;
-    struct rt_ordered *ordered;
+    bool kept_something;
+    _Atomic bool is_cancelled;
+    struct rt_records *records;
     struct rt_counted *counted;
 };
 
@@ -82,13 +91,29 @@ static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)
     return flow->options.from || flow->options.until;
 }
 
+static inline uint64_t rt_flow_until(const struct retread_flow *flow)
+{
+    return flow->options.until ?: UINT64_MAX;
+}
+
+static inline bool rt_flow_keeps_time(const struct retread_flow *flow, uint64_t time)
+{
+    return time >= flow->options.from && time <= flow->options.until - 1;
+}
+
+/* What tells threads apart. Every CPU has an idle thread with the id 0, and may run threads that are not known. */
+static inline uint64_t rt_thread_key(int32_t tid, uint32_t stream)
+{
+    return (tid > 0 ? 0 : (uint64_t)stream << 32) | (uint32_t)tid;
+}
+
 static inline void rt_flow_report_progress(const struct retread_flow *flow, uint64_t done, uint64_t total)
 {
     if (flow->options.progress)
         flow->options.progress(flow->options.progress_context, done, total);
 }
 
-void rt_ordered_destroy(struct rt_ordered *ordered);
+void rt_records_destroy(struct rt_records *records);
 void rt_counted_destroy(struct rt_counted *counted);
 
 #endif

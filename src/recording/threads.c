@@ -45,6 +45,43 @@ bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_star
     return true;
 }
 
+static const struct rt_thread_life UNKNOWN_LIFE = { 0, UINT64_MAX, UINT64_MAX };
+
+bool rt_threads_start(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_cloned)
+{
+    struct rt_thread_history *thread = (struct rt_thread_history *)rt_threads_thread(threads, tid);
+
+    if (!thread)
+        return true;
+    if (thread->lives.count) {
+        struct rt_thread_life *before = &thread->lives.items[thread->lives.count - 1];
+        if (before->end == UINT64_MAX)
+            return true; /* the same creation, told twice */
+        before->next_start = time;
+    }
+    return RT_PUSH(&thread->lives, (struct rt_thread_life){ time, UINT64_MAX, UINT64_MAX, is_cloned });
+}
+
+bool rt_threads_exit(struct rt_threads *threads, int32_t tid, uint64_t time)
+{
+    struct rt_thread_history *thread = (struct rt_thread_history *)rt_threads_thread(threads, tid);
+
+    if (thread && !thread->lives.count && !RT_PUSH(&thread->lives, UNKNOWN_LIFE))
+        return false;
+    if (thread)
+        thread->lives.items[thread->lives.count - 1].end = time;
+    return true;
+}
+
+struct rt_thread_life rt_threads_life(const struct rt_threads *threads, int32_t tid, uint64_t time)
+{
+    const struct rt_thread_history *thread = rt_threads_thread(threads, tid);
+
+    if (!thread || !thread->lives.count)
+        return UNKNOWN_LIFE;
+    return thread->lives.items[RT_LAST_AT_MOST(thread->lives.items, thread->lives.count, start, time)];
+}
+
 bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_preemption)
 {
     struct rt_thread_history *thread = (struct rt_thread_history *)rt_threads_thread(threads, tid);
@@ -162,6 +199,7 @@ struct retread_turn rt_cpu_turn(const struct rt_cpu_history *cpu, uint64_t time)
 void rt_threads_release(struct rt_threads *threads)
 {
     RT_EACH (thread, &threads->threads) {
+        RT_RELEASE(&thread->lives);
         RT_RELEASE(&thread->states);
         RT_RELEASE(&thread->off_cpu);
     }

@@ -20,7 +20,15 @@ struct rt_off_cpu {
     bool is_preemption;
 };
 
+/* From a thread's creation to its exit. Its id can be given to another thread afterwards. */
+struct rt_thread_life {
+    uint64_t start, end; /* 0 and UINT64_MAX where they are not known */
+    uint64_t next_start; /* of the next thread with its id; UINT64_MAX if there is none */
+    bool is_cloned;      /* it was added to a process, so it began on an empty stack */
+};
+
 struct rt_thread_history {
+    RT_ARRAY(struct rt_thread_life) lives;
     RT_ARRAY(struct rt_off_cpu) off_cpu;
     RT_ARRAY(struct rt_thread_state) states;
     uint64_t last_seen;
@@ -43,6 +51,7 @@ struct rt_threads {
     RT_ARRAY(struct rt_thread_history) threads;
     RT_ARRAY(struct rt_cpu_history) cpus;
     struct rt_map thread_of_tid, cpu_of_number;
+    uint64_t last_time;  /* of an exit or a switch: the recording went on at least until then */
     bool shows_blocking;       /* there are switches other than preemptions */
     struct rt_map traced_pids; /* switch records for a whole CPU also name processes that are not traced */
 };
@@ -54,6 +63,8 @@ struct rt_threads {
 bool rt_threads_see(struct rt_threads *threads, int32_t pid, int32_t tid, uint64_t time, const char *name);
 bool rt_threads_run(struct rt_threads *threads, int32_t cpu, struct rt_turn_start turn, bool is_switch);
 /* The thread has been seen. */
+bool rt_threads_start(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_cloned);
+bool rt_threads_exit(struct rt_threads *threads, int32_t tid, uint64_t time);
 bool rt_threads_switch_out(struct rt_threads *threads, int32_t tid, uint64_t time, bool is_preemption);
 void rt_threads_switch_in(struct rt_threads *threads, int32_t tid, uint64_t time);
 /* The kernel announces a switch a little before it happens. This says that the old thread still ran at
@@ -78,6 +89,9 @@ static inline bool rt_threads_is_traced(const struct rt_threads *threads, int32_
 const struct rt_thread_history *rt_threads_thread(const struct rt_threads *threads, int32_t tid);
 const struct rt_thread_state *rt_threads_state(const struct rt_threads *threads, int32_t tid, uint64_t time);
 const struct rt_cpu_history *rt_threads_cpu(const struct rt_threads *threads, int32_t cpu);
+
+/* That of the thread which had the id at this time. */
+struct rt_thread_life rt_threads_life(const struct rt_threads *threads, int32_t tid, uint64_t time);
 
 /* For how long the thread has been preempted up to this time. `thread` may be NULL. */
 uint64_t rt_thread_preempted(const struct rt_thread_history *thread, uint64_t time);

@@ -1,5 +1,6 @@
 #include "symbolize/functions.h"
 
+#include "base/lock.h"
 #include "base/search.h"
 #include "base/util.h"
 #include "image/binary.h"
@@ -16,7 +17,39 @@ const char *rt_module_name(const char *path)
 
 const char *rt_function_module(const struct retread_function *function)
 {
-    return function->binary ? rt_module_name(retread_binary_path(function->binary)) : RT_UNKNOWN_NAME;
+    const struct rt_function *own = (const struct rt_function *)function;
+
+    if (function->binary)
+        return rt_module_name(retread_binary_path(function->binary));
+    return own->is_gap ? own->linker_name : RT_UNKNOWN_NAME;
+}
+
+/* The lock is held. */
+static bool copy_shared(struct rt_functions *functions)
+{
+    const struct rt_functions *all = &functions->shared->all;
+
+    functions->shared->count = all->by_id.count;
+    while (functions->by_id.count < all->by_id.count)
+        if (!RT_PUSH(&functions->by_id, all->by_id.items[functions->by_id.count]))
+            return false;
+    return true;
+}
+
+bool rt_functions_refresh(struct rt_functions *functions)
+{
+    if (!functions->shared || functions->by_id.count == functions->shared->count)
+        return true;
+    RT_LOCK(&functions->shared->lock);
+    return copy_shared(functions);
+}
+
+static uint32_t find_shared(struct rt_functions *functions, const struct rt_extent *extent)
+{
+    RT_LOCK(&functions->shared->lock);
+    const struct rt_extent *found = rt_functions_search(&functions->shared->all, extent->binary, extent->first);
+
+    return found && copy_shared(functions) ? found->function : 0;
 }
 
 /* Gives the extent the function that has this key. A new one has no names yet. */
@@ -25,7 +58,10 @@ static struct rt_function *function_of_key(struct rt_functions *functions, struc
 {
     uint64_t *id = rt_map_insert(&functions->ids, (uintptr_t)key);
 
-    if (id && !*id) {
+    if (id && !*id && functions->shared) {
+        if (!(*id = find_shared(functions, extent)))
+            return NULL;
+    } else if (id && !*id) {
         struct rt_function *function = rt_arena_alloc(&functions->arena, sizeof *function);
         if (!function || !RT_EXTEND(&functions->by_id, 1) || !RT_PUSH(&functions->by_id, function))
             return NULL;
@@ -93,7 +129,7 @@ static bool find_unnamed(struct rt_functions *functions, struct rt_extent *exten
     const char *key = rt_intern_text(&functions->unnamed, (const char *)place, sizeof place);
     struct rt_function *function = key ? function_of_key(functions, extent, key) : NULL;
     return function &&
-           (!is_bounded || extent->function < known || name_by_address(functions, function, range.start));
+           (!is_bounded || extent->function < known || functions->shared || name_by_address(functions, function, range.start));
 }
 
 const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
@@ -120,8 +156,43 @@ const struct rt_extent *rt_functions_search(struct rt_functions *functions, stru
 
 const struct retread_function *rt_function_name(struct rt_functions *functions, struct rt_function *function)
 {
-    function->shown.name = rt_demangled_copy(function->unique_name, &functions->arena);
-    return function->shown.name ? &function->shown : NULL;
+    if (functions->shared) {
+        RT_LOCK(&functions->shared->lock);
+        return rt_function_shown(&functions->shared->all, function->shown.id);
+    }
+    const char *name = rt_demangled_copy(function->unique_name, &functions->arena);
+    __atomic_store_n(&function->shown.name, name, __ATOMIC_RELEASE);
+    return name ? &function->shown : NULL;
+}
+
+static uint32_t find_gap(struct rt_functions *functions, enum retread_gap_cause cause, struct retread_binary *binary)
+{
+    char name[NAME_MAX + 32];
+    int length = snprintf(name, sizeof name, "[gap: %.*s]", NAME_MAX,
+                          binary ? rt_module_name(retread_binary_path(binary)) : retread_gap_name(cause));
+    const char *key = rt_intern_text(&functions->unnamed, name, length);
+    struct rt_extent extent = { 0 };
+    struct rt_function *function = key ? function_of_key(functions, &extent, key) : NULL;
+
+    if (function && !function->is_gap) {
+        function->linker_name = function->unique_name = key;
+        function->is_gap = true;
+    }
+    return function ? extent.function : 0;
+}
+
+uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
+                             struct retread_binary *binary)
+{
+    uint64_t *id = rt_map_insert(&functions->ids, binary ? (uintptr_t)binary : (uintptr_t)retread_gap_name(cause));
+
+    if (!id || *id)
+        return id ? *id : 0;
+    if (!functions->shared)
+        return find_gap(functions, cause, binary);
+    RT_LOCK(&functions->shared->lock);
+    uint32_t function = find_gap(&functions->shared->all, cause, binary);
+    return *id = copy_shared(functions) ? function : 0;
 }
 
 const struct rt_unwind_info *rt_functions_unwind_info(struct rt_functions *functions,

@@ -3,7 +3,8 @@
  * symbolize/identity.h describes. Code without a symbol is divided by its unwind information, and what is
  * left is one function for each binary.
  *
- * Only ids depend on the order of lookups. One thread at a time may use a `struct rt_functions`.
+ * Only ids depend on the order of lookups. One thread at a time may use a `struct rt_functions`; those
+ * of several threads agree on ids if they have the same `shared`.
  */
 #ifndef RT_SYMBOLIZE_FUNCTIONS_H
 #define RT_SYMBOLIZE_FUNCTIONS_H
@@ -14,12 +15,15 @@
 
 #include <retread/calls.h>
 
+#include <pthread.h>
+
 /* It stays at its address until the functions are released. */
 struct rt_function {
     struct retread_function shown; /* its name is NULL until rt_function_shown() */
     const char *linker_name;       /* for recognising it; static functions may share one */
     const char *unique_name;       /* within its binary: with "@FILE" if it has namesakes. Not demangled */
     const struct rt_identity *identity; /* NULL if it has no symbol */
+    bool is_gap; /* it stands for the time in a gap, and has no code */
 };
 
 enum rt_extent_kind {
@@ -47,7 +51,21 @@ struct rt_functions {
     struct rt_map unwind_infos; /* by binary */
     struct rt_arena arena;
     struct rt_extent recent;
+    struct rt_shared_functions *shared; /* may be NULL; it then owns the functions itself */
 };
+
+struct rt_shared_functions {
+    pthread_mutex_t lock;
+    struct rt_functions all;
+    _Atomic size_t count; /* of `all.by_id` */
+};
+
+/* Adds to `by_id` what other threads have found. False when memory runs out. */
+bool rt_functions_refresh(struct rt_functions *functions);
+
+/* The id of a function named "[gap: ...]", after the binary that lacks its code or else the cause. 0 without memory. */
+uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
+                             struct retread_binary *binary);
 
 /* Valid until the next call. `binary` may be NULL. NULL when memory runs out, here and below. */
 const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
@@ -66,7 +84,7 @@ const struct retread_function *rt_function_name(struct rt_functions *functions, 
 static inline const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id)
 {
     struct rt_function *function = functions->by_id.items[id];
-    return function->shown.name ? &function->shown : rt_function_name(functions, function);
+    return __atomic_load_n(&function->shown.name, __ATOMIC_ACQUIRE) ? &function->shown : rt_function_name(functions, function);
 }
 
 /* Empty for a binary that is no ELF file. */

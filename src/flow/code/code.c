@@ -8,7 +8,6 @@
 #include <pthread.h>
 
 enum {
-    SLAB_BLOCKS = RT_HUGE_PAGE / sizeof(struct rt_block),
     MOST_SLABS = 2048, /* 67 million blocks */
     IDS_AT_ONCE = 128,
     BYTES_PER_BUCKET = 32,
@@ -16,13 +15,13 @@ enum {
 };
 
 struct rt_code {
+    struct rt_block *slabs[MOST_SLABS]; /* a huge page each */
     pthread_mutex_t lock;
     _Atomic uint32_t id_limit;
     bool large;
     struct rt_unit *units;
     struct rt_map straddlers; /* a hash of unit, offset and bytes, to the unit with their copy */
     struct rt_arena arena;
-    struct rt_block *slabs[MOST_SLABS];
 };
 
 struct rt_code *rt_code_create(bool large)
@@ -77,6 +76,7 @@ static struct rt_unit *add_unit(struct rt_code *code, struct rt_unit unit)
     if (!unit.buckets)
         return NULL;
     unit.older = code->units;
+    unit.number = unit.older ? unit.older->number + 1 : 0;
     *added = unit;
     return code->units = added;
 }
@@ -95,17 +95,12 @@ uint32_t rt_code_id_limit(const struct rt_code *code)
     return code->id_limit;
 }
 
-struct rt_block *rt_code_block(const struct rt_code *code, uint32_t id)
-{
-    return &code->slabs[id / SLAB_BLOCKS][id % SLAB_BLOCKS];
-}
-
 static bool reserve_ids(struct rt_code_writer *writer)
 {
     struct rt_code *code = writer->code;
 
     pthread_mutex_lock(&code->lock);
-    uint32_t first = code->id_limit, slab = first / SLAB_BLOCKS;
+    uint32_t first = code->id_limit, slab = first / RT_SLAB_BLOCKS;
     if (slab < MOST_SLABS && !code->slabs[slab])
         code->slabs[slab] = rt_pages_alloc(RT_HUGE_PAGE, code->large || slab);
     bool reserved = slab < MOST_SLABS && code->slabs[slab];

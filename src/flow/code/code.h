@@ -18,6 +18,7 @@ struct rt_unit {
     struct retread_binary *binary;
     _Atomic uint32_t *buckets; /* block ids, by offset */
     uint32_t bucket_mask;
+    uint32_t number; /* dense, from 0 */
     struct rt_unit *older;
 };
 
@@ -71,6 +72,15 @@ static inline struct rt_block *rt_block_link(const struct rt_block *block, unsig
     return atomic_load_explicit(&block->links[link], memory_order_acquire);
 }
 
+/* An exit of a block: twice the block's id, plus one if its conditional branch was taken. */
+static inline uint32_t rt_exit_id(const struct retread_block *block, bool taken)
+{
+    return 2 * block->id + taken;
+}
+
+enum { RT_SLAB_BLOCKS = (2 << 20) / sizeof(struct rt_block) };
+
+/* Its first member is the table of slabs, through which rt_code_block() finds a block. */
 struct rt_code;
 
 /* One thread's right to add blocks. Zero it, and set `code`. */
@@ -90,7 +100,11 @@ struct rt_unit *rt_code_add_unit(struct rt_code *code, const uint8_t *bytes, uin
 
 /* Every id is below the limit. One that no block has gives a block of no instructions. */
 uint32_t rt_code_id_limit(const struct rt_code *code);
-struct rt_block *rt_code_block(const struct rt_code *code, uint32_t id);
+
+static inline struct rt_block *rt_code_block(const struct rt_code *code, uint32_t id)
+{
+    return &((struct rt_block *const *)code)[id / RT_SLAB_BLOCKS][id % RT_SLAB_BLOCKS];
+}
 
 /* NULL if no whole, valid instruction starts at the offset, which must lie in the unit. */
 struct rt_block *rt_code_find(struct rt_code_writer *writer, struct rt_unit *unit, uint64_t offset,

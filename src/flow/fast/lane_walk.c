@@ -3,134 +3,169 @@
 
 #define BIT_INSTRUCTIONS __attribute__((target("bmi,bmi2")))
 
-/* The memo's fields, which stores through other pointers would otherwise make the compiler load again. */
+enum { LONGEST_CHAIN_ACROSS_UNITS = 64 };
+
+/* A copy of the table's fields, which stores through other pointers would make the compiler load again. */
 struct table {
     struct rt_memo_entry *slots;
     uint32_t shift;
 };
 
-RT_INLINE struct table table_of(const struct rt_memo *memo)
+RT_INLINE struct table table_of(const struct rt_lanes *lanes)
 {
-    return (struct table){ memo->slots, memo->shift };
+    return (struct table){ lanes->memo.table->slots, lanes->memo.table->shift };
 }
 
-RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t state, uint32_t position,
-                   const uint32_t *target)
+/* Makes the key of the next step, and starts to fetch its entry. */
+RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t code_id, uint32_t position,
+                   const uint32_t *tip)
 {
-    uint32_t count = RT_MIN(target[RT_TARGET_POSITION] - position, (uint32_t)RT_MEMO_WIDTH),
-             stop_bit = 1U << count;
-    uint32_t outcomes = (uint32_t)rt_load(head->outcomes + position / 8, 4) >> position % 8;
+    uint32_t count = RT_MIN(tip[RT_TIP_POSITION] - position, (uint32_t)RT_MEMO_WIDTH), stop_bit = 1U << count;
+    uint32_t tnt_bits = (uint32_t)rt_load(head->tnt_bits + position / 8, 4) >> position % 8;
 
-    head->key = rt_memo_key(state, (outcomes & (stop_bit - 1)) | stop_bit);
-    head->slot = &table.slots[rt_hash(head->key) >> table.shift];
-    __builtin_prefetch(head->slot);
+    head->key = rt_memo_key(code_id, (tnt_bits & (stop_bit - 1)) | stop_bit);
+    head->home = rt_memo_home(table.slots, table.shift, head->key);
+    __builtin_prefetch(head->home);
 }
 
-void rt_lane_aim(const struct rt_memo *memo, struct rt_lane_head *head, uint32_t state)
+void rt_lane_aim(const struct rt_lanes *lanes, struct rt_lane_head *head, uint32_t code_id)
 {
-    aim(table_of(memo), head, state, head->position, head->target);
+    aim(table_of(lanes), head, code_id, head->position, head->tip);
 }
 
-/* False, with nothing changed, if the next state is not known. */
-RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                    bool edges)
+/* False, with nothing changed, if the code id at which the walk ends is not known. */
+RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry, bool edges)
 {
     uint32_t *stack = head->stack;
-    uint32_t *target = head->target;
-    size_t takes_target = entry->takes_target;
+    uint32_t *tip = head->tip;
+    size_t takes_tip = entry->takes_tip;
     ptrdiff_t change = (ptrdiff_t)entry->stack_change;
-    uint32_t position = head->position + entry->outcomes_used, target_state = target[RT_TARGET_STATE];
+    uint32_t position = head->position + entry->tnt_count, tip_target = tip[RT_TIP_CODE_ID];
 
     memcpy(stack, entry->words, sizeof entry->words);
     uint32_t top = stack[change];
-    __asm__("" : "+r"(top), "+r"(target_state)); /* both are loaded, so that the choice is no branch */
-    uint32_t state = takes_target ? target_state : top;
-    if (RT_UNLIKELY(state < RT_STATE_FIRST))
+    __asm__("" : "+r"(top), "+r"(tip_target)); /* both are loaded, so that the choice is no branch */
+    uint32_t code_id = takes_tip ? tip_target : top;
+    if (RT_UNLIKELY(code_id < RT_CODE_ID_FIRST))
         return false;
 
     if (edges)
-        target[RT_TARGET_POSITION] = takes_target ? stack[RT_MAX(change, 0)] : target[RT_TARGET_POSITION];
+        tip[RT_TIP_POSITION] = takes_tip ? stack[RT_MAX(change, 0)] : tip[RT_TIP_POSITION];
     /* The processor's stack forgets its oldest entries. */
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
-           sizeof entry->words);
-    target += takes_target;
+    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0, sizeof entry->words);
+    tip += takes_tip;
+    *head->next_walk++ = entry->walk;
     head->stack = stack + change;
-    head->target = target;
+    head->tip = tip;
     head->position = position;
-    aim(table, head, state, position, target);
+    aim(table, head, code_id, position, tip);
     return true;
 }
 
-static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
-                          const struct rt_memo_entry *entry)
+/* So that direct branches between units are not an endless loop, which only the stepper can report. */
+static bool comes_to_trace(struct rt_stepper *stepper, uint64_t address)
 {
-    return step(table_of(&lanes->memo), head, entry, lanes->counts_edges);
+    struct rt_place place = { 0 };
+
+    for (unsigned i = 0; i < LONGEST_CHAIN_ACROSS_UNITS; i++) {
+        if (!place.block)
+            place = rt_fetch(stepper->fetcher, stepper->view, RETREAD_MODE_64, address);
+        if (!place.block || rt_block_needs_trace(place.block))
+            return place.block;
+        enum rt_link link = place.block->shown.branch != RETREAD_BRANCH_NONE;
+        address = place.region->bias + rt_block_link_offset(place.block, link);
+        place.block = rt_code_follow(&stepper->fetcher->writer, place.block, link);
+    }
+    return false;
 }
 
-/* No target follows the last outcomes, whatever their key says, so their walk is not for the memo. */
-static bool step_near_end(struct rt_lanes *lanes, struct rt_lane_head *head)
+/* For a walk whose last branch leads to another unit: the code id there. */
+static uint32_t code_id_after(struct rt_lanes *lanes, struct rt_lane *lane, const struct rt_walk *walk)
 {
-    struct rt_memo_walk walk;
+    struct rt_translation *translation = &lane->translation;
+    uint32_t exit = rt_walk_exits(walk)[walk->block_count - 1];
+    const struct rt_block *last = rt_code_block(lanes->memo.writer->code, exit / 2);
+    bool jumps = rt_block_needs_trace(last) ? exit % 2 : last->shown.branch != RETREAD_BRANCH_NONE;
+    uint64_t address = translation->places.items[walk->range].bias + rt_block_link_offset(last, jumps);
 
-    if (head->position == head->target[RT_TARGET_POSITION] ||
-        !rt_memo_walk(&lanes->memo, head->key, false, &walk) || !step_anywhere(lanes, head, &walk.entry))
+    return rt_block_needs_trace(last) || comes_to_trace(lane->stepper, address)
+               ? rt_code_id_of(translation, translation->cache->hints, address)
+               : RT_CODE_ID_UNKNOWN;
+}
+
+static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head, const struct rt_memo_entry *entry)
+{
+    if (step(table_of(lanes), head, entry, lanes->take_edge))
+        return true;
+
+    const struct rt_walk *walk = lanes->memo.memo->walks[entry->walk];
+    if (!walk->leaves_unit)
         return false;
-    rt_memo_count_once(&lanes->memo, &walk);
-    return true;
+    struct rt_memo_entry resolved;
+    memcpy(resolved.words, entry->words, sizeof resolved.words);
+    memcpy(&resolved.walk, &entry->walk, sizeof resolved - offsetof(struct rt_memo_entry, walk));
+    resolved.words[entry->stack_change] = code_id_after(lanes, head->lane, walk);
+    return step(table_of(lanes), head, &resolved, lanes->take_edge);
 }
 
-/* The entry is not in its home slot, or did not do. */
+/* The entry is not at home, or is not there yet, or did not do. */
 __attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
-    struct rt_memo *memo = &lanes->memo;
-    bool target_follows = head->target[RT_TARGET_POSITION] - head->position < RT_MEMO_WIDTH;
-    if (target_follows && head->target[RT_TARGET_STATE] == RT_STATE_NONE)
-        return step_near_end(lanes, head);
+    struct rt_memo_user *memo = &lanes->memo;
+    uint32_t tnt_count = head->tip[RT_TIP_POSITION] - head->position;
+    bool is_near_end = tnt_count < RT_MEMO_WIDTH && head->tip[RT_TIP_CODE_ID] == RT_CODE_ID_NONE;
+    uint64_t key = head->key | (is_near_end ? RT_MEMO_KEY_AT_END : 0);
 
-    struct rt_memo_entry *slot = rt_memo_find(memo, head->key), *slots = memo->slots;
-    if (slot->key) {
-        bool stepped = step_anywhere(lanes, head, slot);
-        slot->count += stepped;
-        return stepped;
-    }
-    struct rt_memo_walk walk;
-    if (!rt_memo_walk(memo, head->key, target_follows, &walk) || !step_anywhere(lanes, head, &walk.entry))
+    if (is_near_end && !tnt_count)
         return false;
-    rt_memo_add(memo, slot, &walk);
-    for (size_t i = 0; memo->slots != slots && i < lanes->running; i++)
-        lanes->heads[i].slot = rt_memo_home(memo, lanes->heads[i].key);
-    return true;
+    const struct rt_memo_entry *entry = rt_memo_find(memo->table, key);
+    if (!entry && !tnt_count)
+        entry = rt_memo_find(memo->table, key | RT_MEMO_KEY_BEFORE_TIP);
+    if (entry)
+        return step_anywhere(lanes, head, entry);
+
+    struct rt_walk_draft draft;
+    if (!rt_memo_work_out(memo, head->key, tnt_count < RT_MEMO_WIDTH && !is_near_end, &draft) ||
+        !rt_memo_add(memo, key | (tnt_count || draft.entry.takes_tip ? 0 : RT_MEMO_KEY_BEFORE_TIP), &draft))
+        return false;
+    bool grew = rt_memo_follow_growth(memo);
+    for (size_t i = 0; grew && i < lanes->running; i++)
+        rt_lane_aim(lanes, &lanes->heads[i], (uint32_t)lanes->heads[i].key);
+    return step_anywhere(lanes, head, &draft.entry);
 }
 
-RT_INLINE struct rt_lane_head *walk_round(struct rt_lanes *lanes, bool edges)
+RT_INLINE bool has_key(const struct rt_memo_entry *entry, uint64_t key)
+{
+    return atomic_load_explicit(&entry->key, memory_order_acquire) == key;
+}
+
+RT_INLINE struct rt_lane_head *walk_rounds(struct rt_lanes *lanes, size_t rounds, bool edges)
 {
     struct rt_lane_head *end = lanes->heads + lanes->running;
-    struct table table = table_of(&lanes->memo);
+    struct table table = table_of(lanes);
 
-    for (unsigned round = 0; round < RT_LANE_ROUND; round++) {
+    while (rounds--) {
         struct rt_lane_head *head = lanes->heads;
         do {
-            struct rt_memo_entry *entry = head->slot;
-            if (RT_LIKELY(entry->key == head->key && step(table, head, entry, edges))) {
-                entry->count++;
+            const struct rt_memo_entry *entry = head->home + has_key(head->home + 1, head->key);
+            if (RT_LIKELY(has_key(entry, head->key) && step(table, head, entry, edges)))
                 continue;
-            }
             if (!step_slowly(lanes, head))
                 return head;
-            table = table_of(&lanes->memo);
+            table = table_of(lanes);
         } while (++head < end);
     }
     return NULL;
 }
 
-static struct rt_lane_head *walk_portably(struct rt_lanes *lanes)
+static struct rt_lane_head *walk_portably(struct rt_lanes *lanes, size_t rounds)
 {
-    return walk_round(lanes, lanes->counts_edges);
+    return walk_rounds(lanes, rounds, lanes->take_edge);
 }
 
-BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes)
+BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes, size_t rounds)
 {
-    return lanes->counts_edges ? walk_round(lanes, true) : walk_round(lanes, false);
+    return lanes->take_edge ? walk_rounds(lanes, rounds, true) : walk_rounds(lanes, rounds, false);
 }
 
 /* Moves the entries that still count back to the middle, if another round might leave the array. */
@@ -153,12 +188,16 @@ struct rt_lane_head *rt_lanes_walk(struct rt_lanes *lanes)
     struct rt_lane_head *stopped;
 
     do {
-        if (lanes->memo.uses > UINT32_MAX / 2)
-            rt_memo_flush(&lanes->memo);
-        lanes->memo.uses += RT_LANE_ROUND * lanes->running;
-        for (size_t i = 0; i < lanes->running; i++)
-            center_stack(&lanes->heads[i]);
-        stopped = lanes->portable ? walk_portably(lanes) : walk_with_bmi(lanes);
+        size_t fullest = 0;
+        for (struct rt_lane_head *head = lanes->heads; head < lanes->heads + lanes->running; head++) {
+            if (head->next_walk - head->lane->walks > RT_LANE_ROUND / 2)
+                rt_lane_hand_over_walks(lanes, head);
+            if (head->lane->must_stop)
+                return head;
+            fullest = RT_MAX(fullest, (size_t)(head->next_walk - head->lane->walks));
+            center_stack(head);
+        }
+        stopped = (lanes->portable ? walk_portably : walk_with_bmi)(lanes, RT_LANE_ROUND - fullest);
     } while (!stopped);
     return stopped;
 }

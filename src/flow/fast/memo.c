@@ -1,146 +1,370 @@
-/* The memo's table. */
+/* The memo's table, and the memory of its walks. */
 #include "flow/fast/memo.h"
 
+#include "base/lock.h"
 #include "base/pages.h"
+#include "base/search.h"
 
 enum {
     SMALL_SLOTS = 1 << 12,
     LARGE_SLOTS = 1 << 17,
     MOST_SLOTS = 1 << 20,
-    GROWTH = 2,
-    PATH_HEADER = 3,
-    PATH_WORDS_PER_SLOT = 16,
+    GROWTH = 4,
+    WALKS_AT_ONCE = 128,
+    ROOM_AT_ONCE = 16 << 10,
+    MOST_SLABS = 48,
+    MOST_RANGES = 1 << 18,
+    LARGEST_UNIT = 1 << 30,
 };
 
-static size_t table_bytes(size_t slot_count)
+/* The key of a slot that a thread is filling in. */
+#define KEY_BEING_WRITTEN UINT64_MAX
+
+static void leave_table(struct rt_memo_table *table)
 {
-    return slot_count * sizeof(struct rt_memo_entry);
+    if (!table || --table->users)
+        return;
+    rt_pages_free(table->slots, table->slot_count * sizeof *table->slots);
+    free(table);
 }
 
-static void free_table(struct rt_memo *memo)
+static struct rt_memo_table *create_table(size_t slot_count)
 {
-    rt_pages_free(memo->slots, table_bytes(memo->slot_count));
-    rt_pages_free(memo->paths, memo->path_capacity * sizeof *memo->paths);
-}
+    size_t size = slot_count * sizeof(struct rt_memo_entry);
+    RT_AUTO_FREE struct rt_memo_table *table = malloc(sizeof *table);
+    struct rt_memo_entry *slots = table ? rt_pages_alloc(size, size >= RT_HUGE_PAGE) : NULL;
 
-static struct rt_memo_entry *probe(const struct rt_memo *memo, uint64_t key)
-{
-    struct rt_memo_entry *slot = rt_memo_home(memo, key);
-    while (slot->key && slot->key != key)
-        slot = slot + 1 < memo->slots + memo->slot_count ? slot + 1 : memo->slots;
-    return slot;
-}
-
-static bool resize(struct rt_memo *memo, size_t slot_count)
-{
-    struct rt_memo_entry *old_slots = memo->slots;
-    uint32_t *old_paths = memo->paths;
-    size_t old_count = memo->slot_count, old_capacity = memo->path_capacity;
-    size_t path_capacity = slot_count * PATH_WORDS_PER_SLOT;
-    bool huge = table_bytes(slot_count) >= RT_HUGE_PAGE;
-    struct rt_memo_entry *slots = rt_pages_alloc(table_bytes(slot_count), huge);
-    uint32_t *paths = rt_pages_alloc(path_capacity * sizeof *paths, huge);
-
-    if (!slots || !paths) {
-        rt_pages_free(slots, table_bytes(slot_count));
-        rt_pages_free(paths, path_capacity * sizeof *paths);
-        return false;
-    }
-    memo->slots = slots;
-    memo->slot_count = slot_count;
-    memo->shift = 64 - __builtin_ctzll(slot_count);
-    memo->paths = old_paths ? memcpy(paths, old_paths, memo->path_words * sizeof *paths) : paths;
-    memo->path_capacity = path_capacity;
-    for (size_t i = 0; i < old_count; i++)
-        if (old_slots[i].key)
-            *probe(memo, old_slots[i].key) = old_slots[i];
-    rt_pages_free(old_slots, table_bytes(old_count));
-    rt_pages_free(old_paths, old_capacity * sizeof *paths);
-    return true;
-}
-
-bool rt_memo_init(struct rt_memo *memo, struct rt_code_writer *writer, struct rt_tally *tally, bool large)
-{
-    memo->writer = writer;
-    memo->tally = tally;
-    return resize(memo, large ? LARGE_SLOTS : SMALL_SLOTS);
+    if (!slots)
+        return NULL;
+    *table = (struct rt_memo_table){ slots, slot_count, 65 - __builtin_ctzll(slot_count), 1 };
+    return RT_TAKE(table);
 }
 
 void rt_memo_release(struct rt_memo *memo)
 {
-    free_table(memo);
-    rt_states_release(&memo->states);
-}
-
-struct rt_memo_entry *rt_memo_find(struct rt_memo *memo, uint64_t key)
-{
-    struct rt_memo_entry *home = rt_memo_home(memo, key), *slot = probe(memo, key);
-
-    /* The displaced entry stays within the same run of full slots, so it is still found. */
-    if (!slot->key || slot->count <= home->count)
-        return slot;
-    struct rt_memo_entry displaced = *home;
-    *home = *slot;
-    *slot = displaced;
-    return home;
-}
-
-void rt_memo_flush(struct rt_memo *memo)
-{
-    enum { AHEAD = 16 };
-    const uint32_t *end = memo->paths + memo->path_words, *ahead = memo->paths;
-
-    if (!rt_tally_grow(memo->tally, 2 * (size_t)rt_code_id_limit(memo->writer->code)))
+    if (!memo || --memo->references)
         return;
-    uint64_t *exits = memo->tally->exits;
-    for (unsigned i = 0; i < AHEAD && ahead < end; i++)
-        ahead += PATH_HEADER + ahead[2];
-    for (const uint32_t *path = memo->paths; path < end; path += PATH_HEADER + path[2]) {
-        if (ahead < end) {
-            __builtin_prefetch(rt_memo_home(memo, rt_load(ahead, 8)));
-            ahead += PATH_HEADER + ahead[2];
+    leave_table(memo->table);
+    RT_EACH (slab, &memo->slabs)
+        rt_pages_free(*slab, RT_HUGE_PAGE);
+    RT_RELEASE(&memo->slabs);
+    RT_RELEASE(&memo->range_of_unit);
+    rt_pages_free(memo->walks, RT_MEMO_MOST_WALKS * sizeof *memo->walks);
+    rt_pages_free(memo->ranges, MOST_RANGES * sizeof *memo->ranges);
+    pthread_mutex_destroy(&memo->lock);
+    rt_pages_free(memo, sizeof *memo);
+}
+
+static struct rt_memo *create_memo(enum rt_memo_kind kind, bool is_large, size_t slot_count)
+{
+    struct rt_memo *memo = rt_pages_alloc(sizeof *memo, false);
+    if (!memo)
+        return NULL;
+
+    pthread_mutex_init(&memo->lock, NULL);
+    memo->references = 1;
+    memo->has_runs = kind != RT_MEMO_FOR_COUNTS;
+    memo->is_large = is_large;
+    memo->walks = rt_pages_alloc(RT_MEMO_MOST_WALKS * sizeof *memo->walks, is_large);
+    memo->ranges = rt_pages_alloc(MOST_RANGES * sizeof *memo->ranges, false);
+    memo->table = create_table(slot_count);
+    if (memo->walks && memo->ranges && memo->table)
+        return memo;
+    rt_memo_release(memo);
+    return NULL;
+}
+
+void rt_memos_init(struct rt_memos *memos, bool is_large)
+{
+    *memos = (struct rt_memos){ .is_large = is_large };
+    pthread_mutex_init(&memos->lock, NULL);
+}
+
+void rt_memos_release(struct rt_memos *memos)
+{
+    for (size_t kind = 0; kind < RT_MEMO_KINDS; kind++)
+        rt_memo_release(memos->current[kind]);
+    pthread_mutex_destroy(&memos->lock);
+}
+
+static struct rt_memo *current_memo(struct rt_memos *memos, enum rt_memo_kind kind)
+{
+    RT_LOCK(&memos->lock);
+    struct rt_memo **current = &memos->current[kind];
+
+    if (!*current || (*current)->is_full) {
+        size_t slot_count = *current ? MOST_SLOTS : memos->is_large ? LARGE_SLOTS : SMALL_SLOTS;
+        rt_memo_release(*current);
+        *current = create_memo(kind, memos->is_large, slot_count);
+    }
+    return *current ? rt_memo_retain(*current) : NULL;
+}
+
+bool rt_memo_attach(struct rt_memo_user *user)
+{
+    user->memo = current_memo(user->memos, user->kind);
+    if (user->memo)
+        rt_memo_follow_growth(user);
+    return user->memo;
+}
+
+void rt_memo_detach(struct rt_memo_user *user)
+{
+    if (!user->memo)
+        return;
+    pthread_mutex_lock(&user->memo->lock);
+    leave_table(user->table);
+    pthread_mutex_unlock(&user->memo->lock);
+    rt_memo_release(user->memo);
+    RT_RELEASE(&user->range_of_unit);
+    *user = (struct rt_memo_user){ user->memos, user->kind, user->writer, user->cutter };
+}
+
+bool rt_memo_follow_growth(struct rt_memo_user *user)
+{
+    if (atomic_load_explicit(&user->memo->table, memory_order_relaxed) == user->table)
+        return false;
+    RT_LOCK(&user->memo->lock);
+    leave_table(user->table);
+    user->table = user->memo->table;
+    user->table->users++;
+    return true;
+}
+
+/* Gives the range's index plus one, or 0. */
+static uint32_t add_range(struct rt_memo *memo, size_t unit_index, struct rt_unit *unit,
+                          enum retread_mode mode, bool *out_of_memory)
+{
+    RT_LOCK(&memo->lock);
+    uint32_t count = memo->range_count;
+
+    if (!RT_EXTEND(&memo->range_of_unit, unit_index + 1)) {
+        *out_of_memory = true;
+        return 0;
+    }
+    if (memo->range_of_unit.items[unit_index] || unit->size > LARGEST_UNIT)
+        return memo->range_of_unit.items[unit_index];
+
+    /* A call at the very end of a unit returns to one past it, so that place has a code id too. */
+    const struct rt_code_range *last = count ? &memo->ranges[count - 1] : NULL;
+    uint64_t first = last ? last->first + last->unit->size + 1 : RT_CODE_ID_FIRST;
+    if (count == MOST_RANGES || first + unit->size >= UINT32_MAX) {
+        memo->is_full = true;
+        return 0;
+    }
+    memo->ranges[count] = (struct rt_code_range){ first, mode, unit };
+    return memo->range_of_unit.items[unit_index] = memo->range_count = count + 1;
+}
+
+bool rt_memo_range_of(struct rt_memo_user *user, struct rt_unit *unit, enum retread_mode mode,
+                      uint32_t *range)
+{
+    size_t index = (size_t)unit->number * RETREAD_MODE_64 + mode - 1;
+
+    if (!RT_EXTEND(&user->range_of_unit, index + 1)) {
+        user->writer->out_of_memory = true;
+        return false;
+    }
+    uint32_t *known = &user->range_of_unit.items[index];
+    *known = *known ?: add_range(user->memo, index, unit, mode, &user->writer->out_of_memory);
+    *range = *known - 1;
+    return *known;
+}
+
+uint32_t rt_memo_range_at(struct rt_memo_user *user, uint32_t code_id)
+{
+    const struct rt_code_range *ranges = user->memo->ranges, *recent = &ranges[user->recent_range];
+
+    if (code_id - recent->first > recent->unit->size) {
+        uint32_t count = user->memo->range_count;
+        user->recent_range = RT_LAST_AT_MOST(ranges, count, first, code_id);
+    }
+    return user->recent_range;
+}
+
+static struct rt_memo_entry *next_slot(const struct rt_memo_table *table, struct rt_memo_entry *slot)
+{
+    return slot + 1 < table->slots + table->slot_count ? slot + 1 : table->slots;
+}
+
+const struct rt_memo_entry *rt_memo_find(const struct rt_memo_table *table, uint64_t key)
+{
+    for (struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);;
+         slot = next_slot(table, slot)) {
+        uint64_t found = atomic_load_explicit(&slot->key, memory_order_acquire);
+        if (found == key || !found)
+            return found ? slot : NULL;
+    }
+}
+
+static void fill_slot(struct rt_memo_entry *slot, uint64_t key, const struct rt_memo_entry *entry)
+{
+    memcpy(slot->words, entry->words, sizeof slot->words);
+    memcpy(&slot->walk, &entry->walk, sizeof *slot - offsetof(struct rt_memo_entry, walk));
+    atomic_store_explicit(&slot->key, key, memory_order_release);
+}
+
+/* Two threads may add the same key. The entries are equal, and the later one is never found. */
+static void insert(const struct rt_memo_table *table, uint64_t key, const struct rt_memo_entry *entry)
+{
+    struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);
+
+    for (uint64_t none = 0; slot->key || !atomic_compare_exchange_strong(&slot->key, &none, KEY_BEING_WRITTEN);
+         none = 0)
+        slot = next_slot(table, slot);
+    fill_slot(slot, key, entry);
+}
+
+/* What other threads add to the old table meanwhile is lost, and will be worked out again. */
+static bool grow(struct rt_memo *memo)
+{
+    struct rt_memo_table *old = memo->table;
+    struct rt_memo_table *table = create_table(RT_MIN(old->slot_count * GROWTH, (size_t)MOST_SLOTS));
+
+    if (!table)
+        return false;
+    for (const struct rt_memo_entry *entry = old->slots; entry < old->slots + old->slot_count; entry++) {
+        uint64_t key = atomic_load_explicit(&entry->key, memory_order_acquire);
+        if (!key || key == KEY_BEING_WRITTEN)
+            continue;
+        struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);
+        while (atomic_load_explicit(&slot->key, memory_order_relaxed))
+            slot = next_slot(table, slot);
+        fill_slot(slot, key, entry);
+    }
+    memo->table = table;
+    leave_table(old);
+    return true;
+}
+
+static bool reserve_walks(struct rt_memo_user *user)
+{
+    struct rt_memo *memo = user->memo;
+    RT_LOCK(&memo->lock);
+    size_t limit = memo->walk_limit + WALKS_AT_ONCE, slot_count = memo->table->slot_count;
+
+    if (limit > RT_MEMO_MOST_WALKS) {
+        memo->is_full = true;
+        return false;
+    }
+    if (limit > slot_count / 2 && slot_count < MOST_SLOTS && !grow(memo)) {
+        user->writer->out_of_memory = true;
+        return false;
+    }
+    user->next_walk = memo->walk_limit;
+    user->end_walk = memo->walk_limit = limit;
+    return true;
+}
+
+static bool reserve_room(struct rt_memo_user *user)
+{
+    struct rt_memo *memo = user->memo;
+    RT_LOCK(&memo->lock);
+
+    if (!memo->slabs.count || memo->slab_used == RT_HUGE_PAGE) {
+        char *slab = RT_RESERVE(&memo->slabs, memo->slabs.count + 1)
+                         ? rt_pages_alloc(RT_HUGE_PAGE, memo->is_large || memo->slabs.count)
+                         : NULL;
+        if (!slab)
+            return false;
+        memo->slabs.items[memo->slabs.count++] = slab;
+        memo->slab_used = 0;
+        if (memo->slabs.count > MOST_SLABS)
+            memo->is_full = true;
+    }
+    user->room = memo->slabs.items[memo->slabs.count - 1] + memo->slab_used;
+    user->room_end = user->room + ROOM_AT_ONCE;
+    memo->slab_used += ROOM_AT_ONCE;
+    return true;
+}
+
+/* Gives the end of what it has written. */
+static uint8_t *describe_runs(struct rt_walk *walk, const struct rt_walk_draft *draft)
+{
+    uint8_t *lengths = (uint8_t *)rt_walk_lengths(walk);
+    unsigned block = 0;
+
+    for (unsigned i = 0; i < walk->run_count; i++) {
+        struct rt_run *run = &walk->runs[i];
+        bool is_last = i + 1 == walk->run_count;
+        unsigned instructions = 0;
+        for (unsigned end = is_last ? walk->block_count : run[1].first_block; block < end; block++) {
+            const struct retread_block *shown = draft->blocks[block];
+            instructions += shown->instructions;
+            lengths[block] =
+                shown->instructions | (rt_block_needs_trace(rt_block_of(shown)) ? RT_NEEDS_TRACE : 0);
         }
-        struct rt_memo_entry *entry = probe(memo, rt_load(path, 8));
-        for (uint32_t i = 0; i < path[2]; i++)
-            exits[path[PATH_HEADER + i]] += entry->count;
-        entry->count = 0;
+        run->is_last = is_last;
+        run->instructions = instructions;
+        run->index = i;
+        walk->instructions += instructions;
     }
-    memo->uses = 0;
+    walk->is_unusual = walk->run_count > RT_WALK_USUAL_RUNS || !(lengths[block - 1] & RT_NEEDS_TRACE);
+    return lengths + block;
 }
 
-static void make_room(struct rt_memo *memo)
+/* NULL when memory runs out. */
+static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct rt_walk_draft *draft)
 {
-    if (memo->slot_count < MOST_SLOTS && resize(memo, RT_MIN(memo->slot_count * GROWTH, (size_t)MOST_SLOTS)))
-        return;
-    rt_memo_flush(memo);
-    memset(memo->slots, 0, table_bytes(memo->slot_count));
-    memo->entry_count = memo->path_words = 0;
-}
+    const size_t most = sizeof(struct rt_walk) + draft->block_count * (sizeof(struct rt_run) + 5);
+    const struct rt_memo_entry *entry = &draft->entry;
 
-void rt_memo_count_once(struct rt_memo *memo, const struct rt_memo_walk *walk)
-{
-    for (unsigned i = 0; i < walk->exit_count; i++)
-        rt_tally_add(memo->tally, walk->exits[i], 1);
-}
+    if ((size_t)(user->room_end - user->room) < most + sizeof(struct rt_run) && !reserve_room(user))
+        return NULL;
 
-void rt_memo_add(struct rt_memo *memo, struct rt_memo_entry *slot, const struct rt_memo_walk *walk)
-{
-    const struct rt_memo_entry *entry = &walk->entry;
+    struct rt_walk *walk = (struct rt_walk *)user->room;
+    size_t run_count = user->cutter ? user->cutter->cut(user->cutter, draft->blocks, draft->block_count, walk->runs)
+                                    : user->memo->has_runs;
+    if (user->cutter && !run_count)
+        return NULL;
+    *walk = (struct rt_walk){
+        .range = draft->range,
+        .trace_used = (uint32_t)entry->takes_tip << RT_TIP_SHIFT | entry->tnt_count,
+        .block_count = draft->block_count,
+        .run_count = run_count,
+        .traced_branches = entry->takes_tip + entry->tnt_count,
+        .leaves_unit = draft->leaves_unit,
+    };
 
-    /* With no outcome ahead, only the lane knows whether a target follows or an event that comes sooner. */
-    if (entry->key >> 32 == 1 && !entry->takes_target) {
-        rt_memo_count_once(memo, walk);
-        return;
+    uint8_t *end = mempcpy((uint32_t *)rt_walk_exits(walk), draft->exits, draft->block_count * sizeof(uint32_t));
+    if (run_count) {
+        end = describe_runs(walk, draft);
+        end += -(uintptr_t)end % sizeof(struct rt_run);
     }
-    *slot = *entry;
-    slot->count = 1;
+    user->room = (char *)end;
+    return walk;
+}
 
-    uint32_t *path = memo->paths + memo->path_words;
-    memcpy(path, &entry->key, sizeof entry->key);
-    path[2] = walk->exit_count;
-    memcpy(path + PATH_HEADER, walk->exits, walk->exit_count * sizeof *path);
-    memo->path_words += PATH_HEADER + walk->exit_count;
-    if (++memo->entry_count > memo->slot_count / 3 * 2 ||
-        memo->path_words + PATH_HEADER + RT_MEMO_MOST_BLOCKS > memo->path_capacity)
-        make_room(memo);
+bool rt_memo_add(struct rt_memo_user *user, uint64_t key, struct rt_walk_draft *draft)
+{
+    if (user->next_walk == user->end_walk && !reserve_walks(user))
+        return false;
+
+    const struct rt_walk *walk = store_walk(user, draft);
+    user->writer->out_of_memory |= !walk;
+    if (!walk)
+        return false;
+    draft->entry.walk = user->next_walk++;
+    user->memo->walks[draft->entry.walk] = walk;
+    /* A table that has been replaced takes nothing more, so that it cannot fill up. */
+    if (atomic_load_explicit(&user->memo->table, memory_order_relaxed) == user->table)
+        insert(user->table, key, &draft->entry);
+    return true;
+}
+
+const struct rt_walk *rt_memo_single_block(struct rt_memo_user *user, const struct retread_block *block,
+                                           bool taken)
+{
+    uint32_t exit = rt_exit_id(block, taken);
+    __auto_type known = &user->single_blocks[(rt_hash(exit) >> 40) % RT_COUNT(user->single_blocks)];
+
+    if (known->exit != exit || !known->walk) {
+        struct rt_walk_draft draft;
+        draft.entry.takes_tip = draft.entry.tnt_count = draft.range = draft.leaves_unit = 0;
+        draft.block_count = 1;
+        draft.exits[0] = known->exit = exit;
+        draft.blocks[0] = block;
+        known->walk = store_walk(user, &draft);
+    }
+    return known->walk;
 }

@@ -1,81 +1,174 @@
 /*
- * What a state does with the next TNT bits. Each entry is a walk over a few blocks, worked out once; using it
- * again only adds to its count, and the counts become those of blocks at the end.
+ * The memo remembers where a place in the code leads with the next TNT bits. Threads share it: an entry never
+ * changes once it is there, so reading takes no lock. A memo that is full is replaced by an empty one, and
+ * lives on for as long as anything points to its walks.
  */
 #ifndef RT_FLOW_FAST_MEMO_H
 #define RT_FLOW_FAST_MEMO_H
 
-#include "flow/fast/states.h"
-#include "flow/fast/tally.h"
+#include "base/array.h"
+#include "base/util.h"
+#include "flow/fast/walk.h"
+
+#include <pthread.h>
 
 enum {
     RT_MEMO_WIDTH = 12, /* TNT bits in a key: more give fewer steps, but more entries to work out */
     RT_MEMO_MOST_PUSHES = 3,
-    RT_MEMO_MOST_BLOCKS = 64,
+    RT_MEMO_MOST_WALKS = 3 << 18,
+};
+
+/*
+ * A code id names a byte of code in 32 bits. Each unit has a range of them for each mode, so what the memo
+ * learns in one process holds in every other that maps the same bytes.
+ */
+enum {
+    RT_CODE_ID_NONE,    /* no caller, or no TIP */
+    RT_CODE_ID_UNKNOWN, /* an address that has no code id */
+    RT_CODE_ID_FIRST,
+};
+
+struct rt_code_range {
+    uint32_t first;
+    enum retread_mode mode;
+    struct rt_unit *unit;
 };
 
 struct rt_memo_entry {
     /*
-     * To be stored on top of the return stack: the states that calls push, then the next state. If a target
-     * gives that, its place holds the id of the indirect jump or call, or 0.
+     * To be stored on top of the return stack: the code ids that the walk's calls push, and then the code id at
+     * which it ends. If a TIP gives that, its place holds the block id of the indirect jump or call, or 0.
      */
     uint32_t words[RT_MEMO_MOST_PUSHES + 1];
-    uint64_t key; /* 0 in a free slot */
-    uint32_t count;
-    uint8_t outcomes_used;
+    _Atomic uint64_t key; /* 0 in a free slot */
+    uint32_t walk;        /* an index into the memo's `walks` */
+    uint8_t tnt_count;
     int8_t stack_change; /* -1 for a return to a caller from before the walk */
-    uint8_t takes_target;
+    uint8_t takes_tip;
     uint8_t stack_peak; /* the most that it has pushed at any point */
 };
 
-/* A state, and the TNT bits before the next target under a stop bit. A full width says nothing of a target.
+/*
+ * The key is a code id and up to 12 TNT bits, with a 1 above the last. Fewer than 12 means that a TIP comes
+ * next.
  */
-static inline uint64_t rt_memo_key(uint32_t state, uint32_t outcomes)
+static inline uint64_t rt_memo_key(uint32_t code_id, uint32_t tnt_bits)
 {
-    return (uint64_t)outcomes << 32 | state;
+    return (uint64_t)tnt_bits << 32 | code_id;
+}
+
+/* Added to a key: no TIP comes next after all, because the unpacked packets end there. */
+#define RT_MEMO_KEY_AT_END (1ULL << 62)
+/*
+ * Added to a key without TNT bits whose walk does not reach the TIP. The usual lookup must not find such a
+ * walk, because it cannot tell a TIP from the end of the packets, where an event may be due first.
+ */
+#define RT_MEMO_KEY_BEFORE_TIP (1ULL << 61)
+
+/* A key's home is a pair of slots in one cache line. Later slots take what does not fit. */
+struct rt_memo_table {
+    struct rt_memo_entry *slots;
+    size_t slot_count;
+    unsigned shift;
+    unsigned users;
+};
+
+static inline struct rt_memo_entry *rt_memo_home(struct rt_memo_entry *slots, unsigned shift, uint64_t key)
+{
+    return &slots[(rt_hash(key) >> shift) * 2];
 }
 
 struct rt_memo {
-    struct rt_memo_entry *slots;
-    unsigned shift; /* a hash's top bits choose the slot */
-    size_t slot_count, entry_count;
-    uint64_t uses; /* since the counts were last emptied, so that none can wrap */
-    /* For each entry: its key in two words, its number of exits, and those. */
-    uint32_t *paths;
-    size_t path_words, path_capacity;
+    /* These are read without the lock. */
+    const struct rt_walk **walks;
+    struct rt_code_range *ranges; /* by rising code id */
+    _Atomic uint32_t range_count;
+    _Atomic uint32_t walk_limit; /* every index that has been given out is below it */
+    struct rt_memo_table *_Atomic table;
+    _Atomic bool is_full;
+    bool has_runs, is_large;
 
-    struct rt_states states;
-    struct rt_code_writer *writer;
-    struct rt_tally *tally;
+    _Alignas(64) pthread_mutex_t lock;
+    _Atomic size_t references;
+    RT_ARRAY(uint32_t) range_of_unit; /* by unit and mode: an index plus one */
+    RT_ARRAY(char *) slabs;           /* that hold the walks */
+    size_t slab_used;
 };
 
-/* A walk that is not, or not yet, in the memo. */
-struct rt_memo_walk {
-    struct rt_memo_entry entry;
-    unsigned exit_count;
-    uint32_t exits[RT_MEMO_MOST_BLOCKS];
+/* What the walks of a memo hold. */
+enum rt_memo_kind { RT_MEMO_FOR_COUNTS, RT_MEMO_FOR_BLOCKS, RT_MEMO_FOR_STACKS, RT_MEMO_KINDS };
+
+/* The current memo of each kind, for one graph of code. */
+struct rt_memos {
+    pthread_mutex_t lock;
+    struct rt_memo *current[RT_MEMO_KINDS];
+    bool is_large; /* huge pages pay from the start */
 };
 
-/* On a zeroed memo. False when memory runs out. */
-bool rt_memo_init(struct rt_memo *memo, struct rt_code_writer *writer, struct rt_tally *tally, bool large);
-void rt_memo_release(struct rt_memo *memo);
+void rt_memos_init(struct rt_memos *memos, bool is_large);
+void rt_memos_release(struct rt_memos *memos);
 
-static inline struct rt_memo_entry *rt_memo_home(const struct rt_memo *memo, uint64_t key)
+static inline struct rt_memo *rt_memo_retain(struct rt_memo *memo)
 {
-    return &memo->slots[rt_hash(key) >> memo->shift];
+    memo->references++;
+    return memo;
 }
 
-/* The key's entry, else the free slot where it belongs. Entries in much use move to their home slots. */
-struct rt_memo_entry *rt_memo_find(struct rt_memo *memo, uint64_t key);
+void rt_memo_release(struct rt_memo *memo);
 
-/* False if the walk cannot even start: the stepper must look at it. */
-bool rt_memo_walk(struct rt_memo *memo, uint64_t key, bool target_follows, struct rt_memo_walk *walk);
-void rt_memo_count_once(struct rt_memo *memo, const struct rt_memo_walk *walk);
+/* One thread's use of a memo. Zero it, and set the first four fields. */
+struct rt_memo_user {
+    struct rt_memos *memos;
+    enum rt_memo_kind kind;
+    struct rt_code_writer *writer; /* also told when memory runs out */
+    struct rt_run_cutter *cutter;  /* without one, a walk is one run */
 
-/* Counts a walk once, and keeps it in `slot` if that is safe. May move the table. */
-void rt_memo_add(struct rt_memo *memo, struct rt_memo_entry *slot, const struct rt_memo_walk *walk);
+    struct rt_memo *memo;
+    struct rt_memo_table *table;
+    uint32_t next_walk, end_walk; /* indexes that it has reserved */
+    char *room, *room_end;
+    uint32_t recent_range;
+    RT_ARRAY(uint32_t) range_of_unit; /* its own copy of what it has looked up */
+    struct {
+        uint32_t exit;
+        const struct rt_walk *walk;
+    } single_blocks[1 << 10];
+};
 
-/* Moves every entry's count to the tally. */
-void rt_memo_flush(struct rt_memo *memo);
+/* Takes the current memo, or a new one if that is full. False when memory runs out. */
+bool rt_memo_attach(struct rt_memo_user *user);
+void rt_memo_detach(struct rt_memo_user *user);
+
+/* Changes to the memo's newest table. True if there was a newer one. */
+bool rt_memo_follow_growth(struct rt_memo_user *user);
+
+/* The index of the unit's code ids for a mode. False if it has none, which only costs speed. */
+bool rt_memo_range_of(struct rt_memo_user *user, struct rt_unit *unit, enum retread_mode mode,
+                      uint32_t *range);
+/* The index of the range that holds a code id. */
+uint32_t rt_memo_range_at(struct rt_memo_user *user, uint32_t code_id);
+
+/* NULL if the key is not there. */
+const struct rt_memo_entry *rt_memo_find(const struct rt_memo_table *table, uint64_t key);
+
+/* An entry and its walk, while they are worked out. */
+struct rt_walk_draft {
+    struct rt_memo_entry entry;
+    uint32_t range;
+    unsigned block_count;
+    bool leaves_unit;
+    uint32_t exits[RT_WALK_MOST_BLOCKS];
+    const struct retread_block *blocks[RT_WALK_MOST_BLOCKS];
+};
+
+/* Works out where the key leads. False if the walk cannot even start: the stepper must look at it. */
+bool rt_memo_work_out(struct rt_memo_user *user, uint64_t key, bool tip_follows, struct rt_walk_draft *draft);
+
+/* Adds the draft, and sets its entry's `walk`. False if the memo is full. */
+bool rt_memo_add(struct rt_memo_user *user, uint64_t key, struct rt_walk_draft *draft);
+
+/* The walk of one block that the stepper has decoded. NULL when memory runs out. */
+const struct rt_walk *rt_memo_single_block(struct rt_memo_user *user, const struct retread_block *block,
+                                           bool taken);
 
 #endif

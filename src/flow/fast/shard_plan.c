@@ -77,6 +77,8 @@ void rt_shard_plan_release(struct rt_shard_plan *plan)
 
 bool rt_shard_plan_owns(const struct rt_shard_plan *plan, int32_t tid)
 {
+    if (plan->shard_count == 1)
+        return true;
     const uint64_t *owner = rt_map_find(&plan->owners, key_of(tid));
     return (owner ? *owner : key_of(tid) % plan->shard_count) == plan->shard;
 }

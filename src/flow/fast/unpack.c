@@ -2,15 +2,49 @@
 
 enum { LONGEST_CYC = 4 };
 
-bool rt_unpack_mtc(struct rt_unpacker *unpacker, uint8_t payload)
+static bool take_mtc(struct rt_unpacker *unpacker, uint8_t payload)
 {
+    if (unpacker->deadline == UINT64_MAX) {
+        rt_clock_mtc(unpacker->clock, unpacker->processor, payload);
+        return true;
+    }
     struct rt_clock later = *unpacker->clock;
-
     rt_clock_mtc(&later, unpacker->processor, payload);
     if (later.coarse >= unpacker->deadline)
         return false;
     *unpacker->clock = later;
     return true;
+}
+
+static uint64_t cycles_in(const uint8_t *cyc)
+{
+    uint64_t cycles = *cyc >> 3;
+
+    for (unsigned shift = 5, more = *cyc & 4; more; shift += 7, more = *cyc & 1)
+        cycles |= (uint64_t)(*++cyc >> 1) << shift;
+    return cycles;
+}
+
+bool rt_unpack_time(struct rt_unpacker *unpacker, const uint8_t *packet, uint32_t trace_before)
+{
+    struct rt_tick *tick = unpacker->tick;
+
+    if (*packet != RT_OP_MTC)
+        rt_clock_cyc(unpacker->clock, unpacker->processor, cycles_in(packet));
+    else if (!take_mtc(unpacker, packet[1]))
+        return false;
+    /* Of several packets with no branch between them, the last one counts. */
+    if (tick) {
+        tick += tick->trace_before != trace_before;
+        *(unpacker->tick = tick) = (struct rt_tick){ trace_before, unpacker->clock->tsc };
+    }
+    return true;
+}
+
+static bool take_time(struct rt_unpacker *unpacker)
+{
+    uint32_t tips = unpacker->tip_targets - unpacker->first_tip;
+    return rt_unpack_time(unpacker, unpacker->at, tips << RT_TIP_SHIFT | unpacker->tnt_count);
 }
 
 static uint64_t reverse_bits(uint64_t value)
@@ -21,14 +55,14 @@ static uint64_t reverse_bits(uint64_t value)
     return __builtin_bswap64(value);
 }
 
-static void add_outcomes(struct rt_unpacker *unpacker, uint64_t with_stop_bit)
+static void add_tnt_bits(struct rt_unpacker *unpacker, uint64_t with_stop_bit)
 {
-    unsigned count = 63 - __builtin_clzll(with_stop_bit), filled = unpacker->outcome_count % 8;
-    uint8_t *byte = unpacker->outcomes + unpacker->outcome_count / 8;
+    unsigned count = 63 - __builtin_clzll(with_stop_bit), filled = unpacker->tnt_count % 8;
+    uint8_t *byte = unpacker->tnt_bits + unpacker->tnt_count / 8;
     uint64_t word = (*byte & ((1U << filled) - 1)) | reverse_bits(with_stop_bit << (64 - count)) << filled;
 
     memcpy(byte, &word, sizeof word);
-    unpacker->outcome_count += count;
+    unpacker->tnt_count += count;
 }
 
 static size_t cyc_size(const uint8_t *at)
@@ -55,27 +89,27 @@ static size_t unpack_packet(struct rt_unpacker *unpacker)
     if (opcode == RT_OP_EXTENDED) {
         if (room < 8 || at[1] != RT_EXT_TNT64 || rt_load(at + 2, 6) < 2)
             return 0;
-        add_outcomes(unpacker, rt_load(at + 2, 6));
+        add_tnt_bits(unpacker, rt_load(at + 2, 6));
         return 8;
     }
     if (!(opcode & 1)) {
         if (opcode != RT_OP_PAD)
-            add_outcomes(unpacker, opcode >> 1);
+            add_tnt_bits(unpacker, opcode >> 1);
         return 1;
     }
     if (opcode & 2)
-        return (size = cyc_size(at)) <= room ? size : 0;
+        return (size = cyc_size(at)) && size <= room && (!unpacker->tick || take_time(unpacker)) ? size : 0;
     if (opcode == RT_OP_MTC)
-        return room >= 2 && (!unpacker->clock || rt_unpack_mtc(unpacker, at[1])) ? 2 : 0;
+        return room >= 2 && (!unpacker->clock || take_time(unpacker)) ? 2 : 0;
 
     size = 1 + rt_ip_bytes(opcode >> 5);
     if ((opcode & RT_OP_IP_MASK) != RT_OP_TIP || size < 2 || size > room)
         return 0;
     struct rt_translation *translation = unpacker->translation;
     unpacker->last_ip = rt_ip_expand(rt_load(at + 1, 8), opcode >> 5, unpacker->last_ip);
-    unpacker->targets[RT_TARGET_STATE] =
-        rt_state_of(translation, translation->states->hints, unpacker->last_ip);
-    unpacker->targets++[RT_TARGET_POSITION] = unpacker->outcome_count;
+    unpacker->tip_targets[RT_TIP_CODE_ID] =
+        rt_code_id_of(translation, translation->cache->hints, unpacker->last_ip);
+    unpacker->tip_targets++[RT_TIP_POSITION] = unpacker->tnt_count;
     return size;
 }
 

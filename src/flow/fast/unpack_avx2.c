@@ -1,7 +1,7 @@
 /*
  * Unpacks 32 bytes at a time, with no branch on a packet's type. Every byte is sized as if a packet started
  * there; pointer doubling then finds those at which one really does. The work is done in passes over a batch
- * of chunks, because short chains of dependent instructions overlap far better than one long one.
+ * of vectors, because short chains of dependent instructions overlap far better than one long one.
  */
 #include "flow/fast/unpack.h"
 
@@ -10,7 +10,7 @@
 #define VECTOR __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
 enum {
-    CHUNK = 32,
+    VECTOR_SIZE = 32,
     BATCH = 32,
     LONGEST_PACKET = 9,
     /* Indexes carry this, so that one past its half has the top bit, for which a shuffle gives zero. */
@@ -47,11 +47,11 @@ static const struct constants {
 };
 /* clang-format on */
 
-/* What a chunk holds, by packet: those of each half are followed by padding, up to 16. */
-struct chunk {
+/* What a vector holds, by packet: those of each half are followed by padding, up to 16. */
+struct vector {
     bytes32 opcodes;
     bytes32 starts;          /* within the half */
-    bytes32 outcomes_so_far; /* within the half */
+    bytes32 tnt_so_far; /* within the half */
     bytes32 reversed, masks;
 };
 
@@ -118,16 +118,16 @@ VECTOR RT_INLINE bytes32 hop(bytes32 jumps, bytes32 from)
 }
 
 /*
- * Finds the packets of up to `most` chunks, and returns how many hold nothing unusual. entries[n] is the
- * start of the first packet in chunk n.
+ * Finds the packets of up to `most` vectors, and returns how many hold nothing unusual. entries[n] is the
+ * start of the first packet in vector n.
  */
-VECTOR RT_INLINE size_t find_packets(struct chunk *chunks, uint8_t *entries, const uint8_t *at, size_t most,
+VECTOR RT_INLINE size_t find_packets(struct vector *vectors, uint8_t *entries, const uint8_t *at, size_t most,
                                      bool with_cyc)
 {
     const struct constants *k = opaque_constants();
     __m128i entry = _mm_set1_epi8((char)(BIAS + entries[0]));
 
-    for (size_t n = 0; n < most; n++, at += CHUNK) {
+    for (size_t n = 0; n < most; n++, at += VECTOR_SIZE) {
         bytes32 sizes = packet_sizes(k, at, with_cyc), jumps[4] = { sizes + k->indexes };
         jumps[1] = hop(jumps[0], jumps[0]);
         jumps[2] = hop(jumps[1], jumps[1]);
@@ -143,84 +143,102 @@ VECTOR RT_INLINE size_t find_packets(struct chunk *chunks, uint8_t *entries, con
         /* A packet of size 0 repeats to the end of its half. */
         if (RT_UNLIKELY(top_bits(look_up(EQUAL(sizes, (bytes32){ 0 }), starts))))
             return n;
-        chunks[n].opcodes = look_up(load(at), starts);
-        chunks[n].starts = starts - k->unbias;
+        vectors[n].opcodes = look_up(load(at), starts);
+        vectors[n].starts = starts - k->unbias;
         entries[n + 1] = _mm_cvtsi128_si32(entry) - BIAS;
     }
     return most;
 }
 
-/* Returns how many chunks come before the deadline. */
-VECTOR static size_t take_mtcs(struct rt_unpacker *unpacker, const struct chunk *chunks, size_t count,
-                               const uint8_t *at)
-{
-    for (size_t n = 0; n < count; n++, at += CHUNK) {
-        uint32_t mtcs = top_bits(EQUAL(chunks[n].opcodes, constants.mtc));
-        if (!mtcs)
-            continue;
-        struct rt_clock before = *unpacker->clock;
-        for (; mtcs; mtcs &= mtcs - 1) {
-            unsigned i = __builtin_ctz(mtcs);
-            if (!rt_unpack_mtc(unpacker, at[(i & 16) + chunks[n].starts[i] + 1])) {
-                *unpacker->clock = before;
-                return n;
-            }
-        }
-    }
-    return count;
-}
-
-VECTOR RT_INLINE void describe_outcomes(struct chunk *chunks, size_t count)
+VECTOR RT_INLINE void describe_tnt_bits(struct vector *vectors, size_t count)
 {
     const struct constants *k = opaque_constants();
 
-    for (struct chunk *chunk = chunks; chunk < chunks + count; chunk++) {
-        bytes32 tnt = chunk->opcodes & EQUAL(chunk->opcodes & k->one, (bytes32){ 0 });
+    for (struct vector *vector = vectors; vector < vectors + count; vector++) {
+        bytes32 tnt = vector->opcodes & EQUAL(vector->opcodes & k->one, (bytes32){ 0 });
         bytes32 low = tnt & k->nibble, high = SHIFTED_DOWN(tnt, 4) & k->nibble;
         bytes32 reversed = look_up(k->reversed_low, low) | look_up(k->reversed_high, high);
         bytes32 counts = larger(look_up(k->count_by_low, low), look_up(k->count_by_high, high));
 
         /* The stop bit is now the lowest, and the TNT bits lie above it. */
-        chunk->reversed = reversed;
-        chunk->masks = ~(reversed ^ (reversed - k->one)) & k->low_seven;
+        vector->reversed = reversed;
+        vector->masks = ~(reversed ^ (reversed - k->one)) & k->low_seven;
         counts += MOVED_UP(counts, 1);
         counts += MOVED_UP(counts, 2);
         counts += MOVED_UP(counts, 4);
-        chunk->outcomes_so_far = counts + MOVED_UP(counts, 8);
+        vector->tnt_so_far = counts + MOVED_UP(counts, 8);
     }
 }
 
-VECTOR RT_INLINE void append_outcomes(struct rt_unpacker *unpacker, const struct chunk *chunks, size_t count)
+/* Gives the clock the timing packets, and returns how many vectors come before the deadline. */
+VECTOR static size_t take_times(struct rt_unpacker *unpacker, const struct vector *vectors, size_t count,
+                                const uint8_t *at)
 {
-    uint8_t *outcomes = unpacker->outcomes;
-    uint64_t position = unpacker->outcome_count;
-    uint64_t unfinished = _bzhi_u64(outcomes[position / 8], position % 8);
+    const struct constants *k = opaque_constants();
+    uint32_t trace = (uint32_t)(unpacker->tip_targets - unpacker->first_tip) << RT_TIP_SHIFT | unpacker->tnt_count;
+    uint32_t wanted_cycs = unpacker->tick ? UINT32_MAX : 0;
+    bool has_deadline = unpacker->deadline != UINT64_MAX;
 
-    for (const struct chunk *chunk = chunks; chunk < chunks + count; chunk++) {
+    for (size_t n = 0; n < count; n++, at += VECTOR_SIZE) {
+        const struct vector *vector = &vectors[n];
+        uint32_t tips = top_bits(EQUAL(vector->opcodes & k->ip_mask, k->tip));
+        uint32_t times = top_bits(EQUAL(vector->opcodes, k->mtc)) |
+                         (top_bits(EQUAL(vector->opcodes & k->three, k->three)) & wanted_cycs);
+        uint32_t first_half = vector->tnt_so_far[15];
+        struct rt_clock clock_before;
+        struct rt_tick *last_tick = unpacker->tick, tick_before = { 0 };
+
+        if (times && has_deadline) {
+            clock_before = *unpacker->clock;
+            tick_before = last_tick ? *last_tick : tick_before;
+        }
+        for (; times; times &= times - 1) {
+            unsigned i = __builtin_ctz(times);
+            uint32_t within = _mm_popcnt_u32(_bzhi_u32(tips, i)) << RT_TIP_SHIFT |
+                              (vector->tnt_so_far[i] + (i & 16 ? first_half : 0));
+            if (rt_unpack_time(unpacker, at + (i & 16) + vector->starts[i], trace + within))
+                continue;
+            *unpacker->clock = clock_before;
+            if ((unpacker->tick = last_tick))
+                *last_tick = tick_before;
+            return n;
+        }
+        trace += _mm_popcnt_u32(tips) << RT_TIP_SHIFT | (first_half + vector->tnt_so_far[31]);
+    }
+    return count;
+}
+
+VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct vector *vectors, size_t count)
+{
+    uint8_t *tnt_bits = unpacker->tnt_bits;
+    uint64_t position = unpacker->tnt_count;
+    uint64_t unfinished = _bzhi_u64(tnt_bits[position / 8], position % 8);
+
+    for (const struct vector *vector = vectors; vector < vectors + count; vector++) {
 #pragma GCC unroll 4
-        for (size_t at = 0; at < CHUNK; at += 8) {
-            uint64_t mask = rt_load((const uint8_t *)&chunk->masks + at, 8), added = _mm_popcnt_u64(mask);
-            uint64_t bits = _pext_u64(rt_load((const uint8_t *)&chunk->reversed + at, 8), mask);
+        for (size_t at = 0; at < VECTOR_SIZE; at += 8) {
+            uint64_t mask = rt_load((const uint8_t *)&vector->masks + at, 8), added = _mm_popcnt_u64(mask);
+            uint64_t bits = _pext_u64(rt_load((const uint8_t *)&vector->reversed + at, 8), mask);
             uint64_t filled = position % 8, word = unfinished | bits << filled;
-            memcpy(outcomes + position / 8, &word, sizeof word);
+            memcpy(tnt_bits + position / 8, &word, sizeof word);
             unfinished = word >> ((filled + added) & 56);
             position += added;
         }
     }
-    unpacker->outcome_count = position;
+    unpacker->tnt_count = position;
 }
 
-/* Stores each TIP's position among the TNT bits, and in the place of its state its offset from the first
- * chunk. */
-VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count, uint32_t *target,
+/* Stores each TIP's position among the TNT bits, and in the place of its code id its offset from the first
+ * vector. */
+VECTOR RT_INLINE uint32_t *list_tips(const struct vector *vectors, size_t count, uint32_t *target,
                                         uint32_t position)
 {
     const struct constants *k = opaque_constants();
-    const __m256i last = _mm256_set1_epi32(0x8080800f), half_size = _mm256_set1_epi32(CHUNK / 2);
+    const __m256i last = _mm256_set1_epi32(0x8080800f), half_size = _mm256_set1_epi32(VECTOR_SIZE / 2);
     __m256i offsets = _mm256_setzero_si256(), positions = _mm256_set1_epi32((int)position);
 
-    for (const struct chunk *chunk = chunks; chunk < chunks + count; chunk++) {
-        uint32_t tips = top_bits(EQUAL(chunk->opcodes & k->ip_mask, k->tip));
+    for (const struct vector *vector = vectors; vector < vectors + count; vector++) {
+        uint32_t tips = top_bits(EQUAL(vector->opcodes & k->ip_mask, k->tip));
 #pragma GCC unroll 2
         for (size_t half = 0; half < 2; half++, tips >>= 16) {
             /* A half holds at most six. Each one's index goes from a nibble to a byte, and then to a word. */
@@ -228,12 +246,12 @@ VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count
             __m256i which =
                 _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)_pdep_u64(nibbles, 0x0f0f0f0f0f0f0f0f))) |
                 _mm256_set1_epi32(0x80808000);
-            __m256i starts = _mm256_broadcastsi128_si256(((const __m128i *)&chunk->starts)[half]);
-            __m256i so_far = _mm256_broadcastsi128_si256(((const __m128i *)&chunk->outcomes_so_far)[half]);
+            __m256i starts = _mm256_broadcastsi128_si256(((const __m128i *)&vector->starts)[half]);
+            __m256i so_far = _mm256_broadcastsi128_si256(((const __m128i *)&vector->tnt_so_far)[half]);
 
-            _mm256_storeu_si256((__m256i *)(target + RT_TARGET_STATE),
+            _mm256_storeu_si256((__m256i *)(target + RT_TIP_CODE_ID),
                                 _mm256_add_epi32(offsets, _mm256_shuffle_epi8(starts, which)));
-            _mm256_storeu_si256((__m256i *)(target + RT_TARGET_POSITION),
+            _mm256_storeu_si256((__m256i *)(target + RT_TIP_POSITION),
                                 _mm256_add_epi32(positions, _mm256_shuffle_epi8(so_far, which)));
             target += _mm_popcnt_u32(tips & 0xffff);
             offsets = _mm256_add_epi32(offsets, half_size);
@@ -243,7 +261,7 @@ VECTOR RT_INLINE uint32_t *list_targets(const struct chunk *chunks, size_t count
     return target;
 }
 
-VECTOR RT_INLINE void resolve_targets(struct rt_unpacker *unpacker, const uint8_t *at, const uint32_t *end)
+VECTOR RT_INLINE void resolve_tips(struct rt_unpacker *unpacker, const uint8_t *at, const uint32_t *end)
 {
     /* By the opcode over 16, so that indexing needs no mask. */
     static const uint64_t forms[16] = {
@@ -252,39 +270,39 @@ VECTOR RT_INLINE void resolve_targets(struct rt_unpacker *unpacker, const uint8_
         [2 * RETREAD_IP_LOW48] = 0xffffffffffff, [2 * RETREAD_IP_FULL] = ~0ULL,
     };
     struct rt_translation *translation = unpacker->translation;
-    const uint8_t *hints = translation->states->hints;
+    const uint8_t *hints = translation->cache->hints;
     uint64_t last_ip = unpacker->last_ip;
 
-    for (uint32_t *target = unpacker->targets; target < end; target++) {
-        const uint8_t *tip = at + target[RT_TARGET_STATE];
+    for (uint32_t *target = unpacker->tip_targets; target < end; target++) {
+        const uint8_t *tip = at + target[RT_TIP_CODE_ID];
         size_t form = (size_t)*tip >> 4;
         uint64_t replaced = forms[form], extension = forms[form + 1];
         uint64_t bits = (int64_t)(rt_load(tip + 1, 8) << extension) >> extension;
         last_ip = (bits & replaced) | (last_ip & ~replaced);
-        target[RT_TARGET_STATE] = rt_state_of(translation, hints, last_ip);
+        target[RT_TIP_CODE_ID] = rt_code_id_of(translation, hints, last_ip);
     }
     unpacker->last_ip = last_ip;
 }
 
-/* Reads whole chunks, up to one that holds anything unusual. */
-VECTOR static void unpack_chunks(struct rt_unpacker *unpacker, bool with_cyc)
+/* Reads whole vectors, up to one that holds anything unusual. */
+VECTOR static void unpack_vectors(struct rt_unpacker *unpacker, bool with_cyc)
 {
     const uint8_t *at = unpacker->at;
-    ptrdiff_t left = RT_MIN(unpacker->limit - at, unpacker->boundary - at - LONGEST_PACKET) / CHUNK;
-    struct chunk chunks[BATCH];
+    ptrdiff_t left = RT_MIN(unpacker->limit - at, unpacker->boundary - at - LONGEST_PACKET) / VECTOR_SIZE;
+    struct vector vectors[BATCH];
     uint8_t entries[BATCH + 1] = { 0 };
 
-    for (size_t count = BATCH; count == BATCH && left > 0; left -= BATCH, at += count * CHUNK) {
+    for (size_t count = BATCH; count == BATCH && left > 0; left -= BATCH, at += count * VECTOR_SIZE) {
         size_t most = RT_MIN(left, BATCH);
-        count = with_cyc ? find_packets(chunks, entries, at, most, true)
-                         : find_packets(chunks, entries, at, most, false);
+        count = with_cyc ? find_packets(vectors, entries, at, most, true)
+                         : find_packets(vectors, entries, at, most, false);
+        describe_tnt_bits(vectors, count);
         if (unpacker->clock)
-            count = take_mtcs(unpacker, chunks, count, at);
-        describe_outcomes(chunks, count);
-        uint32_t *end = list_targets(chunks, count, unpacker->targets, unpacker->outcome_count);
-        append_outcomes(unpacker, chunks, count);
-        resolve_targets(unpacker, at, end);
-        unpacker->targets = end;
+            count = take_times(unpacker, vectors, count, at);
+        uint32_t *end = list_tips(vectors, count, unpacker->tip_targets, unpacker->tnt_count);
+        append_tnt_bits(unpacker, vectors, count);
+        resolve_tips(unpacker, at, end);
+        unpacker->tip_targets = end;
         entries[0] = entries[count];
     }
     unpacker->at = at + entries[0];
@@ -293,7 +311,7 @@ VECTOR static void unpack_chunks(struct rt_unpacker *unpacker, bool with_cyc)
 void rt_unpack_avx2(struct rt_unpacker *unpacker)
 {
     /* Most traces have no CYC. One that does shows it by stopping the version that does not expect any. */
-    unpack_chunks(unpacker, false);
-    while (rt_unpack_some(unpacker, unpacker->at + CHUNK))
-        unpack_chunks(unpacker, true);
+    unpack_vectors(unpacker, false);
+    while (rt_unpack_some(unpacker, unpacker->at + VECTOR_SIZE))
+        unpack_vectors(unpacker, true);
 }

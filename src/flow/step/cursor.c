@@ -165,6 +165,7 @@ bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, ui
     cursor->nearby_until = 0;
     cursor->segment.exists = false;
     cursor->pending = RT_PENDING_NOTHING;
+    cursor->ended_at_psb = false;
     cursor->open_gap = (struct rt_open_gap){ .known = !from };
     window->bytes = window->buffer;
     window->start = window->end = window->boundary = 0;
@@ -398,10 +399,11 @@ static enum rt_move take_step(struct rt_cursor *cursor, enum rt_stepper_outcome 
     case RT_STEPPER_EVENT: return take_event(cursor);
     case RT_STEPPER_FAULT: return take_fault(cursor);
     case RT_STEPPER_PSB:
-        if (cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop)
+        cursor->ended_at_psb = cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop;
+        if (cursor->ended_at_psb)
             return RT_MOVE_END;
         follow_time(cursor, ANY_TIME);
-        return RT_MOVE_NOTHING;
+        return cursor->step.item->psb.stands_alone ? RT_MOVE_PSB : RT_MOVE_NOTHING;
     case RT_STEPPER_NEEDS_CALLER:
         if (cursor->seeks_callers)
             return RT_MOVE_NEEDS_PAST;

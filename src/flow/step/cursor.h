@@ -15,6 +15,7 @@ enum rt_move {
     RT_MOVE_EVENT,
     RT_MOVE_GAP,
     RT_MOVE_SNAPSHOT,
+    RT_MOVE_PSB,     /* one at which a chunk could begin */
     RT_MOVE_NOTHING, /* it moved, with nothing to tell */
     RT_MOVE_END,
     RT_MOVE_FAILED,
@@ -45,6 +46,8 @@ struct rt_cursor {
     uint64_t from, first_psb;
     struct rt_timed_psb segment; /* the last PSB that was read */
     uint64_t stop;               /* it ends at the first PSB from here on that stands alone */
+
+    bool ended_at_psb; /* and not at the end of the stretch */
 
     struct retread_turn turn;
     struct retread_view view;

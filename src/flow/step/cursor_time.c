@@ -8,7 +8,7 @@
 
 static void note_damage(const struct rt_cursor *cursor, uint64_t psb_offset)
 {
-    struct rt_time_damage *damage = &cursor->flow->time_damage;
+    struct rt_time_damage *damage = &cursor->flow->origin->time_damage;
     uint64_t offset = cursor->stretch->offset + psb_offset;
     uint32_t stream = cursor->stretch->stream;
 
@@ -26,7 +26,7 @@ const struct retread_error *retread_flow_warning(struct retread_flow *flow, size
     if (!flow || index)
         return NULL;
 
-    struct rt_time_damage *damage = &flow->time_damage;
+    struct rt_time_damage *damage = &flow->origin->time_damage;
     RT_LOCK(&damage->lock);
     if (!damage->exists)
         return NULL;

@@ -2,8 +2,7 @@
 #include "views/profile/profile.h"
 
 #include "base/error.h"
-#include "callstack/walker.h"
-#include "views/profile/sites.h"
+#include "views/profile/collector.h"
 
 static const char NO_DETAIL[] = "";
 
@@ -139,6 +138,20 @@ static enum retread_status add_counts(struct retread_profile *profile, struct re
     return status;
 }
 
+static enum retread_status add_stacks(struct retread_profile *profile, struct retread_flow *flow,
+                                      const struct retread_calls_options *calls, struct retread_error *error)
+{
+    __attribute__((cleanup(rt_profile_collector_release))) struct rt_profile_collector collector = { profile };
+    struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME,
+                                       .divides_by_position = true };
+    struct rt_view view;
+
+    if (!rt_profile_collector_open(&collector, flow, &view))
+        return rt_fail_memory(error);
+    RT_TRY(rt_pass_run(flow, &options, &view, 1, error));
+    return rt_profile_collector_finish(&collector, flow, error);
+}
+
 enum retread_status retread_profile_add_flow(struct retread_profile *profile,
                                              const struct retread_recording *recording,
                                              struct retread_flow *flow,
@@ -147,24 +160,15 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
 {
     RT_REQUIRE(profile && recording && flow && profile->options.weight != RETREAD_WEIGHT_SAMPLES, error);
     bool by_time = profile->options.weight == RETREAD_WEIGHT_TIME;
-    struct rt_walker walker = { .flow = flow };
+    enum retread_status status = profile->options.detail == RETREAD_PROFILE_FLAT && !by_time
+                                     ? add_counts(profile, flow, error)
+                                     : add_stacks(profile, flow, calls, error);
 
-    RT_TRY(rt_copy_options(&walker.options, sizeof walker.options, calls, error));
     profile->is_sorted = false;
-    profile->emulated |= by_time && retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED;
-    if (profile->options.detail == RETREAD_PROFILE_FLAT && !by_time)
-        return add_counts(profile, flow, error)
-                   ?: retread_image_check(retread_recording_image(recording), error);
-
-    bool needs_paths = profile->options.detail == RETREAD_PROFILE_STACKS ||
-                       profile->options.by != RETREAD_BY_FUNCTION || profile->options.inlined;
-    enum retread_status status =
-        (needs_paths ? rt_profile_add_paths : rt_profile_add_totals)(profile, &walker, error);
-    if (status == RETREAD_OK && by_time && !walker.timed && walker.records && !retread_flow_is_timed(flow))
-        status = rt_fail(error, RETREAD_ERR_UNSUPPORTED,
-                         "the trace has no timing packets, so there is no time to profile; use --weight "
-                         "instructions, or record with tsc=1");
-    rt_walker_release(&walker);
+    if (!status && by_time && retread_flow_kept_something(flow) && !retread_flow_is_timed(flow))
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "the trace has no timing packets, so there is no time to profile; use --weight "
+                       "instructions, or record with tsc=1");
     return status ?: retread_image_check(retread_recording_image(recording), error);
 }
 

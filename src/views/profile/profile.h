@@ -47,12 +47,4 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
 enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
                                     struct retread_error *error);
 
-struct rt_walker;
-
-/* Two ways to follow the stacks. The first is faster, but only by function, and keeps no paths. */
-enum retread_status rt_profile_add_totals(struct retread_profile *profile, struct rt_walker *walker,
-                                          struct retread_error *error);
-enum retread_status rt_profile_add_paths(struct retread_profile *profile, struct rt_walker *walker,
-                                         struct retread_error *error);
-
 #endif

@@ -12,14 +12,15 @@ struct spot {
     uint32_t line, function;
 };
 
-static uint32_t add_site(struct rt_sites *sites, uint32_t outer, struct retread_binary *binary,
+static uint32_t add_site(struct rt_sites *sites, uint32_t outer, const struct rt_function *function,
                          struct retread_profile_row like, struct rt_row_details details)
 {
+    struct retread_binary *binary = function->shown.binary;
     struct rt_build_id_text build_id = rt_binary_build_id_text(binary);
     uint32_t row;
 
     like.build_id = build_id.hex;
-    like.path = binary ? retread_binary_path(binary) : RT_UNKNOWN_NAME;
+    like.path = binary ? retread_binary_path(binary) : rt_function_module(&function->shown);
     if (sites->profile->options.by == RETREAD_BY_MODULE)
         like.linker_name = details.qualifier = details.folded_names = "";
     if (sites->profile->options.by != RETREAD_BY_LINE || !like.file) {
@@ -61,7 +62,7 @@ static uint32_t site_of_spot(struct rt_sites *sites, const struct spot *spot)
         const struct retread_inline *callee = count ? chain[--count] : NULL;
         like.file = callee ? callee->call_file : spot->file;
         like.line = callee ? callee->call_line : spot->line;
-        site = add_site(sites, site, function->shown.binary, like, details);
+        site = add_site(sites, site, function, like, details);
         if (!site || !callee)
             return site;
         like.linker_name = callee->linker_name ?: callee->name ?: RT_UNKNOWN_NAME;

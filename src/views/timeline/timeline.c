@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "callstack/steps.h"
 #include "symbolize/functions.h"
 
 #include <retread/timeline.h>
@@ -21,7 +20,6 @@ struct timeline {
     struct retread_timeline_view view;
     const struct rt_timeline_format *format;
     void *writer;
-    const struct retread_calls_summary *summary;
     RT_ARRAY(struct thread) threads;
     struct rt_map pids;
 };
@@ -37,7 +35,7 @@ static const char *name_of(const struct timeline *timeline, int32_t tid)
 {
     if (tid <= 0)
         return tid ? RT_UNKNOWN_NAME : "[idle]";
-    return retread_recording_thread_name(timeline->recording, tid, timeline->summary->last_time)
+    return retread_recording_thread_name(timeline->recording, tid, UINT64_MAX)
                ?: RT_UNKNOWN_NAME;
 }
 
@@ -143,7 +141,6 @@ static enum retread_status write_timeline(struct timeline *timeline, struct retr
 {
     RT_AUTO_WRITER struct rt_writer out = { stream };
 
-    timeline->summary = retread_calls_summary(calls);
     timeline->format =
         timeline->view.format == RETREAD_TIMELINE_JSON ? &rt_chrome_format : &rt_perfetto_format;
     timeline->writer = timeline->format->open(&out);
@@ -175,7 +172,7 @@ enum retread_status retread_write_timeline(const struct retread_recording *recor
                        "%s: the trace has no timing packets, so there is no time for a timeline; record with "
                        "tsc=1, or see the order of the calls with 'retread calls'",
                        retread_recording_name(recording));
-    RT_TRY(rt_calls_open_lazily(flow, timeline.view.calls, &calls, error));
+    RT_TRY(retread_calls_open(flow, timeline.view.calls, &calls, error));
 
     enum retread_status status = write_timeline(&timeline, calls, stream, error);
     retread_calls_close(calls);

@@ -1,12 +1,13 @@
-/* Follows a flow with a call stack for each thread, and tells an observer what happens to them. */
-#ifndef RT_CALLSTACK_WALKER_H
-#define RT_CALLSTACK_WALKER_H
+/*
+ * The join keeps one call stack for each thread. It takes the fragments of all chunks in order of time, applies the
+ * rules to the transfers between them, and writes the result into batches. It alone runs on a single thread.
+ */
+#ifndef RT_CALLSTACK_JOIN_H
+#define RT_CALLSTACK_JOIN_H
 
-#include "callstack/block_info.h"
+#include "callstack/batch_writer.h"
 #include "callstack/known_stacks.h"
-#include "callstack/time_interpolation.h"
-
-enum { RT_DEEPEST_STACK = 1 << 22 };
+#include "flow/flow.h"
 
 /* Beside enum retread_frame_flag. */
 enum {
@@ -28,25 +29,11 @@ struct rt_transfer {
     bool binds;
 };
 
-enum rt_call_origin {
-    RT_CALL_SEEN,
-    RT_CALL_GUESSED, /* one of several suspended calls went on, and the trace does not say which */
-    RT_CALL_UNSEEN,  /* it began before the trace or in a gap; its start is that of the stack around it */
-};
-
-/* The call that a frame stands for. It stays the same when the frame is suspended or changes threads. */
-struct rt_frame_call {
-    uint64_t start_time, start_instructions; /* those of the thread that made the call */
-    uint64_t instruction_base;               /* see rt_call_instructions() */
-    int64_t suspended_time;                  /* during which it was on no thread */
-    uint32_t start_thread;                   /* its index */
-    uint8_t origin;                          /* enum rt_call_origin */
-};
-
 struct rt_frame {
     uint64_t return_address; /* 0 if it is not known; for a handler, where the interrupted code goes on */
     uint64_t setjmp_sites; /* a Bloom filter of the places to which its calls of setjmp and the like return */
-    uint64_t notes[2];     /* the observer's; they stay with a suspended frame */
+    uint64_t offset, site; /* as in struct rt_joined_frame */
+    uint64_t start_time, start_instructions; /* since when it has been on this thread's stack */
     uint64_t interrupted_return_address; /* a handler's: the transfer that was under way */
     uint8_t interrupted_exit : 7, interrupted_binds : 1;
     uint8_t interrupted_stack_use; /* and what rt_thread.stack_use said then */
@@ -87,7 +74,7 @@ enum rt_pause {
 enum rt_transaction { RT_NO_TRANSACTION, RT_TRANSACTION_BEGINS, RT_TRANSACTION_OPEN };
 
 struct rt_thread {
-    struct rt_walker *walker;
+    struct rt_join *join;
     RT_ARRAY(struct rt_frame) frames; /* the first is only a floor, of no function */
     uint64_t time, instructions;
     struct rt_transfer transfer;
@@ -98,8 +85,8 @@ struct rt_thread {
     uint8_t stack_use; /* enum rt_stack_use: what the running code has done since its last call or return */
     uint64_t frames_searched, frames_saved; /* beyond those that are free: instructions must pay for them */
     bool just_enabled, timed;
-    void *notes; /* the observer's, for one stack */
-    struct rt_slice slice;
+    const struct retread_block *last_block;
+    struct rt_thread_output output;
 
     struct rt_process_stacks *process;      /* NULL until rt_stack_process() */
     RT_ARRAY(struct rt_frame) resuming;     /* empty between transfers */
@@ -117,83 +104,83 @@ struct rt_thread {
     size_t caller_count;
     size_t next_known_stack; /* an index + 1, or 0 */
 
-    uint64_t stack_id; /* counts from 1, and changes at each gap or stack switch; 0 while there is no stack */
-    uint64_t stack_count;
-    uint64_t last_record;
+    uint64_t stack_serial;      /* numbers the stacks of all threads from 1; 0 while it has none */
+    uint64_t stack_first_chunk; /* the join's count when the stack began */
+    RT_ARRAY(struct rt_joined_frame) revealed; /* its outer frames so far, from the inside out */
+    bool is_rooted;                            /* it began at the thread's or fiber's start, so it has none */
+
+    bool is_new;           /* it has run nothing yet, and no earlier trace of it can be missing */
+    bool has_stopped;      /* it has exited, or its trace has ended while it ran */
+    uint32_t gap_function; /* that gets its time while it is in a gap; else 0 */
+    size_t stretch;        /* in which it last showed up */
+    uint64_t last_item;    /* the join's count then */
+    uint64_t next_life;    /* the time from which on its id belongs to another thread */
     int32_t pid, tid;
     uint32_t index;
 };
 
-/* Blocks that all start in one function, which for a stub or a cold part is not that of the top frame. */
-struct rt_run {
-    const struct retread_block *const *blocks; /* none while the thread waits, or runs untraced */
-    size_t count;
-    uint64_t instructions, time;
-    const struct rt_pace *pace; /* NULL if the time stands still, or there are no blocks */
-    uint32_t function;
-    bool straddles; /* one block, whose later instructions are past its function's end */
-};
-
-struct rt_chunk;
-
-/* Each may be NULL. A frame that enters or leaves is the thread's top one. */
-struct rt_observer {
-    /* `offset` is where it is in its function's binary; for an outer frame, within its call. */
-    void (*enter)(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset);
-    void (*leave)(void *context, struct rt_thread *thread, struct rt_frame *frame);
-    void (*run)(void *context, struct rt_thread *thread, const struct rt_run *run);
-    void (*end_stack)(void *context, struct rt_thread *thread);
-    void (*record)(void *context, struct rt_thread *thread, const struct retread_record *record);
-    /* rt_walk_chunk() with the others inlined. */
-    void (*walk_chunk)(struct rt_thread *thread, const struct rt_chunk *chunk);
-};
-
-struct rt_cpu {
-    const struct rt_thread *thread;
-    uint64_t time;
-    uint64_t last_break; /* the number of the record */
-};
-
-/* Zero it, then set `flow` and perhaps `options`. */
-struct rt_walker {
+struct rt_join {
     struct retread_flow *flow;
-    struct retread_calls_options options;
-    struct rt_known_stacks recorded_stacks; /* they serve if the options give none */
-    struct rt_stacks_by_thread stacks_by_thread;
+    const struct rt_known_stacks *known;
+    struct rt_stack_index *index;
     struct rt_block_infos block_infos;
-    bool timed; /* some record had a time */
-    uint64_t first_time, last_time;
-    struct rt_map processes; /* by pid: each one's struct rt_process_stacks */
-    bool omits_threads;      /* the rules do not see every thread of the recording */
-
-    struct rt_observer observer;
-    void *context;
-    bool spreads_time;
-    enum retread_status failure; /* it sticks; an observer may set it too */
-    bool finished;
-
-    RT_ARRAY(struct rt_thread *) threads;
-    struct rt_map thread_of_tid;
+    struct rt_batch_writer writer;
+    bool keeps_time;
+    bool omits_threads; /* the rules do not see every thread of the recording */
+    bool divides_by_position;
+    enum retread_status failure; /* it sticks */
+    bool assumed_wrongly;        /* a stack has more outer frames than batches were given */
     struct rt_thread *recent;
-    RT_ARRAY(struct rt_cpu) cpus;
-    uint64_t records;
+
+    /* What a checkpoint holds. */
+    RT_ARRAY(struct rt_thread *) threads;
+    struct rt_map thread_numbers;   /* by rt_thread_key() */
+    struct rt_map processes;        /* by pid: each one's struct rt_process_stacks */
+    RT_ARRAY(uint64_t) last_breaks; /* by stream: the item at which a CPU's trace last began anew */
+    uint64_t items, chunks, stack_count;
+    bool timed; /* some item had a time */
+    uint64_t first_time, last_time;
 };
 
-/* Begins a pass at the flow's start. Unless it `spreads_time`, a thread's clock moves only with records. */
-enum retread_status rt_walker_start(struct rt_walker *walker, const struct rt_observer *observer,
-                                    void *context, bool spreads_time, struct retread_error *error);
-/* Takes one batch of records. The call that closes the last frames is RETREAD_OK; the next is RETREAD_END. */
-enum retread_status rt_walker_advance(struct rt_walker *walker, struct retread_error *error);
-/* A whole pass. */
-enum retread_status rt_walker_run(struct rt_walker *walker, const struct rt_observer *observer, void *context,
-                                  bool spreads_time, struct retread_error *error);
-void rt_walker_release(struct rt_walker *walker);
+/* join.c */
+
+/* Takes one of the chunk's fragments. */
+void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item);
+/* For each thread, after the last chunk. */
+void rt_join_end_thread(struct rt_thread *thread);
+/* For each thread, once all that is to be shown has been taken. The join can go on afterwards. */
+void rt_join_end_span(struct rt_thread *thread);
+/* Whether the options leave the thread out. */
+bool rt_join_mutes(const struct rt_join *join, const struct rt_thread *thread);
+
+/* outer_frames.c */
+
+/* The thread's first frame has just been pushed. */
+void rt_join_begin_stack(struct rt_thread *thread);
+void rt_join_end_stack(struct rt_thread *thread);
+/* A return has revealed a caller of all that the stack has held. */
+void rt_join_reveal(struct rt_thread *thread, struct rt_frame *frame);
+/* Those of the thread's present stack. NULL when memory runs out. */
+struct rt_outer_frames *rt_join_outer_frames(struct rt_thread *thread);
+/* Two ways to settle them: take it that no more will be revealed, or look them up, which may fail. */
+void rt_join_settle_as_revealed(struct rt_thread *thread);
+bool rt_join_settle_by_index(struct rt_thread *thread);
+/* Whether batches should no longer wait for the stack's end. */
+bool rt_stack_is_long(const struct rt_thread *thread);
+
+/* join_copy.c */
+
+/* Copies what a checkpoint holds into a join that has none of it. False when memory runs out. */
+bool rt_join_copy(struct rt_join *to, const struct rt_join *from);
+/* About how many bytes such a copy takes. */
+size_t rt_join_size(const struct rt_join *join);
+void rt_join_release(struct rt_join *join);
 
 /* Passes on whether an allocation worked, and if not, fails the pass. */
-static inline bool rt_walker_has(struct rt_walker *walker, bool allocated)
+static inline bool rt_join_has(struct rt_join *join, bool allocated)
 {
     if (RT_UNLIKELY(!allocated))
-        walker->failure = RETREAD_ERR_MEMORY;
+        join->failure = RETREAD_ERR_MEMORY;
     return allocated;
 }
 

@@ -1,5 +1,5 @@
-/* From a tally to the counts that the caller sees, in an order that does not depend on how it was made. */
-#include "flow/fast/count.h"
+/* From the workers' counts to those that the caller sees, in an order that does not depend on the workers. */
+#include "flow/count_pass.h"
 
 #include "base/error.h"
 #include "base/radix.h"
@@ -19,23 +19,6 @@ void rt_counted_destroy(struct rt_counted *counted)
     free(counted->edges);
     free(counted->tids);
     free(counted);
-}
-
-bool rt_event_shows_thread(const struct retread_event *event)
-{
-    return event->type == RETREAD_EVENT_ENABLE || event->type == RETREAD_EVENT_PTWRITE;
-}
-
-void rt_count_edge(const struct retread_flow *flow, struct rt_tally *tally, const struct retread_block *from,
-                   uint64_t view, uint64_t address)
-{
-    if (from->branch != RETREAD_BRANCH_INDIRECT_JUMP && from->branch != RETREAD_BRANCH_INDIRECT_CALL)
-        return;
-    const struct retread_mapping *mapping =
-        retread_image_find(retread_recording_image(flow->recording), view, address);
-    rt_tally_add_edge(tally,
-                      (struct rt_edge){ from->id, mapping ? mapping->binary : NULL,
-                                        mapping ? address - mapping->start + mapping->offset : address, 1 });
 }
 
 static int compare_binaries(struct retread_binary *a, struct retread_binary *b)
@@ -73,26 +56,26 @@ static bool rank_binaries(struct rt_map *ranks)
     return true;
 }
 
-static uint32_t counted_ids(const struct retread_flow *flow, const struct rt_tally *tally)
+static uint32_t counted_ids(const struct retread_flow *flow, const struct rt_block_counts *sums)
 {
-    return RT_MIN(rt_code_id_limit(flow->code), tally->exit_capacity / 2);
+    return RT_MIN(rt_code_id_limit(flow->code), sums->exit_capacity / 2);
 }
 
-static uint64_t runs_of(const struct rt_tally *tally, size_t id)
+static uint64_t runs_of(const struct rt_block_counts *sums, size_t id)
 {
-    return tally->exits[2 * id] + tally->exits[2 * id + 1];
+    return sums->exits[2 * id] + sums->exits[2 * id + 1];
 }
 
 /* Returns the number of blocks that ran. */
-static size_t add_up(const struct retread_flow *flow, const struct rt_tally *tally,
+static size_t add_up(const struct retread_flow *flow, const struct rt_block_counts *sums,
                      struct retread_counts *counts)
 {
     uint64_t branches[RETREAD_BRANCH_FAR_RETURN + 1] = { 0 };
     size_t ran = 0;
 
-    for (uint32_t id = 0, limit = counted_ids(flow, tally); id < limit; id++) {
+    for (uint32_t id = 0, limit = counted_ids(flow, sums); id < limit; id++) {
         const struct retread_block *block = &rt_code_block(flow->code, id)->shown;
-        uint64_t runs = runs_of(tally, id);
+        uint64_t runs = runs_of(sums, id);
         counts->instructions += runs * block->instructions;
         branches[block->branch] += runs;
         ran += runs != 0;
@@ -128,7 +111,7 @@ static void order_twins(struct rt_keyed *order, size_t count)
 }
 
 /* Each value is a block. */
-static bool order_blocks(const struct retread_flow *flow, const struct rt_tally *tally,
+static bool order_blocks(const struct retread_flow *flow, const struct rt_block_counts *sums,
                          struct rt_keyed *order, size_t count)
 {
     __attribute__((cleanup(rt_map_release))) struct rt_map ranks = { 0 };
@@ -136,9 +119,9 @@ static bool order_blocks(const struct retread_flow *flow, const struct rt_tally 
     uint64_t widest = 0, rank = 0;
     size_t used = 0;
 
-    for (uint32_t id = 0, limit = counted_ids(flow, tally); id < limit; id++) {
+    for (uint32_t id = 0, limit = counted_ids(flow, sums); id < limit; id++) {
         const struct rt_block *block = rt_code_block(flow->code, id);
-        if (!runs_of(tally, id))
+        if (!runs_of(sums, id))
             continue;
         if (block->unit != last && !rt_map_insert(&ranks, (uintptr_t)block->unit->binary))
             return false;
@@ -165,20 +148,20 @@ static bool order_blocks(const struct retread_flow *flow, const struct rt_tally 
     return true;
 }
 
-static bool list_blocks(const struct retread_flow *flow, const struct rt_tally *tally,
+static bool list_blocks(const struct retread_flow *flow, const struct rt_block_counts *sums,
                         struct rt_counted *counted, size_t count)
 {
     RT_AUTO_FREE struct rt_keyed *order = reallocarray(NULL, count + 1, sizeof *order);
 
-    if (!order || !order_blocks(flow, tally, order, count) ||
+    if (!order || !order_blocks(flow, sums, order, count) ||
         !(counted->blocks = reallocarray(NULL, count + 1, sizeof *counted->blocks)))
         return false;
     for (size_t i = 0; i < count; i++) {
         const struct rt_block *block = (const struct rt_block *)order[i].value;
         /* A branch to the next instruction goes nowhere, taken or not. */
         counted->blocks[i] =
-            (struct retread_block_count){ &block->shown, runs_of(tally, block->shown.id),
-                                          block->displacement ? tally->exits[rt_exit_of(&block->shown, true)]
+            (struct retread_block_count){ &block->shown, runs_of(sums, block->shown.id),
+                                          block->displacement ? sums->exits[rt_exit_id(&block->shown, true)]
                                                               : 0 };
     }
     counted->counts.blocks = counted->blocks;
@@ -197,15 +180,15 @@ static int compare_edges(const void *first, const void *second)
     return order ?: compare_twins(rt_block_of(a->from), rt_block_of(b->from));
 }
 
-static bool list_edges(const struct retread_flow *flow, const struct rt_tally *tally,
+static bool list_edges(const struct retread_flow *flow, const struct rt_block_counts *sums,
                        struct rt_counted *counted)
 {
     size_t count = 0;
 
-    counted->edges = calloc(tally->edges.count + 1, sizeof *counted->edges);
+    counted->edges = calloc(sums->edges.count + 1, sizeof *counted->edges);
     if (!counted->edges)
         return false;
-    RT_EACH (edge, &tally->edges)
+    RT_EACH (edge, &sums->edges)
         counted->edges[count++] = (struct retread_edge_count){ &rt_code_block(flow->code, edge->from)->shown,
                                                                edge->binary, edge->offset, edge->runs };
     qsort(counted->edges, count, sizeof *counted->edges, compare_edges);
@@ -214,16 +197,16 @@ static bool list_edges(const struct retread_flow *flow, const struct rt_tally *t
     return true;
 }
 
-static bool list_threads(const struct rt_tally *tally, struct rt_counted *counted)
+static bool list_threads(const struct rt_block_counts *sums, struct rt_counted *counted)
 {
     size_t cursor = 0, count = 0;
 
-    counted->tids = calloc(tally->tids.count + 1, sizeof *counted->tids);
+    counted->tids = calloc(sums->tids.count + 1, sizeof *counted->tids);
     if (!counted->tids)
         return false;
     /* The unknown thread, -1, is listed only if there is no other. */
-    for (const struct rt_map_entry *entry; (entry = rt_map_next(&tally->tids, &cursor));)
-        if ((int32_t)entry->key != -1 || tally->tids.count == 1)
+    for (const struct rt_map_entry *entry; (entry = rt_map_next(&sums->tids, &cursor));)
+        if ((int32_t)entry->key != -1 || sums->tids.count == 1)
             counted->tids[count++] = (int32_t)entry->key;
     qsort(counted->tids, count, sizeof *counted->tids, rt_compare_tids);
     counted->counts.tids = counted->tids;
@@ -231,29 +214,30 @@ static bool list_threads(const struct rt_tally *tally, struct rt_counted *counte
     return true;
 }
 
-static bool sum_up(struct retread_flow *flow, struct rt_tally *tally)
+static bool sum_up(struct retread_flow *flow, struct rt_block_counts *sums)
 {
     struct rt_counted *counted = flow->counted = calloc(1, sizeof *counted);
-    if (!counted || tally->out_of_memory)
+    if (!counted || sums->out_of_memory)
         return false;
 
-    flow->gaps = tally->gaps;
-    tally->gaps = (struct rt_gap_groups){ 0 };
-    size_t ran = add_up(flow, tally, &counted->counts);
-    return list_threads(tally, counted) && list_edges(flow, tally, counted) &&
-           (flow->options.flags & RETREAD_FLOW_TOTALS_ONLY || list_blocks(flow, tally, counted, ran));
+    flow->gaps = sums->gaps;
+    sums->gaps = (struct rt_gap_groups){ 0 };
+    size_t ran = add_up(flow, sums, &counted->counts);
+    return list_threads(sums, counted) && list_edges(flow, sums, counted) &&
+           (flow->options.flags & RETREAD_FLOW_TOTALS_ONLY || list_blocks(flow, sums, counted, ran));
 }
 
 enum retread_status retread_flow_count(struct retread_flow *flow, const struct retread_counts **counts,
                                        struct retread_error *error)
 {
     RT_REQUIRE(flow && counts, error);
-    __attribute__((cleanup(rt_tally_release))) struct rt_tally tally = { 0 };
+    __attribute__((cleanup(rt_block_counts_release))) struct rt_block_counts sums = { 0 };
 
     RT_TRY(retread_flow_rewind(flow, error));
-    RT_TRY((rt_flow_has_time_filter(flow) ? rt_count_records : rt_count_in_parallel)(flow, &tally, error));
-    if (!sum_up(flow, &tally))
+    RT_TRY(rt_count_blocks(flow, &sums, error));
+    if (!sum_up(flow, &sums))
         return rt_fail_memory(error);
+    flow->kept_something |= flow->counted->counts.tid_count;
     *counts = &flow->counted->counts;
     return RETREAD_OK;
 }
