@@ -1,4 +1,4 @@
-#include "decode.h"
+#include "latency_view.h"
 
 #include <retread/calls.h>
 
@@ -12,6 +12,8 @@ static const struct cli_option options[] = {
     { "min-duration", "DURATION", cli_duration, &view.min_duration, "only calls that took at least so long" },
     { "last", "N", cli_count, &view.last, "only the N calls that began last" },
     { "slowest", "NAME", cli_text, &slowest, "compare the slowest call of NAME with its median one" },
+    { "weight", "time|instructions", cli_choice, &cli_latency_weight,
+      "what --slowest ranks calls by (default: time)" },
     { "format", "text|json", cli_choice, &format, "(default: text); json is one line a call" },
     { 0 },
 };
@@ -19,8 +21,10 @@ static const struct cli_option options[] = {
 static enum retread_status write_calls(const struct cli_decoding *decoding, struct retread_error *error)
 {
     if (slowest)
-        return retread_write_slowest(decoding->recording, decoding->flow, slowest, format, decoding->output,
-                                     error);
+        return cli_write_latency(
+            decoding,
+            (struct retread_latency_options){ .function = slowest, .comparison = RETREAD_COMPARE_SLOWEST },
+            format, error);
 
     view.format = format;
     enum retread_status status =
@@ -36,6 +40,8 @@ static int run(int operand_count, char **operands)
 {
     if (slowest && (view.function || view.levels || view.min_duration || view.last))
         return cli_misuse("--slowest does not go with --function, --depth, --min-duration or --last");
+    if (!slowest && cli_latency_weight >= 0)
+        return cli_misuse("--weight needs --slowest");
     return cli_decode(operand_count, operands, 0, write_calls);
 }
 

@@ -1,5 +1,6 @@
 """Packets that steer programs/steered.S, whose every branch is indirect."""
 import functools
+import struct
 
 import analysis
 import harness
@@ -41,6 +42,13 @@ def call(caller, callee):
 
 def back(callee, caller):
     return tip(f"{callee}_return", f"{caller}_back")
+
+
+def note(kind, field, *operands):
+    """One of the software recorder's notes. The values must be under 2**55, apart from a negative field."""
+    kinds = "pause", "syscall", "futex_result", "signal", "register", "stack", "arguments", "result"
+    payloads = [1 << 56 | value for value in operands] + [kinds.index(kind) + 3 << 56 | field % 2**56]
+    return b"".join(b"\x02\xc3\x88" + struct.pack("<Q", payload) for payload in payloads)
 
 
 def start(place, time=100):

@@ -1,41 +1,30 @@
-/* What the two formats of a comparison of calls share. */
+/* Writes a comparison of calls, and single calls, for `calls --slowest` and `latency`. */
 #ifndef RT_VIEWS_SLOWEST_WRITE_H
 #define RT_VIEWS_SLOWEST_WRITE_H
 
-#include "views/slowest/slowest.h"
+#include "base/durations.h"
+#include "base/writer.h"
 
-enum {
-    RT_MOST_CALLEES_SHOWN = 40,
-    RT_LEAST_CALLEE_SHARE = 50, /* a callee is shown if it makes one part in so many of the difference */
+#include <retread/latency.h>
+
+struct rt_comparison_style {
+    const char *names[RETREAD_SIDES]; /* such as "slowest" and "median": headings, and keys in JSON */
+    bool by_time, timed;
 };
 
-struct rt_slowest_writer {
-    struct rt_comparison *comparison;
-    FILE *stream;
-    bool timed, emulated, out_of_memory;
-    const struct rt_callee *callees[RT_MOST_CALLEES_SHOWN];
-    size_t callee_count, branch_count;
-};
+/* A duration or a number of instructions. */
+struct rt_time_text rt_cost_text(uint64_t cost, bool by_time);
 
-/* An instruction, as people find it. */
-struct rt_code_place {
-    const char *function;
-    uint64_t address; /* in its binary's own terms */
-    struct retread_line line;
-};
+/* One line: its cost, its number, where and when it began, and its values. */
+void rt_write_measured_call(struct rt_writer *out, const struct retread_measured_call *call, bool timed);
+void rt_json_measured_call(struct rt_writer *out, const char *key, const struct retread_measured_call *call,
+                           bool timed);
 
-static inline const char *rt_side_name(int side)
-{
-    return side == RT_SLOWEST ? "slowest" : "median";
-}
-
-const char *rt_slowest_name(struct rt_slowest_writer *writer, uint32_t function);
-struct rt_code_place rt_slowest_place(struct rt_slowest_writer *writer, const struct retread_block *block,
-                                      uint64_t offset);
-struct rt_code_place rt_slowest_branch_place(struct rt_slowest_writer *writer,
-                                             const struct retread_block *block);
-
-void rt_write_slowest_text(struct rt_slowest_writer *writer);
-void rt_write_slowest_json(struct rt_slowest_writer *writer);
+/* The callees, the fork and the branches. Figures are means over each side's calls. */
+void rt_write_comparison(struct rt_writer *out, const struct retread_comparison *comparison,
+                         const struct rt_comparison_style *style);
+/* The same, as keys of the open object. */
+void rt_json_comparison(struct rt_writer *out, const struct retread_comparison *comparison,
+                        const struct rt_comparison_style *style);
 
 #endif

@@ -32,25 +32,30 @@ struct thread_state {
     uint64_t second_futex;
     struct rt_wait wait;
     struct rt_futex_call *futex_call;
-    const struct retread_block *last_block;
+    bool is_known;
 };
 
-struct collector {
+struct rt_wait_collector {
     struct retread_waits *waits;
     const struct rt_threads *history;
+    struct rt_replay *replay;
     RT_ARRAY(struct thread_state) threads;
     struct rt_futexes futexes;
 };
 
-static bool has(struct collector *collector, bool allocated)
+static bool has(struct rt_wait_collector *collector, bool allocated)
 {
-    return rt_walker_has(&collector->waits->walker, allocated);
+    collector->replay->out_of_memory |= !allocated;
+    return allocated;
 }
 
-static struct thread_state *state_of(struct collector *collector, const struct rt_thread *thread)
+/* Of the thread that is being replayed. */
+static struct thread_state *state_of(struct rt_wait_collector *collector)
 {
-    bool fits = has(collector, RT_EXTEND(&collector->threads, (size_t)thread->index + 1));
-    return fits ? &collector->threads.items[thread->index] : NULL;
+    uint32_t thread = collector->replay->part->thread;
+    return has(collector, RT_EXTEND(&collector->threads, (size_t)thread + 1))
+               ? &collector->threads.items[thread]
+               : NULL;
 }
 
 /* A processor does not trace registers, but most system calls load their number just before. Else -1. */
@@ -91,7 +96,7 @@ static bool never_returns(int system_call)
 }
 
 /* Whether the switch records show that the thread left its CPU during the wait. It sets the kind of wait. */
-static bool left_cpu(const struct collector *collector, struct rt_wait *wait)
+static bool left_cpu(const struct rt_wait_collector *collector, struct rt_wait *wait)
 {
     const struct rt_thread_history *thread = rt_threads_thread(collector->history, wait->tid);
     size_t count = thread ? RT_COUNT_UP_TO(thread->off_cpu.items, thread->off_cpu.count, from, wait->end) : 0;
@@ -107,7 +112,7 @@ static bool left_cpu(const struct collector *collector, struct rt_wait *wait)
     return left;
 }
 
-static bool is_listed(const struct collector *collector, struct thread_state *state)
+static bool is_listed(const struct rt_wait_collector *collector, struct thread_state *state)
 {
     struct rt_wait *wait = &state->wait;
     uint64_t duration = wait->end - wait->start, least = collector->waits->min_duration;
@@ -118,41 +123,44 @@ static bool is_listed(const struct collector *collector, struct thread_state *st
         return left_cpu(collector, wait);
     if (!state->is_in_system_call)
         return false;
-    if (state->has_futex_result)
+    if (state->has_futex_result && wait->futex)
         return futex_command_waits(state->futex_command) && state->futex_result != WOULD_BLOCK;
-    return least || duration >= LONG_SYSTEM_CALL;
+    return least || (wait->futex && futex_command_waits(state->futex_command)) ||
+           duration >= LONG_SYSTEM_CALL;
 }
 
-static uint32_t capture_stack(struct collector *collector, const struct rt_thread *thread)
+static uint32_t capture_stack(struct rt_wait_collector *collector, const struct rt_moment *now)
 {
-    uint32_t capture = rt_capture_stack(&collector->waits->stacks, thread);
+    uint32_t capture = rt_capture_stack(&collector->waits->stacks, collector->replay, now->top);
 
     has(collector, capture);
     return capture;
 }
 
-static struct rt_waker waker_of(struct collector *collector, const struct rt_thread *thread, uint64_t time)
+static struct rt_waker waker_of(struct rt_wait_collector *collector, const struct rt_moment *now,
+                                uint64_t time)
 {
-    return (struct rt_waker){ time, capture_stack(collector, thread), thread->tid };
+    return (struct rt_waker){ time, capture_stack(collector, now), collector->replay->part->tid };
 }
 
-static void end_wake(struct collector *collector, const struct rt_thread *thread, struct thread_state *state)
+static void end_wake(struct rt_wait_collector *collector, const struct rt_moment *now,
+                     struct thread_state *state)
 {
     bool hands_over = state->futex_command == FUTEX_UNLOCK_PI && !state->futex_result;
     uint64_t count = !state->has_futex_result ? 0 : hands_over ? 1 : RT_MAX(state->futex_result, 0);
-    struct rt_waker waker = count ? waker_of(collector, thread, state->wait.start) : (struct rt_waker){ 0 };
+    struct rt_waker waker = count ? waker_of(collector, now, state->wait.start) : (struct rt_waker){ 0 };
 
-    count = rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call), waker, thread->time, count);
+    count = rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call), waker, now->time, count);
     if (count && state->futex_command == FUTEX_WAKE_OP) {
-        struct rt_wait second = { .futex = state->second_futex, .pid = thread->pid };
+        struct rt_wait second = { .futex = state->second_futex, .pid = state->wait.pid };
         struct rt_futex_call *call = rt_futex_begin(&collector->futexes, &second, true);
         if (has(collector, call))
-            rt_futex_end_wake(&collector->futexes, call, waker, thread->time, count);
+            rt_futex_end_wake(&collector->futexes, call, waker, now->time, count);
     }
 }
 
-static void end_stop(struct collector *collector, const struct rt_thread *thread, struct thread_state *state,
-                     bool never_ends)
+static void end_stop(struct rt_wait_collector *collector, const struct rt_moment *now,
+                     struct thread_state *state, bool never_ends)
 {
     struct rt_wait *wait = &state->wait;
 
@@ -160,11 +168,11 @@ static void end_stop(struct collector *collector, const struct rt_thread *thread
         return;
     state->is_stopped = false;
     if (state->futex_call && state->futex_call->wakes)
-        end_wake(collector, thread, state);
+        end_wake(collector, now, state);
 
-    wait->end = RT_MAX(thread->time, wait->start);
+    wait->end = RT_MAX(now->time, wait->start);
     wait->never_ends = never_ends;
-    wait->capture = is_listed(collector, state) ? capture_stack(collector, thread) : 0;
+    wait->capture = is_listed(collector, state) ? capture_stack(collector, now) : 0;
     if (state->futex_call)
         rt_futex_end_wait(&collector->futexes, RT_TAKE(state->futex_call), wait,
                           state->has_futex_result && !state->futex_result);
@@ -172,24 +180,22 @@ static void end_stop(struct collector *collector, const struct rt_thread *thread
         rt_waits_add(collector->waits, wait);
 }
 
-static void begin_stop(const struct rt_thread *thread, struct thread_state *state,
-                       const struct retread_event *event)
+static void begin_stop(const struct rt_batch_part *part, struct thread_state *state, uint64_t time,
+                       bool is_system_call, const struct retread_block *last_block)
 {
-    bool is_system_call =
-        !(event->flags & RETREAD_EVENT_ASYNCHRONOUS) && thread->transfer.exit == RT_EXIT_SYSTEM_CALL;
-
     *state = (struct thread_state){
+        .is_known = true,
         .is_stopped = true,
         .is_in_system_call = is_system_call,
-        .wait = { .start = thread->time,
-                  .pid = thread->pid,
-                  .tid = thread->tid,
-                  .system_call = (int16_t)(is_system_call ? system_call_in(state->last_block) : -1),
+        .wait = { .start = time,
+                  .pid = part->pid,
+                  .tid = part->tid,
+                  .system_call = (int16_t)(is_system_call ? system_call_in(last_block) : -1),
                   .kind = is_system_call ? RETREAD_WAIT_SYSTEM_CALL : RETREAD_WAIT_OTHER },
     };
 }
 
-static void name_system_call(struct collector *collector, const struct rt_thread *thread,
+static void name_system_call(struct rt_wait_collector *collector, const struct rt_moment *now,
                              struct thread_state *state, const struct retread_event *event)
 {
     struct rt_wait *wait = &state->wait;
@@ -207,70 +213,81 @@ static void name_system_call(struct collector *collector, const struct rt_thread
     /* As a thread ends, the kernel wakes the one that joins it. No result follows. */
     if (has(collector, state->futex_call) && exits)
         rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call),
-                          waker_of(collector, thread, wait->start), UINT64_MAX, 1);
+                          waker_of(collector, now, wait->start), UINT64_MAX, 1);
 }
 
-static void take_record(void *context, struct rt_thread *thread, const struct retread_record *record)
+static void take_record(void *view, struct rt_replay *replay, const struct rt_moment *now,
+                        const struct retread_record *record)
 {
-    struct collector *collector = context;
-    struct thread_state *state = state_of(collector, thread);
+    struct rt_wait_collector *collector = view;
+    struct thread_state *state = state_of(collector);
     const struct retread_event *event = record->kind == RETREAD_RECORD_EVENT ? record->event : NULL;
 
     if (!state || !event || event->flags & RETREAD_EVENT_STATUS)
         return;
-    if (event->type == RETREAD_EVENT_DISABLE && !state->is_stopped && rt_depth(thread)) {
-        begin_stop(thread, state, event);
+    state->is_known = true;
+    if (event->type == RETREAD_EVENT_DISABLE && !state->is_stopped && rt_replay_depth(replay, now->top)) {
+        bool is_system_call = !(event->flags & RETREAD_EVENT_ASYNCHRONOUS) && now->last_block &&
+                              now->last_block->branch == RETREAD_BRANCH_FAR_CALL;
+        begin_stop(replay->part, state, now->time, is_system_call, now->last_block);
     } else if (event->type == RETREAD_EVENT_SYSCALL && state->is_stopped) {
-        name_system_call(collector, thread, state, event);
+        name_system_call(collector, now, state, event);
     } else if (event->type == RETREAD_EVENT_FUTEX_RESULT) {
         state->has_futex_result = true;
         state->futex_result = event->result;
     } else if (event->type == RETREAD_EVENT_ENABLE || event->type == RETREAD_EVENT_SIGNAL) {
-        end_stop(collector, thread, state, event->type == RETREAD_EVENT_SIGNAL && event->signal.is_fatal);
+        end_stop(collector, now, state, event->type == RETREAD_EVENT_SIGNAL && event->signal.is_fatal);
     }
 }
 
-static void enter(void *context, struct rt_thread *thread, struct rt_frame *frame, uint64_t offset)
+/* A span of time may begin in the middle of a wait, after the events that say what it is. */
+static void take_idle_span(void *view, struct rt_replay *replay, const struct rt_moment *now,
+                           const struct rt_span *span)
 {
-    struct collector *collector = context;
+    struct thread_state *state = state_of(view);
+    uint64_t start = now->time - span->time;
 
-    (void)offset;
-    if (RT_UNLIKELY(frame->flags & RT_FRAME_OUTER))
-        has(collector, rt_captured_stacks_add_outer(&collector->waits->stacks, thread, frame));
+    if (state && !state->is_known && span->kind == RT_SPAN_WAIT && now->top->flags & RT_FRAME_CLIPPED_START &&
+        start == ((struct rt_wait_collector *)view)->waits->flow->options.from)
+        begin_stop(replay->part, state, start, true, NULL);
 }
 
 /* The trace of a thread ends, or has a gap, while it is stopped. */
-static void leave(void *context, struct rt_thread *thread, struct rt_frame *frame)
+static void leave(void *view, struct rt_replay *replay, const struct rt_moment *now)
 {
-    struct collector *collector = context;
-
-    if (RT_UNLIKELY(frame->flags & RETREAD_FRAME_UNFINISHED) && thread->index < collector->threads.count)
-        end_stop(collector, thread, &collector->threads.items[thread->index], true);
-}
-
-static void run(void *context, struct rt_thread *thread, const struct rt_run *run)
-{
-    const struct retread_block *last = run->count ? run->blocks[run->count - 1] : NULL;
     struct thread_state *state =
-        last && last->branch == RETREAD_BRANCH_FAR_CALL ? state_of(context, thread) : NULL;
+        now->top->flags & (RETREAD_FRAME_UNFINISHED | RT_FRAME_CLIPPED_END) ? state_of(view) : NULL;
 
+    (void)replay;
     if (state)
-        state->last_block = last;
+        end_stop(view, now, state, !(now->top->flags & RT_FRAME_CLIPPED_END));
 }
 
-enum retread_status rt_waits_collect(struct retread_waits *waits, struct retread_error *error)
+struct rt_wait_collector *rt_wait_collector_create(struct retread_waits *waits,
+                                                   const struct retread_flow *flow)
 {
-    static const struct rt_observer observer = {
-        .enter = enter, .leave = leave, .run = run, .record = take_record
+    struct rt_wait_collector *collector = calloc(1, sizeof *collector);
+
+    if (collector) {
+        collector->waits = collector->futexes.waits = waits;
+        collector->history = &flow->recording->threads;
+    }
+    return collector;
+}
+
+enum retread_status rt_wait_collector_take(struct rt_wait_collector *collector, struct rt_replay *replay,
+                                           const struct rt_batch *batch, struct retread_error *error)
+{
+    static const struct rt_replay_hooks hooks = {
+        .leave = leave, .span = take_idle_span, .record = take_record, .skips_code = true
     };
-    RT_AUTO_FREE struct collector *collector = calloc(1, sizeof *collector);
 
-    if (!collector)
-        return rt_fail_memory(error);
-    collector->waits = collector->futexes.waits = waits;
-    collector->history = &waits->walker.flow->recording->threads;
-    enum retread_status status = rt_walker_run(&waits->walker, &observer, collector, true, error);
+    collector->replay = replay;
+    return rt_replay_batch(replay, batch, &hooks, collector) ? RETREAD_OK : rt_fail_memory(error);
+}
 
+void rt_wait_collector_flush(struct rt_wait_collector *collector)
+{
     RT_EACH (state, &collector->threads) {
         if (state->futex_call && state->futex_call->wakes)
             rt_futex_end_wake(&collector->futexes, state->futex_call, (struct rt_waker){ 0 }, 0, 0);
@@ -278,5 +295,4 @@ enum retread_status rt_waits_collect(struct retread_waits *waits, struct retread
             rt_futex_end_wait(&collector->futexes, state->futex_call, &state->wait, false);
     }
     RT_RELEASE(&collector->threads);
-    return status;
 }

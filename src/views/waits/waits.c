@@ -17,13 +17,12 @@ static enum retread_status store_page(struct retread_waits *waits, struct retrea
 
 void rt_waits_add(struct retread_waits *waits, const struct rt_wait *wait)
 {
-    struct rt_walker *walker = &waits->walker;
-
-    if (!walker->failure && waits->latest.count == WAITS_A_PAGE)
-        walker->failure = store_page(waits, &waits->store_error);
-    if (walker->failure || !rt_walker_has(walker, wait->never_ends ? RT_PUSH(&waits->never_ending, *wait)
-                                                                   : RT_PUSH(&waits->latest, *wait)))
+    if (waits->failure.code || (waits->latest.count == WAITS_A_PAGE && store_page(waits, &waits->failure)))
         return;
+    if (!(wait->never_ends ? RT_PUSH(&waits->never_ending, *wait) : RT_PUSH(&waits->latest, *wait))) {
+        rt_fail_memory(&waits->failure);
+        return;
+    }
     waits->summary.count++;
     waits->summary.total += wait->end - wait->start;
     waits->summary.never_ending_count += wait->never_ends;
@@ -166,46 +165,85 @@ static int compare_starts(const void *left, const void *right)
     return RT_ORDER(a->start, b->start) ?: RT_ORDER(a->tid, b->tid);
 }
 
-static enum retread_status fill(struct retread_waits *waits, const struct retread_waits_options *given,
-                                struct retread_error *error)
+static enum retread_status check_failure(const struct retread_waits *waits, struct retread_error *error)
 {
-    struct retread_waits_options options;
+    return waits->failure.code ? rt_fail(error, waits->failure.code, "%s", waits->failure.message)
+                               : RETREAD_OK;
+}
+
+static enum retread_status take_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch,
+                                      void *result, struct retread_error *error)
+{
+    struct retread_waits *waits = context;
+
+    (void)result;
+    return rt_wait_collector_take(waits->collector, replay, batch, error) ?: check_failure(waits, error);
+}
+
+static void forget_waits(void *context)
+{
+    struct retread_waits *waits = context;
+
+    if (waits->collector)
+        rt_wait_collector_flush(waits->collector);
+    rt_captured_stacks_release(&waits->stacks);
+    RT_RELEASE(&waits->never_ending);
+    RT_RELEASE(&waits->latest);
+    rt_store_release(&waits->store);
+    waits->summary = (struct retread_waits_summary){ 0 };
+    waits->stored_count = 0;
+}
+
+enum retread_status rt_waits_begin(struct retread_flow *flow, uint64_t min_duration,
+                                   struct retread_waits **waits, struct rt_view *view,
+                                   struct retread_error *error)
+{
+    *waits = calloc(1, sizeof **waits);
+    if (!*waits || !((*waits)->collector = rt_wait_collector_create(*waits, flow)))
+        return rt_fail_memory(error);
+    (*waits)->flow = flow;
+    (*waits)->min_duration = min_duration;
+    *view = (struct rt_view){ *waits, .take = take_batch, .start_over = forget_waits };
+    return RETREAD_OK;
+}
+
+enum retread_status rt_waits_end(struct retread_waits *waits, struct retread_error *error)
+{
+    struct rt_functions *functions = rt_pass_functions(waits->flow);
     struct grouping grouping = { 0 };
 
-    RT_TRY(rt_copy_options(&options, sizeof options, given, error));
-    RT_TRY(rt_copy_options(&waits->walker.options, sizeof waits->walker.options, options.calls, error));
-    if (!retread_flow_is_timed(waits->walker.flow))
-        return rt_fail(
-            error, RETREAD_ERR_UNSUPPORTED,
-            "the trace has no timing packets, so it cannot show waits; record it again with timing");
-    waits->min_duration = options.min_duration;
-    enum retread_status status = rt_waits_collect(waits, error);
-    if (waits->store_error.code)
-        return rt_fail(error, waits->store_error.code, "%s", waits->store_error.message);
-    RT_TRY(status);
-    if (waits->walker.failure ||
-        !rt_captured_stacks_finish(&waits->stacks, &waits->walker.block_infos.functions))
+    rt_wait_collector_flush(waits->collector);
+    RT_TRY(check_failure(waits, error));
+    if (!functions || !rt_captured_stacks_finish(&waits->stacks, functions))
         return rt_fail_memory(error);
     RT_SORT(&waits->never_ending, compare_starts);
 
-    status = make_groups(waits, &grouping, error);
+    enum retread_status status = make_groups(waits, &grouping, error);
     rt_map_release(&grouping.group_indexes);
     rt_map_release(&grouping.holder_indexes);
     RT_RELEASE(&grouping.holders);
-    return status ?: retread_image_check(retread_recording_image(waits->walker.flow->recording), error);
+    return status;
 }
 
 enum retread_status retread_waits_create(struct retread_flow *flow,
                                          const struct retread_waits_options *options,
                                          struct retread_waits **waits, struct retread_error *error)
 {
-    RT_REQUIRE(flow && waits, error);
-    *waits = calloc(1, sizeof **waits);
-    if (!*waits)
-        return rt_fail_memory(error);
-    (*waits)->walker.flow = flow;
+    struct retread_waits_options wanted;
+    struct rt_view view;
 
-    enum retread_status status = fill(*waits, options, error);
+    RT_REQUIRE(flow && waits, error);
+    *waits = NULL;
+    RT_TRY(rt_copy_options(&wanted, sizeof wanted, options, error));
+    if (!retread_flow_is_timed(flow))
+        return rt_fail(
+            error, RETREAD_ERR_UNSUPPORTED,
+            "the trace has no timing packets, so it cannot show waits; record it again with timing");
+
+    struct rt_pass_options pass = { wanted.calls, .needs_time = true, .interleaves_threads = true };
+    enum retread_status status = rt_waits_begin(flow, wanted.min_duration, waits, &view, error);
+    status = status ?: rt_pass_run(flow, &pass, &view, 1, error) ?: rt_waits_end(*waits, error);
+    status = status ?: retread_image_check(retread_recording_image(flow->recording), error);
     if (status != RETREAD_OK)
         retread_waits_destroy(RT_TAKE(*waits));
     return status;
@@ -215,12 +253,9 @@ void retread_waits_destroy(struct retread_waits *waits)
 {
     if (!waits)
         return;
-    rt_walker_release(&waits->walker);
-    rt_captured_stacks_release(&waits->stacks);
-    RT_RELEASE(&waits->never_ending);
-    RT_RELEASE(&waits->latest);
+    forget_waits(waits);
+    free(waits->collector);
     RT_RELEASE(&waits->page);
-    rt_store_release(&waits->store);
     RT_RELEASE(&waits->groups);
     RT_RELEASE(&waits->holders);
     free(waits);

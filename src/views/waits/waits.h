@@ -3,6 +3,7 @@
 #ifndef RT_VIEWS_WAITS_WAITS_H
 #define RT_VIEWS_WAITS_WAITS_H
 
+#include "callstack/pass.h"
 #include "recording/store.h"
 #include "views/waits/captured_stacks.h"
 
@@ -26,7 +27,9 @@ struct rt_wait {
 };
 
 struct retread_waits {
-    struct rt_walker walker;
+    struct retread_flow *flow;
+    struct rt_wait_collector *collector; /* during the pass */
+    struct retread_error failure;        /* the first one of the pass */
     uint64_t min_duration;
     struct rt_captured_stacks stacks;
     struct retread_waits_summary summary;
@@ -37,15 +40,29 @@ struct retread_waits {
     uint64_t stored_count, page_start;
     struct rt_store store;
     uint64_t spool;
-    struct retread_error store_error;
 
     RT_ARRAY(struct retread_wait_group) groups;
     RT_ARRAY(struct retread_wait_holder) holders;
 };
 
-/* Reads the flow, and calls rt_waits_add() for each wait. */
-enum retread_status rt_waits_collect(struct retread_waits *waits, struct retread_error *error);
-/* A failure goes to the walker. */
+/*
+ * For a pass that other views share. It must have `needs_time` and `interleaves_threads`. Call rt_waits_end()
+ * after it, and destroy the waits even after a failure.
+ */
+enum retread_status rt_waits_begin(struct retread_flow *flow, uint64_t min_duration,
+                                   struct retread_waits **waits, struct rt_view *view,
+                                   struct retread_error *error);
+enum retread_status rt_waits_end(struct retread_waits *waits, struct retread_error *error);
+
+/* A failure goes to `waits->failure`. */
 void rt_waits_add(struct retread_waits *waits, const struct rt_wait *wait);
+
+/* collect.c. NULL when memory runs out. */
+struct rt_wait_collector *rt_wait_collector_create(struct retread_waits *waits,
+                                                   const struct retread_flow *flow);
+enum retread_status rt_wait_collector_take(struct rt_wait_collector *collector, struct rt_replay *replay,
+                                           const struct rt_batch *batch, struct retread_error *error);
+/* Lists the waits that were held back, and makes the collector as good as new. */
+void rt_wait_collector_flush(struct rt_wait_collector *collector);
 
 #endif

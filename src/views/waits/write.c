@@ -133,7 +133,7 @@ static void write_heading(struct rt_writer *out, const struct retread_waits *wai
 {
     const struct retread_waits_summary *summary = &waits->summary;
 
-    if (retread_recording_flags(waits->walker.flow->recording) & RETREAD_RECORDING_EMULATED)
+    if (retread_recording_flags(waits->flow->recording) & RETREAD_RECORDING_EMULATED)
         rt_write_string(out, "Time is emulated.\n");
     if (!summary->count) {
         rt_write_string(out, "No thread waited.\n");
@@ -152,7 +152,7 @@ enum retread_status retread_waits_write(struct retread_waits *waits, enum retrea
 {
     RT_REQUIRE(waits && format <= RETREAD_CALLS_JSON && stream, error);
     RT_AUTO_WRITER struct rt_writer out = { stream };
-    const struct retread_recording *recording = waits->walker.flow->recording;
+    const struct retread_recording *recording = waits->flow->recording;
     bool is_json = format == RETREAD_CALLS_JSON;
     size_t groups = is_json ? 0 : RT_MIN(waits->groups.count, most_groups ?: SIZE_MAX);
 

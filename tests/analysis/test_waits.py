@@ -1,0 +1,166 @@
+"""Waits: of real programs with a planted cause, and of constructed traces with exact times."""
+import json
+
+import harness
+import perfdata
+import steered
+from analysis import build, record
+from perfdata import pgd, psb, timestamp
+from steered import PID, back, call, fup, labels, note, pge, start, tip
+
+FUTEX, WAIT, WAKE, LOCK, OTHER_LOCK = 202, 128, 129, 0x5000, 0x6000
+EAGAIN, ETIMEDOUT = -11, -110
+
+
+def waits(*arguments):
+    lines = harness.retread("waits", "--format=json", *arguments).stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+class Programs(harness.TestCase):
+
+    def test_it_names_the_thread_that_held_a_mutex_for_too_long(self):
+        recording = record(build("locks.c", "-O2"), "pool")
+        rows = waits(recording)
+        longest = {}
+        for row in sorted(rows, key=lambda row: row["duration_ns"]):
+            if "look_up_account" in row["stack"] and row["duration_ns"] > 50e6:
+                longest[row["tid"]] = row
+        self.assertEqual(len(longest), 3)
+        for row in longest.values():
+            self.assertEqual(row["syscall"], "futex")
+            self.assertIn("write_audit_log", row["holder_stack"])
+        self.assertTrue(any("write_audit_log" in row["waker_stack"] for row in longest.values()))
+        for row in rows:
+            if "count_request" in row["stack"] and "waker_stack" in row:
+                self.assertIn("count_request", row["waker_stack"], "the other mutex has other holders")
+        self.assertRegex(
+            harness.retread("waits", recording).stdout,
+            r"look_up_account\n(    .*\n)+  .* was for a wake from\n(      .*\n)*      write_audit_log\n")
+        self.assertEqual(rows, waits("--jobs=1", recording))
+
+    def test_a_deadlock_comes_first(self):
+        recording = record(build("locks.c", "-O2"), "deadlock")
+        rows = waits(recording)
+        self.assertEqual([row.get("never_ends", False) for row in rows], [True] * 2 + [False] *
+                         (len(rows) - 2))
+        self.assertEqual({row["stack"][row["stack"].index("lock_both") - 1]
+                          for row in rows[:2]}, {"deposit", "report"})
+        self.assertNotEqual(rows[0]["futex"], rows[1]["futex"])
+        self.assertEqual([row for row in rows[:2] if "waker_stack" in row or not row["duration_ns"]], [])
+        self.assertRegex(
+            harness.retread("waits", recording).stdout, r"; 2 never end\..*\n\nNever ends: thread")
+
+
+def system_call(function, since, until, number=FUTEX, operation=WAIT, futex=LOCK, result=0):
+    """From main, and back there. It never returns if `until` is None."""
+    is_futex = number == FUTEX
+    trace = (call("main", function) + tip(f"{function}_syscall") + timestamp(since) + pgd()
+             + note("syscall", is_futex * operation << 32 | number, *[futex] * is_futex))
+    if until is None:
+        return trace
+    return (trace + timestamp(until) + note("futex_result", result) * is_futex + pge(f"{function}_woken")
+            + back(function, "main"))
+
+
+def wake(function, since, until, count=1, futex=LOCK):
+    return system_call(function, since, until, operation=WAKE, futex=futex, result=count)
+
+
+class Traces(harness.TestCase):
+
+    def threads(self, *traces):
+        data = steered.recording(cpudesc="retread emulator")
+        for tid, trace in enumerate(traces, PID):
+            if tid != PID:
+                data.fork(PID, PID, tid=tid, time=3)
+            data.trace(start("main") + trace + fup("main_back") + pgd(), tid=tid)
+        return data.write(self.folder / "perf.data")
+
+    def check(self, traces, *expected):
+        """Each wait as its thread, its duration, and the last function of its waker and of its holder."""
+        self.assertEqual(
+            sorted(
+                (row["tid"], row["duration_ns"], *(row[key][-1]
+                                                   for key in ("waker_stack", "holder_stack") if key in row))
+                for row in waits(self.threads(*traces))), list(expected))
+
+    def test_a_wake_of_another_futex_or_of_nobody_is_not_the_waker(self):
+        self.check([
+            system_call("f", 200, 1000),
+            wake("h", 300, 310, futex=OTHER_LOCK) + wake("h", 400, 410, count=0) + wake("g", 900, 910)
+        ], (7, 800, "g", "g"))
+
+    def test_the_woken_thread_may_return_before_its_waker(self):
+        self.check([system_call("f", 200, 1000), wake("g", 900, 5000)], (7, 800, "g", "g"))
+
+    def test_waiters_are_woken_in_order_and_the_longest_holder_is_named(self):
+        self.check([
+            system_call("f", 200, 9500),
+            system_call("f", 300, 9400),
+            wake("g", 9000, 9010) + wake("h", 9100, 9110)
+        ], (7, 9300, "g", "g"), (8, 9100, "h", "g"))
+
+    def test_a_wait_that_timed_out_or_never_slept_has_no_waker(self):
+        self.check([
+            system_call("f", 200, 1000, result=ETIMEDOUT),
+            system_call("f", 250, 1100, result=EAGAIN),
+            system_call("f", 300, 1200),
+            wake("g", 900, 910)
+        ], (7, 800), (9, 900, "g", "g"))
+
+    def test_one_wake_of_several(self):
+        self.check([system_call("f", 200, 1000),
+                    system_call("f", 300, 1200),
+                    wake("g", 900, 1100, count=2)], (7, 800, "g", "g"), (8, 900, "g", "g"))
+
+    def test_a_quick_system_call_is_no_wait_unless_asked_for(self):
+        recording = self.threads(
+            system_call("f", 200, 1200, number=0) + system_call("g", 2000, 902000, number=7))
+        self.assertEqual([(row["syscall"], row["stack"]) for row in waits(recording)],
+                         [("poll", ["main", "g"])])
+        self.assertEqual([row["syscall"] for row in waits("--min-duration=1us", recording)], ["read", "poll"])
+        self.assertIn("No thread waited", harness.retread("waits", "--min-duration=1s", recording).stdout)
+
+    def test_more_waits_than_fit_in_memory_are_all_listed_and_grouped(self):
+        count = 20000
+        recording = self.threads(b"".join(
+            system_call("fg"[i % 4 == 0], 1000 * i + 200, 1000 * i + 300 + i % 7) for i in range(count)))
+        self.assertEqual([row["duration_ns"] for row in waits(recording)],
+                         [100 + i % 7 for i in range(count)])
+        text = harness.retread("waits", "--top=1", recording).stdout
+        self.assertRegex(
+            text, r" in 15000 waits in futex; the longest took 106 ns.*\n +f\n +main\n\n... and 1 more group")
+
+    def test_a_stack_gets_the_callers_that_are_revealed_later(self):
+        data = steered.recording(cpudesc="retread emulator")
+        data.trace(
+            psb(100, at=labels()["f_hub"]) + tip("f_syscall") + pgd() + timestamp(900000) + pge("f_woken")
+            + back("f", "g") + back("g", "main") + tip("main_back") + fup("main_back") + pgd(), tid=PID)
+        self.assertEqual([row["stack"] for row in waits(data.write(self.folder / "perf.data"))],
+                         [["main", "g", "f"]])
+
+    def test_switch_records_say_which_stops_of_a_processor_were_waits(self):
+        data = steered.recording()
+        for out, back_in, preempted in (300, 900, False), (2100, 2900, True):
+            data.sideband(perfdata.SWITCH, b"", PID, PID, out, 0, misc=1 << 13 | preempted << 14)
+            data.sideband(perfdata.SWITCH, b"", PID, PID, back_in, 0)
+        blocked = call("main",
+                       "f") + tip("f_syscall") + timestamp(200) + pgd() + timestamp(1000) + pge("f_woken")
+        preempted = timestamp(2000) + fup("f_woken") + pgd() + timestamp(3000) + pge("f_woken")
+        busy = tip("f_syscall") + timestamp(4000) + pgd() + timestamp(900000) + pge("f_woken")
+        data.trace(start("main") + blocked + preempted + busy + back("f", "main") + pgd(), tid=PID)
+        rows = waits(data.write(self.folder / "perf.data"))
+        self.assertEqual([(row["kind"], row["duration_ns"], row["stack"]) for row in rows],
+                         [("syscall", 800, ["main", "f"]), ("preempted", 1000, ["main", "f"])])
+        self.assertEqual([row for row in rows if "waker_stack" in row], [])
+
+    def test_a_trace_without_time_is_explained(self):
+        data = steered.recording(timed=False)
+        data.trace(psb() + pge("main") + pgd(), tid=PID)
+        self.assertIn("no timing packets",
+                      harness.retread("waits", data.write(self.folder / "perf.data"), status=1).stderr)
+
+
+if __name__ == "__main__":
+    harness.main()
