@@ -3,7 +3,7 @@
 #include "flow/chunk_records.h"
 #include "flow/merge.h"
 
-enum { RECORDS_IN_BATCH = 2048, MOST_HELD_CHUNKS = 16 };
+enum { RECORDS_IN_BATCH = 2048, BLOCKS_IN_BATCH = 1 << 14, MOST_HELD_CHUNKS = 16 };
 
 struct rt_records {
     struct retread_flow *flow;
@@ -13,6 +13,7 @@ struct rt_records {
     struct rt_map thread_times; /* by rt_thread_key() */
     RT_ARRAY(struct retread_record) batch;
     RT_ARRAY(struct rt_chunk *) held; /* the batch points into these */
+    size_t batch_blocks;
     uint64_t first_chunk; /* the merge had begun so many before the batch */
 
     uint64_t skipped; /* instructions that are still to be left out */
@@ -151,6 +152,7 @@ static bool add_to_batch(struct rt_records *records, const struct rt_merged_item
             continue;
         if (record->kind == RETREAD_RECORD_GAP && !rt_gap_groups_add(&flow->gaps, record->gap, 1))
             return false;
+        records->batch_blocks += record->count;
         records->batch.items[records->batch.count++] = *record;
     }
     return true;
@@ -160,14 +162,14 @@ static void release_batch(struct rt_records *records)
 {
     RT_EACH (chunk, &records->held)
         rt_pipeline_release(records->merge.pipeline, *chunk);
-    records->held.count = records->batch.count = 0;
+    records->held.count = records->batch.count = records->batch_blocks = 0;
 }
 
 static enum retread_status fill_batch(struct rt_records *records)
 {
     struct rt_merged_items items;
 
-    while (records->batch.count < RECORDS_IN_BATCH) {
+    while (records->batch.count < RECORDS_IN_BATCH && records->batch_blocks < BLOCKS_IN_BATCH) {
         if (!records->batch.count)
             release_batch(records);
         else if (records->merge.chunks_begun - records->first_chunk > MOST_HELD_CHUNKS)

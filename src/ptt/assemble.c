@@ -181,7 +181,7 @@ static bool read_map_row(struct assembly *assembly, char *row)
                                                              .start = numbers[START],
                                                              .length = numbers[LENGTH] });
     if (count && *name)
-        return rt_label_set(&result->labels, (struct rt_span){ name, strlen(name) }, numbers[count - 1]);
+        return rt_label_set(&result->labels, (struct rt_text_span){ name, strlen(name) }, numbers[count - 1]);
     return true;
 }
 

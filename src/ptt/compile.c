@@ -38,7 +38,7 @@ static enum marker read_marker(struct rt_scanner *scanner)
     return NO_MARKER;
 }
 
-static void define_label(struct rt_compiler *compiler, struct rt_span name, const struct rt_ptt_file *stream)
+static void define_label(struct rt_compiler *compiler, struct rt_text_span name, const struct rt_ptt_file *stream)
 {
     struct rt_scanner *scanner = &compiler->scanner;
     uint64_t old;
@@ -54,7 +54,7 @@ static void define_label(struct rt_compiler *compiler, struct rt_span name, cons
 }
 
 /* Narrows the scanner to what the parentheses hold. */
-static void enter_arguments(struct rt_scanner *scanner, struct rt_span name)
+static void enter_arguments(struct rt_scanner *scanner, struct rt_text_span name)
 {
     if (!name.length)
         rt_scan_fail(scanner, name.start, "no directive: expected NAME(ARGUMENTS)");
@@ -76,7 +76,7 @@ static void enter_arguments(struct rt_scanner *scanner, struct rt_span name)
 static void end_trace(struct rt_compiler *compiler)
 {
     struct retread_compilation *result = compiler->result;
-    struct rt_span name = { "eos", strlen("eos") };
+    struct rt_text_span name = { "eos", strlen("eos") };
 
     if (!rt_label_set(&result->labels, name, result->files[RETREAD_COMPILED_TRACE].content.count))
         rt_scan_fail_memory(&compiler->scanner);
@@ -86,7 +86,7 @@ static void compile_directive(struct rt_compiler *compiler, enum marker marker)
 {
     struct rt_scanner *scanner = &compiler->scanner;
     bool for_trace = marker == TRACE_MARKER;
-    struct rt_span name = rt_scan_word(scanner, "_.-");
+    struct rt_text_span name = rt_scan_word(scanner, "_.-");
 
     if (rt_scan_accept(scanner, ':')) {
         define_label(compiler, name,
@@ -157,10 +157,10 @@ static enum retread_status compile_text(struct rt_compiler *compiler)
     return scanner->status;
 }
 
-static struct rt_span stem_of(const char *path)
+static struct rt_text_span stem_of(const char *path)
 {
     const char *name = basename(path), *period = strrchr(name, '.');
-    return (struct rt_span){ name, period && period != name ? (size_t)(period - name) : strlen(name) };
+    return (struct rt_text_span){ name, period && period != name ? (size_t)(period - name) : strlen(name) };
 }
 
 static enum retread_status compile_file(struct rt_compiler *compiler, const char *path,
@@ -175,7 +175,7 @@ static enum retread_status compile_file(struct rt_compiler *compiler, const char
     if (!status) {
         compiler->stem = stem_of(path);
         compiler->scanner =
-            rt_scanner_of(path, (struct rt_span){ source.content.items, source.content.count }, error);
+            rt_scanner_of(path, (struct rt_text_span){ source.content.items, source.content.count }, error);
         status = compile_text(compiler);
     }
     RT_RELEASE(&source.content);
@@ -221,5 +221,5 @@ bool retread_compilation_label(const struct retread_compilation *compilation, co
                                uint64_t *value)
 {
     return compilation && name && value &&
-           rt_label_find(&compilation->labels, (struct rt_span){ name, strlen(name) }, value);
+           rt_label_find(&compilation->labels, (struct rt_text_span){ name, strlen(name) }, value);
 }

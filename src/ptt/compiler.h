@@ -32,7 +32,7 @@ struct rt_compiler {
     struct retread_compilation *result;
     struct retread_compile_options options;
     struct rt_scanner scanner;
-    struct rt_span stem;                        /* every file's name starts with it */
+    struct rt_text_span stem;                        /* every file's name starts with it */
     struct rt_ptt_file *sideband, *expectation; /* those being written, or NULL */
     uint64_t last_address;
     unsigned bip_bytes;
@@ -53,9 +53,9 @@ enum retread_status rt_ptt_read(struct rt_ptt_file *file, int fd, const char *na
 enum retread_status rt_ptt_assemble(struct rt_compiler *compiler);
 
 /* Each takes its arguments from the scanner. False if it does not know the name. */
-bool rt_ptt_packet_directive(struct rt_compiler *compiler, struct rt_span name);
-bool rt_ptt_sideband_directive(struct rt_compiler *compiler, struct rt_span name);
-bool rt_ptt_raw_directive(struct rt_compiler *compiler, struct rt_span name, struct rt_ptt_file *file);
+bool rt_ptt_packet_directive(struct rt_compiler *compiler, struct rt_text_span name);
+bool rt_ptt_sideband_directive(struct rt_compiler *compiler, struct rt_text_span name);
+bool rt_ptt_raw_directive(struct rt_compiler *compiler, struct rt_text_span name, struct rt_ptt_file *file);
 
 /* .exp(TOOL), and a comment after it. */
 void rt_ptt_begin_expectation(struct rt_compiler *compiler);

@@ -9,7 +9,7 @@ enum { ADDRESS_BYTES = 8, ADDRESS_DIGITS = 16 };
 void rt_ptt_begin_expectation(struct rt_compiler *compiler)
 {
     struct retread_compilation *result = compiler->result;
-    struct rt_span tool = rt_scan_word(&compiler->scanner, "_-.");
+    struct rt_text_span tool = rt_scan_word(&compiler->scanner, "_-.");
     const char *name =
         rt_ptt_name(compiler, "%s%.*s.exp", tool.length ? "-" : "", (int)tool.length, tool.start);
 

@@ -8,11 +8,11 @@ enum { LONGEST_SECTION_NAME = 255 };
 
 struct label {
     const struct label *next; /* with the same hash */
-    struct rt_span name;
+    struct rt_text_span name;
     uint64_t value;
 };
 
-bool rt_label_find(const struct rt_labels *labels, struct rt_span name, uint64_t *value)
+bool rt_label_find(const struct rt_labels *labels, struct rt_text_span name, uint64_t *value)
 {
     const uint64_t *first = rt_map_find(&labels->by_hash, rt_hash_bytes(name.start, name.length));
 
@@ -26,7 +26,7 @@ bool rt_label_find(const struct rt_labels *labels, struct rt_span name, uint64_t
     return false;
 }
 
-bool rt_label_set(struct rt_labels *labels, struct rt_span name, uint64_t value)
+bool rt_label_set(struct rt_labels *labels, struct rt_text_span name, uint64_t value)
 {
     struct label *label = rt_arena_alloc(&labels->arena, sizeof *label);
     const char *copy = rt_arena_text(&labels->arena, name.start, name.length);
@@ -49,16 +49,16 @@ struct section_label {
     char text[LONGEST_SECTION_NAME + sizeof "section__vstart"];
 };
 
-static struct rt_span section_label(struct section_label *label, struct rt_span section, const char *property)
+static struct rt_text_span section_label(struct section_label *label, struct rt_text_span section, const char *property)
 {
     int shown = RT_MIN(section.length, LONGEST_SECTION_NAME);
     int length = snprintf(label->text, sizeof label->text, "section_%.*s_%s", shown, section.start, property);
-    return (struct rt_span){ label->text, length };
+    return (struct rt_text_span){ label->text, length };
 }
 
 bool rt_label_set_section(struct rt_labels *labels, const char *name, struct rt_ptt_section section)
 {
-    struct rt_span span = { name, strlen(name) };
+    struct rt_text_span span = { name, strlen(name) };
     struct section_label label;
 
     return rt_label_set(labels, section_label(&label, span, "start"), section.start) &&
@@ -68,7 +68,7 @@ bool rt_label_set_section(struct rt_labels *labels, const char *name, struct rt_
 
 struct rt_ptt_section rt_scan_section(struct rt_scanner *scanner, const struct rt_labels *labels)
 {
-    struct rt_span name = rt_scan_word(scanner, "_.");
+    struct rt_text_span name = rt_scan_word(scanner, "_.");
     struct rt_ptt_section section = { 0 };
     struct section_label label;
 
@@ -82,11 +82,11 @@ struct rt_ptt_section rt_scan_section(struct rt_scanner *scanner, const struct r
 
 uint64_t rt_scan_label(struct rt_scanner *scanner, const struct rt_labels *labels)
 {
-    struct rt_span name = rt_scan_word(scanner, "_.");
+    struct rt_text_span name = rt_scan_word(scanner, "_.");
     uint64_t value = 0;
 
     /* Periods belong to local labels (outer.inner), but one may also follow a name. */
-    for (struct rt_span tried = name; tried.length;) {
+    for (struct rt_text_span tried = name; tried.length;) {
         if (rt_label_find(labels, tried, &value)) {
             scanner->at = tried.start + tried.length;
             return value;

@@ -11,9 +11,9 @@ struct rt_labels {
     struct rt_arena arena;
 };
 
-bool rt_label_find(const struct rt_labels *labels, struct rt_span name, uint64_t *value);
+bool rt_label_find(const struct rt_labels *labels, struct rt_text_span name, uint64_t *value);
 /* Replaces a label of the same name. False when memory runs out. */
-bool rt_label_set(struct rt_labels *labels, struct rt_span name, uint64_t value);
+bool rt_label_set(struct rt_labels *labels, struct rt_text_span name, uint64_t value);
 void rt_labels_release(struct rt_labels *labels);
 
 /* The labels section_NAME_start, _vstart and _length. */

@@ -43,7 +43,7 @@ static void read_outcomes(struct rt_compiler *compiler, struct retread_packet *p
 
 static unsigned read_compression(struct rt_scanner *scanner)
 {
-    struct rt_span word = rt_scan_word(scanner, "_");
+    struct rt_text_span word = rt_scan_word(scanner, "_");
     if (word.start == scanner->end)
         rt_scan_fail(scanner, word.start, "missing compression: write IPC: ADDRESS, as in 3: %%start");
     scanner->at = word.start;
@@ -297,7 +297,7 @@ static void compile_packet(struct rt_compiler *compiler, const struct directive 
                   rt_packet_encode(&packet, bytes));
 }
 
-bool rt_ptt_raw_directive(struct rt_compiler *compiler, struct rt_span name, struct rt_ptt_file *file)
+bool rt_ptt_raw_directive(struct rt_compiler *compiler, struct rt_text_span name, struct rt_ptt_file *file)
 {
     static const char *const names[] = { "raw-8", "raw-16", "raw-32", "raw-64" };
 
@@ -312,7 +312,7 @@ bool rt_ptt_raw_directive(struct rt_compiler *compiler, struct rt_span name, str
     return false;
 }
 
-bool rt_ptt_packet_directive(struct rt_compiler *compiler, struct rt_span name)
+bool rt_ptt_packet_directive(struct rt_compiler *compiler, struct rt_text_span name)
 {
     for (size_t i = 0; i < RT_COUNT(directives); i++) {
         if (rt_span_is(name, directives[i].name)) {

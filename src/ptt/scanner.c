@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-struct rt_scanner rt_scanner_of(const char *path, struct rt_span text, struct retread_error *error)
+struct rt_scanner rt_scanner_of(const char *path, struct rt_text_span text, struct retread_error *error)
 {
     const char *first_line = text.start + rt_byte_order_mark_size(text.start, text.length);
 
@@ -66,9 +66,9 @@ bool rt_scan_done(struct rt_scanner *scanner)
     return rt_scan_place(scanner) == scanner->end;
 }
 
-static struct rt_span rest(const struct rt_scanner *scanner, const char *from)
+static struct rt_text_span rest(const struct rt_scanner *scanner, const char *from)
 {
-    return (struct rt_span){ from, scanner->end - from };
+    return (struct rt_text_span){ from, scanner->end - from };
 }
 
 void rt_scan_finish(struct rt_scanner *scanner)
@@ -99,22 +99,22 @@ static unsigned digit_value(char character)
     return digit < 10 ? digit : letter < 26 ? letter + 10 : 36;
 }
 
-struct rt_span rt_scan_word(struct rt_scanner *scanner, const char *others)
+struct rt_text_span rt_scan_word(struct rt_scanner *scanner, const char *others)
 {
     const char *start = rt_scan_place(scanner);
     while (scanner->at < scanner->end && (digit_value(*scanner->at) < 36 || strchr(others, *scanner->at)))
         scanner->at++;
-    return (struct rt_span){ start, scanner->at - start };
+    return (struct rt_text_span){ start, scanner->at - start };
 }
 
-bool rt_span_is(struct rt_span span, const char *keyword)
+bool rt_span_is(struct rt_text_span span, const char *keyword)
 {
     return span.length == strlen(keyword) && !strncasecmp(span.start, keyword, span.length);
 }
 
 bool rt_scan_keyword(struct rt_scanner *scanner, const char *keyword)
 {
-    struct rt_span word = rt_scan_word(scanner, "_");
+    struct rt_text_span word = rt_scan_word(scanner, "_");
     bool found = rt_span_is(word, keyword);
     if (!found)
         scanner->at = word.start;
@@ -123,7 +123,7 @@ bool rt_scan_keyword(struct rt_scanner *scanner, const char *keyword)
 
 unsigned rt_scan_choice(struct rt_scanner *scanner, const char *choices)
 {
-    struct rt_span word = rt_scan_word(scanner, "_");
+    struct rt_text_span word = rt_scan_word(scanner, "_");
     unsigned index = 0;
 
     for (const char *choice = choices; *choice; index++) {
@@ -141,7 +141,7 @@ unsigned rt_scan_choice(struct rt_scanner *scanner, const char *choices)
 
 uint64_t rt_scan_integer(struct rt_scanner *scanner, unsigned bits, const char *what)
 {
-    struct rt_span word = rt_scan_word(scanner, "_");
+    struct rt_text_span word = rt_scan_word(scanner, "_");
     bool hexadecimal = word.length > 2 && !strncasecmp(word.start, "0x", 2);
     unsigned base = hexadecimal ? 16 : word.length && *word.start == '0' ? 8 : 10;
     bool valid = word.length, too_big = false;

@@ -8,7 +8,7 @@
 #include <retread/base.h>
 
 /* Not terminated. */
-struct rt_span {
+struct rt_text_span {
     const char *start;
     size_t length;
 };
@@ -18,7 +18,7 @@ struct rt_span {
 
 struct rt_scanner {
     const char *path;
-    struct rt_span text;
+    struct rt_text_span text;
     const char *line, *next_line;
     const char *at, *end; /* what is left of the line, or of the part of it that is being read */
     size_t line_number;
@@ -26,7 +26,7 @@ struct rt_scanner {
     struct retread_error *error;
 };
 
-struct rt_scanner rt_scanner_of(const char *path, struct rt_span text, struct retread_error *error);
+struct rt_scanner rt_scanner_of(const char *path, struct rt_text_span text, struct retread_error *error);
 
 /* Takes LF, CRLF and CR as line ends, and leaves out a byte order mark. */
 bool rt_scan_line(struct rt_scanner *scanner);
@@ -45,9 +45,9 @@ bool rt_scan_accept(struct rt_scanner *scanner, char punctuation);
 void rt_scan_expect(struct rt_scanner *scanner, char punctuation, const char *next);
 
 /* Letters, digits, and any of `others`. May be empty. */
-struct rt_span rt_scan_word(struct rt_scanner *scanner, const char *others);
+struct rt_text_span rt_scan_word(struct rt_scanner *scanner, const char *others);
 /* Keywords match in any letter case. */
-bool rt_span_is(struct rt_span span, const char *keyword);
+bool rt_span_is(struct rt_text_span span, const char *keyword);
 bool rt_scan_keyword(struct rt_scanner *scanner, const char *keyword);
 /* The index of the next word in `choices`, which reads "one|two". */
 unsigned rt_scan_choice(struct rt_scanner *scanner, const char *choices);

@@ -53,7 +53,7 @@ static void put(struct draft *draft, uint64_t value, size_t size)
     rt_ptt_append(draft->compiler, draft->compiler->sideband, &value, size);
 }
 
-static void put_text(struct draft *draft, struct rt_span text)
+static void put_text(struct draft *draft, struct rt_text_span text)
 {
     rt_ptt_append(draft->compiler, draft->compiler->sideband, text.start, text.length);
     put(draft, 0, 8 - text.length % 8);
@@ -73,10 +73,10 @@ static uint64_t read_number(struct draft *draft, unsigned bits, const char *what
 }
 
 /* Everything up to the next comma. Quotes are text like any other. */
-static struct rt_span read_text(struct draft *draft, const char *what)
+static struct rt_text_span read_text(struct draft *draft, const char *what)
 {
     struct rt_scanner *scanner = next_argument(draft, what);
-    struct rt_span text = { rt_scan_place(scanner), 0 };
+    struct rt_text_span text = { rt_scan_place(scanner), 0 };
 
     while (!rt_scan_done(scanner) && *scanner->at != ',')
         text.length = ++scanner->at - text.start;
@@ -155,7 +155,7 @@ static void compile_section_mapping(struct rt_compiler *compiler)
     put(&draft, section.vstart, 8);
     put(&draft, section.length, 8);
     put(&draft, section.start - code->address, 8);
-    put_text(&draft, (struct rt_span){ code->name, strlen(code->name) });
+    put_text(&draft, (struct rt_text_span){ code->name, strlen(code->name) });
     end_record(&draft);
 }
 
@@ -197,7 +197,7 @@ static void select_stream(struct rt_compiler *compiler, const char *role)
 {
     struct rt_scanner *scanner = &compiler->scanner;
     bool perf_events = rt_scan_choice(scanner, "pevent|raw") == 0;
-    struct rt_span source = { "", 0 };
+    struct rt_text_span source = { "", 0 };
 
     if (rt_scan_accept(scanner, ',') && !(source = rt_scan_word(scanner, "_-.")).length)
         rt_scan_fail(scanner, source.start, "no argument: expected the source's name");
@@ -216,7 +216,7 @@ static void select_stream(struct rt_compiler *compiler, const char *role)
     }
 }
 
-static bool perf_directive(struct rt_compiler *compiler, struct rt_span name)
+static bool perf_directive(struct rt_compiler *compiler, struct rt_text_span name)
 {
     for (size_t i = 0; i < RT_COUNT(records); i++) {
         if (rt_span_is(name, records[i].name)) {
@@ -233,7 +233,7 @@ static bool perf_directive(struct rt_compiler *compiler, struct rt_span name)
     return true;
 }
 
-bool rt_ptt_sideband_directive(struct rt_compiler *compiler, struct rt_span name)
+bool rt_ptt_sideband_directive(struct rt_compiler *compiler, struct rt_text_span name)
 {
     if (rt_span_is(name, "primary"))
         select_stream(compiler, "primary");

@@ -137,7 +137,7 @@ void retread_backtracer_destroy(struct retread_backtracer *backtracer)
     free(backtracer);
 }
 
-static bool enter_object(struct rt_walk *walk, uint64_t address)
+static bool enter_object(struct rt_unwind_walk *walk, uint64_t address)
 {
     const struct retread_backtracer *backtracer = walk->context;
     size_t begun = RT_COUNT_UP_TO(backtracer->regions.items, backtracer->regions.count, start, address);
@@ -181,7 +181,7 @@ RT_INLINE uint64_t run_from(struct retread_backtracer *backtracer, uint64_t page
 }
 
 /* Sets the window to the pages from `first` on, if they are readable up to `last`; those before `end` are. */
-RT_INLINE bool cover(struct rt_walk *walk, uint64_t first, uint64_t end, uint64_t last)
+RT_INLINE bool cover(struct rt_unwind_walk *walk, uint64_t first, uint64_t end, uint64_t last)
 {
     uint64_t length = 0;
     bool has_joined = end > first;
@@ -199,7 +199,7 @@ RT_INLINE bool cover(struct rt_walk *walk, uint64_t first, uint64_t end, uint64_
     return true;
 }
 
-static bool widen(struct rt_walk *walk, uint64_t address)
+static bool widen(struct rt_unwind_walk *walk, uint64_t address)
 {
     uint64_t page = address >> PAGE_BITS, last = (address + sizeof address - 1) >> PAGE_BITS;
     uint64_t first = walk->window.start >> PAGE_BITS;
@@ -216,7 +216,7 @@ static bool widen(struct rt_walk *walk, uint64_t address)
 __attribute__((noinline)) size_t retread_backtrace(struct retread_backtracer *backtracer, uint64_t *addresses,
                                                    size_t capacity, struct retread_unwind_end *end)
 {
-    struct rt_walk walk; /* not zeroed, which would take as long as several frames */
+    struct rt_unwind_walk walk; /* not zeroed, which would take as long as several frames */
     struct retread_unwind_registers *registers = &walk.full.registers;
 
     if (!backtracer || !addresses) {

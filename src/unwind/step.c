@@ -7,7 +7,7 @@ enum { FP = RETREAD_UNWIND_RBP, SP = RETREAD_UNWIND_RSP, PC = RETREAD_UNWIND_RIP
 enum { CALLEE_SAVED = 1 << RETREAD_UNWIND_RBX | 1 << FP | 0xf << 12 };
 
 struct step {
-    struct rt_walk *walk;
+    struct rt_unwind_walk *walk;
     const struct rt_walk_frame *frame;
     uint64_t cfa;
     struct retread_unwind_registers caller;
@@ -27,7 +27,7 @@ static bool get_register(void *context, uint64_t reg, uint64_t *value)
 static bool load(void *context, uint64_t address, uint64_t *value)
 {
     const struct step *step = context;
-    struct rt_walk *walk = step->walk;
+    struct rt_unwind_walk *walk = step->walk;
 
     if (address - walk->window.start >= walk->window.size && !(walk->widen && walk->widen(walk, address)))
         return rt_walk_end(walk, RETREAD_UNWIND_STACK_ENDS, address,
@@ -88,7 +88,7 @@ static bool value_by_rule(struct step *step, struct retread_sframe_value rule, u
     return rule.kind == RETREAD_SFRAME_REGISTER || load_saved(step, reg, *value, value);
 }
 
-bool rt_step_by_rule(struct rt_walk *walk, const struct retread_sframe_rule *rule,
+bool rt_step_by_rule(struct rt_unwind_walk *walk, const struct retread_sframe_rule *rule,
                      struct rt_walk_frame *frame)
 {
     bool is_signal_frame = rule->flags & RETREAD_SFRAME_SIGNAL_FRAME;
@@ -152,7 +152,7 @@ static bool cfa_by_cfi(struct step *step, const struct rt_cfi_run *run)
     return true;
 }
 
-bool rt_step_by_cfi(struct rt_walk *walk, const struct rt_cfi_run *run, struct rt_walk_frame *frame)
+bool rt_step_by_cfi(struct rt_unwind_walk *walk, const struct rt_cfi_run *run, struct rt_walk_frame *frame)
 {
     bool is_signal_frame = run->function->flags & RETREAD_SFRAME_SIGNAL_FRAME;
     struct step step = { walk, frame };

@@ -136,7 +136,7 @@ static const struct entered *find_recent(const struct retread_unwinder *unwinder
 }
 
 /* The region is what a mapping and a segment of its file have in common. Keys go by file offset. */
-static bool enter_mapping(struct rt_walk *walk, uint64_t address)
+static bool enter_mapping(struct rt_unwind_walk *walk, uint64_t address)
 {
     struct retread_unwinder *unwinder = walk->context;
     const struct entered *known = find_recent(unwinder, address);
@@ -221,7 +221,7 @@ static enum retread_status finish_stack(const struct retread_unwinder *unwinder,
 }
 
 /* A call through a null pointer has pushed its return address, and done nothing more. */
-static void leave_null_call(struct retread_unwinder *unwinder, struct rt_walk *walk, const void *copy)
+static void leave_null_call(struct retread_unwinder *unwinder, struct rt_unwind_walk *walk, const void *copy)
 {
     uint64_t *values = walk->full.registers.values;
 
@@ -232,7 +232,7 @@ static void leave_null_call(struct retread_unwinder *unwinder, struct rt_walk *w
     walk->is_return = walk->full.is_return = true;
 }
 
-static void add_plain_callers(struct retread_unwinder *unwinder, struct rt_walk *walk, size_t most)
+static void add_plain_callers(struct retread_unwinder *unwinder, struct rt_unwind_walk *walk, size_t most)
 {
     uint64_t addresses[FRAMES_AT_ONCE], stack_pointers[FRAMES_AT_ONCE];
     size_t count = rt_walk_run_quickly(walk, addresses, stack_pointers, RT_MIN(most, FRAMES_AT_ONCE));
@@ -247,7 +247,7 @@ static struct retread_unwind_end try_walk(struct retread_unwinder *unwinder,
                                           size_t size)
 {
     uint64_t sp = registers->values[RETREAD_UNWIND_RSP], caller;
-    struct rt_walk walk = {
+    struct rt_unwind_walk walk = {
         .enter = enter_mapping,
         .context = unwinder,
         .cache = &unwinder->cache,

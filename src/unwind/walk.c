@@ -66,7 +66,7 @@ static void remember(struct rt_walk_cache *cache, uint64_t key, const struct ret
         atomic_store_explicit(displaced_entry_of(cache, key), old, memory_order_relaxed);
 }
 
-bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64_t position,
+bool rt_walk_end(struct rt_unwind_walk *walk, enum retread_unwind_reason reason, uint64_t position,
                  const char *cause)
 {
     static const char *const causes[] = {
@@ -84,7 +84,7 @@ bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64
     return false;
 }
 
-void rt_walk_start(struct rt_walk *walk)
+void rt_walk_start(struct rt_unwind_walk *walk)
 {
     const struct retread_unwind_registers *registers = &walk->full.registers;
 
@@ -96,7 +96,7 @@ void rt_walk_start(struct rt_walk *walk)
     walk->region.size = walk->region.start = 0;
 }
 
-static bool enter(struct rt_walk *walk, uint64_t address)
+static bool enter(struct rt_unwind_walk *walk, uint64_t address)
 {
     return address - walk->region.start < walk->region.size || walk->enter(walk, address);
 }
@@ -129,7 +129,7 @@ static bool is_entry_code(const struct rt_walk_region *region, const struct rt_w
            !frame->registers.values[FP];
 }
 
-static bool step_without_table(struct rt_walk *walk, struct rt_walk_frame *frame,
+static bool step_without_table(struct rt_unwind_walk *walk, struct rt_walk_frame *frame,
                                const struct rt_cfi_problem *problem)
 {
     const struct rt_walk_region *region = &walk->region;
@@ -168,7 +168,7 @@ static enum trust trust_in(const struct retread_sframe *table, uint64_t link_add
 }
 
 /* Takes the rule of .sframe where there is one, unless all registers are wanted: only .eh_frame has them. */
-static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bool wants_registers)
+static bool step_by_tables(struct rt_unwind_walk *walk, struct rt_walk_frame *frame, bool wants_registers)
 {
     uint64_t address = frame->registers.values[PC] - frame->is_return;
     struct rt_cfi_function function;
@@ -194,7 +194,7 @@ static bool step_by_tables(struct rt_walk *walk, struct rt_walk_frame *frame, bo
 }
 
 /* Brings the cursor with all the registers to the current frame, and takes the step with it. */
-static bool step_with_all_registers(struct rt_walk *walk)
+static bool step_with_all_registers(struct rt_unwind_walk *walk)
 {
     struct rt_walk_frame *full = &walk->full;
 
@@ -207,7 +207,7 @@ static bool step_with_all_registers(struct rt_walk *walk)
 }
 
 /* `entry` is NULL if the cache lacks the frame's rule. */
-__attribute__((noinline)) static bool step_slowly(struct rt_walk *walk, const uint32_t *entry)
+__attribute__((noinline)) static bool step_slowly(struct rt_unwind_walk *walk, const uint32_t *entry)
 {
     struct rt_walk_frame frame = { .is_return = walk->is_return };
     struct retread_unwind_registers *registers = &frame.registers;
@@ -247,7 +247,7 @@ RT_INLINE uint64_t load(const struct rt_walk_window *window, uint64_t address)
 }
 
 /* Follows cached plain rules for as long as the code stays within the keys, and the stack in the window. */
-RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, const uint64_t *end,
+RT_INLINE uint64_t *run_quickly(struct rt_unwind_walk *walk, uint64_t *restrict next, const uint64_t *end,
                                 uint64_t *restrict stack_pointers)
 {
     const struct rt_walk_window window = walk->window;
@@ -285,14 +285,14 @@ RT_INLINE uint64_t *run_quickly(struct rt_walk *walk, uint64_t *restrict next, c
     return next;
 }
 
-size_t rt_walk_run_quickly(struct rt_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
+size_t rt_walk_run_quickly(struct rt_unwind_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
                            size_t capacity)
 {
     return run_quickly(walk, addresses, addresses + capacity, stack_pointers) - addresses;
 }
 
 /* A profiler crosses a signal frame in every walk. False if that needs the slow step. */
-RT_INLINE bool cross_signal_frame(struct rt_walk *walk)
+RT_INLINE bool cross_signal_frame(struct rt_unwind_walk *walk)
 {
     const struct rt_walk_window *window = &walk->window;
     uint64_t sp_at = walk->sp + rt_sigreturn_rule.cfa.offset, fp_at = walk->sp + rt_sigreturn_rule.fp.offset;
@@ -309,7 +309,7 @@ RT_INLINE bool cross_signal_frame(struct rt_walk *walk)
     return true;
 }
 
-RT_INLINE bool step_otherwise(struct rt_walk *walk, uint64_t key)
+RT_INLINE bool step_otherwise(struct rt_unwind_walk *walk, uint64_t key)
 {
     uint64_t entry = atomic_load_explicit(entry_of(walk->cache, key), memory_order_relaxed);
 
@@ -324,7 +324,7 @@ RT_INLINE bool step_otherwise(struct rt_walk *walk, uint64_t key)
     return (kind == SIGRETURN && cross_signal_frame(walk)) || step_slowly(walk, &(uint32_t){ entry });
 }
 
-size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity)
+size_t rt_walk_run(struct rt_unwind_walk *walk, uint64_t *addresses, size_t capacity)
 {
     uint64_t *next = addresses, *end = addresses + capacity;
 

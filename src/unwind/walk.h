@@ -51,11 +51,11 @@ struct rt_walk_frame {
     size_t depth;
 };
 
-struct rt_walk {
+struct rt_unwind_walk {
     /* Makes `region` and `keys` hold an address, or ends the walk and gives false. */
-    bool (*enter)(struct rt_walk *walk, uint64_t address);
+    bool (*enter)(struct rt_unwind_walk *walk, uint64_t address);
     /* Moves `window` so that it holds an address, if it can. NULL if the window is all there is. */
-    bool (*widen)(struct rt_walk *walk, uint64_t address);
+    bool (*widen)(struct rt_unwind_walk *walk, uint64_t address);
     void *context;
     struct rt_walk_cache *cache;
 
@@ -71,23 +71,23 @@ struct rt_walk {
 };
 
 /* Starts at walk->full.registers, once those and the fields up to `window` are set. */
-void rt_walk_start(struct rt_walk *walk);
+void rt_walk_start(struct rt_unwind_walk *walk);
 
 /* Goes up and stores the callers' addresses. If they are fewer than `capacity`, walk->end says why. */
-size_t rt_walk_run(struct rt_walk *walk, uint64_t *addresses, size_t capacity);
+size_t rt_walk_run(struct rt_unwind_walk *walk, uint64_t *addresses, size_t capacity);
 
 /* The same, with their stack pointers, but only as far as cached plain rules lead within the present keys. */
-size_t rt_walk_run_quickly(struct rt_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
+size_t rt_walk_run_quickly(struct rt_unwind_walk *walk, uint64_t *addresses, uint64_t *stack_pointers,
                            size_t capacity);
 
 /* Ends the walk, and gives false. A NULL cause stands for the usual words. */
-bool rt_walk_end(struct rt_walk *walk, enum retread_unwind_reason reason, uint64_t position,
+bool rt_walk_end(struct rt_unwind_walk *walk, enum retread_unwind_reason reason, uint64_t position,
                  const char *cause);
 
 /* step.c: one step of any kind. Each gives false, with walk->end set, if there is no caller. */
 
-bool rt_step_by_rule(struct rt_walk *walk, const struct retread_sframe_rule *rule,
+bool rt_step_by_rule(struct rt_unwind_walk *walk, const struct retread_sframe_rule *rule,
                      struct rt_walk_frame *frame);
-bool rt_step_by_cfi(struct rt_walk *walk, const struct rt_cfi_run *run, struct rt_walk_frame *frame);
+bool rt_step_by_cfi(struct rt_unwind_walk *walk, const struct rt_cfi_run *run, struct rt_walk_frame *frame);
 
 #endif

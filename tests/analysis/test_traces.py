@@ -81,8 +81,9 @@ class Traces(analysis.TestCase):
         rows = self.checked_calls(recording)
         self.assertEqual(shape(rows),
                          ["main unfinished", "main;f unfinished", "g inferred unfinished", "g;h unfinished"])
-        self.assertEqual([row["end_ns"] for row in rows], [100, 100, 10**9, 10**9])
-        self.assertEqual(sum(row["self"] for row in analysis.profile("--weight=time", recording)), 0)
+        # With no measured rate, an instruction is taken to last a nanosecond.
+        self.assertEqual([row["end_ns"] for row in rows], [105, 105, 10**9 + 4, 10**9 + 4])
+        self.assertEqual(sum(row["self"] for row in analysis.profile("--weight=time", recording)), 9)
 
     def test_threads_that_share_a_cpu_and_migrate(self):
         one, two = (PID, PID), (PID, 8)
@@ -190,26 +191,28 @@ class Traces(analysis.TestCase):
         rows = self.checked_calls(
             self.one_thread(start("main", 500) + twice + timestamp(490) + twice + pgd()))
         self.assertEqual(shape(rows), ["main unfinished"] + ["main;f", "main;f;g"] * 2)
-        self.assertEqual({(row["start_ns"], row["end_ns"]) for row in rows}, {(500, 500)})
+        self.assertEqual([(row["start_ns"], row["end_ns"]) for row in rows],
+                         [(500, 522), (503, 511), (506, 509), (513, 521), (516, 519)])
 
     def test_time_is_spread_by_instructions_and_a_wait_goes_to_its_caller(self):
-        # From main's first jump to g's, 8 instructions take 800 ns.
+        # From main's first jump to g's, 8 instructions take 800 ns. The last 3 come after the last timing
+        # packet, and get the average of the 10 before them.
         recording = self.one_thread(
             start("main") + timestamp(200) + call("main", "f") + back("f", "main") + call("main", "g")
             + timestamp(1000) + tip("g_syscall") + pgd() + timestamp(6000) + pge("g_woken")
             + back("g", "main") + pgd())
         self.assertEqual([(row["name"], row["start_ns"], row["end_ns"])
-                          for row in self.checked_calls(recording)], [("main", 100, 6000), ("f", 300, 600),
-                                                                      ("g", 800, 6000)])
+                          for row in self.checked_calls(recording)], [("main", 100, 6270), ("f", 300, 600),
+                                                                      ("g", 800, 6180)])
         self.assertEqual(analysis.folded("--weight=time", recording), {
-            "main": 400,
+            "main": 490,
             "main;f": 300,
-            "main;g": 5200
+            "main;g": 5380
         })
         self.assertEqual(analysis.column(analysis.profile("--weight=time", "--flat", recording), "self"), {
-            "main": 400,
+            "main": 490,
             "f": 300,
-            "g": 5200
+            "g": 5380
         })
 
     def test_a_trace_without_time(self):

@@ -53,15 +53,16 @@ class Selection(scenes.TestCase):
         super().setUp()
         self.compile(CODE, f"{start(1000, 0)} tnt(t) mtc(1) tnt(t) mtc(2) tnt(t) mtc(3) tnt(t) {STOP}")
 
-    def test_both_ends_belong_to_the_span(self):
-        for span, story in (("0.0000018,0.0000026", "a b"), (" 1801 ns , ", "b c"), (",1.8US", "start a")):
+    def test_a_span_holds_the_blocks_that_start_in_it_with_both_ends(self):
+        # A timing packet dates the end of a block, so b starts at 1800 and c at 2600.
+        for span, story in (("0.0000018,0.0000026", "b c"), (" 1801 ns , ", "c"), (",1.799US", "start a")):
             self.expect(story, "--time", span, *self.recorded())
             self.assertEqual(self.notes, "")
 
-    def test_a_raw_stream_is_selected_by_the_ticks_that_it_shows(self):
+    def test_a_raw_stream_is_selected_by_ticks(self):
         clock = "--mtc-freq", 3, "--cpuid-0x15.eax", 1, "--cpuid-0x15.ebx", 100
-        rows = self.expect("a b", *self.raw(*clock, "--time", "1800,2600"))
-        self.assertEqual([row["tsc"] for row in rows], [1800, 2600])
+        rows = self.expect("b c", *self.raw(*clock, "--time", "1800,2600"))
+        self.assertEqual([row["tsc"] for row in rows], [2600, 3400])
         self.assertIn("ticks", harness.retread("insns", *self.raw("--time", "1ms,2ms"), status=2).stderr)
 
     def test_a_span_outside_the_trace_is_told_the_true_one(self):

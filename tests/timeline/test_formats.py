@@ -133,7 +133,7 @@ class MadeByHand(harness.TestCase):
         for form in FORMATS:
             slices, = query(timeline(self.folder, form),
                             f"{SLICES} where category != 'marker' order by slice.id")
-            self.assertEqual([row[1:4] for row in slices], [(1000, 1000, 0), (1000, 1000, 1)])
+            self.assertEqual([row[1:4] for row in slices], [(1000, 1001, 0), (1000, 1000, 1)])
 
     def test_a_raw_stream_has_a_track_and_says_its_unit(self):
         self.save()

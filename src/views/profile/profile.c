@@ -90,7 +90,8 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
     uintptr_t key[] = { (uintptr_t)name,      (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
                         (uintptr_t)kept.file, kept.line,
                         kept.inlined,         (uintptr_t)details.qualifier };
-    if (!rt_intern(&profile->row_keys, key, sizeof key, row))
+    if (!RT_RESERVE(&profile->details, profile->rows.count + 1) || !RT_RESERVE(&profile->rows, profile->rows.count + 1) ||
+        !rt_intern(&profile->row_keys, key, sizeof key, row))
         return false;
     if (*row == profile->rows.count)
         return RT_PUSH(&profile->details, details) && RT_PUSH(&profile->rows, kept);
