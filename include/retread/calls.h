@@ -57,10 +57,10 @@ enum retread_step_kind {
 
 /* Within a thread, every ENTER gets its LEAVE, they nest, and neither clock ever goes back. */
 struct retread_step {
-    uint8_t kind;   /* enum retread_step_kind */
-    uint8_t flags;  /* enum retread_frame_flag; only LEAVE knows how a frame ended */
+    uint8_t kind;    /* enum retread_step_kind */
+    uint8_t flags;   /* enum retread_frame_flag; only LEAVE knows how a frame ended */
     uint8_t clipped; /* enum retread_clipping; only LEAVE knows of the end */
-    uint32_t depth; /* of the frame, from 0; for a record, the number of open frames */
+    uint32_t depth;  /* of the frame, from 0; for a record, the number of open frames */
     int32_t pid, tid;
     uint32_t thread;       /* dense, from 0, in order of appearance */
     uint64_t time;         /* spread by instructions between the trace's own times; 0 without any */
@@ -95,7 +95,8 @@ struct retread_calls_summary {
     bool timed; /* false if the trace has no timing packets */
 };
 
-/* What the steps will add up to. It may be asked for at any time; the first time takes a pass over the trace. */
+/* What the steps will add up to. It may be asked for at any time; the first time takes a pass over the trace.
+ */
 RETREAD_API const struct retread_calls_summary *retread_calls_summary(const struct retread_calls *calls);
 
 /* The next batch of steps, valid until the next call; RETREAD_END after the last. */

@@ -97,8 +97,8 @@ struct retread_flow_options {
     const int32_t *tids; /* keep only these threads */
     size_t tid_count;
     /*
-     * Keep only this span of time; `until` is left out, and 0 means no end. It holds the blocks that start in it,
-     * at the times that calls have. Call stacks are those of the whole run, cut at its ends.
+     * Keep only this span of time; `until` is left out, and 0 means no end. It holds the blocks that start in
+     * it, at the times that calls have. Call stacks are those of the whole run, cut at its ends.
      */
     uint64_t from, until;
     /* Called now and then, on the calling thread, with amounts of trace. May be NULL. */
@@ -121,9 +121,9 @@ RETREAD_API enum retread_status retread_flow_open(const struct retread_recording
 RETREAD_API void retread_flow_close(struct retread_flow *flow);
 
 /*
- * Opens another reader of the same recording, with options of its own. It shares the decoded code, the functions
- * and the index of call stacks, so a span of time that any reader has gone past costs only what it holds. It may
- * be used on another thread, and must be closed before `flow`.
+ * Opens another reader of the same recording, with options of its own. It shares the decoded code, the
+ * functions and the index of call stacks, so a span of time that any reader has gone past costs only what it
+ * holds. It may be used on another thread, and must be closed before `flow`.
  */
 RETREAD_API enum retread_status retread_flow_share(struct retread_flow *flow,
                                                    const struct retread_flow_options *options,
@@ -143,8 +143,8 @@ RETREAD_API bool retread_flow_kept_something(const struct retread_flow *flow);
 RETREAD_API bool retread_flow_is_timed(const struct retread_flow *flow);
 
 /*
- * The first and last time of the streams that hold the kept threads, whatever `from` and `until` leave out. False
- * if there is none. It decodes only the streams' ends.
+ * The first and last time of the streams that hold the kept threads, whatever `from` and `until` leave out.
+ * False if there is none. It decodes only the streams' ends.
  */
 RETREAD_API bool retread_flow_span(const struct retread_flow *flow, uint64_t *first, uint64_t *last);
 

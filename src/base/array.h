@@ -39,8 +39,8 @@ bool rt_array_extend(void *items_variable, size_t *count, size_t *capacity, size
 
 /* Fills an empty array with the items of another. */
 #define RT_COPY(to, from)                                                                                    \
-    (!(from)->count ||                                                                                       \
-     (RT_EXTEND(to, (from)->count) && memcpy((to)->items, (from)->items, (from)->count * sizeof *(from)->items)))
+    (!(from)->count || (RT_EXTEND(to, (from)->count) &&                                                      \
+                        memcpy((to)->items, (from)->items, (from)->count * sizeof *(from)->items)))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define RT_EACH(item, array)                                                                                 \

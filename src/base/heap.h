@@ -1,4 +1,5 @@
-/* Binary heaps in an RT_ARRAY. `is_before` takes pointers to two items, and the first item is the earliest. */
+/* Binary heaps in an RT_ARRAY. `is_before` takes pointers to two items, and the first item is the earliest.
+ */
 #ifndef RT_BASE_HEAP_H
 #define RT_BASE_HEAP_H
 
@@ -8,9 +9,9 @@
 #define RT_HEAP_CHILD(heap, index, is_before)                                                                \
     ({                                                                                                       \
         size_t left_ = 2 * (index) + 1;                                                                      \
-        left_ >= (heap)->count                                                                               \
-            ? 0                                                                                              \
-            : left_ + (left_ + 1 < (heap)->count && is_before(&(heap)->items[left_ + 1], &(heap)->items[left_])); \
+        left_ >= (heap)->count ? 0                                                                           \
+                               : left_ + (left_ + 1 < (heap)->count &&                                       \
+                                          is_before(&(heap)->items[left_ + 1], &(heap)->items[left_]));      \
     })
 
 #define RT_HEAP_SWAP_(heap, a, b)                                                                            \

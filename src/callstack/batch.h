@@ -1,6 +1,6 @@
 /*
- * What the join hands to the views. A batch says what some threads did over a short part of the trace, and holds
- * their whole stacks, so any worker can replay it without knowing the batches before it: see replay.h.
+ * What the join hands to the views. A batch says what some threads did over a short part of the trace, and
+ * holds their whole stacks, so any worker can replay it without knowing the batches before it: see replay.h.
  */
 #ifndef RT_CALLSTACK_BATCH_H
 #define RT_CALLSTACK_BATCH_H
@@ -19,8 +19,8 @@ struct rt_joined_frame {
 };
 
 /*
- * The outer frames of one stack: the callers that were there before the trace showed it, and that later returns
- * reveal. A batch waits until those of its stacks are settled.
+ * The outer frames of one stack: the callers that were there before the trace showed it, and that later
+ * returns reveal. A batch waits until those of its stacks are settled.
  */
 struct rt_outer_frames {
     RT_ARRAY(struct rt_joined_frame) frames; /* from the inside out */
@@ -31,9 +31,9 @@ struct rt_outer_frames {
 
 enum rt_span_kind {
     RT_SPAN_CODE,
-    RT_SPAN_WAIT,  /* the thread was blocked, or ran code that is not traced */
-    RT_SPAN_PAUSE, /* the recorder held it */
-    RT_SPAN_GAP,   /* it has no frames, and the span's function is named after the gap */
+    RT_SPAN_WAIT,      /* the thread was blocked, or ran code that is not traced */
+    RT_SPAN_PAUSE,     /* the recorder held it */
+    RT_SPAN_GAP,       /* it has no frames, and the span's function is named after the gap */
     RT_SPAN_UNCOUNTED, /* only the thread's clock moves; views are not given these */
 };
 

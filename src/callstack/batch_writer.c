@@ -69,10 +69,12 @@ static void append_outer_frames(struct rt_thread *thread, uint64_t time, bool is
     item->outer.all = outer;
     item->outer.revealed = thread->revealed.count;
     item->outer.start_time = clipped ? thread->output.first_time : thread->stack_start_time;
-    item->outer.start_instructions = clipped ? thread->output.first_instructions : thread->stack_start_instructions;
+    item->outer.start_instructions =
+        clipped ? thread->output.first_instructions : thread->stack_start_instructions;
 }
 
-static void append_frame(struct rt_thread *thread, const struct rt_frame *frame, uint64_t time, bool is_carried)
+static void append_frame(struct rt_thread *thread, const struct rt_frame *frame, uint64_t time,
+                         bool is_carried)
 {
     struct rt_item *item = append(thread, RT_ITEM_ENTER, time);
 
@@ -205,8 +207,9 @@ void rt_batch_leave(struct rt_thread *thread, unsigned ending)
     if (side == RT_BEFORE_SPAN && thread->time == writer->from && writer->clips)
         return;
 
-    bool is_shown = side == RT_IN_SPAN && thread->time == writer->until ? prepare(thread, rt_depth(thread), thread->time)
-                                                                        : reach_now(thread, rt_depth(thread));
+    bool is_shown = side == RT_IN_SPAN && thread->time == writer->until
+                        ? prepare(thread, rt_depth(thread), thread->time)
+                        : reach_now(thread, rt_depth(thread));
     struct rt_item *item = is_shown ? append(thread, RT_ITEM_LEAVE, thread->time) : NULL;
     if (item) {
         item->flags = ending;
@@ -246,7 +249,8 @@ static void hold_chunk(struct rt_thread *thread, struct rt_chunk *chunk)
 {
     struct rt_batch_writer *writer = writer_of(thread);
 
-    if (chunk->last_batch != writer->batch_number && rt_join_has(thread->join, RT_PUSH(&writer->batch->chunks, chunk))) {
+    if (chunk->last_batch != writer->batch_number &&
+        rt_join_has(thread->join, RT_PUSH(&writer->batch->chunks, chunk))) {
         chunk->references++;
         chunk->last_batch = writer->batch_number;
     }
@@ -262,7 +266,8 @@ static void append_code(struct rt_thread *thread, struct rt_chunk *chunk, const 
         return;
     item->end_time = end_time;
     item->code = *code;
-    writer_of(thread)->batch->work += code->end_op - code->first_op + (code->end_position - code->start.position) / 64;
+    writer_of(thread)->batch->work +=
+        code->end_op - code->first_op + (code->end_position - code->start.position) / 64;
 }
 
 bool rt_batch_cuts_code(const struct rt_thread *thread, uint64_t end_time)
@@ -312,7 +317,8 @@ static void append_cut_code(struct rt_thread *thread, struct rt_chunk *chunk, co
     thread->instructions = instructions;
 }
 
-void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code, uint64_t end_time)
+void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
+                   uint64_t end_time)
 {
     if (RT_UNLIKELY(rt_batch_cuts_code(thread, end_time)))
         append_cut_code(thread, chunk, &code);
@@ -322,7 +328,8 @@ void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_i
 
 bool rt_batch_record(struct rt_thread *thread, struct rt_chunk *chunk, struct retread_record record)
 {
-    struct rt_item *item = reach_now(thread, rt_depth(thread)) ? append(thread, RT_ITEM_RECORD, thread->time) : NULL;
+    struct rt_item *item =
+        reach_now(thread, rt_depth(thread)) ? append(thread, RT_ITEM_RECORD, thread->time) : NULL;
 
     if (item) {
         item->record.shown = record;

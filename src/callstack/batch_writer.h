@@ -1,6 +1,6 @@
 /*
- * Writes what the join works out into batches. Only here is the span of time applied: the join follows the whole
- * run, and a thread's frames are cut where it crosses an end of the span.
+ * Writes what the join works out into batches. Only here is the span of time applied: the join follows the
+ * whole run, and a thread's frames are cut where it crosses an end of the span.
  */
 #ifndef RT_CALLSTACK_BATCH_WRITER_H
 #define RT_CALLSTACK_BATCH_WRITER_H
@@ -26,8 +26,8 @@ struct rt_batch_writer {
     struct rt_batch *batch; /* NULL for a light pass, which shows nothing */
     uint64_t batch_number;  /* from 1 */
     uint64_t from, until;
-    bool clips;              /* else frames that are open before it begins keep their starts */
-    bool is_muted;           /* what comes now is another shard's */
+    bool clips;               /* else frames that are open before it begins keep their starts */
+    bool is_muted;            /* what comes now is another shard's */
     bool interleaves_threads; /* see struct rt_pass_options */
 };
 
@@ -37,7 +37,8 @@ void rt_batch_leave(struct rt_thread *thread, unsigned ending);
 
 /* These come before the thread's clocks move to their ends. The code's times are at least the thread's. */
 void rt_batch_idle(struct rt_thread *thread, uint64_t until, enum rt_span_kind kind, uint32_t function);
-void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code, uint64_t end_time);
+void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
+                   uint64_t end_time);
 
 /* Whether code that runs until then crosses an end of the span. It must then come without operations. */
 bool rt_batch_cuts_code(const struct rt_thread *thread, uint64_t end_time);

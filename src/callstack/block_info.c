@@ -156,7 +156,8 @@ static _Atomic struct rt_block_info *slab_at(struct rt_shared_block_infos *share
     return shared->slabs[index];
 }
 
-struct rt_block_info rt_block_info_compute(struct rt_block_infos *block_infos, const struct retread_block *block)
+struct rt_block_info rt_block_info_compute(struct rt_block_infos *block_infos,
+                                           const struct retread_block *block)
 {
     _Atomic struct rt_block_info *slab = slab_at(block_infos->shared, block->id / RT_SLAB_BLOCKS);
     const struct rt_extent *extent =
@@ -187,7 +188,8 @@ struct rt_block_info rt_block_info_compute(struct rt_block_infos *block_infos, c
     else
         info.stack_use = rt_stack_use_of(block, extent, function->linker_name);
     info.starts_run = !!(info.flags & (RT_INFO_STUB | RT_INFO_STRADDLES));
-    info.ends_run = info.starts_run || info.stack_use || info.exit > RT_EXIT_INDIRECT || info.flags & RT_INFO_STARTS_PROGRAM ||
+    info.ends_run = info.starts_run || info.stack_use || info.exit > RT_EXIT_INDIRECT ||
+                    info.flags & RT_INFO_STARTS_PROGRAM ||
                     (info.exit == RT_EXIT_INDIRECT && info.flags & RT_INFO_UNBOUNDED);
     atomic_store_explicit(&slab[block->id % RT_SLAB_BLOCKS], info, memory_order_release);
     return info;

@@ -18,9 +18,9 @@ enum rt_exit {
 };
 
 enum rt_info_flag {
-    RT_INFO_ENTRY = 1 << 0,        /* the first of its function */
-    RT_INFO_STUB = 1 << 1,         /* it only passes on a call, a jump or a return, and gets no frame */
-    RT_INFO_BINDS = 1 << 2,        /* a stub that leads to the dynamic linker's resolver */
+    RT_INFO_ENTRY = 1 << 0, /* the first of its function */
+    RT_INFO_STUB = 1 << 1,  /* it only passes on a call, a jump or a return, and gets no frame */
+    RT_INFO_BINDS = 1 << 2, /* a stub that leads to the dynamic linker's resolver */
     RT_INFO_STARTS_PROGRAM = 1 << 3,
     RT_INFO_UNNAMED_COLD = 1 << 4, /* in a part that was split from a function which is not known */
     RT_INFO_UNBOUNDED = 1 << 5,    /* in code whose division into functions is not known */
@@ -73,7 +73,8 @@ static inline void rt_block_infos_release(struct rt_block_infos *infos)
 struct rt_block_info rt_block_info_compute(struct rt_block_infos *infos, const struct retread_block *block);
 
 /* Its function is 0 when memory runs out. */
-static inline struct rt_block_info rt_block_info_of(struct rt_block_infos *infos, const struct retread_block *block)
+static inline struct rt_block_info rt_block_info_of(struct rt_block_infos *infos,
+                                                    const struct retread_block *block)
 {
     _Atomic struct rt_block_info *slab = infos->shared->slabs[block->id / RT_SLAB_BLOCKS];
     struct rt_block_info info = slab ? slab[block->id % RT_SLAB_BLOCKS] : (struct rt_block_info){ 0 };

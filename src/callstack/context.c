@@ -40,7 +40,8 @@ struct rt_stack_context *rt_stack_context_of(struct retread_flow *flow)
     return flow->attachment = RT_TAKE(context);
 }
 
-static enum retread_status create_basis(struct retread_flow *selection, const struct retread_calls_options *options,
+static enum retread_status create_basis(struct retread_flow *selection,
+                                        const struct retread_calls_options *options,
                                         struct rt_stack_basis **basis, struct retread_error *error)
 {
     if (!(*basis = calloc(1, sizeof **basis)))

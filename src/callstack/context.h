@@ -21,7 +21,8 @@ struct rt_stack_context {
 /* NULL when memory runs out. */
 struct rt_stack_context *rt_stack_context_of(struct retread_flow *flow);
 
-/* With stacks that the caller gives, the basis is a new one, which `own` then holds for the caller to destroy. */
+/* With stacks that the caller gives, the basis is a new one, which `own` then holds for the caller to
+ * destroy. */
 enum retread_status rt_stack_basis_for(struct retread_flow *flow, const struct retread_calls_options *options,
                                        struct rt_stack_basis **basis, struct rt_stack_basis **own,
                                        struct retread_error *error);

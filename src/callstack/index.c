@@ -3,9 +3,9 @@
 #include "base/lock.h"
 
 enum {
-    CLOSEST_CHECKPOINTS = 2,      /* in chunks */
-    BYTES_FOR_A_CHUNK = 4 << 10,  /* so that copying costs a small part of decoding */
-    LARGEST_INDEX = 48 << 20,     /* beyond this, every other checkpoint goes */
+    CLOSEST_CHECKPOINTS = 2,     /* in chunks */
+    BYTES_FOR_A_CHUNK = 4 << 10, /* so that copying costs a small part of decoding */
+    LARGEST_INDEX = 48 << 20,    /* beyond this, every other checkpoint goes */
 };
 
 struct rt_stack_checkpoint {
@@ -50,7 +50,8 @@ static void thin_out(struct rt_stack_index *index)
     index->spacing *= 2;
 }
 
-bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *join, const struct rt_merge *merge)
+bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *join,
+                          const struct rt_merge *merge)
 {
     if (join->chunks < RT_MAX(index->next_due, CLOSEST_CHECKPOINTS) || !rt_merge_can_save(merge))
         return true;
@@ -59,7 +60,8 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
         return true;
 
     size_t size = rt_join_size(join) + join->flow->chunk_plan.stream_count * sizeof(struct rt_stream_range);
-    uint64_t last = index->checkpoints.count ? index->checkpoints.items[index->checkpoints.count - 1]->join.chunks : 0;
+    uint64_t last =
+        index->checkpoints.count ? index->checkpoints.items[index->checkpoints.count - 1]->join.chunks : 0;
     index->spacing = RT_MAX(index->spacing, CLOSEST_CHECKPOINTS);
     index->next_due = last + RT_MAX(index->spacing, size / BYTES_FOR_A_CHUNK);
     if (join->chunks < index->next_due)
@@ -130,7 +132,8 @@ bool rt_stack_index_add(struct rt_stack_index *index, uint64_t serial, const str
     return slot;
 }
 
-enum retread_status rt_stack_index_find(struct rt_stack_index *index, uint64_t serial, struct rt_outer_frames *outer)
+enum retread_status rt_stack_index_find(struct rt_stack_index *index, uint64_t serial,
+                                        struct rt_outer_frames *outer)
 {
     RT_LOCK(&index->lock);
     const uint64_t *slot = rt_map_find(&index->long_stacks, serial);

@@ -25,7 +25,8 @@ struct rt_stack_index {
 void rt_stack_index_release(struct rt_stack_index *index);
 
 /* Adds a checkpoint if one is due. False when memory runs out. */
-bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *join, const struct rt_merge *merge);
+bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *join,
+                          const struct rt_merge *merge);
 
 /* Which checkpoint to start from: the last one before a time, moved back by so many more. */
 struct rt_checkpoint_choice {
@@ -44,6 +45,7 @@ enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct 
 bool rt_stack_index_add(struct rt_stack_index *index, uint64_t serial, const struct rt_joined_frame *frames,
                         size_t count);
 /* Copies a long stack's outer frames. RETREAD_ERR_NOT_FOUND if it is not there. */
-enum retread_status rt_stack_index_find(struct rt_stack_index *index, uint64_t serial, struct rt_outer_frames *outer);
+enum retread_status rt_stack_index_find(struct rt_stack_index *index, uint64_t serial,
+                                        struct rt_outer_frames *outer);
 
 #endif

@@ -16,8 +16,9 @@ static struct rt_thread *add_thread(struct rt_join *join, const struct rt_mark *
         free(thread);
         return NULL;
     }
-    *thread = (struct rt_thread){ join, .time = mark->flags & RETREAD_RECORD_TIMED ? 0 : join->first_time,
-                                  .pause = RT_PAUSE_UNKNOWN, .tid = mark->tid, .index = join->threads.count - 1 };
+    *thread =
+        (struct rt_thread){ join, .time = mark->flags & RETREAD_RECORD_TIMED ? 0 : join->first_time,
+                            .pause = RT_PAUSE_UNKNOWN, .tid = mark->tid, .index = join->threads.count - 1 };
     thread->output.is_muted = rt_join_mutes(join, thread);
 
     const uint64_t *first_stack = rt_map_find(&join->known->by_thread.first, (uint32_t)mark->tid);
@@ -41,13 +42,15 @@ static struct rt_thread *find_thread(const struct rt_join *join, const struct rt
 }
 
 /* NULL when memory runs out. */
-static struct rt_thread *thread_of(struct rt_join *join, const struct rt_chunk *chunk, const struct rt_mark *mark)
+static struct rt_thread *thread_of(struct rt_join *join, const struct rt_chunk *chunk,
+                                   const struct rt_mark *mark)
 {
     struct rt_thread *thread = find_thread(join, chunk, mark);
 
     if (!thread) {
         thread = add_thread(join, mark);
-        uint64_t *number = thread ? rt_map_insert(&join->thread_numbers, rt_thread_key(mark->tid, chunk->stream)) : NULL;
+        uint64_t *number =
+            thread ? rt_map_insert(&join->thread_numbers, rt_thread_key(mark->tid, chunk->stream)) : NULL;
         if (!rt_join_has(join, number))
             return NULL;
         *number = thread->index;
@@ -139,8 +142,8 @@ static void change_stretch(struct rt_thread *thread, const struct rt_chunk *chun
 }
 
 /* Finds the thread of the code or mark that comes at `time`, and settles all that came before that. */
-static struct rt_thread *arrive_at(struct rt_join *join, const struct rt_chunk *chunk, const struct rt_mark *mark,
-                                   uint64_t time)
+static struct rt_thread *arrive_at(struct rt_join *join, const struct rt_chunk *chunk,
+                                   const struct rt_mark *mark, uint64_t time)
 {
     struct rt_thread *thread = thread_of(join, chunk, mark);
 
@@ -155,8 +158,8 @@ static struct rt_thread *arrive_at(struct rt_join *join, const struct rt_chunk *
             begin_anew(thread, time);
         thread->next_life = rt_threads_life(&join->flow->recording->threads, thread->tid, time).next_start;
     }
-    if (RT_UNLIKELY(mark->kind == RT_MARK_SNAPSHOT && mark->time == time && thread->stretch != chunk->stretch &&
-                    thread->last_item))
+    if (RT_UNLIKELY(mark->kind == RT_MARK_SNAPSHOT && mark->time == time &&
+                    thread->stretch != chunk->stretch && thread->last_item))
         begin_anew(thread, time);
     if (thread->stretch != chunk->stretch || !thread->last_item)
         change_stretch(thread, chunk, time);
@@ -214,7 +217,8 @@ static void take_end(struct rt_join *join, const struct rt_chunk *chunk, const s
 
 static void take_mark(struct rt_join *join, struct rt_chunk *chunk, const struct rt_mark *mark)
 {
-    struct rt_thread *thread = mark->flags & RT_MARK_FOREIGN ? NULL : arrive_at(join, chunk, mark, mark->time);
+    struct rt_thread *thread =
+        mark->flags & RT_MARK_FOREIGN ? NULL : arrive_at(join, chunk, mark, mark->time);
     uint64_t *last_break = mark->kind == RT_MARK_SNAPSHOT ? last_break_on(join, chunk) : NULL;
 
     if (last_break)
@@ -241,7 +245,8 @@ static void take_mark(struct rt_join *join, struct rt_chunk *chunk, const struct
         idle_until(thread, mark->time + mark->event.pause.duration, RT_SPAN_PAUSE);
 }
 
-/* Notes where the top frame's own code last ran: before `end_run`, and outside the calls of the operations. */
+/* Notes where the top frame's own code last ran: before `end_run`, and outside the calls of the operations.
+ */
 static void note_site(struct rt_thread *thread, const struct rt_item_code *code, uint32_t end_run)
 {
     struct rt_frame *top = rt_top(thread);
@@ -261,8 +266,8 @@ static void note_site(struct rt_thread *thread, const struct rt_item_code *code,
     }
 }
 
-static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code, uint32_t end_run,
-                     uint64_t end_time)
+static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
+                     uint32_t end_run, uint64_t end_time)
 {
     end_time = RT_MAX(end_time, thread->time);
     if (code.end_position > code.start.position)
@@ -321,7 +326,8 @@ static void depart(struct rt_thread *thread, const struct rt_chunk *chunk, const
     thread->last_block = fragment->last;
     for (uint32_t run = fragment->stub_run; run < fragment->end_run; run++) {
         size_t count;
-        const struct retread_block *stub = rt_block_of_exit(join->flow->code, *rt_run_exits(chunk->runs.items[run], &count));
+        const struct retread_block *stub =
+            rt_block_of_exit(join->flow->code, *rt_run_exits(chunk->runs.items[run], &count));
         rt_transfer_begin(thread, rt_block_info_of(&join->block_infos, stub),
                           rt_chunk_bias(chunk, run) + stub->offset + stub->size);
         thread->last_function = chunk->runs.items[run]->function;
@@ -360,7 +366,8 @@ static void take_code(struct rt_join *join, struct rt_chunk *chunk, const struct
         fragment->arrival.info.function,
         fragment->arrival.info.flags & RT_INFO_STRADDLES,
     };
-    if (RT_UNLIKELY(rt_batch_cuts_code(thread, fragment->end_time) || has_known_stack_before(thread, fragment->end_time)))
+    if (RT_UNLIKELY(rt_batch_cuts_code(thread, fragment->end_time) ||
+                    has_known_stack_before(thread, fragment->end_time)))
         run_code_slowly(thread, chunk, code, fragment);
     else
         run_code(thread, chunk, code, fragment->end_run, fragment->end_time);
@@ -370,7 +377,8 @@ static void take_code(struct rt_join *join, struct rt_chunk *chunk, const struct
 
 void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item)
 {
-    const struct rt_fragment *fragment = &((const struct rt_reduced_chunk *)chunk->reduced)->fragments.items[item];
+    const struct rt_fragment *fragment =
+        &((const struct rt_reduced_chunk *)chunk->reduced)->fragments.items[item];
     const struct rt_mark *mark = &chunk->marks.items[fragment->mark];
 
     join->items++;
@@ -384,7 +392,8 @@ void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item)
 
 static uint64_t end_of_recording(const struct rt_join *join)
 {
-    return join->keeps_time && join->timed ? RT_MAX(join->last_time, join->flow->recording->threads.last_time) : 0;
+    return join->keeps_time && join->timed ? RT_MAX(join->last_time, join->flow->recording->threads.last_time)
+                                           : 0;
 }
 
 void rt_join_end_thread(struct rt_thread *thread)

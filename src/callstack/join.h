@@ -1,6 +1,7 @@
 /*
- * The join keeps one call stack for each thread. It takes the fragments of all chunks in order of time, applies the
- * rules to the transfers between them, and writes the result into batches. It alone runs on a single thread.
+ * The join keeps one call stack for each thread. It takes the fragments of all chunks in order of time,
+ * applies the rules to the transfers between them, and writes the result into batches. It alone runs on a
+ * single thread.
  */
 #ifndef RT_CALLSTACK_JOIN_H
 #define RT_CALLSTACK_JOIN_H
@@ -34,7 +35,7 @@ struct rt_frame {
     uint64_t setjmp_sites; /* a Bloom filter of the places to which its calls of setjmp and the like return */
     uint64_t offset, site; /* as in struct rt_joined_frame */
     uint64_t start_time, start_instructions; /* since when it has been on this thread's stack */
-    uint64_t interrupted_return_address; /* a handler's: the transfer that was under way */
+    uint64_t interrupted_return_address;     /* a handler's: the transfer that was under way */
     uint8_t interrupted_exit : 7, interrupted_binds : 1;
     uint8_t interrupted_stack_use; /* and what rt_thread.stack_use said then */
     uint16_t flags;

@@ -53,7 +53,8 @@ size_t rt_join_size(const struct rt_join *join)
     size_t size = sizeof *join + 2 * rt_stack_suspended_frames(join) * sizeof(struct rt_frame);
 
     RT_EACH (thread, &join->threads)
-        size += sizeof **thread + ((*thread)->frames.count + (*thread)->revealed.count + 8) * sizeof(struct rt_frame);
+        size += sizeof **thread +
+                ((*thread)->frames.count + (*thread)->revealed.count + 8) * sizeof(struct rt_frame);
     return size;
 }
 

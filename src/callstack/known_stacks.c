@@ -59,8 +59,10 @@ static enum retread_status read_recorded(struct rt_known_stacks *known,
     return status;
 }
 
-enum retread_status rt_known_stacks_open(struct rt_known_stacks *known, const struct retread_recording *recording,
-                                         const struct retread_calls_options *options, struct retread_error *error)
+enum retread_status rt_known_stacks_open(struct rt_known_stacks *known,
+                                         const struct retread_recording *recording,
+                                         const struct retread_calls_options *options,
+                                         struct retread_error *error)
 {
     if (!options->stacks)
         RT_TRY(read_recorded(known, recording, error));

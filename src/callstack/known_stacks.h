@@ -23,8 +23,10 @@ struct rt_known_stacks {
 };
 
 /* Takes the options' stacks, or else the recording's. Release them even after a failure. */
-enum retread_status rt_known_stacks_open(struct rt_known_stacks *known, const struct retread_recording *recording,
-                                         const struct retread_calls_options *options, struct retread_error *error);
+enum retread_status rt_known_stacks_open(struct rt_known_stacks *known,
+                                         const struct retread_recording *recording,
+                                         const struct retread_calls_options *options,
+                                         struct retread_error *error);
 void rt_known_stacks_release(struct rt_known_stacks *known);
 
 #endif

@@ -12,7 +12,8 @@ static bool starts_thread(const struct rt_thread *thread)
     struct rt_thread_life life = rt_threads_life(&flow->recording->threads, thread->tid, thread->time);
 
     return thread->is_new && thread->just_enabled && life.is_cloned && thread->time >= life.start &&
-           thread->time - life.start < LATEST_FIRST_RUN && !flow->traces_kernel && !flow->processor->filter_count;
+           thread->time - life.start < LATEST_FIRST_RUN && !flow->traces_kernel &&
+           !flow->processor->filter_count;
 }
 
 void rt_join_begin_stack(struct rt_thread *thread)
@@ -39,8 +40,10 @@ void rt_join_settle_as_revealed(struct rt_thread *thread)
     if (!outer || outer->is_settled)
         return;
     outer->is_settled = true;
-    if (thread->revealed.count && rt_join_has(thread->join, RT_EXTEND(&outer->frames, thread->revealed.count)))
-        memcpy(outer->frames.items, thread->revealed.items, thread->revealed.count * sizeof *outer->frames.items);
+    if (thread->revealed.count &&
+        rt_join_has(thread->join, RT_EXTEND(&outer->frames, thread->revealed.count)))
+        memcpy(outer->frames.items, thread->revealed.items,
+               thread->revealed.count * sizeof *outer->frames.items);
 }
 
 bool rt_join_settle_by_index(struct rt_thread *thread)

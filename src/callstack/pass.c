@@ -43,8 +43,8 @@ struct rt_pass {
     struct rt_merge merge;
     struct rt_merged_items items; /* that the join has yet to take */
     struct rt_join join;
-    uint64_t chunks_before;      /* the join's count, minus the merge's */
-    size_t next_thread;          /* while threads are being ended */
+    uint64_t chunks_before; /* the join's count, minus the merge's */
+    size_t next_thread;     /* while threads are being ended */
     enum phase phase;
     bool is_whole, may_assume, is_stopped;
     uint64_t horizon;
@@ -69,7 +69,8 @@ static struct rt_run_cutter *cutter_of(void *context, size_t worker)
     return &((struct rt_pass *)context)->workers[worker].reducer.cutter;
 }
 
-static bool reduce_chunk(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder, size_t worker)
+static bool reduce_chunk(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder,
+                         size_t worker)
 {
     (void)decoder;
     return rt_reduce(&((struct rt_pass *)context)->workers[worker].reducer, chunk);
@@ -84,7 +85,8 @@ static void replay_batch(struct rt_task *task, size_t worker)
     queued->out_of_memory = !rt_functions_refresh(replay->functions);
     for (size_t i = 0; i < pass->view_count && !queued->out_of_memory; i++) {
         const struct rt_view *view = &pass->views[i];
-        queued->out_of_memory = view->replay && !view->replay(view->context, replay, &queued->batch, &queued->results[i]);
+        queued->out_of_memory =
+            view->replay && !view->replay(view->context, replay, &queued->batch, &queued->results[i]);
     }
 }
 
@@ -119,7 +121,8 @@ static void destroy_batch(const struct rt_pass *pass, struct queued_batch *queue
 
 static bool begin_batch(struct rt_pass *pass)
 {
-    struct queued_batch *queued = pass->spare ?: calloc(1, sizeof *queued + pass->view_count * sizeof(void *));
+    struct queued_batch *queued =
+        pass->spare ?: calloc(1, sizeof *queued + pass->view_count * sizeof(void *));
 
     if (!queued)
         return false;
@@ -182,7 +185,8 @@ static bool keeps_time(const struct rt_pass *pass)
 static struct rt_checkpoint_choice choose_checkpoint(const struct rt_pass *pass)
 {
     if (!pass->view_count || pass->options.last_checkpoints)
-        return (struct rt_checkpoint_choice){ UINT64_MAX, pass->options.last_checkpoints - !!pass->view_count };
+        return (struct rt_checkpoint_choice){ UINT64_MAX,
+                                              pass->options.last_checkpoints - !!pass->view_count };
     return (struct rt_checkpoint_choice){ pass->flow->options.from };
 }
 
@@ -198,7 +202,8 @@ static bool owns_chunk(const struct rt_pass *pass, uint64_t number)
 /* The last shard shows what threads do after their last chunk. */
 static bool owns_end(const struct rt_pass *pass)
 {
-    return !pass->join.divides_by_position || pass->flow->options.shard + 1 == pass->flow->options.shard_count;
+    return !pass->join.divides_by_position ||
+           pass->flow->options.shard + 1 == pass->flow->options.shard_count;
 }
 
 static enum retread_status start(struct rt_pass *pass, struct retread_error *error)
@@ -220,7 +225,8 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
                     .interleaves_threads = pass->options.interleaves_threads },
     };
     rt_block_infos_init(&join->block_infos, rt_stack_context_of(flow)->block_infos);
-    enum retread_status restored = rt_stack_index_restore(join->index, choose_checkpoint(pass), join, &position);
+    enum retread_status restored =
+        rt_stack_index_restore(join->index, choose_checkpoint(pass), join, &position);
     if (restored == RETREAD_ERR_MEMORY || (pass->view_count && !begin_batch(pass)))
         return rt_fail_memory(error);
 
@@ -247,9 +253,10 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
 static enum retread_status failure_of(const struct rt_join *join, struct retread_error *error)
 {
     if (join->failure == RETREAD_ERR_LIMIT)
-        return rt_fail(error, RETREAD_ERR_LIMIT,
-                       "a call stack is deeper than the limit of %d frames; use a flat profile, or 'retread insns'",
-                       RT_DEEPEST_STACK);
+        return rt_fail(
+            error, RETREAD_ERR_LIMIT,
+            "a call stack is deeper than the limit of %d frames; use a flat profile, or 'retread insns'",
+            RT_DEEPEST_STACK);
     return join->failure ? rt_fail_memory(error) : RETREAD_OK;
 }
 
@@ -272,12 +279,14 @@ static bool is_past_shard(const struct rt_pass *pass)
     const struct rt_chunk *chunk = pass->items.chunk;
 
     return !owns_end(pass) && pass->flow->chunk_plan.stream_count == 1 &&
-           rt_chunk_locate(&pass->flow->chunk_plan, &(struct rt_chunk){ chunk->number }) >= pass->flow->shard_plan.until;
+           rt_chunk_locate(&pass->flow->chunk_plan, &(struct rt_chunk){ chunk->number }) >=
+               pass->flow->shard_plan.until;
 }
 
 static bool is_past_span(const struct rt_pass *pass)
 {
-    return pass->phase == JOINING && pass->items.chunk->order.items[pass->items.first] / 2 >= pass->join.writer.until;
+    return pass->phase == JOINING &&
+           pass->items.chunk->order.items[pass->items.first] / 2 >= pass->join.writer.until;
 }
 
 static enum retread_status take_items(struct rt_pass *pass, struct retread_error *error)
@@ -320,8 +329,9 @@ static enum retread_status advance(struct rt_pass *pass, struct retread_error *e
 }
 
 static enum retread_status open_pass(struct retread_flow *flow, const struct rt_pass_options *options,
-                                     const struct rt_view *views, size_t view_count, struct rt_stack_basis *basis,
-                                     struct rt_pass **pass, struct retread_error *error);
+                                     const struct rt_view *views, size_t view_count,
+                                     struct rt_stack_basis *basis, struct rt_pass **pass,
+                                     struct retread_error *error);
 
 /* The light pass: it goes from the last checkpoint to the end, and replays nothing. */
 static enum retread_status complete_index(const struct rt_pass *pass, struct retread_error *error)
@@ -406,7 +416,8 @@ static enum retread_status take_first(struct rt_pass *pass, struct retread_error
     for (size_t i = 0; i < pass->view_count; i++) {
         const struct rt_view *view = &pass->views[i];
         enum retread_status status =
-            view->take ? view->take(view->context, replay, &queued->batch, queued->results[i], error) : RETREAD_OK;
+            view->take ? view->take(view->context, replay, &queued->batch, queued->results[i], error)
+                       : RETREAD_OK;
         pass->is_stopped |= status == RETREAD_END;
         RT_TRY(status == RETREAD_END ? RETREAD_OK : status);
     }
@@ -420,8 +431,8 @@ enum retread_status rt_pass_next(struct rt_pass *pass, struct retread_error *err
         if (pass->join.assumed_wrongly)
             RT_TRY(start_over(pass, error));
         RT_TRY(post_batches(pass, error));
-        if (pass->posted &&
-            (pass->first->task.is_done || pass->posted == 2 * pass->worker_count - 1 || pass->phase != JOINING))
+        if (pass->posted && (pass->first->task.is_done || pass->posted == 2 * pass->worker_count - 1 ||
+                             pass->phase != JOINING))
             return take_first(pass, error);
         if (!pass->first && pass->phase != JOINING)
             break;
@@ -443,7 +454,8 @@ static bool create_workers(struct rt_pass *pass)
         struct worker *worker = &pass->workers[pass->worker_count];
         rt_reducer_init(&worker->reducer, context->block_infos, pass->flow->code,
                         pass->basis->selection->options.flags & RETREAD_FLOW_STEPPER_ONLY);
-        worker->replay = (struct rt_replay){ pass->worker_count, pass->flow->code, &worker->reducer.block_infos.functions };
+        worker->replay = (struct rt_replay){ pass->worker_count, pass->flow->code,
+                                             &worker->reducer.block_infos.functions };
         if (!RT_EXTEND(&worker->replay.frames, 1))
             return false;
     }
@@ -451,8 +463,9 @@ static bool create_workers(struct rt_pass *pass)
 }
 
 static enum retread_status open_pass(struct retread_flow *flow, const struct rt_pass_options *options,
-                                     const struct rt_view *views, size_t view_count, struct rt_stack_basis *basis,
-                                     struct rt_pass **pass, struct retread_error *error)
+                                     const struct rt_view *views, size_t view_count,
+                                     struct rt_stack_basis *basis, struct rt_pass **pass,
+                                     struct retread_error *error)
 {
     struct retread_calls_options calls;
     struct rt_pass *opened = *pass = calloc(1, sizeof *opened);

@@ -12,18 +12,20 @@
 struct rt_view {
     void *context;
     /*
-     * Runs on a worker, for batches in any order, and usually calls rt_replay_batch(). It adds to the state of
-     * `replay->worker`, or fills in `*result`, which starts as NULL and is kept for later batches. False when
-     * memory runs out.
+     * Runs on a worker, for batches in any order, and usually calls rt_replay_batch(). It adds to the state
+     * of `replay->worker`, or fills in `*result`, which starts as NULL and is kept for later batches. False
+     * when memory runs out.
      */
     bool (*replay)(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result);
-    /* Runs on the calling thread afterwards, for batches in order. RETREAD_END stops the pass with success. */
-    enum retread_status (*take)(void *context, struct rt_replay *replay, const struct rt_batch *batch, void *result,
-                                struct retread_error *error);
+    /* Runs on the calling thread afterwards, for batches in order. RETREAD_END stops the pass with success.
+     */
+    enum retread_status (*take)(void *context, struct rt_replay *replay, const struct rt_batch *batch,
+                                void *result, struct retread_error *error);
     void (*free_result)(void *result);
     /*
-     * Forgets all that it has been given. If every view can, the pass assumes that a stack which has lasted long
-     * has no further callers, and starts over if it is wrong. Otherwise it first looks for them, in a light pass.
+     * Forgets all that it has been given. If every view can, the pass assumes that a stack which has lasted
+     * long has no further callers, and starts over if it is wrong. Otherwise it first looks for them, in a
+     * light pass.
      */
     void (*start_over)(void *context);
 };
@@ -34,8 +36,8 @@ struct rt_pass_options {
     bool divides_by_position; /* for shards; frames then leave without entering, so only sums make sense */
     bool interleaves_threads; /* the parts of a batch are in order of time, and not one for each thread */
     /*
-     * If not 0, it begins about so many checkpoints of the index before the end. The frames that are open there
-     * enter first, with their true starts. It needs a flow without a span of time.
+     * If not 0, it begins about so many checkpoints of the index before the end. The frames that are open
+     * there enter first, with their true starts. It needs a flow without a span of time.
      */
     size_t last_checkpoints;
 };
@@ -43,7 +45,8 @@ struct rt_pass_options {
 /* How many workers a pass over the flow may have. */
 size_t rt_pass_workers(const struct retread_flow *flow);
 
-/* The flow's functions, for the calling thread. They know every id that a pass has given. NULL without memory. */
+/* The flow's functions, for the calling thread. They know every id that a pass has given. NULL without
+ * memory. */
 struct rt_functions *rt_pass_functions(struct retread_flow *flow);
 
 /* Rewinds the flow and makes a whole pass. */
@@ -60,7 +63,8 @@ enum retread_status rt_pass_open(struct retread_flow *flow, const struct rt_pass
 enum retread_status rt_pass_next(struct rt_pass *pass, struct retread_error *error);
 void rt_pass_close(struct rt_pass *pass);
 
-/* With `last_checkpoints`: whether it began at the very start, and else the latest time before its beginning. */
+/* With `last_checkpoints`: whether it began at the very start, and else the latest time before its beginning.
+ */
 bool rt_pass_is_whole(const struct rt_pass *pass, uint64_t *horizon);
 
 #endif

@@ -39,7 +39,8 @@ static inline uint64_t place_key(uint32_t function, uint32_t offset)
 static uint8_t kind_at_start(struct rt_block_info info)
 {
     return (info.flags & RT_INFO_STUB ? IS_STUB : 0) | (info.flags & RT_INFO_STRADDLES ? STRADDLES : 0) |
-           (info.flags & RT_INFO_ENTRY ? IS_ENTRY : 0) | (info.flags & RT_INFO_UNNAMED_COLD ? IN_UNNAMED_COLD_PART : 0);
+           (info.flags & RT_INFO_ENTRY ? IS_ENTRY : 0) |
+           (info.flags & RT_INFO_UNNAMED_COLD ? IN_UNNAMED_COLD_PART : 0);
 }
 
 static uint8_t kind_at_end(const struct retread_block *block, struct rt_block_info info)
@@ -79,8 +80,8 @@ static size_t cut_runs(struct rt_run_cutter *cutter, const struct retread_block 
     return run_count;
 }
 
-void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared, const struct rt_code *code,
-                     bool settles_nothing)
+void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared,
+                     const struct rt_code *code, bool settles_nothing)
 {
     reducer->cutter.cut = cut_runs;
     rt_block_infos_init(&reducer->block_infos, shared);
@@ -128,7 +129,8 @@ static void add_item(struct reduction *r, struct rt_fragment fragment, uint64_t 
 }
 
 /* Ends the fragment before a run. The next one begins there, with the operation after `skipped_ops` more. */
-static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, uint32_t op, uint32_t skipped_ops)
+static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, uint32_t op,
+                         uint32_t skipped_ops)
 {
     struct rt_block_infos *infos = &r->reducer->block_infos;
     const struct retread_block *first = block_of_run(r, r->first_run, false);
@@ -141,18 +143,21 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
         .op = r->first_op,
         .end_op = op,
         .time = rt_time_at(&r->times, r->first_position),
-        .arrival = { first, rt_chunk_bias(r->chunk, r->first_run) + first->offset, rt_block_info_of(infos, first) },
+        .arrival = { first, rt_chunk_bias(r->chunk, r->first_run) + first->offset,
+                     rt_block_info_of(infos, first) },
         .stub_run = run,
     };
 
     fragment.anchor = r->times.next - 1 - r->chunk->anchors.items;
     fragment.anchor -= r->chunk->anchors.items[fragment.anchor].position > fragment.position;
     fragment.end_time = rt_time_at(&r->times, position);
-    while (fragment.stub_run > fragment.run + 1 && r->chunk->runs.items[fragment.stub_run - 1]->kind & IS_STUB)
+    while (fragment.stub_run > fragment.run + 1 &&
+           r->chunk->runs.items[fragment.stub_run - 1]->kind & IS_STUB)
         fragment.stub_run--;
     fragment.last = block_of_run(r, fragment.stub_run - 1, true);
     fragment.last_info = rt_block_info_of(infos, fragment.last);
-    fragment.end_address = rt_chunk_bias(r->chunk, fragment.stub_run - 1) + fragment.last->offset + fragment.last->size;
+    fragment.end_address =
+        rt_chunk_bias(r->chunk, fragment.stub_run - 1) + fragment.last->offset + fragment.last->size;
     /* An estimated time must not put the code after what another CPU did later. */
     add_item(r, fragment, rt_order_key(RT_MIN(fragment.time, r->mark[1].packet_time), false));
     r->first_run = run;
@@ -186,7 +191,8 @@ static void open_frame(struct reduction *r, enum rt_stack_op_kind kind, const st
     add_op(r, kind, run);
 }
 
-static void close_frames_above(struct reduction *r, const struct rt_plain_frame *kept, const struct rt_run *run)
+static void close_frames_above(struct reduction *r, const struct rt_plain_frame *kept,
+                               const struct rt_run *run)
 {
     for (; r->top > kept; r->top--)
         add_op(r, RT_OP_LEAVE, run);
@@ -288,8 +294,8 @@ static void take_run(struct reduction *r)
 }
 
 /*
- * Takes calls, returns to the expected place and jumps within a function, up to anything else. Which of the three
- * comes next cannot be predicted, so all are done by the same instructions.
+ * Takes calls, returns to the expected place and jumps within a function, up to anything else. Which of the
+ * three comes next cannot be predicted, so all are done by the same instructions.
  */
 static void take_plain_runs(struct reduction *r, uint32_t end)
 {

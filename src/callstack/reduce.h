@@ -1,6 +1,7 @@
 /*
- * Reducing a chunk, on a worker. Most calls return within their chunk, to the address that they pushed, and need
- * no history. The worker turns those into a list of operations. All else is left for the join, as fragments.
+ * Reducing a chunk, on a worker. Most calls return within their chunk, to the address that they pushed, and
+ * need no history. The worker turns those into a list of operations. All else is left for the join, as
+ * fragments.
  */
 #ifndef RT_CALLSTACK_REDUCE_H
 #define RT_CALLSTACK_REDUCE_H
@@ -31,8 +32,8 @@ struct rt_arrival {
 };
 
 /*
- * A mark, or code that runs at one level of the stack, with the plain calls that open and close within it. The
- * rules see only how control comes to that code and how it leaves.
+ * A mark, or code that runs at one level of the stack, with the plain calls that open and close within it.
+ * The rules see only how control comes to that code and how it leaves.
  */
 struct rt_fragment {
     uint32_t mark; /* itself, or the one that its code follows */
@@ -68,8 +69,8 @@ struct rt_reducer {
     RT_ARRAY(struct rt_plain_frame) frames;
 };
 
-void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared, const struct rt_code *code,
-                     bool settles_nothing);
+void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared,
+                     const struct rt_code *code, bool settles_nothing);
 void rt_reducer_release(struct rt_reducer *reducer);
 
 /* False when memory runs out. */

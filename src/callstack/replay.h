@@ -1,6 +1,6 @@
 /*
- * Replays a batch for a view: every frame that opens and closes, and all that runs in between. It is inline, and
- * takes constant hooks, so that each view gets a loop of its own with only what it uses.
+ * Replays a batch for a view: every frame that opens and closes, and all that runs in between. It is inline,
+ * and takes constant hooks, so that each view gets a loop of its own with only what it uses.
  */
 #ifndef RT_CALLSTACK_REPLAY_H
 #define RT_CALLSTACK_REPLAY_H
@@ -84,8 +84,10 @@ struct rt_replay_hooks {
     /* At the end of a part, for each frame that stays open, from the inside out. */
     void (*carry_out)(void *view, struct rt_replay *replay, const struct rt_moment *now);
     /* `now` is at the span's end. */
-    void (*span)(void *view, struct rt_replay *replay, const struct rt_moment *now, const struct rt_span *span);
-    /* An event, a gap or a snapshot. The frames that it cuts have just left. It lasts as long as the batch. */
+    void (*span)(void *view, struct rt_replay *replay, const struct rt_moment *now,
+                 const struct rt_span *span);
+    /* An event, a gap or a snapshot. The frames that it cuts have just left. It lasts as long as the batch.
+     */
     void (*record)(void *view, struct rt_replay *replay, const struct rt_moment *now,
                    const struct retread_record *record);
     bool needs_time, needs_offsets;
@@ -101,7 +103,8 @@ static inline uint64_t rt_run_offset(const struct rt_code *code, const struct rt
 
 uint64_t rt_run_last_offset(const struct rt_code *code, const struct rt_run *run);
 
-/* Makes room for so many frames above the top one, which may move. False, with `out_of_memory` set, if not. */
+/* Makes room for so many frames above the top one, which may move. False, with `out_of_memory` set, if not.
+ */
 bool rt_replay_grow(struct rt_replay *replay, struct rt_moment *now, size_t more);
 
 RT_INLINE void rt_replay_span_until(struct rt_replay *replay, struct rt_moment *now, struct rt_span *span,
@@ -126,7 +129,8 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
 {
     const struct rt_item_code *code = &item->code;
     struct rt_code_clock clock = { rt_interpolation_from(code->anchor), item->time, item->end_time };
-    struct rt_span span = { RT_SPAN_CODE, code->function, .straddles = code->straddles, code->chunk, code->start };
+    struct rt_span span = { RT_SPAN_CODE, code->function, .straddles = code->straddles, code->chunk,
+                            code->start };
 
     if (!rt_replay_grow(replay, moment, rt_reduced_depth(code->chunk)))
         return;
@@ -183,10 +187,10 @@ RT_INLINE void rt_replay_frames(struct rt_replay *replay, struct rt_moment *now,
         const struct rt_joined_frame *joined =
             is_outer ? &item->outer.all->frames.items[item->outer.revealed + count] : &item->frame;
         rt_replay_push(replay, now, item,
-                       (struct rt_open_frame){ joined->function, joined->flags | item->flags, joined->offset,
-                                               is_outer ? item->outer.start_time : joined->start_time,
-                                               is_outer ? item->outer.start_instructions : joined->start_instructions,
-                                               joined },
+                       (struct rt_open_frame){
+                           joined->function, joined->flags | item->flags, joined->offset,
+                           is_outer ? item->outer.start_time : joined->start_time,
+                           is_outer ? item->outer.start_instructions : joined->start_instructions, joined },
                        hooks, view);
     }
 }
@@ -213,8 +217,9 @@ RT_INLINE void rt_replay_item(struct rt_replay *replay, struct rt_moment *now, c
     } else if (item->kind == RT_ITEM_IDLE) {
         now->time = item->end_time;
         if (hooks->span && item->idle.kind != RT_SPAN_UNCOUNTED)
-            hooks->span(view, replay, now,
-                        &(struct rt_span){ item->idle.kind, item->idle.function, 0, item->end_time - item->time });
+            hooks->span(
+                view, replay, now,
+                &(struct rt_span){ item->idle.kind, item->idle.function, 0, item->end_time - item->time });
     } else if (hooks->record) {
         now->last_block = item->record.last_block;
         hooks->record(view, replay, now, &item->record.shown);

@@ -26,7 +26,10 @@ void rt_stack_pop(struct rt_thread *thread, unsigned ending)
 
 static void push_outer(struct rt_thread *thread, uint32_t function, uint64_t offset)
 {
-    struct rt_frame frame = { .offset = offset, .site = offset, .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER, .function = function };
+    struct rt_frame frame = { .offset = offset,
+                              .site = offset,
+                              .flags = RETREAD_FRAME_INFERRED | RT_FRAME_OUTER,
+                              .function = function };
 
     frame.call = (struct rt_frame_call){ thread->stack_start_time,
                                          thread->stack_start_instructions,

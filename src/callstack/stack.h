@@ -13,8 +13,8 @@ void rt_stack_pop(struct rt_thread *thread, unsigned ending);
 static inline void rt_stack_open_at(struct rt_thread *thread, uint64_t return_address, unsigned flags,
                                     uint32_t function, uint64_t offset)
 {
-    struct rt_frame frame = { return_address, .offset = offset, .site = offset, .flags = flags, .function = function,
-                              .call = rt_call_begin(thread) };
+    struct rt_frame frame = { return_address, .offset = offset,     .site = offset,
+                              .flags = flags, .function = function, .call = rt_call_begin(thread) };
 
     frame.call.origin = flags & RETREAD_FRAME_INFERRED ? RT_CALL_UNSEEN : RT_CALL_SEEN;
     rt_stack_push(thread, frame);

@@ -28,8 +28,8 @@ const char *retread_frame_flag_name(uint32_t flag)
 }
 
 /* NULL when memory runs out. */
-RT_INLINE struct retread_step *add_step(rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
-                                        enum retread_step_kind kind)
+RT_INLINE struct retread_step *add_step(rt_steps *steps, struct rt_replay *replay,
+                                        const struct rt_moment *now, enum retread_step_kind kind)
 {
     if (RT_UNLIKELY(!RT_RESERVE(steps, steps->count + 1))) {
         replay->out_of_memory = true;
@@ -137,8 +137,8 @@ static enum retread_status open_calls(struct retread_flow *flow, const struct re
     calls->flow = flow;
     calls->view = (struct rt_view){ calls, rt_replay_steps, take_steps, rt_steps_free };
     RT_TRY(rt_copy_options(&calls->options, sizeof calls->options, options, error));
-    return rt_pass_open(flow, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &calls->view, 1,
-                        &calls->pass, error);
+    return rt_pass_open(flow, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &calls->view,
+                        1, &calls->pass, error);
 }
 
 enum retread_status retread_calls_open(struct retread_flow *flow, const struct retread_calls_options *options,
@@ -184,14 +184,16 @@ struct summing {
     struct rt_map threads;
 };
 
-static enum retread_status add_to_summary(void *context, struct rt_replay *replay, const struct rt_batch *batch,
-                                          void *result, struct retread_error *error)
+static enum retread_status add_to_summary(void *context, struct rt_replay *replay,
+                                          const struct rt_batch *batch, void *result,
+                                          struct retread_error *error)
 {
     struct summing *summing = context;
     struct retread_calls_summary *summary = &summing->summary;
 
     (void)replay, (void)result;
-    for (const struct rt_batch_part *part = batch->parts.items; part < batch->parts.items + batch->part_count; part++) {
+    for (const struct rt_batch_part *part = batch->parts.items; part < batch->parts.items + batch->part_count;
+         part++) {
         if (!rt_map_insert(&summing->threads, part->thread))
             return rt_fail_memory(error);
         RT_EACH (item, &part->items) {
@@ -218,8 +220,8 @@ static enum retread_status sum_up(struct retread_calls *calls, struct retread_er
     struct retread_flow *reader;
 
     RT_TRY(retread_flow_share(calls->flow, &calls->flow->options, &reader, error));
-    enum retread_status status =
-        rt_pass_run(reader, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &view, 1, error);
+    enum retread_status status = rt_pass_run(
+        reader, &(struct rt_pass_options){ &calls->options, .needs_time = true }, &view, 1, error);
     calls->summary = summing.summary;
     calls->summary.first_time = RT_MIN(summing.summary.first_time, summing.summary.last_time);
     calls->summary.threads = summing.threads.count;

@@ -84,8 +84,8 @@ static bool copy_stacks(struct copier *copier, struct rt_map *map, const struct 
     return true;
 }
 
-static bool copy_process(struct copier *copier, const struct rt_process_stacks *original,
-                         struct rt_join *to, const struct rt_join *from)
+static bool copy_process(struct copier *copier, const struct rt_process_stacks *original, struct rt_join *to,
+                         const struct rt_join *from)
 {
     struct rt_process_stacks *process = copier->to;
 

@@ -150,7 +150,7 @@ static void enter_stack(struct rt_thread *thread, const struct rt_arrival *arriv
     note_switching_thread(thread);
     if (!thread->resuming.count && (!is_entry || !rt_stack_note_is_set(note)))
         rt_join_has(thread->join,
-                      rt_suspended_take_by_address(thread, arrival->address, arrival->info.function));
+                    rt_suspended_take_by_address(thread, arrival->address, arrival->info.function));
     if (!resume(thread))
         start_unknown_stack(thread, arrival);
     thread->context = note->context;
@@ -206,8 +206,7 @@ static bool find_by_note(struct rt_thread *thread, const struct rt_arrival *arri
                          const struct rt_stack_note *note, bool is_goroutine)
 {
     if (rt_stack_note_is_set(note))
-        rt_join_has(thread->join,
-                      rt_suspended_take_by_note(thread, arrival->address, note, is_goroutine));
+        rt_join_has(thread->join, rt_suspended_take_by_note(thread, arrival->address, note, is_goroutine));
     return thread->resuming.count;
 }
 
@@ -294,8 +293,7 @@ void rt_stack_return_to_caller(struct rt_thread *thread, const struct rt_arrival
     uint64_t context = thread->context;
 
     if (process && !is_entry)
-        rt_join_has(thread->join,
-                      rt_suspended_take_caller(thread, arrival->address, arrival->info.function));
+        rt_join_has(thread->join, rt_suspended_take_caller(thread, arrival->address, arrival->info.function));
     if (thread->resuming.count) {
         open_outer_frames(thread);
     } else if (may_be_caller) {

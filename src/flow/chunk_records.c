@@ -38,7 +38,8 @@ static bool add_record(struct maker *maker, struct retread_record record, bool a
 }
 
 /* Copies blocks from the place on, up to `position`, the end of the run's placement, or another binary. */
-static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint32_t position, uint32_t end_run)
+static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint32_t position,
+                        uint32_t end_run)
 {
     const struct rt_chunk *chunk = maker->chunk;
     const struct rt_code *code = maker->flow->code;
@@ -100,7 +101,8 @@ static bool is_wanted(const struct retread_flow *flow, const struct rt_mark *mar
     return !(mark->flags & RT_MARK_FOREIGN) && rt_shard_plan_owns(&flow->shard_plan, mark->tid);
 }
 
-bool rt_chunk_make_records(void *flow, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder, size_t worker)
+bool rt_chunk_make_records(void *flow, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder,
+                           size_t worker)
 {
     (void)worker;
     struct rt_chunk_records *made = chunk->reduced = chunk->reduced ?: calloc(1, sizeof *made);

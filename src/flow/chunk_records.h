@@ -10,7 +10,8 @@ struct rt_chunk_records {
 };
 
 /* For a pipeline whose context is the flow. It keeps the flow's threads and span of time. */
-bool rt_chunk_make_records(void *flow, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder, size_t worker);
+bool rt_chunk_make_records(void *flow, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder,
+                           size_t worker);
 void rt_chunk_free_records(void *records);
 
 /* For a mark of an event, a gap or a snapshot. The record points into the mark. */

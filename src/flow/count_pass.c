@@ -12,7 +12,8 @@ static void count_mark(struct rt_block_counts *counts, const struct rt_mark *mar
 }
 
 /* For a chunk that crosses an end of the span of time. The others were counted as they were decoded. */
-static bool count_within_span(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder, size_t worker)
+static bool count_within_span(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder,
+                              size_t worker)
 {
     (void)worker;
     const struct retread_flow *flow = context;
@@ -38,7 +39,8 @@ static bool count_within_span(void *context, struct rt_chunk *chunk, struct rt_c
     return !counts->out_of_memory;
 }
 
-static void add_up_workers(struct retread_flow *flow, struct rt_pipeline *pipeline, struct rt_block_counts *sum)
+static void add_up_workers(struct retread_flow *flow, struct rt_pipeline *pipeline,
+                           struct rt_block_counts *sum)
 {
     for (size_t worker = 0; worker < rt_pipeline_jobs(flow); worker++) {
         struct rt_chunk_decoder *decoder = rt_pipeline_decoder(pipeline, worker);

@@ -53,7 +53,8 @@ static enum retread_status take_options(struct retread_flow *flow, const struct 
 static bool create_code(struct retread_flow *flow)
 {
     flow->code = rt_code_create(rt_flow_is_large(flow));
-    flow->regions = flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
+    flow->regions =
+        flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
     flow->memos = flow->regions ? malloc(sizeof *flow->memos) : NULL;
     if (flow->memos)
         rt_memos_init(flow->memos, rt_flow_is_large(flow));
@@ -75,7 +76,8 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
     flow->code = flow->origin->code;
     flow->regions = flow->origin->regions;
     flow->memos = flow->origin->memos;
-    if (!rt_chunk_plan_init(&flow->chunk_plan, flow->recording) || (flow->origin == flow && !create_code(flow)))
+    if (!rt_chunk_plan_init(&flow->chunk_plan, flow->recording) ||
+        (flow->origin == flow && !create_code(flow)))
         return rt_fail_memory(error);
     RT_TRY(rt_cursor_probe_time(flow, error));
     return rt_find_late_resumptions(flow, error);

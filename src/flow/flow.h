@@ -101,7 +101,8 @@ static inline bool rt_flow_keeps_time(const struct retread_flow *flow, uint64_t 
     return time >= flow->options.from && time <= flow->options.until - 1;
 }
 
-/* What tells threads apart. Every CPU has an idle thread with the id 0, and may run threads that are not known. */
+/* What tells threads apart. Every CPU has an idle thread with the id 0, and may run threads that are not
+ * known. */
 static inline uint64_t rt_thread_key(int32_t tid, uint32_t stream)
 {
     return (tid > 0 ? 0 : (uint64_t)stream << 32) | (uint32_t)tid;

@@ -44,7 +44,8 @@ static enum retread_status end_chunk(struct rt_merge *merge, struct retread_erro
 
     if (ended->rest) {
         RT_TRY(rt_pipeline_take_rest(merge->pipeline, ended, &part, error));
-        *cursor = (struct rt_stream_cursor){ part, part->order.count ? *part->order.items : 0, 0, cursor->stream };
+        *cursor =
+            (struct rt_stream_cursor){ part, part->order.count ? *part->order.items : 0, 0, cursor->stream };
         merge->chunks_begun++;
     } else {
         merge->is_under_way.items[cursor->stream] = false;
@@ -62,7 +63,8 @@ static uint64_t next_chunk_key(struct rt_merge *merge)
         merge->has_next = rt_pipeline_peek(merge->pipeline, &merge->next_stream, &merge->next_time);
     merge->has_peeked = true;
 
-    bool must_wait = merge->next_stream < merge->is_under_way.count && merge->is_under_way.items[merge->next_stream];
+    bool must_wait =
+        merge->next_stream < merge->is_under_way.count && merge->is_under_way.items[merge->next_stream];
     return merge->has_next && !must_wait ? rt_order_key(merge->next_time, false) : UINT64_MAX;
 }
 
@@ -93,7 +95,8 @@ enum retread_status rt_merge_next(struct rt_merge *merge, struct rt_merged_items
     const struct rt_stream_cursor *rival = &merge->heap.items[RT_HEAP_CHILD(&merge->heap, 0, is_before)];
     *items = (struct rt_merged_items){ cursor->chunk, cursor->item };
     do {
-        cursor->key = ++cursor->item < cursor->chunk->order.count ? cursor->chunk->order.items[cursor->item] : 0;
+        cursor->key =
+            ++cursor->item < cursor->chunk->order.count ? cursor->chunk->order.items[cursor->item] : 0;
     } while (has_item(cursor) && cursor->key < limit && (rival == cursor || is_before(cursor, rival)));
     items->end = cursor->item;
     /* A chunk that has ended stays first, with the key 0, and is let go by the next call. */
@@ -113,8 +116,8 @@ bool rt_merge_can_save(const struct rt_merge *merge)
 bool rt_merge_save(const struct rt_merge *merge, struct rt_merge_position *position)
 {
     RT_EACH (cursor, &merge->heap)
-        if (has_item(cursor) &&
-            !(RT_PUSH(&position->pipeline.again, cursor->chunk->number) && RT_PUSH(&position->items, cursor->item)))
+        if (has_item(cursor) && !(RT_PUSH(&position->pipeline.again, cursor->chunk->number) &&
+                                  RT_PUSH(&position->items, cursor->item)))
             return false;
     return rt_pipeline_save_ranges(merge->pipeline, &position->pipeline.ranges);
 }

@@ -82,8 +82,8 @@ static void date_range(struct rt_pipeline *pipeline, struct rt_stream_range *ran
 {
     const struct retread_flow *flow = pipeline->setup.selection;
 
-    if (pipeline->setup.only_counts || (flow->chunk_plan.stream_count == 1 && !pipeline->setup.needed_until) ||
-        !flow->timed)
+    if (pipeline->setup.only_counts ||
+        (flow->chunk_plan.stream_count == 1 && !pipeline->setup.needed_until) || !flow->timed)
         return;
     uint64_t time = rt_chunk_time(pipeline->probe, range->next, range->end);
     range->time = time == UINT64_MAX ? range->time : RT_MAX(range->time, time);
@@ -124,8 +124,8 @@ static void take_from_earliest_range(struct rt_pipeline *pipeline, struct queued
     struct rt_chunk *chunk = queued->chunk;
 
     chunk->number = range->next++;
-    chunk->is_only_counted =
-        pipeline->setup.only_counts && chunk->number >= range->inner_from && chunk->number < range->inner_until;
+    chunk->is_only_counted = pipeline->setup.only_counts && chunk->number >= range->inner_from &&
+                             chunk->number < range->inner_until;
     queued->time = range->time;
     rt_skip_unwanted_chunks(pipeline->setup.selection, pipeline->setup.choice.division, range);
     if (range->next < range->end)
@@ -146,7 +146,8 @@ static struct rt_chunk *queue_chunk(struct rt_pipeline *pipeline)
 
     if ((!is_again && !pipeline->pending.count) || pipeline->queued - pipeline->taken == pipeline->queue_size)
         return NULL;
-    if (!is_again && pipeline->setup.needed_until && pipeline->pending.items->range.time >= pipeline->setup.needed_until &&
+    if (!is_again && pipeline->setup.needed_until &&
+        pipeline->pending.items->range.time >= pipeline->setup.needed_until &&
         (pipeline->queued > pipeline->taken || !pipeline->is_awaited))
         return NULL;
     *queued = (struct queued_chunk){ new_chunk(pipeline), .range = SIZE_MAX };
@@ -187,7 +188,8 @@ static enum retread_status decode_and_reduce(struct worker *worker, struct rt_ch
     const struct rt_pipeline_setup *setup = &worker->pipeline->setup;
 
     RT_TRY(rt_chunk_decoder_run(worker->decoder, chunk, error));
-    if ((*chunk)->marks.count && setup->reduce && !setup->reduce(setup->context, *chunk, worker->decoder, worker->number))
+    if ((*chunk)->marks.count && setup->reduce &&
+        !setup->reduce(setup->context, *chunk, worker->decoder, worker->number))
         return rt_fail_memory(error);
     return RETREAD_OK;
 }
@@ -227,8 +229,9 @@ static bool create_decoder(struct worker *worker)
 {
     const struct rt_pipeline_setup *setup = &worker->pipeline->setup;
 
-    worker->decoder = rt_chunk_decoder_create(setup->selection, setup->decoding,
-                                              setup->cutter ? setup->cutter(setup->context, worker->number) : NULL);
+    worker->decoder =
+        rt_chunk_decoder_create(setup->selection, setup->decoding,
+                                setup->cutter ? setup->cutter(setup->context, worker->number) : NULL);
     return worker->decoder;
 }
 
@@ -262,8 +265,9 @@ static bool list_chunks(struct rt_pipeline *pipeline)
             if (!RT_PUSH(&pipeline->again, *number))
                 return false;
     }
-    if (setup->start ? !copy_ranges(&pipeline->untaken, &setup->start->ranges)
-                     : !rt_choose_chunks(setup->selection, pipeline->probe, setup->choice, &pipeline->untaken))
+    if (setup->start
+            ? !copy_ranges(&pipeline->untaken, &setup->start->ranges)
+            : !rt_choose_chunks(setup->selection, pipeline->probe, setup->choice, &pipeline->untaken))
         return false;
     pipeline->chunks_in_all = pipeline->again.count;
     RT_EACH (range, &pipeline->untaken) {
@@ -318,7 +322,8 @@ enum retread_status rt_pipeline_open(const struct rt_pipeline_setup *setup, stru
     const struct retread_error *unread =
         opened->probe && opened->probe->stepper.events.window.failed ? &opened->probe->error : NULL;
     enum retread_status status =
-        unread ? rt_fail_at(error, unread->code, unread->position, "%s", unread->message) : rt_fail_memory(error);
+        unread ? rt_fail_at(error, unread->code, unread->position, "%s", unread->message)
+               : rt_fail_memory(error);
     rt_pipeline_close(RT_TAKE(*pipeline));
     return status;
 }
@@ -423,7 +428,8 @@ enum retread_status rt_pipeline_take(struct rt_pipeline *pipeline, struct rt_chu
     uint64_t size = RT_MIN(pipeline->chunks_in_all * flow->chunk_plan.chunk_size, flow->trace_size);
 
     RT_TRY(await_head(pipeline, chunk, error));
-    rt_flow_report_progress(flow, (unsigned __int128)size * ++pipeline->chunks_taken / pipeline->chunks_in_all, size);
+    rt_flow_report_progress(
+        flow, (unsigned __int128)size * ++pipeline->chunks_taken / pipeline->chunks_in_all, size);
     return RETREAD_OK;
 }
 
@@ -462,13 +468,14 @@ void rt_pipeline_release(struct rt_pipeline *pipeline, struct rt_chunk *chunk)
 }
 
 enum retread_status rt_pipeline_visit(struct rt_pipeline *pipeline,
-                                      void (*visit)(void *context, const struct rt_chunk *chunk), void *context,
-                                      struct retread_error *error)
+                                      void (*visit)(void *context, const struct rt_chunk *chunk),
+                                      void *context, struct retread_error *error)
 {
     for (struct rt_chunk *chunk = NULL;;) {
         struct rt_chunk *before = chunk;
-        enum retread_status status = before && before->rest ? rt_pipeline_take_rest(pipeline, before, &chunk, error)
-                                                            : rt_pipeline_take(pipeline, &chunk, error);
+        enum retread_status status = before && before->rest
+                                         ? rt_pipeline_take_rest(pipeline, before, &chunk, error)
+                                         : rt_pipeline_take(pipeline, &chunk, error);
         rt_pipeline_release(pipeline, before);
         if (status)
             return status == RETREAD_END ? RETREAD_OK : status;

@@ -1,6 +1,6 @@
 /*
- * The pipeline decodes and reduces chunks on all of a flow's threads, and hands them to the calling thread in the
- * order of their start times. That thread works too whenever it waits. With one job, there is no other.
+ * The pipeline decodes and reduces chunks on all of a flow's threads, and hands them to the calling thread in
+ * the order of their start times. That thread works too whenever it waits. With one job, there is no other.
  */
 #ifndef RT_FLOW_PIPELINE_H
 #define RT_FLOW_PIPELINE_H
@@ -57,8 +57,8 @@ void rt_pipeline_release(struct rt_pipeline *pipeline, struct rt_chunk *chunk);
 
 /* Takes every chunk and every part in turn, and shows it to `visit`, which may be NULL. */
 enum retread_status rt_pipeline_visit(struct rt_pipeline *pipeline,
-                                      void (*visit)(void *context, const struct rt_chunk *chunk), void *context,
-                                      struct retread_error *error);
+                                      void (*visit)(void *context, const struct rt_chunk *chunk),
+                                      void *context, struct retread_error *error);
 
 /* Copies the ranges of the chunks that have not been taken. False when memory runs out. */
 bool rt_pipeline_save_ranges(const struct rt_pipeline *pipeline, rt_stream_ranges *ranges);

@@ -65,7 +65,8 @@ static enum retread_status measure_tail(struct retread_flow *flow, uint64_t last
 
     *tail = (struct tail){ .is_whole = true };
     RT_TRY(open_merge(flow, last_chunks, &merge, error));
-    enum retread_status status = rt_pipeline_save_ranges(merge.pipeline, &ranges) ? RETREAD_OK : rt_fail_memory(error);
+    enum retread_status status =
+        rt_pipeline_save_ranges(merge.pipeline, &ranges) ? RETREAD_OK : rt_fail_memory(error);
     RT_EACH (range, &ranges) {
         tail->is_whole &= !range->omits_start;
         horizon = range->omits_start ? RT_MAX(horizon, range->time) : horizon;
@@ -83,7 +84,8 @@ static enum retread_status measure_tail(struct retread_flow *flow, uint64_t last
 }
 
 /* Decodes ever more of the streams' ends, until they hold the instructions that are wanted. */
-static enum retread_status find_last(struct rt_records *records, uint64_t *last_chunks, struct retread_error *error)
+static enum retread_status find_last(struct rt_records *records, uint64_t *last_chunks,
+                                     struct retread_error *error)
 {
     uint64_t wanted = records->flow->options.last_instructions;
     struct tail tail = { 0 };
@@ -142,7 +144,8 @@ static bool add_to_batch(struct rt_records *records, const struct rt_merged_item
         return false;
     for (; record < end; record++) {
         if (!thread_time || record->tid != record[-1].tid)
-            thread_time = rt_map_insert(&records->thread_times, rt_thread_key(record->tid, items->chunk->stream));
+            thread_time =
+                rt_map_insert(&records->thread_times, rt_thread_key(record->tid, items->chunk->stream));
         if (!thread_time)
             return false;
         record->time = *thread_time = RT_MAX(record->time, *thread_time);

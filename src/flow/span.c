@@ -16,7 +16,8 @@ static bool add_last_chunks(struct retread_flow *flow, struct rt_time_span *span
     struct rt_pipeline_setup setup = { flow, .decoding = { RT_MEMO_FOR_BLOCKS, .keeps_time = true },
                                        .choice.last_chunks = 1 };
     struct rt_pipeline *pipeline;
-    bool visited = !rt_pipeline_open(&setup, &pipeline, NULL) && !rt_pipeline_visit(pipeline, widen, span, NULL);
+    bool visited =
+        !rt_pipeline_open(&setup, &pipeline, NULL) && !rt_pipeline_visit(pipeline, widen, span, NULL);
 
     rt_pipeline_close(pipeline);
     return visited;

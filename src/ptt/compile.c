@@ -38,7 +38,8 @@ static enum marker read_marker(struct rt_scanner *scanner)
     return NO_MARKER;
 }
 
-static void define_label(struct rt_compiler *compiler, struct rt_text_span name, const struct rt_ptt_file *stream)
+static void define_label(struct rt_compiler *compiler, struct rt_text_span name,
+                         const struct rt_ptt_file *stream)
 {
     struct rt_scanner *scanner = &compiler->scanner;
     uint64_t old;

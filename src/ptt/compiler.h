@@ -32,7 +32,7 @@ struct rt_compiler {
     struct retread_compilation *result;
     struct retread_compile_options options;
     struct rt_scanner scanner;
-    struct rt_text_span stem;                        /* every file's name starts with it */
+    struct rt_text_span stem;                   /* every file's name starts with it */
     struct rt_ptt_file *sideband, *expectation; /* those being written, or NULL */
     uint64_t last_address;
     unsigned bip_bytes;

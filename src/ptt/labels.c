@@ -49,7 +49,8 @@ struct section_label {
     char text[LONGEST_SECTION_NAME + sizeof "section__vstart"];
 };
 
-static struct rt_text_span section_label(struct section_label *label, struct rt_text_span section, const char *property)
+static struct rt_text_span section_label(struct section_label *label, struct rt_text_span section,
+                                         const char *property)
 {
     int shown = RT_MIN(section.length, LONGEST_SECTION_NAME);
     int length = snprintf(label->text, sizeof label->text, "section_%.*s_%s", shown, section.start, property);

@@ -70,7 +70,8 @@ static const char *new_name(const struct rt_threads *threads, const struct rt_ch
 
 static bool update_life(struct rt_threads *threads, const struct rt_change *change)
 {
-    if (change->kind == RT_CHANGE_EXIT || change->kind == RT_CHANGE_SWITCH_IN || change->kind == RT_CHANGE_SWITCH_OUT)
+    if (change->kind == RT_CHANGE_EXIT || change->kind == RT_CHANGE_SWITCH_IN ||
+        change->kind == RT_CHANGE_SWITCH_OUT)
         threads->last_time = change->time;
     if (change->kind == RT_CHANGE_FORK)
         return rt_threads_start(threads, change->tid, change->time, change->pid == change->other.pid);
@@ -251,7 +252,8 @@ enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
         RT_TRY(update_image(scan, change));
         bool fits =
             rt_threads_see(threads, change->pid, change->tid, change->time, new_name(threads, change)) &&
-            note_traced_process(threads, change) && update_life(threads, change) && update_cpu(threads, change);
+            note_traced_process(threads, change) && update_life(threads, change) &&
+            update_cpu(threads, change);
         RT_TRY(rt_scan_check(scan, fits));
         note_departure(scan->recording, change);
     }

@@ -51,7 +51,7 @@ struct rt_threads {
     RT_ARRAY(struct rt_thread_history) threads;
     RT_ARRAY(struct rt_cpu_history) cpus;
     struct rt_map thread_of_tid, cpu_of_number;
-    uint64_t last_time;  /* of an exit or a switch: the recording went on at least until then */
+    uint64_t last_time;        /* of an exit or a switch: the recording went on at least until then */
     bool shows_blocking;       /* there are switches other than preemptions */
     struct rt_map traced_pids; /* switch records for a whole CPU also name processes that are not traced */
 };

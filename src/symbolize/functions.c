@@ -47,7 +47,8 @@ bool rt_functions_refresh(struct rt_functions *functions)
 static uint32_t find_shared(struct rt_functions *functions, const struct rt_extent *extent)
 {
     RT_LOCK(&functions->shared->lock);
-    const struct rt_extent *found = rt_functions_search(&functions->shared->all, extent->binary, extent->first);
+    const struct rt_extent *found =
+        rt_functions_search(&functions->shared->all, extent->binary, extent->first);
 
     return found && copy_shared(functions) ? found->function : 0;
 }
@@ -128,8 +129,8 @@ static bool find_unnamed(struct rt_functions *functions, struct rt_extent *exten
     size_t known = functions->by_id.count;
     const char *key = rt_intern_text(&functions->unnamed, (const char *)place, sizeof place);
     struct rt_function *function = key ? function_of_key(functions, extent, key) : NULL;
-    return function &&
-           (!is_bounded || extent->function < known || functions->shared || name_by_address(functions, function, range.start));
+    return function && (!is_bounded || extent->function < known || functions->shared ||
+                        name_by_address(functions, function, range.start));
 }
 
 const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
@@ -165,7 +166,8 @@ const struct retread_function *rt_function_name(struct rt_functions *functions, 
     return name ? &function->shown : NULL;
 }
 
-static uint32_t find_gap(struct rt_functions *functions, enum retread_gap_cause cause, struct retread_binary *binary)
+static uint32_t find_gap(struct rt_functions *functions, enum retread_gap_cause cause,
+                         struct retread_binary *binary)
 {
     char name[NAME_MAX + 32];
     int length = snprintf(name, sizeof name, "[gap: %.*s]", NAME_MAX,
@@ -184,7 +186,8 @@ static uint32_t find_gap(struct rt_functions *functions, enum retread_gap_cause 
 uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
                              struct retread_binary *binary)
 {
-    uint64_t *id = rt_map_insert(&functions->ids, binary ? (uintptr_t)binary : (uintptr_t)retread_gap_name(cause));
+    uint64_t *id =
+        rt_map_insert(&functions->ids, binary ? (uintptr_t)binary : (uintptr_t)retread_gap_name(cause));
 
     if (!id || *id)
         return id ? *id : 0;

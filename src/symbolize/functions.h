@@ -23,7 +23,7 @@ struct rt_function {
     const char *linker_name;       /* for recognising it; static functions may share one */
     const char *unique_name;       /* within its binary: with "@FILE" if it has namesakes. Not demangled */
     const struct rt_identity *identity; /* NULL if it has no symbol */
-    bool is_gap; /* it stands for the time in a gap, and has no code */
+    bool is_gap;                        /* it stands for the time in a gap, and has no code */
 };
 
 enum rt_extent_kind {
@@ -63,7 +63,8 @@ struct rt_shared_functions {
 /* Adds to `by_id` what other threads have found. False when memory runs out. */
 bool rt_functions_refresh(struct rt_functions *functions);
 
-/* The id of a function named "[gap: ...]", after the binary that lacks its code or else the cause. 0 without memory. */
+/* The id of a function named "[gap: ...]", after the binary that lacks its code or else the cause. 0 without
+ * memory. */
 uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
                              struct retread_binary *binary);
 
@@ -84,7 +85,8 @@ const struct retread_function *rt_function_name(struct rt_functions *functions, 
 static inline const struct retread_function *rt_function_shown(struct rt_functions *functions, uint32_t id)
 {
     struct rt_function *function = functions->by_id.items[id];
-    return __atomic_load_n(&function->shown.name, __ATOMIC_ACQUIRE) ? &function->shown : rt_function_name(functions, function);
+    return __atomic_load_n(&function->shown.name, __ATOMIC_ACQUIRE) ? &function->shown
+                                                                    : rt_function_name(functions, function);
 }
 
 /* Empty for a binary that is no ELF file. */

@@ -23,7 +23,8 @@ static uint32_t position_at(const struct rt_anchor *anchors, size_t count, uint6
     return late;
 }
 
-struct rt_chunk_place rt_chunk_place_at(const struct rt_chunk *chunk, const struct rt_mark *mark, uint64_t time)
+struct rt_chunk_place rt_chunk_place_at(const struct rt_chunk *chunk, const struct rt_mark *mark,
+                                        uint64_t time)
 {
     const struct rt_anchor *anchors = &chunk->anchors.items[mark->anchor];
     size_t count = mark[1].anchor - mark->anchor;

@@ -114,7 +114,8 @@ RT_INLINE void rt_interpolation_advance(struct rt_interpolation *times, uint32_t
 
     while (next->position < position)
         next++;
-    *times = (struct rt_interpolation){ next + 1, next[-1].time, next->time, next[-1].position, next->position };
+    *times =
+        (struct rt_interpolation){ next + 1, next[-1].time, next->time, next[-1].position, next->position };
     times->step = (double)(times->until - times->from) / (times->last_position - times->first_position);
 }
 
@@ -146,7 +147,8 @@ RT_INLINE uint32_t rt_chunk_next_block(const struct rt_chunk *chunk, struct rt_c
     size_t count;
     uint32_t exit = rt_run_exits(run, &count)[place->block];
 
-    place->position += rt_walk_lengths(rt_walk_of_run(run))[run->first_block + place->block] & ~RT_NEEDS_TRACE;
+    place->position +=
+        rt_walk_lengths(rt_walk_of_run(run))[run->first_block + place->block] & ~RT_NEEDS_TRACE;
     place->run += ++place->block == count;
     place->block = place->block == count ? 0 : place->block;
     return exit;

@@ -15,8 +15,9 @@ static bool is_timed(const struct rt_chunk_builder *builder)
 
 static uint64_t time_of(const struct rt_chunk_builder *builder, uint64_t tsc)
 {
-    return builder->keeps_time && is_timed(builder) ? retread_time_of_tsc(builder->cursor->flow->processor, tsc)
-                                                    : 0;
+    return builder->keeps_time && is_timed(builder)
+               ? retread_time_of_tsc(builder->cursor->flow->processor, tsc)
+               : 0;
 }
 
 static struct rt_anchor *last_anchor(const struct rt_chunk_builder *builder)
@@ -88,8 +89,9 @@ static uint32_t direct_from(const struct rt_chunk_builder *builder, uint32_t pos
 static void end_code_without_time(struct rt_chunk_builder *builder)
 {
     double instructions = builder->position - last_anchor(builder)->position;
-    double rate =
-        builder->timed_instructions ? (double)builder->timed_duration / (double)builder->timed_instructions : 1;
+    double rate = builder->timed_instructions
+                      ? (double)builder->timed_duration / (double)builder->timed_instructions
+                      : 1;
     uint64_t length = (uint64_t)RT_MIN(instructions * rate, 0x1p40);
 
     add_anchor(builder, builder->position, builder->position, builder->now);
@@ -151,7 +153,8 @@ static struct rt_mark *add_mark(struct rt_chunk_builder *builder, enum rt_mark_k
 void rt_builder_begin(struct rt_chunk_builder *builder, struct rt_chunk *chunk, struct rt_cursor *cursor,
                       bool keeps_time)
 {
-    *builder = (struct rt_chunk_builder){ chunk, cursor, keeps_time, .now = chunk->is_later_part ? chunk->start_time : 0,
+    *builder = (struct rt_chunk_builder){ chunk, cursor, keeps_time,
+                                          .now = chunk->is_later_part ? chunk->start_time : 0,
                                           .is_tracing = cursor->stepper.tracing };
 }
 
@@ -189,7 +192,8 @@ static void date_branch(struct rt_chunk_builder *builder, const struct rt_walk *
     add_anchor(builder, position, listed_from, time);
 }
 
-static void note_direct_blocks(struct rt_chunk_builder *builder, const struct rt_walk *walk, uint32_t position)
+static void note_direct_blocks(struct rt_chunk_builder *builder, const struct rt_walk *walk,
+                               uint32_t position)
 {
     const uint8_t *lengths = rt_walk_lengths(walk);
 
@@ -259,7 +263,8 @@ static void pass_psb(struct rt_chunk_builder *builder)
     if (builder->estimated_mark)
         apply_estimate(builder, RT_MAX(time, builder->now));
     builder->timed_instructions = builder->timed_duration = 0;
-    /* The anchors after one mark must rise in both position and time, so a jump in time takes another mark. */
+    /* The anchors after one mark must rise in both position and time, so a jump in time takes another mark.
+     */
     if (time != builder->now) {
         builder->now = time;
         builder->is_tracing = builder->cursor->stepper.tracing;
@@ -271,9 +276,10 @@ static void pass_psb(struct rt_chunk_builder *builder)
 static void end_chunk(struct rt_chunk_builder *builder)
 {
     const struct rt_cursor *cursor = builder->cursor;
-    struct rt_mark *mark = cursor->ended_at_psb
-                               ? add_mark(builder, RT_MARK_END, CODE_GOES_ON, time_of(builder, cursor->stepper.tsc))
-                               : add_mark(builder, RT_MARK_END, CODE_IS_LOST, time_reached(builder));
+    struct rt_mark *mark =
+        cursor->ended_at_psb
+            ? add_mark(builder, RT_MARK_END, CODE_GOES_ON, time_of(builder, cursor->stepper.tsc))
+            : add_mark(builder, RT_MARK_END, CODE_IS_LOST, time_reached(builder));
 
     if (!mark)
         return;
@@ -313,8 +319,8 @@ void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lan
 /* A tick dates the first branch that comes after all the trace before it. */
 __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chunk_builder *builder,
                                                                   const struct rt_tick *tick,
-                                                                  const struct rt_walk *walk, uint32_t position,
-                                                                  uint32_t trace_used)
+                                                                  const struct rt_walk *walk,
+                                                                  uint32_t position, uint32_t trace_used)
 {
     for (; walk->traced_branches && tick->trace_before < trace_used + walk->traced_branches; tick++)
         date_branch(builder, walk, position, tick->trace_before - RT_MIN(tick->trace_before, trace_used),

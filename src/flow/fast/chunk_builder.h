@@ -1,6 +1,7 @@
 /*
- * Fills in a chunk from what the stepper and a lane decode, and gives its code a time. Nothing that it works out
- * reaches across a PSB at which a chunk could begin, so the result does not depend on how the trace is cut.
+ * Fills in a chunk from what the stepper and a lane decode, and gives its code a time. Nothing that it works
+ * out reaches across a PSB at which a chunk could begin, so the result does not depend on how the trace is
+ * cut.
  */
 #ifndef RT_FLOW_FAST_CHUNK_BUILDER_H
 #define RT_FLOW_FAST_CHUNK_BUILDER_H

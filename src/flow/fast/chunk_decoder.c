@@ -130,12 +130,14 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
     decoder->flow = flow;
     decoder->decoding = decoding;
     decoder->fetcher = rt_image_fetcher_create(flow->regions);
-    decoder->walk_counts = decoding.kind == RT_MEMO_FOR_STACKS ? NULL : rt_pages_alloc(WALK_COUNTS_SIZE, false);
+    decoder->walk_counts =
+        decoding.kind == RT_MEMO_FOR_STACKS ? NULL : rt_pages_alloc(WALK_COUNTS_SIZE, false);
     if (decoder->fetcher && (decoder->walk_counts || decoding.kind == RT_MEMO_FOR_STACKS)) {
         lanes->take_walks = take_walks;
         lanes->take_edge = decoding.wants_edges ? take_edge : NULL;
         lanes->portable = flow->options.flags & RETREAD_FLOW_PORTABLE || !rt_unpack_avx2_pays();
-        lanes->memo = (struct rt_memo_user){ flow->memos, decoding.kind, &decoder->fetcher->fetcher.writer, cutter };
+        lanes->memo =
+            (struct rt_memo_user){ flow->memos, decoding.kind, &decoder->fetcher->fetcher.writer, cutter };
         decoder->addresses.memo = &lanes->memo;
         decoder->addresses.source = &decoder->fetcher->source;
         for (size_t i = 0; i < RT_LANES; i++)
@@ -241,7 +243,8 @@ static void take_move(struct rt_chunk_decoder *decoder, struct slot *slot, enum 
         rt_builder_add_move(&slot->builder, move);
     } else if (cursor->kept) {
         const struct retread_block *block = &cursor->step.place.block->shown;
-        rt_builder_add_block(&slot->builder, rt_memo_single_block(&decoder->lanes.memo, block, is_taken(cursor)));
+        rt_builder_add_block(&slot->builder,
+                             rt_memo_single_block(&decoder->lanes.memo, block, is_taken(cursor)));
     }
 }
 
@@ -251,7 +254,8 @@ static void take_jump(struct rt_chunk_decoder *decoder, struct slot *slot, bool 
     struct rt_cursor *cursor = slot->cursor;
     const struct rt_block *from = RT_TAKE(cursor->stepper.last_jump.from);
     if (!from || !kept || !decoder->decoding.wants_edges ||
-        (from->shown.branch != RETREAD_BRANCH_INDIRECT_JUMP && from->shown.branch != RETREAD_BRANCH_INDIRECT_CALL))
+        (from->shown.branch != RETREAD_BRANCH_INDIRECT_JUMP &&
+         from->shown.branch != RETREAD_BRANCH_INDIRECT_CALL))
         return;
 
     /* The cursor's view may be of a moment just before or after the jump. */
@@ -264,7 +268,8 @@ static void take_jump(struct rt_chunk_decoder *decoder, struct slot *slot, bool 
 
     uint64_t address = cursor->stepper.last_jump.to;
     const struct retread_mapping *mapping = retread_image_find(image, view.id, address);
-    struct rt_edge edge = { from->shown.id, slot->builder.position - RT_MIN(slot->builder.position, from->shown.instructions),
+    struct rt_edge edge = { from->shown.id,
+                            slot->builder.position - RT_MIN(slot->builder.position, from->shown.instructions),
                             mapping ? mapping->binary : NULL,
                             mapping ? address - mapping->start + mapping->offset : address, 1 };
     if (slot->chunk->is_only_counted)
@@ -355,7 +360,8 @@ static enum retread_status begin_chunk(struct rt_chunk_decoder *decoder, struct 
     slot->cursor = slot->cursor ?: rt_cursor_create(decoder->flow, &decoder->fetcher->fetcher, BUFFER_SIZE);
     if (!slot->cursor || !hold_memo(decoder, chunk))
         return rt_fail_memory(error);
-    if (!chunk->is_later_part && (chunk->from > chunk->until || !rt_cursor_start(slot->cursor, chunk->stretch, chunk->from, chunk->until)))
+    if (!chunk->is_later_part && (chunk->from > chunk->until ||
+                                  !rt_cursor_start(slot->cursor, chunk->stretch, chunk->from, chunk->until)))
         return RETREAD_END;
     rt_builder_begin(&slot->builder, chunk, slot->cursor, decoder->decoding.keeps_time);
     return RETREAD_OK;

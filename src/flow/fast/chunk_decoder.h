@@ -23,7 +23,8 @@ size_t rt_chunk_decoder_room(const struct rt_chunk_decoder *decoder);
 /* A later part of a chunk brings its cursor, in `rest`. */
 void rt_chunk_decoder_add(struct rt_chunk_decoder *decoder, struct rt_chunk *chunk);
 
-/* Decodes until a chunk is finished. RETREAD_END if it has none. After a failure, it can only be destroyed. */
+/* Decodes until a chunk is finished. RETREAD_END if it has none. After a failure, it can only be destroyed.
+ */
 enum retread_status rt_chunk_decoder_run(struct rt_chunk_decoder *decoder, struct rt_chunk **finished,
                                          struct retread_error *error);
 

@@ -28,8 +28,8 @@ bool rt_chunk_plan_init(struct rt_chunk_plan *plan, const struct retread_recordi
         plan->stream_count = stretch->stream + 1;
         size += stretch->size;
     }
-    while (plan->chunk_size > SMALL_CHUNK &&
-           (plan->chunk_size * plan->stream_count > TRACE_OF_ALL_STREAMS || plan->chunk_size * FEWEST_CHUNKS > size))
+    while (plan->chunk_size > SMALL_CHUNK && (plan->chunk_size * plan->stream_count > TRACE_OF_ALL_STREAMS ||
+                                              plan->chunk_size * FEWEST_CHUNKS > size))
         plan->chunk_size /= 2;
 
     struct rt_stretch_start *start = plan->starts = calloc(plan->stretch_count + 1, sizeof *plan->starts);
@@ -58,7 +58,8 @@ uint64_t rt_chunk_locate(const struct rt_chunk_plan *plan, struct rt_chunk *chun
 /* The chunk that holds a place. */
 static uint64_t chunk_at(const struct rt_chunk_plan *plan, uint64_t place)
 {
-    const struct rt_stretch_start *start = &plan->starts[RT_LAST_AT_MOST(plan->starts, plan->stretch_count, place, place)];
+    const struct rt_stretch_start *start =
+        &plan->starts[RT_LAST_AT_MOST(plan->starts, plan->stretch_count, place, place)];
     return RT_MIN(start->chunk + (place - start->place) / plan->chunk_size, start[1].chunk - 1);
 }
 
@@ -110,7 +111,8 @@ static uint64_t back_from(struct rt_cursor *probe, const struct rt_stream_range 
 }
 
 /* Estimated times can overshoot the next PSB's, so one more chunk at each edge is treated as crossing it. */
-static void narrow_to_span(struct rt_cursor *probe, struct rt_stream_range *range, uint64_t from, uint64_t until)
+static void narrow_to_span(struct rt_cursor *probe, struct rt_stream_range *range, uint64_t from,
+                           uint64_t until)
 {
     if (until) {
         range->end = first_from(probe, range, until);

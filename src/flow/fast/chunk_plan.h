@@ -1,6 +1,6 @@
 /*
- * Where the chunks lie, and which of them a pass needs. Each stretch is cut at equal distances, and the chunks
- * are numbered in order of stream and offset. A chunk really begins at the first PSB after its cut.
+ * Where the chunks lie, and which of them a pass needs. Each stretch is cut at equal distances, and the
+ * chunks are numbered in order of stream and offset. A chunk really begins at the first PSB after its cut.
  */
 #ifndef RT_FLOW_FAST_CHUNK_PLAN_H
 #define RT_FLOW_FAST_CHUNK_PLAN_H

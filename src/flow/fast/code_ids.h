@@ -28,7 +28,7 @@ struct rt_translation {
     struct rt_address_cache *cache;
     uint64_t view;
     enum retread_mode mode;
-    uint64_t epoch; /* changes with the view, the mode and the memo */
+    uint64_t epoch;    /* changes with the view, the mode and the memo */
     bool has_conflict; /* one unit was wanted at two addresses */
     /* By range: where its unit lies, if `epoch` is the translation's. */
     RT_ARRAY(struct rt_range_place) places;
@@ -46,12 +46,14 @@ void rt_translation_reset(struct rt_translation *translation);
 uint32_t rt_code_id_look_up(struct rt_translation *translation, uint64_t address);
 
 /* `hints` are those of the translation's cache. */
-static inline uint32_t rt_code_id_of(struct rt_translation *translation, const uint8_t *hints, uint64_t address)
+static inline uint32_t rt_code_id_of(struct rt_translation *translation, const uint8_t *hints,
+                                     uint64_t address)
 {
     const struct rt_address_window *window =
         &translation->windows[hints[(address >> RT_ADDRESS_HINT_SHIFT) % RT_ADDRESS_HINTS]];
     uint64_t within = address - window->start;
-    return RT_LIKELY(within < window->size) ? window->first + within : rt_code_id_look_up(translation, address);
+    return RT_LIKELY(within < window->size) ? window->first + within
+                                            : rt_code_id_look_up(translation, address);
 }
 
 /* For a code id in a range of which the translation has given one. */

@@ -65,9 +65,11 @@ bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane, struct rt_step
         *(top - i) = rt_code_id_of(translation, hints, *return_entry(&stepper->returns, i));
 
     struct rt_lane_head *head = &lanes->heads[lanes->running++];
-    *head = (struct rt_lane_head){
-        .stack = top, .tip = lane->tip_targets, .tnt_bits = lane->tnt_bits, .next_walk = lane->walks, .lane = lane
-    };
+    *head = (struct rt_lane_head){ .stack = top,
+                                   .tip = lane->tip_targets,
+                                   .tnt_bits = lane->tnt_bits,
+                                   .next_walk = lane->walks,
+                                   .lane = lane };
     lane->drift = 0;
     lane->has_walked = lane->must_stop = false;
     rt_lane_aim(lanes, head, code_id);

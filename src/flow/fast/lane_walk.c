@@ -34,7 +34,8 @@ void rt_lane_aim(const struct rt_lanes *lanes, struct rt_lane_head *head, uint32
 }
 
 /* False, with nothing changed, if the code id at which the walk ends is not known. */
-RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry, bool edges)
+RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
+                    bool edges)
 {
     uint32_t *stack = head->stack;
     uint32_t *tip = head->tip;
@@ -52,7 +53,8 @@ RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct 
     if (edges)
         tip[RT_TIP_POSITION] = takes_tip ? stack[RT_MAX(change, 0)] : tip[RT_TIP_POSITION];
     /* The processor's stack forgets its oldest entries. */
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0, sizeof entry->words);
+    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
+           sizeof entry->words);
     tip += takes_tip;
     *head->next_walk++ = entry->walk;
     head->stack = stack + change;
@@ -93,7 +95,8 @@ static uint32_t code_id_after(struct rt_lanes *lanes, struct rt_lane *lane, cons
                : RT_CODE_ID_UNKNOWN;
 }
 
-static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head, const struct rt_memo_entry *entry)
+static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
+                          const struct rt_memo_entry *entry)
 {
     if (step(table_of(lanes), head, entry, lanes->take_edge))
         return true;

@@ -209,8 +209,8 @@ static void insert(const struct rt_memo_table *table, uint64_t key, const struct
 {
     struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);
 
-    for (uint64_t none = 0; slot->key || !atomic_compare_exchange_strong(&slot->key, &none, KEY_BEING_WRITTEN);
-         none = 0)
+    for (uint64_t none = 0;
+         slot->key || !atomic_compare_exchange_strong(&slot->key, &none, KEY_BEING_WRITTEN); none = 0)
         slot = next_slot(table, slot);
     fill_slot(slot, key, entry);
 }
@@ -313,8 +313,9 @@ static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct 
         return NULL;
 
     struct rt_walk *walk = (struct rt_walk *)user->room;
-    size_t run_count = user->cutter ? user->cutter->cut(user->cutter, draft->blocks, draft->block_count, walk->runs)
-                                    : user->memo->has_runs;
+    size_t run_count = user->cutter
+                           ? user->cutter->cut(user->cutter, draft->blocks, draft->block_count, walk->runs)
+                           : user->memo->has_runs;
     if (user->cutter && !run_count)
         return NULL;
     *walk = (struct rt_walk){
@@ -326,7 +327,8 @@ static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct 
         .leaves_unit = draft->leaves_unit,
     };
 
-    uint8_t *end = mempcpy((uint32_t *)rt_walk_exits(walk), draft->exits, draft->block_count * sizeof(uint32_t));
+    uint8_t *end =
+        mempcpy((uint32_t *)rt_walk_exits(walk), draft->exits, draft->block_count * sizeof(uint32_t));
     if (run_count) {
         end = describe_runs(walk, draft);
         end += -(uintptr_t)end % sizeof(struct rt_run);

@@ -36,8 +36,8 @@ struct rt_code_range {
 
 struct rt_memo_entry {
     /*
-     * To be stored on top of the return stack: the code ids that the walk's calls push, and then the code id at
-     * which it ends. If a TIP gives that, its place holds the block id of the indirect jump or call, or 0.
+     * To be stored on top of the return stack: the code ids that the walk's calls push, and then the code id
+     * at which it ends. If a TIP gives that, its place holds the block id of the indirect jump or call, or 0.
      */
     uint32_t words[RT_MEMO_MOST_PUSHES + 1];
     _Atomic uint64_t key; /* 0 in a free slot */

@@ -50,7 +50,7 @@ static const struct constants {
 /* What a vector holds, by packet: those of each half are followed by padding, up to 16. */
 struct vector {
     bytes32 opcodes;
-    bytes32 starts;          /* within the half */
+    bytes32 starts;     /* within the half */
     bytes32 tnt_so_far; /* within the half */
     bytes32 reversed, masks;
 };
@@ -175,7 +175,8 @@ VECTOR static size_t take_times(struct rt_unpacker *unpacker, const struct vecto
                                 const uint8_t *at)
 {
     const struct constants *k = opaque_constants();
-    uint32_t trace = (uint32_t)(unpacker->tip_targets - unpacker->first_tip) << RT_TIP_SHIFT | unpacker->tnt_count;
+    uint32_t trace =
+        (uint32_t)(unpacker->tip_targets - unpacker->first_tip) << RT_TIP_SHIFT | unpacker->tnt_count;
     uint32_t wanted_cycs = unpacker->tick ? UINT32_MAX : 0;
     bool has_deadline = unpacker->deadline != UINT64_MAX;
 
@@ -208,7 +209,8 @@ VECTOR static size_t take_times(struct rt_unpacker *unpacker, const struct vecto
     return count;
 }
 
-VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct vector *vectors, size_t count)
+VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct vector *vectors,
+                                      size_t count)
 {
     uint8_t *tnt_bits = unpacker->tnt_bits;
     uint64_t position = unpacker->tnt_count;
@@ -231,7 +233,7 @@ VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct
 /* Stores each TIP's position among the TNT bits, and in the place of its code id its offset from the first
  * vector. */
 VECTOR RT_INLINE uint32_t *list_tips(const struct vector *vectors, size_t count, uint32_t *target,
-                                        uint32_t position)
+                                     uint32_t position)
 {
     const struct constants *k = opaque_constants();
     const __m256i last = _mm256_set1_epi32(0x8080800f), half_size = _mm256_set1_epi32(VECTOR_SIZE / 2);

@@ -1,6 +1,6 @@
 /*
- * A walk is a short sequence of blocks that ran one after the other, all in one unit. The memo works each walk
- * out once, and a decoded chunk only points to it.
+ * A walk is a short sequence of blocks that ran one after the other, all in one unit. The memo works each
+ * walk out once, and a decoded chunk only points to it.
  */
 #ifndef RT_FLOW_FAST_WALK_H
 #define RT_FLOW_FAST_WALK_H

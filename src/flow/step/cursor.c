@@ -399,7 +399,8 @@ static enum rt_move take_step(struct rt_cursor *cursor, enum rt_stepper_outcome 
     case RT_STEPPER_EVENT: return take_event(cursor);
     case RT_STEPPER_FAULT: return take_fault(cursor);
     case RT_STEPPER_PSB:
-        cursor->ended_at_psb = cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop;
+        cursor->ended_at_psb =
+            cursor->step.item->psb.stands_alone && cursor->step.item->offset >= cursor->stop;
         if (cursor->ended_at_psb)
             return RT_MOVE_END;
         follow_time(cursor, ANY_TIME);

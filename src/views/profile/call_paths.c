@@ -21,7 +21,8 @@ RT_INLINE struct rt_paths *paths_of(const struct rt_profile_part *part)
 }
 
 /* The root when memory runs out. */
-RT_INLINE uint32_t descend(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node, uint32_t site)
+RT_INLINE uint32_t descend(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node,
+                           uint32_t site)
 {
     node = site ? rt_site_path(&part->sites, site, paths_of(part), node) : 0;
     replay->out_of_memory |= !node;
@@ -34,8 +35,9 @@ RT_INLINE void open_frame(struct rt_profile_part *part, struct rt_replay *replay
     struct rt_sites *sites = &part->sites;
     struct rt_open_frame *frame = now->top;
     uint32_t base = rt_replay_depth(replay, frame) > 1 ? place_of(frame - 1)->node : 0;
-    uint32_t site = is_fine ? rt_site_at(sites, frame->function, frame->joined ? frame->joined->site : frame->offset)
-                            : rt_site_of_function(sites, frame->function);
+    uint32_t site =
+        is_fine ? rt_site_at(sites, frame->function, frame->joined ? frame->joined->site : frame->offset)
+                : rt_site_of_function(sites, frame->function);
     uint32_t node = descend(part, replay, base, site);
 
     *place_of(frame) = (struct place){ base, site, node };
@@ -79,7 +81,8 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
         paths_of(part)->nodes.items[place_of(now->top)->node].self += weight;
     else if (weight || span->kind == RT_SPAN_CODE)
         charge(part, replay, now->top,
-               (struct rt_piece){ rt_site_of_function(&part->sites, span->function), span->function }, weight);
+               (struct rt_piece){ rt_site_of_function(&part->sites, span->function), span->function },
+               weight);
 }
 
 #define DEFINE_REPLAY(name, by_time, is_fine)                                                                \
@@ -108,7 +111,8 @@ DEFINE_REPLAY(replay_time, true, false)
 DEFINE_REPLAY(replay_fine_instructions, false, true)
 DEFINE_REPLAY(replay_fine_time, true, true)
 
-bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)
+bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay,
+                             const struct rt_batch *batch)
 {
     bool by_time = part->sites.profile->options.weight == RETREAD_WEIGHT_TIME;
 

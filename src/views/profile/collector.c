@@ -5,7 +5,8 @@
 
 static bool needs_paths(const struct retread_profile_options *options)
 {
-    return options->detail == RETREAD_PROFILE_STACKS || options->by != RETREAD_BY_FUNCTION || options->inlined;
+    return options->detail == RETREAD_PROFILE_STACKS || options->by != RETREAD_BY_FUNCTION ||
+           options->inlined;
 }
 
 static bool replay_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
@@ -26,7 +27,8 @@ static void release_parts(void *context)
 {
     const struct rt_profile_collector *collector = context;
 
-    for (struct rt_profile_part *part = collector->parts; part < collector->parts + collector->part_count; part++) {
+    for (struct rt_profile_part *part = collector->parts; part < collector->parts + collector->part_count;
+         part++) {
         retread_profile_destroy(part->sites.profile);
         rt_sites_release(&part->sites);
         RT_RELEASE(&part->tallies);
@@ -63,13 +65,14 @@ static bool take_over(struct retread_profile *profile, struct retread_profile *o
     return true;
 }
 
-enum retread_status rt_profile_collector_finish(struct rt_profile_collector *collector, struct retread_flow *flow,
-                                                struct retread_error *error)
+enum retread_status rt_profile_collector_finish(struct rt_profile_collector *collector,
+                                                struct retread_flow *flow, struct retread_error *error)
 {
     struct retread_profile *profile = collector->profile;
     struct rt_functions *functions = rt_pass_functions(flow);
 
-    for (struct rt_profile_part *part = collector->parts; part < collector->parts + collector->part_count; part++) {
+    for (struct rt_profile_part *part = collector->parts; part < collector->parts + collector->part_count;
+         part++) {
         if (!part->sites.profile)
             continue;
         part->sites.functions = functions;
@@ -97,8 +100,9 @@ struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const s
         !RT_RESERVE(&part->pieces, part->pieces.count + RETREAD_BLOCK_MAX_INSTRUCTIONS))
         return (struct rt_piece_range){ 0 };
 
-    struct rt_piece_range range = { part->pieces.count,
-                                    rt_block_pieces(&part->sites, block, part->pieces.items + part->pieces.count) };
+    struct rt_piece_range range = {
+        part->pieces.count, rt_block_pieces(&part->sites, block, part->pieces.items + part->pieces.count)
+    };
     part->pieces.count += range.count;
     return part->pieces_of_block.items[block->id] = range;
 }

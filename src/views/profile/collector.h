@@ -1,4 +1,5 @@
-/* Adds a pass over call stacks to a profile. Each worker sums up its own batches, and the sums are added at the end. */
+/* Adds a pass over call stacks to a profile. Each worker sums up its own batches, and the sums are added at
+ * the end. */
 #ifndef RT_VIEWS_PROFILE_COLLECTOR_H
 #define RT_VIEWS_PROFILE_COLLECTOR_H
 
@@ -33,29 +34,31 @@ struct rt_profile_collector {
 };
 
 /*
- * Fills in a view for a pass over the flow. That pass `needs_time` if the profile's weight is time. False when
- * memory runs out.
+ * Fills in a view for a pass over the flow. That pass `needs_time` if the profile's weight is time. False
+ * when memory runs out.
  */
 bool rt_profile_collector_open(struct rt_profile_collector *collector, const struct retread_flow *flow,
                                struct rt_view *view);
 /* After the pass has succeeded: adds the sums to the profile. */
-enum retread_status rt_profile_collector_finish(struct rt_profile_collector *collector, struct retread_flow *flow,
-                                                struct retread_error *error);
+enum retread_status rt_profile_collector_finish(struct rt_profile_collector *collector,
+                                                struct retread_flow *flow, struct retread_error *error);
 void rt_profile_collector_release(struct rt_profile_collector *collector);
 
 /* The rest is for the two ways to sum up. Each gives false when memory runs out. */
 
 /* By function and without paths, in memory that depends on the number of functions alone. */
-bool rt_profile_replay_totals(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch);
+bool rt_profile_replay_totals(struct rt_profile_part *part, struct rt_replay *replay,
+                              const struct rt_batch *batch);
 bool rt_profile_add_tallies(struct rt_profile_part *part);
 
-bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch);
+bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay,
+                             const struct rt_batch *batch);
 
 struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const struct retread_block *block);
 
 /* Empty when memory runs out. */
-static inline struct rt_piece_range rt_profile_pieces_of(struct rt_profile_part *part, const struct rt_code *code,
-                                                         uint32_t exit)
+static inline struct rt_piece_range rt_profile_pieces_of(struct rt_profile_part *part,
+                                                         const struct rt_code *code, uint32_t exit)
 {
     bool is_known = exit / 2 < part->pieces_of_block.count && part->pieces_of_block.items[exit / 2].count;
     return RT_LIKELY(is_known) ? part->pieces_of_block.items[exit / 2]
@@ -63,26 +66,31 @@ static inline struct rt_piece_range rt_profile_pieces_of(struct rt_profile_part 
 }
 
 /*
- * Goes through a span of code piece by piece. Times are read off the thread's clock, so they do not depend on how
- * fine the pieces are.
+ * Goes through a span of code piece by piece. Times are read off the thread's clock, so they do not depend on
+ * how fine the pieces are.
  */
-RT_INLINE void rt_profile_each_piece(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_moment *now,
-                                     const struct rt_span *span, bool by_time,
+RT_INLINE void rt_profile_each_piece(struct rt_profile_part *part, struct rt_replay *replay,
+                                     const struct rt_moment *now, const struct rt_span *span, bool by_time,
                                      void (*charge)(struct rt_profile_part *part, struct rt_replay *replay,
-                                                    struct rt_open_frame *top, struct rt_piece piece, uint64_t weight))
+                                                    struct rt_open_frame *top, struct rt_piece piece,
+                                                    uint64_t weight))
 {
     struct rt_code_clock clock = *span->clock;
     uint64_t time = now->time - span->time;
 
     for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {
         uint32_t position = place.position;
-        struct rt_piece_range range = rt_profile_pieces_of(part, replay->code, rt_chunk_next_block(span->chunk, &place));
+        struct rt_piece_range range =
+            rt_profile_pieces_of(part, replay->code, rt_chunk_next_block(span->chunk, &place));
         replay->out_of_memory |= !range.count;
         for (uint32_t i = range.first; i < range.first + range.count; i++) {
             struct rt_piece piece = part->pieces.items[i];
             uint64_t start = time;
             time = by_time ? rt_code_time(&clock, position += piece.instructions) : 0;
-            charge(part, replay, now->top, piece, by_time ? time - start : span->instructions ? piece.instructions : 0);
+            charge(part, replay, now->top, piece,
+                   by_time              ? time - start
+                   : span->instructions ? piece.instructions
+                                        : 0);
         }
     }
 }

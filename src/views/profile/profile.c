@@ -90,7 +90,8 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
     uintptr_t key[] = { (uintptr_t)name,      (uintptr_t)(*kept.build_id ? kept.build_id : kept.path),
                         (uintptr_t)kept.file, kept.line,
                         kept.inlined,         (uintptr_t)details.qualifier };
-    if (!RT_RESERVE(&profile->details, profile->rows.count + 1) || !RT_RESERVE(&profile->rows, profile->rows.count + 1) ||
+    if (!RT_RESERVE(&profile->details, profile->rows.count + 1) ||
+        !RT_RESERVE(&profile->rows, profile->rows.count + 1) ||
         !rt_intern(&profile->row_keys, key, sizeof key, row))
         return false;
     if (*row == profile->rows.count)
@@ -142,7 +143,8 @@ static enum retread_status add_counts(struct retread_profile *profile, struct re
 static enum retread_status add_stacks(struct retread_profile *profile, struct retread_flow *flow,
                                       const struct retread_calls_options *calls, struct retread_error *error)
 {
-    __attribute__((cleanup(rt_profile_collector_release))) struct rt_profile_collector collector = { profile };
+    __attribute__((
+        cleanup(rt_profile_collector_release))) struct rt_profile_collector collector = { profile };
     struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME,
                                        .divides_by_position = true };
     struct rt_view view;

@@ -1,13 +1,15 @@
 /* Self, total and calls by function, without call paths. */
 #include "views/profile/collector.h"
 
-/* A thread's clock is its weight, so a function's total is the sum of its ends minus the sum of its starts. */
+/* A thread's clock is its weight, so a function's total is the sum of its ends minus the sum of its starts.
+ */
 RT_INLINE uint64_t weight_at(const struct rt_moment *now, bool by_time)
 {
     return by_time ? now->time : now->instructions;
 }
 
-RT_INLINE void open_frame(struct rt_profile_part *part, const struct rt_moment *now, bool is_new, bool by_time)
+RT_INLINE void open_frame(struct rt_profile_part *part, const struct rt_moment *now, bool is_new,
+                          bool by_time)
 {
     struct rt_function_tally *tally = &part->tallies.items[now->top->function];
 
@@ -80,15 +82,17 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     }                                                                                                        \
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
-        static const struct rt_replay_hooks hooks = { name##_carry_in, name##_enter, name##_leave,           \
-                                                      name##_leave,    name##_span,  .needs_time = (by_time) }; \
+        static const struct rt_replay_hooks hooks = {                                                        \
+            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time)  \
+        };                                                                                                   \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
 
 DEFINE_REPLAY(replay_instructions, false)
 DEFINE_REPLAY(replay_time, true)
 
-bool rt_profile_replay_totals(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)
+bool rt_profile_replay_totals(struct rt_profile_part *part, struct rt_replay *replay,
+                              const struct rt_batch *batch)
 {
     bool by_time = part->sites.profile->options.weight == RETREAD_WEIGHT_TIME;
 

@@ -35,8 +35,7 @@ static const char *name_of(const struct timeline *timeline, int32_t tid)
 {
     if (tid <= 0)
         return tid ? RT_UNKNOWN_NAME : "[idle]";
-    return retread_recording_thread_name(timeline->recording, tid, UINT64_MAX)
-               ?: RT_UNKNOWN_NAME;
+    return retread_recording_thread_name(timeline->recording, tid, UINT64_MAX) ?: RT_UNKNOWN_NAME;
 }
 
 static bool add_track(struct timeline *timeline, const struct retread_step *step)
