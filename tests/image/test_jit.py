@@ -30,7 +30,7 @@ class Jit(traced.TestCase):
         path = self.record([(CODE + 0x42, 1000)])
         self.assertEqual(self.listing(path), [])
         self.assertRegex(self.notes, "//anon .* jitdump")
-        clean = f"{CODE + 0x40:x} 8 JS:*draw line.js:3\n{CODE + 0x40:x} 10 JS:*draw line.js:3\nnonsense\n{CODE:x} 4"
+        clean = f"{CODE + 0x40:x} 10 JS:*draw line.js:3\n" * 2 + f"nonsense\n{CODE:x} 4"
         for content in clean, f"\ufeff0X{CODE + 0x40:X}  0x10\tJS:*draw line.js:3 \r\n\r\n":
             self.write(f"root/tmp/perf-{PID}.map", content)
             self.assertEqual(self.listing(path), [])

@@ -102,6 +102,14 @@ class Losses(Case):
             data.trace(run(1, tsc=10) + middle + visit(2020) + visit(2210), cpu=0)
             self.assertEqual(self.stories(data), {7: f"x {cause} x", 8: f"{cause} x", 9: f"{cause} x"})
 
+    def test_the_gap_of_a_damaged_turn_comes_after_earlier_trace_on_another_cpu(self):
+        data = self.process(per_cpu=True)
+        self.schedule(data, (A, 0, 5, 400), (B, 1, 100, 200), (B, 0, 500, 600), (B, 1, 700, 800),
+                      (A, 0, 900, None))
+        data.trace(run(1, tsc=10) + b"\x02\xff" + run(1, tsc=1000), cpu=0)
+        data.trace(run(1, tsc=110) + visit(710), cpu=1)
+        self.assertEqual(self.stories(data)[8], "x damage x")
+
     def test_lost_sideband_and_partial_trace(self):
         for kind, body, said in (2, words(200,
                                           12), "lost 24 records"), (perfdata.AUX, words(0, 8,
