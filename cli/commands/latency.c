@@ -10,7 +10,8 @@ static const char *parse_pair(const struct cli_option *option, const char *text)
     uint64_t *numbers = option->target;
 
     wanted.comparison = RETREAD_COMPARE_NUMBERS;
-    bool is_pair = cli_read_numbers(text, strlen(text), ',', numbers, RETREAD_SIDES) == RETREAD_SIDES;
+    bool is_pair =
+        cli_read_numbers(text, strlen(text), ',', numbers, RETREAD_COMPARED_SIDES) == RETREAD_COMPARED_SIDES;
     return is_pair && numbers[0] && numbers[1] ? NULL : "the numbers of two calls, from 1, such as 78,42";
 }
 

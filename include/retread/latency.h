@@ -34,28 +34,28 @@ struct retread_measured_call {
 };
 
 /* A comparison sets one call, or a group of calls, beside another. Pairs are indexed by these. */
-enum retread_side { RETREAD_SIDE_SLOW, RETREAD_SIDE_USUAL, RETREAD_SIDES };
+enum retread_compared_side { RETREAD_SIDE_SLOW, RETREAD_SIDE_USUAL, RETREAD_COMPARED_SIDES };
 
 /* A path of calls below the function. Each figure is the sum over its side's calls. */
 struct retread_compared_callee {
     const struct retread_function *function;
-    uint32_t depth;                                            /* the function itself has 0 */
-    uint64_t cost[RETREAD_SIDES], instructions[RETREAD_SIDES]; /* with its callees */
-    uint64_t waiting[RETREAD_SIDES]; /* in its own frame: in the kernel, or suspended */
-    uint64_t calls[RETREAD_SIDES];
-    uint64_t reached_by[RETREAD_SIDES]; /* how many of the side's calls came here */
+    uint32_t depth; /* the function itself has 0 */
+    uint64_t cost[RETREAD_COMPARED_SIDES], instructions[RETREAD_COMPARED_SIDES]; /* with its callees */
+    uint64_t waiting[RETREAD_COMPARED_SIDES]; /* in its own frame: in the kernel, or suspended */
+    uint64_t calls[RETREAD_COMPARED_SIDES];
+    uint64_t reached_by[RETREAD_COMPARED_SIDES]; /* how many of the side's calls came here */
 };
 
 struct retread_compared_branch {
     struct retread_quoted_place place;
-    uint64_t taken[RETREAD_SIDES], not_taken[RETREAD_SIDES];
+    uint64_t taken[RETREAD_COMPARED_SIDES], not_taken[RETREAD_COMPARED_SIDES];
 };
 
 struct retread_comparison {
-    uint64_t call_count[RETREAD_SIDES];
-    struct retread_measured_call calls[RETREAD_SIDES]; /* of a group, one of its calls */
-    uint64_t preempted[RETREAD_SIDES]; /* where the trace went on unbroken; it is in no callee's cost but the
-                                          first */
+    uint64_t call_count[RETREAD_COMPARED_SIDES];
+    struct retread_measured_call calls[RETREAD_COMPARED_SIDES]; /* of a group, one of its calls */
+    uint64_t preempted[RETREAD_COMPARED_SIDES]; /* where the trace went on unbroken; it is in no callee's cost
+                                          but the first */
     /* Those that make the difference: depth first, and the greatest difference first. */
     const struct retread_compared_callee *callees;
     size_t callee_count;
@@ -64,7 +64,7 @@ struct retread_comparison {
     /* The branch that leads to the difference in cost, and where each side went from there. */
     bool has_fork;
     bool fork_is_loop; /* both sides went both ways, and the slow one went round more often */
-    struct retread_quoted_place fork, after_fork[RETREAD_SIDES];
+    struct retread_quoted_place fork, after_fork[RETREAD_COMPARED_SIDES];
 };
 
 /* A part of the calls. Beyond 65,536 calls in all, `p50` and `p99` come from a sample, and may be missing. */
@@ -133,7 +133,7 @@ struct retread_latency_options {
     const char *function;
     enum retread_latency_weight weight;
     enum retread_latency_comparison comparison;
-    uint64_t numbers[RETREAD_SIDES];
+    uint64_t numbers[RETREAD_COMPARED_SIDES];
     uint64_t slowest_count;                    /* how many to list; 0 for 10 */
     const struct retread_calls_options *calls; /* may be NULL */
 };

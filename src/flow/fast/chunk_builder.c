@@ -73,11 +73,11 @@ RT_INLINE void add_anchor(struct rt_chunk_builder *builder, uint32_t position, u
         builder->estimated_mark = 0;
         builder->now = time;
     }
+    struct rt_anchor anchor = { time, position, RT_MAX(listed_from, last->position) };
     if (last->position == position)
         last->time = time;
     else
-        has(builder, RT_PUSH(&builder->chunk->anchors,
-                             (struct rt_anchor){ time, position, RT_MAX(listed_from, last->position) }));
+        has(builder, RT_PUSH(&builder->chunk->anchors, anchor));
 }
 
 static uint32_t direct_from(const struct rt_chunk_builder *builder, uint32_t position)

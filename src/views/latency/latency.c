@@ -97,7 +97,7 @@ static enum retread_status choose_calls(struct retread_latency *latency, struct 
     bool fits = true;
 
     if (latency->options.comparison == RETREAD_COMPARE_NUMBERS) {
-        for (int side = 0; side < RETREAD_SIDES; side++)
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
             if (!latency->numbered[side].shown.number)
                 return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                                "the trace holds no whole call of '%.300s' with the number %" PRIu64

@@ -15,7 +15,8 @@ struct retread_latency {
     uint64_t instructions; /* in the whole trace */
 
     struct rt_distribution distribution;
-    struct rt_known_call numbered[RETREAD_SIDES]; /* those in the options; zeroed until they are found */
+    struct rt_known_call
+        numbered[RETREAD_COMPARED_SIDES]; /* those in the options; zeroed until they are found */
     /* Period N holds the calls whose start, shifted right by `period_shift`, is `first_period` + N. */
     struct retread_latency_period periods[RT_MOST_PERIODS];
     uint64_t first_period;

@@ -65,7 +65,7 @@ bool rt_latency_add(struct retread_latency *latency, const struct rt_known_call 
     result->running += call->duration - call->waiting;
     result->waiting += call->waiting;
     result->paused += call->end - call->start - call->duration;
-    for (int side = 0; side < RETREAD_SIDES; side++)
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
         if (call->number == latency->options.numbers[side])
             latency->numbered[side] = *known;
     return rt_distribution_add(&latency->distribution, known);

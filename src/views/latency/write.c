@@ -168,7 +168,7 @@ static void write_text(struct latency_writer *writer)
     write_heading(writer);
     if (writer->is_pair) {
         rt_write_char(&writer->out, '\n');
-        for (int side = 0; side < RETREAD_SIDES; side++) {
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
             rt_write_format(&writer->out, "%-8s ", writer->style.names[side]);
             rt_write_measured_call(&writer->out, &result->comparison->calls[side], result->timed);
         }
@@ -275,7 +275,7 @@ static void write_json(struct latency_writer *writer)
     rt_json_string(out, "unit", writer->style.by_time ? "nanoseconds" : "instructions");
     rt_json_bool(out, "emulated_time", writer->emulated);
     if (writer->is_pair) {
-        for (int side = 0; side < RETREAD_SIDES; side++)
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
             rt_json_measured_call(out, writer->style.names[side], &result->comparison->calls[side],
                                   result->timed);
         rt_json_comparison(out, result->comparison, &writer->style);
@@ -290,7 +290,7 @@ enum retread_status retread_latency_write(const struct retread_latency *latency,
                                           enum retread_calls_format format, FILE *stream,
                                           struct retread_error *error)
 {
-    static const char *const side_names[][RETREAD_SIDES] = {
+    static const char *const side_names[][RETREAD_COMPARED_SIDES] = {
         [RETREAD_COMPARE_TAIL] = { "tail", "typical" },
         [RETREAD_COMPARE_SLOWEST] = { "slowest", "median" },
         [RETREAD_COMPARE_NUMBERS] = { "slower", "faster" },

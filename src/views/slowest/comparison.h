@@ -27,7 +27,7 @@ typedef RT_ARRAY(const struct rt_known_call *) rt_call_list;
 /* What the calls did in one path of calls. */
 struct rt_compared_node {
     struct retread_compared_callee callee; /* its cost and instructions are its own until the pass is over */
-    uint64_t own_instructions[RETREAD_SIDES];
+    uint64_t own_instructions[RETREAD_COMPARED_SIDES];
     uint64_t first_seen; /* on the slow side, by the count of the events that were seen; 0 for never */
     uint32_t last_watch;
 };
@@ -35,7 +35,7 @@ struct rt_compared_node {
 /* One way out of a conditional or indirect branch, in one path of calls. */
 struct rt_compared_edge {
     const struct retread_block *from, *to;
-    uint64_t runs[RETREAD_SIDES];
+    uint64_t runs[RETREAD_COMPARED_SIDES];
     uint64_t first_seen;
     uint32_t node;
 };
@@ -46,7 +46,7 @@ struct rt_comparison {
     const struct retread_calls_options *options;
     uint64_t trace_instructions;
     bool by_time;
-    rt_call_list calls[RETREAD_SIDES];
+    rt_call_list calls[RETREAD_COMPARED_SIDES];
 
     struct rt_paths paths; /* their rows are functions */
     RT_ARRAY(struct rt_compared_node) nodes;
@@ -66,7 +66,7 @@ void rt_comparison_release(struct rt_comparison *comparison);
 
 /* How much more an average call of the slow side has than one of the other; negative if less. */
 static inline double rt_excess(const struct retread_comparison *comparison,
-                               const uint64_t sums[RETREAD_SIDES])
+                               const uint64_t sums[RETREAD_COMPARED_SIDES])
 {
     return (double)sums[RETREAD_SIDE_SLOW] / (double)comparison->call_count[RETREAD_SIDE_SLOW] -
            (double)sums[RETREAD_SIDE_USUAL] / (double)comparison->call_count[RETREAD_SIDE_USUAL];

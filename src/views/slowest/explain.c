@@ -23,17 +23,17 @@ struct explainer {
     struct rt_functions *functions;
 };
 
-static double excess(const struct explainer *explainer, const uint64_t sums[RETREAD_SIDES])
+static double excess(const struct explainer *explainer, const uint64_t sums[RETREAD_COMPARED_SIDES])
 {
     return rt_excess(explainer->shown, sums);
 }
 
-static double usual_mean(const struct explainer *explainer, const uint64_t sums[RETREAD_SIDES])
+static double usual_mean(const struct explainer *explainer, const uint64_t sums[RETREAD_COMPARED_SIDES])
 {
     return (double)sums[USUAL] / (double)explainer->shown->call_count[USUAL];
 }
 
-static bool is_notable(const struct explainer *explainer, const uint64_t instructions[RETREAD_SIDES])
+static bool is_notable(const struct explainer *explainer, const uint64_t instructions[RETREAD_COMPARED_SIDES])
 {
     return excess(explainer, instructions) > NOTABLE_SHARE * usual_mean(explainer, instructions);
 }
@@ -47,14 +47,14 @@ static void add_up(struct explainer *explainer)
         memcpy(node->own_instructions, node->callee.instructions, sizeof node->own_instructions);
     for (size_t i = comparison->nodes.count - 1; i > RT_FUNCTION_NODE; i--) {
         struct retread_compared_callee *parent = &explainer->nodes[explainer->paths[i].parent].callee;
-        for (int side = 0; side < RETREAD_SIDES; side++) {
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
             parent->cost[side] += explainer->nodes[i].callee.cost[side];
             parent->instructions[side] += explainer->nodes[i].callee.instructions[side];
         }
     }
     /* The calls' own figures also hold what no callee has: preemptions, and turns that were not recognised.
      */
-    for (int side = 0; side < RETREAD_SIDES; side++) {
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
         function->cost[side] = function->instructions[side] = 0;
         RT_EACH (call, &comparison->calls[side]) {
             function->cost[side] += (*call)->shown.cost;
@@ -337,7 +337,7 @@ bool rt_comparison_explain(struct rt_comparison *comparison)
 
     if (!children || !first_child || !leads_to_fork || !explainer.functions)
         return false;
-    for (int side = 0; side < RETREAD_SIDES; side++) {
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
         comparison->shown.call_count[side] = comparison->calls[side].count;
         comparison->shown.calls[side] = comparison->calls[side].items[0]->shown;
     }

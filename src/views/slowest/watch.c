@@ -12,7 +12,7 @@ enum { MOST_NODES = 1 << 18, MOST_EDGES = 1 << 20 };
 /* One of the chosen calls. */
 struct watch {
     const struct rt_known_call *call;
-    enum retread_side side;
+    enum retread_compared_side side;
     struct watch *next;                 /* that is running on the same thread */
     RT_ARRAY(uint32_t) nodes;           /* of its open frames; empty while it is not running */
     struct rt_map reached;              /* the set of its nodes */
@@ -45,9 +45,9 @@ static bool has(struct watcher *watcher, bool allocated)
     return allocated;
 }
 
-static uint64_t key_of_call(uint32_t thread, uint64_t instructions, enum retread_side side)
+static uint64_t key_of_call(uint32_t thread, uint64_t instructions, enum retread_compared_side side)
 {
-    return rt_hash((uint64_t)thread * RETREAD_SIDES + side) + instructions;
+    return rt_hash((uint64_t)thread * RETREAD_COMPARED_SIDES + side) + instructions;
 }
 
 /* On the thread that is being replayed. */
@@ -94,7 +94,7 @@ static void add_wait(struct watcher *watcher, const struct watch *watch, uint32_
     callee->cost[watch->side] += watcher->comparison->by_time ? time : 0;
 }
 
-static void start_watch(struct watcher *watcher, const struct rt_moment *now, enum retread_side side)
+static void start_watch(struct watcher *watcher, const struct rt_moment *now, enum retread_compared_side side)
 {
     const struct rt_batch_part *part = watcher->replay->part;
     const struct rt_open_frame *frame = now->top;
@@ -134,7 +134,7 @@ static void enter(void *view, struct rt_replay *replay, const struct rt_moment *
                   fits && rt_open_frame_is_call(frame));
     }
     if (frame->function < watcher->is_watched.count && watcher->is_watched.items[frame->function])
-        for (int side = 0; side < RETREAD_SIDES; side++)
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
             start_watch(watcher, now, side);
 }
 
@@ -283,7 +283,7 @@ static bool prepare(struct watcher *watcher)
     struct rt_comparison *comparison = watcher->comparison;
     uint32_t root;
 
-    for (int side = 0; side < RETREAD_SIDES; side++)
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
         RT_EACH (call, &comparison->calls[side])
             if (!RT_PUSH(&watcher->watches, (struct watch){ *call, side }))
                 return false;
@@ -372,7 +372,7 @@ enum retread_status rt_comparison_watch(struct rt_comparison *comparison, struct
 
 void rt_comparison_release(struct rt_comparison *comparison)
 {
-    for (int side = 0; side < RETREAD_SIDES; side++)
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++)
         RT_RELEASE(&comparison->calls[side]);
     rt_paths_release(&comparison->paths);
     RT_RELEASE(&comparison->nodes);

@@ -76,7 +76,8 @@ static bool is_of_groups(const struct retread_comparison *comparison)
     return comparison->call_count[RETREAD_SIDE_SLOW] > 1 || comparison->call_count[RETREAD_SIDE_USUAL] > 1;
 }
 
-static double mean(const struct retread_comparison *comparison, const uint64_t sums[RETREAD_SIDES], int side)
+static double mean(const struct retread_comparison *comparison, const uint64_t sums[RETREAD_COMPARED_SIDES],
+                   int side)
 {
     return (double)sums[side] / (double)comparison->call_count[side];
 }
@@ -88,7 +89,7 @@ static struct rt_time_text mean_cost_text(double cost, bool by_time)
 
 /* A mean count has decimals only where it needs them. */
 static void write_counts(struct rt_writer *out, int width, const struct retread_comparison *comparison,
-                         const uint64_t sums[RETREAD_SIDES], int side)
+                         const uint64_t sums[RETREAD_COMPARED_SIDES], int side)
 {
     double count = mean(comparison, sums, side);
     int decimals = sums[side] % comparison->call_count[side] == 0 || count >= 100 ? 0 : count >= 10 ? 1 : 2;
@@ -97,7 +98,7 @@ static void write_counts(struct rt_writer *out, int width, const struct retread_
 }
 
 static void write_costs(struct rt_writer *out, const struct retread_comparison *comparison,
-                        const uint64_t sums[RETREAD_SIDES], bool by_time)
+                        const uint64_t sums[RETREAD_COMPARED_SIDES], bool by_time)
 {
     double excess = rt_excess(comparison, sums);
     struct rt_time_text difference = mean_cost_text(excess, by_time);
@@ -110,7 +111,7 @@ static void write_costs(struct rt_writer *out, const struct retread_comparison *
 
 /* Time that is no function's own work, if it makes enough of the difference. */
 static void write_other_time(struct rt_writer *out, const struct retread_comparison *comparison,
-                             const uint64_t sums[RETREAD_SIDES], uint32_t depth, const char *what)
+                             const uint64_t sums[RETREAD_COMPARED_SIDES], uint32_t depth, const char *what)
 {
     if (fabs(rt_excess(comparison, sums)) * RT_LEAST_CALLEE_SHARE <=
         fabs(rt_excess(comparison, comparison->callees[0].cost)))
@@ -158,7 +159,7 @@ static void write_fork(struct rt_writer *out, const struct retread_comparison *c
     rt_write_quoted_place(out, &comparison->fork);
     rt_write_char(out, '\n');
     rt_write_quoted_line(out, 4, &comparison->fork);
-    for (int side = 0; side < (comparison->fork_is_loop ? 1 : RETREAD_SIDES); side++) {
+    for (int side = 0; side < (comparison->fork_is_loop ? 1 : RETREAD_COMPARED_SIDES); side++) {
         rt_write_format(out, "  the %s goes on %sin ", style->names[side],
                         comparison->fork_is_loop ? "more often " : "");
         rt_write_quoted_place(out, &comparison->after_fork[side]);
@@ -177,7 +178,7 @@ static void write_branches(struct rt_writer *out, const struct retread_compariso
                     style->names[0], style->names[1], "taken", "not taken", "taken", "not taken");
     for (size_t i = 0; i < comparison->branch_count; i++) {
         const struct retread_compared_branch *branch = &comparison->branches[i];
-        for (int side = 0; side < RETREAD_SIDES; side++) {
+        for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
             write_counts(out, 9, comparison, branch->taken, side);
             rt_write_char(out, ' ');
             write_counts(out, 9, comparison, branch->not_taken, side);
@@ -197,10 +198,10 @@ void rt_write_comparison(struct rt_writer *out, const struct retread_comparison 
 }
 
 static void json_pair(struct rt_writer *out, const char *key, const struct retread_comparison *comparison,
-                      const uint64_t sums[RETREAD_SIDES], const struct rt_comparison_style *style)
+                      const uint64_t sums[RETREAD_COMPARED_SIDES], const struct rt_comparison_style *style)
 {
     rt_json_begin_object(out, key);
-    for (int side = 0; side < RETREAD_SIDES; side++) {
+    for (int side = 0; side < RETREAD_COMPARED_SIDES; side++) {
         if (comparison && is_of_groups(comparison))
             rt_json_real(out, style->names[side], mean(comparison, sums, side), 3);
         else

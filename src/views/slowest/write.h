@@ -8,7 +8,8 @@
 #include <retread/latency.h>
 
 struct rt_comparison_style {
-    const char *names[RETREAD_SIDES]; /* such as "slowest" and "median": headings, and keys in JSON */
+    const char
+        *names[RETREAD_COMPARED_SIDES]; /* such as "slowest" and "median": headings, and keys in JSON */
     bool by_time, timed;
 };
 
