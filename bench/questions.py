@@ -14,7 +14,8 @@ def diff_of(name: str, *words: str) -> Command:
 def main() -> int:
     table = Table("Time against `profile`")
     for name in PROGRAMS:
-        works = {"diff": diff_of(name), "diff --first, never parting": diff_of(name, "--first")}
+        works = {"diff": diff_of(name), "diff --first, never parting": diff_of(name, "--first"),
+                 "crash": retread_on(name, "crash")}
         profile, *costs = race(retread_on(name, "profile"), *works.values(), rounds=5)
         for work, cost in zip(works, costs):
             table.row(f"{work}, {name}", cost.seconds / profile.seconds,

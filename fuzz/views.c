@@ -2,9 +2,13 @@
 
 #include "fuzz.h"
 
+#include <retread/annotate.h>
 #include <retread/bundle.h>
 #include <retread/coverage.h>
+#include <retread/crash.h>
+#include <retread/diff.h>
 #include <retread/listing.h>
+#include <retread/pgo.h>
 #include <retread/report.h>
 #include <retread/stats.h>
 #include <retread/timeline.h>
@@ -87,6 +91,57 @@ static void view_timeline(struct viewing *viewing)
     WORKS(retread_write_timeline(viewing->recording, viewing->flow, &view, fuzz_sink(), &error));
 }
 
+static void view_annotation(struct viewing *viewing)
+{
+    struct retread_annotation_options options = { sizeof options, "leaf" };
+    const struct retread_counts *counts;
+    struct retread_annotation *annotation;
+
+    if (!WORKS(retread_flow_count(viewing->flow, &counts, &error)) ||
+        !WORKS(retread_annotation_create(viewing->recording, counts, &options, &annotation, &error)))
+        return;
+    WORKS(retread_annotation_write(annotation, choose(viewing, RETREAD_ANNOTATION_JSON + 1), fuzz_sink(),
+                                   &error));
+    retread_annotation_destroy(annotation);
+}
+
+static void view_crash(struct viewing *viewing)
+{
+    struct retread_crash *crash;
+
+    if (!WORKS(retread_crash_find(viewing->flow, NULL, &crash, &error)))
+        return;
+    MUST(retread_crash_write(crash, choose(viewing, 2), fuzz_sink(), &error));
+    retread_crash_destroy(crash);
+}
+
+/* The whole recording, against the part of it that is selected. */
+static void view_divergence(struct viewing *viewing)
+{
+    struct retread_flow_options options = { sizeof options, .jobs = 1 };
+    struct retread_divergence *divergence;
+    struct retread_flow *whole;
+
+    if (!WORKS(retread_flow_open(viewing->recording, &options, &whole, &error)))
+        return;
+    if (WORKS(retread_divergence_find(whole, viewing->flow, NULL, &divergence, &error))) {
+        MUST(retread_divergence_write(divergence, choose(viewing, 2), fuzz_sink(), &error));
+        retread_divergence_destroy(divergence);
+    }
+    retread_flow_close(whole);
+}
+
+static void view_pgo(struct viewing *viewing)
+{
+    struct retread_pgo_options options = { sizeof options, "tiny" };
+    struct retread_pgo *pgo;
+
+    MUST(retread_pgo_create(&options, &pgo, &error));
+    if (WORKS(retread_pgo_add_flow(pgo, viewing->flow, &error)))
+        WORKS(retread_pgo_write(pgo, choose(viewing, RETREAD_PGO_BOLT + 1), fuzz_sink(), &error));
+    retread_pgo_destroy(pgo);
+}
+
 static void view_rarer(struct viewing *viewing)
 {
     struct retread_stacks *stacks;
@@ -103,8 +158,10 @@ static void view_rarer(struct viewing *viewing)
 
 static void write_view(const struct retread_recording *recording, uint32_t choices)
 {
-    static void (*const views[])(struct viewing *) = { view_stats,    view_listing,  view_calls, view_profile,
-                                                       view_coverage, view_timeline, view_rarer };
+    static void (*const views[])(struct viewing *) = { view_stats,      view_listing,    view_calls,
+                                                       view_profile,    view_coverage,   view_timeline,
+                                                       view_rarer,      view_annotation, view_crash,
+                                                       view_divergence, view_pgo };
     static const int32_t usual_tid = 7;
     struct retread_flow_options options = { sizeof options, .jobs = 1, RETREAD_FLOW_EDGES };
     struct viewing viewing = { recording, .choices = choices };

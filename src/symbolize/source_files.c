@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "image/file.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <strings.h>
@@ -64,7 +65,9 @@ static bool read_text(struct rt_arena *arena, const char *name, struct rt_source
 {
     char path[PATH_MAX];
 
-    if (!realpath(name, path) || !is_source_name(path))
+    if (!realpath(name, path))
+        return errno != ENOMEM;
+    if (!is_source_name(path))
         return true;
 
     __attribute__((cleanup(rt_file_release))) struct rt_file file = { .fd = -1 };

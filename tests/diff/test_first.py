@@ -41,7 +41,7 @@ class First(harness.TestCase):
         self.assertIn(f"first part in add_field (fields.c:{line_with('decides')})\n", text)
         self.assertRegex(text, rf"after +does not take the branch, and goes on .*:{line_with('refuses')}\)\n"
                                r'.*\| return puts\("negative"\);')
-        self.assertRegex(text, r"#1 add_fields .*\n +#2 main ")
+        self.assertRegex(text, rf"#1 add_fields \(fields.c:{line_with('calls')}\)\n +#2 main ")
 
     def test_threads_are_paired(self):
         result = self.first(*self.runs(["-O0"], "thread"))

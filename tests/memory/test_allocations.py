@@ -84,6 +84,21 @@ class Allocations(harness.TestCase):
                         "--format pprof", "--format callgrind"):
             self.view(f"profile {options}")
 
+    def test_profiles_for_optimizers(self):
+        for form in "llvm", "gcc", "bolt":
+            self.view(f"profile --format {form} -o out")
+
+    def test_annotate(self):
+        self.view("annotate descend")
+        self.view("annotate --format json descend")
+
+    def test_diff(self):
+        for options in "--by line", "--format folded", "--first":
+            self.view(f"diff {options}", self.data)
+
+    def test_crash(self):
+        self.view("crash")
+
     def test_coverage(self):
         for form in "text", "lcov", "drcov", "edges", "json":
             self.view(f"coverage --format {form}")
@@ -104,6 +119,9 @@ class Allocations(harness.TestCase):
                 retread(job, "--shard", f"{index}/2", "-o", shard, self.data)
             for form in forms:
                 self.check("merge", "--format", form, *shards)
+        for index, shard in enumerate(shards):
+            retread("profile", "--format=llvm", "--shard", f"{index}/2", "-o", shard, self.data)
+        self.check("merge", *shards)
 
     def test_debug_file_and_bundle(self):
         copy = self.write(f"root{self.program}", b"")

@@ -194,15 +194,11 @@ struct search {
 };
 
 /* A flow of the thread's own reads only that thread's trace, and leaves the caller's gaps as they are. */
-static enum retread_status open_thread(const struct retread_flow *whole, const int32_t *tid,
+static enum retread_status open_thread(struct retread_flow *whole, const int32_t *tid,
                                        struct retread_flow **flow, struct retread_error *error)
 {
-    struct retread_flow_options options = whole->options;
-
-    options.tids = tid;
-    options.tid_count = *tid != -1;
-    options.progress = NULL;
-    return retread_flow_open(whole->recording, &options, flow, error);
+    struct retread_flow_options options = rt_options_for_thread(whole, tid);
+    return retread_flow_share(whole, &options, flow, error);
 }
 
 static enum retread_status compare_threads(struct search *search, size_t index, struct retread_error *error)
