@@ -8,11 +8,11 @@
 enum {
     SLOWEST_BY_DEFAULT = 10,
     MOST_TAIL_CALLS = 256,
-    FEWEST_TAIL_CALLS = 16,
+    FEWEST_TAIL_CALLS = 8,
     TYPICAL_CALLS = 32, /* or one for each call of the tail, if that is more */
     /* Following a call in full is slow, so a side gets this part of the trace, or that many instructions. */
-    PART_OF_TRACE = 64,
-    LEAST_BUDGET = 4000000,
+    PART_OF_TRACE = 32,
+    LEAST_BUDGET = 16000000,
     /* The second pass reads about this part of a trace, and all of one that is shorter than that. */
     PART_READ_AGAIN = 4,
     SHORT_TRACE = 100000000,
@@ -23,7 +23,7 @@ static uint64_t budget_of_side(const struct retread_latency *latency)
     return RT_MAX(latency->instructions / PART_OF_TRACE, (uint64_t)LEAST_BUDGET);
 }
 
-/* Spreads the choice evenly over the tail's ranks, from its slowest on, and thins it to fit the budget. */
+/* Spreads the choice evenly over the tail's ranks, and thins it to fit the budget. */
 static bool choose_slow_calls(struct retread_latency *latency, size_t tail_count)
 {
     const rt_call_list *ranked = &latency->distribution.ranked;
@@ -34,16 +34,16 @@ static bool choose_slow_calls(struct retread_latency *latency, size_t tail_count
                       : RT_MIN(RT_MAX(seeks, (uint64_t)FEWEST_TAIL_CALLS), (uint64_t)MOST_TAIL_CALLS);
     size_t count = RT_MIN(most, tail_count);
 
-    do {
+    for (;; count = RT_MAX(count * 3 / 4, (size_t)FEWEST_TAIL_CALLS)) {
         calls->count = instructions = 0;
         for (size_t i = 0; i < count; i++) {
-            if (!RT_PUSH(calls, ranked->items[ranked->count - 1 - i * tail_count / count]))
+            if (!RT_PUSH(calls, ranked->items[ranked->count - 1 - (2 * i + 1) * tail_count / (2 * count)]))
                 return false;
             instructions += calls->items[i]->shown.instructions;
         }
-        count /= 2;
-    } while (count && instructions > budget_of_side(latency));
-    return true;
+        if (count <= FEWEST_TAIL_CALLS || instructions <= budget_of_side(latency))
+            return true;
+    }
 }
 
 /* Calls between the quartiles that ran close to the slow ones: in the same conditions, and quick to reach. */

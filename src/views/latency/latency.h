@@ -3,7 +3,6 @@
 #ifndef RT_VIEWS_LATENCY_LATENCY_H
 #define RT_VIEWS_LATENCY_LATENCY_H
 
-#include "symbolize/selection.h"
 #include "views/latency/distribution.h"
 
 enum { RT_MOST_PERIODS = 16, RT_MOST_BUCKETS = 64 };

@@ -7,28 +7,9 @@
 #include "flow/flow.h"
 #include "recording/recording.h"
 #include "views/latency/latency.h"
+#include "views/latency/plain_calls.h"
 
 enum { OPEN_CALL_CHAINS = 1 << 14 };
-
-enum verdict { UNDECIDED, SELECTED, PASSED_OVER };
-
-/* One for each worker, since a selection belongs to one thread. */
-struct chooser {
-    _Alignas(64) struct rt_selection selection;
-    RT_ARRAY(uint8_t) verdicts; /* by function */
-};
-
-struct plain_call {
-    const struct rt_batch_part *part;
-    uint64_t start_time, end_time, start_instructions, offset;
-    uint32_t instructions, function, caller;
-};
-
-/* Of one batch, in the order in which they began. */
-struct plain_calls {
-    RT_ARRAY(struct plain_call) calls;
-    struct chooser *chooser;
-};
 
 struct open_call {
     struct rt_known_call call; /* its number is 0 in a vacant slot */
@@ -49,9 +30,9 @@ struct thread_state {
 
 struct measurer {
     struct retread_latency *latency;
-    struct chooser *choosers;
-    struct rt_replay *replay;            /* of the batch that is being taken */
-    const struct plain_call *next, *end; /* its plain calls that have not been numbered */
+    struct rt_function_chooser *choosers;
+    struct rt_replay *replay;               /* of the batch that is being taken */
+    const struct rt_plain_call *next, *end; /* its plain calls that have not been numbered */
     uint64_t started;
     RT_ARRAY(struct thread_state) threads;
     RT_ARRAY(struct open_call) open;
@@ -64,88 +45,17 @@ static bool has(struct rt_replay *replay, bool allocated)
     return allocated;
 }
 
-/* Compilers split a C++ coroutine into functions that share its name. Only the first of them is called. */
-static bool is_unwanted_coroutine_part(const struct retread_function *function, const char *wanted)
-{
-    static const char *const suffixes[] = { ".actor", ".destroy", ".resume", ".cleanup" };
-    const char *name = ((const struct rt_function *)function)->linker_name, *dot = strrchr(name, '.');
-
-    for (size_t i = 0; dot && !strncmp(name, "_Z", 2) && i < RT_COUNT(suffixes); i++)
-        if (!strcmp(dot, suffixes[i]))
-            return !strstr(wanted, dot);
-    return false;
-}
-
-static bool selects(struct rt_selection *selection, const struct retread_function *function)
-{
-    return !is_unwanted_coroutine_part(function, selection->name) && rt_selection_has(selection, function);
-}
-
-static __attribute__((noinline)) bool decide(struct chooser *chooser, struct rt_replay *replay, uint32_t id)
-{
-    const struct retread_function *function = rt_function_shown(replay->functions, id);
-
-    if (!has(replay, function && RT_EXTEND(&chooser->verdicts, (size_t)id + 1)))
-        return false;
-    chooser->verdicts.items[id] = selects(&chooser->selection, function) ? SELECTED : PASSED_OVER;
-    return has(replay, !chooser->selection.out_of_memory) && chooser->verdicts.items[id] == SELECTED;
-}
-
-RT_INLINE bool is_selected(struct chooser *chooser, struct rt_replay *replay, uint32_t id)
-{
-    uint8_t verdict = RT_LIKELY(id < chooser->verdicts.count) ? chooser->verdicts.items[id] : UNDECIDED;
-    return verdict != PASSED_OVER && (verdict == SELECTED || decide(chooser, replay, id));
-}
-
-/* The frame's first note is its call's index + 1, or 0. */
-RT_INLINE void enter_plain(void *view, struct rt_replay *replay, const struct rt_moment *now)
-{
-    struct plain_calls *plain = view;
-    struct rt_open_frame *frame = now->top;
-
-    frame->notes[0] = 0;
-    if (RT_LIKELY(frame->joined || !is_selected(plain->chooser, replay, frame->function)))
-        return;
-    struct plain_call call = {
-        .part = replay->part,
-        .start_time = now->time,
-        .start_instructions = now->instructions,
-        .offset = rt_run_offset(replay->code, now->chunk->runs.items[now->run]),
-        .function = frame->function,
-        .caller = frame[-1].function,
-    };
-    if (has(replay, RT_PUSH(&plain->calls, call)))
-        frame->notes[0] = plain->calls.count;
-}
-
-RT_INLINE void leave_plain(void *view, struct rt_replay *replay, const struct rt_moment *now)
-{
-    (void)replay;
-    if (RT_LIKELY(!now->top->notes[0]))
-        return;
-    struct plain_call *call = &((struct plain_calls *)view)->calls.items[now->top->notes[0] - 1];
-    call->end_time = now->time;
-    call->instructions = now->instructions - call->start_instructions;
-}
-
 static bool find_plain_calls(void *context, struct rt_replay *replay, const struct rt_batch *batch,
                              void **result)
 {
-    static const struct rt_replay_hooks hooks = { .enter = enter_plain,
-                                                  .leave = leave_plain,
-                                                  .needs_time = true };
-    struct plain_calls *plain = *result = *result ?: calloc(1, sizeof *plain);
-
-    if (!plain)
-        return false;
-    plain->calls.count = 0;
-    plain->chooser = &((struct measurer *)context)->choosers[replay->worker];
-    return rt_replay_batch(replay, batch, &hooks, plain);
+    *result = *result ?: calloc(1, sizeof(rt_plain_calls));
+    return *result && rt_find_plain_calls(&((struct measurer *)context)->choosers[replay->worker], replay,
+                                          batch, *result);
 }
 
 static void free_plain_calls(void *result)
 {
-    RT_RELEASE(&((struct plain_calls *)result)->calls);
+    RT_RELEASE((rt_plain_calls *)result);
     free(result);
 }
 
@@ -171,7 +81,7 @@ static uint64_t total_waiting(const struct thread_state *state, uint64_t now)
 
 /* Fills in what is known of a call as it begins. */
 static bool begin_call(struct measurer *measurer, const struct thread_state *state,
-                       const struct plain_call *start, struct rt_known_call *call)
+                       const struct rt_plain_call *start, struct rt_known_call *call)
 {
     struct rt_functions *functions = measurer->replay->functions;
 
@@ -206,7 +116,7 @@ static void take_plain_calls(struct measurer *measurer, const struct rt_moment *
     struct rt_replay *replay = measurer->replay;
 
     for (; measurer->next != measurer->end; measurer->next++) {
-        const struct plain_call *plain = measurer->next;
+        const struct rt_plain_call *plain = measurer->next;
         if (now && (plain->part > replay->part ||
                     (plain->part == replay->part && plain->start_instructions >= now->instructions)))
             return;
@@ -242,7 +152,7 @@ static size_t *link_to_call(struct measurer *measurer, const struct rt_open_fram
 static void open_call(struct measurer *measurer, const struct thread_state *state,
                       const struct rt_open_frame *frame)
 {
-    struct plain_call start = {
+    struct rt_plain_call start = {
         measurer->replay->part,  frame->start_time,           .start_instructions = frame->start_instructions,
         .offset = frame->offset, .function = frame->function, .caller = frame[-1].function
     };
@@ -262,8 +172,8 @@ static void open_call(struct measurer *measurer, const struct thread_state *stat
 /* NULL unless the top frame is one of the function's. */
 static struct thread_state *reach_frame(struct measurer *measurer, const struct rt_moment *now)
 {
-    if (!is_selected(&measurer->choosers[rt_pass_workers(measurer->latency->flow)], measurer->replay,
-                     now->top->function))
+    if (!rt_function_is_chosen(&measurer->choosers[rt_pass_workers(measurer->latency->flow)],
+                               measurer->replay, now->top->function))
         return NULL;
     take_plain_calls(measurer, now);
     return state_of(measurer, measurer->replay->part);
@@ -371,7 +281,7 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
         .enter = enter, .leave = leave, .span = take_idle_span, .record = take_record, .skips_code = true
     };
     struct measurer *measurer = context;
-    const struct plain_calls *plain = result;
+    const rt_plain_calls *plain = result;
     struct rt_functions *own_functions = replay->functions;
 
     for (size_t i = 0; i < batch->part_count; i++)
@@ -379,8 +289,8 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
             if (item->kind == RT_ITEM_CODE)
                 measurer->latency->instructions += item->code.end_position - item->code.start.position;
     measurer->replay = replay;
-    measurer->next = plain->calls.items;
-    measurer->end = plain->calls.count ? plain->calls.items + plain->calls.count : measurer->next;
+    measurer->next = plain->items;
+    measurer->end = plain->count ? plain->items + plain->count : measurer->next;
     /* The result points to functions, so they must be the flow's, which outlast the pass. */
     replay->functions = rt_pass_functions(measurer->latency->flow);
     if (has(replay, replay->functions) && rt_replay_batch(replay, batch, &hooks, measurer))
@@ -410,16 +320,17 @@ static enum retread_status check_name(struct measurer *measurer, size_t chooser_
         return rt_fail_memory(error);
     for (uint32_t id = 1; id < functions->by_id.count; id++) {
         bool is_offered = false;
-        for (const struct chooser *chooser = measurer->choosers; chooser < measurer->choosers + chooser_count;
-             chooser++) {
-            uint8_t verdict = id < chooser->verdicts.count ? chooser->verdicts.items[id] : UNDECIDED;
-            is_offered |= verdict == SELECTED || (verdict == PASSED_OVER && !measurer->latency->result.calls);
+        for (const struct rt_function_chooser *chooser = measurer->choosers;
+             chooser < measurer->choosers + chooser_count; chooser++) {
+            uint8_t verdict = id < chooser->verdicts.count ? chooser->verdicts.items[id] : RT_UNDECIDED;
+            is_offered |=
+                verdict == RT_SELECTED || (verdict == RT_PASSED_OVER && !measurer->latency->result.calls);
         }
         const struct retread_function *function = is_offered ? rt_function_shown(functions, id) : NULL;
         if (is_offered && !function)
             return rt_fail_memory(error);
         if (function)
-            selects(&selection, function);
+            rt_selects_for_latency(&selection, function);
     }
     return rt_selection_check(&selection, error);
 }
@@ -428,15 +339,15 @@ enum retread_status rt_latency_measure(struct retread_latency *latency, struct r
 {
     size_t chooser_count = rt_pass_workers(latency->flow) + 1; /* the last is for the calling thread's turn */
     RT_AUTO_FREE struct measurer *measurer = calloc(1, sizeof *measurer);
-    RT_AUTO_FREE struct chooser *choosers =
-        aligned_alloc(_Alignof(struct chooser), chooser_count * sizeof *choosers);
+    RT_AUTO_FREE struct rt_function_chooser *choosers =
+        aligned_alloc(_Alignof(struct rt_function_chooser), chooser_count * sizeof *choosers);
 
     if (!measurer || !choosers)
         return rt_fail_memory(error);
     measurer->latency = latency;
     measurer->choosers = choosers;
     for (size_t i = 0; i < chooser_count; i++)
-        choosers[i] = (struct chooser){ { latency->options.function } };
+        choosers[i] = (struct rt_function_chooser){ { latency->options.function } };
 
     struct rt_pass_options options = { latency->options.calls, .needs_time = true,
                                        .interleaves_threads = true };
@@ -448,10 +359,8 @@ enum retread_status rt_latency_measure(struct retread_latency *latency, struct r
     RT_EACH (open, &measurer->open)
         if (open->call.shown.number)
             add_cut_call(&latency->result, &open->call.shown);
-    for (size_t i = 0; i < chooser_count; i++) {
-        rt_selection_release(&choosers[i].selection);
-        RT_RELEASE(&choosers[i].verdicts);
-    }
+    for (size_t i = 0; i < chooser_count; i++)
+        rt_function_chooser_release(&choosers[i]);
     RT_RELEASE(&measurer->threads);
     RT_RELEASE(&measurer->open);
     return status;

@@ -37,7 +37,7 @@ struct rt_compared_edge {
     const struct retread_block *from, *to;
     uint64_t runs[RETREAD_COMPARED_SIDES];
     uint64_t first_seen;
-    uint32_t node;
+    uint32_t node; /* may be 0, for all the paths to which the usual side never came */
 };
 
 /* Zero it, then set the first five fields. */

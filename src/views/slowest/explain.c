@@ -123,9 +123,10 @@ static uint64_t end_of(const struct retread_block *block)
 
 static int compare_places(const struct rt_compared_edge *a, const struct rt_compared_edge *b)
 {
-    return RT_ORDER(end_of(a->from), end_of(b->from))
-               ?: strcmp(retread_binary_path(retread_block_binary(a->from)),
-                         retread_binary_path(retread_block_binary(b->from)));
+    if (end_of(a->from) != end_of(b->from) || a->from == b->from)
+        return RT_ORDER(end_of(a->from), end_of(b->from));
+    return strcmp(retread_binary_path(retread_block_binary(a->from)),
+                  retread_binary_path(retread_block_binary(b->from)));
 }
 
 static int compare_edges(const void *left, const void *right)

@@ -8,17 +8,18 @@
 
 /* Beyond these, deeper calls count as part of their callers, and further branches are not counted. */
 enum { MOST_NODES = 1 << 18, MOST_EDGES = 1 << 20 };
+enum { RECENT_EDGE_BITS = 13 };
+#define NO_EXIT UINT32_MAX
 
 /* One of the chosen calls. */
 struct watch {
     const struct rt_known_call *call;
     enum retread_compared_side side;
-    struct watch *next;                 /* that is running on the same thread */
-    RT_ARRAY(uint32_t) nodes;           /* of its open frames; empty while it is not running */
-    struct rt_map reached;              /* the set of its nodes */
-    const struct retread_block *branch; /* that has just run, if the trace decides where it goes */
-    uint32_t branch_node;
-    uint32_t suspended_node; /* 0 unless it is suspended */
+    struct watch *next;            /* that is running on the same thread */
+    RT_ARRAY(uint32_t) nodes;      /* of its open frames; empty while it is not running */
+    struct rt_map reached;         /* the set of its nodes */
+    uint32_t last_exit, last_node; /* of the block that has just run; the exit is NO_EXIT after a break */
+    uint32_t suspended_node;       /* 0 unless it is suspended */
     uint64_t suspended_at;
     bool was_seen, has_ended;
 };
@@ -35,6 +36,12 @@ struct watcher {
     struct rt_map watch_indexes, edge_indexes; /* these give an index + 1 */
     RT_ARRAY(bool) is_watched;                 /* by function */
     RT_ARRAY(struct thread_watches) threads;
+    struct recent_edge {
+        uint32_t node, from, to; /* a node + 1, and the exit ids of two blocks */
+        uint32_t index;          /* + 1; 0 if the first block ends in no branch that counts */
+    } * recent_edges;
+    struct rt_compared_edge no_edge;     /* takes the counts that are not wanted, which saves a branch */
+    bool is_due[RETREAD_COMPARED_SIDES]; /* the present passes follow this side's calls */
     uint64_t events;
     size_t ended_count, awaited_count; /* the present pass is over when so many watches have ended */
 };
@@ -76,11 +83,15 @@ static void open_node(struct watcher *watcher, struct watch *watch, uint32_t ind
     node->callee.calls[watch->side] += is_call;
     if (node->last_watch == number)
         return;
-    uint64_t *reached = rt_map_insert(&watch->reached, index);
-    if (!has(watcher, reached))
-        return;
-    node->callee.reached_by[watch->side] += !*reached;
-    *reached = true;
+    if (comparison->calls[watch->side].count > 1) {
+        uint64_t *reached = rt_map_insert(&watch->reached, index);
+        if (!has(watcher, reached))
+            return;
+        node->callee.reached_by[watch->side] += !*reached;
+        *reached = true;
+    } else {
+        node->callee.reached_by[watch->side] = 1;
+    }
     node->last_watch = number;
     if (watch->side == RETREAD_SIDE_SLOW && !node->first_seen)
         node->first_seen = ++watcher->events;
@@ -104,7 +115,7 @@ static void start_watch(struct watcher *watcher, const struct rt_moment *now, en
                                              : key_of_call(part->thread, frame->start_instructions, side));
     struct watch *watch = index ? &watcher->watches.items[*index - 1] : NULL;
 
-    if (!watch || watch->nodes.count || watch->has_ended ||
+    if (!watch || watch->nodes.count || watch->has_ended || !watcher->is_due[side] ||
         watch->call->shown.function->id != frame->function || (call && call->origin == RT_CALL_UNSEEN) ||
         watcher->replay->out_of_memory ||
         !has(watcher, RT_EXTEND(&watcher->threads, (size_t)part->thread + 1)))
@@ -114,7 +125,7 @@ static void start_watch(struct watcher *watcher, const struct rt_moment *now, en
     watch->next = watches->first;
     watches->first = watch;
     watch->was_seen = true;
-    watch->branch = NULL;
+    watch->last_exit = NO_EXIT;
     open_node(watcher, watch, RT_FUNCTION_NODE, rt_open_frame_is_call(frame));
     if (watch->suspended_node && now->time > watch->suspended_at)
         add_wait(watcher, watch, watch->suspended_node, now->time - watch->suspended_at);
@@ -162,41 +173,64 @@ static void leave(void *view, struct rt_replay *replay, const struct rt_moment *
 }
 
 /* An interrupt may cut a block anywhere, so an edge is known by its addresses and not by its blocks. */
-static void count_edge(struct watcher *watcher, const struct watch *watch, const struct retread_block *to)
+static __attribute__((noinline)) uint32_t find_edge(struct watcher *watcher, uint32_t node,
+                                                    uint32_t from_exit, uint32_t to_exit)
 {
     struct rt_comparison *comparison = watcher->comparison;
-    uint64_t key =
-        rt_hash(rt_hash(watch->branch_node) + watch->branch->offset + watch->branch->size) + to->offset;
-    uint64_t *index = rt_map_find(&watcher->edge_indexes, key);
+    const struct retread_block *from =
+        from_exit == NO_EXIT ? NULL : rt_block_of_exit(watcher->replay->code, from_exit);
+    const struct retread_block *to = rt_block_of_exit(watcher->replay->code, to_exit);
 
-    if (!index) {
-        if (comparison->edges.count == MOST_EDGES ||
-            !has(watcher, RT_PUSH(&comparison->edges, (struct rt_compared_edge){
-                                                          watch->branch, to, .node = watch->branch_node })))
-            return;
-        index = rt_map_insert(&watcher->edge_indexes, key);
-        if (!has(watcher, index))
-            return;
-        *index = comparison->edges.count;
-    }
-    struct rt_compared_edge *edge = &comparison->edges.items[*index - 1];
-    if (!edge->runs[watch->side]++ && watch->side == RETREAD_SIDE_SLOW)
+    if (!from ||
+        (from->branch != RETREAD_BRANCH_CONDITIONAL && from->branch != RETREAD_BRANCH_INDIRECT_JUMP &&
+         from->branch != RETREAD_BRANCH_INDIRECT_CALL))
+        return 0;
+    uint64_t key = rt_hash(rt_hash(node) + (uintptr_t)retread_block_binary(from));
+    key = rt_hash(key + from->offset + from->size) + to->offset;
+    uint64_t *index = rt_map_find(&watcher->edge_indexes, key);
+    if (index || comparison->edges.count == MOST_EDGES)
+        return index ? *index : 0;
+    index = rt_map_insert(&watcher->edge_indexes, key);
+    if (!has(watcher,
+             index && RT_PUSH(&comparison->edges, (struct rt_compared_edge){ from, to, .node = node })))
+        return 0;
+    return *index = comparison->edges.count;
+}
+
+RT_INLINE void count_edge(struct watcher *watcher, enum retread_compared_side side, uint32_t node,
+                          uint32_t from, uint32_t to)
+{
+    struct recent_edge *recent =
+        &watcher->recent_edges[rt_hash(((uint64_t)from << 20) + ((uint64_t)node << 40) + to) >>
+                               (64 - RECENT_EDGE_BITS)];
+
+    if (RT_UNLIKELY((recent->node ^ (node + 1)) | (recent->from ^ from) | (recent->to ^ to)))
+        *recent = (struct recent_edge){ node + 1, from, to, find_edge(watcher, node, from, to) };
+    struct rt_compared_edge *edge =
+        recent->index ? &watcher->comparison->edges.items[recent->index - 1] : &watcher->no_edge;
+    if (RT_UNLIKELY(!edge->runs[side]++) && side == RETREAD_SIDE_SLOW)
         edge->first_seen = ++watcher->events;
 }
 
+/* Only the edge of a span of time cuts a run, and a chosen call lies inside the span. */
 static void follow_blocks(struct watcher *watcher, struct watch *watch, const struct rt_span *span)
 {
-    for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {
-        const struct retread_block *block =
-            rt_block_of_exit(watcher->replay->code, rt_chunk_next_block(span->chunk, &place));
-        if (watch->branch)
-            count_edge(watcher, watch, block);
-        bool decides = block->branch == RETREAD_BRANCH_CONDITIONAL ||
-                       block->branch == RETREAD_BRANCH_INDIRECT_JUMP ||
-                       block->branch == RETREAD_BRANCH_INDIRECT_CALL;
-        watch->branch = decides ? block : NULL;
-        watch->branch_node = top_node(watch);
+    uint32_t node = top_node(watch), last_exit = watch->last_exit, last_node = watch->last_node;
+    const struct rt_run *const *run = &span->chunk->runs.items[span->start.run];
+
+    /* The sides can part only where both have been, so elsewhere the counts of all paths go together. */
+    if (!watcher->is_due[RETREAD_SIDE_USUAL] &&
+        !watcher->comparison->nodes.items[node].callee.reached_by[RETREAD_SIDE_USUAL])
+        node = 0;
+    for (uint32_t position = span->start.position; position < span->end_position;
+         position += (*run++)->instructions) {
+        size_t count;
+        const uint32_t *exits = rt_run_exits(*run, &count);
+        for (size_t i = 0; i < count; last_exit = exits[i++], last_node = node)
+            count_edge(watcher, watch->side, last_node, last_exit, exits[i]);
     }
+    watch->last_exit = last_exit;
+    watch->last_node = last_node;
 }
 
 static void take_span(void *view, struct rt_replay *replay, const struct rt_moment *now,
@@ -231,7 +265,7 @@ static void take_record(void *view, struct rt_replay *replay, const struct rt_mo
     if (record->kind != RETREAD_RECORD_EVENT || record->event->type == RETREAD_EVENT_DISABLE ||
         record->event->type == RETREAD_EVENT_INTERRUPT)
         for (struct watch *watch = first_watch(view); watch; watch = watch->next)
-            watch->branch = NULL;
+            watch->last_exit = NO_EXIT;
 }
 
 static int compare_watches(const void *left, const void *right)
@@ -316,6 +350,7 @@ static enum retread_status visit_calls(struct watcher *watcher, struct retread_f
     struct rt_pass_options options = { comparison->options, .needs_time = true, .interleaves_threads = true };
     struct rt_view view = { watcher, .take = take_batch };
     uint64_t first_time, last_time;
+    size_t ended_before = watcher->ended_count;
     bool can_seek = retread_flow_span(flow, &first_time, &last_time);
     double seek_time = can_seek ? (double)(last_time - first_time) * RT_INSTRUCTIONS_FOR_A_SEEK /
                                       (double)(comparison->trace_instructions + 1)
@@ -327,11 +362,46 @@ static enum retread_status visit_calls(struct watcher *watcher, struct retread_f
                (!can_seek || (double)calls->items[next]->shown.start <= (double)until + seek_time + 2);
              next++)
             until = RT_MAX(until, calls->items[next]->shown.end);
-        watcher->awaited_count = next;
+        watcher->awaited_count = ended_before + next;
         if (can_seek)
             RT_TRY(retread_flow_seek(flow, from - !!from, until + 1, error));
         RT_TRY(rt_pass_run(flow, &options, &view, 1, error));
     }
+    return RETREAD_OK;
+}
+
+static enum retread_status visit_sides(struct watcher *watcher, struct retread_flow *flow, bool slow,
+                                       bool usual, struct retread_error *error)
+{
+    rt_call_list calls = { 0 };
+    bool fits = true;
+
+    watcher->is_due[RETREAD_SIDE_SLOW] = slow;
+    watcher->is_due[RETREAD_SIDE_USUAL] = usual;
+    RT_EACH (watch, &watcher->watches)
+        fits = fits && (!watcher->is_due[watch->side] || RT_PUSH(&calls, watch->call));
+    RT_SORT(&calls, compare_starts);
+    enum retread_status status = fits ? visit_calls(watcher, flow, &calls, error) : rt_fail_memory(error);
+    RT_RELEASE(&calls);
+    return status;
+}
+
+/* Long slow calls are much cheaper to follow once the usual ones are known, which is worth some more seeks.
+ */
+static enum retread_status visit_all(struct watcher *watcher, struct retread_flow *flow,
+                                     struct retread_error *error)
+{
+    const rt_call_list *calls = watcher->comparison->calls;
+    uint64_t instructions = 0;
+
+    RT_EACH (call, &calls[RETREAD_SIDE_SLOW])
+        instructions += (*call)->shown.instructions;
+    bool apart = retread_flow_is_timed(flow) &&
+                 instructions > RT_MIN(calls[RETREAD_SIDE_SLOW].count, calls[RETREAD_SIDE_USUAL].count) *
+                                    (RT_INSTRUCTIONS_FOR_A_SEEK / 2);
+    RT_TRY(visit_sides(watcher, flow, !apart, true, error));
+    if (apart)
+        RT_TRY(visit_sides(watcher, flow, true, false, error));
     RT_EACH (watch, &watcher->watches)
         if (!watch->was_seen)
             return rt_fail(error, RETREAD_ERR_MISMATCH, "the recording changed while it was read; try again");
@@ -340,24 +410,19 @@ static enum retread_status visit_calls(struct watcher *watcher, struct retread_f
 
 enum retread_status rt_comparison_watch(struct rt_comparison *comparison, struct retread_error *error)
 {
-    struct watcher watcher = { comparison };
+    RT_AUTO_FREE struct recent_edge *recent_edges = calloc(1 << RECENT_EDGE_BITS, sizeof *recent_edges);
+    struct watcher watcher = { comparison, .recent_edges = recent_edges };
     struct retread_flow_options options = comparison->flow->options;
     struct retread_flow *flow = NULL;
-    rt_call_list calls = { 0 };
-    bool fits = prepare(&watcher);
 
-    RT_EACH (watch, &watcher.watches)
-        fits = fits && RT_PUSH(&calls, watch->call);
-    RT_SORT(&calls, compare_starts);
-    /* A reader of its own leaves the caller's flow with its span of time, and with the gaps that it has
-     * found. */
+    /* With a reader of its own, the caller's flow keeps its span of time and its list of gaps. */
     options.progress = NULL;
-    enum retread_status status =
-        fits ? retread_flow_share(comparison->flow, &options, &flow, error) : rt_fail_memory(error);
-    status = status ?: visit_calls(&watcher, flow, &calls, error);
+    enum retread_status status = recent_edges && prepare(&watcher)
+                                     ? retread_flow_share(comparison->flow, &options, &flow, error)
+                                     : rt_fail_memory(error);
+    status = status ?: visit_all(&watcher, flow, error);
 
     retread_flow_close(flow);
-    RT_RELEASE(&calls);
     RT_EACH (watch, &watcher.watches) {
         RT_RELEASE(&watch->nodes);
         rt_map_release(&watch->reached);
