@@ -122,7 +122,9 @@ static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t coun
 struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, struct rt_decoding decoding,
                                                  struct rt_run_cutter *cutter)
 {
-    struct rt_chunk_decoder *decoder = rt_pages_alloc(DECODER_SIZE, rt_flow_is_large(flow));
+    /* Clearing huge pages can take longer than decoding a short span of time. */
+    struct rt_chunk_decoder *decoder =
+        rt_pages_alloc(DECODER_SIZE, rt_flow_is_large(flow) && !flow->options.until);
     if (!decoder)
         return NULL;
 

@@ -1,6 +1,8 @@
 #include "views/latency/distribution.h"
 
-enum { STEPS = 1 << RT_COST_BITS };
+#include "base/radix.h"
+
+enum { STEPS = 1 << RT_COST_BITS, MOST_BITS_FOR_TIES = 24 };
 
 static unsigned range_of(uint64_t cost)
 {
@@ -27,12 +29,6 @@ static int compare_slowest_first(const void *left, const void *right)
 {
     const struct rt_known_call *a = left, *b = right;
     return compare_calls(&b->shown, &a->shown);
-}
-
-static int compare_cheapest_first(const void *left, const void *right)
-{
-    const struct rt_known_call *const *a = left, *const *b = right;
-    return compare_calls(&(*a)->shown, &(*b)->shown);
 }
 
 static void trim_slowest(struct rt_distribution *distribution)
@@ -85,13 +81,33 @@ bool rt_distribution_add(struct rt_distribution *distribution, const struct rt_k
     return !is_sampled(distribution, call->shown.number) || RT_PUSH(&distribution->sample, *call);
 }
 
+/* In the order of compare_calls(), as far as one key can hold that. */
+static bool rank_sample(struct rt_distribution *distribution)
+{
+    size_t count = distribution->sample.count;
+    RT_AUTO_FREE struct rt_keyed *keys = malloc((count + 1) * sizeof *keys);
+    unsigned spare_bits = RT_MIN(__builtin_clzll(distribution->max | 1), MOST_BITS_FOR_TIES);
+
+    if (!keys || !RT_RESERVE(&distribution->ranked, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct retread_measured_call *call = &distribution->sample.items[i].shown;
+        keys[count - 1 - i] =
+            (struct rt_keyed){ call->cost << spare_bits | RT_MIN(call->instructions, (1UL << spare_bits) - 1),
+                               i };
+    }
+    if (!rt_radix_sort(keys, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        distribution->ranked.items[distribution->ranked.count++] = &distribution->sample.items[keys[i].value];
+    return true;
+}
+
 bool rt_distribution_finish(struct rt_distribution *distribution)
 {
     trim_slowest(distribution);
-    RT_EACH (call, &distribution->sample)
-        if (!RT_PUSH(&distribution->ranked, call))
-            return false;
-    RT_SORT(&distribution->ranked, compare_cheapest_first);
+    if (!rank_sample(distribution))
+        return false;
     /* From here on, each step holds the number of calls up to and including its own. */
     uint64_t sum = 0;
     for (unsigned range = 0; distribution->halvings && range < RT_COST_RANGES; range++)
