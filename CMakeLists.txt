@@ -13,7 +13,7 @@ add_subdirectory(src)
 add_subdirectory(cli)
 
 file(GLOB parts CONFIGURE_DEPENDS
-    translator/CMakeLists.txt plugin/CMakeLists.txt compat/*/CMakeLists.txt examples/CMakeLists.txt fuzz/CMakeLists.txt
+    translator/CMakeLists.txt compat/*/CMakeLists.txt examples/CMakeLists.txt fuzz/CMakeLists.txt
     bench/*/CMakeLists.txt)
 foreach(part IN LISTS parts)
     get_filename_component(folder ${part} DIRECTORY)

@@ -2,7 +2,6 @@
 set(private_folder ${CMAKE_INSTALL_LIBDIR}/retread)
 
 install(TARGETS retread)
-install(TARGETS retread_plugin LIBRARY DESTINATION ${private_folder})
 set(slurm_script ${PROJECT_SOURCE_DIR}/scripts/retread-slurm)
 install(PROGRAMS ${slurm_script} TYPE BIN)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples TYPE DOC)

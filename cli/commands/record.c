@@ -16,7 +16,7 @@ static struct retread_recorder_options options = { .size = sizeof options };
 static int backend, timing, traced_code;
 static uint64_t pid;
 static struct cli_names values;
-static bool exact_faults, is_quiet;
+static bool is_quiet;
 static volatile sig_atomic_t was_interrupted;
 static struct retread_recorder *volatile running;
 
@@ -40,9 +40,9 @@ static const char *positive_duration(const struct cli_option *option, const char
 static const struct cli_option record_options[] = {
     { "output", "FILE", cli_text, &options.output, "write the recording here (default: perf.data)", 'o' },
     { "backend", "auto|hw|emu", cli_choice, &backend,
-      "PT hardware or the emulator (default: hardware if it works)" },
+      "PT hardware or software (default: hardware if it works)" },
     { "timing", "normal|coarse|fine", cli_choice, &timing,
-      "how closely time is recorded; fine dates each branch" },
+      "how closely time is recorded; fine dates each call and return" },
     { "snapshot", "SIZE", positive_size, &options.snapshot_size,
       "keep only a ring of the newest trace, 4K to 1G" },
     { "trigger", "LOC", cli_one_text, &options.trigger,
@@ -53,9 +53,7 @@ static const struct cli_option record_options[] = {
       "count only the calls of the function that take longer" },
     { "values", "FUNCTION", cli_name, &values,
       "keep the arguments and result of each call; may be repeated" },
-    { "exact-faults", NULL, cli_flag, &exact_faults,
-      "emulator: find the very instruction of a fault (slower)" },
-    { "pid", "PID", cli_count, &pid, "hardware: record a running process, until Ctrl-C", 'p' },
+    { "pid", "PID", cli_count, &pid, "record a running process, until Ctrl-C", 'p' },
     { "trace", "user|kernel|both", cli_choice, &traced_code, "hardware: the code to trace (default: user)" },
     { "filter", "FILTER", cli_one_text, &options.filter, "hardware: address filters, as for perf record" },
     { "quiet", NULL, cli_flag, &is_quiet, "print only warnings and errors", 'q' },
@@ -159,8 +157,7 @@ static int run(int operand_count, char **operands)
     options.backend = backend;
     options.timing = timing;
     options.flags = (traced_code != USER_CODE ? RETREAD_RECORDER_KERNEL : 0) |
-                    (traced_code == KERNEL_CODE ? RETREAD_RECORDER_NO_USER : 0) |
-                    (exact_faults ? RETREAD_RECORDER_EXACT_FAULTS : 0);
+                    (traced_code == KERNEL_CODE ? RETREAD_RECORDER_NO_USER : 0);
     if (retread_recorder_open(&options, &recorder, &error) != RETREAD_OK)
         return error.code == RETREAD_ERR_ARGUMENT ? cli_misuse("%s", error.message) : cli_fail(&error);
 
@@ -175,16 +172,17 @@ const struct cli_command cli_command_record = {
     .operands = "-- COMMAND [ARGUMENT...]",
     .description =
         "Runs a command and records it, with its threads and children, into a perf.data. It uses Intel PT\n"
-        "where it can, and otherwise an emulator, whose time is modelled. With a ring, Ctrl-C, SIGUSR2,\n"
-        "retread_snapshot() and the program's exit each save a snapshot. The exit status is the command's,\n"
-        "or 128 plus the signal that ended it.\n\n"
+        "where it can, and otherwise a built-in emulator, whose times include its slowdown. With a ring,\n"
+        "Ctrl-C, SIGUSR2, retread_snapshot() and the program's exit each save a snapshot. The exit status is\n"
+        "the command's, or 128 plus the signal that ended it.\n\n"
         "LOC is :SYMBOL or FILE:SYMBOL[+OFFSET] for a function, SYMBOL[+OFFSET] or an address in the\n"
         "kernel, or signal:NAME.",
     .examples = "retread record -- ls -l\n"
                 "retread record -o crash.data --snapshot 1M -- ./server\n"
-                "retread record --trigger signal:SEGV --exact-faults -- ./server\n"
+                "retread record --trigger signal:SEGV -- ./server\n"
                 "retread record --trigger :handle_request --slower-than 2ms -- ./server\n"
                 "retread record --trigger libc.so.6:malloc --skip 1000 --count 3 -- python3 job.py\n"
+                "retread record --values malloc --values free -- ./server\n"
                 "retread record -p 1234 --snapshot 4M\n",
     .options = { record_options },
     .runs_program = true,

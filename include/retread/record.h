@@ -1,4 +1,4 @@
-/* Recording a program into a perf.data, with the processor's PT or with an emulator. */
+/* Recording a program into a perf.data, with the processor's PT or in software (the emulator). */
 #ifndef RETREAD_RECORD_H
 #define RETREAD_RECORD_H
 
@@ -7,15 +7,15 @@
 enum retread_backend { RETREAD_BACKEND_AUTO, RETREAD_BACKEND_HARDWARE, RETREAD_BACKEND_EMULATOR };
 
 enum retread_timing {
-    RETREAD_TIMING_NORMAL, /* TSC and MTC: a few hundred nanoseconds */
+    RETREAD_TIMING_NORMAL, /* TSC and MTC: a microsecond or less */
     RETREAD_TIMING_COARSE, /* TSC alone: the smallest trace */
-    RETREAD_TIMING_FINE,   /* CYC too: single branches */
+    RETREAD_TIMING_FINE,   /* CYC too: single branches, or in software each call and return */
 };
 
 enum retread_recorder_flag {
     RETREAD_RECORDER_KERNEL = 1 << 0,       /* trace kernel code; the output is then a folder */
     RETREAD_RECORDER_NO_USER = 1 << 1,      /* and no user code */
-    RETREAD_RECORDER_EXACT_FAULTS = 1 << 2, /* the emulator finds a fault's instruction, and is slower */
+    RETREAD_RECORDER_EXACT_FAULTS = 1 << 2, /* has no effect: every fault is exact */
 };
 
 /* What it points to must outlive the recorder. */

@@ -5,13 +5,12 @@
 #include "record/hardware/machine.h"
 #include "record/process.h"
 #include "record/software/deaths.h"
-#include "record/software/launcher.h"
 #include "record/wanted_function.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/shm.h>
 
 enum {
     SMALLEST_RING = 4 << 10,
@@ -83,8 +82,6 @@ static enum retread_status check_values(const struct retread_recorder_options *o
 /* The first thing asked for that the emulator cannot do, or NULL. */
 static const char *hardware_only_wish(const struct retread_recorder_options *options)
 {
-    if (options->pid && !getenv("RETREAD_TRANSLATOR"))
-        return "recording a process that is running";
     if (options->flags & RETREAD_RECORDER_KERNEL)
         return "tracing the kernel";
     return options->filter ? "an address filter" : NULL;
@@ -159,11 +156,6 @@ void retread_recorder_close(struct retread_recorder *recorder)
 {
     if (!recorder)
         return;
-    if (recorder->area)
-        shmdt(recorder->area);
-#if __has_include("record/software/launcher.c")
-    rt_launcher_destroy(recorder->launcher);
-#endif
     RT_EACH (warning, &recorder->warnings)
         free(*warning);
     RT_RELEASE(&recorder->warnings);
@@ -215,11 +207,8 @@ enum retread_status retread_recorder_run(struct retread_recorder *recorder, int 
                                options->flags & RETREAD_RECORDER_KERNEL, error));
     enum retread_status status =
         options->backend == RETREAD_BACKEND_HARDWARE ? record_with_hardware(recorder, error) : RETREAD_OK;
-    status = status || options->backend == RETREAD_BACKEND_HARDWARE ? status
-#if __has_include("record/software/launcher.c")
-             : getenv("RETREAD_TRANSLATOR") ? rt_record_with_software(recorder, error)
-#endif
-                                            : rt_record_with_emulator(recorder, error);
+    if (status == RETREAD_OK && options->backend != RETREAD_BACKEND_HARDWARE)
+        status = rt_record_with_software(recorder, error);
     *wait_status = recorder->wait_status;
     RT_TRY(rt_destination_close(&recorder->destination, status, error));
 
@@ -257,12 +246,18 @@ const char *retread_recorder_warning(const struct retread_recorder *recorder, si
 
 static void wake(struct retread_recorder *recorder)
 {
-    struct rt_area *area = RT_LOAD(recorder->area);
-    if (area)
-        rt_area_ring_doorbell(area);
-    uint32_t *doorbell = RT_LOAD(recorder->doorbell);
+    __atomic_fetch_add(&recorder->doorbell_users, 1, __ATOMIC_SEQ_CST);
+    uint32_t *doorbell = __atomic_load_n(&recorder->doorbell, __ATOMIC_SEQ_CST);
     if (doorbell)
         rt_ring_doorbell(doorbell);
+    __atomic_fetch_sub(&recorder->doorbell_users, 1, __ATOMIC_SEQ_CST);
+}
+
+void rt_recorder_remove_doorbell(struct retread_recorder *recorder)
+{
+    __atomic_store_n(&recorder->doorbell, NULL, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&recorder->doorbell_users, __ATOMIC_SEQ_CST))
+        sched_yield();
 }
 
 void retread_recorder_snapshot(struct retread_recorder *recorder)

@@ -5,8 +5,11 @@
 #include <retread/record.h>
 
 #include "base/array.h"
+#include "base/util.h"
 #include "record/destination.h"
-#include "record/emulator/area.h"
+
+#define RT_LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
+#define RT_STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
 struct retread_recorder {
     struct retread_recorder_options options; /* with the defaults filled in */
@@ -26,13 +29,15 @@ struct retread_recorder {
 
     /* Signal handlers set these. */
     uint32_t snapshot_wanted, stop_wanted, signal_wanted;
-    uint32_t *doorbell; /* in the launcher's area, which stays mapped until the recorder is closed */
-    struct rt_launcher *launcher;
-    struct rt_area *area; /* the emulator's; it stays mapped until the recorder is closed */
+    uint32_t *doorbell;      /* the futex on which the software back end waits, or NULL */
+    uint32_t doorbell_users; /* how many are about to ring it */
 };
 
 void rt_recorder_warn(struct retread_recorder *recorder, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Returns when nobody uses the doorbell any more. */
+void rt_recorder_remove_doorbell(struct retread_recorder *recorder);
 
 /* Passes on a signal for the command, and says whether a snapshot is wanted. */
 bool rt_recorder_take_wishes(struct retread_recorder *recorder);
@@ -40,6 +45,5 @@ bool rt_recorder_take_wishes(struct retread_recorder *recorder);
 /* These record into the destination, wait for the command, and say in the destination what it then holds. */
 enum retread_status rt_record_with_hardware(struct retread_recorder *recorder, struct retread_error *error);
 enum retread_status rt_record_with_software(struct retread_recorder *recorder, struct retread_error *error);
-enum retread_status rt_record_with_emulator(struct retread_recorder *recorder, struct retread_error *error);
 
 #endif

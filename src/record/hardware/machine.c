@@ -3,8 +3,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "record/emulator/tools.h"
 #include "record/process.h"
+#include "record/software/check.h"
 
 #include <linux/capability.h>
 #include <stdio.h>
@@ -260,7 +260,7 @@ enum retread_status retread_ability_check(enum retread_ability ability, struct r
     case RETREAD_ABILITY_LOCKED_MEMORY: return check_locked_memory(0, finding);
     case RETREAD_ABILITY_PERF: return check_perf(finding);
     case RETREAD_ABILITY_KERNEL_TRACING: return check_kernel_tracing(finding);
-    case RETREAD_ABILITY_EMULATOR: return rt_check_emulator(finding);
+    case RETREAD_ABILITY_EMULATOR: return rt_check_software(finding);
     case RETREAD_ABILITY_KERNEL_PROBES: return check_kernel_probes(finding);
     }
     return rt_fail(finding, RETREAD_ERR_ARGUMENT, "there is no ability %d", ability);

@@ -242,6 +242,7 @@ static void take_resume(struct rt_converter *converter, uint64_t time)
     if (converter->handler_caller)
         rt_shadow_stack_enter_handler(&converter->callers, converter->handler_caller);
     converter->handler_caller = 0;
+    converter->has_left = false; /* an exec that would have run natively has failed */
     converter->open_syscall = RT_RAW_NO_SYSCALL;
     resume(converter, time);
 }
@@ -297,10 +298,9 @@ static void take_while_stopped(struct rt_converter *converter, const union event
         break;
     case RT_RAW_SIGNAL: take_signal(converter, &event->signal, time); break;
     case RT_RAW_LEAVE:
-        converter->has_left = true;
         rt_encode_time(encoder, time);
-        if (event->leave.cause != RT_NATIVE_CLOSED)
-            rt_encode_note(encoder, RT_NOTE_NATIVE, event->leave.cause, &converter->ip, 1);
+        converter->has_left = true;
+        converter->native_cause = event->leave.cause;
         break;
     default: break;
     }
@@ -396,6 +396,8 @@ uint8_t *rt_converter_stop(struct rt_converter *converter, uint8_t *out)
     if (converter->encoder.tracing) {
         rt_encode_event_time(&converter->encoder, 0);
         stop(converter);
+    } else if (converter->has_left && converter->native_cause != RT_NATIVE_CLOSED) {
+        rt_encode_note(&converter->encoder, RT_NOTE_NATIVE, converter->native_cause, &converter->ip, 1);
     }
     return converter->encoder.out;
 }

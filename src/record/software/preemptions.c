@@ -30,6 +30,12 @@ static int open_event(int32_t tid)
     return (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+bool rt_preemptions_are_allowed(void)
+{
+    RT_AUTO_CLOSE int fd = open_event(0);
+    return fd >= 0;
+}
+
 static void *open_first_event(void *context)
 {
     struct rt_preemption_setup *setup = context;

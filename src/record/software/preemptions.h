@@ -29,6 +29,8 @@ struct rt_preemption_watch {
     RT_ARRAY(struct rt_preemption) finished;
 };
 
+bool rt_preemptions_are_allowed(void);
+
 /*
  * The machine's first perf event for a thread takes the kernel some tens of milliseconds, so another thread
  * opens one. Until it has, watches do not start.

@@ -12,8 +12,6 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#if __has_include("record/software/launcher.c")
-
 enum {
     RAW_RING = 2 << 20,
     SMALLEST_RAW_RING = 4 * RT_RAW_CHUNK,
@@ -107,7 +105,7 @@ static void answer(struct rt_software *software, uint32_t index)
 
     question.name[RT_THREAD_NAME_SIZE - 1] = '\0';
     if (thread && question.type == RT_ASK_EXEC) {
-        rt_launcher_follow_exec(software->recorder->launcher, index, thread->tid);
+        rt_launcher_follow_exec(software->launcher, index, thread->tid);
         return;
     }
     if (thread)
@@ -249,7 +247,7 @@ static uint32_t finish_recording(struct rt_software *software)
     uint32_t left_running = 0;
 
     rt_drain(software, 1);
-    rt_launcher_close(software->recorder->launcher);
+    rt_launcher_close(software->launcher);
     collect_preemptions(software);
     for (uint32_t i = 0; i < rt_slots_in_use(software); i++) {
         struct rt_recorded_thread *thread = software->threads[i];
@@ -317,7 +315,7 @@ static enum retread_status start_program(struct rt_software *software, struct rt
     pid_t child;
 
     RT_TRY(
-        rt_launcher_start(recorder->launcher, recorder->program, recorder->options.command, &child, error));
+        rt_launcher_start(software->launcher, recorder->program, recorder->options.command, &child, error));
     enum retread_status status = rt_hooks_check(software, child, error);
     if (!status && !(*program = rt_process_add(software, child)))
         status = rt_fail_memory(error);
@@ -338,7 +336,7 @@ static enum retread_status attach_to_program(struct rt_software *software,
 
     RT_TRY(rt_hooks_check(software, pid, error));
     *program = rt_process_add(software, pid);
-    return *program ? rt_launcher_attach(software->recorder->launcher, pid, error) : rt_fail_memory(error);
+    return *program ? rt_launcher_attach(software->launcher, pid, error) : rt_fail_memory(error);
 }
 
 static enum retread_status explain_empty_recording(const struct rt_software *software,
@@ -397,8 +395,8 @@ static enum retread_status set_up_and_follow(struct rt_software *software, struc
     software->threads = calloc(software->setup.slot_count, sizeof *software->threads);
     if (!software->threads)
         return rt_fail_memory(error);
-    RT_TRY(rt_launcher_create(&software->setup, &recorder->launcher, error));
-    software->area = rt_launcher_area(recorder->launcher);
+    RT_TRY(rt_launcher_create(&software->setup, &software->launcher, error));
+    software->area = rt_launcher_area(software->launcher);
     RT_STORE(recorder->doorbell, &software->area->doorbell);
     RT_TRY(rt_death_watch_start(&software->deaths, &software->area->doorbell, error));
     return follow_program(software, error);
@@ -415,9 +413,9 @@ enum retread_status rt_record_with_software(struct retread_recorder *recorder, s
     enum retread_status status = set_up_and_follow(software, error);
 
     recorder->child = 0;
-    if (recorder->launcher)
-        rt_launcher_close(recorder->launcher);
+    rt_recorder_remove_doorbell(recorder);
     rt_death_watch_stop(&software->deaths);
+    rt_launcher_destroy(software->launcher);
     rt_threads_destroy_all(software);
     rt_preemptions_release(&software->preemptions);
     rt_mapped_files_release(software);
@@ -429,4 +427,3 @@ enum retread_status rt_record_with_software(struct retread_recorder *recorder, s
     pthread_mutex_destroy(&software->writer_lock);
     return status;
 }
-#endif

@@ -52,6 +52,7 @@ enum { RT_ENDED_RINGS = 64, RT_MOST_CONVERTERS = 16 };
 
 struct rt_software {
     struct retread_recorder *recorder;
+    struct rt_launcher *launcher;
     struct rt_shared *area;
     struct rt_shared_setup setup;
     struct rt_tsc_clock clock;
