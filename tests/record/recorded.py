@@ -33,6 +33,10 @@ def scenes():
     return program("scenes.c", "-no-pie", "-Wl,-z,now")
 
 
+def observed():
+    return program("observed.c", "-no-pie")
+
+
 def busy():
     return program("busy.cc", "-static-libstdc++", "-static-libgcc")
 
@@ -98,21 +102,35 @@ class RecordingCase(harness.TestCase):
         rows = map(json.loads, self.view("calls", "--format", "json").splitlines())
         return [row for row in rows if "name" in row and (not names or row["name"] in names)]
 
+    def own_addresses(self):
+        """Those in a program that is not position-independent, which are the same in every run."""
+        return [address for address in self.addresses() if address < 1 << 32]
+
+    def events(self, *names):
+        with subprocess.Popen([harness.RETREAD, "insns", "--events", "--format", "json", self.data],
+                              stdout=PIPE, stderr=subprocess.DEVNULL, text=True) as listing:
+            rows = [json.loads(line) for line in listing.stdout if '"event"' in line]
+        return [row for row in rows if row["event"] in names]
+
     def perf(self, *options):
         return harness.run("perf", "script", "-i", self.data, *options).stdout
 
-    def snapshots(self):
-        """The pieces of trace in the file, as (tid, size)."""
-        data, pieces = self.data.read_bytes(), []
+    def walk(self):
+        """The type of each record in the file, with a piece of trace's tid and size."""
+        data = self.data.read_bytes().ljust(56, b"\0")
         position, size = struct.unpack_from("<QQ", data, 40)
         end = position + size if size else len(data)
-        while position + 48 <= end:
+        while position and position + 48 <= end:
             kind, _, length, trace, tid = struct.unpack_from("<IHHQ20xi", data, position)
-            if kind == 71:
-                pieces.append((tid, trace))
-                length += trace
-            position += length
-        return pieces
+            yield kind, (tid, trace)
+            position += length + trace * (kind == 71)
+
+    def records(self):
+        return [kind for kind, _ in self.walk()]
+
+    def snapshots(self):
+        """The pieces of trace in the file, as (tid, size)."""
+        return [piece for kind, piece in self.walk() if kind == 71]
 
     def assert_perf_agrees(self):
         """perf finds no error, and lists the same instructions for each thread. Returns the threads."""

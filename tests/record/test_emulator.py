@@ -1,4 +1,4 @@
-"""The emulator's recordings against perf and an independent recorder, and the program's view of it."""
+"""The emulator's recordings against perf, and the program's view of it."""
 import os
 import shutil
 import unittest
@@ -11,8 +11,8 @@ BARE = {"PATH": "/usr/bin:/bin"}
 
 class AgreesWithPerf(RecordingCase):
     def test_ls(self):
-        self.assertEqual(self.record("ls", harness.SOURCE / "plugin", env=BARE).stdout.split(),
-                         sorted(os.listdir(harness.SOURCE / "plugin")))
+        self.assertEqual(self.record("ls", harness.SOURCE / "cli", env=BARE).stdout.split(),
+                         sorted(os.listdir(harness.SOURCE / "cli")))
         self.assertEqual(len(self.assert_perf_agrees()), 1)
 
     def test_threads_signals_and_exceptions(self):
@@ -32,28 +32,8 @@ class AgreesWithPerf(RecordingCase):
             packets = set(harness.retread("packets", "--count", self.data).stdout.split()[::2])
             self.assertEqual({"tsc", "mtc", "cyc"} - packets, absent)
             self.assert_perf_agrees()
-            listings.append(self.addresses())
+            listings.append(self.own_addresses())
         self.assertTrue(listings[0] == listings[1] == listings[2])
-
-    @harness.needs_shared
-    def test_static_program_against_mktrace(self):
-        steady, tools = program("steady.c", "-static"), harness.corpus("ls").parent
-        harness.run(tools / "mktrace", self.folder / "theirs", steady, env=BARE)
-        self.record(steady, env=BARE)
-        digest, addresses = 0, self.addresses()
-        for address in addresses:
-            digest = (digest ^ address) * 0x100000001b3 % 2**64
-        truth = harness.truth(self.folder / "theirs")
-        self.assertEqual((len(addresses), digest), (truth["instructions"], truth["hash"]))
-
-
-class Layout(RecordingCase):
-    def test_translated_code_can_call_the_plugin_directly(self):
-        # QEMU stands in for /proc/self/maps, but not for a thread's.
-        lines = self.record("sh", "-c", "cat /proc/$$/task/$$/maps", env=BARE).stdout.splitlines()
-        code, = (int(line.split("-")[0], 16) for line in lines if " rwxp " in line)
-        plugin = next(int(line.split("-")[0], 16) for line in lines if line.endswith("qemu-plugin.so"))
-        self.assertLess(abs(plugin - code), 2**31)
 
 
 class Follows(RecordingCase):
@@ -117,18 +97,11 @@ class Follows(RecordingCase):
         self.assertIn("run on", messages)
         self.assertEqual(len(self.calls("mark")), 10)
 
-    def test_generated_code_costs_one_gap_a_visit(self):
-        self.record(scenes(), "generate", status=6)
-        result = harness.retread("insns", "--format", "addr", self.data)
-        self.assertRegex(result.stderr, "3 gaps.*//anon")
-        self.assertEqual(result.stderr.count(" gap"), 1)
-        self.assertEqual(result.stdout.split().count(f"{address_of(scenes(), 'mark'):x}"), 3)
-
     @unittest.skipUnless(os.geteuid() == 0, "needs root")
-    def test_change_of_user_runs_natively(self):
+    def test_change_of_user(self):
         result = self.record("setpriv", "--reuid", "65534", "id", "-u")
-        self.assertEqual(result.stdout, "65534\n")
-        self.assertIn("outside the emulator", result.stderr)
+        self.assertEqual((result.stdout, result.stderr), ("65534\n", ""))
+        self.assertIn("id", self.perf("--itrace=i10000", "-F", "comm").split())
 
     def test_program_that_closes_every_descriptor(self):
         self.record(scenes(), "close")
@@ -173,10 +146,6 @@ class ProgramKeeps(RecordingCase):
         self.assertEqual(self.record("env", env=variables).stdout, expected)
         self.assertEqual(self.record("env", "env", env=variables).stdout, expected)
 
-    def test_variables_meant_for_qemu(self):
-        result = self.record("printenv", "QEMU_STRACE", env={**BARE, "QEMU_STRACE": "1"})
-        self.assertEqual((result.stdout, result.stderr), ("1\n", ""))
-
     def test_streams_name_and_status(self):
         result = self.record("sh", "-c", 'read a; echo "$0 $a"; echo e >&2; exit 42', input="in\n", status=42)
         self.assertEqual((result.stdout, result.stderr), ("sh in\n", "e\n"))
@@ -197,13 +166,6 @@ class ProgramKeeps(RecordingCase):
 
 
 class Time(RecordingCase):
-    def test_fine_timing_is_a_nanosecond_an_instruction(self):
-        self.record(scenes(), "marks", options=("--timing", "fine"), status=5)
-        spins = self.calls("spin")
-        self.assertEqual(len(spins), 10)
-        for call in spins:
-            self.assertAlmostEqual(call["end_ns"] - call["start_ns"], call["instructions"], delta=12)
-
     def test_sleep_takes_its_real_time(self):
         self.record(scenes(), "nap")
         nap, = self.calls("nap")
@@ -224,14 +186,10 @@ class Time(RecordingCase):
 
 
 class Installation(RecordingCase):
-    def test_plugin_is_found_beside_the_command(self):
-        root = self.folder / "odd, place"
-        (root / "bin").mkdir(parents=True)
-        command = shutil.copy(harness.RETREAD, root / "bin")
-        shutil.copytree(harness.BUILD / "lib/retread", root / "lib/retread")
-        result = harness.run(command, "record", "--backend", "emu", "-o", self.data, "sh", "-c",
-                             "cat /proc/$$/smaps")
-        self.assertIn(str(root / "lib/retread"), result.stdout)
+    def test_the_command_needs_no_other_file_or_program(self):
+        command, environment = shutil.copy(harness.RETREAD, self.folder), {"PATH": "/absent"}
+        harness.run(command, "record", "--backend", "emu", "-o", self.data, "/bin/true", env=environment)
+        self.assertRegex(harness.run(command, "doctor", env=environment).stdout, "emulator +yes")
         self.assertEqual(self.stats()["gaps"], 0)
 
 

@@ -11,36 +11,26 @@ READ, FUTEX = 0, 202
 
 
 class Faults(RecordingCase):
-    def test_listing_ends_at_the_faulting_block(self):
+    def test_listing_ends_at_the_faulting_instruction(self):
         self.record(scenes(), "crash", status=128 + signal.SIGSEGV)
-        block = address_of(scenes(), "fault_here")
-        self.assertIn(f"call {block:#x}", self.view("insns").splitlines()[-2])
-        self.assertIn("inexact", self.view("insns").splitlines()[-1])
-        self.assert_perf_agrees()
-
-    def test_exact_faults_reach_the_instruction(self):
-        self.record(scenes(), "crash", options=["--exact-faults"], status=128 + signal.SIGSEGV)
         store = address_of(scenes(), "faulting_store")
         self.assertEqual(self.addresses()[-3:], [store - 3, store - 2, store - 1])
-        listing = self.view("insns", "--events")
-        self.assertNotIn("inexact", listing)
-        self.assertIn(f"{store:x}", listing.splitlines()[-1])
+        self.assertEqual(self.events("disable")[-1]["at"], hex(store))
         self.assert_perf_agrees()
 
     def test_repaired_fault_lists_each_instruction_once(self):
         store = address_of(scenes(), "faulting_store")
-        for options in ([], ["--exact-faults"]):
-            self.record(scenes(), "repair", options=options)
-            addresses = self.addresses()
-            self.assertEqual([addresses.count(store - back) for back in range(4)], [1] * 4)
-            handler = addresses.index(address_of(scenes(), "unprotect"))
-            self.assertEqual(addresses.index(store - 1) < handler, bool(options))
-            self.assertGreater(addresses.index(store), handler)
-            self.assert_perf_agrees()
+        self.record(scenes(), "repair")
+        addresses = self.addresses()
+        self.assertEqual([addresses.count(store - back) for back in range(4)], [1] * 4)
+        handler = addresses.index(address_of(scenes(), "unprotect"))
+        self.assertEqual(addresses[handler - 1], store - 1)
+        self.assertGreater(addresses.index(store), handler)
+        self.assert_perf_agrees()
 
     def test_crash_of_a_child(self):
         self.record(scenes(), "child-crashes")
-        self.assertEqual(self.view("insns").count("inexact"), 1)
+        self.assertEqual(sum("fatal" in event["detail"] for event in self.events("signal")), 1)
         self.assertEqual(len(self.assert_perf_agrees()), 2)
 
 
@@ -177,23 +167,6 @@ class Output(RecordingCase):
     def test_what_the_emulator_cannot_do(self):
         for options in (["--trace", "kernel"], ["--filter", "filter main"]):
             self.assertIn("needs PT hardware", self.record("true", options=options, status=1).stderr)
-
-
-class Qemu(RecordingCase):
-    def test_missing(self):
-        for arguments in (["record", "--backend", "emu", "-o", self.data, "/bin/true"], ["doctor"]):
-            result = harness.retread(*arguments, status=None, env={"PATH": str(self.folder)})
-            self.assertIn("install qemu-user", result.stdout + result.stderr)
-
-    def test_unsupported_version(self):
-        qemu = self.folder / "qemu-x86_64"
-        qemu.write_text('#!/bin/sh\n[ "$1" = --version ] && echo "qemu-x86_64 version 10.0.2"\n')
-        qemu.chmod(0o755)
-        environment = {"PATH": str(self.folder)}
-        for result in (self.record("/bin/true", status=1, env=environment),
-                       harness.retread("doctor", env=environment)):
-            self.assertRegex(result.stdout + result.stderr, r"version 10\.0\.2.*QEMU 7\.2 to 8\.2")
-        self.assertFalse(self.data.exists())
 
 
 if __name__ == "__main__":

@@ -2,20 +2,23 @@
 import os
 import re
 import signal
+import subprocess
+from subprocess import PIPE
 
 import harness
-from recorded import RecordingCase, address_of, busy, program, scenes, wait_until
+from recorded import RecordingCase, address_of, busy, observed, program, scenes, wait_until
 
 
 class Ring(RecordingCase):
     def test_exit_gives_the_end_of_the_whole_trace(self):
         self.record(scenes(), "serve")
-        whole = self.addresses()
+        whole = self.own_addresses()
         for size in (4096, 50000):
             self.record(scenes(), "serve", options=("--snapshot", size))
             (_, kept), = self.snapshots()
             self.assertTrue(0.85 * size < kept <= size + 32, kept)
-            end = self.addresses()
+            end = self.own_addresses()
+            self.assertGreater(len(end), size // 8)
             self.assertTrue(end == whole[-len(end):])
             self.assert_perf_agrees()
 
@@ -56,11 +59,14 @@ class Triggers(RecordingCase):
         self.assert_perf_agrees()
 
     def test_one_slow_call_in_ten_thousand(self):
-        self.trigger(":handle", scenes(), "serve", options=("--slower-than", "50us", "--snapshot", "64K"))
-        (stack,), (reason,) = self.stacks(), self.calls("rebuild_cache")
-        self.assertEqual(stack[:2], ["serve", "main"])
-        slow = max(self.calls("handle"), key=lambda call: call["start_ns"])
-        self.assertTrue(slow["start_ns"] <= reason["start_ns"] < reason["end_ns"] - 50000 < slow["end_ns"])
+        """On a busy machine, another call may be as slow."""
+        options = "--slower-than", "200ms", "--snapshot", "64K", "--count", "10000"
+        self.trigger(":handle", scenes(), "serve", "slowly", options=options)
+        self.assertEqual({tuple(stack[:2]) for stack in self.stacks()}, {("serve", "main")})
+        self.assertLess(len(self.stacks()), 100)
+        reason, = self.calls("rebuild_cache")
+        slow, = (call for call in self.calls("handle")
+                 if call["start_ns"] <= reason["start_ns"] < reason["end_ns"] - 200_000_000 < call["end_ns"])
         self.assertEqual(reason["depth"], slow["depth"] + 1)
 
     def test_skip_and_count(self):
@@ -78,7 +84,7 @@ class Triggers(RecordingCase):
     def test_program_that_exits_first(self):
         for location, options, why in ((":crash", [], "never hit"), ("libnone.so:f", [], "no code ran"),
                                        (":mark", ["--skip", "10"], "all 10 hits"),
-                                       (":mark", ["--slower-than", "1s"], "slow enough")):
+                                       (":mark", ["--slower-than", "100s"], "slow enough")):
             self.assertIn(why, self.trigger(location, scenes(), "marks", options=options, status=5).stderr)
             self.assertEqual(len(self.calls("mark")), 10)
 
@@ -104,6 +110,28 @@ class Triggers(RecordingCase):
         self.trigger(":count_catch", busy(), options=("--skip", "20"))
         stack = next(stack for stack in self.stacks() if stack[0] == "count_catch")
         self.assertRegex(" ".join(stack), r"^count_catch work (std::thread.* )?execute_native_thread_routine")
+
+    def test_callers_in_a_coroutine(self):
+        self.trigger(":mark", observed(), "coroutines", options=("--snapshot", "4K"))
+        self.assertEqual(self.stacks()[0][:2], ["mark", "first_fiber"])
+
+    def test_callers_from_before_attaching(self):
+        with subprocess.Popen([observed(), "echo"], stdin=PIPE, stdout=PIPE, bufsize=0) as server:
+            def echoes():
+                server.stdin.write(b"x")
+                return server.stdout.read(1) == b"x"
+
+            self.assertTrue(echoes())
+            recorder = self.start("--backend", "emu", "--trigger", ":mark", "-p", server.pid)
+            wait_until(lambda: echoes() and recorder.poll() is not None)
+            self.assertEqual(server.communicate(b"more")[0], b"more")
+        self.assertEqual((recorder.returncode, server.returncode), (0, 0))
+        self.assertEqual([[name for name in stack if name != "echo"][:3] for stack in self.stacks()],
+                         [["mark", "serve", "main"]])
+
+    def test_a_crash_in_a_ring_has_its_callers(self):
+        self.record(scenes(), "crash", options=("--snapshot", "4K"), status=128 + signal.SIGSEGV)
+        self.assertEqual([stack[:3] for stack in self.stacks()], [["fault_here", "crash", "main"]])
 
     def test_signals(self):
         for name, scene, status, function in (

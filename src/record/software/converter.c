@@ -108,9 +108,30 @@ static void stop(struct rt_converter *converter)
     rt_encode_stop_before(&converter->encoder, converter->ip);
 }
 
+/*
+ * Tells readers to look the code up again from here on, if it has changed since the trace showed `since`. Another
+ * thread may have changed it, and this one may run it before its next branch that has a packet.
+ */
+static void follow_code_changes(struct rt_converter *converter, uint64_t since, uint64_t until, uint64_t time)
+{
+    if (!converter->encoder.tracing || converter->code_time <= since)
+        return;
+    if (converter->mapping_time > since && converter->mapping_time <= until) {
+        /* perf reads no notes, and looks for new mappings only between branches. */
+        stop(converter);
+        rt_encode_exact_time(&converter->encoder, time + 1);
+        rt_encode_start(&converter->encoder, converter->ip);
+    } else if (converter->code_time <= until) {
+        prepare_for_address(converter);
+        rt_encode_exact_time(&converter->encoder, time + 1);
+        rt_encode_note(&converter->encoder, RT_NOTE_NEW_CODE, converter->ip, NULL, 0);
+    }
+}
+
 static void take_time(struct rt_converter *converter, uint64_t time)
 {
     struct rt_pt_encoder *encoder = &converter->encoder;
+    uint64_t since = encoder->shown_time;
     bool follows_call = converter->calls_without_packet;
 
     if (converter->calls_without_packet >= LONGEST_CHAIN_OF_CALLS)
@@ -119,6 +140,7 @@ static void take_time(struct rt_converter *converter, uint64_t time)
         rt_encode_time_of_last_branch(encoder, time, converter->last_tip);
     else
         rt_encode_time(encoder, time);
+    follow_code_changes(converter, since, time + 1, time);
     if (encoder->tracing && psb_is_due(converter)) {
         prepare_for_address(converter);
         put_psb(converter);
@@ -150,21 +172,12 @@ static void take_pause(struct rt_converter *converter, const struct rt_raw_pause
         [RT_PAUSE_SNAPSHOT] = RETREAD_PAUSE_SNAPSHOT,
     };
     struct rt_pt_encoder *encoder = &converter->encoder;
-    uint64_t end = time_of(converter, pause->end);
+    uint64_t since = encoder->shown_time, end = time_of(converter, pause->end);
 
     rt_encode_pause(encoder, start, end,
                     pause->cause < RT_COUNT(causes) ? causes[pause->cause] : RETREAD_PAUSE_OTHER);
-    if (!encoder->tracing || converter->code_time < start)
-        return;
-    if (converter->remap_time >= start && converter->remap_time <= end + 1) {
-        /* perf reads no notes, and looks for new mappings only between branches. */
-        stop(converter);
-        resume(converter, end);
-    } else {
-        prepare_for_address(converter);
-        rt_encode_exact_time(encoder, end + 1);
-        rt_encode_note(encoder, RT_NOTE_NEW_CODE, converter->ip, NULL, 0);
-    }
+    /* A later change that is already known hides any that this pause has made. */
+    follow_code_changes(converter, since, UINT64_MAX, end);
 }
 
 static void remember_fork(struct rt_converter *converter, uint64_t time)

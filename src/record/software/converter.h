@@ -33,8 +33,8 @@ struct rt_converter {
     int64_t until_psb;             /* bytes */
     uint8_t *counted;              /* how much of the output `until_psb` takes into account */
 
-    /* The owner sets these: when the process's code last changed, and when this thread replaced a mapping. */
-    uint64_t code_time, remap_time;
+    /* The owner sets these: when the process's code last changed, and when a mapping last did. */
+    uint64_t code_time, mapping_time;
 
     uint64_t resume_time; /* as the trace shows it */
     int32_t open_syscall; /* RT_RAW_NO_SYSCALL if there is none */

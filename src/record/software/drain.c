@@ -82,6 +82,7 @@ static void drain_trace(struct rt_software *software, struct rt_recorded_thread 
     uint8_t *out = buffer;
 
     thread->converter.code_time = thread->process->code_time;
+    thread->converter.mapping_time = thread->process->mapping_time;
     while (thread->tail < thread->head) {
         uint64_t size = RT_MIN(thread->head - thread->tail, RT_RAW_CHUNK - thread->tail % RT_RAW_CHUNK);
 

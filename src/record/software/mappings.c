@@ -122,7 +122,7 @@ static void announce_changes(struct rt_software *software, struct rt_recorded_th
             continue;
         part.time = replaces ? RT_MAX(time + 1, process->code_time) : whole.time;
         if (replaces)
-            thread->converter.remap_time = process->mapping_time = process->code_time = part.time;
+            process->mapping_time = process->code_time = part.time;
         announce(software, thread, entry, part);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "packet/notes.h"
 #include "record/process.h"
+#include "record/software/check.h"
 #include "record/software/hooks.h"
 
 #include <errno.h>
@@ -231,7 +232,7 @@ static int fatal_signal_of_child(const struct rt_software *software)
 static void take_last_snapshot(struct rt_software *software)
 {
     int signal = fatal_signal_of_child(software);
-    bool is_cut_short = signal || software->recorder->options.pid;
+    bool is_cut_short = (signal && signal != SIGKILL) || software->recorder->options.pid;
 
     /* No process sees its own SIGKILL. */
     if (software->setup.trigger == RT_HIT_SIGNAL && signal == SIGKILL && software->setup.signal == signal &&
@@ -314,8 +315,8 @@ static enum retread_status start_program(struct rt_software *software, struct rt
     struct retread_recorder *recorder = software->recorder;
     pid_t child;
 
-    RT_TRY(
-        rt_launcher_start(software->launcher, recorder->program, recorder->options.command, &child, error));
+    RT_TRY(rt_check_program(recorder->program, error));
+    RT_TRY(rt_launcher_start(software->launcher, recorder->program, recorder->options.command, &child, error));
     enum retread_status status = rt_hooks_check(software, child, error);
     if (!status && !(*program = rt_process_add(software, child)))
         status = rt_fail_memory(error);

@@ -89,8 +89,9 @@ static bool resume(struct rt_shadow_stack *callers, uint64_t target)
 void rt_shadow_stack_return_elsewhere(struct rt_shadow_stack *callers, uint64_t target)
 {
     rt_shadow_frames *calls = &callers->calls;
+    bool has_landed = calls->count == callers->landed_count;
 
-    callers->compressible = 0;
+    callers->compressible = callers->landed_count = 0;
     if (resume(callers, target))
         return;
     for (size_t i = calls->count - 1; i && calls->count - i <= MOST_SKIPPED_RETURNS; i--) {
@@ -99,7 +100,8 @@ void rt_shadow_stack_return_elsewhere(struct rt_shadow_stack *callers, uint64_t 
             return;
         }
     }
-    calls->count -= calls->count > 1; /* a signal handler or a retpoline */
+    /* Unless this ends a throw, it is the return of a signal handler or of a retpoline. */
+    calls->count -= calls->count > 1 && !has_landed;
 }
 
 static void suspend(struct rt_shadow_stack *callers, size_t first)
@@ -125,6 +127,9 @@ void rt_shadow_stack_load_stack(struct rt_shadow_stack *callers, uint64_t pointe
         count--;
     if (count == calls->count)
         return;
+    /* A throw loads the place of the last return address, and takes the landing pad's address from there. */
+    count -= count > 1 && calls->items[count - 1].stack == callers->loaded_stack;
+    callers->landed_count = count;
     if (callers->is_for_snapshots)
         suspend(callers, count);
     calls->count = count;

@@ -26,6 +26,7 @@ struct rt_shadow_stack {
     RT_ARRAY(rt_shadow_frames) suspended;
     uint64_t suspended_count;
     uint32_t loaded_stack; /* the low half of the stack pointer that was last loaded */
+    size_t landed_count;   /* of the calls, after the last load that ended some */
 };
 
 /* False when memory runs out. Release them in any case. */

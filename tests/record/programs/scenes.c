@@ -169,7 +169,7 @@ static volatile int waiting;
 static void *await_code(void *unused)
 {
     waiting = 1;
-    while (!handed_over) /* takes real time, but hardly any that is emulated */
+    while (!handed_over) /* takes time, but adds little to the trace */
         __asm__ volatile("mov %%rsp, %%rsi; mov $300, %%ecx; rep lodsb" ::: "rsi", "rcx", "rax");
     return call(handed_over) ?: unused;
 }
@@ -253,6 +253,8 @@ LEVEL(5, level_6) LEVEL(4, level_5) LEVEL(3, level_4) LEVEL(2, level_3) LEVEL(1,
 KEPT void rebuild_cache(void)
 {
     spin(20000);
+    if (words[0])
+        usleep(250000);
     sink++;
 }
 
@@ -293,18 +295,6 @@ KEPT int jumps(void)
     return 0;
 }
 
-static int generate(void)
-{
-    unsigned char *code =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (int round = 0; round < 3; round++) {
-        memcpy(code, (unsigned char[]){ 0xb8, round, 0, 0, 0, 0xc3 }, 6); /* mov $round, %eax; ret */
-        sink += ((int (*)(void))code)();
-        mark();
-    }
-    return (int)sink;
-}
-
 static int marks(void)
 {
     for (int round = 0; round < 10; round++) {
@@ -338,7 +328,6 @@ int main(int count, char **arguments)
         { "serve", serve },
         { "jumps", jumps },
         { "marks", marks },
-        { "generate", generate },
     };
     words = arguments + 2;
     for (size_t i = 0; count > 1 && i < sizeof scenes / sizeof *scenes; i++)
