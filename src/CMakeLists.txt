@@ -27,7 +27,7 @@ set_target_properties(retread_static retread_shared PROPERTIES
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# For the adapters, the plugin and the tests, which also see the private headers.
+# For the adapters and the tests, which also see the private headers.
 add_library(retread_internal INTERFACE)
 target_include_directories(retread_internal INTERFACE .)
 target_link_libraries(retread_internal INTERFACE retread_static)

@@ -54,7 +54,7 @@ enum retread_recording_flag {
     RETREAD_RECORDING_RAW = 1 << 0,      /* no sideband */
     RETREAD_RECORDING_PER_CPU = 1 << 1,  /* a stream for each CPU, not for each thread */
     RETREAD_RECORDING_KERNEL = 1 << 2,   /* kernel code was traced */
-    RETREAD_RECORDING_EMULATED = 1 << 3, /* an emulator wrote it, and its time is modelled */
+    RETREAD_RECORDING_EMULATED = 1 << 3, /* recorded in software, which slows the program */
 };
 
 RETREAD_API uint32_t retread_recording_flags(const struct retread_recording *recording);

@@ -13,7 +13,7 @@ LAYERS = [re.findall(r"`([\w/]+/)`", row.split("|")[1])
           for row in re.search(r"^\| Folder .*\n.*\n((?:\|.*\n)+)",
                                (SOURCE / "docs/architecture.md").read_text(), re.M)[1].splitlines()]
 TEXTS = {str(path.relative_to(SOURCE)): path.read_text()
-         for folder in ("include", "src", "plugin", "cli", "compat")
+         for folder in ("include", "src", "cli", "compat")
          for path in (SOURCE / folder).rglob("*.[ch]")}
 
 
@@ -26,7 +26,7 @@ def layer_of(path):
 
 def included_by(path):
     """The project's own headers. Any that a name may stand for counts, whatever the build's search path."""
-    folders = f"{path.rpartition('/')[0]}/", "include/", "src/", "plugin/", "cli/", "compat/"
+    folders = f"{path.rpartition('/')[0]}/", "include/", "src/", "cli/", "compat/"
     for name in re.findall(r'^#include (?:"|<(?=retread/))([^">]+)', TEXTS[path], re.M):
         candidates = (os.path.normpath(folder + name) for folder in folders)
         yield from [candidate for candidate in candidates if candidate in TEXTS][:1]

@@ -59,9 +59,7 @@ class Installed:
                    env={**self.tree.environment, "EXAMPLES": str(self.tree.examples), **variables}).stdout
 
     def assert_records(self, recorder, **variables):
-        """The recorded program lists its own mappings, and so shows which plugin was found."""
-        mappings = self.shell(f"{recorder} cat /proc/self/smaps", **variables)
-        self.assertIn(str(self.tree.libraries / "retread/qemu-plugin.so"), mappings)
+        self.assertEqual(self.shell(f"{recorder} echo recorded", **variables), "recorded\n")
         self.assertRegex(self.shell("retread stats --json --strict"), r'"instructions": ?\d{5}')
 
     def libraries_of(self, program):
@@ -128,7 +126,7 @@ class Package(harness.TestCase):
     def test_it_depends_on_what_it_links_and_recommends_what_it_runs(self):
         self.assertLessEqual({"libc6", "libdw1", "libelf1", "libzstd1"}, self.field("Depends"))
         self.assertNotRegex(" ".join(self.field("Depends")), "libipt|binutils|retread")
-        self.assertEqual(self.field("Recommends"), {"qemu-user", "linux-perf", "yasm"})
+        self.assertEqual(self.field("Recommends"), {"linux-perf", "yasm"})
 
     def test_it_announces_no_stand_in_to_dpkg_or_the_loader(self):
         run("dpkg-deb", "--control", deb, self.folder)

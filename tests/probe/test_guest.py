@@ -6,7 +6,7 @@ from pathlib import Path
 
 import harness
 from guest import Guest
-from harness import BUILD, RETREAD, retread
+from harness import RETREAD, retread
 from perfdata import PerfData
 from subject import FOLDER, LEVELS, SOURCE, build, paths_to, stacks_in
 
@@ -85,8 +85,6 @@ class InTheGuest(unittest.TestCase):
     def setUpClass(cls):
         cls.guest = Guest(Path(FOLDER.name))
         cls.guest.add(RETREAD, "/usr/bin/retread")
-        cls.guest.add(BUILD / "lib/retread/qemu-plugin.so", "/usr/lib/retread/qemu-plugin.so")
-        cls.guest.add(shutil.which("qemu-x86_64"), "/usr/bin/qemu-x86_64")
         cls.guest.add(build(), "/usr/bin/subject")
         cls.guest.add(build("as_user", source=SOURCE.with_name("as_user.c").read_text()), "/usr/bin/as_user")
         (cls.guest.root / "usr/bin/perf").write_text(PERF)

@@ -162,10 +162,11 @@ void rt_hooks_warn(struct rt_software *software)
 
     if (!hooks)
         return;
-    for (size_t i = 0; i < hooks->value_count; i++)
-        if (!hooks->values[i].was_found)
-            rt_recorder_warn(software->recorder, "no values of '%s' were recorded: %s", hooks->values[i].text,
-                             rt_wanted_function_absence(&hooks->values[i]));
+    for (const struct rt_wanted_function *function = hooks->values; function < hooks->values + hooks->value_count; function++)
+        if (!function->was_found || function->miss.code)
+            rt_recorder_warn(software->recorder, "%s values of '%s' were recorded: %s",
+                             function->was_found ? "not all" : "no", function->text,
+                             rt_wanted_function_absence(function));
     if (hooks->has_too_many)
         rt_recorder_warn(software->recorder,
                          "--values names more than %d functions in one file; the rest were left out",
