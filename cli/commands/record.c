@@ -112,7 +112,10 @@ static void print_closing_line(const struct retread_recorder_summary *summary, b
     quote_path(summary->path, input, sizeof input);
     cli_note("wrote %s (%.1f %s)%s; next, try: retread %s %s", summary->path,
              summary->bytes / (is_large ? 1e6 : 1e3), is_large ? "MB" : "kB", trigger,
-             summary->trigger_snapshots || crashed ? "calls --last 50" : "profile", input);
+             crashed                      ? "crash"
+             : summary->trigger_snapshots ? "calls --last 50"
+                                          : "profile",
+             input);
 }
 
 static int record(struct retread_recorder *recorder, int *wait_status)
@@ -173,7 +176,8 @@ const struct cli_command cli_command_record = {
     .description =
         "Runs a command and records it, with its threads and children, into a perf.data. It uses Intel PT\n"
         "where it can, and otherwise a built-in emulator, whose times include its slowdown. With a ring,\n"
-        "Ctrl-C, SIGUSR2, retread_snapshot() and the program's exit each save a snapshot. The exit status is\n"
+        "Ctrl-C, SIGUSR2, retread_snapshot() and the program's exit each save a snapshot. The exit status "
+        "is\n"
         "the command's, or 128 plus the signal that ended it.\n\n"
         "LOC is :SYMBOL or FILE:SYMBOL[+OFFSET] for a function, SYMBOL[+OFFSET] or an address in the\n"
         "kernel, or signal:NAME.",

@@ -7,7 +7,7 @@ from harness import BUILD, SOURCE, run
 from installation import needs_packages
 
 SAME, ADDITIONS, BREAK = 0, 3, 4
-END_OF_OPTIONS = "uint64_t slower_than;"
+END_OF_OPTIONS = "size_t value_count;"
 
 
 def abi(action, *options):
@@ -72,7 +72,7 @@ class Changes(harness.TestCase):
             ("record.h", "RETREAD_RECORDER_KERNEL = 1 << 0", "RETREAD_RECORDER_KERNEL = 1 << 9", "KERNEL"),
             ("record.h", "uint64_t skip, count;", "uint64_t count, skip;", "skip"),
             ("record.h", "uint64_t skip, count;", "uint64_t novel, skip, count;", "skip"),
-            ("record.h", END_OF_OPTIONS, "uint32_t slower_than; uint64_t novel;", "slower_than"))
+            ("record.h", END_OF_OPTIONS, "uint32_t value_count; uint64_t novel;", "value_count"))
 
     def test_renewing_accepts_a_change(self):
         self.edit("base.h", "retread_version(void)", "retread_version(int)")

@@ -59,7 +59,7 @@ class Installed:
                    env={**self.tree.environment, "EXAMPLES": str(self.tree.examples), **variables}).stdout
 
     def assert_records(self, recorder, **variables):
-        self.assertEqual(self.shell(f"{recorder} echo recorded", **variables), "recorded\n")
+        self.assertIn("it ran\n", self.shell(f"{recorder} echo it ran", **variables))
         self.assertRegex(self.shell("retread stats --json --strict"), r'"instructions": ?\d{5}')
 
     def libraries_of(self, program):

@@ -224,7 +224,7 @@ class Obstacles(MachineCase):
         self.change({"proc/cpuinfo": "vendor_id\t: AuthenticAMD"})
         self.assert_obstacle("Intel PT", "AMD.*--backend emu")
         self.assertIn("will use the emulator", self.doctor())
-        self.assertIn("needs PT hardware", self.hardware("-p", os.getpid(), status=1).stderr)
+        self.assertIn("needs PT hardware", self.hardware("--trace", "both", "true", status=1).stderr)
 
     def test_no_permission(self):
         self.change({"proc/sys/kernel/perf_event_paranoid": 3})
@@ -239,7 +239,7 @@ class Obstacles(MachineCase):
     def test_no_perf(self):
         self.environment["PATH"] = str(self.folder)
         self.assert_obstacle("perf", "install linux-perf")
-        self.assertIn("cannot record yet", self.doctor())
+        self.assertIn("will use the emulator", self.doctor())
 
 
 if __name__ == "__main__":

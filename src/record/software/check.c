@@ -36,9 +36,9 @@ static enum retread_status try_ptrace(struct retread_error *finding)
 enum retread_status rt_check_software(struct retread_error *finding)
 {
     RT_TRY(try_ptrace(finding));
-    return rt_fail(finding, RETREAD_OK, "built in%s",
-                   rt_preemptions_are_allowed() ? ""
-                                                : "; it cannot show preemption, since perf events are refused");
+    return rt_fail(
+        finding, RETREAD_OK, "built in%s",
+        rt_preemptions_are_allowed() ? "" : "; it cannot show preemption, since perf events are refused");
 }
 
 /* The kernel's limits. */
@@ -52,7 +52,8 @@ static enum retread_status read_start(const char *path, const char *name, char s
         return rt_fail_errno(error, "cannot run %s", name);
     RT_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0 && errno == EACCES)
-        return rt_fail(error, RETREAD_ERR_PERMISSION, "cannot run %s: the emulator must be able to read it", name);
+        return rt_fail(error, RETREAD_ERR_PERMISSION, "cannot run %s: the emulator must be able to read it",
+                       name);
     memset(start, 0, SCRIPT_LINE);
     ssize_t size = fd < 0 ? -1 : read(fd, start, SCRIPT_LINE - 1);
     *is_text = size == (ssize_t)strlen(start);
@@ -69,13 +70,14 @@ static enum retread_status check_format(const char *start, bool is_for_shell, co
     if (is_for_shell)
         return RETREAD_OK;
     if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
-        return rt_fail(error, RETREAD_ERR_FORMAT,
-                       "cannot run %s: it is neither an ELF program nor a script that starts with #!; put its "
-                       "interpreter before it",
-                       name);
+        return rt_fail(
+            error, RETREAD_ERR_FORMAT,
+            "cannot run %s: it is neither an ELF program nor a script that starts with #!; put its "
+            "interpreter before it",
+            name);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64)
-        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "cannot run %s: the emulator records only x86-64 programs",
-                       name);
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "cannot run %s: the emulator records only x86-64 programs", name);
     return RETREAD_OK;
 }
 

@@ -109,8 +109,8 @@ static void stop(struct rt_converter *converter)
 }
 
 /*
- * Tells readers to look the code up again from here on, if it has changed since the trace showed `since`. Another
- * thread may have changed it, and this one may run it before its next branch that has a packet.
+ * Tells readers to look the code up again from here on, if it has changed since the trace showed `since`.
+ * Another thread may have changed it, and this one may run it before its next branch that has a packet.
  */
 static void follow_code_changes(struct rt_converter *converter, uint64_t since, uint64_t until, uint64_t time)
 {

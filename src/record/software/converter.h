@@ -41,7 +41,7 @@ struct rt_converter {
     int32_t fatal_signal;
     uint64_t handler_caller; /* the instruction at which a signal came, until its handler starts */
     bool has_started, has_left;
-    uint8_t native_cause; /* why it has left */
+    uint8_t native_cause;            /* why it has left */
     bool is_damaged, has_lost_track; /* ever, and now */
 
     /* For snapshots: the calls that were open at the latest system calls that may have forked. */

@@ -162,7 +162,8 @@ void rt_hooks_warn(struct rt_software *software)
 
     if (!hooks)
         return;
-    for (const struct rt_wanted_function *function = hooks->values; function < hooks->values + hooks->value_count; function++)
+    for (const struct rt_wanted_function *function = hooks->values;
+         function < hooks->values + hooks->value_count; function++)
         if (!function->was_found || function->miss.code)
             rt_recorder_warn(software->recorder, "%s values of '%s' were recorded: %s",
                              function->was_found ? "not all" : "no", function->text,

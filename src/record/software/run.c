@@ -316,7 +316,8 @@ static enum retread_status start_program(struct rt_software *software, struct rt
     pid_t child;
 
     RT_TRY(rt_check_program(recorder->program, error));
-    RT_TRY(rt_launcher_start(software->launcher, recorder->program, recorder->options.command, &child, error));
+    RT_TRY(
+        rt_launcher_start(software->launcher, recorder->program, recorder->options.command, &child, error));
     enum retread_status status = rt_hooks_check(software, child, error);
     if (!status && !(*program = rt_process_add(software, child)))
         status = rt_fail_memory(error);

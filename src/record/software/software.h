@@ -27,6 +27,7 @@ struct rt_recorded_process {
     bool has_died;
     int32_t memory_owner; /* the parent whose memory it uses until its exec, or 0 */
     uint64_t start_time;
+    uint64_t end_time;                /* of its program; 0 until that has ended */
     uint64_t mapping_time, code_time; /* when a mapping was last replaced; the same, or code was stored */
     RT_ARRAY(struct rt_announced_range) ranges; /* by address */
 };

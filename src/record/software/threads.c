@@ -87,17 +87,44 @@ static void start_address_space(const struct rt_software *software, struct rt_re
     process->start_time = process->mapping_time = process->code_time = time;
     process->ranges.count = 0;
     process->memory_owner = 0;
+    process->end_time = 0;
 }
 
-/* Returns the last time of the threads that it ends. */
-static uint64_t finish_threads_of(struct rt_software *software, const struct rt_recorded_process *process)
+static bool is_in_exec(const struct rt_converter *converter)
+{
+    return converter->open_syscall == SYS_execve || converter->open_syscall == SYS_execveat;
+}
+
+/* When the program ended: at one thread's exit, exec or fatal signal, or else just now, by SIGKILL. */
+static uint64_t end_time_of(const struct rt_software *software, struct rt_recorded_process *process)
+{
+    uint64_t latest = 0;
+    bool is_explained = false;
+
+    if (process->end_time)
+        return process->end_time;
+    for (uint32_t slot = 0; slot < rt_slots_in_use(software); slot++) {
+        const struct rt_recorded_thread *thread = software->threads[slot];
+        if (!thread || thread->process != process)
+            continue;
+        const struct rt_converter *converter = &thread->converter;
+        latest = RT_MAX(latest, converter->encoder.time + 1);
+        is_explained |=
+            converter->fatal_signal || converter->open_syscall == SYS_exit_group || is_in_exec(converter);
+    }
+    process->end_time = is_explained ? latest : RT_MAX(latest, rt_tsc_clock_now(&software->clock));
+    return process->end_time;
+}
+
+/* Returns a time after the end of the threads that it ends, or 0. */
+static uint64_t finish_threads_of(struct rt_software *software, struct rt_recorded_process *process)
 {
     uint64_t time = 0;
 
     for (uint32_t slot = 0; slot < rt_slots_in_use(software); slot++) {
         struct rt_recorded_thread *thread = software->threads[slot];
         if (thread && thread->process == process) {
-            time = RT_MAX(time, thread->converter.encoder.time + 2);
+            time = end_time_of(software, process) + 1;
             rt_thread_finish(software, thread);
         }
     }
@@ -238,14 +265,20 @@ static void keep_for_snapshot(struct rt_software *software, struct rt_recorded_t
 
 void rt_thread_finish(struct rt_software *software, struct rt_recorded_thread *thread)
 {
-    const struct rt_converter *converter = &thread->converter;
-    bool is_in_exec = converter->open_syscall == SYS_execve || converter->open_syscall == SYS_execveat;
-    uint64_t hits = rt_trigger_last_hits(software, thread);
+    struct rt_converter *converter = &thread->converter;
+    uint32_t native_exec = RT_LOAD(software->area->slots[thread->slot].native_exec);
+    uint64_t hits = rt_trigger_last_hits(software, thread), time = converter->encoder.time + 1;
 
+    if (native_exec) {
+        converter->has_left = true;
+        converter->native_cause = native_exec - 1;
+    }
+    if (converter->open_syscall != SYS_exit && (!converter->has_left || is_in_exec(converter)))
+        time = end_time_of(software, thread->process);
     rt_drain_ending(software, thread);
     software->saw_damage |= converter->is_damaged;
-    if (!converter->has_left && (!is_in_exec || thread->tid != thread->pid))
-        rt_write_exit(&software->writer, rt_stamp_of(thread, converter->encoder.time + 1));
+    if (!converter->has_left && (!is_in_exec(converter) || thread->tid != thread->pid))
+        rt_write_exit(&software->writer, rt_stamp_of(thread, time));
     if (thread->preemptions.was_tried)
         rt_preemptions_collect(&thread->preemptions, &software->preemptions, thread->tid);
     rt_slot_free(software, thread->slot);
