@@ -75,7 +75,8 @@ class Time(RecordingCase):
             calls = sorted((call["start_ns"], call["end_ns"]) for call in self.calls("timed"))
             self.assertEqual(len(calls), len(readings))
             # A preemption can fall between a reading and its call, so this is about the typical call.
-            shares = [(end - start) / (after - before) for (start, end), (before, after) in zip(calls, readings)]
+            shares = [(end - start) / (after - before)
+                      for (start, end), (before, after) in zip(calls, readings)]
             self.assertAlmostEqual(statistics.median(shares), 1, delta=0.05)
             offsets = [abs(start - before) for (start, _), (before, _) in zip(calls, readings)]
             self.assertLess(statistics.median(offsets), 50_000)

@@ -53,7 +53,8 @@ class StoredCode(RecordingCase):
 
     def test_the_vdso_is_not_taken_from_this_machine(self):
         self.record(observed(), "clocks")
-        self.assertTrue(any("clock_gettime" in call["name"] and "vdso" in call["module"] for call in self.calls()))
+        self.assertRegex(" ".join(call["name"] for call in self.calls() if "vdso" in call["module"]),
+                         "clock_gettime")
         self.assertIn(b"RTRD-FIL", self.data.read_bytes())
         self.assertEqual(self.perf("--itrace=e"), "")
 

@@ -141,10 +141,6 @@ static void take_time(struct rt_converter *converter, uint64_t time)
     else
         rt_encode_time(encoder, time);
     follow_code_changes(converter, since, time + 1, time);
-    if (encoder->tracing && psb_is_due(converter)) {
-        prepare_for_address(converter);
-        put_psb(converter);
-    }
 }
 
 /* Readers choose mappings and code by the time, which must not be rounded down to before a change. */
@@ -351,6 +347,10 @@ static void take_event(struct rt_converter *converter, const union event *event)
         take_resume(converter, time);
     } else {
         take_while_stopped(converter, event, time);
+    }
+    if (converter->encoder.tracing && psb_is_due(converter)) {
+        prepare_for_address(converter);
+        put_psb(converter);
     }
 }
 
