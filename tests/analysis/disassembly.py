@@ -59,7 +59,9 @@ class CallGraph:
         pairs = {(call["caller"]["name"], call["name"], "jump" if call.get("tail") else
                   "either" if call.get("inferred") or call.get("resumed") else "call")
                  for call in calls if call["caller"] and not call.get("handler")}
-        pairs = {pair for pair in pairs if {plain(pair[0]), plain(pair[1])} <= self.known}
+        # No instruction calls Go's asyncPreempt: a signal handler makes up that call.
+        pairs = {pair for pair in pairs if {plain(pair[0]), plain(pair[1])} <= self.known
+                 and not pair[1].startswith("runtime.asyncPreempt.")}
         return len(pairs), sorted((caller, callee) for caller, callee, kind in pairs
                                   if not (self.allows_through_jumps(caller, callee) if kind ==
                                           "either" else self.allows(kind, caller, callee)))
