@@ -16,6 +16,8 @@ struct rt_joined_frame {
     uint64_t site;   /* the offset of the last instruction that ran in it; for a caller, of its call */
     uint64_t start_time, start_instructions;
     struct rt_frame_call call;
+    uint64_t return_address;   /* as in struct rt_frame */
+    uint64_t interrupted_call; /* a handler's: the return address of a call that had no frame yet, or 0 */
 };
 
 /*
@@ -55,7 +57,8 @@ struct rt_item_code {
     struct rt_chunk_place start;
     uint32_t end_position, function;
     bool straddles;
-    bool is_uncounted; /* it starts before the span of time, so only its time counts */
+    bool is_uncounted;     /* it starts before the span of time, so only its time counts */
+    uint64_t pending_call; /* if it starts in a stub on the way to a callee: that call's return address */
 };
 
 struct rt_item {

@@ -82,6 +82,15 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
     return true;
 }
 
+uint64_t rt_join_instructions(const struct rt_join *join)
+{
+    uint64_t instructions = 0;
+
+    RT_EACH (thread, &join->threads)
+        instructions += (*thread)->instructions;
+    return instructions;
+}
+
 enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct rt_checkpoint_choice choice,
                                            struct rt_join *join, struct rt_merge_position *position)
 {
@@ -90,7 +99,9 @@ enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct 
 
     for (size_t left = index->checkpoints.count; left;) {
         size_t half = left / 2;
-        bool is_before = index->checkpoints.items[count + half]->join.last_time < choice.before;
+        const struct rt_join *saved = &index->checkpoints.items[count + half]->join;
+        bool is_before =
+            (choice.by_instructions ? rt_join_instructions(saved) : saved->last_time) < choice.before;
         count += is_before ? half + 1 : 0;
         left = is_before ? left - half - 1 : half;
     }

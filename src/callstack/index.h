@@ -32,7 +32,11 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
 struct rt_checkpoint_choice {
     uint64_t before;
     size_t back;
+    bool by_instructions; /* `before` is no time, but a count of the instructions of all threads */
 };
+
+/* How many instructions all of its threads have run. */
+uint64_t rt_join_instructions(const struct rt_join *join);
 
 /*
  * Fills in an empty join and position. RETREAD_ERR_NOT_FOUND if there is no such checkpoint, so that the pass

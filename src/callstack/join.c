@@ -277,6 +277,19 @@ static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt
     thread->time = end_time;
 }
 
+/* For a plain call that has come to this run, perhaps through stubs. */
+static uint64_t return_address_at(struct rt_join *join, const struct rt_chunk *chunk, uint32_t run)
+{
+    const struct retread_block *call;
+
+    do {
+        size_t count;
+        const uint32_t *exits = rt_run_exits(chunk->runs.items[--run], &count);
+        call = rt_block_of_exit(join->flow->code, exits[count - 1]);
+    } while (run && rt_block_info_of(&join->block_infos, call).flags & RT_INFO_STUB);
+    return rt_chunk_bias(chunk, run) + call->offset + call->size;
+}
+
 /* Does on the thread's own stack what the reducer has settled, since something must see the frames within. */
 static void run_code_slowly(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
                             const struct rt_fragment *fragment)
@@ -291,12 +304,15 @@ static void run_code_slowly(struct rt_thread *thread, struct rt_chunk *chunk, st
         if (op->kind == RT_OP_LEAVE)
             rt_stack_pop(thread, 0);
         else if (op->kind == RT_OP_CALL || op->kind == RT_OP_TAIL_CALL)
-            rt_stack_open_at(thread, 0, op->kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0, op->function,
+            rt_stack_open_at(thread,
+                             op->kind == RT_OP_CALL ? return_address_at(thread->join, chunk, op->run) : 0,
+                             op->kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0, op->function,
                              rt_run_offset(thread->join->flow->code, chunk->runs.items[op->run]));
         thread->transfer = (struct rt_transfer){ 0 };
         adopt_known_stack(thread, thread->time);
         code.start = (struct rt_chunk_place){ op->position, op->run };
         code.function = op->function;
+        code.pending_call = 0;
         code.straddles = op->kind == RT_OP_STRADDLE;
     }
     code.end_position = fragment->end_position;
@@ -365,6 +381,7 @@ static void take_code(struct rt_join *join, struct rt_chunk *chunk, const struct
         fragment->end_position,
         fragment->arrival.info.function,
         fragment->arrival.info.flags & RT_INFO_STRADDLES,
+        .pending_call = thread->transfer.exit == RT_EXIT_CALL ? thread->transfer.return_address : 0,
     };
     if (RT_UNLIKELY(rt_batch_cuts_code(thread, fragment->end_time) ||
                     has_known_stack_before(thread, fragment->end_time)))

@@ -47,7 +47,7 @@ struct rt_pass {
     size_t next_thread;     /* while threads are being ended */
     enum phase phase;
     bool is_whole, may_assume, is_stopped;
-    uint64_t horizon;
+    uint64_t horizon, skipped_instructions;
 
     struct queued_batch *current, *first, *last, *taken, *spare;
     size_t posted;
@@ -187,6 +187,8 @@ static struct rt_checkpoint_choice choose_checkpoint(const struct rt_pass *pass)
     if (!pass->view_count || pass->options.last_checkpoints)
         return (struct rt_checkpoint_choice){ UINT64_MAX,
                                               pass->options.last_checkpoints - !!pass->view_count };
+    if (pass->options.before_instructions)
+        return (struct rt_checkpoint_choice){ pass->options.before_instructions, .by_instructions = true };
     return (struct rt_checkpoint_choice){ pass->flow->options.from };
 }
 
@@ -244,6 +246,7 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
     pass->phase = JOINING;
     pass->is_whole = restored;
     pass->horizon = join->last_time;
+    pass->skipped_instructions = rt_join_instructions(join);
     RT_TRY(rt_pipeline_open(&setup, &pass->merge.pipeline, error));
     RT_TRY(rt_merge_resume(&pass->merge, &position, error));
     pass->chunks_before = join->chunks - pass->merge.chunks_begun;
@@ -526,6 +529,11 @@ bool rt_pass_is_whole(const struct rt_pass *pass, uint64_t *horizon)
 {
     *horizon = pass->horizon;
     return pass->is_whole;
+}
+
+uint64_t rt_pass_skipped_instructions(const struct rt_pass *pass)
+{
+    return pass->skipped_instructions;
 }
 
 enum retread_status rt_pass_run(struct retread_flow *flow, const struct rt_pass_options *options,

@@ -40,6 +40,11 @@ struct rt_pass_options {
      * there enter first, with their true starts. It needs a flow without a span of time.
      */
     size_t last_checkpoints;
+    /*
+     * If not 0, it begins at the last checkpoint before which all threads together have run fewer
+     * instructions than this. It needs a flow without a span of time.
+     */
+    uint64_t before_instructions;
 };
 
 /* How many workers a pass over the flow may have. */
@@ -66,5 +71,7 @@ void rt_pass_close(struct rt_pass *pass);
 /* With `last_checkpoints`: whether it began at the very start, and else the latest time before its beginning.
  */
 bool rt_pass_is_whole(const struct rt_pass *pass, uint64_t *horizon);
+/* How many instructions all threads together have run before its beginning. */
+uint64_t rt_pass_skipped_instructions(const struct rt_pass *pass);
 
 #endif

@@ -101,8 +101,7 @@ static bool enter(struct rt_unwind_walk *walk, uint64_t address)
     return address - walk->region.start < walk->region.size || walk->enter(walk, address);
 }
 
-/* The row of .eh_frame, or else of .debug_frame, for an address. Without one, run->problem may say why. */
-static bool find_row(const struct rt_container *container, uint64_t link_address,
+bool rt_find_cfi_row(const struct rt_container *container, uint64_t link_address,
                      struct rt_cfi_function *function, struct rt_cfi_run *run)
 {
     const struct rt_cfi *cfi = &container->cfi;
@@ -182,7 +181,7 @@ static bool step_by_tables(struct rt_unwind_walk *walk, struct rt_walk_frame *fr
     const struct retread_sframe_rule *rule = retread_sframe_lookup(module->table, link_address);
     enum trust trust = rule && !wants_registers ? trust_in(module->table, link_address) : TRUST_NONE;
 
-    if (trust != TRUST_ALL && find_row(&module->container, link_address, &function, &run)) {
+    if (trust != TRUST_ALL && rt_find_cfi_row(&module->container, link_address, &function, &run)) {
         if (wants_registers || rt_cfi_rule(&run, link_address, &converted))
             return rt_step_by_cfi(walk, &run, frame);
         rule = trust == TRUST_IF_PLAIN && is_plain(&converted) ? rule : &converted;

@@ -90,4 +90,8 @@ bool rt_step_by_rule(struct rt_unwind_walk *walk, const struct retread_sframe_ru
                      struct rt_walk_frame *frame);
 bool rt_step_by_cfi(struct rt_unwind_walk *walk, const struct rt_cfi_run *run, struct rt_walk_frame *frame);
 
+/* The row of .eh_frame, or else of .debug_frame, for an address. Without one, run->problem may say why. */
+bool rt_find_cfi_row(const struct rt_container *container, uint64_t link_address,
+                     struct rt_cfi_function *function, struct rt_cfi_run *run);
+
 #endif
