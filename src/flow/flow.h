@@ -83,7 +83,7 @@ bool rt_flow_keeps_thread(const struct retread_flow *flow, int32_t tid);
 /* Whether huge pages pay from the start. */
 static inline bool rt_flow_is_large(const struct retread_flow *flow)
 {
-    return flow->shard_plan.bytes > 1 << 20;
+    return flow->shard_plan.bytes > 4 << 20;
 }
 
 static inline bool rt_flow_has_time_filter(const struct retread_flow *flow)

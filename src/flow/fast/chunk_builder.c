@@ -338,7 +338,7 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
     for (size_t i = 0; i < count; i++)
         __builtin_prefetch(walks[i] = memo->walks[lane->walks[i]]);
     if (!state_context(builder) ||
-        !has(builder, RT_RESERVE(&chunk->runs, chunk->runs.count + count * RT_WALK_MOST_BLOCKS) &&
+        !has(builder, RT_RESERVE(&chunk->runs, chunk->runs.count + count * RT_WALK_USUAL_RUNS) &&
                           RT_RESERVE(&chunk->placements, chunk->placements.count + count + 1)))
         return;
 
@@ -360,6 +360,9 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
         if (RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
             tick = take_ticks(builder, tick, walk, position, trace_used);
         if (RT_UNLIKELY(walk->is_unusual)) {
+            if (!has(builder, RT_RESERVE(&chunk->runs, run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
+                return;
+            runs = chunk->runs.items;
             for (size_t k = RT_WALK_USUAL_RUNS; k < walk->run_count; k++)
                 runs[run + k] = &walk->runs[k];
             note_direct_blocks(builder, walk, position);

@@ -35,7 +35,7 @@ struct rt_chunk_decoder {
 
     struct rt_block_counts counts;
     int32_t last_tid;
-    uint32_t *walk_counts; /* by the walk's index in the memo */
+    RT_ARRAY(uint32_t) walk_counts; /* by the walk's index in the memo */
     uint64_t counted_walks;
     struct edge_slot {
         uint64_t key, runs;
@@ -47,7 +47,6 @@ struct rt_chunk_decoder {
 
 static const size_t DECODER_SIZE =
     (sizeof(struct rt_chunk_decoder) + RT_HUGE_PAGE - 1) / RT_HUGE_PAGE * RT_HUGE_PAGE;
-static const size_t WALK_COUNTS_SIZE = RT_MEMO_MOST_WALKS * sizeof(uint32_t);
 
 static void flush_edge(struct rt_chunk_decoder *decoder, struct edge_slot *slot)
 {
@@ -77,20 +76,19 @@ static void take_edge(struct rt_lanes *lanes, struct rt_lane *lane, uint32_t fro
 void rt_chunk_decoder_flush(struct rt_chunk_decoder *decoder)
 {
     const struct rt_memo *memo = decoder->lanes.memo.memo;
-    uint32_t limit = memo->walk_limit;
 
     if (!decoder->counted_walks ||
         !rt_block_counts_grow(&decoder->counts, 2 * (size_t)rt_code_id_limit(decoder->flow->code)))
         return;
-    for (uint32_t index = 0; index < limit; index++) {
-        uint32_t runs = decoder->walk_counts[index];
+    for (uint32_t index = 0; index < decoder->walk_counts.count; index++) {
+        uint32_t runs = decoder->walk_counts.items[index];
         if (!runs)
             continue;
         const struct rt_walk *walk = memo->walks[index];
         const uint32_t *exits = rt_walk_exits(walk);
         for (size_t i = 0; i < walk->block_count; i++)
             decoder->counts.exits[exits[i]] += runs;
-        decoder->walk_counts[index] = 0;
+        decoder->walk_counts.items[index] = 0;
     }
     for (size_t i = 0; decoder->decoding.wants_edges && i < RT_COUNT(decoder->edges); i++)
         flush_edge(decoder, &decoder->edges[i]);
@@ -111,9 +109,14 @@ static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t coun
     }
     if (decoder->counted_walks > UINT32_MAX / 2)
         rt_chunk_decoder_flush(decoder); /* so that no count wraps */
+    size_t walk_limit = lanes->memo.memo->walk_limit;
+    if (!RT_EXTEND(&decoder->walk_counts, walk_limit)) {
+        decoder->counts.out_of_memory = true;
+        return;
+    }
     decoder->counted_walks += count;
 
-    uint32_t *counts = decoder->walk_counts;
+    uint32_t *counts = decoder->walk_counts.items;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         counts[lane->walks[i]]++;
@@ -132,9 +135,7 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
     decoder->flow = flow;
     decoder->decoding = decoding;
     decoder->fetcher = rt_image_fetcher_create(flow->regions);
-    decoder->walk_counts =
-        decoding.kind == RT_MEMO_FOR_STACKS ? NULL : rt_pages_alloc(WALK_COUNTS_SIZE, false);
-    if (decoder->fetcher && (decoder->walk_counts || decoding.kind == RT_MEMO_FOR_STACKS)) {
+    if (decoder->fetcher) {
         lanes->take_walks = take_walks;
         lanes->take_edge = decoding.wants_edges ? take_edge : NULL;
         lanes->portable = flow->options.flags & RETREAD_FLOW_PORTABLE || !rt_unpack_avx2_pays();
@@ -161,7 +162,7 @@ void rt_chunk_decoder_destroy(struct rt_chunk_decoder *decoder)
     }
     rt_memo_detach(&decoder->lanes.memo);
     rt_block_counts_release(&decoder->counts);
-    rt_pages_free(decoder->walk_counts, WALK_COUNTS_SIZE);
+    RT_RELEASE(&decoder->walk_counts);
     free(decoder->fetcher);
     rt_pages_free(decoder, DECODER_SIZE);
 }

@@ -14,8 +14,8 @@ enum {
 #endif
     /* A pass holds a decoded chunk of each stream that is under way. */
     TRACE_OF_ALL_STREAMS = 8 << 20,
-    /* A short trace still needs enough chunks to fill the lanes. */
-    FEWEST_CHUNKS = 32,
+    /* A short trace still needs enough chunks to fill the lanes, and should take little memory. */
+    FEWEST_CHUNKS = 128,
 };
 
 bool rt_chunk_plan_init(struct rt_chunk_plan *plan, const struct retread_recording *recording)

@@ -2,7 +2,6 @@
 #include "flow/fast/memo.h"
 
 #include "base/lock.h"
-#include "base/pages.h"
 #include "base/search.h"
 
 enum {
@@ -12,7 +11,8 @@ enum {
     GROWTH = 4,
     WALKS_AT_ONCE = 128,
     ROOM_AT_ONCE = 16 << 10,
-    MOST_SLABS = 48,
+    MOST_WALK_BYTES = 96 << 20,
+    WALK_CAPACITY = 2 * MOST_WALK_BYTES, /* threads add a little more before they see that it is full */
     MOST_RANGES = 1 << 18,
     LARGEST_UNIT = 1 << 30,
 };
@@ -45,12 +45,10 @@ void rt_memo_release(struct rt_memo *memo)
     if (!memo || --memo->references)
         return;
     leave_table(memo->table);
-    RT_EACH (slab, &memo->slabs)
-        rt_pages_free(*slab, RT_HUGE_PAGE);
-    RT_RELEASE(&memo->slabs);
     RT_RELEASE(&memo->range_of_unit);
-    rt_pages_free(memo->walks, RT_MEMO_MOST_WALKS * sizeof *memo->walks);
-    rt_pages_free(memo->ranges, MOST_RANGES * sizeof *memo->ranges);
+    rt_pages_unreserve(&memo->index_pages);
+    rt_pages_unreserve(&memo->range_pages);
+    rt_pages_unreserve(&memo->walk_pages);
     pthread_mutex_destroy(&memo->lock);
     rt_pages_free(memo, sizeof *memo);
 }
@@ -64,12 +62,15 @@ static struct rt_memo *create_memo(enum rt_memo_kind kind, bool is_large, size_t
     pthread_mutex_init(&memo->lock, NULL);
     memo->references = 1;
     memo->has_runs = kind != RT_MEMO_FOR_COUNTS;
-    memo->is_large = is_large;
-    memo->walks = rt_pages_alloc(RT_MEMO_MOST_WALKS * sizeof *memo->walks, is_large);
-    memo->ranges = rt_pages_alloc(MOST_RANGES * sizeof *memo->ranges, false);
     memo->table = create_table(slot_count);
-    if (memo->walks && memo->ranges && memo->table)
+    if (memo->table &&
+        rt_pages_reserve(&memo->index_pages, RT_MEMO_MOST_WALKS * sizeof *memo->walks, is_large) &&
+        rt_pages_reserve(&memo->range_pages, MOST_RANGES * sizeof *memo->ranges, false) &&
+        rt_pages_reserve(&memo->walk_pages, WALK_CAPACITY, is_large)) {
+        memo->walks = memo->index_pages.start;
+        memo->ranges = memo->range_pages.start;
         return memo;
+    }
     rt_memo_release(memo);
     return NULL;
 }
@@ -150,6 +151,10 @@ static uint32_t add_range(struct rt_memo *memo, size_t unit_index, struct rt_uni
     uint64_t first = last ? last->first + last->unit->size + 1 : RT_CODE_ID_FIRST;
     if (count == MOST_RANGES || first + unit->size >= UINT32_MAX) {
         memo->is_full = true;
+        return 0;
+    }
+    if (!rt_pages_commit(&memo->range_pages, (count + 1) * sizeof *memo->ranges)) {
+        *out_of_memory = true;
         return 0;
     }
     memo->ranges[count] = (struct rt_code_range){ first, mode, unit };
@@ -247,7 +252,8 @@ static bool reserve_walks(struct rt_memo_user *user)
         memo->is_full = true;
         return false;
     }
-    if (limit > slot_count / 2 && slot_count < MOST_SLOTS && !grow(memo)) {
+    if (!rt_pages_commit(&memo->index_pages, limit * sizeof *memo->walks) ||
+        (limit > slot_count / 2 && slot_count < MOST_SLOTS && !grow(memo))) {
         user->writer->out_of_memory = true;
         return false;
     }
@@ -261,20 +267,13 @@ static bool reserve_room(struct rt_memo_user *user)
     struct rt_memo *memo = user->memo;
     RT_LOCK(&memo->lock);
 
-    if (!memo->slabs.count || memo->slab_used == RT_HUGE_PAGE) {
-        char *slab = RT_RESERVE(&memo->slabs, memo->slabs.count + 1)
-                         ? rt_pages_alloc(RT_HUGE_PAGE, memo->is_large || memo->slabs.count)
-                         : NULL;
-        if (!slab)
-            return false;
-        memo->slabs.items[memo->slabs.count++] = slab;
-        memo->slab_used = 0;
-        if (memo->slabs.count > MOST_SLABS)
-            memo->is_full = true;
-    }
-    user->room = memo->slabs.items[memo->slabs.count - 1] + memo->slab_used;
+    if (!rt_pages_commit(&memo->walk_pages, memo->walk_bytes + ROOM_AT_ONCE))
+        return false;
+    user->room = (char *)memo->walk_pages.start + memo->walk_bytes;
     user->room_end = user->room + ROOM_AT_ONCE;
-    memo->slab_used += ROOM_AT_ONCE;
+    memo->walk_bytes += ROOM_AT_ONCE;
+    if (memo->walk_bytes > MOST_WALK_BYTES)
+        memo->is_full = true;
     return true;
 }
 

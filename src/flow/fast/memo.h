@@ -7,6 +7,7 @@
 #define RT_FLOW_FAST_MEMO_H
 
 #include "base/array.h"
+#include "base/pages.h"
 #include "base/util.h"
 #include "flow/fast/walk.h"
 
@@ -86,13 +87,13 @@ struct rt_memo {
     _Atomic uint32_t walk_limit; /* every index that has been given out is below it */
     struct rt_memo_table *_Atomic table;
     _Atomic bool is_full;
-    bool has_runs, is_large;
+    bool has_runs;
 
     _Alignas(64) pthread_mutex_t lock;
     _Atomic size_t references;
     RT_ARRAY(uint32_t) range_of_unit; /* by unit and mode: an index plus one */
-    RT_ARRAY(char *) slabs;           /* that hold the walks */
-    size_t slab_used;
+    struct rt_reservation index_pages, range_pages, walk_pages;
+    size_t walk_bytes; /* given out so far */
 };
 
 /* What the walks of a memo hold. */

@@ -7,7 +7,7 @@
 #include "packet/packet.h"
 
 enum {
-    RT_UNPACK_MOST_BYTES = 20 << 10,
+    RT_UNPACK_MOST_BYTES = 17 << 10,
     /* A byte holds at most six TNT bits, and a TIP takes at least three. Both have room for stray stores. */
     RT_UNPACK_TNT_BYTES = RT_UNPACK_MOST_BYTES * 6 / 8 + 64,
     RT_UNPACK_TIPS = RT_UNPACK_MOST_BYTES / 3 + 32,
