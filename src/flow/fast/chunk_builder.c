@@ -360,7 +360,8 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
         if (RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
             tick = take_ticks(builder, tick, walk, position, trace_used);
         if (RT_UNLIKELY(walk->is_unusual)) {
-            if (!has(builder, RT_RESERVE(&chunk->runs, run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
+            if (!has(builder,
+                     RT_RESERVE(&chunk->runs, run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
                 return;
             runs = chunk->runs.items;
             for (size_t k = RT_WALK_USUAL_RUNS; k < walk->run_count; k++)

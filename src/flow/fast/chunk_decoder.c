@@ -7,7 +7,8 @@
 enum {
     BUFFER_SIZE = 96 << 10,
     LONGEST_PART = 1 << 24, /* in instructions; it bounds the memory of a chunk that has no PSB to end at */
-    MOST_MARKS = 1 << 17,
+    MOST_MARKS = 1 << 10,   /* the same, but only once it has gone well past its cut */
+    USUAL_OVERRUN = 16 << 10,
 };
 
 enum slot_state {
@@ -23,7 +24,7 @@ struct slot {
     struct rt_chunk *chunk;
     struct rt_cursor *cursor;
     struct rt_chunk_builder builder;
-    bool has_begun;
+    bool has_begun, has_overrun;
 };
 
 struct rt_chunk_decoder {
@@ -244,6 +245,8 @@ static void take_move(struct rt_chunk_decoder *decoder, struct slot *slot, enum 
             count_move(decoder, cursor, move);
     } else if (move != RT_MOVE_BLOCK) {
         rt_builder_add_move(&slot->builder, move);
+        if (move == RT_MOVE_EVENT || move == RT_MOVE_GAP)
+            slot->has_overrun = cursor->stepper.events.packet_offset > cursor->stop + USUAL_OVERRUN;
     } else if (cursor->kept) {
         const struct retread_block *block = &cursor->step.place.block->shown;
         rt_builder_add_block(&slot->builder,
@@ -298,7 +301,8 @@ static bool enter_lane(struct rt_chunk_decoder *decoder, struct slot *slot)
 
 static bool is_overlong(const struct slot *slot)
 {
-    return slot->builder.position > LONGEST_PART || slot->chunk->marks.count > MOST_MARKS;
+    return slot->builder.position > LONGEST_PART ||
+           (slot->has_overrun && slot->chunk->marks.count > MOST_MARKS);
 }
 
 /* Moves the stepper until a lane takes over or the chunk ends, and gives the slot's new state. */
@@ -354,6 +358,7 @@ static enum retread_status begin_chunk(struct rt_chunk_decoder *decoder, struct 
     struct rt_chunk *chunk = slot->chunk;
 
     slot->has_begun = true;
+    slot->has_overrun = false;
     slot->lane.reach = 0;
     if (chunk->is_later_part) {
         rt_cursor_destroy(slot->cursor);
