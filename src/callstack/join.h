@@ -20,7 +20,7 @@ enum {
     RT_FRAME_GO_SWITCH = 1 << 11, /* Go's mcall or morestack, after it has moved to the scheduler's stack */
     RT_FRAME_LONGJMP = 1 << 12,   /* a longjmp that has jumped into musl's sigsetjmp, whose return ends it */
     RT_FRAME_VARYING_STACK = 1 << 13,    /* it has called setjmp with different stack pointers */
-    RT_FRAME_INTERRUPTED_NOTE = 1 << 14, /* a handler that came between a noted branch and its target */
+    RT_FRAME_INTERRUPTED_NOTE = 1 << 14, /* a handler that came in the middle of a noted switch */
 };
 
 /* A transfer of control whose target has not been seen yet. */
@@ -51,11 +51,11 @@ struct rt_saved_stack {
     size_t count;
 };
 
-/* What the recorder has said of a branch that changed stacks. A zeroed one says nothing. */
+/* What the recorder has said of a load of the stack pointer. A zeroed one says nothing. */
 struct rt_stack_note {
-    uint64_t pointer, previous; /* the stack pointer after the branch, and that of the code which was left */
+    uint64_t pointer, previous; /* the stack pointer after it and before it; equal where setjmp saves it */
     uint64_t context;           /* the address from which it was loaded, or 0 */
-    uint64_t instructions;      /* the thread's count at the branch */
+    uint64_t instructions;      /* the thread's count then */
 };
 
 static inline bool rt_stack_note_is_set(const struct rt_stack_note *note)

@@ -59,10 +59,11 @@ static inline bool rt_frame_set_jump_to(const struct rt_frame *frame, const stru
            frame->setjmp_sites & rt_return_site_bit(arrival->address);
 }
 
-/* Whether the recorder has noted the stack pointer at the branch that has just been taken. */
+/* Whether the recorder has just noted the stack pointer. A switch branches within so many instructions. */
 static inline bool rt_stack_has_note(const struct rt_thread *thread)
 {
-    return rt_stack_note_is_set(&thread->note) && thread->note.instructions == thread->instructions;
+    return rt_stack_note_is_set(&thread->note) &&
+           thread->instructions - thread->note.instructions <= RT_LONGEST_SWITCH;
 }
 
 /* Opens the caller of every frame that this stack has had. The stack is empty. */

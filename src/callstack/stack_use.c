@@ -4,8 +4,7 @@
 
 enum {
     MOST_INSTRUCTIONS_BEFORE_LOAD = 128, /* in a function that does nothing but switch */
-    MOST_INSTRUCTIONS_AFTER_LOAD = 64,
-    LONGEST_INLINE_THUNK = 32, /* in bytes */
+    LONGEST_INLINE_THUNK = 32,           /* in bytes */
 };
 
 enum { RSP = 4, RBP = 5, NO_REGISTER = 16 };
@@ -88,7 +87,7 @@ static enum ending ending_after(const struct retread_block *block, const struct 
 {
     struct reader reader = { block, position };
 
-    for (int i = 0; i < MOST_INSTRUCTIONS_AFTER_LOAD && read_instruction(&reader); i++) {
+    for (int i = 0; i < RT_LONGEST_SWITCH && read_instruction(&reader); i++) {
         int32_t distance = reader.instruction.displacement;
         uint64_t target = block->offset + reader.position + distance;
 

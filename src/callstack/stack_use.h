@@ -4,6 +4,8 @@
 
 #include "symbolize/functions.h"
 
+enum { RT_LONGEST_SWITCH = 64 }; /* instructions from loading the stack pointer to the branch */
+
 enum rt_stack_use {
     RT_STACK_UNUSED,
     RT_STACK_SAVED,    /* setjmp or getcontext begins here */

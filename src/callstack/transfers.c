@@ -271,6 +271,9 @@ static bool settle(struct rt_thread *thread, const struct rt_arrival *arrival)
     } else {
         complete_jump(thread, arrival, use);
     }
+    /* The note of a setjmp comes before its first block. */
+    if (!is_direct && arrival->info.stack_use != RT_STACK_SAVED)
+        thread->note = (struct rt_stack_note){ 0 };
     return true;
 }
 
@@ -312,6 +315,10 @@ static void note_stack_use(struct rt_thread *thread, enum rt_stack_use use)
     if (use == RT_STACK_SAVED && callee->return_address) {
         callee[-1].setjmp_sites |= rt_return_site_bit(callee->return_address);
         callee[-1].last_setjmp_site = callee->return_address;
+        /* A longjmp leaves the stack as this call's return would: without the return address. */
+        if (rt_stack_has_note(thread) && thread->note.pointer == thread->note.previous)
+            note_stack_pointer(callee - 1, thread->note.pointer + sizeof(uint64_t));
+        thread->note = (struct rt_stack_note){ 0 };
     } else if (use == RT_STACK_RETURNED && callee->return_address && callee->stack_pointer) {
         note_stack_pointer(callee - 1, callee->stack_pointer);
     } else if (use == RT_STACK_GO_SCHEDULE) {
@@ -388,14 +395,8 @@ static void change_transaction(struct rt_thread *thread, const struct retread_ev
 
 static void take_stack_note(struct rt_thread *thread, const struct retread_event *event)
 {
-    struct rt_frame *callee = rt_stack_callee(thread);
-
     thread->note = (struct rt_stack_note){ event->stack.pointer, event->stack.previous, event->stack.context,
                                            thread->instructions };
-    if (event->stack.pointer == event->stack.previous && thread->transfer.exit == RT_EXIT_RETURN &&
-        rt_depth(thread) > 1 && callee->return_address &&
-        callee[-1].last_setjmp_site == callee->return_address)
-        note_stack_pointer(callee - 1, event->stack.pointer);
 }
 
 void rt_transfer_event(struct rt_thread *thread, const struct retread_event *event)

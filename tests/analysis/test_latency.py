@@ -102,9 +102,10 @@ class Programs(Checked):
         self.assertIsNone(latency("--compare=8,9", "persist", table())["first_difference"])
 
     def test_a_goroutine_that_was_suspended_made_one_call(self):
-        recording = record(build("goroutines.go"), "block", 4, 10, 1)
+        recording = record(build("goroutines.go"), "block", 4, 10, 3)
         result = latency(BY_WORK, "main.request", recording)
-        self.assertEqual((result["calls"], result["suspended"], result["not_whole"]), (80, 80, 0))
+        self.assertEqual((result["calls"], result["suspended"], result["not_whole"], result["uncertain"]),
+                         (80, 80, 0, 0))
         parts = analysis.calls("--function=main.request", "--depth=1", recording)
         self.assertEqual(result["total"], sum(part["instructions"] for part in parts))
         self.assertGreater(result["waiting_ns"], 0)

@@ -20,11 +20,27 @@ def goroutines(*flags):
     return build("goroutines.go", *flags)
 
 
+@functools.cache
+def without_stack_notes(recording):
+    """What a processor would have traced: the packets of the recorder's stack notes become padding."""
+    note = re.compile(rb"(\x02\xc3\x88.{7}[\x01\x02]){0,6}\x02\xc3\x88.{7}\x08", re.DOTALL)
+    data, count = note.subn(lambda found: bytes(len(found[0])), recording.read_bytes())
+    assert count
+    stripped = analysis.fresh_path("perf.data")
+    stripped.write_bytes(data)
+    return stripped
+
+
 class Checked(analysis.TestCase):
+    noted = True
+
+    def recording(self, *arguments, **options):
+        recording = record(*arguments, **options)
+        return recording if self.noted else without_stack_notes(recording)
 
     def calls(self, program, *arguments, options=(), at_least=50):
         """The calls, once no caller and callee among them is one that the disassembly rules out."""
-        rows = analysis.calls(record(program, *arguments, options=options))
+        rows = analysis.calls(self.recording(program, *arguments, options=options))
         self.assert_nested(rows)
         checked, ruled_out = call_graph(program).check(rows)
         self.assertEqual(ruled_out, [])
@@ -57,12 +73,16 @@ class Fibers(Checked):
     STACKS = {"red": "red;serve;request", "blue": "blue;serve;request"}
 
     def test_fibers_never_get_the_callers_of_others(self):
-        for scenario in "ucontext", "jumps", "pushing", "storing", "boost_context", "boost_fiber":
+        for scenario in "ucontext", "jumps", "pushing", "storing", "copying", "boost_context", "boost_fiber":
             with self.subTest(scenario):
                 rows = self.calls(fibers(), scenario)
                 count, whole = self.marks(rows, **self.STACKS)
                 self.assertEqual(count, 60)
-                self.assertGreaterEqual(whole, 12, "the first and the last turn of each fiber")
+                self.assertGreaterEqual(whole, 60 if self.noted else 12,
+                                        "at least each fiber's first and last turn")
+                if self.noted:
+                    self.assertEqual([row for row in rows if row["name"] == "request" and "inferred" in row],
+                                     [])
                 self.assertEqual(
                     [path(row) for row in rows if row["name"] in self.STACKS and "main" in path(row)], [])
                 self.assertRegex(path(next(row for row in rows if row["name"] == "here()")),
@@ -76,6 +96,13 @@ class Fibers(Checked):
                 rows = self.calls(fibers(), scenario, options=("--snapshot", "4K"), at_least=5)
                 self.assertGreater(self.marks(rows, **self.STACKS)[0], 0)
 
+
+class FibersWithoutNotes(Fibers):
+    noted = False
+
+
+class Coroutines(Checked):
+
     def test_coroutines_that_hand_over_by_tail_calls_do_not_pile_up(self):
         rows = self.calls(fibers(), "coroutines")
         stacks = Counter(path(row) for row in rows if row["name"] == "mark_red")
@@ -85,12 +112,12 @@ class Fibers(Checked):
 
 class Goroutines(Checked):
 
-    def check(self, scenario, pairs, rounds, threads, marks_in_request, inner=""):
+    def check(self, scenario, pairs, rounds, threads, marks_in_request):
         rows = self.calls(goroutines(), scenario, pairs, rounds, threads)
         count, whole = self.marks(rows, red="main.red;main.serve;main.request",
                                   blue="main.blue;main.serve;main.request")
         self.assertEqual(count, 2 * pairs * rounds * marks_in_request)
-        self.assertGreaterEqual(whole, 2 * pairs)
+        self.assertGreaterEqual(whole, count if self.noted else 2 * pairs)
         for row in rows:
             if row["name"] == "runtime.schedule":
                 self.assertNotIn("main.", path(row), "the scheduler does not run within a goroutine")
@@ -119,20 +146,30 @@ class Goroutines(Checked):
         self.assertTrue(any(re.search(r"main\.spin;runtime\.asyncPreempt", path(row)) for row in rows))
 
     def test_thousands_of_goroutines(self):
-        stacks = analysis.folded(record(goroutines(), "block", 1000, 1, 2))
+        stacks = analysis.folded(self.recording(goroutines(), "block", 1000, 1, 2))
         for kind, other in ("Red", "blue"), ("Blue", "red"):
             marked = [stack for stack in stacks if stack.endswith(f"main.mark{kind}")]
             self.assertTrue(marked)
             self.assertEqual([stack for stack in marked if f"main.{other}" in stack], [])
 
+    def test_one_thread_shows_no_callers_that_others_may_have_changed(self):
+        recording = self.recording(goroutines(), "block", 4, 10, 4)
+        for tid in {row["tid"] for row in analysis.calls("--function=main.request", "--depth=1", recording)}:
+            self.marks(analysis.calls("--tid", tid, recording), red="main.red;main.serve;main.request",
+                       blue="main.blue;main.serve;main.request")
+
+
+class GoroutinesWithoutNotes(Goroutines):
+    noted = False
+
 
 class Languages(Checked):
 
-    def test_sigsetjmp_in_musl(self):
-        expected = {"main;outer;inner": 10, "main;outer": 30, "main": 1}
-        for flags in ("-O0", ), ("-O2", ), ("-O2", "-static"):
-            with self.subTest(flags):
-                program = build("signal_masks.c", *flags, compilers=MUSL)
+    def test_sigsetjmp_in_musl_and_glibc(self):
+        expected = {"main;outer;inner": 10, "main;outer": 30, "main": 1, "main;nest;nest": 1}
+        for libc, *flags in (MUSL, "-O0"), (MUSL, "-O2"), (MUSL, "-O2", "-static"), (("gcc", None), "-O2"):
+            with self.subTest(libc=libc, flags=flags):
+                program = build("signal_masks.c", *flags, compilers=libc)
                 rows = self.calls(program, at_least=10) if "-static" in flags else self.checked_calls(
                     record(program))
                 self.assertEqual(

@@ -8,7 +8,7 @@
 #include <ucontext.h>
 #include <vector>
 
-enum { FIBERS = 6, ROUNDS = 5, STACK_WORDS = 1 << 13 };
+enum { FIBERS = 6, ROUNDS = 5, STACK_WORDS = 1 << 13, COPIED_WORDS = 128 };
 
 static void (*yield)();
 
@@ -166,6 +166,33 @@ static FUNCTION void storing()
     run_all([](int from, int to) { switch_by_storing(saved[from], saved[to]); });
 }
 
+// As in libco: all fibers run on one stack, which the scheduler copies out and back in.
+static FUNCTION void copying()
+{
+    void **shared = stacks[0] + STACK_WORDS - COPIED_WORDS;
+    static void *copies[FIBERS][COPIED_WORDS];
+
+    yield = [] {
+        switch_by_pushing(saved[running], saved[FIBERS]);
+        sink = 0;
+    };
+    for (int i = 0; i < FIBERS; i++) {
+        void (*entry)() = [] {
+            run_kind(running);
+            yield();
+        };
+        copies[i][COPIED_WORDS - 2] = (void *)entry;
+        saved[i][0] = &shared[COPIED_WORDS - 8];
+    }
+    for (int round = 0; round <= ROUNDS; round++) {
+        for (running = 0; running < FIBERS; running++) {
+            memcpy(shared, copies[running], sizeof copies[0]);
+            switch_by_pushing(saved[FIBERS], saved[running]);
+            memcpy(copies[running], shared, sizeof copies[0]);
+        }
+    }
+}
+
 // The last fiber is destroyed while it is suspended, which throws an exception on its stack.
 static FUNCTION void boost_context()
 {
@@ -273,13 +300,10 @@ int main(int argc, char **argv)
     const struct {
         const char *name;
         void (*run)();
-    } scenarios[] = { { "ucontext", ucontext },
-                      { "jumps", jumps },
-                      { "pushing", pushing },
-                      { "storing", storing },
-                      { "boost_context", boost_context },
-                      { "boost_fiber", boost_fiber },
-                      { "coroutines", coroutines } };
+    } scenarios[] = { { "ucontext", ucontext },       { "jumps", jumps },
+                      { "pushing", pushing },         { "storing", storing },
+                      { "copying", copying },         { "boost_context", boost_context },
+                      { "boost_fiber", boost_fiber }, { "coroutines", coroutines } };
 
     for (auto scenario : scenarios)
         if (argc == 2 && !strcmp(argv[1], scenario.name))

@@ -36,8 +36,23 @@ static FUNCTION void outer(void)
     STAY();
 }
 
+/* Every level calls sigsetjmp at the same place, and the innermost jumps to the second. */
+static FUNCTION void nest(int level)
+{
+    static sigjmp_buf places[4];
+
+    if (sigsetjmp(places[level], 1))
+        here();
+    else if (level < 3)
+        nest(level + 1);
+    else
+        siglongjmp(places[1], 1);
+    STAY();
+}
+
 int main(void)
 {
+    nest(0);
     signal(SIGUSR1, on_signal);
     outer();
     here();
