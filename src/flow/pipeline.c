@@ -86,7 +86,8 @@ static void date_range(struct rt_pipeline *pipeline, struct rt_stream_range *ran
         (flow->chunk_plan.stream_count == 1 && !pipeline->setup.needed_until) || !flow->timed)
         return;
     uint64_t time = rt_chunk_time(pipeline->probe, range->next, range->end);
-    range->time = time == UINT64_MAX ? range->time : RT_MAX(range->time, time);
+    /* Only empty chunks may be left. They go last: at an earlier time they would hold up other streams. */
+    range->time = time == UINT64_MAX && !range->time ? 0 : RT_MAX(range->time, time);
     if (pipeline->probe->stepper.events.window.failed)
         fail(pipeline, &pipeline->probe->error);
 }

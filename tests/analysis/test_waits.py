@@ -132,6 +132,29 @@ class Traces(harness.TestCase):
         self.assertRegex(
             text, r" in 15000 waits in futex; the longest took 106 ns.*\n +f\n +main\n\n... and 1 more group")
 
+    def test_threads_stay_in_order_when_one_has_no_further_psb(self):
+        count = 6000
+        waiter = b"".join(system_call("f", 1000 * i + 200, 1000 * i + 900) for i in range(count))
+        waker = b"".join(
+            psb(1000 * i + 300, at=labels()["main_back"]) * (i % 100 == 99)
+            + wake("g", 1000 * i + 500, 1000 * i + 510) for i in range(count))
+        self.assertEqual([row.get("wake_ns") for row in waits(self.threads(waiter, waker))],
+                         [1000 * i + 500 for i in range(count)])
+
+    def test_a_span_of_time_cuts_waits_at_its_edges(self):
+        recording = self.threads(
+            system_call("f", 200000, 900000, number=7) + system_call("g", 1000000, 2000000, number=7))
+        self.assertEqual([(row["stack"][-1], row["duration_ns"], "never_ends" in row)
+                          for row in waits("--time=0.0005,0.0012", recording)], [("f", 400000, False),
+                                                                                 ("g", 200000, False)])
+
+    def test_a_system_call_that_was_only_preempted_did_not_block(self):
+        data = steered.recording(cpudesc="retread emulator")
+        data.sideband(perfdata.SWITCH, b"", PID, PID, 1000, 0, misc=3 << 13)
+        data.sideband(perfdata.SWITCH, b"", PID, PID, 899000, 0)
+        data.trace(start("main") + system_call("f", 200, 900000, number=1) + pgd(), tid=PID)
+        self.assertEqual([row["kind"] for row in waits(data.write(self.folder / "perf.data"))], ["preempted"])
+
     def test_a_stack_gets_the_callers_that_are_revealed_later(self):
         data = steered.recording(cpudesc="retread emulator")
         data.trace(

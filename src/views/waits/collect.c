@@ -123,6 +123,12 @@ static bool is_listed(const struct rt_wait_collector *collector, struct thread_s
         return left_cpu(collector, wait);
     if (!state->is_in_system_call)
         return false;
+    const struct rt_thread_history *thread = rt_threads_thread(collector->history, wait->tid);
+    uint64_t preempted = rt_thread_preempted(thread, wait->end) - rt_thread_preempted(thread, wait->start);
+    if (preempted > duration / 2 && duration - preempted < LONG_SYSTEM_CALL) {
+        wait->kind = RETREAD_WAIT_PREEMPTED;
+        return true;
+    }
     if (state->has_futex_result && wait->futex)
         return futex_command_waits(state->futex_command) && state->futex_result != WOULD_BLOCK;
     return least || (wait->futex && futex_command_waits(state->futex_command)) ||
