@@ -7,11 +7,13 @@
 #include <retread/coverage.h>
 #include <retread/crash.h>
 #include <retread/diff.h>
+#include <retread/latency.h>
 #include <retread/listing.h>
 #include <retread/pgo.h>
 #include <retread/report.h>
 #include <retread/stats.h>
 #include <retread/timeline.h>
+#include <retread/waits.h>
 
 #include <fnmatch.h>
 #include <zlib.h>
@@ -55,6 +57,26 @@ static void view_calls(struct viewing *viewing)
     else
         WORKS(retread_write_slowest(viewing->recording, viewing->flow, "leaf", view.format, fuzz_sink(),
                                     &error));
+}
+
+static void view_latency(struct viewing *viewing)
+{
+    struct retread_latency_options options = { sizeof options, "leaf" };
+    struct retread_latency *latency;
+
+    if (WORKS(retread_latency_create(viewing->flow, &options, &latency, &error)))
+        WORKS(retread_latency_write(latency, choose(viewing, 2), fuzz_sink(), &error));
+    retread_latency_destroy(latency);
+}
+
+static void view_waits(struct viewing *viewing)
+{
+    struct retread_waits_options options = { sizeof options, choose(viewing, 2) };
+    struct retread_waits *waits;
+
+    if (WORKS(retread_waits_create(viewing->flow, &options, &waits, &error)))
+        WORKS(retread_waits_write(waits, choose(viewing, 2), 0, fuzz_sink(), &error));
+    retread_waits_destroy(waits);
 }
 
 static void view_profile(struct viewing *viewing)
@@ -158,10 +180,10 @@ static void view_rarer(struct viewing *viewing)
 
 static void write_view(const struct retread_recording *recording, uint32_t choices)
 {
-    static void (*const views[])(struct viewing *) = { view_stats,      view_listing,    view_calls,
-                                                       view_profile,    view_coverage,   view_timeline,
-                                                       view_rarer,      view_annotation, view_crash,
-                                                       view_divergence, view_pgo };
+    static void (*const views[])(
+        struct viewing *) = { view_stats,   view_listing,    view_calls,    view_latency, view_waits,
+                              view_profile, view_coverage,   view_timeline, view_rarer,   view_annotation,
+                              view_crash,   view_divergence, view_pgo };
     static const int32_t usual_tid = 7;
     struct retread_flow_options options = { sizeof options, .jobs = 1, RETREAD_FLOW_EDGES };
     struct viewing viewing = { recording, .choices = choices };

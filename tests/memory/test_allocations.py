@@ -79,6 +79,10 @@ class Allocations(harness.TestCase):
         for options in "", "--format json --last 3", "--function descend", "--slowest descend":
             self.view(f"calls {options}")
 
+    def test_latency_and_waits(self):
+        for command in "latency descend", "latency --format json --compare 1,2 descend", "waits --min-duration 1ns":
+            self.view(command)
+
     def test_profile(self):
         for options in ("--flat", "--format json --by line --weight time", "--format folded --inline",
                         "--format pprof", "--format callgrind"):
