@@ -44,7 +44,9 @@ void install_action(const struct process *process, int signal)
         .restorer = (uint64_t)return_from_handler,
         .mask = ALL_SIGNALS,
     };
-    SYSTEM(SYS_rt_sigaction, signal, is_caught(process, signal) ? &action : wanted, NULL, sizeof(uint64_t));
+    if (!process->is_dying)
+        SYSTEM(SYS_rt_sigaction, signal, is_caught(process, signal) ? &action : wanted, NULL,
+               sizeof(uint64_t));
 }
 
 /* Setting an action that ignores a signal would discard one that is pending, so those are left alone. */
@@ -129,6 +131,15 @@ long sigprocmask_syscall(struct thread *thread, uint64_t arguments[6])
 void send_to_self(const struct thread *thread, const siginfo_t *info)
 {
     SYSTEM(SYS_rt_tgsigqueueinfo, thread->process->pid, thread->tid, info->si_signo, info);
+}
+
+/* With its own id in place of the process's, a thread may send a signal that claims any origin. */
+void return_signal(const struct thread *thread, const siginfo_t *info)
+{
+    if (info->si_code == SI_TKILL)
+        send_to_self(thread, info);
+    else
+        SYSTEM(SYS_rt_sigqueueinfo, thread->tid, info->si_signo, info);
 }
 
 void send_private_signal(const struct thread *thread, int value)

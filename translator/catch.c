@@ -104,10 +104,15 @@ static void catch_fault(struct thread *thread, siginfo_t *info, greg_t *context)
     context[REG_EFL] &= ~(TRAP_FLAG | DIRECTION_FLAG | ALIGNMENT_FLAG);
 }
 
+static bool is_before_syscall(const greg_t *context)
+{
+    return (uint64_t)context[REG_RIP] >= (uint64_t)syscall_test &&
+           (uint64_t)context[REG_RIP] < (uint64_t)syscall_done;
+}
+
 static void stop_syscall(greg_t *context)
 {
-    if ((uint64_t)context[REG_RIP] >= (uint64_t)syscall_test &&
-        (uint64_t)context[REG_RIP] < (uint64_t)syscall_done)
+    if (is_before_syscall(context))
         context[REG_RIP] = (greg_t)syscall_repeat;
 }
 
@@ -116,10 +121,12 @@ static void catch_private_signal(struct thread *thread, ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
 
-    if (registers[REG_RIP] == (greg_t)syscall_done && registers[REG_RAX] == -EINTR && !thread->caught_count) {
-        leave_within_sleep(thread, context);
+    bool has_failed = registers[REG_RIP] == (greg_t)syscall_done && registers[REG_RAX] == -EINTR;
+
+    if (!thread->caught_count && (has_failed || thread->registers.general[RAX] == SYS_restart_syscall))
+        resume_sleep(thread, context);
+    if (has_failed && !thread->caught_count)
         registers[REG_RAX] = SYSCALL_REPEAT;
-    }
     STORE(thread->interrupted, 1);
     stop_syscall(registers);
 }
@@ -147,7 +154,7 @@ void catch_signal(int signal, siginfo_t *info, void *untyped_context)
         /* Someone has sent it, and the program has it blocked. So now it is really blocked. */
         thread->held_signals |= bit;
         *mask |= bit;
-        send_to_self(thread, info);
+        return_signal(thread, info);
         if (code == (uint64_t)syscall_done && registers[REG_RAX] == -EINTR && !thread->caught_count)
             registers[REG_RAX] = SYSCALL_REPEAT;
     } else {

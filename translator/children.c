@@ -132,6 +132,7 @@ static void become_only_thread(struct thread *thread)
     }
     space.thread_count = thread->process->members = 1;
     thread->process->has_woken_all = 0;
+    thread->process->is_dying = false;
     thread->held_signals = 0;
     space.mutex = 0;
 }
@@ -142,7 +143,8 @@ static void start_process(struct thread *thread)
     bool was_first = process->pid == 1 || thread->birth.flags & CLONE_VM;
 
     process->pid = thread->tid;
-    thread->in_pid_namespace |= !SYSTEM(SYS_getppid); /* its parent is outside */
+    process->parent_pid = (int32_t)SYSTEM(SYS_getppid);
+    thread->in_pid_namespace |= !process->parent_pid; /* its parent is outside */
     process->shares_memory = thread->birth.flags & CLONE_VM;
     if (thread->birth.flags & CLONE_CLEARS_HANDLERS)
         for (int signal = 1; signal <= SIGNALS; signal++)
@@ -210,20 +212,24 @@ static enum program_file examine_program(long number, const uint64_t arguments[6
     return mount.f_flags & MOUNT_IGNORES_SETUID ? FILE_ORDINARY : FILE_PRIVILEGED;
 }
 
-/* The new program inherits the mask and the ignored signals, so for a moment they must be the real ones. */
+/* The new program inherits the mask, the ignored signals and a flag of the stack, so for a moment they must
+ * be the real ones. */
 static long run_exec(struct thread *thread, long number, const uint64_t arguments[6])
 {
     const struct process *process = thread->process;
     uint64_t mask = thread->signal_mask;
+    stack_t no_stack = { .ss_flags = SS_DISABLE | (int)(thread->signal_stack.ss_flags & STACK_AUTODISARM) };
 
     for (int signal = 1; signal <= SIGNALS; signal++)
         if (SIGNAL_BIT(signal) & FAULT_SIGNALS && process->actions[signal].handler == HANDLER_IGNORE)
             install_program_action(process, signal);
+    SYSTEM(SYS_sigaltstack, &no_stack, NULL);
     long result =
         program_syscall(SYS_rt_sigprocmask, (uint64_t[6]){ SIG_SETMASK, (uint64_t)&mask, 0, sizeof mask });
     if (!result)
         result = program_syscall(number, arguments);
 
+    install_catch_stack(thread);
     set_real_mask(~FAULT_SIGNALS | thread->held_signals);
     STORE(thread->interrupted, 1); /* so that the program's mask is installed again */
     for (int signal = 1; signal <= SIGNALS; signal++)

@@ -184,7 +184,7 @@ static bool deliver(struct thread *thread, const struct caught_signal *caught)
     if (mask & bit || !is_caught(thread->process, signal)) { /* that has changed since it was caught */
         thread->held_signals |= bit & FAULT_SIGNALS;
         set_real_mask(~FAULT_SIGNALS | thread->held_signals);
-        send_to_self(thread, &caught->info);
+        return_signal(thread, &caught->info);
         return true;
     }
 

@@ -5,6 +5,8 @@
 
 #include "thread.h"
 
+#include <linux/rseq.h>
+
 /* One bit for each opcode that a ModRM byte follows, sixteen opcodes to a row. */
 static const uint16_t modrm_rows[2][16] = {
     { 0x0f0f, 0x0f0f, 0x0f0f, 0x0f0f, 0, 0, 0x0a08, 0, 0xffff, 0, 0, 0, 0x00c3, 0xff0f, 0, 0xc0c0 },
@@ -178,6 +180,19 @@ static enum instruction_kind arithmetic_kind(const struct instruction *instructi
                                                                        : INSTRUCTION_SETS_FLAGS;
 }
 
+/* A restartable sequence starts by taking the address of its descriptor, which points just after that. */
+static bool starts_restartable_sequence(const struct instruction *instruction)
+{
+    enum { NEAR = 64 };
+    struct rseq_cs sequence;
+
+    return space.boot.start == RT_ASK_START_ATTACHED && instruction->is_rip_relative &&
+           instruction_target(instruction) % sizeof sequence == 0 &&
+           copy_checked(&sequence, (const void *)instruction_target(instruction), sizeof sequence) &&
+           !sequence.version && sequence.start_ip - instruction_end(instruction) < NEAR &&
+           sequence.post_commit_offset - 1 < PAGE;
+}
+
 static enum instruction_kind one_byte_kind(const struct instruction *instruction, unsigned prefixes)
 {
     enum { GS_SEGMENT = 5 };
@@ -192,10 +207,13 @@ static enum instruction_kind one_byte_kind(const struct instruction *instruction
     case 0xf6:
     case 0xf7: return reg_field(instruction) ? INSTRUCTION_PLAIN : arithmetic_kind(instruction, 0);
     case 0x5c: return instruction->extension & EXTEND_BASE ? INSTRUCTION_PLAIN : INSTRUCTION_LOADS_STACK;
+    case 0x8d:
+        if (starts_restartable_sequence(instruction))
+            return INSTRUCTION_UNSUPPORTED;
+        __attribute__((fallthrough));
     case 0x87:
     case 0x89:
-    case 0x8b:
-    case 0x8d: return loads_stack(instruction) ? INSTRUCTION_LOADS_STACK : INSTRUCTION_PLAIN;
+    case 0x8b: return loads_stack(instruction) ? INSTRUCTION_LOADS_STACK : INSTRUCTION_PLAIN;
     case 0x8e: return reg_field(instruction) == GS_SEGMENT ? INSTRUCTION_USES_GS : INSTRUCTION_PLAIN;
     case 0x9c: return instruction->has_operand_prefix ? INSTRUCTION_PLAIN : INSTRUCTION_PUSH_FLAGS;
     case 0x9d: return INSTRUCTION_POP_FLAGS;

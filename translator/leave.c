@@ -64,7 +64,7 @@ static void wait_and_leave(struct thread *thread)
     }
     unlock_space();
     while (!LOAD(process->has_left))
-        wait_for_change(&process->has_left, 0);
+        SYSTEM(SYS_futex, &process->has_left, FUTEX_WAIT, 0, NULL); /* no timeout: see wait_briefly() */
     SYSTEM(SYS_arch_prctl, ARCH_SET_GS, 0);
 }
 
@@ -86,6 +86,15 @@ void die(struct thread *thread, const siginfo_t *signal)
     enter_handler_to_leave();
 }
 
+/* A return from the handler would make the kernel forget how much is left of an interrupted sleep. */
+static _Noreturn void leave_without_return(struct thread *thread, const ucontext_t *context)
+{
+    load_vector_state(context->uc_mcontext.fpregs, thread->state_format.features);
+    SYSTEM(SYS_sigaltstack, &thread->signal_stack, NULL);
+    set_real_mask(thread->signal_mask);
+    run_natively(&thread->registers);
+}
+
 /* The return from the handler sets the registers, the mask and the alternate stack in one step. */
 void leave_from_handler(struct thread *thread, ucontext_t *context)
 {
@@ -93,16 +102,18 @@ void leave_from_handler(struct thread *thread, ucontext_t *context)
 
     if (thread->fatal_signal) {
         int signal = thread->fatal_signal->si_signo;
-        lock_space(thread); /* for good, so that no other thread installs a handler again */
+        lock_space(thread);
+        thread->process->is_dying = true;
         SYSTEM(SYS_rt_sigaction, signal, &(struct signal_action){ HANDLER_DEFAULT }, NULL, sizeof(uint64_t));
-        if (thread->process->shares_memory)
-            unlock_space(); /* its parent lives on */
+        unlock_space();
         send_to_self(thread, thread->fatal_signal);
         *mask = ~SIGNAL_BIT(signal);
     } else {
         wait_and_leave(thread);
         *mask = thread->signal_mask;
         thread->registers.flags |= thread->alignment_flag;
+        if (thread->registers.general[RAX] == SYS_restart_syscall)
+            leave_without_return(thread, context);
     }
     registers_to_context(context->uc_mcontext.gregs, &thread->registers);
     context->uc_stack = thread->signal_stack;
@@ -123,19 +134,19 @@ static bool has_relative_timeout(const uint64_t *general)
     }
 }
 
-/* A return from the handler would make the kernel forget that timeout, and the sleep would start anew. */
-void leave_within_sleep(struct thread *thread, const ucontext_t *context)
+void resume_sleep(struct thread *thread, const ucontext_t *context)
 {
     if (!thread->in_syscall || !has_relative_timeout(thread->registers.general))
         return;
-    has_recorder(thread);
-    if (!LOAD(thread->process->leaving))
-        return;
     STORE(thread->in_syscall, 0);
     thread->registers.general[RAX] = SYS_restart_syscall;
-    wait_and_leave(thread);
+    has_recorder(thread);
+    if (LOAD(thread->process->leaving)) { /* with signals blocked, since another private one may wait */
+        wait_and_leave(thread);
+        leave_without_return(thread, context);
+    }
+    thread->interrupted = 1; /* so that the program's mask is installed again */
     load_vector_state(context->uc_mcontext.fpregs, thread->state_format.features);
-    SYSTEM(SYS_sigaltstack, &thread->signal_stack, NULL);
-    set_real_mask(thread->signal_mask);
-    run_natively(&thread->registers);
+    install_catch_stack(thread);
+    continue_on_own_stack();
 }

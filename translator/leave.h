@@ -17,7 +17,7 @@ void leave_process(struct thread *thread);
 
 /* For the signal handler. The second returns if the interrupted call can simply be made again. */
 void leave_from_handler(struct thread *thread, ucontext_t *context);
-void leave_within_sleep(struct thread *thread, const ucontext_t *context);
+void resume_sleep(struct thread *thread, const ucontext_t *context);
 
 /* entry.S */
 _Noreturn void enter_handler_to_leave(void);

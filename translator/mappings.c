@@ -6,6 +6,7 @@
 #include "syscalls.h"
 #include "trace.h"
 
+#include <fcntl.h>
 #include <sys/shm.h>
 
 /* Without RT_CODE_MAPPED, only CODE_WAS_WRITABLE is known of it. */
@@ -260,4 +261,42 @@ long memory_syscall(struct thread *thread, long number, uint64_t arguments[6])
     default: change_protection(thread, arguments[0], arguments[1], arguments[2]); break;
     }
     return result;
+}
+
+/* One bit for each descriptor, by its low bits. A wrong one only makes some code be translated again. */
+static uint64_t memory_files;
+
+void note_opened_file(long fd, uint64_t path, uint64_t flags)
+{
+    static const char ending[] = "/mem";
+
+    if (failed(fd) || (flags & O_ACCMODE) == O_RDONLY)
+        return;
+    /* The kernel has just read the path, but another thread could unmap it. */
+    char last[sizeof ending] = { 0 };
+    do {
+        for (size_t i = 1; i < sizeof last; i++)
+            last[i - 1] = last[i];
+    } while (copy_checked(&last[sizeof last - 1], (const void *)path++, 1) && last[sizeof last - 1]);
+    if (!memcmp(last, ending, sizeof ending))
+        __atomic_or_fetch(&memory_files, 1ULL << fd % 64, __ATOMIC_RELAXED);
+}
+
+bool is_memory_file(uint64_t fd)
+{
+    return LOAD(memory_files) >> fd % 64 & 1;
+}
+
+void note_memory_written(struct thread *thread, uint64_t start, uint64_t size)
+{
+    uint64_t end = page_end(start + size);
+
+    lock_space(thread);
+    for (start = page_start(start); start < end; start += PAGE) {
+        unsigned index = first_range(start);
+        bool is_known = index < range_count && ranges[index].start <= start;
+        cache_forget(start, start + PAGE);
+        set_range(thread, start, start + PAGE, (is_known ? ranges[index].flags : 0) | CODE_WAS_WRITABLE);
+    }
+    unlock_space();
 }

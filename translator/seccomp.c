@@ -43,6 +43,7 @@ static const struct needed_call needed_calls[] = {
     { SYS_rt_sigreturn },
     { SYS_sigaltstack },
     { SYS_rt_tgsigqueueinfo },
+    { SYS_rt_sigqueueinfo },
     { SYS_getpid },
     { SYS_getppid },
     { SYS_gettid },

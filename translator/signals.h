@@ -33,6 +33,8 @@ void set_real_mask(uint64_t mask);
 /* Unless a caught signal waits, whose delivery does it. */
 void install_mask(struct thread *thread);
 void send_to_self(const struct thread *thread, const siginfo_t *info);
+/* Gives a signal back to the kernel, for the thread or for its process, as it was first sent. */
+void return_signal(const struct thread *thread, const siginfo_t *info);
 void send_private_signal(const struct thread *thread, int value);
 bool is_on_signal_stack(const struct thread *thread, uint64_t stack_pointer);
 stack_t describe_signal_stack(const struct thread *thread);

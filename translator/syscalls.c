@@ -16,6 +16,7 @@ enum { X32_SYSCALL = 0x40000000, ARCH_ENABLE_SHADOW_STACK = 0x5001 };
 static long blocking_syscall(struct thread *thread, long number, const uint64_t arguments[6])
 {
     STORE_FENCED(thread->in_syscall, 1);
+    has_recorder(thread);
     long result = LOAD(thread->process->leaving) ? SYSCALL_REPEAT : program_syscall(number, arguments);
     STORE(thread->in_syscall, 0);
     return result;
@@ -120,6 +121,27 @@ static long arch_prctl_syscall(struct thread *thread, const uint64_t arguments[6
     }
 }
 
+static long open_syscall(struct thread *thread, long number, const uint64_t arguments[6])
+{
+    long fd = blocking_syscall(thread, number, arguments);
+
+    note_opened_file(fd, arguments[number == SYS_openat], arguments[1 + (number == SYS_openat)]);
+    return fd;
+}
+
+static long write_syscall(struct thread *thread, long number, const uint64_t arguments[6])
+{
+    long size = blocking_syscall(thread, number, arguments);
+
+    if (size <= 0 || !is_memory_file(arguments[0]))
+        return size;
+    bool has_offset = number == SYS_pwrite64 || number == SYS_pwritev;
+    long end = has_offset ? (long)arguments[3] + size : SYSTEM(SYS_lseek, arguments[0], 0, SEEK_CUR);
+    if (end >= size)
+        note_memory_written(thread, end - size, size);
+    return size;
+}
+
 static long run_syscall(struct thread *thread, long number, uint64_t arguments[6])
 {
     switch (number) {
@@ -155,11 +177,22 @@ static long run_syscall(struct thread *thread, long number, uint64_t arguments[6
     case SYS_mlockall: /* without this, it would fill gigabytes that the translator has only reserved */
         arguments[0] |= arguments[0] & (MCL_CURRENT | MCL_FUTURE) ? MCL_ONFAULT : 0;
         return program_syscall(number, arguments);
+    case SYS_open:
+    case SYS_openat: return open_syscall(thread, number, arguments);
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_pwritev: return write_syscall(thread, number, arguments);
     case SYS_getrlimit:
     case SYS_setrlimit:
     case SYS_prlimit64: return limit_syscall(thread, number, arguments);
 
-    case SYS_rseq: return -ENOSYS; /* the kernel would look for the program's addresses */
+    /*
+     * The kernel would look for the program's own addresses, to restart a sequence. But once a thread has
+     * registered, the C library takes a refusal as fatal.
+     */
+    case SYS_rseq:
+        return space.boot.start == RT_ASK_START_ATTACHED ? program_syscall(number, arguments) : -ENOSYS;
     case SYS_prctl: return prctl_syscall(thread, arguments);
     case SYS_arch_prctl: return arch_prctl_syscall(thread, arguments);
     case SYS_seccomp:

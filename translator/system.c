@@ -6,6 +6,8 @@
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 
+static const struct timespec longest_wait = { .tv_nsec = 100 * 1000 * 1000 };
+
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
     void *next = to;
@@ -48,8 +50,13 @@ void *map_memory(uint64_t hint, uint64_t size, int protection)
 
 void wait_for_change(uint32_t *word, uint32_t value)
 {
-    struct timespec longest = { .tv_nsec = 100 * 1000 * 1000 };
-    SYSTEM(SYS_futex, word, FUTEX_WAIT, value, &longest);
+    SYSTEM(SYS_futex, word, FUTEX_WAIT, value, &longest_wait);
+}
+
+void wait_briefly(void)
+{
+    struct timespec pause = { .tv_nsec = 200 * 1000 };
+    SYSTEM(SYS_ppoll, NULL, 0, &pause);
 }
 
 void wake_all(uint32_t *word)
@@ -57,15 +64,18 @@ void wake_all(uint32_t *word)
     SYSTEM(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
-void lock(uint32_t *mutex)
+bool lock(uint32_t *mutex, bool gives_up)
 {
     for (int spins = 0; spins < 100; spins++) {
         if (LOAD(*mutex) == UNLOCKED && __sync_bool_compare_and_swap(mutex, UNLOCKED, LOCKED))
-            return;
+            return true;
         __builtin_ia32_pause();
     }
     while (__atomic_exchange_n(mutex, CONTENDED, __ATOMIC_ACQUIRE) != UNLOCKED)
-        SYSTEM(SYS_futex, mutex, FUTEX_WAIT_PRIVATE, CONTENDED);
+        if (SYSTEM(SYS_futex, mutex, FUTEX_WAIT_PRIVATE, CONTENDED, gives_up ? &longest_wait : NULL) ==
+            -ETIMEDOUT)
+            return false;
+    return true;
 }
 
 void unlock(uint32_t *mutex)

@@ -58,9 +58,15 @@ void *map_memory(uint64_t hint, uint64_t size, int protection);
 
 /* Returns after a wake-up, a signal or a tenth of a second, or at once if the word has another value. */
 void wait_for_change(uint32_t *word, uint32_t value);
+/*
+ * A futex wait with a timeout, if a debugger or the launcher interrupts it, replaces what the kernel keeps
+ * for restart_syscall(). A thread that is about to resume a sleep must wait with this instead.
+ */
+void wait_briefly(void);
 void wake_all(uint32_t *word);
 
-void lock(uint32_t *mutex);
+/* With `gives_up`, false if it is still taken after a tenth of a second. */
+bool lock(uint32_t *mutex, bool gives_up);
 void unlock(uint32_t *mutex);
 
 /* Copies to or from the program's memory. False if that faults. */

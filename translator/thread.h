@@ -20,10 +20,12 @@ struct signal_action {
 struct process {
     struct signal_action actions[SIGNALS + 1]; /* as the program has set them */
     int32_t pid;                               /* as the program sees it */
+    int32_t parent_pid;                        /* only with `shares_memory` */
     uint32_t members;                          /* threads that have not yet ended or stopped to leave */
     uint32_t leaving;                          /* 0, or 1 + enum rt_native_cause */
     uint32_t has_woken_all;
     uint32_t has_left;  /* a futex: the program's own handlers are in place */
+    bool is_dying;      /* of a signal, whose action must stay the default */
     bool shares_memory; /* with its parent */
     uint64_t added_address_limit;
     struct process *next_free;
@@ -72,10 +74,11 @@ struct thread {
     uint32_t exit;                    /* why translated code has entered the translator */
     uint32_t interrupted; /* a signal was caught or the process is leaving, so no system call may start */
     uint64_t mark;
-    uint64_t scratch; /* R10, as translated code has it */
+    uint64_t in_syscall; /* one that may block */
+    uint64_t scratch;    /* R10, as translated code has it */
 
-    uint32_t uses_cache;     /* it runs translated code, or holds an address of some */
-    uint32_t in_syscall;     /* one that may block */
+    uint32_t uses_cache; /* it runs translated code, or holds an address of some */
+
     uint32_t is_free;        /* it has ended, and another thread may take this memory */
     int32_t tid;             /* as the program sees it */
     uint32_t alignment_flag; /* the program's: see dispatch.c */
@@ -144,11 +147,7 @@ static inline struct thread *this_thread(void)
 }
 
 /* Whoever empties the cache holds the mutex, and waits for every thread that uses the cache. */
-static inline void lock_space(struct thread *thread)
-{
-    STORE(thread->uses_cache, 0);
-    lock(&space.mutex);
-}
+void lock_space(struct thread *thread);
 
 static inline void unlock_space(void)
 {

@@ -22,12 +22,24 @@ AT(old_stack, THREAD_OLD_STACK);
 AT(stack_source, THREAD_STACK_SOURCE);
 AT(mark, RT_THREAD_MARK_OFFSET);
 AT(scratch, THREAD_SCRATCH);
+AT(in_syscall, RT_THREAD_IN_SYSCALL_OFFSET);
 AT(exit, THREAD_EXIT);
 AT(interrupted, THREAD_INTERRUPTED);
 
 extern const char image_start[];
 
 struct address_space space;
+
+/* A child of vfork() takes the mutex over from a parent that has died with it. */
+void lock_space(struct thread *thread)
+{
+    const struct process *process = thread->process;
+
+    STORE(thread->uses_cache, 0);
+    while (!lock(&space.mutex, process->shares_memory))
+        if (SYSTEM(SYS_getppid) != process->parent_pid)
+            return;
+}
 
 /* Next to the image, away from where the kernel puts the program's mappings. It is never given back. */
 static void *allocate(uint64_t size)
@@ -162,7 +174,7 @@ void boot(const struct rt_boot *given)
 {
     static struct thread *unclaimed;
 
-    lock(&space.mutex);
+    lock(&space.mutex, false);
     if (!space.own_start && set_up(given))
         unclaimed = space.threads;
     struct thread *thread = unclaimed;

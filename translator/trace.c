@@ -296,8 +296,7 @@ void trace_code(struct thread *thread, uint64_t address, const void *bytes, uint
 {
     trace_sideband(thread, RT_SIDEBAND_CODE, address, bytes, size);
     for (struct thread *other = space.threads; other; other = other->next)
-        if (LOAD(other->uses_cache))
-            stamp_soon(other);
+        stamp_soon(other);
 }
 
 bool ask_recorder(struct thread *thread, enum rt_ask type)
@@ -313,7 +312,10 @@ bool ask_recorder(struct thread *thread, enum rt_ask type)
     for (uint32_t asking; (asking = LOAD(slot->asking));) {
         if (!has_recorder(thread))
             return false;
-        wait_for_change(&slot->asking, asking);
+        if (thread->registers.general[RAX] == SYS_restart_syscall && type == RT_ASK_START_ATTACHED)
+            wait_briefly();
+        else
+            wait_for_change(&slot->asking, asking);
     }
     return has_recorder(thread);
 }

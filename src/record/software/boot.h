@@ -32,8 +32,9 @@ struct rt_boot {
     uint64_t added_address_limit;
 };
 
-/* At this offset from the GS base of a thread that is being translated. */
-enum { RT_THREAD_MARK_OFFSET = 208 };
+/* At these offsets from its GS base, a translated thread has the mark, and a word that is set while it waits.
+ */
+enum { RT_THREAD_MARK_OFFSET = 208, RT_THREAD_IN_SYSCALL_OFFSET = 216 };
 #define RT_THREAD_MARK 0x0164616572746572ULL
 
 /*

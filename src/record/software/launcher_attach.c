@@ -103,8 +103,8 @@ static int stop_threads(struct attachment *attachment)
 }
 
 /*
- * The private signal would kill a process that has no translator. One that has is known by a thread whose GS
- * leads to itself. Such a thread blocks the signal before it leaves, and cannot leave while it is stopped.
+ * The private signal would kill a process that has no translator. One that has is known by the mark
+ * at GS. Such a thread blocks the signal before it leaves, and cannot leave while it is stopped.
  */
 static void wake_translator(const struct attachment *attachment)
 {
@@ -119,6 +119,7 @@ static void wake_translator(const struct attachment *attachment)
         if (base &&
             (uint64_t)ptrace(PTRACE_PEEKDATA, thread->tid, base + RT_THREAD_MARK_OFFSET, NULL) ==
                 RT_THREAD_MARK &&
+            ptrace(PTRACE_PEEKDATA, thread->tid, base + RT_THREAD_IN_SYSCALL_OFFSET, NULL) &&
             !ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof mask, &mask) &&
             !(mask >> (RT_PRIVATE_SIGNAL - 1) & 1))
             syscall(SYS_rt_tgsigqueueinfo, attachment->pid, thread->tid, RT_PRIVATE_SIGNAL, &info);
