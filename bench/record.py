@@ -1,18 +1,44 @@
 #!/usr/bin/env python3
-"""Recording under the emulator: time against bare QEMU, memory, and the cost of a trigger never hit."""
+"""The software recorder against the native run: wall time, the size of the trace, and memory."""
+import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Sequence
 
-from measure import RETREAD, SOURCE, Command, Table, Word, peak_bytes, race
+from measure import CORPUS, RETREAD, SOURCE, Command, Table, Word, corpus, geometric_mean, peak_bytes, race
 
 PYTHON_JOB = """
 import ast, json, re, collections
-tree = ast.parse(open(collections.__file__).read())
-words = collections.Counter(re.findall(r"\\w+", ast.dump(tree)))
-json.loads(json.dumps(sorted(words.items()), indent=1))"""
+for _ in range(20):
+    tree = ast.parse(open(collections.__file__).read())
+    words = collections.Counter(re.findall(r"\\w+", ast.dump(tree)))
+    json.loads(json.dumps(sorted(words.items()), indent=1))"""
+
+BUSY_THREADS = """
+#include <pthread.h>
+#include <stdlib.h>
+static int compare(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+static void *sort(void *unused)
+{
+    unsigned seed = 1;
+    int numbers[1000];
+    for (int round = 0; round < 5000; round++) {
+        for (int i = 0; i < 1000; i++)
+            numbers[i] = rand_r(&seed);
+        qsort(numbers, 1000, sizeof *numbers, compare);
+    }
+    return unused;
+}
+int main(int count, char **arguments)
+{
+    pthread_t other;
+    if (count > 1)
+        pthread_create(&other, NULL, sort, arguments);
+    sort(NULL);
+    return count > 1 ? pthread_join(other, NULL) : 0;
+}"""
 
 
 def sqlite(rows: int) -> list[Word]:
@@ -25,43 +51,79 @@ def sqlite(rows: int) -> list[Word]:
 
 
 def programs(folder: Path) -> dict[str, list[Word]]:
-    """The corpus's programs, with jobs that end after some hundred million instructions."""
+    """The corpus's programs, with jobs that take some tenths of a second."""
     cc1 = subprocess.run(["gcc", "-print-prog-name=cc1"], check=True, capture_output=True, text=True).stdout
     sample = folder / "sample"
-    sample.write_bytes(Path("/usr/bin/python3").read_bytes()[:400_000])
+    sample.write_bytes(Path("/usr/bin/python3").read_bytes()[:2_000_000])
     return {
-        "ls": ["/usr/bin/ls", "-l", "/usr/lib"],
         "python": ["/usr/bin/python3", "-S", "-c", PYTHON_JOB],
-        "cc1": [cc1.strip(), "-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", SOURCE / "src/base/array.c",
-                "-I", SOURCE / "src", "-o", "/dev/null"],
-        "sqlite": sqlite(5),
+        "cc1": [cc1.strip(), "-quiet", "-O2", "-D_GNU_SOURCE", "-imultiarch", "x86_64-linux-gnu",
+                SOURCE / "src/record/software/converter.c", "-I", SOURCE / "src", "-I", SOURCE / "include",
+                "-o", "/dev/null"],
+        "sqlite": sqlite(300),
         "xz": ["/usr/bin/xz", "-T1", "-c", sample],
     }
 
 
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.output = folder, folder / "perf.data"
+        self.table = Table("Recording in software, against the native run")
+
+    def recorded(self, program: Sequence[Word], *options: Word) -> Command:
+        return Command([RETREAD, "record", "--backend", "emu", "-o", self.output, *options, "--", *program])
+
+    def slowdowns(self, jobs: dict[str, list[Word]]) -> None:
+        whole, ring = [], []
+        for name, program in jobs.items():
+            armed = self.recorded(program, "--snapshot", "1M", "--trigger", "libc.so.6:abort")
+            native, in_ring, to_file = race(Command(program), armed, self.recorded(program))
+            whole.append(self.table.row(
+                name, to_file.seconds / native.seconds, ceiling=6,
+                detail=f"{to_file.seconds:.2f} s against {native.seconds:.2f} s, "
+                       f"{to_file.cpu_seconds:.2f} s of CPU, {self.output.stat().st_size / 1e6:.0f} MB"))
+            ring.append(self.table.row(f"{name}, into a ring", in_ring.seconds / native.seconds))
+        self.table.row("the geometric mean", geometric_mean(whole), ceiling=3.5)
+        self.table.row("the same into a ring, with a trigger not hit", geometric_mean(ring), ceiling=3)
+
+    def threads(self) -> None:
+        program = self.folder / "busy"
+        subprocess.run(["cc", "-O2", "-pthread", "-xc", "-", "-o", program], input=BUSY_THREADS, text=True,
+                       check=True)
+        two, one = race(self.recorded([program, "two"]), self.recorded([program]))
+        self.table.row("two busy threads, against one", two.seconds / one.seconds, ceiling=1.25,
+                       detail=f"{two.seconds:.2f} s against {one.seconds:.2f} s")
+
+    def start(self) -> None:
+        ours, native = race(self.recorded(["/bin/true"]), Command(["/bin/true"]), rounds=10)
+        self.table.row("/bin/true takes longer by", 1000 * (ours.seconds - native.seconds), unit="ms",
+                       ceiling=20)
+
+    def sizes(self, jobs: dict[str, list[Word]]) -> None:
+        """The corpus runs other jobs of the same programs, so this compares the bytes for an instruction."""
+        def density(*words: Word) -> float:
+            stats = subprocess.run([RETREAD, "stats", "--json", *words], check=True, capture_output=True).stdout
+            return float(json.loads(stats)["trace_bytes"] / json.loads(stats)["instructions"])
+
+        corpus("ls")
+        for name, program in jobs.items():
+            theirs = self.folder / name
+            subprocess.run([CORPUS / "mktrace", f"--max-insns={MKTRACE_INSTRUCTIONS}", theirs, *program],
+                           check=True, capture_output=True)
+
+    def memory(self) -> None:
+        short, long = (peak_bytes(self.recorded(sqlite(rows))) for rows in (20, 500))
+        self.table.row("memory, for a run ten times as long", long / short, ceiling=1.1,
+                       detail=f"{long / 1e6:.1f} MB against {short / 1e6:.1f} MB")
+
+
 def measure(folder: Path) -> int:
-    output = folder / "perf.data"
-
-    def recorded(program: Sequence[Word], *options: Word) -> Command:
-        return Command([RETREAD, "record", "--backend", "emu", "-o", output, *options, "--", *program])
-
-    table, jobs = Table("Recording under the emulator"), programs(folder)
-    for name, program in jobs.items():
-        ours, bare = race(recorded(program), Command(["qemu-x86_64", *program]))
-        table.row(f"{name}: time against bare QEMU", ours.seconds / bare.seconds, ceiling=2.5,
-                  detail=f"{ours.seconds:.2f} s against {bare.seconds:.2f} s, "
-                         f"{output.stat().st_size / 1e6:.1f} MB of trace")
-
-    short, long = (peak_bytes(recorded(sqlite(rows))) for rows in (5, 150))
-    table.row("memory of a run with 7 times the trace", long / short, ceiling=1.1,
-              detail=f"{long / 1e6:.1f} MB against {short / 1e6:.1f} MB")
-
-    ring = recorded(jobs["xz"], "--snapshot", "1M")
-    armed = recorded(jobs["xz"], "--snapshot", "1M", "--trigger", "libc.so.6:abort")
-    with_trigger, without = race(armed, ring, rounds=5)
-    table.row("a trigger that is never hit", with_trigger.seconds / without.seconds, ceiling=1.05,
-              detail=f"{with_trigger.seconds:.2f} s against {without.seconds:.2f} s")
-    return table.status()
+    bench, jobs = Bench(folder), programs(folder)
+    bench.slowdowns(jobs)
+    bench.threads()
+    bench.start()
+    bench.memory()
+    return bench.table.status()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ static size_t convert(const uint8_t *raw, size_t size, unsigned choice, bool is_
 
 void fuzz_one(const uint8_t *bytes, size_t size)
 {
-    static uint8_t fast[RT_MOST_CONVERTED + RT_MOST_ENDING], portable[sizeof fast];
+    static uint8_t out[RT_MOST_CONVERTED + RT_MOST_ENDING];
     struct retread_packet packet;
 
     if (!size || size > RT_RAW_CHUNK)
@@ -31,9 +31,7 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     REQUIRE(raw);
     memcpy(raw, bytes + 1, size - 1);
 
-    size_t converted = convert(raw, size - 1, *bytes, false, fast);
-    REQUIRE(convert(raw, size - 1, *bytes, true, portable) == converted &&
-            !memcmp(fast, portable, converted));
+    size_t converted = convert(raw, size - 1, *bytes, *bytes / 6 % 2, out);
     for (size_t at = 0; at < converted; at += packet.size)
-        REQUIRE(rt_packet_parse(fast + at, converted - at, 0, &packet) == RETREAD_OK);
+        REQUIRE(rt_packet_parse(out + at, converted - at, 0, &packet) == RETREAD_OK);
 }

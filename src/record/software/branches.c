@@ -1,21 +1,64 @@
-/* The converter's inner loop, which has to keep up with the program. */
+/*
+ * The converter's inner loop, which has to keep up with the program.
+ *
+ * It branches on each raw byte. Those branches are as predictable as the program's own, so the processor runs
+ * far ahead, where code without branches would wait for the size of each record. Only long runs of conditional
+ * branches are merged eight bytes at a time.
+ */
 #include "record/software/converter.h"
 
 #define EACH_BYTE(value) (0x0101010101010101ULL * (value))
 
+#define FOR_4(make, n) make(n), make((n) + 1), make((n) + 2), make((n) + 3)
+#define FOR_16(make, n) FOR_4(make, n), FOR_4(make, (n) + 4), FOR_4(make, (n) + 8), FOR_4(make, (n) + 12)
+#define FOR_64(make, n) FOR_16(make, n), FOR_16(make, (n) + 16), FOR_16(make, (n) + 32), FOR_16(make, (n) + 48)
+
 enum {
-    TAG_KIND_MASK = 0xff & ~RT_RAW_NOT_TAKEN_MASK,
     /* This many may be pending before a branch record adds its own. */
     ROOMY_OUTCOMES = RT_MOST_PENDING_OUTCOMES - RT_RAW_NOT_TAKEN_MASK - 1,
+    /* When a decoder's return stack is full, so many of its oldest calls are given up at once. */
+    FORGOTTEN_CALLS = 8,
+};
+
+/* Pending outcomes as TNT.8 packets, by their number: see rt_put_outcomes(). */
+#define PACKETS(count) (RT_MIN(count, 48) + 5) / 6
+#define PACKET_COUNT(count) (PACKETS(count))
+#define STOP_BITS(count) (EACH_BYTE(0x80) >> (32 - RT_MIN(count, 48) / 6 * 4) >> (32 - RT_MIN(count, 48) / 6 * 4))
+#define ALIGNMENT(count) (-8 * (PACKETS(count)) & 63)
+/* A TIP, by the highest bit in which its address differs from the last. */
+#define COMPRESSION(bit) ((bit) < 16 ? 1 : (bit) < 32 ? 2 : (bit) < 47 ? RETREAD_IP_SIGNED48 : RETREAD_IP_FULL)
+#define TIP_OPCODE(bit) (RT_OP_TIP | COMPRESSION(bit) << 5)
+#define TIP_SIZE(bit) (1 + RT_MIN(2 * COMPRESSION(bit), 8))
+/* The outcomes in a raw byte. */
+#define OUTCOME_COUNT(byte) ((byte) < 2 ? 0 : __builtin_popcount(((byte) & 0x7e) - 1))
+#define LAST_OUTCOME(byte) ((byte) < 2 ? 0 : (byte) & 1)
+
+/* One struct, so that one register finds them all. */
+static const struct {
+    uint64_t stop_bits[64], packet_count[64], tip_size[64];
+    uint8_t alignment[64], tip_opcode[64], outcome_count[128], last_outcome[128];
+    uint64_t tags, outcome_bits, low_bits;
+} tables = {
+    { FOR_64(STOP_BITS, 0) },
+    { FOR_64(PACKET_COUNT, 0) },
+    { FOR_64(TIP_SIZE, 0) },
+    { FOR_64(ALIGNMENT, 0) },
+    { FOR_64(TIP_OPCODE, 0) },
+    { FOR_64(OUTCOME_COUNT, 0), FOR_64(OUTCOME_COUNT, 64) },
+    { FOR_64(LAST_OUTCOME, 0), FOR_64(LAST_OUTCOME, 64) },
+    EACH_BYTE(0x80),
+    EACH_BYTE(0x7e),
+    EACH_BYTE(0x01),
 };
 
 /* What the loop keeps in registers. */
 struct state {
-    uint8_t *out, *last_tip;
-    uint64_t outcomes, count; /* as in the encoder, and their number */
-    uint64_t last_ip;
-    struct rt_shadow_frame *last_call, *last_place;
-    uint64_t compressible, calls_without_packet;
+    uint8_t *out;
+    uint64_t outcomes, last_ip; /* as in the encoder */
+    /* The calls after `floor` are on a decoder's return stack. No more fit after `ceiling`. */
+    struct rt_shadow_frame *last_call, *floor, *ceiling;
+    struct rt_converter *converter;
+    __typeof__(tables) *tables;
     bool has_bmi2; /* a constant */
 };
 
@@ -26,165 +69,204 @@ bool rt_has_fast_bit_instructions(void)
            !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam15h");
 }
 
-/* The outcomes in up to eight raw bytes, of which the lowest is the oldest. A zero byte has none. */
-RT_INLINE uint64_t merge_outcomes(const struct state *state, uint64_t bytes, uint64_t *count)
+/* BSR, which is what a compiler would use, is slow on AMD's processors. */
+RT_INLINE uint64_t highest_bit(const struct state *state, uint64_t value)
 {
-    uint64_t bits = 0;
+    uint64_t zeros;
 
-    if (state->has_bmi2) {
-        bytes = __builtin_bswap64(bytes);
-        uint64_t below_stop = bytes >> 1 & EACH_BYTE(0x3f);
-        below_stop |= below_stop >> 1 & EACH_BYTE(0x1f);
-        below_stop |= below_stop >> 2 & EACH_BYTE(0x0f);
-        below_stop |= below_stop >> 4 & EACH_BYTE(0x03);
-        __asm__("pext %2, %1, %0" : "=r"(bits) : "r"(bytes), "r"(below_stop));
-        *count = __builtin_popcountll(below_stop);
-        return bits;
-    }
-    for (*count = 0; bytes; bytes >>= 8) {
-        unsigned size = 31 - __builtin_clz((uint8_t)bytes | 1);
-        bits = bits << size | (bytes & ((1U << size) - 1));
-        *count += size;
-    }
-    return bits;
+    if (!state->has_bmi2)
+        return 63 - __builtin_clzll(value);
+    __asm__("lzcnt %1, %0" : "=r"(zeros) : "r"(value) : "cc");
+    return zeros ^ 63;
 }
 
 RT_INLINE void put_outcomes(struct state *state, uint64_t outcomes, uint64_t count)
 {
-    uint64_t spread;
+    uint64_t packets;
 
     if (state->has_bmi2)
-        __asm__("pdep %2, %1, %0" : "=r"(spread) : "r"(outcomes), "r"(EACH_BYTE(0x7e)));
+        __asm__("pdep %2, %1, %0" : "=r"(packets) : "r"(outcomes), "m"(state->tables->outcome_bits));
     else
-        spread = rt_spread_outcomes(outcomes);
-    state->out = rt_put_outcomes(state->out, spread, count);
+        packets = rt_spread_outcomes(outcomes);
+    packets = __builtin_bswap64((packets | state->tables->stop_bits[count]) << state->tables->alignment[count]);
+    memcpy(state->out, &packets, sizeof packets);
+    state->out += state->tables->packet_count[count];
 }
 
 RT_INLINE void put_full_packets(struct state *state)
 {
-    uint64_t full = 6 * rt_divide_by_six(state->count), rest = state->count - full;
+    uint64_t count = highest_bit(state, state->outcomes), full = 6 * rt_divide_by_six(count), rest = count - full;
 
     put_outcomes(state, state->outcomes >> rest, full);
     state->outcomes = 1ULL << rest | (state->outcomes & ((1ULL << rest) - 1));
-    state->count = rest;
 }
 
-RT_INLINE void add_outcomes(struct state *state, uint64_t bits, uint64_t count)
+RT_INLINE void make_room(struct state *state)
 {
-    state->outcomes = state->outcomes << count | bits;
-    state->count += count;
-}
-
-RT_INLINE void take_run(struct state *state, uint64_t bytes)
-{
-    uint64_t count, bits = merge_outcomes(state, bytes, &count);
-
-    state->calls_without_packet &= (uint64_t) !!count - 1;
-    if (RT_LIKELY(state->count + count <= ROOMY_OUTCOMES)) {
-        add_outcomes(state, bits, count);
-        return;
-    }
-    put_full_packets(state);
-    add_outcomes(state, bits, count);
-    if (RT_UNLIKELY(state->count > ROOMY_OUTCOMES))
+    if (RT_UNLIKELY(state->outcomes >> (ROOMY_OUTCOMES + 1)))
         put_full_packets(state);
+}
+
+RT_INLINE void take_byte(struct state *state, uint64_t byte)
+{
+    state->outcomes = state->outcomes << state->tables->outcome_count[byte] | state->tables->last_outcome[byte];
+    make_room(state);
+}
+
+/* Outcomes without a stop bit, and with anything above them. */
+struct pending {
+    uint64_t bits, count;
+};
+
+/* Adds up to 24 outcomes to fewer than 36, and writes six packets if there are enough. */
+RT_INLINE void add_to_run(struct state *state, struct pending *pending, uint64_t bits, uint64_t count)
+{
+    enum { BATCH = 36 };
+
+    pending->bits = pending->bits << count | bits;
+    pending->count += count;
+    if (pending->count >= BATCH) {
+        pending->count -= BATCH;
+        put_outcomes(state, pending->bits >> pending->count, BATCH);
+    }
+}
+
+/* Takes eight raw bytes at a time for as long as all are conditional branches. Needs BMI2. */
+RT_INLINE const uint8_t *take_run(struct state *state, const uint8_t *raw, const uint8_t *end)
+{
+    enum { HALF = 24 };
+    struct pending pending = { state->outcomes, highest_bit(state, state->outcomes) };
+    uint64_t bytes = rt_load(raw, 8), bits;
+
+    add_to_run(state, &pending, 0, 0);
+    do {
+        bytes = __builtin_bswap64(bytes);
+        uint64_t stops = bytes & state->tables->outcome_bits;
+        uint64_t below_stops = stops - ((stops + state->tables->outcome_bits) >> 7 & state->tables->low_bits);
+        uint64_t count = __builtin_popcountll(below_stops);
+
+        __asm__("pext %2, %1, %0" : "=r"(bits) : "r"(bytes & state->tables->low_bits), "r"(below_stops));
+        if (RT_UNLIKELY(count > HALF)) {
+            add_to_run(state, &pending, bits >> HALF, count - HALF);
+            add_to_run(state, &pending, bits & ((1 << HALF) - 1), HALF);
+        } else {
+            add_to_run(state, &pending, bits, count);
+        }
+        raw += sizeof bytes;
+    } while (raw < end && !((bytes = rt_load(raw, 8)) & state->tables->tags));
+    state->outcomes = 1ULL << pending.count | (pending.bits & ((1ULL << pending.count) - 1));
+    return raw;
 }
 
 RT_INLINE void put_tip(struct state *state, uint64_t target)
 {
-    put_outcomes(state, state->outcomes, state->count);
+    uint64_t bit = highest_bit(state, (target ^ state->last_ip) | 1);
+
+    put_outcomes(state, state->outcomes, highest_bit(state, state->outcomes));
     state->outcomes = RT_NO_OUTCOMES;
-    state->count = state->calls_without_packet = 0;
-    state->last_tip = state->out;
-    state->out = rt_put_address(state->out, RT_OP_TIP, target, state->last_ip);
+    state->converter->last_tip = state->out;
+    *state->out = state->tables->tip_opcode[bit];
+    memcpy(state->out + 1, &target, sizeof target);
+    state->out += state->tables->tip_size[bit];
     state->last_ip = target;
 }
 
-RT_INLINE void load_callers(struct state *state, const struct rt_shadow_stack *callers)
+RT_INLINE void load_callers(struct state *state)
 {
-    state->last_call = callers->calls.items + callers->calls.count - 1;
-    state->last_place = callers->calls.items + callers->calls.capacity - 1;
-    state->compressible = callers->compressible;
+    const struct rt_shadow_stack *callers = &state->converter->callers;
+    size_t last = callers->calls.count - 1, floor = last - callers->compressible;
+
+    state->last_call = callers->calls.items + last;
+    state->floor = callers->calls.items + floor;
+    state->ceiling = callers->calls.items + RT_MIN(floor + RT_COMPRESSIBLE_RETURNS, callers->calls.capacity - 1);
 }
 
-RT_INLINE void store_callers(const struct state *state, struct rt_shadow_stack *callers)
+RT_INLINE void store_callers(const struct state *state)
 {
+    struct rt_shadow_stack *callers = &state->converter->callers;
+
     callers->calls.count = state->last_call - callers->calls.items + 1;
-    callers->compressible = state->compressible;
+    callers->compressible = state->last_call - state->floor;
 }
 
-RT_INLINE void take_call(struct state *state, struct rt_shadow_stack *callers, const uint8_t *raw)
+static __attribute__((noinline)) void make_room_for_call(struct rt_shadow_stack *callers)
 {
-    enum { ADDRESS_SIZE = sizeof(((struct rt_raw_call *)0)->return_address) };
+    rt_shadow_stack_make_room(callers);
+    callers->compressible = RT_MIN(callers->compressible, RT_COMPRESSIBLE_RETURNS - FORGOTTEN_CALLS);
+}
 
-    if (RT_UNLIKELY(state->last_call == state->last_place)) {
-        store_callers(state, callers);
-        rt_shadow_stack_make_room(callers);
-        load_callers(state, callers);
+RT_INLINE void take_call(struct state *state, const uint8_t *raw)
+{
+    if (RT_UNLIKELY(state->last_call >= state->ceiling)) {
+        store_callers(state);
+        make_room_for_call(&state->converter->callers);
+        load_callers(state);
     }
-    *++state->last_call = (struct rt_shadow_frame){
-        rt_load(raw + offsetof(struct rt_raw_call, return_address), 8) & ((1ULL << 8 * ADDRESS_SIZE) - 1),
-        ((const struct rt_raw_call *)raw)->stack,
-    };
-    state->compressible += state->compressible < RT_COMPRESSIBLE_RETURNS;
+    state->last_call++;
+    state->last_call->return_address = rt_raw_return_address(raw);
+    state->last_call->stack = ((const struct rt_raw_call *)raw)->stack;
 }
 
-RT_INLINE void take_return(struct state *state, struct rt_shadow_stack *callers, uint64_t target)
+RT_INLINE void take_return(struct state *state, uint64_t target)
 {
-    if (RT_LIKELY(state->last_call->return_address == target && state->compressible)) {
+    if (RT_LIKELY(state->last_call->return_address == target && state->last_call > state->floor)) {
         state->last_call--;
-        state->compressible--;
-        state->calls_without_packet = 0;
-        add_outcomes(state, 1, 1);
+        state->outcomes = 2 * state->outcomes + 1;
         return;
     }
     /* Decoders differ on whether this return pops their stack, so no later one may rely on what is left. */
+    struct rt_shadow_stack *callers = &state->converter->callers;
     put_tip(state, target);
-    state->compressible = 0;
-    if (state->last_call->return_address == target && state->last_call > callers->calls.items) {
-        state->last_call--;
-        return;
-    }
-    store_callers(state, callers);
-    rt_shadow_stack_return_elsewhere(callers, target);
-    load_callers(state, callers);
+    store_callers(state);
+    callers->compressible = 0;
+    if (state->last_call->return_address == target && callers->calls.count > 1)
+        callers->calls.count--;
+    else
+        rt_shadow_stack_return_elsewhere(callers, target);
+    load_callers(state);
 }
 
-RT_INLINE const uint8_t *take_records(struct state *state, struct rt_shadow_stack *callers,
-                                      const uint8_t *raw, const uint8_t *end)
+/* Returns the record's size, or 0 if it is no branch. */
+RT_INLINE size_t take_branch(struct state *state, const uint8_t *raw, uint64_t tag)
 {
-    while (raw < end) {
-        uint64_t bytes = rt_load(raw, 8), tags = bytes & EACH_BYTE(0x80);
-        if (!tags) {
-            take_run(state, bytes);
-            raw += sizeof bytes;
-            continue;
-        }
-        uint64_t run_bits = __builtin_ctzll(tags) - 7, tag = bytes >> run_bits, kind = tag & TAG_KIND_MASK;
-        uint64_t not_taken = tag & RT_RAW_NOT_TAKEN_MASK;
+    uint64_t outcomes = state->outcomes << (tag & RT_RAW_NOT_TAKEN_MASK);
 
-        take_run(state, bytes & ((1ULL << run_bits) - 1));
-        raw += run_bits / 8;
-        if (kind == RT_RAW_CALL) {
-            add_outcomes(state, 0, not_taken);
-            take_call(state, callers, raw);
-            state->calls_without_packet = (state->calls_without_packet & ((uint64_t) !!not_taken - 1)) + 1;
-            raw += sizeof(struct rt_raw_call);
-        } else if (kind == RT_RAW_RETURN) {
-            add_outcomes(state, 0, not_taken);
-            take_return(state, callers, ((const struct rt_raw_branch *)raw)->target);
-            raw += sizeof(struct rt_raw_branch);
-        } else if (kind == RT_RAW_INDIRECT_JUMP) {
-            add_outcomes(state, 0, not_taken);
-            put_tip(state, ((const struct rt_raw_branch *)raw)->target);
-            raw += sizeof(struct rt_raw_branch);
-        } else if (kind == RT_RAW_INDIRECT_CALL) {
-            add_outcomes(state, 0, not_taken);
-            take_call(state, callers, raw);
-            put_tip(state, ((const struct rt_raw_indirect_call *)raw)->target);
-            raw += sizeof(struct rt_raw_indirect_call);
+    if (tag < RT_RAW_RETURN) {
+        state->outcomes = outcomes;
+        take_call(state, raw);
+        make_room(state);
+        return sizeof(struct rt_raw_call);
+    }
+    if (tag < RT_RAW_INDIRECT_JUMP) {
+        state->outcomes = outcomes;
+        take_return(state, ((const struct rt_raw_branch *)raw)->target);
+        make_room(state);
+        return sizeof(struct rt_raw_branch);
+    }
+    if (tag < RT_RAW_INDIRECT_CALL) {
+        state->outcomes = outcomes;
+        put_tip(state, ((const struct rt_raw_branch *)raw)->target);
+        return sizeof(struct rt_raw_branch);
+    }
+    if (RT_UNLIKELY(tag > (RT_RAW_INDIRECT_CALL | RT_RAW_NOT_TAKEN_MASK)))
+        return 0;
+    state->outcomes = outcomes;
+    take_call(state, raw);
+    put_tip(state, ((const struct rt_raw_indirect_call *)raw)->target);
+    return sizeof(struct rt_raw_indirect_call);
+}
+
+RT_INLINE const uint8_t *take_records(struct state *state, const uint8_t *raw, const uint8_t *end)
+{
+    for (size_t size = 1; size && raw < end; raw += size) {
+        uint64_t tag = *raw;
+        if (tag >= RT_RAW_CALL) {
+            size = take_branch(state, raw, tag);
+        } else if (state->has_bmi2 && !(rt_load(raw, 8) & state->tables->tags)) {
+            size = take_run(state, raw, end) - raw;
         } else {
-            break;
+            take_byte(state, tag);
+            size = 1;
         }
     }
     return raw;
@@ -194,25 +276,19 @@ RT_INLINE const uint8_t *convert(struct rt_converter *converter, const uint8_t *
                                  bool has_bmi2)
 {
     struct rt_pt_encoder *encoder = &converter->encoder;
-    struct state state = {
-        .out = encoder->out,
-        .outcomes = encoder->outcomes,
-        .count = 63 - __builtin_clzll(encoder->outcomes),
-        .last_ip = encoder->last_ip,
-        .calls_without_packet = converter->calls_without_packet,
-        .has_bmi2 = has_bmi2,
-    };
+    struct state state = { encoder->out, encoder->outcomes, encoder->last_ip, .converter = converter,
+                           .tables = &tables, .has_bmi2 = has_bmi2 };
 
-    load_callers(&state, &converter->callers);
-    raw = take_records(&state, &converter->callers, raw, end);
-    store_callers(&state, &converter->callers);
+    __asm__("" : "+r"(state.tables)); /* or the compiler would spend a register on each constant */
+    converter->last_tip = NULL;
+    load_callers(&state);
+    make_room(&state);
+    raw = take_records(&state, raw, end);
+    make_room(&state);
+    store_callers(&state);
     encoder->out = state.out;
     encoder->outcomes = state.outcomes;
     encoder->last_ip = state.last_ip;
-    converter->calls_without_packet = state.calls_without_packet;
-
-    bool ends_in_tip = state.last_tip && state.out == state.last_tip + 1 + rt_ip_bytes(*state.last_tip >> 5);
-    converter->last_tip = ends_in_tip ? state.last_tip : NULL;
     return raw;
 }
 

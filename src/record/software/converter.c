@@ -374,6 +374,53 @@ static size_t size_of_event(uint8_t tag)
     }
 }
 
+/*
+ * Whether the record that ends at `end` is the direct call that made `frame`. Records cannot be parsed
+ * backward, but other bytes do not equal all eleven of a call's by chance.
+ */
+static bool ends_in_call(const uint8_t *start, const uint8_t *end, const struct rt_shadow_frame *frame)
+{
+    const uint8_t *call = end - RT_MIN((size_t)(end - start), sizeof(struct rt_raw_call));
+
+    return end - call == sizeof(struct rt_raw_call) && (*call & ~RT_RAW_NOT_TAKEN_MASK) == RT_RAW_CALL &&
+           rt_raw_return_address(call) == frame->return_address &&
+           ((const struct rt_raw_call *)call)->stack == frame->stack;
+}
+
+/* Looks at the end of the branch records that have just been converted, to keep that work out of their loop. */
+static void count_calls_without_packet(struct rt_converter *converter, const uint8_t *start, const uint8_t *end)
+{
+    const rt_shadow_frames *calls = &converter->callers.calls;
+    uint64_t count = 0;
+
+    while (end > start) {
+        if (count + 1 < calls->count && ends_in_call(start, end, &calls->items[calls->count - 1 - count])) {
+            end -= sizeof(struct rt_raw_call);
+            count++;
+            if (*end & RT_RAW_NOT_TAKEN_MASK) {
+                converter->calls_without_packet = 0;
+                break;
+            }
+        } else if (end[-1] == RT_NO_OUTCOMES) {
+            end--;
+        } else {
+            converter->calls_without_packet = 0;
+            break;
+        }
+    }
+    converter->calls_without_packet += count;
+}
+
+static const uint8_t *take_branches(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end)
+{
+    const uint8_t *next = rt_convert_branches(converter, raw, end), *tip = converter->last_tip;
+
+    if (tip && converter->encoder.out != tip + 1 + rt_ip_bytes(*tip >> 5))
+        converter->last_tip = NULL;
+    count_calls_without_packet(converter, raw, next);
+    return next;
+}
+
 uint8_t *rt_convert(struct rt_converter *converter, const uint8_t *raw, size_t size, uint8_t *out)
 {
     const uint8_t *end = raw + size;
@@ -382,7 +429,7 @@ uint8_t *rt_convert(struct rt_converter *converter, const uint8_t *raw, size_t s
     begin_output(converter, out);
     while (raw < end) {
         if (converter->encoder.tracing)
-            raw = rt_convert_branches(converter, raw, end);
+            raw = take_branches(converter, raw, end);
         uint8_t tag = raw < end ? __atomic_load_n(raw, __ATOMIC_RELAXED) : 0;
         size_t event_size = size_of_event(tag);
         if (tag == RT_RAW_NEXT_CHUNK)

@@ -71,6 +71,13 @@ void rt_converter_inherit(struct rt_converter *child, const struct rt_converter 
 /* branches.c: converts records up to the first that is no branch, and returns its place, or at least `end`.
  */
 const uint8_t *rt_convert_branches(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end);
+
+static inline uint64_t rt_raw_return_address(const uint8_t *call)
+{
+    enum { SIZE = sizeof(((struct rt_raw_call *)0)->return_address) };
+    return rt_load(call + offsetof(struct rt_raw_call, return_address), 8) & ((1ULL << 8 * SIZE) - 1);
+}
+
 bool rt_has_fast_bit_instructions(void);
 
 #endif

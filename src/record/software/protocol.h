@@ -28,7 +28,7 @@
  * The first byte of a record is its tag:
  *
  *   0x01 to 0x7f   Conditional branches: a stop bit (the highest one set), and below it 0 to 6 outcomes,
- *                  oldest first, 1 for taken. These bytes come in runs, which can be merged eight at a time.
+ *                  oldest first, 1 for taken. Only the last can be taken, which makes runs quick to merge.
  *   0x80 to 0x9f   A branch with an address. The low three bits count the conditional branches, all not
  *                  taken, that came just before it.
  *   0xc0 and up    An event: struct rt_raw_event, or a larger struct that starts with it.
