@@ -7,7 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Sequence
 
-from measure import CORPUS, RETREAD, SOURCE, Command, Table, Word, corpus, geometric_mean, peak_bytes, race
+from measure import (HAS_SHARED, RETREAD, SOURCE, Command, Table, Word, geometric_mean, peak_bytes, race,
+                     retread_on)
 
 PYTHON_JOB = """
 import ast, json, re, collections
@@ -83,6 +84,8 @@ class Bench:
                 detail=f"{to_file.seconds:.2f} s against {native.seconds:.2f} s, "
                        f"{to_file.cpu_seconds:.2f} s of CPU, {self.output.stat().st_size / 1e6:.0f} MB"))
             ring.append(self.table.row(f"{name}, into a ring", in_ring.seconds / native.seconds))
+            if HAS_SHARED:
+                self.size(name)
         self.table.row("the geometric mean", geometric_mean(whole), ceiling=3.5)
         self.table.row("the same into a ring, with a trigger not hit", geometric_mean(ring), ceiling=3)
 
@@ -99,17 +102,15 @@ class Bench:
         self.table.row("/bin/true takes longer by", 1000 * (ours.seconds - native.seconds), unit="ms",
                        ceiling=20)
 
-    def sizes(self, jobs: dict[str, list[Word]]) -> None:
-        """The corpus runs other jobs of the same programs, so this compares the bytes for an instruction."""
-        def density(*words: Word) -> float:
-            stats = subprocess.run([RETREAD, "stats", "--json", *words], check=True, capture_output=True).stdout
-            return float(json.loads(stats)["trace_bytes"] / json.loads(stats)["instructions"])
+    def size(self, name: str) -> None:
+        """The corpus has the start of much the same job, so this compares bytes for each instruction."""
+        def density(command: Command) -> float:
+            stats = json.loads(subprocess.run(command.words, check=True, capture_output=True).stdout)
+            return float(stats["trace_bytes"] / stats["instructions"])
 
-        corpus("ls")
-        for name, program in jobs.items():
-            theirs = self.folder / name
-            subprocess.run([CORPUS / "mktrace", f"--max-insns={MKTRACE_INSTRUCTIONS}", theirs, *program],
-                           check=True, capture_output=True)
+        ours = density(Command([RETREAD, "stats", "--json", self.output]))
+        self.table.row(f"{name}, size against mktrace's", ours / density(retread_on(name, "stats", "--json")),
+                       ceiling=1.5, detail=f"{8 * ours:.2f} bits an instruction")
 
     def memory(self) -> None:
         short, long = (peak_bytes(self.recorded(sqlite(rows))) for rows in (20, 500))

@@ -191,7 +191,7 @@ static void record(struct model *model, uint64_t seed, const char *path)
     convert(model);
     rt_perf_writer_finish(&model->writer);
     assert_false(model->converter.is_damaged);
-    assert_int_equal(model->writer.failure, 0);
+    assert_int_equal(model->writer.queue.failure, 0);
 }
 
 struct reading {

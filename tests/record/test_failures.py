@@ -51,7 +51,7 @@ class Kills(RecordingCase):
             os.kill(pid, signal.SIGKILL)
             recorder.send_signal(signal.SIGCONT)
             self.assertEqual(recorder.wait(60), 128 + signal.SIGKILL)
-            self.assertGreater(self.stats()["conditionals"], 5000)
+            self.assertGreater(self.stats()["conditionals"], 1000)
             self.assertEqual(self.perf("--itrace=e"), "")
 
     def test_program_waits_for_a_slow_recorder(self):

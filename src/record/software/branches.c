@@ -2,8 +2,8 @@
  * The converter's inner loop, which has to keep up with the program.
  *
  * It branches on each raw byte. Those branches are as predictable as the program's own, so the processor runs
- * far ahead, where code without branches would wait for the size of each record. Only long runs of conditional
- * branches are merged eight bytes at a time.
+ * far ahead, where code without branches would wait for the size of each record. Only long runs of
+ * conditional branches are merged eight bytes at a time.
  */
 #include "record/software/converter.h"
 
@@ -11,7 +11,8 @@
 
 #define FOR_4(make, n) make(n), make((n) + 1), make((n) + 2), make((n) + 3)
 #define FOR_16(make, n) FOR_4(make, n), FOR_4(make, (n) + 4), FOR_4(make, (n) + 8), FOR_4(make, (n) + 12)
-#define FOR_64(make, n) FOR_16(make, n), FOR_16(make, (n) + 16), FOR_16(make, (n) + 32), FOR_16(make, (n) + 48)
+#define FOR_64(make, n)                                                                                      \
+    FOR_16(make, n), FOR_16(make, (n) + 16), FOR_16(make, (n) + 32), FOR_16(make, (n) + 48)
 
 enum {
     /* This many may be pending before a branch record adds its own. */
@@ -23,15 +24,17 @@ enum {
 /* Pending outcomes as TNT.8 packets, by their number: see rt_put_outcomes(). */
 #define PACKETS(count) (RT_MIN(count, 48) + 5) / 6
 #define PACKET_COUNT(count) (PACKETS(count))
-#define STOP_BITS(count) (EACH_BYTE(0x80) >> (32 - RT_MIN(count, 48) / 6 * 4) >> (32 - RT_MIN(count, 48) / 6 * 4))
+#define STOP_BITS(count)                                                                                     \
+    (EACH_BYTE(0x80) >> (32 - RT_MIN(count, 48) / 6 * 4) >> (32 - RT_MIN(count, 48) / 6 * 4))
 #define ALIGNMENT(count) (-8 * (PACKETS(count)) & 63)
 /* A TIP, by the highest bit in which its address differs from the last. */
-#define COMPRESSION(bit) ((bit) < 16 ? 1 : (bit) < 32 ? 2 : (bit) < 47 ? RETREAD_IP_SIGNED48 : RETREAD_IP_FULL)
+#define COMPRESSION(bit)                                                                                     \
+    ((bit) < 16 ? 1 : (bit) < 32 ? 2 : (bit) < 47 ? RETREAD_IP_SIGNED48 : RETREAD_IP_FULL)
 #define TIP_OPCODE(bit) (RT_OP_TIP | COMPRESSION(bit) << 5)
 #define TIP_SIZE(bit) (1 + RT_MIN(2 * COMPRESSION(bit), 8))
 /* The outcomes in a raw byte. */
-#define OUTCOME_COUNT(byte) ((byte) < 2 ? 0 : __builtin_popcount(((byte) & 0x7e) - 1))
-#define LAST_OUTCOME(byte) ((byte) < 2 ? 0 : (byte) & 1)
+#define OUTCOME_COUNT(byte) ((byte) < 2 ? 0 : __builtin_popcount(((byte)&0x7e) - 1))
+#define LAST_OUTCOME(byte) ((byte) < 2 ? 0 : (byte)&1)
 
 /* One struct, so that one register finds them all. */
 static const struct {
@@ -88,14 +91,16 @@ RT_INLINE void put_outcomes(struct state *state, uint64_t outcomes, uint64_t cou
         __asm__("pdep %2, %1, %0" : "=r"(packets) : "r"(outcomes), "m"(state->tables->outcome_bits));
     else
         packets = rt_spread_outcomes(outcomes);
-    packets = __builtin_bswap64((packets | state->tables->stop_bits[count]) << state->tables->alignment[count]);
+    packets =
+        __builtin_bswap64((packets | state->tables->stop_bits[count]) << state->tables->alignment[count]);
     memcpy(state->out, &packets, sizeof packets);
     state->out += state->tables->packet_count[count];
 }
 
 RT_INLINE void put_full_packets(struct state *state)
 {
-    uint64_t count = highest_bit(state, state->outcomes), full = 6 * rt_divide_by_six(count), rest = count - full;
+    uint64_t count = highest_bit(state, state->outcomes), full = 6 * rt_divide_by_six(count),
+             rest = count - full;
 
     put_outcomes(state, state->outcomes >> rest, full);
     state->outcomes = 1ULL << rest | (state->outcomes & ((1ULL << rest) - 1));
@@ -109,7 +114,8 @@ RT_INLINE void make_room(struct state *state)
 
 RT_INLINE void take_byte(struct state *state, uint64_t byte)
 {
-    state->outcomes = state->outcomes << state->tables->outcome_count[byte] | state->tables->last_outcome[byte];
+    state->outcomes =
+        state->outcomes << state->tables->outcome_count[byte] | state->tables->last_outcome[byte];
     make_room(state);
 }
 
@@ -178,7 +184,8 @@ RT_INLINE void load_callers(struct state *state)
 
     state->last_call = callers->calls.items + last;
     state->floor = callers->calls.items + floor;
-    state->ceiling = callers->calls.items + RT_MIN(floor + RT_COMPRESSIBLE_RETURNS, callers->calls.capacity - 1);
+    state->ceiling =
+        callers->calls.items + RT_MIN(floor + RT_COMPRESSIBLE_RETURNS, callers->calls.capacity - 1);
 }
 
 RT_INLINE void store_callers(const struct state *state)
@@ -276,8 +283,8 @@ RT_INLINE const uint8_t *convert(struct rt_converter *converter, const uint8_t *
                                  bool has_bmi2)
 {
     struct rt_pt_encoder *encoder = &converter->encoder;
-    struct state state = { encoder->out, encoder->outcomes, encoder->last_ip, .converter = converter,
-                           .tables = &tables, .has_bmi2 = has_bmi2 };
+    struct state state = { encoder->out,           encoder->outcomes, encoder->last_ip,
+                           .converter = converter, .tables = &tables, .has_bmi2 = has_bmi2 };
 
     __asm__("" : "+r"(state.tables)); /* or the compiler would spend a register on each constant */
     converter->last_tip = NULL;

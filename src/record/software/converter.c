@@ -387,8 +387,10 @@ static bool ends_in_call(const uint8_t *start, const uint8_t *end, const struct 
            ((const struct rt_raw_call *)call)->stack == frame->stack;
 }
 
-/* Looks at the end of the branch records that have just been converted, to keep that work out of their loop. */
-static void count_calls_without_packet(struct rt_converter *converter, const uint8_t *start, const uint8_t *end)
+/* Looks at the end of the branch records that have just been converted, to keep that work out of their loop.
+ */
+static void count_calls_without_packet(struct rt_converter *converter, const uint8_t *start,
+                                       const uint8_t *end)
 {
     const rt_shadow_frames *calls = &converter->callers.calls;
     uint64_t count = 0;

@@ -63,7 +63,7 @@ static void choose_setup(struct rt_software *software)
 static bool is_complete(const struct rt_software *software)
 {
     const struct retread_recorder *recorder = software->recorder;
-    return software->writer.failure || software->lacked_memory ||
+    return rt_write_queue_failure(&software->writer.queue) || software->lacked_memory ||
            recorder->trigger_snapshots >= recorder->options.count;
 }
 
@@ -211,7 +211,7 @@ static void serve(struct rt_software *software, const struct rt_recorded_process
         if (flushes) {
             next_flush = rt_monotonic_time() + FLUSH_PERIOD;
             rt_preemptions_prepare(&software->preemptions);
-            rt_perf_writer_flush(&software->writer);
+            rt_write_queue_flush(&software->writer.queue);
             if (was_frozen) /* a thread may have been killed before it could ask for its snapshot */
                 set_frozen(software, false);
         }
@@ -302,10 +302,10 @@ static void await_child(struct rt_software *software, const struct rt_recorded_p
 
 static enum retread_status check_outcome(const struct rt_software *software, struct retread_error *error)
 {
-    errno = software->writer.failure;
+    errno = rt_write_queue_failure(&software->writer.queue);
     if (errno)
         return rt_fail_errno(error, "cannot write %s past byte %lu",
-                             software->recorder->destination.working_path, software->writer.size);
+                             software->recorder->destination.working_path, software->writer.queue.written);
     return software->lacked_memory ? rt_fail_memory(error) : RETREAD_OK;
 }
 
@@ -382,7 +382,6 @@ static enum retread_status set_up_and_follow(struct rt_software *software, struc
         .mtc = recorder->options.timing != RETREAD_TIMING_COARSE,
         .cyc = recorder->options.timing == RETREAD_TIMING_FINE,
         .snapshots = recorder->options.snapshot_size,
-        .is_monotonic = true,
         .mtc_period = RT_ENCODER_MTC_PERIOD,
         .tsc_per_ctc = RT_ENCODER_TSC_PER_CTC,
         .bus_ratio = RT_ENCODER_BUS_RATIO,
@@ -415,6 +414,7 @@ enum retread_status rt_record_with_software(struct retread_recorder *recorder, s
     enum retread_status status = set_up_and_follow(software, error);
 
     recorder->child = 0;
+    rt_write_queue_wait(&software->writer.queue);
     rt_recorder_remove_doorbell(recorder);
     rt_death_watch_stop(&software->deaths);
     rt_launcher_destroy(software->launcher);

@@ -70,4 +70,5 @@ void rt_write_snapshot(struct rt_software *software, enum rt_snapshot_callers ca
     for (uint32_t slot = 0; slot < rt_slots_in_use(software); slot++)
         if (software->threads[slot])
             write_thread(software, software->threads[slot], callers, software->threads[slot] == hit);
+    rt_write_queue_flush(&software->writer.queue);
 }

@@ -29,36 +29,9 @@ struct record {
     uint8_t bytes[RT_PERF_RECORD_MAX_SIZE];
 };
 
-static void write_through(struct rt_perf_writer *writer, const void *bytes, size_t size)
-{
-    while (size && !writer->failure) {
-        ssize_t written = write(writer->fd, bytes, size);
-        if (written < 0) {
-            writer->failure = errno == EINTR ? 0 : errno;
-            continue;
-        }
-        bytes = (const uint8_t *)bytes + written;
-        size -= written;
-        writer->size += written;
-    }
-}
-
-void rt_perf_writer_flush(struct rt_perf_writer *writer)
-{
-    write_through(writer, writer->buffer, writer->buffered);
-    writer->buffered = 0;
-}
-
 static void write_bytes(struct rt_perf_writer *writer, const void *bytes, size_t size)
 {
-    if (size > sizeof writer->buffer - writer->buffered)
-        rt_perf_writer_flush(writer);
-    if (size > sizeof writer->buffer) {
-        write_through(writer, bytes, size);
-        return;
-    }
-    memcpy(writer->buffer + writer->buffered, bytes, size);
-    writer->buffered += size;
+    rt_write_queue_append(&writer->queue, bytes, size);
 }
 
 static void add_bytes(struct record *record, const void *bytes, size_t size)
@@ -137,7 +110,7 @@ static struct perf_event_attr attributes_of(enum event event, const struct rt_pe
         .exclude_kernel = 1,
         .exclude_hv = 1,
         .sample_id_all = 1,
-        .use_clockid = setup->is_monotonic,
+        .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
     };
 
@@ -177,9 +150,11 @@ static struct rt_perf_header header_for(const struct rt_perf_writer *writer)
 
 static void rewrite_header(struct rt_perf_writer *writer, struct rt_perf_header header)
 {
-    rt_perf_writer_flush(writer);
-    if (!writer->failure && pwrite(writer->fd, &header, sizeof header, 0) < 0)
-        writer->failure = errno;
+    struct rt_write_queue *queue = &writer->queue;
+
+    rt_write_queue_wait(queue);
+    if (!queue->failure && pwrite(queue->fd, &header, sizeof header, 0) < 0)
+        queue->failure = errno;
 }
 
 static void name_event(struct rt_perf_writer *writer, enum event event, const char *name)
@@ -224,7 +199,9 @@ static void write_trace_information(struct rt_perf_writer *writer, const struct 
 
 void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt_perf_writer_setup *setup)
 {
-    *writer = (struct rt_perf_writer){ .fd = fd };
+    rt_write_queue_start(&writer->queue, fd);
+    writer->has_samples = false;
+
     struct rt_perf_header header = header_for(writer);
     struct record start = { 0 };
 
@@ -239,19 +216,17 @@ void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt
     }
     write_bytes(writer, start.bytes, start.size);
     write_trace_information(writer, setup);
-    rt_perf_writer_flush(writer);
+    rt_write_queue_wait(&writer->queue);
 }
 
 void rt_perf_writer_finish(struct rt_perf_writer *writer)
 {
-    rt_perf_writer_flush(writer);
-
     struct rt_perf_header header = header_for(writer);
     const char *texts[] = { "x86_64", RT_PERF_EMULATOR }; /* by feature bit */
-    uint64_t offset = writer->size + RT_COUNT(texts) * sizeof(struct rt_perf_section);
+    uint64_t offset = writer->queue.appended + RT_COUNT(texts) * sizeof(struct rt_perf_section);
     struct record features = { 0 };
 
-    header.data.size = writer->size - header.data.offset;
+    header.data.size = writer->queue.appended - header.data.offset;
     header.features[0] = 1 << RT_PERF_FEATURE_ARCH | 1 << RT_PERF_FEATURE_CPUDESC;
     for (size_t i = 0; i < RT_COUNT(texts); i++) {
         add_word(&features, offset);
@@ -382,7 +357,6 @@ uint64_t rt_write_trace(struct rt_perf_writer *writer, struct rt_stamp stamp, ui
     write_bytes(writer, &piece, sizeof piece);
     write_bytes(writer, trace, size);
     write_bytes(writer, &(uint64_t){ 0 }, padding);
-    rt_perf_writer_flush(writer);
     return offset + piece.size;
 }
 
@@ -406,5 +380,4 @@ void rt_write_frames(struct rt_perf_writer *writer, struct rt_stamp stamp, const
     add_word(&record, PERF_CONTEXT_USER);
     add_bytes(&record, frames, count * sizeof *frames);
     end(writer, &record);
-    rt_perf_writer_flush(writer);
 }

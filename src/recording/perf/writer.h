@@ -7,19 +7,16 @@
 
 #include <retread/base.h>
 
-/* Once a write has failed, `failure` holds its errno and nothing more is written. */
+#include "recording/perf/write_queue.h"
+
 struct rt_perf_writer {
-    int fd;
-    int failure;
+    struct rt_write_queue queue;
     bool has_samples;
-    uint64_t size; /* of the file */
-    size_t buffered;
-    uint8_t buffer[64 << 10];
 };
 
-/* The TSC counts nanoseconds. */
+/* The TSC counts the nanoseconds of CLOCK_MONOTONIC. */
 struct rt_perf_writer_setup {
-    bool mtc, cyc, snapshots, is_monotonic;
+    bool mtc, cyc, snapshots;
     uint32_t mtc_period, tsc_per_ctc, bus_ratio;
 };
 
@@ -41,9 +38,6 @@ struct rt_written_mapping {
 
 void rt_perf_writer_start(struct rt_perf_writer *writer, int fd, const struct rt_perf_writer_setup *setup);
 void rt_perf_writer_finish(struct rt_perf_writer *writer);
-
-/* Records are buffered until the next piece of trace or sample, or until this is called. */
-void rt_perf_writer_flush(struct rt_perf_writer *writer);
 
 void rt_write_name(struct rt_perf_writer *writer, struct rt_stamp stamp, const char *name, bool exec);
 void rt_write_fork(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t parent_pid,
