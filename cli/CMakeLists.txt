@@ -9,7 +9,7 @@ file(GLOB common CONFIGURE_DEPENDS *.c)
 list(FILTER common EXCLUDE REGEX "/main\\.c$")
 add_library(retread_commands OBJECT ${common} ${commands})
 target_include_directories(retread_commands PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(retread_commands PUBLIC retread_static)
+target_link_libraries(retread_commands PUBLIC retread_static PkgConfig::HTTP_SERVER)
 
 add_executable(retread main.c)
 target_link_libraries(retread PRIVATE retread_commands)

@@ -28,6 +28,8 @@ if(PKG_CONFIG_FOUND)
         pkg_check_modules(MODULE_${module} QUIET ${module})
         require(MODULE_${module}_FOUND ${package})
     endforeach()
+    pkg_check_modules(HTTP_SERVER QUIET IMPORTED_TARGET libmicrohttpd) # for the command alone
+    require(HTTP_SERVER_FOUND libmicrohttpd-dev)
 endif()
 if(missing)
     list(REMOVE_DUPLICATES missing)

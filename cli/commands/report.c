@@ -1,4 +1,5 @@
 #include "decode.h"
+#include "source_folder.h"
 
 #include <retread/report.h>
 
@@ -19,7 +20,8 @@ static const struct cli_option options[] = {
 
 static enum retread_status write_report(const struct cli_decoding *decoding, struct retread_error *error)
 {
-    struct retread_report_options wanted = { sizeof wanted, no_source ? 0 : RETREAD_REPORT_SOURCE, calls };
+    struct retread_report_options wanted = { sizeof wanted, no_source ? 0 : RETREAD_REPORT_SOURCE, calls,
+                                             cli_source_folder };
 
     if (decoding->stacks)
         return retread_write_sample_report(decoding->recording, decoding->stacks, &wanted, decoding->output,
@@ -45,13 +47,15 @@ const struct cli_command cli_command_report = {
     .operands = "[INPUT]",
     .description =
         "Writes a page that needs no network: a timeline that zooms, a flame graph, the functions, the hot\n"
-        "source lines and the gaps. Of a long trace the timeline keeps the longest calls and the last ones.\n"
+        "source lines and the gaps. Of a long trace the timeline keeps the longest calls and the last ones;\n"
+        "'retread view' shows them all.\n"
         "A recording with no trace, such as one of 'perf record --call-graph dwarf', gives its samples.\n"
         "Without -o the page goes to standard output, or to report.html if that is a terminal.",
     .examples = "retread report\n"
                 "retread report -o crash.html crash.data\n"
                 "retread report --tid 4242 --time 7330.07,7330.08 -o slow-request.html\n"
                 "retread report --no-source > for-the-bug-tracker.html\n",
-    .options = { options, cli_output_options, cli_decode_options, cli_input_options },
+    .options = { options, cli_source_folder_options, cli_output_options, cli_decode_options,
+                 cli_input_options },
     .run = run,
 };

@@ -13,10 +13,11 @@ enum retread_report_flag {
 struct retread_report_options {
     size_t size;
     uint32_t flags;
-    uint32_t calls; /* the most that the timeline holds; 0 for the default */
+    uint32_t calls;            /* the most that the timeline holds; 0 for the default */
+    const char *source_folder; /* where to look for source files first; may be NULL */
 };
 
-/* Rewinds the flow, and reads it several times. `options` may be NULL. */
+/* Rewinds the flow, and reads it once. `options` may be NULL. */
 RETREAD_API enum retread_status retread_write_report(const struct retread_recording *recording,
                                                      struct retread_flow *flow,
                                                      const struct retread_report_options *options,

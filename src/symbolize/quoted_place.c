@@ -15,7 +15,10 @@ bool rt_place_find(struct rt_places *places, struct retread_binary *binary, uint
     retread_place_at(binary, offset, RETREAD_PLACE_LINE | RETREAD_PLACE_INLINED, &at);
     *place = (struct retread_quoted_place){ function->name, binary ? at.path : NULL, at.address, at.inlined,
                                             at.file,        .line = at.line };
-    return !at.file || rt_source_line(&places->sources, at.file, at.line, &place->source);
+    struct rt_quotation quotation = { 0 };
+    bool fits = !at.file || rt_source_quote(&places->sources, binary, at.file, at.line, &quotation);
+    place->source = quotation.text;
+    return fits;
 }
 
 void rt_places_release(struct rt_places *places)

@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "image/file.h"
+#include "image/binary.h"
+#include "image/section_private.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -76,6 +77,7 @@ static bool read_text(struct rt_arena *arena, const char *name, struct rt_source
     if (status != RETREAD_OK || !size || size > LARGEST_SOURCE)
         return status != RETREAD_ERR_MEMORY;
 
+    text->changed = file.identity.st_mtim;
     RT_AUTO_FREE char *bytes = malloc(size);
     return bytes && (rt_file_read(&file, 0, bytes, size, NULL) || split_lines(arena, bytes, size, text));
 }
@@ -89,6 +91,7 @@ static bool find_text(struct rt_source_files *files, const char *path, struct rt
         if (snprintf(moved, sizeof moved, "%s/%s", files->folder, tail) < (int)sizeof moved &&
             !read_text(&files->paths.arena, moved, text))
             return false;
+    text->changed = (struct timespec){ 0 };
     return text->count || read_text(&files->paths.arena, path, text);
 }
 
@@ -110,6 +113,35 @@ bool rt_source_line(struct rt_source_files *files, const char *path, uint32_t nu
     }
     if (number && number <= whole->count)
         *text = whole->lines[number - 1];
+    return true;
+}
+
+static bool is_newer(struct timespec changed, struct retread_binary *binary)
+{
+    struct retread_section *file;
+
+    if (!binary || retread_binary_section(rt_binary_original(binary), &file, NULL) != RETREAD_OK)
+        return false;
+    struct timespec built = file->source->file.identity.st_mtim;
+    return built.tv_sec && (RT_ORDER(changed.tv_sec, built.tv_sec) ?: RT_ORDER(changed.tv_nsec, built.tv_nsec)) > 0;
+}
+
+bool rt_source_quote(struct rt_source_files *files, struct retread_binary *binary, const char *path,
+                     uint32_t number, struct rt_quotation *quotation)
+{
+    const char *text;
+    uint32_t index;
+
+    if (!rt_source_line(files, path, number, &text) || !rt_intern(&files->paths, path, strlen(path), &index))
+        return false;
+    const struct rt_source_text *whole = &files->texts.items[index];
+    const char *refusal =
+        !whole->count ? "it is not on this machine, or is no source file; --source-dir names a copy"
+        : is_newer(whole->changed, binary)
+            ? "it was changed after the program was built; --source-dir names a copy from that time"
+        : !text && number ? "it has fewer lines than the program was built from"
+                          : NULL;
+    *quotation = (struct rt_quotation){ refusal ? NULL : text, refusal };
     return true;
 }
 

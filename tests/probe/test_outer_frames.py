@@ -6,7 +6,7 @@ import struct
 import harness
 from harness import retread, run
 from perfdata import PerfData, fup, pgd, psb, timestamp, tnt
-from reports import data_of
+from reports import calls_of, data_of
 from subject import LEVELS, build, paths_to
 
 PID, TID, SP, IP = 70, 71, 7, 8
@@ -61,7 +61,7 @@ class AuxSample(harness.TestCase):
 
     def test_report_has_every_caller(self):
         data = data_of(retread("report", self.recording()).stdout)
-        begun = [data["functions"]["name"][function] for function in data["timeline"]["function"]]
+        begun = [call.name for call in calls_of(data)]
         self.assertEqual(begun[begun.index("last_but_one")::-1][:23], ["last_but_one", *CALLERS])
 
     def test_each_snapshot_gets_its_own(self):

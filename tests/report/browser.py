@@ -11,8 +11,13 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--window-size=1440,1000",
-         "--host-resolver-rules=MAP * ~NOTFOUND"]
-ROW, FIRST_LANE = 18, 40  # pixels
+         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+ROW, FIRST_LANE, FOLDED_TRACK = 18, 38, 39  # pixels
+SETTLE = """const done = arguments[0], frame = () => new Promise(requestAnimationFrame);
+(async () => {
+  for (let calm = 0; calm < 3; await frame()) calm = document.body.ariaBusy === "false" ? calm + 1 : 0;
+  done();
+})()"""
 
 
 class Browser:
@@ -23,22 +28,27 @@ class Browser:
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-        self.driver.get("about:blank")
+        self.driver.set_script_timeout(300)
 
     def close(self):
         self.driver.quit()
 
-    def open(self, path):
+    def open(self, address, size=(1440, 900)):
+        self.driver.get("about:blank")
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                                    dict(width=size[0], height=size[1], deviceScaleFactor=1, mobile=False))
         self.requests()
-        self.driver.get(path.as_uri())
-        WebDriverWait(self.driver, 60, 0.05).until(lambda _: self.script("document.body.ariaBusy") == "false")
+        self.driver.get(address)
+
+    def wait_for(self, condition):
+        return WebDriverWait(self.driver, 120, 0.05).until(lambda _: condition())
 
     def script(self, expression, *arguments):
         return self.driver.execute_script(f"return {expression}", *arguments)
 
     def settle(self):
-        """Waits until what has changed is drawn."""
-        self.driver.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+        """Waits until what has changed is fetched and drawn."""
+        self.driver.execute_async_script(SETTLE)
 
     def messages(self):
         return [entry["message"] for entry in self.driver.get_log("browser")]
@@ -83,13 +93,26 @@ class Browser:
         return self.pointer("#timeline .chart canvas", across, FIRST_LANE + (lane + 0.5) * ROW)
 
     def at_path(self, across, row):
-        return self.pointer("#flame canvas", across, (row + 0.5) * ROW)
+        return self.pointer("#flame .chart canvas", across, (row + 0.5) * ROW)
 
     def tip(self, actions):
         """The lines of the tooltip after the actions."""
         actions.perform()
-        self.settle()
         return self.texts("#tip:not([hidden]) > *")
+
+    def do(self, actions):
+        actions.perform()
+        self.settle()
+
+    def is_in_view(self, selector, panel):
+        return self.script("""((inner, outer) => inner.top >= outer.top && inner.bottom <= outer.bottom)(
+            ...[...arguments].map(each => document.querySelector(each).getBoundingClientRect()))""", selector, panel)
+
+    def red_pixels(self, selector):
+        """Whether each pixel in the first row of a canvas is red."""
+        values = self.script("""(canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, 1).data])(
+            document.querySelector(arguments[0]))""", selector)
+        return [red > 150 and green < 100 for red, green in zip(values[::4], values[1::4])]
 
     def picture(self, selector):
         return self.script("document.querySelector(arguments[0]).toDataURL()", selector)

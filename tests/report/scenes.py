@@ -25,8 +25,36 @@ def program():
 @functools.cache
 def recorded(scene):
     path = FOLDER / f"{scene}.data"
-    harness.retread("record", "--backend", "emu", "--timing", "fine", "-o", path, "--", program(), scene)
+    harness.retread("record", "--timing", "fine", "-o", path, "--", program(), scene)
     return path
+
+
+@functools.cache
+def example(name, *options, text=None, status=0):
+    """One of the guide's programs, recorded as the guide does."""
+    source, path = shutil.copy(harness.SOURCE / f"examples/{name}.c", FOLDER), FOLDER / f"{name}.data"
+    harness.run("cc", "-g", *["-O1", "-fno-inline"] * (name == "server"), "-o", FOLDER / name, source)
+    harness.retread("record", *options, "-o", path, "--", FOLDER / name, input=text or "", status=status)
+    return path
+
+
+def records(data, columns, *keys):
+    """The rows of some columns, each with its function's name first."""
+    names = (data["functions"]["name"][function] for function in columns["function"])
+    return list(zip(names, *(columns[key] for key in keys)))
+
+
+def missing_code():
+    """A file that is gone makes 12,000 gaps: one each microsecond, but none in the third quarter of the run."""
+    code = FOLDER / "present.bin"
+    code.write_bytes(bytes.fromhex("90" "ffe0").ljust(4096, b"\x90"))
+    data = PerfData()
+    data.comm(7, "gaps", time=1, exec=True)
+    data.mmap(7, BASE, 4096, code, time=2)
+    data.mmap(7, 2 * BASE, 4096, FOLDER / "deleted-program", time=3)
+    data.trace(b"".join(psb(1000 * (1 + i)) + pge(BASE) + pgd() + (pge(2 * BASE) + pgd()) * (i // 4000 != 2)
+                        for i in range(16_000)), tid=7)
+    return data.write(FOLDER / "missing.data")
 
 
 def untimed():

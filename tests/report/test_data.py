@@ -1,4 +1,5 @@
 """What a report holds, against the other commands, and where it is written."""
+import itertools
 import json
 import os
 import pty
@@ -7,29 +8,24 @@ import shutil
 import harness
 import scenes
 from harness import retread
-from reports import data_of
+from reports import calls_of, data_of
+from scenes import records
 
 
 def report(*arguments):
     return data_of(retread("report", *arguments).stdout)
 
 
-def records(data, columns, *keys):
-    names = (data["functions"]["name"][function] for function in columns["function"])
-    return list(zip(names, *(columns[key] for key in keys)))
-
-
-def calls_of(data):
-    """(name, depth, start, end) on the recording's clock, for one thread."""
-    start, calls = int(data["timeline"]["origin"]), []
-    for name, depth, step, duration in records(data, data["timeline"], "depth", "start", "duration"):
-        start += step
-        calls.append((name, depth, start, start + duration))
-    return calls
-
-
 def hottest_line(data):
-    return max(data["instructions"]["lines"], key=lambda line: line["self"])
+    line = max(data["instructions"]["lines"], key=lambda line: line["self"])
+    return {**line, **data["instructions"]["files"][line["file"]]}
+
+
+def rewrite(path, content):
+    """Without changing its time."""
+    before = path.stat()
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 class Data(harness.TestCase):
@@ -39,7 +35,8 @@ class Data(harness.TestCase):
 
     def test_the_timeline_has_every_call(self):
         rows = map(json.loads, retread("calls", "--format", "json", self.steps).stdout.splitlines())
-        expected = [(row["name"], row["depth"], row["start_ns"], row["end_ns"]) for row in rows]
+        expected = [(row["name"], row["tid"], row["depth"], row["start_ns"], row["end_ns"], row["instructions"])
+                    for row in rows if "name" in row]
         self.assertEqual(calls_of(report(self.steps)), expected)
 
     def test_the_table_is_the_profile_and_the_tree_adds_up(self):
@@ -57,23 +54,46 @@ class Data(harness.TestCase):
             data = report("--max-calls", most, self.steps)
             kept, timeline = calls_of(data), data["timeline"]
             self.assertLessEqual(len(kept), most)
-            last = sorted(every, key=lambda call: (call[3], -call[1]))[len(every) - most // 20:]
-            self.assertEqual(kept, [call for call in every
-                                    if call[3] - call[2] >= timeline["least"] or call in last])
-            self.assertEqual(timeline["call_count"], len(every))
-            if most > 1:
-                self.assertEqual(len(kept) + sum(timeline["omitted"]), len(every))
-                self.assertIn("heavy", [call[0] for call in kept])
+            least = timeline.get("least", 0)
+            last = sorted(every, key=lambda call: call.end)
+            self.assertLessEqual({call for call in every if call.end - call.start >= least}, set(kept))
+            short = [call for call in kept if call.end - call.start < least]
+            self.assertLessEqual(len(short), most // 20)
+            self.assertTrue(all(call.end >= last[-(most // 20)].end for call in short))
+            self.assertEqual(data["call_count"], len(every))
+            if most > 20:
+                self.assertTrue(short)
+                self.assertIn("heavy", [call.name for call in kept])
+
+    def test_the_histograms_have_every_finished_call(self):
+        data = report("--max-calls", 1, self.steps)
+        durations = sorted(call.end - call.start for call in calls_of(report(self.steps)) if call.name == "tiny")
+        buckets = [row[1:] for row in records(data, data["latency"]["buckets"], "count", "duration")
+                   if row[0] == "tiny"]
+        ends = list(itertools.accumulate(count for count, _ in buckets))
+        self.assertEqual(ends[-1], 500)
+        self.assertEqual([durations[end - 1] for end in ends], [longest for _, longest in buckets])
+        self.assertEqual([row[1] for row in records(data, data["latency"]["longest"], "duration")
+                          if row[0] == "tiny"], durations[:-5:-1])
 
     def test_source_text_is_the_same_however_it_was_saved(self):
         clean = scenes.SOURCE.read_bytes()
-        self.addCleanup(scenes.SOURCE.write_bytes, clean)
+        self.addCleanup(rewrite, scenes.SOURCE, clean)
         line = hottest_line(report(self.steps))
         self.assertEqual(line["text"], clean.decode().split("\n")[line["line"] - 1])
         self.assertIn("the hottest line", line["text"])
-        scenes.SOURCE.write_bytes(b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n"))
+        rewrite(scenes.SOURCE, b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n"))
         self.assertEqual(hottest_line(report(self.steps)), line)
         self.assertNotIn("text", hottest_line(report("--no-source", self.steps)))
+
+    def test_a_source_that_has_changed_is_quoted_only_from_a_copy(self):
+        copy = shutil.move(scenes.SOURCE, self.folder)
+        self.addCleanup(shutil.move, copy, scenes.SOURCE)
+        scenes.SOURCE.write_text("\n" * 3 + open(copy).read())
+        line = hottest_line(report(self.steps))
+        self.assertNotIn("text", line)
+        self.assertRegex(line["refusal"], "changed after the program was built; --source-dir")
+        self.assertIn("the hottest line", hottest_line(report("--source-dir", self.folder, self.steps))["text"])
 
     def test_only_source_files_are_quoted(self):
         other = shutil.move(scenes.SOURCE, self.folder / "notes.txt")
@@ -82,14 +102,14 @@ class Data(harness.TestCase):
             replace(scenes.SOURCE)
             line = hottest_line(report(self.steps))
             scenes.SOURCE.unlink()
-            self.assertEqual((line["file"], line["text"]), (str(scenes.SOURCE), None))
+            self.assertEqual((line["path"], line.get("text")), (str(scenes.SOURCE), None))
 
     def test_samples_become_spans_that_skip_a_sleep(self):
         data = report(scenes.sampled())
         self.assertEqual(records(data, data["samples"]["tree"], "total"),
                          [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
         spans = [(name, start // 10**6, end // 10**6)
-                 for name, depth, start, end in calls_of(data) if depth == 2]
+                 for name, _, depth, start, end, _ in calls_of(data) if depth == 2]
         self.assertEqual(spans[-2:], [("heavy", 2, 31), ("tiny", 1031, 1041)])
 
     def test_a_terminal_gets_a_file_instead(self):

@@ -1,102 +1,65 @@
-/* The report of a trace. */
-#include "views/report/timeline.h"
+/* The pass over a trace. */
+#include "views/report/viewer.h"
 
 #include "base/error.h"
-#include "base/util.h"
+#include "base/lock.h"
 
-static enum retread_status add_weight(struct rt_report *report, struct retread_flow *flow,
-                                      enum retread_weight weight, struct retread_error *error)
+static bool add_steps(struct rt_report *report, struct rt_latencies *latencies,
+                      const struct retread_step *steps, size_t count)
 {
-    struct rt_report_profiles profiles;
-    enum retread_status status = rt_report_profiles_create(&profiles, weight, error)
-        ?: retread_profile_add_flow(profiles.paths, report->recording, flow, NULL, error)
-        ?: retread_profile_add_flow(profiles.lines, report->recording, flow, NULL, error)
-        ?: rt_report_write_profiles(report, &profiles, error);
+    RT_LOCK(&report->lock);
+    bool timed = report->timeline.timed;
 
-    rt_report_profiles_destroy(&profiles);
-    return status;
-}
-
-static bool add_record(struct rt_report_timeline *timeline, const struct retread_step *step)
-{
-    const struct retread_record *record = step->record;
-
-    if (record->kind == RETREAD_RECORD_GAP)
-        return rt_report_timeline_mark(timeline, step, RT_MARKER_GAP, record->gap->cause);
-    if (record->kind == RETREAD_RECORD_SNAPSHOT)
-        return rt_report_timeline_mark(timeline, step, RT_MARKER_SNAPSHOT, 0);
-    if (record->kind == RETREAD_RECORD_EVENT && record->event->type == RETREAD_EVENT_PTWRITE)
-        return rt_report_timeline_mark(timeline, step, RT_MARKER_PTWRITE, record->event->ptwrite.payload);
+    for (const struct retread_step *step = steps; step < steps + count; step++) {
+        struct rt_example_call call = { rt_step_start(step, timed),
+                                        rt_step_end(step, timed) - rt_step_start(step, timed),
+                                        step->instructions - step->start_instructions,
+                                        step->flags,
+                                        step->tid,
+                                        step->depth };
+        if (!rt_report_timeline_add(&report->timeline, step) ||
+            (step->kind == RETREAD_STEP_LEAVE && !rt_latencies_add(latencies, step->function, &call)))
+            return false;
+    }
     return true;
 }
 
-static bool add_step(struct rt_report_timeline *timeline, const struct retread_calls_summary *summary,
-                     struct retread_step step)
+enum retread_status rt_report_profile_flow(struct rt_report_profiles *profiles,
+                                           const struct retread_recording *recording,
+                                           struct retread_flow *flow, struct retread_error *error)
 {
-    uint64_t origin = summary->first_time;
-
-    step.time = summary->timed ? RT_MAX(step.time, origin) - origin : step.instructions;
-    step.start_time = summary->timed ? RT_MAX(step.start_time, origin) - origin : step.start_instructions;
-    switch (step.kind) {
-    case RETREAD_STEP_ENTER: return rt_report_timeline_enter(timeline, &step);
-    case RETREAD_STEP_LEAVE: return rt_report_timeline_leave(timeline, &step);
-    default: return add_record(timeline, &step);
+    RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_INSTRUCTIONS, error));
+    if (retread_flow_is_timed(flow))
+        RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_TIME, error));
+    for (size_t i = 0; i < profiles->count; i++) {
+        RT_TRY(retread_profile_add_flow(profiles->items[i].paths, recording, flow, NULL, error));
+        RT_TRY(retread_profile_add_flow(profiles->items[i].lines, recording, flow, NULL, error));
     }
+    return RETREAD_OK;
 }
 
-static enum retread_status add_steps(struct rt_report_timeline *timeline, struct retread_calls *calls,
-                                     struct retread_error *error)
+enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
+                                        struct retread_error *error)
 {
-    const struct retread_calls_summary *summary = retread_calls_summary(calls);
+    struct rt_latencies latencies = { .has_periods = report->latencies.has_periods };
+    struct retread_calls *calls;
     const struct retread_step *steps;
     size_t count;
     enum retread_status status;
 
-    while (!(status = retread_calls_next(calls, &steps, &count, error)))
-        for (size_t i = 0; i < count; i++)
-            if (!add_step(timeline, summary, steps[i]))
-                return rt_fail_memory(error);
-    if (status != RETREAD_END)
-        return status;
-    return rt_report_timeline_write(timeline, summary->timed, summary->first_time) ? RETREAD_OK
-                                                                                   : rt_fail_memory(error);
-}
-
-static enum retread_status add_timeline(struct rt_report *report, struct retread_flow *flow, bool *timed,
-                                        struct retread_error *error)
-{
-    struct retread_calls *calls;
-    struct rt_report_timeline timeline;
-
+    report->timeline.timed = retread_flow_is_timed(flow);
     RT_TRY(retread_calls_open(flow, NULL, &calls, error));
-    *timed = retread_calls_summary(calls)->timed;
-    rt_report_timeline_init(&timeline, report, retread_calls_summary(calls)->frames);
-    enum retread_status status = add_steps(&timeline, calls, error);
-    rt_report_timeline_release(&timeline);
+    while (!(status = retread_calls_next(calls, &steps, &count, error)))
+        if (!add_steps(report, &latencies, steps, count) && (status = rt_fail_memory(error)))
+            break;
+    pthread_mutex_lock(&report->lock);
+    if (status == RETREAD_END)
+        status = rt_report_timeline_finish(&report->timeline) &&
+                         rt_latencies_merge(&report->latencies, &latencies, &report->timeline.numbers)
+                     ? RETREAD_OK
+                     : rt_fail_memory(error);
+    pthread_mutex_unlock(&report->lock);
+    rt_latencies_release(&latencies);
     retread_calls_close(calls);
-    return status;
-}
-
-static void write_gaps(struct rt_report *report, struct retread_flow *flow)
-{
-    const struct retread_gap_group *group;
-
-    fputs("\"gaps\":[", report->json);
-    for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++) {
-        char text[RETREAD_GAP_TEXT_SIZE];
-        retread_gap_describe(&group->first, text, sizeof text);
-        rt_report_gap(report, i, retread_gap_name(group->first.cause), text, group->count);
-    }
-    fputs("],", report->json);
-}
-
-enum retread_status rt_report_add_flow(struct rt_report *report, struct retread_flow *flow,
-                                       struct retread_error *error)
-{
-    bool timed;
-
-    RT_TRY(add_timeline(report, flow, &timed, error));
-    write_gaps(report, flow);
-    RT_TRY(add_weight(report, flow, RETREAD_WEIGHT_INSTRUCTIONS, error));
-    return timed ? add_weight(report, flow, RETREAD_WEIGHT_TIME, error) : RETREAD_OK;
+    return status ?: rt_report_profile_flow(&report->profiles, report->recording, flow, error);
 }

@@ -1,125 +1,75 @@
-/* A report's hot lines, with their text. */
-#include "views/report/report.h"
+/* The hot lines, with their text. */
+#include "views/report/profile.h"
 
 #include "base/error.h"
-#include "base/text.h"
-#include "base/util.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <strings.h>
-#include <sys/stat.h>
+enum { MOST_LINES = 5000 };
 
-enum { MOST_LINES = 5000, LONGEST_TEXT = 240, LARGEST_SOURCE = 64 << 20 };
-
-/* A source file, read from front to back. */
-struct source {
-    const char *path;
-    FILE *file; /* NULL if it cannot or may not be read */
-    uint32_t line;
-    char *text;
-    size_t capacity;
+struct listing {
+    struct rt_report_names *names;
+    struct rt_source_files *sources;
+    struct rt_interner files;
+    RT_ARRAY(const char *) refusals; /* by file */
 };
 
-/* Debug information is untrusted and reports are passed around, so it must not pull in just any file. */
-static bool is_source_name(const char *path)
+static bool write_line(struct listing *listing, const struct retread_profile_row *row, struct rt_writer *json)
 {
-    static const char *const endings[] = { "c",   "h",   "cc",  "cpp", "cxx", "c++", "hh",  "hpp",  "hxx",
-                                           "inc", "inl", "ipp", "tcc", "def", "s",   "asm", "rs",   "go",
-                                           "zig", "d",   "f",   "f90", "adb", "ads", "m",   "mm",   "ml",
-                                           "hs",  "nim", "pas", "pyx", "y",   "l",   "cu",  "swift" };
-    const char *dot = strrchr(path, '.');
+    struct rt_quotation quotation = { 0 };
+    uint32_t function, file;
 
-    for (size_t i = 0; dot && i < RT_COUNT(endings); i++)
-        if (!strcasecmp(dot + 1, endings[i]))
-            return true;
-    return strstr(path, "/include/c++/");
+    if (!rt_report_name(listing->names, row->name, row->linker_name, row->path, NULL, &function) ||
+        !rt_intern(&listing->files, row->file, strlen(row->file), &file) ||
+        !RT_EXTEND(&listing->refusals, (size_t)file + 1))
+        return false;
+    struct retread_binary *binary = rt_report_names_binary(listing->names, function);
+    if (listing->sources && !rt_source_quote(listing->sources, binary, row->file, row->line, &quotation))
+        return false;
+    listing->refusals.items[file] = listing->refusals.items[file] ?: quotation.refusal;
+
+    rt_json_begin_object(json, NULL);
+    rt_json_unsigned(json, "file", file);
+    rt_json_unsigned(json, "line", row->line);
+    rt_json_unsigned(json, "function", function);
+    rt_json_unsigned(json, "self", row->self);
+    if (quotation.text)
+        rt_json_string(json, "text", quotation.text);
+    rt_json_end_object(json);
+    return true;
 }
 
-static FILE *open_source(const char *name)
+static void write_files(const struct listing *listing, struct rt_writer *json)
 {
-    RT_AUTO_FREE char *path = realpath(name, NULL);
-    struct stat about;
-
-    if (!path || !is_source_name(path) || stat(path, &about) || !S_ISREG(about.st_mode) ||
-        about.st_size > LARGEST_SOURCE)
-        return NULL;
-    return fopen(path, "re");
-}
-
-static void close_source(struct source *source)
-{
-    if (source->file)
-        fclose(source->file);
-    free(source->text);
-}
-
-/* NULL if it is not to be had. Lines must be asked for in order. */
-static const char *text_of(struct source *source, const char *path, uint32_t line)
-{
-    if (!source->path || strcmp(source->path, path) != 0) {
-        close_source(source);
-        *source = (struct source){ path, open_source(path) };
+    rt_json_begin_array(json, "files");
+    for (size_t file = 0; file < listing->refusals.count; file++) {
+        rt_json_begin_object(json, NULL);
+        rt_json_string(json, "path", listing->files.keys.items[file].bytes);
+        rt_json_string(json, "refusal", listing->refusals.items[file]);
+        rt_json_end_object(json);
     }
-    for (; source->line < line; source->line++)
-        if (!source->file || getline(&source->text, &source->capacity, source->file) < 0)
-            return NULL;
-
-    char *text = source->text;
-    if (!text)
-        return NULL;
-    text += rt_byte_order_mark_size(text, strlen(text));
-    size_t length = strcspn(text, "\r\n");
-    text[RT_MIN(length, LONGEST_TEXT)] = '\0';
-    return text;
+    rt_json_end_array(json);
 }
 
-static int compare_places(const void *left, const void *right)
-{
-    const struct retread_profile_row *a = *(const struct retread_profile_row *const *)left;
-    const struct retread_profile_row *b = *(const struct retread_profile_row *const *)right;
-    return strcmp(a->file, b->file) ?: RT_ORDER(a->line, b->line) ?: RT_ORDER(a, b);
-}
-
-enum retread_status rt_report_write_lines(struct rt_report *report, struct retread_profile *profile,
+enum retread_status rt_report_write_lines(struct retread_profile *profile, struct rt_report_names *names,
+                                          struct rt_source_files *sources, struct rt_writer *json,
                                           struct retread_error *error)
 {
+    struct listing listing = { names, sources };
     const struct retread_profile_row *rows;
-    size_t count, hot_count = 0, written = 0;
+    size_t count, written = 0;
     uint64_t unplaced = 0;
-    struct source source = { 0 };
 
     RT_TRY(retread_profile_rows(profile, &rows, &count, error));
-    RT_AUTO_FREE const struct retread_profile_row **hot = calloc(MOST_LINES, sizeof *hot);
-    if (!hot)
-        return rt_fail_memory(error);
-    for (size_t i = 0; i < count; i++) {
+    rt_json_begin_array(json, "lines");
+    for (size_t i = 0; i < count && !json->failure; i++) {
         if (!*rows[i].file)
             unplaced += rows[i].self;
-        else if (hot_count < MOST_LINES)
-            hot[hot_count++] = &rows[i];
+        else if (written++ < MOST_LINES)
+            rt_writer_require(json, write_line(&listing, &rows[i], json));
     }
-    qsort(hot, hot_count, sizeof *hot, compare_places);
-
-    fprintf(report->json, "\"unplaced\":%" PRIu64 ",\"lines\":[", unplaced);
-    for (; written < hot_count; written++) {
-        const struct retread_profile_row *row = hot[written];
-        uint32_t function;
-        if (!rt_report_function(report, row->name, row->linker_name, row->path, &function))
-            break;
-        bool quotes = report->options.flags & RETREAD_REPORT_SOURCE;
-        errno = 0;
-        const char *text = quotes ? text_of(&source, row->file, row->line) : NULL;
-        if (!text && errno == ENOMEM)
-            break;
-        fputs(written ? ",{" : "{", report->json);
-        rt_report_text(report, "file", row->file);
-        if (quotes)
-            rt_report_text(report, "text", text);
-        fprintf(report->json, "\"line\":%" PRIu32 ",\"function\":%" PRIu32 ",\"self\":%" PRIu64 "}",
-                row->line, function, row->self);
-    }
-    fputc(']', report->json);
-    close_source(&source);
-    return written == hot_count ? RETREAD_OK : rt_fail_memory(error);
+    rt_json_end_array(json);
+    rt_json_unsigned(json, "unplaced", unplaced);
+    write_files(&listing, json);
+    rt_interner_release(&listing.files);
+    RT_RELEASE(&listing.refusals);
+    return json->failure ? rt_fail_memory(error) : RETREAD_OK;
 }

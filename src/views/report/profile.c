@@ -1,10 +1,7 @@
-/* A report's table of functions and its flame graph, for one weight. */
-#include "views/report/report.h"
+#include "views/report/profile.h"
 
 #include "base/error.h"
-#include "base/util.h"
-
-#include <inttypes.h>
+#include "views/report/cutoff.h"
 
 enum { MOST_PATHS = 100000, MOST_LEVELS = 1000 };
 
@@ -15,34 +12,46 @@ struct entry {
 
 typedef RT_ARRAY(struct entry) entries;
 
-enum retread_status rt_report_profiles_create(struct rt_report_profiles *profiles, enum retread_weight weight,
-                                              struct retread_error *error)
+enum retread_status rt_report_profiles_add(struct rt_report_profiles *profiles, enum retread_weight weight,
+                                           struct retread_error *error)
 {
     struct retread_profile_options paths = { sizeof paths, RETREAD_PROFILE_STACKS, RETREAD_BY_FUNCTION,
                                              weight };
     struct retread_profile_options lines = { sizeof lines, RETREAD_PROFILE_FLAT, RETREAD_BY_LINE, weight };
+    struct rt_weighed_profiles *added = &profiles->items[profiles->count++];
 
-    *profiles = (struct rt_report_profiles){ weight };
-    return retread_profile_create(&paths, &profiles->paths, error)
-               ?: retread_profile_create(&lines, &profiles->lines, error);
+    added->weight = weight;
+    return retread_profile_create(&paths, &added->paths, error)
+               ?: retread_profile_create(&lines, &added->lines, error);
 }
 
-void rt_report_profiles_destroy(struct rt_report_profiles *profiles)
+void rt_report_profiles_release(struct rt_report_profiles *profiles)
 {
-    retread_profile_destroy(profiles->paths);
-    retread_profile_destroy(profiles->lines);
+    for (size_t i = 0; i < profiles->count; i++) {
+        retread_profile_destroy(profiles->items[i].paths);
+        retread_profile_destroy(profiles->items[i].lines);
+    }
+    *profiles = (struct rt_report_profiles){ 0 };
 }
 
-static void write_weights(struct rt_report *report, const entries *list)
+const char *rt_weight_key(enum retread_weight weight)
 {
-    RT_REPORT_COLUMN(report, list, function);
-    RT_REPORT_COLUMN(report, list, self);
-    RT_REPORT_COLUMN(report, list, total);
-    RT_REPORT_COLUMN(report, list, calls);
+    return weight == RETREAD_WEIGHT_TIME      ? "time"
+           : weight == RETREAD_WEIGHT_SAMPLES ? "samples"
+                                              : "instructions";
 }
 
-static enum retread_status write_rows(struct rt_report *report, struct retread_profile *profile,
-                                      entries *table, struct retread_error *error)
+static void write_weights(const entries *list, struct rt_report_output *output)
+{
+    RT_WRITE_FIELD(output, list, function);
+    RT_WRITE_FIELD(output, list, self);
+    RT_WRITE_FIELD(output, list, total);
+    RT_WRITE_FIELD(output, list, calls);
+}
+
+static enum retread_status write_rows(struct retread_profile *profile, struct rt_report_names *names,
+                                      entries *table, struct rt_report_output *output,
+                                      struct retread_error *error)
 {
     const struct retread_profile_row *rows;
     size_t count;
@@ -50,56 +59,62 @@ static enum retread_status write_rows(struct rt_report *report, struct retread_p
     RT_TRY(retread_profile_rows(profile, &rows, &count, error));
     for (size_t i = 0; i < count; i++) {
         struct entry entry = { 0, 0, rows[i].self, rows[i].total, rows[i].calls };
-        if (!rt_report_function(report, rows[i].name, rows[i].linker_name, rows[i].path, &entry.function) ||
+        if (!rt_report_name(names, rows[i].name, rows[i].linker_name, rows[i].path, NULL, &entry.function) ||
             !RT_PUSH(table, entry))
             return rt_fail_memory(error);
     }
-    fputs("\"rows\":{", report->json);
-    write_weights(report, table);
-    fprintf(report->json, "\"count\":%zu},", count);
+    rt_json_begin_object(&output->json, "rows");
+    write_weights(table, output);
+    rt_json_end_object(&output->json);
     return RETREAD_OK;
 }
 
 /* No path weighs more than its parent, so the heaviest ones are still a tree. */
-static enum retread_status write_tree(struct rt_report *report, struct retread_profile *profile,
-                                      const entries *table, entries *tree, struct retread_error *error)
+static enum retread_status write_tree(struct retread_profile *profile, const entries *table, entries *tree,
+                                      struct rt_report_output *output, struct retread_error *error)
 {
-    struct rt_cutoff cutoff = { MOST_PATHS };
+    struct rt_cutoff cutoff = { 0 };
     const struct retread_profile_node *nodes;
     size_t count;
 
     RT_TRY(retread_profile_tree(profile, MOST_LEVELS, &nodes, &count, error));
     for (size_t i = 0; i < count; i++)
-        rt_cutoff_add(&cutoff, nodes[i].total);
+        rt_cutoff_add(&cutoff, rt_log_rank(nodes[i].total, RT_CUTOFF_BITS), MOST_PATHS, RT_CUTOFF_RANKS);
+    uint64_t least = rt_log_rank_start(cutoff.least, RT_CUTOFF_BITS);
     for (size_t i = 0; i < count && table->count; i++) {
         const struct retread_profile_node *node = &nodes[i];
         struct entry entry = { table->items[node->row].function, node->depth, node->self, node->total,
                                node->calls };
-        if (node->total >= cutoff.least && !RT_PUSH(tree, entry))
+        if (node->total >= least && !RT_PUSH(tree, entry))
             return rt_fail_memory(error);
     }
-    fputs("\"tree\":{", report->json);
-    write_weights(report, tree);
-    RT_REPORT_COLUMN(report, tree, depth);
-    fprintf(report->json, "\"least\":%" PRIu64 ",\"levels\":%d},", cutoff.least, MOST_LEVELS);
+    rt_json_begin_object(&output->json, "tree");
+    write_weights(tree, output);
+    RT_WRITE_FIELD(output, tree, depth);
+    rt_json_unsigned(&output->json, "least", least);
+    rt_json_unsigned(&output->json, "levels", MOST_LEVELS);
+    rt_json_end_object(&output->json);
     return RETREAD_OK;
 }
 
-enum retread_status rt_report_write_profiles(struct rt_report *report,
-                                             const struct rt_report_profiles *profiles,
-                                             struct retread_error *error)
+enum retread_status rt_report_profiles_write(const struct rt_report_profiles *profiles,
+                                             struct rt_report_names *names, struct rt_quoting quoting,
+                                             struct rt_report_output *output, struct retread_error *error)
 {
-    static const char *const keys[] = { [RETREAD_WEIGHT_INSTRUCTIONS] = "instructions",
-                                        [RETREAD_WEIGHT_TIME] = "time",
-                                        [RETREAD_WEIGHT_SAMPLES] = "samples" };
-    entries table = { 0 }, tree = { 0 };
+    struct rt_source_files sources = { quoting.folder };
+    enum retread_status status = RETREAD_OK;
 
-    fprintf(report->json, "\"%s\":{", keys[profiles->weight]);
-    enum retread_status status = write_rows(report, profiles->paths, &table, error)
-        ?: write_tree(report, profiles->paths, &table, &tree, error)
-        ?: rt_report_write_lines(report, profiles->lines, error);
-    fputs("},", report->json);
-    RT_RELEASE(&table);
-    RT_RELEASE(&tree);
+    for (size_t i = 0; i < profiles->count && !status; i++) {
+        const struct rt_weighed_profiles *own = &profiles->items[i];
+        entries table = { 0 }, tree = { 0 };
+        rt_json_begin_object(&output->json, rt_weight_key(own->weight));
+        status = write_rows(own->paths, names, &table, output, error)
+            ?: write_tree(own->paths, &table, &tree, output, error)
+            ?: rt_report_write_lines(own->lines, names, quoting.is_wanted ? &sources : NULL, &output->json, error);
+        rt_json_end_object(&output->json);
+        RT_RELEASE(&table);
+        RT_RELEASE(&tree);
+    }
+    rt_source_files_release(&sources);
     return status;
 }

@@ -1,94 +1,124 @@
-/* The frame of a report, and what its parts share. */
 #include "views/report/report.h"
 
 #include "base/error.h"
-#include "base/util.h"
+#include "base/threads.h"
+#include "flow/flow.h"
 
-#include <retread/output.h>
+enum { MOST_MARKERS = 5000 /* of each kind */, LATE_SHARE = 20 };
 
-#include <inttypes.h>
-
-bool rt_report_function(struct rt_report *report, const char *name, const char *linker_name, const char *path,
-                        uint32_t *number)
+void rt_report_init(struct rt_report *report, const struct retread_recording *recording, uint32_t flags,
+                    const char *source_folder)
 {
-    uint32_t identity[2];
-
-    if (!rt_intern(&report->modules, path, strlen(path), &identity[0]) ||
-        !rt_intern(&report->names, linker_name, strlen(linker_name), &identity[1]) ||
-        !rt_intern(&report->identities, identity, sizeof identity, number))
-        return false;
-    if (*number < report->functions.count)
-        return true;
-    name = rt_intern_text(&report->names, name, strlen(name));
-    return name && RT_PUSH(&report->functions, (struct rt_report_function){ name, identity[0] });
+    report->recording = recording;
+    report->quoting = (struct rt_quoting){ flags & RETREAD_REPORT_SOURCE, source_folder };
+    report->names = RT_REPORT_NAMES_EMPTY;
+    report->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    report->timeline.numbers.names = &report->names;
 }
 
-/* Columns hold millions of numbers, so this avoids printf. */
-void rt_report_column(struct rt_report *report, const char *key, const void *first, size_t size,
-                      size_t stride, size_t count)
+void rt_report_release(struct rt_report *report)
 {
-    fprintf(report->json, "\"%s\":[", key);
-    for (size_t i = 0; i < count; i++) {
-        char text[24], *end = text + sizeof text, *at = end;
-        uint64_t value = rt_load((const char *)first + i * stride, size);
-        do
-            *--at = (char)('0' + value % 10);
-        while (value /= 10);
-        if (i)
-            *--at = ',';
-        fwrite_unlocked(at, 1, end - at, report->json);
-    }
-    fputs("],", report->json);
+    rt_report_profiles_release(&report->profiles);
+    rt_latencies_release(&report->latencies);
+    rt_report_timeline_release(&report->timeline);
+    rt_report_names_release(&report->names);
 }
 
-void rt_report_text(struct rt_report *report, const char *key, const char *text)
-{
-    fprintf(report->json, "\"%s\":", key);
-    retread_write_json(report->json, text);
-    fputc(',', report->json);
-}
-
-void rt_report_gap(struct rt_report *report, size_t index, const char *cause, const char *text,
-                   uint64_t count)
-{
-    fputs(index ? ",{" : "{", report->json);
-    rt_report_text(report, "cause", cause);
-    rt_report_text(report, "text", text);
-    fprintf(report->json, "\"count\":%" PRIu64 "}", count);
-}
-
-static void write_recording(struct rt_report *report)
+void rt_report_write_summary(const struct rt_report *report, struct rt_writer *json)
 {
     const struct retread_error *warning;
 
-    fprintf(report->json, "{\"emulated\":%d,",
-            !!(retread_recording_flags(report->recording) & RETREAD_RECORDING_EMULATED));
-    rt_report_text(report, "version", retread_version());
-    rt_report_text(report, "recording", retread_recording_name(report->recording));
-    fputs("\"warnings\":[", report->json);
-    for (size_t i = 0; (warning = retread_recording_warning(report->recording, i)); i++) {
-        fputs(i ? "," : "", report->json);
-        retread_write_json(report->json, warning->message);
-    }
-    fputs("],", report->json);
+    rt_json_string(json, "version", retread_version());
+    rt_json_string(json, "recording", retread_recording_name(report->recording));
+    rt_json_bool(json, "emulated", retread_recording_flags(report->recording) & RETREAD_RECORDING_EMULATED);
+    rt_json_begin_array(json, "warnings");
+    for (size_t i = 0; (warning = retread_recording_warning(report->recording, i)); i++)
+        rt_json_string(json, NULL, warning->message);
+    rt_json_end_array(json);
+    rt_report_timeline_describe(&report->timeline, report->recording, json);
 }
 
-static void write_functions(struct rt_report *report)
+void rt_report_write_gap(struct rt_writer *json, const char *cause, const char *file, const char *text,
+                         uint64_t count)
 {
-    fputs("\"functions\":{", report->json);
-    RT_REPORT_COLUMN(report, &report->functions, module);
-    RT_REPORT_COLUMN(report, &report->functions, longest);
-    fputs("\"name\":[", report->json);
-    for (size_t i = 0; i < report->functions.count; i++) {
-        fputs(i ? "," : "", report->json);
-        retread_write_json(report->json, report->functions.items[i].name);
-    }
-    fputs("]},\"modules\":[", report->json);
-    for (size_t i = 0; i < report->modules.keys.count; i++) {
-        fputs(i ? "," : "", report->json);
-        retread_write_json(report->json, report->modules.keys.items[i].bytes);
-    }
-    fputs("]}", report->json);
+    rt_json_begin_object(json, NULL);
+    rt_json_string(json, "cause", cause);
+    rt_json_string(json, "file", file);
+    rt_json_string(json, "text", text);
+    rt_json_unsigned(json, "count", count);
+    rt_json_end_object(json);
+}
+
+static void write_gap_group(const struct retread_gap_group *group, struct rt_writer *json)
+{
+    struct retread_binary *binary = group->first.binary;
+    struct retread_section *section;
+    struct retread_error error;
+    char text[RETREAD_GAP_TEXT_SIZE];
+
+    /* Where a missing file was first needed matters less than which file it is. */
+    bool is_missing = binary && retread_binary_section(binary, &section, &error) != RETREAD_OK;
+    retread_gap_describe(&group->first, text, sizeof text);
+    rt_report_write_gap(json, retread_gap_name(group->first.cause),
+                        binary ? retread_binary_path(binary) : NULL, is_missing ? error.message : text,
+                        group->count);
+}
+
+void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *flow, struct rt_writer *json)
+{
+    const struct retread_gap_group *group;
+    uint64_t first, last;
+
+    rt_json_begin_array(json, "gaps");
+    for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++)
+        write_gap_group(group, json);
+    rt_json_end_array(json);
+    if (report->timeline.threads.count || !rt_flow_has_time_filter(flow) ||
+        !retread_flow_span(flow, &first, &last))
+        return;
+    rt_json_begin_object(json, "outside");
+    rt_json_hex(json, "first", first);
+    rt_json_hex(json, "last", last);
+    rt_json_end_object(json);
+}
+
+enum retread_status rt_report_write_whole(struct rt_report *report, struct rt_report_output *output,
+                                          struct retread_error *error)
+{
+    rt_latencies_write(&report->latencies, &report->timeline.thread_numbers, report->timeline.origin, output);
+    return rt_report_profiles_write(&report->profiles, &report->names, report->quoting, output, error);
+}
+
+static enum retread_status write_page(struct rt_report *report, struct retread_flow *flow,
+                                      struct retread_stacks *stacks, FILE *stream,
+                                      struct retread_error *error)
+{
+    RT_AUTO_REPORT_OUTPUT struct rt_report_output output = { .is_for_page = true };
+    struct rt_writer *json = &output.json;
+    uint64_t sample_count = 0;
+
+    RT_TRY(flow ? rt_report_read_flow(report, flow, error)
+                : rt_report_read_stacks(report, stacks, &sample_count, error));
+    rt_json_begin_object(json, NULL);
+    rt_report_write_summary(report, json);
+    if (flow)
+        rt_report_write_gaps(report, flow, json);
+    else
+        rt_report_write_short_stacks(stacks, json);
+    rt_json_bool(json, "sampled", !flow);
+    rt_json_unsigned(json, "sample_count", sample_count);
+    rt_json_unsigned(json, "progress", 1);
+    rt_json_bool(json, "done", true);
+
+    rt_json_begin_object(json, "timeline");
+    rt_kept_calls_write(&report->timeline.calls, report->timeline.origin, &output);
+    rt_markers_write(&report->timeline.markers, report->timeline.origin, json);
+    rt_json_end_object(json);
+    RT_TRY(rt_report_write_whole(report, &output, error));
+    rt_report_names_write(&report->names, 0, &output);
+    rt_json_end_object(json);
+    RT_TRY(retread_image_check(retread_recording_image(report->recording), error));
+    return rt_report_write_page(&output, flow ? flow->options.jobs : 1, stream, error);
 }
 
 static enum retread_status write_report(const struct retread_recording *recording, struct retread_flow *flow,
@@ -96,28 +126,26 @@ static enum retread_status write_report(const struct retread_recording *recordin
                                         const struct retread_report_options *options, FILE *stream,
                                         struct retread_error *error)
 {
-    struct rt_report report = { recording };
+    struct retread_report_options wanted;
 
-    RT_TRY(rt_copy_options(&report.options, sizeof report.options, options, error));
-    RT_REQUIRE(!(report.options.flags & ~RETREAD_REPORT_SOURCE), error);
-    if (report.options.calls > RETREAD_REPORT_MOST_CALLS)
+    RT_TRY(rt_copy_options(&wanted, sizeof wanted, options, error));
+    RT_REQUIRE(!(wanted.flags & ~RETREAD_REPORT_SOURCE), error);
+    if (wanted.calls > RETREAD_REPORT_MOST_CALLS)
         return rt_fail(error, RETREAD_ERR_LIMIT, "a report holds at most %d calls",
                        RETREAD_REPORT_MOST_CALLS);
-    report.options.calls = report.options.calls ?: RETREAD_REPORT_DEFAULT_CALLS;
-    if (!(report.json = rt_report_open_page(stream)))
+    RT_AUTO_FREE struct rt_report *report = calloc(1, sizeof *report);
+    if (!report)
         return rt_fail_memory(error);
 
-    write_recording(&report);
-    enum retread_status status =
-        flow ? rt_report_add_flow(&report, flow, error) : rt_report_add_stacks(&report, stacks, error);
-    if (status == RETREAD_OK)
-        write_functions(&report);
-    fclose(report.json);
-    rt_interner_release(&report.names);
-    rt_interner_release(&report.modules);
-    rt_interner_release(&report.identities);
-    RT_RELEASE(&report.functions);
-    return status ?: retread_image_check(retread_recording_image(recording), error);
+    uint32_t room = wanted.calls ?: RETREAD_REPORT_DEFAULT_CALLS;
+    rt_report_init(report, recording, wanted.flags, wanted.source_folder);
+    report->timeline.late_room = room / LATE_SHARE;
+    report->timeline.calls.rule = RT_KEEP_LONGEST;
+    report->timeline.calls.room = room - room / LATE_SHARE;
+    report->timeline.markers.room = MOST_MARKERS;
+    enum retread_status status = write_page(report, flow, stacks, stream, error);
+    rt_report_release(report);
+    return status;
 }
 
 enum retread_status retread_write_report(const struct retread_recording *recording, struct retread_flow *flow,

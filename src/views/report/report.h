@@ -1,68 +1,46 @@
 /*
- * A report is a fixed page around one JSON object, which report_page/model.js reads. Each part writes its
- * members as soon as it has them, and ends each with a comma; the functions that they refer to come last.
+ * What a report and the viewer both learn in their one pass over a recording. A report writes all of it into
+ * its page; the viewer keeps it as an index. docs/view.md describes the JSON.
  */
 #ifndef RT_VIEWS_REPORT_REPORT_H
 #define RT_VIEWS_REPORT_REPORT_H
 
-#include "base/interner.h"
-#include "views/report/cutoff.h"
+#include "views/report/latencies.h"
+#include "views/report/profile.h"
+#include "views/report/timeline.h"
 
 #include <retread/report.h>
 
-struct rt_report_function {
-    const char *name;
-    uint32_t module;
-    uint64_t longest; /* call, on the timeline's axis */
-};
-
 struct rt_report {
     const struct retread_recording *recording;
-    struct retread_report_options options;
-    FILE *json;
-    struct rt_interner names, modules, identities;
-    RT_ARRAY(struct rt_report_function) functions;
+    struct rt_quoting quoting;
+    struct rt_report_names names;
+    pthread_mutex_t lock; /* guards the timeline while the pass is under way */
+    struct rt_report_timeline timeline;
+    struct rt_latencies latencies;
+    struct rt_report_profiles profiles;
 };
 
-/* Gives a function one number for the whole report. False when memory runs out. */
-bool rt_report_function(struct rt_report *report, const char *name, const char *linker_name, const char *path,
-                        uint32_t *number);
+/* The caller then sets the rules of the timeline. */
+void rt_report_init(struct rt_report *report, const struct retread_recording *recording, uint32_t flags,
+                    const char *source_folder);
+void rt_report_release(struct rt_report *report);
 
-/* Writes `"field":[...],` with one unsigned field of each item. */
-#define RT_REPORT_COLUMN(report, array, field)                                                               \
-    rt_report_column(report, #field, (array)->count ? &(array)->items->field : NULL,                         \
-                     sizeof((array)->items->field), sizeof *(array)->items, (array)->count)
-void rt_report_column(struct rt_report *report, const char *key, const void *first, size_t size,
-                      size_t stride, size_t count);
-/* Writes `"key":"text",`. */
-void rt_report_text(struct rt_report *report, const char *key, const char *text);
-/* Writes an item of the list of gaps. `text` describes the first of them. */
-void rt_report_gap(struct rt_report *report, size_t index, const char *cause, const char *text,
-                   uint64_t count);
+enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
+                                        struct retread_error *error);
+enum retread_status rt_report_read_stacks(struct rt_report *report, struct retread_stacks *stacks,
+                                          uint64_t *sample_count, struct retread_error *error);
 
-/* One weight's call paths, and its lines. */
-struct rt_report_profiles {
-    enum retread_weight weight;
-    struct retread_profile *paths, *lines;
-};
-
-/* Destroy them even after a failure. */
-enum retread_status rt_report_profiles_create(struct rt_report_profiles *profiles, enum retread_weight weight,
-                                              struct retread_error *error);
-void rt_report_profiles_destroy(struct rt_report_profiles *profiles);
-enum retread_status rt_report_write_profiles(struct rt_report *report,
-                                             const struct rt_report_profiles *profiles,
-                                             struct retread_error *error);
-enum retread_status rt_report_write_lines(struct rt_report *report, struct retread_profile *profile,
+/* These write members of an open object. The summary is the first, one of the next two, and the progress. */
+void rt_report_write_summary(const struct rt_report *report, struct rt_writer *json);
+void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *flow, struct rt_writer *json);
+void rt_report_write_short_stacks(const struct retread_stacks *stacks, struct rt_writer *json);
+/* The profiles and the latencies. */
+enum retread_status rt_report_write_whole(struct rt_report *report, struct rt_report_output *output,
                                           struct retread_error *error);
 
-/* These write everything that comes from their input. */
-enum retread_status rt_report_add_flow(struct rt_report *report, struct retread_flow *flow,
-                                       struct retread_error *error);
-enum retread_status rt_report_add_stacks(struct rt_report *report, struct retread_stacks *stacks,
-                                         struct retread_error *error);
-
-/* Starts the page, and gives a stream for its data; closing that ends the page. NULL when memory runs out. */
-FILE *rt_report_open_page(FILE *stream);
+/* Writes an item of the list of gaps. `file` may be NULL. `text` describes the first of them. */
+void rt_report_write_gap(struct rt_writer *json, const char *cause, const char *file, const char *text,
+                         uint64_t count);
 
 #endif

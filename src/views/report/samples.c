@@ -1,5 +1,5 @@
 /* The report of a sampled recording. On its timeline, frames that successive samples share are one span. */
-#include "views/report/timeline.h"
+#include "views/report/report.h"
 
 #include "base/error.h"
 #include "base/util.h"
@@ -21,24 +21,29 @@ struct sampled_thread {
 };
 
 struct sampling {
-    struct rt_report_timeline timeline;
-    struct rt_report_profiles profiles;
+    struct rt_report *report;
+    struct rt_latencies latencies;
     struct rt_functions functions;
     struct rt_map thread_numbers; /* by tid, from 1 */
     RT_ARRAY(struct sampled_thread) threads;
     RT_ARRAY(struct retread_location) frames; /* of the present sample */
-    uint64_t origin;
+    uint64_t count;
 };
 
 static bool end_spans(struct sampling *sampling, struct sampled_thread *thread, size_t depth, uint64_t time)
 {
     struct retread_step step = thread->step;
 
+    step.kind = RETREAD_STEP_LEAVE;
     for (step.time = time; thread->spans.count > depth;) {
         const struct span *span = &thread->spans.items[--thread->spans.count];
+        struct rt_example_call call = { span->start, time - span->start, .tid = step.tid,
+                                        .depth = thread->spans.count };
         step.function = span->function;
         step.start_time = span->start;
-        if (!rt_report_timeline_leave(&sampling->timeline, &step))
+        step.depth = call.depth;
+        if (!rt_report_timeline_add(&sampling->report->timeline, &step) ||
+            !rt_latencies_add(&sampling->latencies, span->function, &call))
             return false;
     }
     return true;
@@ -46,9 +51,7 @@ static bool end_spans(struct sampling *sampling, struct sampled_thread *thread, 
 
 static struct sampled_thread *advance_thread(struct sampling *sampling, const struct retread_sample *sample)
 {
-    if (!sampling->threads.count)
-        sampling->origin = sample->time;
-    uint64_t time = RT_MAX(sample->time, sampling->origin) - sampling->origin;
+    uint64_t time = sample->time;
     uint64_t *number = rt_map_insert(&sampling->thread_numbers, (uint32_t)sample->tid);
     struct sampled_thread fresh = {
         { .pid = sample->pid, .tid = sample->tid, .thread = sampling->threads.count, .time = time },
@@ -84,8 +87,12 @@ static bool add_spans(struct sampling *sampling, const struct retread_sample *sa
                              thread->step.time };
         if (depth < thread->spans.count && thread->spans.items[depth].function == span.function)
             continue;
+        struct retread_step step = thread->step;
+        step.function = span.function;
+        step.start_time = span.start;
+        step.depth = depth;
         if (!span.function || !end_spans(sampling, thread, depth, span.start) ||
-            !RT_PUSH(&thread->spans, span) || !rt_report_timeline_enter(&sampling->timeline, &thread->step))
+            !RT_PUSH(&thread->spans, span) || !rt_report_timeline_add(&sampling->report->timeline, &step))
             return false;
     }
     return thread && end_spans(sampling, thread, count, thread->step.time);
@@ -101,8 +108,10 @@ static enum retread_status add_sample(struct sampling *sampling, const struct re
     for (size_t i = 0; i < stack->count; i++)
         frames[i] = retread_location_of_frame(&stack->frames[i]);
 
-    RT_TRY(retread_profile_add_stack(sampling->profiles.paths, frames, stack->count, 1, error));
-    RT_TRY(retread_profile_add_stack(sampling->profiles.lines, frames, stack->count, 1, error));
+    const struct rt_weighed_profiles *profiles = sampling->report->profiles.items;
+    sampling->count++;
+    RT_TRY(retread_profile_add_stack(profiles->paths, frames, stack->count, 1, error));
+    RT_TRY(retread_profile_add_stack(profiles->lines, frames, stack->count, 1, error));
     return add_spans(sampling, sample) ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -120,50 +129,48 @@ static enum retread_status add_samples(struct sampling *sampling, struct retread
     RT_EACH (thread, &sampling->threads)
         if (!end_spans(sampling, thread, 0, thread->step.time + thread->length))
             return rt_fail_memory(error);
-    return rt_report_timeline_write(&sampling->timeline, true, sampling->origin) ? RETREAD_OK
-                                                                                 : rt_fail_memory(error);
+
+    struct rt_report *report = sampling->report;
+    bool fits = rt_report_timeline_finish(&report->timeline) &&
+                rt_latencies_merge(&report->latencies, &sampling->latencies, &report->timeline.numbers);
+    return fits ? RETREAD_OK : rt_fail_memory(error);
 }
 
-static void write_short_stacks(struct rt_report *report, const struct retread_stacks *stacks)
+void rt_report_write_short_stacks(const struct retread_stacks *stacks, struct rt_writer *json)
 {
     const struct retread_stack_group *group;
     struct retread_error damage;
     uint64_t damaged = retread_stacks_damaged(stacks, &damage);
-    size_t written = 0;
 
-    fputs("\"gaps\":[", report->json);
+    rt_json_begin_array(json, "gaps");
     if (damaged)
-        rt_report_gap(report, written++, "damaged sample", damage.message, damaged);
+        rt_report_write_gap(json, "damaged sample", NULL, damage.message, damaged);
     for (size_t i = 0; (group = retread_stacks_group(stacks, i)); i++) {
         char text[RETREAD_GAP_TEXT_SIZE];
         if (!rt_stacks_end_early(group))
             continue;
         snprintf(text, sizeof text, "%s%s%s", group->binary ? retread_binary_path(group->binary) : "",
                  group->binary ? ": " : "", group->first.cause ?: "the cause is not known");
-        rt_report_gap(report, written++, "stack ends early", text, group->count);
+        rt_report_write_gap(json, "stack ends early", NULL, text, group->count);
     }
-    fputs("],", report->json);
+    rt_json_end_array(json);
 }
 
-enum retread_status rt_report_add_stacks(struct rt_report *report, struct retread_stacks *stacks,
-                                         struct retread_error *error)
+enum retread_status rt_report_read_stacks(struct rt_report *report, struct retread_stacks *stacks,
+                                          uint64_t *sample_count, struct retread_error *error)
 {
-    struct sampling sampling = { 0 };
+    struct sampling sampling = { report };
 
-    rt_report_timeline_init(&sampling.timeline, report, 0);
-    enum retread_status status = rt_report_profiles_create(&sampling.profiles, RETREAD_WEIGHT_SAMPLES, error)
-        ?: add_samples(&sampling, stacks, error)
-        ?: rt_report_write_profiles(report, &sampling.profiles, error);
-    if (status == RETREAD_OK)
-        write_short_stacks(report, stacks);
-
+    report->timeline.timed = true;
+    enum retread_status status = rt_report_profiles_add(&report->profiles, RETREAD_WEIGHT_SAMPLES, error)
+                                     ?: add_samples(&sampling, stacks, error);
+    *sample_count = sampling.count;
     RT_EACH (thread, &sampling.threads)
         RT_RELEASE(&thread->spans);
     RT_RELEASE(&sampling.threads);
     RT_RELEASE(&sampling.frames);
     rt_map_release(&sampling.thread_numbers);
-    rt_report_profiles_destroy(&sampling.profiles);
-    rt_report_timeline_release(&sampling.timeline);
+    rt_latencies_release(&sampling.latencies);
     rt_functions_release(&sampling.functions);
     return status;
 }

@@ -1,195 +1,138 @@
 #include "views/report/timeline.h"
 
-#include "base/util.h"
-#include "symbolize/functions.h"
-
-#include <inttypes.h>
-
-enum { MOST_MARKERS = 10000 /* of each kind */, LATE_SHARE = 20 };
-
-void rt_report_timeline_init(struct rt_report_timeline *timeline, struct rt_report *report, uint64_t expected)
-{
-    uint64_t room = report->options.calls, late = expected > room ? room / LATE_SHARE : 0;
-    *timeline = (struct rt_report_timeline){ report, .first_late = late ? expected - late : UINT64_MAX,
-                                             .cutoff.room = room - late };
-}
-
 void rt_report_timeline_release(struct rt_report_timeline *timeline)
 {
     RT_EACH (thread, &timeline->threads)
         RT_RELEASE(&thread->open);
     RT_RELEASE(&timeline->threads);
-    RT_RELEASE(&timeline->calls);
-    RT_RELEASE(&timeline->markers);
-    RT_RELEASE(&timeline->numbers);
+    RT_RELEASE(&timeline->late);
+    RT_RELEASE(&timeline->numbers.by_id);
+    rt_map_release(&timeline->thread_numbers);
+    rt_kept_calls_release(&timeline->calls);
+    rt_markers_release(&timeline->markers);
 }
 
 static struct rt_report_thread *thread_of(struct rt_report_timeline *timeline,
-                                          const struct retread_step *step)
+                                          const struct retread_step *step, uint64_t at)
 {
-    if (!RT_EXTEND(&timeline->threads, (size_t)step->thread + 1))
+    if (!RT_RESERVE(&timeline->threads, timeline->threads.count + 1))
         return NULL;
-    struct rt_report_thread *thread = &timeline->threads.items[step->thread];
-    thread->pid = step->pid;
-    thread->tid = step->tid;
-    return thread;
+    uint64_t *number = rt_map_insert(&timeline->thread_numbers, (uint32_t)step->tid);
+
+    if (number && !*number) {
+        timeline->threads.items[timeline->threads.count] =
+            (struct rt_report_thread){ step->pid, step->tid, .start = at };
+        *number = ++timeline->threads.count;
+    }
+    return number ? &timeline->threads.items[*number - 1] : NULL;
 }
 
-bool rt_report_timeline_enter(struct rt_report_timeline *timeline, const struct retread_step *step)
+/* A call is ranked only when it is no longer among the last. */
+static bool add_call(struct rt_report_timeline *timeline, struct rt_late_call added)
 {
-    struct rt_report_thread *thread = thread_of(timeline, step);
-    return thread && RT_PUSH(&thread->open, thread->calls++);
+    if (timeline->late.count < timeline->late_room)
+        return RT_PUSH(&timeline->late, added);
+    if (timeline->late_room) {
+        struct rt_late_call oldest = timeline->late.items[timeline->oldest_late];
+        timeline->late.items[timeline->oldest_late] = added;
+        timeline->oldest_late = (timeline->oldest_late + 1) % timeline->late_room;
+        added = oldest;
+    }
+    return rt_kept_calls_add(&timeline->calls, added.thread, &added.call);
 }
 
-static bool number_of(struct rt_report_timeline *timeline, const struct retread_function *function,
-                      uint32_t *number)
+static void note_crash(struct rt_report_timeline *timeline, const struct retread_record *record,
+                       uint32_t thread, uint64_t at)
 {
-    if (!RT_EXTEND(&timeline->numbers, (size_t)function->id + 1))
+    if (record->kind != RETREAD_RECORD_EVENT || record->event->type != RETREAD_EVENT_SIGNAL ||
+        !record->event->signal.is_fatal || timeline->crash.happened)
+        return;
+    timeline->crash.happened = true;
+    timeline->crash.is_fault = record->event->signal.is_fault;
+    timeline->crash.number = record->event->signal.number;
+    timeline->crash.address = record->event->signal.fault_address;
+    timeline->crash.thread = thread;
+    timeline->crash.at = at;
+}
+
+bool rt_report_timeline_add(struct rt_report_timeline *timeline, const struct retread_step *step)
+{
+    bool timed = timeline->timed;
+
+    if (!timeline->threads.count && timed)
+        timeline->origin = step->time;
+    uint64_t at = RT_MAX(rt_step_end(step, timed), timeline->origin);
+    struct rt_report_thread *thread = thread_of(timeline, step, at);
+    if (!thread)
         return false;
-    uint32_t *known = &timeline->numbers.items[function->id];
-    if (!*known) {
-        const char *path = function->binary ? retread_binary_path(function->binary) : RT_UNKNOWN_NAME;
-        const char *linker_name = ((const struct rt_function *)function)->unique_name;
-        if (!rt_report_function(timeline->report, function->name, linker_name, path, number))
+    uint32_t number = thread - timeline->threads.items;
+    thread->end = at;
+    timeline->end = RT_MAX(timeline->end, at);
+    if (step->kind == RETREAD_STEP_RECORD) {
+        note_crash(timeline, step->record, number, at);
+        return rt_markers_add_step(&timeline->markers, number, at, step);
+    }
+
+    struct rt_kept_call call = { RT_MAX(rt_step_start(step, timed), timeline->origin), at,
+                                 step->instructions - step->start_instructions, step->flags,
+                                 .depth = step->depth };
+    if (!rt_function_number(&timeline->numbers, step->function, &call.function))
+        return false;
+    thread->levels = RT_MAX(thread->levels, step->depth + 1);
+    thread->open.count = RT_MIN(thread->open.count, step->depth);
+    if (step->kind == RETREAD_STEP_ENTER)
+        return RT_PUSH(&thread->open, call);
+    timeline->call_count++;
+    timeline->instruction_count += step->depth ? 0 : call.instructions;
+    return add_call(timeline, (struct rt_late_call){ call, number });
+}
+
+bool rt_report_timeline_finish(struct rt_report_timeline *timeline)
+{
+    rt_kept_calls_settle(&timeline->calls);
+    for (size_t i = 0; i < timeline->late.count; i++) {
+        const struct rt_late_call *late =
+            &timeline->late.items[(timeline->oldest_late + i) % timeline->late.count];
+        if (!rt_kept_calls_append(&timeline->calls, late->thread, &late->call))
             return false;
-        *known = *number + 1;
     }
-    *number = *known - 1;
     return true;
 }
 
-static void drop_short_calls(struct rt_report_timeline *timeline)
+static void write_crash(const struct rt_report_timeline *timeline, struct rt_writer *json)
 {
-    size_t kept = 0;
-
-    RT_EACH (call, &timeline->calls)
-        if (call->is_late || call->duration >= timeline->cutoff.least)
-            timeline->calls.items[kept++] = *call;
-    timeline->calls.count = kept;
+    rt_json_begin_object(json, "crash");
+    rt_json_key(json, "signal");
+    rt_write_char(json, '"');
+    rt_write_signal_name(json, timeline->crash.number);
+    rt_write_char(json, '"');
+    if (timeline->crash.is_fault)
+        rt_json_hex(json, "address", timeline->crash.address);
+    rt_json_unsigned(json, "thread", timeline->crash.thread);
+    rt_json_unsigned(json, "at", timeline->crash.at - timeline->origin);
+    rt_json_end_object(json);
 }
 
-bool rt_report_timeline_leave(struct rt_report_timeline *timeline, const struct retread_step *step)
+void rt_report_timeline_describe(const struct rt_report_timeline *timeline,
+                                 const struct retread_recording *recording, struct rt_writer *json)
 {
-    struct rt_report_thread *thread = &timeline->threads.items[step->thread];
-    struct rt_report_call call = {
-        .start = step->start_time,
-        .duration = step->time - step->start_time,
-        .instructions = step->instructions - step->start_instructions,
-        .ordinal = thread->open.items[--thread->open.count],
-        .thread = step->thread,
-        .flags = step->flags,
-        .is_late = timeline->ended++ >= timeline->first_late,
-    };
-
-    if (!number_of(timeline, step->function, &call.function))
-        return false;
-    struct rt_report_function *function = &timeline->report->functions.items[call.function];
-    function->longest = RT_MAX(function->longest, call.duration);
-    if (!call.is_late) {
-        rt_cutoff_add(&timeline->cutoff, call.duration);
-        if (call.duration < timeline->cutoff.least)
-            return true;
-    }
-    call.depth = thread->open.count;
-    call.omitted = call.within = thread->calls - call.ordinal - 1;
-    if (timeline->calls.count >= (size_t)2 * timeline->report->options.calls)
-        drop_short_calls(timeline);
-    return RT_PUSH(&timeline->calls, call);
-}
-
-bool rt_report_timeline_mark(struct rt_report_timeline *timeline, const struct retread_step *step,
-                             enum rt_marker_kind kind, uint64_t value)
-{
-    return timeline->marker_counts[kind]++ >= MOST_MARKERS ||
-           (thread_of(timeline, step) &&
-            RT_PUSH(&timeline->markers, (struct rt_report_marker){ step->time, value, step->thread, kind }));
-}
-
-static int compare_by_start(const void *left, const void *right)
-{
-    const struct rt_report_call *a = left, *b = right;
-    return RT_ORDER(a->thread, b->thread) ?: RT_ORDER(a->ordinal, b->ordinal);
-}
-
-/* Also turns each start into the distance from the one before it in its thread, which packs far better. */
-static bool order_calls(struct rt_report_timeline *timeline)
-{
-    RT_ARRAY(struct rt_report_call *) callers = { 0 };
-    uint64_t previous = 0;
-    bool fits = true;
-
-    drop_short_calls(timeline);
-    RT_SORT(&timeline->calls, compare_by_start);
-    RT_EACH (call, &timeline->calls) {
-        if (!(fits = RT_EXTEND(&callers, (size_t)call->depth + 1)))
-            break;
-        callers.items[call->depth] = call;
-        if (call->depth)
-            callers.items[call->depth - 1]->omitted -= call->within + 1;
-        if (call != timeline->calls.items && call->thread != call[-1].thread)
-            previous = 0;
-        call->start -= previous;
-        previous += call->start;
-    }
-    RT_RELEASE(&callers);
-    return fits;
-}
-
-static void write_threads(const struct rt_report_timeline *timeline)
-{
-    struct rt_report *report = timeline->report;
-
-    fputs("\"threads\":[", report->json);
+    rt_json_bool(json, "timed", timeline->timed);
+    rt_json_hex(json, "origin", timeline->origin);
+    rt_json_unsigned(json, "span", timeline->end - timeline->origin);
+    rt_json_unsigned(json, "call_count", timeline->call_count);
+    rt_json_unsigned(json, "instruction_count", timeline->instruction_count);
+    rt_json_begin_array(json, "threads");
     RT_EACH (thread, &timeline->threads) {
-        fputs(thread == timeline->threads.items ? "{" : ",{", report->json);
-        rt_report_text(report, "name",
-                       retread_recording_thread_name(report->recording, thread->tid, UINT64_MAX));
-        fprintf(report->json, "\"pid\":%" PRId32 ",\"tid\":%" PRId32 "}", thread->pid, thread->tid);
+        rt_json_begin_object(json, NULL);
+        rt_json_string(json, "name", retread_recording_thread_name(recording, thread->tid, UINT64_MAX));
+        rt_json_signed(json, "pid", thread->pid);
+        rt_json_signed(json, "tid", thread->tid);
+        rt_json_unsigned(json, "levels", thread->levels);
+        rt_json_unsigned(json, "start", thread->start - timeline->origin);
+        rt_json_unsigned(json, "end", thread->end - timeline->origin);
+        rt_json_end_object(json);
     }
-    fputs("],", report->json);
-}
-
-static void write_markers(const struct rt_report_timeline *timeline)
-{
-    static const char *const kinds[] = { "gap", "snapshot", "ptwrite" };
-    FILE *json = timeline->report->json;
-
-    fputs("\"markers\":[", json);
-    RT_EACH (marker, &timeline->markers) {
-        fprintf(json, "%s{\"kind\":\"%s\",\"thread\":%" PRIu32 ",\"at\":%" PRIu64,
-                marker == timeline->markers.items ? "" : ",", kinds[marker->kind], marker->thread,
-                marker->at);
-        if (marker->kind == RT_MARKER_GAP)
-            fprintf(json, ",\"text\":\"%s\"", retread_gap_name(marker->value));
-        if (marker->kind == RT_MARKER_PTWRITE)
-            fprintf(json, ",\"text\":\"0x%" PRIx64 "\"", marker->value);
-        fputc('}', json);
-    }
-    uint64_t count = 0;
-    for (size_t kind = 0; kind < RT_MARKER_KINDS; kind++)
-        count += timeline->marker_counts[kind];
-    fprintf(json, "],\"marker_count\":%" PRIu64 ",", count);
-}
-
-bool rt_report_timeline_write(struct rt_report_timeline *timeline, bool timed, uint64_t origin)
-{
-    struct rt_report *report = timeline->report;
-
-    if (!order_calls(timeline))
-        return false;
-    /* The origin is text because it may not fit in a JavaScript number. */
-    fprintf(report->json, "\"timeline\":{\"timed\":%d,\"origin\":\"%" PRIu64 "\",", timed, origin);
-    write_threads(timeline);
-    write_markers(timeline);
-    RT_REPORT_COLUMN(report, &timeline->calls, thread);
-    RT_REPORT_COLUMN(report, &timeline->calls, depth);
-    RT_REPORT_COLUMN(report, &timeline->calls, function);
-    RT_REPORT_COLUMN(report, &timeline->calls, start);
-    RT_REPORT_COLUMN(report, &timeline->calls, duration);
-    RT_REPORT_COLUMN(report, &timeline->calls, instructions);
-    RT_REPORT_COLUMN(report, &timeline->calls, flags);
-    RT_REPORT_COLUMN(report, &timeline->calls, omitted);
-    fprintf(report->json, "\"call_count\":%" PRIu64 ",\"least\":%" PRIu64 "},", timeline->ended,
-            timeline->cutoff.least);
-    return true;
+    rt_json_end_array(json);
+    if (timeline->crash.happened)
+        write_crash(timeline, json);
 }

@@ -1,60 +1,66 @@
-/*
- * A report's timeline. Of too many calls it keeps the longest and the last. A caller lasts at least as long
- * as its callees and ends after them, so the calls that are kept always have their callers.
- */
+/* A run's threads, with the calls and markers that there is room for. */
 #ifndef RT_VIEWS_REPORT_TIMELINE_H
 #define RT_VIEWS_REPORT_TIMELINE_H
 
-#include "views/report/report.h"
-
-enum rt_marker_kind { RT_MARKER_GAP, RT_MARKER_SNAPSHOT, RT_MARKER_PTWRITE, RT_MARKER_KINDS };
-
-struct rt_report_call {
-    uint64_t start, duration, instructions;
-    uint64_t ordinal; /* among its thread's calls, by their start */
-    uint64_t within;  /* calls at any depth */
-    uint64_t omitted; /* those of them that no callee on the timeline accounts for */
-    uint32_t thread, depth, function;
-    uint8_t flags;
-    bool is_late;
-};
-
-struct rt_report_marker {
-    uint64_t at;
-    uint64_t value; /* a gap's cause, or PTWRITE's payload */
-    uint32_t thread;
-    enum rt_marker_kind kind;
-};
+#include "views/report/kept_calls.h"
+#include "views/report/markers.h"
+#include "views/report/names.h"
 
 struct rt_report_thread {
     int32_t pid, tid;
-    uint64_t calls;
-    RT_ARRAY(uint64_t) open; /* ordinals */
+    uint32_t levels; /* its greatest depth + 1 */
+    uint64_t start, end;
+    RT_ARRAY(struct rt_kept_call) open; /* its stack, without ends */
 };
 
+struct rt_late_call {
+    struct rt_kept_call call;
+    uint32_t thread;
+};
+
+/* Zero it, then set `timed`, `numbers.names`, the rules of `calls` and `markers`, and perhaps `late_room`. */
 struct rt_report_timeline {
-    struct rt_report *report;
+    bool timed; /* if not, the axis is each thread's count of instructions */
+    struct rt_function_numbers numbers;
+    struct rt_kept_calls calls;
+    struct rt_markers markers;
+
+    /* The last calls to end are kept too, whatever their rank: they lead up to a crash or a trigger. */
+    size_t late_room;
+    RT_ARRAY(struct rt_late_call) late; /* a ring */
+    size_t oldest_late;
+
     RT_ARRAY(struct rt_report_thread) threads;
-    RT_ARRAY(struct rt_report_call) calls;
-    RT_ARRAY(struct rt_report_marker) markers;
-    RT_ARRAY(uint32_t) numbers; /* by a function's id: its number in the report + 1, or 0 */
-    uint64_t marker_counts[RT_MARKER_KINDS];
-    uint64_t ended, first_late;
-    struct rt_cutoff cutoff;
+    struct rt_map thread_numbers; /* by tid, from 1 */
+    uint64_t origin, end;         /* of the axis */
+    uint64_t call_count, instruction_count;
+
+    struct {
+        bool happened, is_fault;
+        int number;
+        uint32_t thread;
+        uint64_t at, address;
+    } crash;
 };
 
-/* `expected` is the number of calls to come, or 0 if that is not known. */
-void rt_report_timeline_init(struct rt_report_timeline *timeline, struct rt_report *report,
-                             uint64_t expected);
 void rt_report_timeline_release(struct rt_report_timeline *timeline);
 
-/* These take times on the timeline's axis, and give false when memory runs out. */
-bool rt_report_timeline_enter(struct rt_report_timeline *timeline, const struct retread_step *step);
-bool rt_report_timeline_leave(struct rt_report_timeline *timeline, const struct retread_step *step);
-bool rt_report_timeline_mark(struct rt_report_timeline *timeline, const struct retread_step *step,
-                             enum rt_marker_kind kind, uint64_t value);
+static inline uint64_t rt_step_end(const struct retread_step *step, bool timed)
+{
+    return timed ? step->time : step->instructions;
+}
 
-/* The axis is time since `origin` on the recording's clock, or else each thread's instructions. */
-bool rt_report_timeline_write(struct rt_report_timeline *timeline, bool timed, uint64_t origin);
+static inline uint64_t rt_step_start(const struct retread_step *step, bool timed)
+{
+    return timed ? step->start_time : step->start_instructions;
+}
+
+/* These give false when memory runs out. */
+bool rt_report_timeline_add(struct rt_report_timeline *timeline, const struct retread_step *step);
+bool rt_report_timeline_finish(struct rt_report_timeline *timeline);
+
+/* Writes the members of the summary that it knows. */
+void rt_report_timeline_describe(const struct rt_report_timeline *timeline,
+                                 const struct retread_recording *recording, struct rt_writer *json);
 
 #endif

@@ -1,10 +1,13 @@
-/* usage: scenes steps | deep | threads. The tests rename odd() in the binary. */
+/* usage: scenes steps | deep | threads | pool. The tests rename odd() in the binary. */
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { DEPTH = 100000, THREADS = 100 };
+enum { DEPTH = 100000, THREADS = 100, POOL = 4 };
 
 static volatile long sink;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_barrier_t all_started;
 
 void odd(void)
 {
@@ -46,6 +49,35 @@ void *work(void *unused)
     return unused;
 }
 
+void locked(void)
+{
+    pthread_mutex_lock(&lock);
+    usleep(2000);
+    heavy(20000);
+    pthread_mutex_unlock(&lock);
+}
+
+void *serve(void *unused)
+{
+    pthread_barrier_wait(&all_started);
+    heavy(100000);
+    locked();
+    return unused;
+}
+
+int pool(void)
+{
+    pthread_t threads[POOL];
+
+    pthread_barrier_init(&all_started, NULL, POOL);
+    for (int i = 0; i < POOL; i++)
+        if (pthread_create(&threads[i], NULL, serve, NULL))
+            return 1;
+    for (int i = 0; i < POOL; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     pthread_t thread;
@@ -54,6 +86,8 @@ int main(int argc, char **argv)
         return 2;
     if (!strcmp(argv[1], "steps"))
         steps();
+    if (!strcmp(argv[1], "pool"))
+        return pool();
     if (!strcmp(argv[1], "deep"))
         descend(DEPTH - 1);
     for (int i = 0; !strcmp(argv[1], "threads") && i < THREADS; i++)

@@ -3,14 +3,21 @@
 const ROW = 18;
 const TALLEST_ELEMENT = 8e6; // browsers cut off taller ones
 const BAR_INK = '#1b2130';
+const WIDEST_FILLED_SELECTION = 24; // a selected function's wider bars get a frame, and keep their colour
 
 const theme = {};
 
 function readTheme() {
   const style = getComputedStyle(document.body);
-  for (const name of ['panel', 'band', 'rule', 'ink', 'faint', 'accent', 'alarm', 'dimmed', 'relief'])
+  for (const name of ['panel', 'band', 'rule', 'ink', 'faint', 'accent', 'alarm', 'dimmed', 'relief', 'wait'])
     theme[name] = style.getPropertyValue(`--${name}`);
   theme.font = `11px ${style.fontFamily}`;
+
+  const tile = element('canvas', { width: 6, height: 6 }),
+    pen = tile.getContext('2d');
+  pen.strokeStyle = theme.wait;
+  pen.stroke(new Path2D('M-1 7l8 -8M-1 1l2 -2M5 7l2 -2'));
+  theme.stripes = pen.createPattern(tile, 'repeat');
 }
 
 /** Clears a canvas and gives a context that draws in CSS pixels. */
@@ -58,9 +65,9 @@ class Chart {
   #pending = false;
   #overflow = 0;
 
-  constructor(report, section) {
+  constructor(report, scroller) {
     this.report = report;
-    this.scroller = section.querySelector('.chart');
+    this.scroller = scroller;
     [this.canvas, this.spacer] = this.scroller.children;
     new ResizeObserver(() => this.redraw()).observe(this.scroller);
     this.scroller.addEventListener('scroll', () => this.redraw());
@@ -70,7 +77,9 @@ class Chart {
       this.canvas.style.cursor = event.buttons ? 'grabbing' : hit ? 'pointer' : '';
       showTip(event, hit && this.describe(hit));
     });
+    addEventListener('keydown', event => showTip(event, null));
     this.canvas.addEventListener('pointerleave', event => showTip(event, null));
+    for (const change of ['focus', 'blur']) this.scroller.addEventListener(change, () => this.redraw());
   }
 
   get width() {
@@ -129,21 +138,32 @@ class Chart {
   /** `left` and `right` are on the canvas. */
   drawBar(shown, left, right, y, opacity = 1) {
     const { pen, report } = this,
-      dimmed = report.matches && !report.matches[shown.id];
+      selected = shown === report.selected,
+      dimmed = report.filter && !report.filter[shown.id] && !selected;
     const width = right - left > 3 ? right - left - 1 : right - left,
-      selected = shown === report.selected;
+      filled = selected && width < WIDEST_FILLED_SELECTION;
     pen.globalAlpha = selected ? 1 : opacity;
-    pen.fillStyle = selected ? theme.accent : dimmed ? theme.dimmed : shown.colour;
+    pen.fillStyle = filled ? theme.accent : dimmed ? theme.dimmed : shown.colour;
     pen.fillRect(left, y, width, ROW - 1);
     pen.globalAlpha = 1;
-    if (width < 24) return;
-    pen.fillStyle = selected ? theme.panel : dimmed ? theme.faint : BAR_INK;
+    if (width < WIDEST_FILLED_SELECTION) return;
+    if (selected) this.drawFrame(left, right, y, theme.accent);
+    pen.fillStyle = dimmed ? theme.faint : BAR_INK;
     this.drawLabel(shown.name, left + 4, y, width - 7);
+  }
+
+  drawFrame(left, right, y, colour) {
+    const { pen } = this;
+    pen.strokeStyle = colour;
+    pen.lineWidth = 2;
+    pen.strokeRect(left + 1, y + 1, Math.max(1, right - left - 3), ROW - 3);
+    pen.lineWidth = 1;
   }
 
   drawEmpty(text) {
     this.pen.fillStyle = theme.faint;
     this.pen.textAlign = 'center';
-    this.pen.fillText(text, this.width / 2, this.height / 2);
+    this.pen.fillText(text, this.width / 2, this.height / 2, this.width - 20);
+    this.pen.textAlign = 'start';
   }
 }

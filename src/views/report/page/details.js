@@ -1,9 +1,12 @@
-// The panel about the selected function, or else about the whole recording.
+// The panel about the selected call and function, or else about the whole recording.
 
 const MOST_ENTRIES = 6;
-const MOST_LISTED_LINES = 40;
+const FEWEST_BUCKETS = 12;
+const SPIKE = 8; // times the median, from which a function's longest call is pointed out
+const MOST_LISTED_LINES = 400;
 
-const heading = text => element('h3', {}, text);
+const chip = (text, title, onclick) => element('button', { title, onclick }, text);
+const chips = list => oneTabStop(element('div', { className: 'chips' }, ...list));
 
 /** A line with a share of `whole` that can be clicked. */
 function entryOf(shown, weight, whole, onclick) {
@@ -15,94 +18,229 @@ function entryOf(shown, weight, whole, onclick) {
   );
 }
 
-function figuresOf(report, row) {
-  const { profile } = report,
-    amount = profile.weight === 'time' ? duration : rounded;
+function figuresOf({ profile }, row) {
+  const amount = profile.weight === 'time' ? duration : rounded;
   const figures = [
     [`Self, ${percent(row.self, profile.total)}`, amount(row.self)],
     [`Total, ${percent(row.total, profile.total)}`, amount(row.total)],
   ];
-  if (row.calls)
+  if (row.calls && profile.precision === 'exact')
     figures.push(['Calls', exact(row.calls)], ['Total ÷ calls', amount(Math.round(row.total / row.calls))]);
-  return element(
-    'dl',
-    { className: 'figures' },
-    ...figures.map(([title, value]) =>
-      element('div', {}, element('dt', {}, title), element('dd', {}, value)),
+  const figure = ([title, value]) => element('div', {}, element('dt', {}, title), element('dd', {}, value));
+  return element('dl', { className: 'figures' }, ...figures.map(figure));
+}
+
+function aboutCall(report, timeline) {
+  const { call } = report;
+  const lines = [...valuesOf(timeline.calls, call), ...flagTexts(call.flags)];
+  return [
+    element(
+      'p',
+      { id: 'call', title: describeMoment(report, call.start) },
+      `This call: ${describeCost(report, call)}`,
+      faint(`, in ${threadTitle(report.threads[call.thread])}`),
     ),
-  );
+    ...lines.map(line => element('p', { className: 'faint' }, line)),
+  ];
 }
 
-function longestCallsOf({ calls, selected, sampled }, timeline) {
-  const chips = calls
-    .longest(selected.id)
-    .slice(0, MOST_ENTRIES)
-    .map(call => {
-      const about = calls.about(call),
-        title = `Show it in ${threadTitle(about.thread)}`;
-      return element(
-        'button',
-        { title, onclick: () => timeline.goToCall(call) },
-        calls.format(about.duration),
-      );
+/** Each bar leads to the longest call in it. The heights are logarithms, or the rare slow calls would not show. */
+function histogramOf(report, timeline) {
+  const buckets = report.latencies?.histogram(report.selected.id) ?? [];
+  if (buckets.reduce((sum, { count }) => sum + count, 0) < 2) return [];
+  const format = report.summary.timed ? duration : rounded,
+    all = buckets.reduce((sum, { count }) => sum + count, 0),
+    most = Math.max(...buckets.map(({ count }) => count)),
+    first = buckets[0].bucket,
+    last = buckets.at(-1),
+    columns = Math.max(FEWEST_BUCKETS, last.bucket - first + 1);
+  const own = report.call?.function === report.selected.id ? report.call.end - report.call.start : NaN;
+  const barOf = call => {
+    const [least, end] = [call.bucket, call.bucket + 1].map(bucketStart);
+    const title = `${counted(call.count, 'call')} of ${format(least)} to ${format(call.duration)}`;
+    const className = least <= own && own < end ? 'selected' : '';
+    const bar = element('button', {
+      title,
+      ariaLabel: title,
+      className,
+      onclick: () => timeline.goToCall(call),
     });
-  return chips.length
-    ? [heading(sampled ? 'Longest spans' : 'Longest calls'), element('div', { className: 'chips' }, ...chips)]
-    : [];
+    bar.style.gridColumn = call.bucket - first + 1;
+    bar.style.setProperty('--height', `${12 + (88 * Math.log(call.count)) / Math.log(Math.max(most, 2))}%`);
+    return bar;
+  };
+  const chart = element('div', { className: 'histogram' }, ...buckets.map(barOf));
+  chart.style.gridTemplateColumns = `repeat(${columns}, minmax(0, 1fr))`;
+  const percentile = share => {
+    let below = 0;
+    return format(buckets.find(({ count }) => (below += count) >= share * all).duration);
+  };
+  const noun = report.summary.sampled ? 'bar' : 'call';
+  return [
+    heading(`${report.summary.timed ? 'Latency' : 'Instructions'} of all ${counted(all, noun)}`),
+    oneTabStop(chart),
+    element(
+      'p',
+      { className: 'scale faint' },
+      faint(format(bucketStart(first))),
+      faint(`median ≤ ${percentile(0.5)}, 99% ≤ ${percentile(0.99)}`),
+      faint(format(bucketStart(first + columns))),
+    ),
+  ];
 }
 
-function neighboursOf(report, row) {
-  const side = (title, list) =>
+function longestCallsOf(report, timeline) {
+  const calls = report.latencies?.longestCalls(report.selected.id) ?? [];
+  const chipOf = call =>
+    chip(
+      (report.summary.timed ? duration : rounded)(call.duration),
+      `Show it in ${threadTitle(report.threads[call.thread])}`,
+      () => timeline.goToCall(call),
+    );
+  return calls.length > 0 && chips([faint('Longest'), ...calls.map(chipOf)]);
+}
+
+function neighboursOf(report, timeline, row) {
+  const { functions, call } = report;
+  const side = (title, entries) =>
     element(
       'div',
       {},
       heading(title),
-      ...list
-        .slice(0, MOST_ENTRIES)
-        .map(([id, weight]) =>
-          entryOf(report.functions[id], weight, row.total, () => report.select(report.functions[id])),
-        ),
-      list.length > MOST_ENTRIES && faint(`and ${exact(list.length - MOST_ENTRIES)} more`),
-      !list.length && faint('none in the flame graph'),
+      ...entries.slice(0, MOST_ENTRIES),
+      entries.length > MOST_ENTRIES && faint(`and ${exact(entries.length - MOST_ENTRIES)} more`),
+      !entries.length && faint(report.profile.precision === 'exact' ? 'none' : 'none that is known'),
     );
-  const [callers, callees] = report.profile.tree.neighbours(row.function.id);
-  return element('div', { className: 'sides' }, side('Called by', callers), side('Calls', callees));
+  const [callers, callees] = report.profile.tree
+    .neighbours(row.function.id)
+    .map(list =>
+      list.map(([id, weight]) =>
+        entryOf(functions[id], weight, row.total, () => report.select(functions[id])),
+      ),
+    );
+  const isOwnCall = report.scope.call?.function === row.function.id,
+    caller = isOwnCall && call && timeline.calls.caller(call);
+  if (caller)
+    callers.splice(
+      0,
+      Infinity,
+      entryOf(functions[caller.function], 1, 1, () => timeline.goToCall(caller)),
+    );
+  return oneTabStop(
+    element(
+      'div',
+      { className: 'sides' },
+      side('Called by', callers),
+      side(isOwnCall ? 'This call’s callees' : 'Calls', callees),
+    ),
+  );
 }
 
-/** The function's hottest lines, in the order of the source. */
-function listingOf({ profile, selected }, row) {
-  const own = profile.lines.filter(line => line.function === selected);
-  const hottest = new Set([...own].sort((a, b) => b.self - a.self).slice(0, MOST_LISTED_LINES));
-  return own
-    .filter(line => hottest.has(line))
-    .flatMap((line, i, lines) => [
-      ...(line.file === lines[i - 1]?.file
-        ? []
-        : [element('h3', { title: line.file }, `Self by line: ${baseName(line.file)}`)]),
-      element(
-        'div',
-        { className: 'listing' },
-        meter('span', line.self, row.self, profile.format(line.self, exact)),
-        faint(String(line.line)),
-        element('code', { className: 'clip' }, line.text),
-      ),
-    ]);
+/**
+ * The function's lines in the order of the source, with their share of its own weight. `context` is the text
+ * of the lines around them, where a server has given it.
+ */
+function listingOf(report, context) {
+  const profile = report.profile.lines ? report.profile : report.wholeProfiles?.[report.weight];
+  const isWhole = profile === report.wholeProfiles?.[report.weight],
+    { selected, weight } = report;
+  const own =
+    context && isWhole
+      ? context.lines.map(line => ({ ...line, self: line[weight] })).filter(line => line.self)
+      : (profile?.lines.filter(line => line.function === selected) ?? []);
+  const total = own.reduce((sum, line) => sum + line.self, 0),
+    hottest = own.reduce((best, line) => (line.self > best.self ? line : best), own[0]);
+  const rowOf = line =>
+    element(
+      'div',
+      { className: `listing${line === hottest ? ' hottest' : ''}${line.self ? '' : ' idle'}` },
+      line.self
+        ? meter('span', line.self, total, profile.format(line.self, exact))
+        : element('span', { className: 'meter' }),
+      faint(String(line.line)),
+      element('code', { className: 'clip', title: line.text ?? '' }, line.text),
+    );
+  const weightOf = lines => lines.reduce((sum, line) => sum + line.self, 0);
+  const files = [...Map.groupBy(own, line => line.file)].sort((a, b) => weightOf(b[1]) - weightOf(a[1]));
+  return files.flatMap(([file, lines]) => {
+    const around = context?.lines.filter(line => line.file === file && line.text !== null) ?? [];
+    const all = [
+      ...new Map(
+        [...around.map(line => ({ ...line, self: 0 })), ...lines].map(line => [line.line, line]),
+      ).values(),
+    ];
+    const first = Math.max(0, all.sort((a, b) => a.line - b.line).indexOf(hottest) - MOST_LISTED_LINES / 2);
+    const scope = report.describeScope(isWhole ? { isWhole } : report.scope);
+    return [
+      element('h3', { title: file }, `${baseName(file)}: self by line in ${scope}`),
+      lines[0].refusal && element('p', { className: 'refusal' }, `Not quoted: ${lines[0].refusal}.`),
+      ...all.slice(first, first + MOST_LISTED_LINES).map(rowOf),
+    ];
+  });
 }
 
 function aboutFunction(report, timeline) {
-  const { selected } = report,
-    row = report.profile.rows.get(selected.id);
+  const { selected, call } = report,
+    row = report.profile.rows.get(selected.id),
+    isOwnCall = call?.function === selected.id;
   return [
-    element('h2', {}, selected.name),
-    element('p', { className: 'faint clip', title: selected.path }, `in ${selected.module}`),
-    ...(row ? [figuresOf(report, row)] : []),
-    ...longestCallsOf(report, timeline),
-    ...(row ? [neighboursOf(report, row), ...listingOf(report, row)] : []),
+    ...(isOwnCall ? aboutCall(report, timeline) : []),
+    !isOwnCall && heading(`${row ? 'In' : 'It did not run in'} ${report.describeScope()}`),
+    row && !isOwnCall && figuresOf(report, row),
+    row && neighboursOf(report, timeline, row),
+    ...histogramOf(report, timeline),
+    longestCallsOf(report, timeline),
   ];
 }
 
-function aboutRecording({ profile }, searchFor) {
-  const modules = new Map();
+function aboutCrash(report, timeline) {
+  const { crash } = report.summary,
+    nameOf = call => report.functions[call.function].name;
+  const callChip = call => chip(nameOf(call), describeCost(report, call), () => timeline.goToCall(call));
+  return [
+    element(
+      'p',
+      { className: 'crash' },
+      element('b', {}, crash.signal),
+      ` ended ${threadTitle(report.threads[crash.thread])}`,
+      crash.address && `, with a fault at ${crash.address}`,
+    ),
+    heading('The last calls'),
+    chips(report.lastCalls.map(callChip)),
+  ];
+}
+
+/** The functions whose longest call lost most time against their median one. */
+function aboutSpikes(report, timeline) {
+  const spikes = (report.summary.sampled ? [] : (report.latencies?.spikes(SPIKE) ?? [])).slice(
+    0,
+    MOST_ENTRIES,
+  );
+  const format = report.summary.timed ? duration : rounded;
+  const entry = ({ call, median }) => {
+    const { name, colour } = report.functions[call.function];
+    return element(
+      'button',
+      {
+        className: 'entry',
+        title: `Go to the longest call of ${name}`,
+        onclick: () => timeline.goToCall(call),
+      },
+      element('span', { className: 'clip fill' }, swatch(colour), name),
+      element('b', {}, format(call.duration)),
+      faint(`median ${format(median)}`),
+    );
+  };
+  if (!spikes.length) return [];
+  return [
+    heading('Calls that took far longer than usual'),
+    oneTabStop(element('div', { id: 'spikes' }, ...spikes.map(entry))),
+  ];
+}
+
+function aboutModules(report) {
+  const { profile } = report,
+    modules = new Map();
   for (const {
     function: { module, colour },
     self,
@@ -111,23 +249,69 @@ function aboutRecording({ profile }, searchFor) {
     modules.get(module).self += self;
   }
   const heaviest = [...modules.values()].sort((a, b) => b.self - a.self).slice(0, ROWS_AT_ONCE);
+  const entries = heaviest.map(module =>
+    entryOf(module, module.self, profile.total, () => report.search(module.name)),
+  );
   return [
-    element('h2', {}, 'Modules'),
+    heading(`Modules, by ${profile.weight} in ${report.describeScope()}`),
+    oneTabStop(element('div', {}, ...entries)),
     element(
       'p',
-      { className: 'faint' },
-      'Select a function in any view for its callers, longest calls and lines.',
+      { className: 'hint faint' },
+      'Select a call or a function for its callees, latency and source.',
     ),
-    heading(`Self, by ${profile.weight}`),
-    ...heaviest.map(module => entryOf(module, module.self, profile.total, () => searchFor(module.name))),
   ];
 }
 
-function showDetails(report, timeline, searchFor) {
-  const update = () =>
-    $('#details .scroll').replaceChildren(
-      ...(report.selected ? aboutFunction(report, timeline) : aboutRecording(report, searchFor)),
+function showDetails(report, timeline) {
+  const fetching = report.task(),
+    [about, source] = [$('#about'), $('#source')];
+  let shown,
+    context = null; // the function, and the text around its lines
+
+  /** Keeps the keys' place, since the elements are made anew. */
+  const fill = (panel, parts) => {
+    const buttons = () => [...panel.querySelectorAll('button')],
+      place = buttons().indexOf(document.activeElement);
+    panel.replaceChildren(...parts.filter(part => part));
+    if (place >= 0)
+      buttons()
+        .at(Math.min(place, buttons().length - 1))
+        ?.focus({ preventScroll: true });
+  };
+
+  const update = () => {
+    const { selected, summary } = report;
+    $('#details h2').replaceChildren(selected?.name ?? 'Overview');
+    $('#details h2').title = selected?.name ?? '';
+    Object.assign($('#module'), { textContent: selected?.module ?? '', title: selected?.path ?? '' });
+    fill(
+      about,
+      selected
+        ? aboutFunction(report, timeline)
+        : [
+            ...(summary.crash ? aboutCrash(report, timeline) : []),
+            ...aboutSpikes(report, timeline),
+            ...aboutModules(report),
+          ],
     );
-  report.on('selection weight', update);
-  update();
+    fill(source, selected ? listingOf(report, context) : []);
+    source.hidden = !source.children.length;
+    const hottest = source.querySelector('.hottest');
+    if (hottest) source.scrollTop = hottest.offsetTop - source.clientHeight / 2 + ROW;
+  };
+
+  report.on('selection summary', () => {
+    const wanted = report.latencies && report.selected;
+    if (wanted !== shown) {
+      [shown, context] = [wanted, null];
+      about.scrollTop = 0;
+      fetching.run(async signal => {
+        context = wanted && (await report.source.source(wanted.id, signal));
+        if (context) update();
+      });
+    }
+    update();
+  });
+  report.on('profile', update);
 }

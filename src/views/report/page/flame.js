@@ -3,43 +3,94 @@
 const NARROWEST_BAR = 0.4;
 
 class Flame extends Chart {
-  #focus = -1; // the path that fills the width, or -1 for all
+  #focusPath = []; // the functions down to the bar that fills the width; it outlasts a change of weight
+  #focus = -1; // that bar's node, or -1 for all
+  #cursor = -1; // the node that the keys are on
   #bars = [];
+  #scope = null;
 
   constructor(report) {
-    super(report, $('#flame'));
-    report.on('weight', () => this.focus(-1));
+    super(report, $('#flame .chart'));
+    report.on('profile', () => this.#takeProfile());
     report.on('search', () => this.#reveal(id => report.matches?.[id]));
     report.on('selection', () => this.#reveal(id => id === report.selected?.id));
     this.canvas.addEventListener('click', event => {
       const node = this.hitBy(event)?.node;
       if (node === undefined) return;
       const { top } = this;
-      report.select(report.functions[report.profile.tree.function[node]] ?? null);
+      this.#pick(node);
       this.top = top;
       this.focus(node);
     });
+    const tree = () => report.profile.tree;
+    const beside = step => () => {
+      const { row } = this.#bars.find(bar => bar.node === this.#cursor) ?? { row: 0 };
+      const inRow = this.#bars.filter(bar => bar.row === row).sort((a, b) => a.left - b.left);
+      this.#pick(inRow[inRow.findIndex(bar => bar.node === this.#cursor) + step]?.node);
+    };
+    onKeys(this.scroller, {
+      arrowleft: beside(-1),
+      arrowright: beside(1),
+      arrowup: () => this.#pick(tree().parent[this.#cursor]),
+      arrowdown: () => {
+        const isAbove = ({ node, isAbove }) => (isAbove || node < 0) && node === this.#cursor;
+        const isOnPath = this.#focus >= 0 && this.#bars.some(isAbove);
+        const path = isOnPath && this.#focusPath.slice(0, (tree().depth[this.#cursor] ?? -1) + 2);
+        this.#pick(path ? tree().follow(path) : tree().children(this.#cursor)[0]);
+      },
+      enter: () => this.focus(this.#cursor),
+    });
     $('#unfocus').onclick = () => this.focus(-1);
-    this.focus(-1);
+    this.#takeProfile();
+  }
+
+  #takeProfile() {
+    const { scope, profile } = this.report,
+      isNewRoot = !isSameCall(scope.call, this.#scope?.call) && (scope.call || this.#scope?.call);
+    if (isNewRoot) this.#focusPath = [];
+    if (isNewRoot) this.top = 0;
+    this.#scope = scope;
+    this.#cursor = this.#focus = profile.tree.follow(this.#focusPath);
+    this.#explain();
   }
 
   focus(node) {
-    const { profile, functions } = this.report,
-      { tree, total } = profile;
     this.#focus = node;
+    this.#focusPath = this.report.profile.tree.path(node);
+    if (node < 0) this.top = 0;
+    this.#explain();
+  }
+
+  #pick(node) {
+    if (node === undefined) return;
+    const { report } = this,
+      { tree } = report.profile,
+      y = ((tree.depth[node] ?? -1) + 1) * ROW;
+    this.#cursor = node;
+    report.select(report.functions[tree.function[node]] ?? null);
+    this.top = clamp(this.top, y + ROW - this.height, y);
+    announce(
+      this.describe({ node })
+        .filter(line => typeof line === 'string')
+        .join(', '),
+    );
+  }
+
+  #explain() {
+    const { profile, functions } = this.report,
+      { tree, total } = profile,
+      node = this.#focus;
     $('#unfocus').disabled = node < 0;
     $('#focus').textContent =
       node < 0
         ? `all ${profile.format(total)}`
         : `${profile.format(tree.total[node])} (${percent(tree.total[node], total)}) in ${functions[tree.function[node]].name}`;
-    $('#flame-note').textContent = [
+    $('#flame-note').textContent = sentences(
       tree.least && `Paths below ${profile.format(tree.least)} are left out; their callers include them.`,
-      tree.depth.includes(tree.levels - 1) &&
+      tree.levels &&
+        tree.depth.includes(tree.levels - 1) &&
         `A path deeper than ${exact(tree.levels)} frames keeps its outermost ones and its last.`,
-    ]
-      .filter(line => line)
-      .join(' ');
-    if (node < 0) this.top = 0;
+    );
     this.redraw();
   }
 
@@ -48,7 +99,7 @@ class Flame extends Chart {
     const { tree } = this.report.profile,
       isInView = ({ row }) => row * ROW >= this.top && (row + 1) * ROW <= this.top + this.height;
     const found = this.#bars
-      .filter(({ node }) => node >= 0 && passes(tree.function[node]))
+      .filter(({ node }) => node >= 0 && node < tree.count && passes(tree.function[node]))
       .sort((a, b) => tree.total[b.node] - tree.total[a.node]);
     if (found.length && !isInView(found[0])) this.top = found[0].row * ROW - this.height / 2;
   }
@@ -77,18 +128,20 @@ class Flame extends Chart {
     const { profile, functions } = this.report;
     this.#layOut();
     if (!profile.total) {
-      this.drawEmpty('There are no call paths to show.');
+      this.drawEmpty(this.report.summary.done ? `Nothing ran in ${this.report.describeScope()}.` : '');
       return;
     }
     const { top, height, pen } = this;
     pen.fillStyle = theme.band;
     pen.fillRect(0, -top, this.width, ROW - 1);
     pen.fillStyle = theme.ink;
-    this.drawLabel('all', 4, -top, this.width);
+    this.drawLabel(this.report.describeScope(), 4, -top, this.width);
     for (const { node, row, left, right, isAbove } of this.#bars) {
       const y = row * ROW - top;
       if (node >= 0 && y > -ROW && y < height)
         this.drawBar(functions[profile.tree.function[node]], left, right, y, isAbove ? 0.6 : 1);
+      if (node === this.#cursor && this.scroller.matches(':focus-visible'))
+        this.drawFrame(left, right, y, theme.ink);
     }
   }
 
@@ -100,7 +153,7 @@ class Flame extends Chart {
   describe({ node }) {
     const { profile, functions } = this.report,
       { tree } = profile;
-    if (node < 0) return ['all', profile.format(profile.total, exact)];
+    if (node < 0) return [this.report.describeScope(), profile.format(profile.total, exact)];
     const shown = functions[tree.function[node]];
     const share = weight => `${profile.format(weight, exact)} (${percent(weight, profile.total)})`;
     return [
@@ -108,7 +161,9 @@ class Flame extends Chart {
       faint(shown.module),
       `total ${share(tree.total[node])}`,
       `self ${share(tree.self[node])}`,
-      tree.calls[node] && `${counted(tree.calls[node], 'call')} on this path`,
+      profile.precision === 'exact' &&
+        tree.calls[node] &&
+        `${counted(tree.calls[node], 'call')} on this path`,
     ];
   }
 }

@@ -1,81 +1,105 @@
-// The strip above the timeline: the whole recording, with the span on show, the gaps and the matches.
+// The strip above the timeline: the whole recording, with the span in view, the gaps and the matches.
 
 class Overview {
   #depths = [];
-  #marks = [];
+  #depthsOf = null; // the calls that they were made from
+  #marks = null; // how many calls of the marked functions start in each step of time
+  #marked = '';
 
   constructor(report, timeline) {
     this.report = report;
     this.timeline = timeline;
     this.canvas = $('#overview');
-    report.on('selection search', () => {
-      this.#marks = [];
+    const marking = report.task();
+    report.on('selection search summary', () => {
+      const marked = report.latencies ? report.marked : [];
+      if (String(marked) === this.#marked) return;
+      this.#marked = String(marked);
+      this.#marks = null;
+      marking.run(async signal => {
+        if (marked.length) this.#marks = await report.source.density(marked, report.span, signal);
+        timeline.redraw();
+      });
     });
     this.canvas.addEventListener('pointerdown', down => {
       const first = this.#timeAt(down),
-        half = (timeline.to - timeline.from) / 2;
-      timeline.show(first - half, first + half);
+        half = (report.to - report.from) / 2;
+      report.show(first - half, first + half);
       drag(down, event => {
         const last = this.#timeAt(event);
-        timeline.show(Math.min(first, last), Math.max(first, last));
+        report.show(Math.min(first, last), Math.max(first, last));
       });
     });
-    this.canvas.addEventListener('dblclick', () => timeline.showAll());
+    this.canvas.addEventListener('dblclick', () => report.show(0, report.span));
   }
 
   #timeAt(event) {
-    return clamp(event.offsetX / this.timeline.width, 0, 1) * this.report.calls.span;
+    return clamp(event.offsetX / this.timeline.width, 0, 1) * this.report.span;
   }
 
-  /** For each of `width` pixels, the mean number of open calls among those that pass a test. */
-  #density(width, passes) {
-    const { calls } = this.report,
-      scale = width / calls.span;
-    const changes = new Float64Array(width + 2);
-    const change = (x, by) => {
-      const pixel = Math.floor(x);
+  /** For each of `width` pixels, the mean number of open calls. */
+  #meanDepths(calls, width) {
+    const scale = width / this.report.span,
+      changes = new Float64Array(width + 2);
+    const onGrid = time => (calls.step ? time - ((time - calls.phase + calls.step) % calls.step) : time);
+    const change = (time, by) => {
+      const x = clamp(onGrid(time) * scale, 0, width),
+        pixel = Math.floor(x);
       changes[pixel] += by * (pixel + 1 - x);
       changes[pixel + 1] += by * (x - pixel);
     };
-    for (let call = 0; call < calls.count; call++) {
-      if (!passes(calls.function[call])) continue;
-      change(calls.start[call] * scale, 1);
-      change(calls.end[call] * scale, -1);
+    for (let i = 0; i < calls.count; i++) {
+      change(calls.start[i], 1);
+      change(calls.end[i], -1);
     }
     let sum = 0;
     return changes.slice(0, width).map(by => (sum += by));
   }
 
   draw() {
-    const { report, timeline } = this,
-      { calls, matches, selected } = report;
-    const { width } = timeline,
+    const { report } = this,
+      { width, base } = this.timeline,
       height = this.canvas.clientHeight,
-      scale = width / calls.span;
+      scale = width / report.span;
     const pen = prepare(this.canvas, this.canvas.clientWidth, height);
 
-    if (this.#depths.length !== width) this.#depths = this.#density(width, () => true);
-    if (this.#marks.length !== width)
-      this.#marks = this.#density(width, id => (matches ? matches[id] : id === selected?.id));
+    if (this.#depths.length !== width || this.#depthsOf !== base)
+      this.#depths = this.#meanDepths(base, width);
+    this.#depthsOf = base;
     const deepest = Math.max(1, ...this.#depths);
     pen.fillStyle = theme.relief;
     this.#depths.forEach((depth, x) => pen.fillRect(x, height - 4, 1, (-(height - 7) * depth) / deepest));
-    pen.fillStyle = theme.accent;
-    this.#marks.forEach((share, x) => {
-      pen.globalAlpha = share > 1e-9 ? clamp(share, 0.25, 1) : 0;
-      pen.fillRect(x, height - 3, 1, 3);
-    });
-    pen.globalAlpha = 1;
-    pen.fillStyle = theme.alarm;
-    for (const { kind, at } of calls.data.markers)
-      if (kind === 'gap') pen.fillRect(Math.min(at * scale, width - 2), 0, 2, 6);
+    this.#drawMarks(pen, scale, height);
+    const gaps = densityOf(base.markers, width, at => Math.min(at * scale, width - 1));
+    pen.scale(1, -1);
+    drawDensity(pen, gaps, 0, 10, theme.alarm);
+    pen.scale(1, -1);
+    if (report.summary.crash)
+      pen.fillRect(Math.min(report.summary.crash.at * scale, width - 2), 0, 2, height);
 
-    if (timeline.to - timeline.from >= calls.span) return;
-    const left = timeline.from * scale,
-      span = Math.max(1, timeline.to * scale - left);
+    if (report.isWhole) return;
+    const span = Math.max(2, (report.to - report.from) * scale),
+      left = Math.min(report.from * scale, width - span);
     pen.fillStyle = pen.strokeStyle = theme.accent;
     pen.strokeRect(left, 0.5, span, height - 1);
     pen.globalAlpha = 0.15;
     pen.fillRect(left, 0, span, height);
+  }
+
+  #drawMarks(pen, scale, height) {
+    if (!this.#marks) return;
+    const { start, step, counts } = this.#marks,
+      most = Math.max(...counts);
+    pen.fillStyle = theme.accent;
+    counts.forEach((count, i) => {
+      pen.globalAlpha = count ? 0.4 + (0.6 * count) / most : 0;
+      pen.fillRect(
+        Math.floor((start + i * step) * scale),
+        height - 3,
+        Math.max(2, Math.ceil(step * scale)),
+        3,
+      );
+    });
+    pen.globalAlpha = 1;
   }
 }

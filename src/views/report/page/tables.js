@@ -1,106 +1,4 @@
-// The three tabs: functions, hot lines and gaps.
-
-const ROWS_AT_ONCE = 100;
-
-const textCell = (className, title, ...children) => element('td', { className, title }, ...children);
-const emptyNote = text => element('p', { className: 'empty' }, text);
-
-function setTabCount(id, count, className = '') {
-  Object.assign($(`[aria-controls=${id}] span`), { textContent: exact(count), className });
-}
-
-/**
- * A table that sorts, and makes its rows as they scroll into view. A row has a `function`. A column has a
- * title, a class, key(row) to sort by, and cell(row).
- */
-class Table {
-  #rows = [];
-  #body = element('tbody');
-  #empty = emptyNote('');
-  #descending = true;
-
-  constructor(report, timeline, id, columns) {
-    Object.assign(this, { report, timeline, id, columns, panel: $(`#${id}`) });
-    this.sorted = columns.find(column => column.title === 'Self');
-    for (const column of columns)
-      column.head = element(
-        'th',
-        { className: column.className },
-        element('button', { onclick: () => this.#sortBy(column) }, column.title),
-      );
-    this.table = element(
-      'table',
-      {},
-      element('thead', {}, element('tr', {}, ...columns.map(({ head }) => head))),
-      this.#body,
-    );
-    this.panel.append(this.table, this.#empty);
-    this.panel.addEventListener('scroll', () => {
-      if (this.panel.scrollTop + 2 * this.panel.clientHeight > this.panel.scrollHeight) this.#addRows();
-    });
-    report.on('selection', () => this.#markSelected());
-  }
-
-  show(rows, ifEmpty) {
-    this.#rows = rows;
-    this.#empty.textContent = ifEmpty;
-    this.#empty.hidden = rows.length > 0;
-    this.table.hidden = !rows.length;
-    setTabCount(this.id, rows.length);
-    this.#sort();
-  }
-
-  #sortBy(column) {
-    this.#descending = column === this.sorted ? !this.#descending : column.className === 'number';
-    this.sorted = column;
-    this.#sort();
-  }
-
-  #sort() {
-    const { key, className } = this.sorted,
-      sign = this.#descending ? -1 : 1;
-    const compare =
-      className === 'number' ? (a, b) => a - b : new Intl.Collator('en', { numeric: true }).compare;
-    this.#rows.sort((a, b) => sign * compare(key(a), key(b)));
-    for (const column of this.columns)
-      column.head.ariaSort = column !== this.sorted ? null : this.#descending ? 'descending' : 'ascending';
-    this.#body.replaceChildren();
-    this.panel.scrollTop = 0;
-    this.#addRows();
-  }
-
-  #addRows() {
-    const first = this.#body.children.length;
-    for (const row of this.#rows.slice(first, first + ROWS_AT_ONCE)) {
-      const select = () => this.report.select(row.function);
-      this.#body.append(
-        element(
-          'tr',
-          {
-            tabIndex: 0,
-            onclick: select,
-            onkeydown: event => {
-              if (event.key === 'Enter') select();
-            },
-            ondblclick: () =>
-              this.report.calls
-                .longest(row.function.id)
-                .slice(0, 1)
-                .forEach(call => this.timeline.goToCall(call)),
-          },
-          ...this.columns.map(column => column.cell(row)),
-        ),
-      );
-    }
-    this.#markSelected();
-  }
-
-  #markSelected() {
-    [...this.#body.children].forEach((line, i) =>
-      line.classList.toggle('selected', this.#rows[i].function === this.report.selected),
-    );
-  }
-}
+// The tabs of functions, hot lines, waits and gaps.
 
 function shareColumn(report, title, key) {
   const cell = row => meter('td', key(row), report.profile.total, report.profile.format(key(row), exact));
@@ -108,58 +6,86 @@ function shareColumn(report, title, key) {
 }
 
 function numberColumn(title, key, format) {
-  return {
-    title,
-    className: 'number',
-    key,
-    cell: row => textCell('number', exact(key(row)), format(key(row))),
-  };
+  const cell = row =>
+    textCell('number', key(row) < 0 ? '' : exact(key(row)), key(row) < 0 ? '–' : format(key(row)));
+  return { title, className: 'number', key, cell };
 }
 
-const functionColumn = () => ({
-  title: 'Function',
-  className: 'name',
-  key: row => row.function.name,
-  cell: ({ function: { name, colour } }) => textCell('name', name, swatch(colour), name),
-});
+function textColumn(title, className, key, tip = key) {
+  return { title, className, key, cell: row => textCell(className, tip(row), key(row)) };
+}
+
+/** For a table whose rows each have a `function`. */
+function functionTable(report, timeline, id, columns) {
+  const table = new Table(id, columns, 'Self', {
+    select: row => report.select(row.function),
+    isSelected: row => row.function === report.selected,
+    open: row => {
+      const [longest] = report.latencies?.longestCalls(row.function.id) ?? [];
+      if (longest) timeline.goToCall(longest);
+    },
+  });
+  report.on('selection', () => table.markSelected());
+  return table;
+}
+
+const isWholeRun = report => report.profile === report.wholeProfiles?.[report.weight];
 
 function showFunctions(report, timeline) {
-  const table = new Table(report, timeline, 'functions', [
-    functionColumn(),
+  // These are -1 where they are not known.
+  const calls = row => (report.profile.precision === 'exact' ? row.calls : -1);
+  const longest = row =>
+    isWholeRun(report)
+      ? (row.longest ??= report.latencies.longestCalls(row.function.id)[0]?.duration ?? -1)
+      : -1;
+  const table = functionTable(report, timeline, 'functions', [
     {
-      title: 'Module',
-      className: 'module',
-      key: row => row.function.module,
-      cell: row => textCell('module', row.function.path, row.function.module),
+      title: 'Function',
+      className: 'name',
+      key: row => row.function.name,
+      cell: ({ function: { name, colour } }) => textCell('name', name, swatch(colour), name),
     },
+    textColumn(
+      'Module',
+      'module',
+      row => row.function.module,
+      row => row.function.path,
+    ),
     shareColumn(report, 'Self', row => row.self),
     shareColumn(report, 'Total', row => row.total),
-    ...(report.sampled
-      ? [numberColumn('Samples', row => row.self, rounded)]
+    ...(report.summary.sampled
+      ? [numberColumn('Samples', row => (isWholeRun(report) ? row.self : -1), rounded)]
       : [
-          numberColumn('Calls', row => row.calls, rounded),
-          numberColumn(
-            'Longest',
-            row => row.function.longest,
-            length => report.calls.format(length),
-          ),
+          numberColumn('Calls', calls, rounded),
+          numberColumn('Longest', longest, report.summary.timed ? duration : rounded),
         ]),
   ]);
-  const update = () => {
-    const { matches, profile } = report;
+  report.on('search profile', () => {
+    const { filter: matches, profile, summary } = report,
+      nothing = report.threads.length ? `Nothing ran in ${report.describeScope()}.` : whyEmpty(report);
+    table.table.classList.toggle('without-longest', !isWholeRun(report));
     table.show(
       [...profile.rows.values()].filter(row => matches?.[row.function.id] ?? true),
-      matches ? 'No function matches.' : 'No code was decoded. See the gaps.',
+      !summary.done
+        ? ''
+        : profile.rows.size
+          ? `No function matches${isWholeRun(report) ? '' : ` in ${report.describeScope()}`}.`
+          : nothing,
     );
-  };
-  report.on('search weight', update);
-  update();
+  });
 }
 
 function showLines(report, timeline) {
   const place = row => `${baseName(row.file)}:${row.line}`;
-  const table = new Table(report, timeline, 'lines', [
-    shareColumn(report, 'Self', row => row.self),
+  // A file has lines for the whole run only.
+  const shown = () => (report.profile.lines ? report.profile : report.wholeProfiles?.[report.weight]);
+  const table = functionTable(report, timeline, 'lines', [
+    {
+      title: 'Self',
+      className: 'number',
+      key: row => row.self,
+      cell: row => meter('td', row.self, shown().total, shown().format(row.self, exact)),
+    },
     {
       title: 'Line',
       className: 'place',
@@ -170,72 +96,101 @@ function showLines(report, timeline) {
       title: 'Source',
       className: 'source',
       key: row => row.text?.trim() ?? row.function.name,
-      cell: ({ text, function: { name } }) =>
+      cell: ({ text, refusal, function: { name } }) =>
         textCell(
           'source',
-          `${text?.trim() ?? ''}\nin ${name}`.trim(),
+          `${text?.trim() ?? refusal ?? ''}\nin ${name}`.trim(),
           text ? element('code', {}, text) : faint(`in ${name}`),
         ),
     },
   ]);
-  const note = element('p', { className: 'note' });
-  table.panel.append(note);
-  const update = () => {
-    const { matches, pattern, profile } = report,
-      { unplaced } = profile.data;
+  report.on('search profile', () => {
+    const { filter: matches, pattern } = report,
+      profile = shown();
+    if (!profile) return table.show([], 'The lines come when the recording has been read.');
     const isWanted = row =>
-      !pattern || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
+      !matches || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
+    const { unplaced } = profile.data,
+      hottestRefused = profile.lines.filter(line => line.refusal).sort((a, b) => b.self - a.self)[0];
     table.show(
       profile.lines.filter(isWanted),
       profile.lines.length
         ? 'No line matches.'
         : 'The code that ran has no line information. Build it with -g, or install its debug files.',
-    );
-    note.textContent =
-      unplaced && profile.lines.length
-        ? `${percent(unplaced, profile.total)} is in code with no line information.`
-        : '';
-  };
-  report.on('search weight', update);
-  update();
-}
-
-/** Returns the number of gaps and warnings. */
-function showGaps(report, timeline) {
-  const { gaps, warnings } = report.data,
-    { markers } = report.calls.data;
-  const entry = (title, text, button) =>
-    element('div', { className: 'gap' }, button, element('b', {}, title), element('p', {}, text));
-  const entries = warnings.map(text => entry('warning', text));
-  for (const { cause, count, text } of gaps) {
-    const own = markers.filter(marker => marker.kind === 'gap' && marker.text === cause);
-    let visits = 0;
-    const button =
-      own.length &&
-      element(
-        'button',
-        { onclick: () => timeline.goToMarker(own[visits++ % own.length]) },
-        own.length > 1 ? `Next ${cause} gap` : 'Show',
-      );
-    entries.push(entry(`${exact(count)} × ${cause}`, `${count > 1 ? 'The first: ' : ''}${text}`, button));
-  }
-  const total = gaps.reduce((sum, { count }) => sum + count, warnings.length);
-  if (!total)
-    entries.push(
-      emptyNote(
-        report.sampled ? 'No stack ended early.' : 'There are no gaps: all of the trace was decoded.',
+      sentences(
+        profile !== report.profile && 'These lines are of the whole run.',
+        hottestRefused && `${baseName(hottestRefused.file)} is not quoted: ${hottestRefused.refusal}.`,
+        unplaced &&
+          profile.lines.length &&
+          `${percent(unplaced, profile.total)} is in code with no line information.`,
       ),
     );
-  entries.forEach(each => $('#gaps').append(each));
-  setTabCount('gaps', total, total ? 'alarm' : '');
-  return total;
+  });
 }
 
-function openTab(id) {
-  for (const tab of document.querySelectorAll('[role=tab]')) {
-    const own = tab.getAttribute('aria-controls');
-    tab.ariaSelected = own === id;
-    tab.onclick = () => openTab(own);
-    $(`#${own}`).hidden = own !== id;
-  }
+function showWaits(report, timeline) {
+  const titleOf = thread => (thread === null ? '' : threadTitle(report.threads[thread]));
+  const goTo = wait => {
+    timeline.goToSpan(wait.start, wait.end);
+    timeline.showThread(wait.thread);
+  };
+  const columns = [
+    numberColumn('Wait', wait => wait.end - wait.start, duration),
+    textColumn('Thread', 'name', wait => titleOf(wait.thread)),
+    textColumn('In', 'place', wait => wait.name),
+    textColumn('Woken by', 'name', wait => (wait.unfinished ? 'never' : titleOf(wait.waker))),
+  ];
+  const table = new Table('waits', columns, 'Wait', { select: goTo, open: goTo });
+  let listed = null;
+  report.on('calls summary', async () => {
+    await null; // the timeline takes its calls of the whole run just after it has told of them
+    if (listed === timeline.base) return;
+    listed = timeline.base;
+    $('[aria-controls=waits]').hidden = !listed.waits.length;
+    const isPart = listed.waits.length < report.summary.wait_count;
+    table.show(
+      [...listed.waits],
+      '',
+      isPart ? `The longest of ${counted(report.summary.wait_count, 'wait')}.` : '',
+    );
+  });
+}
+
+const gapCountOf = ({ gaps, warnings }) => gaps.reduce((sum, { count }) => sum + count, warnings.length);
+
+function showGaps(report, timeline) {
+  const entry = (title, button, ...lines) =>
+    element('div', { className: 'gap' }, button, element('b', {}, title), ...lines);
+  const goToNext = cause => {
+    const own = timeline.base.markers.filter(({ kind, text }) => kind === 'gap' && text === cause),
+      middle = report.isWhole ? -1 : (report.from + report.to) / 2 + 1;
+    const next = own.sort((a, b) => a.at - b.at).find(({ at }) => at > middle) ?? own[0];
+    if (next) timeline.goToMoment(next.thread, next.at);
+  };
+  const entryOf = ({ cause, file, count, text }) =>
+    entry(
+      file ? `${baseName(file)}: ${counted(count, 'gap')}` : `${exact(count)} × ${cause}`,
+      !report.summary.sampled &&
+        element('button', { onclick: () => goToNext(cause) }, count > 1 ? 'Next' : 'Show'),
+      element('p', {}, text),
+    );
+  const update = () => {
+    const { summary } = report,
+      total = gapCountOf(summary);
+    const clean = summary.sampled
+      ? 'No stack ended early.'
+      : 'There are no gaps: all of the trace was decoded.';
+    const entries = [
+      ...summary.warnings.map(text => entry('warning', null, element('p', {}, text))),
+      ...summary.gaps.toSorted((a, b) => !a.file - !b.file || b.count - a.count).map(entryOf),
+    ];
+    if (!total)
+      entries.push(
+        emptyNote(!summary.done ? 'None so far.' : report.threads.length ? clean : whyEmpty(report)),
+      );
+    $('#gaps').replaceChildren(oneTabStop(element('div', {}, ...entries.slice(0, 1000))));
+    setTabCount('gaps', total, total ? 'alarm' : '');
+  };
+  report.on('summary', update);
+  update();
 }

@@ -1,364 +1,303 @@
-// Each thread's calls over time.
+// The timeline's mouse and keys, and fetching the calls that are in view.
 
-const AXIS = 20;
-const THREAD_HEAD = 20;
-const THREAD_FOOT = 5;
-const FIRST_LEVELS = 12; // of each of several threads, until it is unfolded
-const NARROWEST_SPAN = 8;
-const INFERRED = 1;
+const PATIENCE_MS = 100; // a younger request may still help while the view moves, so it is left to finish
+const SPARE_DEPTHS = 24; // fetched above and below those in view
+const BASE_DEPTHS = 64;
+const BASE_THREADS = 100;
 
-// In the order of enum retread_frame_flag.
-const FLAG_TEXTS = [
-  'Inferred: its call was not seen',
-  'Entered by a tail call',
-  'Entered by a signal or an interrupt',
-  'Resumed after a switch of stacks',
-  'Unfinished at a gap, or at the end of the trace',
-  'Left by longjmp, an exception or exec',
-  'Suspended by a switch of stacks',
-  'Aborted with its transaction',
-];
-
-const threadTitle = ({ name, tid }) => [name ?? 'thread', tid >= 0 ? tid : ''].join(' ').trim();
-
-class Timeline extends Chart {
-  #tracks;
-  #nextMarked = null; // for each call, the first one from there on that is selected or matches
-  #current = -1; // the call that was last gone to
+class Timeline extends TimelineChart {
+  #fetching = this.report.task();
+  #fetchingBase = this.report.task();
+  #finding = this.report.task();
+  #asked = ''; // the last request
+  #askedAt = -Infinity; // when, while it is under way
 
   constructor(report) {
-    super(report, $('#timeline'));
-    const { threads } = (this.calls = report.calls);
-    this.#tracks = threads.map(thread => ({
-      thread,
-      levels: threads.length > 1 ? Math.min(thread.levels, FIRST_LEVELS) : thread.levels,
-    }));
+    super(report, $('#timeline .chart'));
     this.overview = new Overview(report, this);
-    report.on('selection search', () => this.#findMarked());
-    this.#listen();
-    this.#explain();
-    this.showAll();
+    report.on('view', () => this.#showRange());
+    report.on('summary', () => this.#fetchBase());
+    this.#listenToPointer();
+    this.#listenToKeys();
+    this.#showRange();
+    this.#fetchBase();
   }
 
-  #listen() {
+  draw() {
+    super.draw();
+    this.overview.draw();
+    this.#fetch();
+  }
+
+  #fetchBase() {
+    const { report } = this;
+    const lanes = report.threads.slice(0, BASE_THREADS).map((thread, index) => [index, 0, BASE_DEPTHS]);
+    this.#fetchingBase.run(async signal => {
+      const base = await report.source.calls({ from: 0, to: report.span }, 600, lanes, signal);
+      if (this.calls === this.base) this.#take(base);
+      this.base = base;
+      this.redraw();
+    });
+  }
+
+  #fetch() {
+    const { report, tracks, top, height } = this,
+      { from, to, source, summary } = report;
+    if (!source.isLive) return;
+    const lanes = tracks.between(top - height / 2, top + 1.5 * height).map(track => {
+      const [first, end] = tracks.depthsBetween(track, top, top + height).map(depth => depth - (depth % 8));
+      const least = Math.max(0, first - SPARE_DEPTHS);
+      return [track.index, least, end + SPARE_DEPTHS - least];
+    });
+    const request = JSON.stringify([from, to, this.width, lanes, summary.progress, summary.done]);
+    if (request === this.#asked || performance.now() - this.#askedAt < PATIENCE_MS) return;
+    this.#asked = request;
+    this.#askedAt = performance.now();
+    setTimeout(() => this.#fetch(), PATIENCE_MS + 1);
+    this.#fetching.run(async signal => {
+      this.#take(await source.calls({ from, to }, this.width, lanes, signal));
+      this.#askedAt = -Infinity;
+      this.redraw();
+    });
+  }
+
+  #take(calls) {
+    this.calls = calls;
+    this.#explain();
+    this.report.emit('calls');
+  }
+
+  #explain() {
+    const { calls, report } = this,
+      { sampled, timed, call_count: all } = report.summary;
+    $('#timeline-note').textContent = sentences(
+      sampled && 'A bar is a run of samples that share a frame, not a call.',
+      !timed && report.threads.length && 'The trace has no time: the axis counts each thread’s instructions.',
+      calls.least &&
+        `Has ${rounded(calls.count)} of ${counted(all, sampled ? 'bar' : 'call', rounded)}: ` +
+          `all of ${report.format(calls.least)} or more${sampled ? '.' : ', and the last ones. “retread view” has them all.'}`,
+    );
+  }
+
+  #showRange() {
+    const { report } = this,
+      { from, to, isWhole, summary } = report;
+    $('#range').textContent = isWhole ? `all ${report.format(summary.span)}` : report.describeSpan(report);
+    $('#range').title = summary.timed ? `--time ${report.clock(from)},${report.clock(to)}` : '';
+    $('#zoom-all').disabled = $('#zoom-out').disabled = isWhole;
+    this.redraw();
+  }
+
+  #listenToPointer() {
     const { canvas, report } = this;
     let dragged = false;
-    canvas.addEventListener(
-      'wheel',
-      event => {
-        const unit = event.deltaMode ? ROW : 1,
-          across = event.deltaX * unit,
-          down = event.deltaY * unit;
-        event.preventDefault();
-        showTip(event, null);
-        if (event.shiftKey) this.top += down || across;
-        else if (Math.abs(across) > Math.abs(down)) this.pan(across / this.width);
-        else this.zoom(Math.exp(down / (event.ctrlKey ? 100 : 300)), event.offsetX / this.width);
-      },
-      { passive: false },
-    );
+    canvas.addEventListener('wheel', event => this.#onWheel(event), { passive: false });
     canvas.addEventListener('pointerdown', down => {
-      const { from, to, top } = this;
+      const { from, to } = report,
+        { top } = this;
       dragged = false;
       drag(down, event => {
         const shift = ((down.clientX - event.clientX) / this.width) * (to - from);
         dragged = true;
-        this.show(from + shift, to + shift);
+        report.show(from + shift, to + shift);
         this.top = top + down.clientY - event.clientY;
       });
     });
     canvas.addEventListener('click', event => {
       if (dragged) return;
       const hit = this.hitBy(event);
-      this.#current = hit?.call ?? -1;
-      if (hit?.track) this.#fold(hit.track);
-      else report.select(report.functions[this.calls.function[hit?.call]] ?? null);
+      this.currentTrack = hit?.track ?? this.tracks.list[hit?.call?.thread] ?? this.currentTrack;
+      if (hit?.isChooser) this.#choose(hit.track);
+      else if (hit?.track) this.#fold(hit.track);
+      else report.selectCall(hit?.call ?? null);
     });
     canvas.addEventListener('dblclick', event => {
       const call = this.hitBy(event)?.call;
-      if (call !== undefined) this.#showCall(call);
+      if (call) this.goToCall(call);
     });
     $('#zoom-in').onclick = () => this.zoom(0.5);
     $('#zoom-out').onclick = () => this.zoom(2);
-    $('#zoom-all').onclick = () => this.showAll();
+    $('#zoom-all').onclick = () => report.show(0, report.span);
   }
 
-  #explain() {
+  #onWheel(event) {
+    const unit = event.deltaMode ? ROW : 1,
+      across = event.deltaX * unit,
+      down = event.deltaY * unit;
+    event.preventDefault();
+    showTip(event, null);
+    if (event.shiftKey) this.top += down || across;
+    else if (Math.abs(across) > Math.abs(down)) this.pan(across / this.width);
+    else this.zoom(Math.exp(down / (event.ctrlKey ? 100 : 300)), event.offsetX / this.width);
+  }
+
+  #listenToKeys() {
+    const { report } = this,
+      current = () => (this.currentTrack ??= this.tracks.list[report.call?.thread ?? 0]);
+    const move = next => () => {
+      const track = current(),
+        isOwn = track && report.call?.thread === track.index;
+      this.#pick(isOwn ? next(report.call) : track && this.#middleCall(track));
+    };
+    const toThread = step => () => {
+      const track = this.tracks.list[current()?.index + step];
+      if (!track) return;
+      this.currentTrack = track;
+      this.#scrollTo(track, track.first);
+      announce(threadTitle(track.thread));
+      if (report.call) report.selectCall(this.#middleCall(track));
+      this.redraw();
+    };
+    onKeys(this.scroller, {
+      arrowleft: move(call => this.calls.neighbour(call, -1) ?? this.pan(-0.5)),
+      arrowright: move(call => this.calls.neighbour(call, 1) ?? this.pan(0.5)),
+      arrowup: move(call => this.calls.caller(call)),
+      arrowdown: move(call => this.calls.longestCallee(call)),
+      pageup: toThread(-1),
+      pagedown: toThread(1),
+      enter: () => report.call && this.goToCall(report.call),
+      f: () => current() && this.#fold(current()),
+      ' ': () => current() && this.#fold(current()),
+      t: () => current() && this.#choose(current()),
+    });
+  }
+
+  /** Where the keys start: the innermost call in the middle of the view that is easy to see. */
+  #middleCall({ index, thread }) {
     const { calls } = this,
-      { least, call_count: all, markers, marker_count: allMarkers } = calls.data;
-    const { sampled } = this.report,
-      length = calls.format(least) + (calls.timed ? '' : ' instructions');
-    $('#timeline-note').textContent = [
-      sampled && 'A span is a run of samples that share a frame, not a call.',
-      !calls.timed && 'The trace has no time: the axis counts each thread’s instructions.',
-      calls.count < all &&
-        `Shows ${rounded(calls.count)} of ${counted(all, sampled ? 'span' : 'call', rounded)}: ` +
-          `all of ${length} or more${sampled ? '' : ', and the last ones'}. ` +
-          'A report with --time, --tid or --max-calls has the rest.',
-      markers.length < allMarkers &&
-        `Shows the first ${exact(markers.length)} of ${exact(allMarkers)} markers.`,
-    ]
-      .filter(line => line)
-      .join(' ');
+      [from, to] = [Math.max(this.report.from, thread.start), Math.min(this.report.to, thread.end)];
+    const middle = (from + to) / 2;
+    return calls.call(calls.innermostAt(index, middle, (to - from) / 2) ?? calls.innermostAt(index, middle));
   }
 
-  show(from, to) {
-    const { calls } = this,
-      span = Math.min(Math.max(to - from, NARROWEST_SPAN), calls.span);
-    this.from = clamp((from + to - span) / 2, 0, calls.span - span);
-    this.to = this.from + span;
-    const whole = span >= calls.span,
-      place = at => position(at, span / 100, this.to, calls.units);
-    const length = calls.format(span) + (calls.timed ? '' : ' instructions');
-    $('#range').textContent = whole
-      ? `all ${length}`
-      : `${length}, from ${place(this.from)} to ${place(this.to)}`;
-    $('#range').title = calls.timed ? `--time ${calls.clock(this.from)},${calls.clock(this.to)}` : '';
-    $('#zoom-all').disabled = $('#zoom-out').disabled = whole;
-    this.redraw();
-  }
-
-  showAll() {
-    this.show(0, this.calls.span);
-  }
-
-  /** The place `anchor` of the way across stays where it is. */
-  zoom(factor, anchor = 0.5) {
-    const span = this.to - this.from,
-      wanted = Math.max(span * factor, NARROWEST_SPAN);
-    const from = this.from + (span - wanted) * anchor;
-    this.show(from, from + wanted);
-  }
-
-  pan(share) {
-    const shift = (this.to - this.from) * share;
-    this.show(this.from + shift, this.to + shift);
-  }
-
-  #showCall(call) {
-    const start = this.calls.start[call],
-      end = this.calls.end[call],
-      margin = (end - start) / 12;
-    this.show(start - margin, end + margin);
-  }
-
-  #scrollTo(thread, depth) {
-    const track = this.#tracks.find(each => each.thread === thread);
-    track.levels = Math.max(track.levels, Math.min(thread.levels, depth + FIRST_LEVELS));
-    this.#layOut();
-    const y = track.top + THREAD_HEAD + depth * ROW;
-    if (y < this.top + AXIS + THREAD_HEAD || y > this.top + this.height / 2)
-      this.top = y - AXIS - THREAD_HEAD - Math.min(depth, 3) * ROW;
-  }
-
-  goToCall(call) {
-    const { thread, depth } = this.calls.about(call);
-    this.#current = call;
-    this.#showCall(call);
-    this.#scrollTo(thread, depth);
-    this.report.select(this.report.functions[this.calls.function[call]]);
-  }
-
-  goToMarker({ at, thread }) {
-    const half = Math.min(this.to - this.from, this.calls.span / 20) / 2;
-    this.show(at - half, at + half);
-    this.#scrollTo(this.calls.threads[thread], 0);
-  }
-
-  /** Goes to the next matching call by time, or with a step of -1, to the one before. */
-  goToMatch(step) {
-    const { calls } = this,
-      { matches } = this.report;
-    const found = calls.where(id => matches?.[id]).sort((a, b) => calls.start[a] - calls.start[b] || a - b);
-    const at = found.indexOf(this.#current);
-    if (found.length) this.goToCall(found.at((at < 0 && step < 0 ? -1 : at + step) % found.length));
+  /** Selects a call, and moves no more than is needed to show it. */
+  #pick(call) {
+    const { report } = this,
+      length = report.to - report.from;
+    if (!call) return;
+    if (call.start > report.to - length / 50)
+      report.show(call.start - 0.7 * length, call.start + 0.3 * length);
+    if (call.end < report.from + length / 50) report.show(call.end - 0.3 * length, call.end + 0.7 * length);
+    this.reveal(call);
+    report.selectCall(call);
+    announce(`${report.selected.name}, ${describeCost(report, call)}`);
   }
 
   #fold(track) {
-    track.levels = track.levels < track.thread.levels ? track.thread.levels : 1;
-    this.#layOut();
+    this.tracks.toggle(track);
+    this.layOut();
     this.top = Math.min(this.top, track.top - AXIS);
+    announce(`${threadTitle(track.thread)}: ${track.state}`);
     this.redraw();
   }
 
-  #findMarked() {
-    const { calls } = this,
-      { matches, selected } = this.report;
-    const next = (this.#nextMarked =
-      matches || selected ? new Uint32Array(calls.count + 1).fill(calls.count) : null);
-    for (let call = next ? calls.count : 0; call--;) {
-      const id = calls.function[call];
-      next[call] = matches?.[id] || id === selected?.id ? call : next[call + 1];
-    }
-  }
-
-  #layOut() {
-    let y = AXIS;
-    for (const track of this.#tracks) {
-      track.top = y;
-      y = track.bottom = y + THREAD_HEAD + track.levels * ROW + THREAD_FOOT;
-    }
-    this.contentHeight = y;
-  }
-
-  #x(at) {
-    return ((at - this.from) / (this.to - this.from)) * this.width;
-  }
-
-  /** A thread's name stays in view while any of its calls are. */
-  #headOf(track, top) {
-    return clamp(AXIS, track.top - top, track.bottom - top - THREAD_HEAD);
-  }
-
-  draw() {
-    this.#layOut();
-    const { top, height, calls } = this,
-      ticks = this.#ticks();
-    this.pen.fillStyle = theme.band;
-    for (const { x } of ticks) this.pen.fillRect(x, 0, 1, height);
-    for (const track of this.#tracks) {
-      if (track.bottom < top || track.top > top + height) continue;
-      const first = track.top + THREAD_HEAD - top,
-        end = Math.min(track.levels, (height - first) / ROW);
-      for (let depth = Math.max(0, Math.floor(-first / ROW)); depth < end; depth++)
-        this.#drawLane(track.thread.firstLane + depth, first + depth * ROW);
-      this.#drawHead(track, this.#headOf(track, top), track.bottom - top);
-    }
-    this.#drawAxis(ticks);
-    this.overview.draw();
-    if (!calls.count) this.drawEmpty('There are no calls to show.');
-  }
-
-  /** Of the calls within one pixel it draws one, so the work depends on the width alone. */
-  #drawLane(lane, y) {
-    const { calls, width, from, to } = this,
-      { start, end } = calls,
-      { functions } = this.report;
-    const last = calls.laneStarts[lane + 1],
-      pixel = (to - from) / width,
-      scale = 1 / pixel;
-    let call = bisect(calls.laneStarts[lane], last, each => end[each] >= from);
-    while (call < last && start[call] <= to) {
-      const left = Math.max(0, (start[call] - from) * scale),
-        right = Math.min(width + 1, (end[call] - from) * scale);
-      if (right - left >= 1) {
-        const inferred = calls.data.flags[calls.source[call]] & INFERRED;
-        this.drawBar(functions[calls.function[call]], left, right, y, inferred ? 0.6 : 1);
-        if (call === this.#current) this.#outline(left, right, y);
-        call++;
-        continue;
-      }
-      const x = Math.floor(left),
-        edge = from + (x + 1) * pixel;
-      const next = bisect(call + 1, last, each => end[each] > edge);
-      const marked = this.#nextMarked?.[call] < next;
-      this.drawBar(
-        functions[calls.function[marked ? this.#nextMarked[call] : call]],
-        x,
-        x + 1,
-        y,
-        marked ? 1 : 0.7,
-      );
-      call = next;
-    }
-  }
-
-  #outline(left, right, y) {
-    this.pen.strokeStyle = theme.ink;
-    this.pen.strokeRect(left + 0.5, y + 0.5, Math.max(1, right - left - 2), ROW - 2);
-  }
-
-  #drawHead({ thread, levels }, y, bottom) {
-    const { pen, width } = this,
-      folded = thread.levels - levels;
-    pen.fillStyle = theme.band;
-    pen.fillRect(0, y, width, THREAD_HEAD - 2);
-    let drawn = NaN;
-    for (const { kind, at } of thread.markers) {
-      const x = Math.round(this.#x(at));
-      if (x === drawn || x < 0 || x > width) continue;
-      drawn = x;
-      pen.fillStyle = kind === 'gap' ? theme.alarm : theme.accent;
-      pen.fill(new Path2D(`M${x - 4} ${y + THREAD_HEAD - 8}h9l-4.5 7z`));
-      if (kind !== 'ptwrite') pen.fillRect(x, y + THREAD_HEAD - 2, 1, bottom - y - THREAD_HEAD);
-    }
-    pen.fillStyle = theme.ink;
-    pen.fill(new Path2D(folded ? `M8 ${y + 5}v8l6 -4z` : `M6 ${y + 6}h8l-4 6z`));
-    this.drawLabel(
-      threadTitle(thread) + (folded ? `  (${counted(folded, 'more level')})` : ''),
-      20,
-      y,
-      width,
+  #choose({ index }) {
+    const chosen = this.report.chosenThreads ?? [];
+    this.report.select(this.report.selected, null);
+    this.report.chooseThreads(
+      chosen.includes(index) ? chosen.filter(each => each !== index) : [...chosen, index],
     );
   }
 
-  #ticks() {
-    const { from, to, calls } = this,
-      ticks = [];
-    const least = Math.max(1, ((to - from) * 110) / this.width),
-      power = 10 ** Math.floor(Math.log10(least));
-    const step = power * [1, 2, 5, 10].find(factor => power * factor >= least);
-    for (let i = Math.ceil(from / step); i * step <= to && ticks.length < this.width; i++)
-      ticks.push({ x: Math.round(this.#x(i * step)), label: position(i * step, step, to, calls.units) });
-    return ticks;
+  /** The place `anchor` of the way across stays where it is. */
+  zoom(factor, anchor = this.#selectionAnchor()) {
+    const { report } = this,
+      length = report.to - report.from,
+      wanted = Math.max(length * factor, NARROWEST_SPAN);
+    const from = report.from + (length - wanted) * anchor;
+    report.show(from, from + wanted);
   }
 
-  #drawAxis(ticks) {
-    const { pen } = this;
-    pen.fillStyle = theme.panel;
-    pen.fillRect(0, 0, this.width, AXIS);
-    for (const { x, label } of ticks) {
-      pen.fillStyle = theme.rule;
-      pen.fillRect(x, 4, 1, AXIS - 4);
-      pen.fillStyle = theme.faint;
-      if (x + 5 + pen.measureText(label).width < this.width) pen.fillText(label, x + 5, AXIS / 2 + 1);
-    }
+  #selectionAnchor() {
+    const { call } = this.report,
+      anchor = call && this.x((call.start + call.end) / 2) / this.width;
+    return anchor > 0 && anchor <= 1 ? anchor : 0.5;
   }
 
-  hitAt(x, y) {
-    const { calls, top } = this,
-      track = y >= AXIS && this.#tracks.find(each => each.bottom > y + top);
-    if (!track) return null;
-    if (y < this.#headOf(track, top) + THREAD_HEAD) {
-      const marker = track.thread.markers.find(({ at }) => Math.abs(this.#x(at) - x) < 5);
-      return marker ? { marker } : { track };
-    }
-    const depth = Math.floor((y + top - track.top - THREAD_HEAD) / ROW),
-      lane = track.thread.firstLane + depth;
-    if (depth >= track.levels) return null;
-    const last = calls.laneStarts[lane + 1];
-    for (const slack of [0, 2]) {
-      const call = bisect(calls.laneStarts[lane], last, each => this.#x(calls.end[each]) >= x - slack);
-      if (call < last && this.#x(calls.start[call]) <= x + slack) return { call };
-    }
-    return null;
+  pan(share) {
+    const { report } = this,
+      shift = (report.to - report.from) * share;
+    report.show(report.from + shift, report.to + shift);
   }
 
-  describe({ call, marker, track }) {
-    const { calls, report } = this;
-    const moment = at =>
-      faint(
-        calls.timed
-          ? `at ${position(at, 1, at, calls.units)}; clock ${calls.clock(at)}`
-          : `after ${counted(at, 'instruction')}`,
-      );
-    if (track) return [threadTitle(track.thread), track.thread.pid >= 0 && `process ${track.thread.pid}`];
-    if (marker) return [[marker.kind, marker.text].filter(word => word).join(': '), moment(marker.at)];
+  #scrollTo(track, depth, rowsBelow = 1) {
+    this.layOut();
+    const y = this.tracks.yOf(track, depth);
+    if (y < this.top + AXIS + THREAD_HEAD || y + rowsBelow * ROW > this.top + this.height)
+      this.top = y - AXIS - THREAD_HEAD - Math.min(depth - track.first, 3) * ROW;
+  }
 
-    const shown = report.functions[calls.function[call]],
-      about = calls.about(call);
-    const costs = [
-      calls.timed && duration(about.duration) + (report.data.emulated ? ' (emulated)' : ''),
-      !report.sampled && counted(about.instructions, 'instruction'),
-    ];
-    return [
-      shown.name,
-      faint(`${shown.module}, depth ${exact(about.depth)}`),
-      costs.filter(cost => cost).join(', '),
-      moment(calls.start[call]),
-      ...FLAG_TEXTS.filter((text, bit) => (about.flags >> bit) & 1),
-      about.omitted &&
-        `${counted(about.omitted, 'short call')} within it ${about.omitted > 1 ? 'are' : 'is'} left out`,
-    ];
+  /** Unfolds and scrolls until a call's lane is in view. */
+  reveal({ thread, depth }, rowsBelow = 1) {
+    this.layOut();
+    const track = (this.currentTrack = this.tracks.list[thread]),
+      deepest = Math.min(depth + rowsBelow, track.thread.levels) - 1;
+    if (![depth, deepest].every(each => this.tracks.shows(track, each))) this.tracks.set(track, 'open');
+    this.#scrollTo(track, depth, deepest - depth + 1);
+    this.redraw();
+  }
+
+  goToSpan(start, end) {
+    const margin = (end - start) / 12;
+    this.report.show(start - margin, end + margin);
+  }
+
+  goToCall(call) {
+    this.goToSpan(call.start, Math.max(call.end, call.start + 1));
+    this.reveal(call, 4);
+    this.report.selectCall(call);
+  }
+
+  goToMoment(thread, at) {
+    const { report } = this,
+      half = Math.min(report.to - report.from, report.span / 20) / 2;
+    report.show(at - half, at + half);
+    this.showThread(thread);
+  }
+
+  showThread(thread) {
+    this.#scrollTo(this.tracks.list[thread], this.tracks.list[thread].first);
+  }
+
+  /** Shows the last few calls before the signal, and selects the very last. */
+  goToCrash() {
+    const { report } = this,
+      { at, thread } = report.summary.crash,
+      last = report.lastCalls,
+      start = Math.min(at, ...last.slice(-4).map(call => call.start));
+    this.goToSpan(start, at + 1);
+    if (last.length) this.reveal(last.at(-1));
+    else this.showThread(thread);
+    report.select(report.functions[last.at(-1)?.function] ?? null, last.at(-1) ?? null);
+  }
+
+  /**
+   * Goes to the next call of the marked functions, or with a step of -1, to the one before. It starts from
+   * the selected call if that is one of them, and else from the span in view. `tell` gets what was found.
+   */
+  goToMatch(step, tell) {
+    const { report } = this,
+      { marked, call, latencies } = report;
+    const isOnMatch = marked.includes(call?.function) && call.end >= report.from && call.start <= report.to;
+    const cursor = isOnMatch ? call : { start: step > 0 ? report.from : report.to, thread: -1, depth: 0 };
+    if (!marked.length) return tell('no function matches');
+    if (!latencies) return tell('wait until the recording has been read');
+    this.#finding.run(async signal => {
+      const found = await report.source.find(marked, cursor, step, signal);
+      const { rows } = report.wholeProfiles[report.weight];
+      const missing = marked.reduce((sum, id) => sum + (rows.get(id)?.calls ?? 0), -found.count);
+      const longest = marked
+        .flatMap(id => latencies.longestCalls(id))
+        .sort((a, b) => b.duration - a.duration);
+      if (found.call ?? longest[0]) this.goToCall(found.call ?? longest[0]);
+      if (found.call)
+        tell(
+          `${exact(found.number)} of ${exact(found.count)}` +
+            (missing > 0 ? `; ${exact(missing)} more are too short for this report` : ''),
+        );
+      else if (longest[0])
+        tell(`the longest of ${counted(Math.max(1, missing), 'call')}, all too short for this report`);
+      else tell('no call was seen');
+    });
   }
 }

@@ -1,0 +1,151 @@
+#include "views/report/markers.h"
+
+void rt_markers_release(struct rt_markers *markers)
+{
+    for (size_t kind = 0; kind < RT_MARKER_KINDS; kind++) {
+        RT_RELEASE(&markers->lists[kind].markers);
+        RT_RELEASE(&markers->lists[kind].latest);
+    }
+}
+
+/* There is room for it. */
+static void append(struct rt_marker_list *list, struct rt_marker marker)
+{
+    size_t *latest = &list->latest.items[marker.thread];
+    struct rt_marker *before = *latest ? &list->markers.items[*latest - 1] : NULL;
+
+    if (before && list->shift && before->at >> list->shift == marker.at >> list->shift) {
+        before->last = RT_MAX(before->last, marker.last);
+        before->count += marker.count;
+    } else {
+        list->markers.items[list->markers.count++] = marker;
+        *latest = list->markers.count;
+    }
+}
+
+static void coarsen(struct rt_marker_list *list)
+{
+    size_t count = list->markers.count;
+
+    list->shift++;
+    list->markers.count = 0;
+    memset(list->latest.items, 0, list->latest.count * sizeof *list->latest.items);
+    for (size_t i = 0; i < count; i++)
+        append(list, list->markers.items[i]);
+}
+
+bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind, const struct rt_marker *marker)
+{
+    struct rt_marker_list *list = &markers->lists[kind];
+
+    if (!RT_EXTEND(&list->latest, (size_t)marker->thread + 1) ||
+        !RT_RESERVE(&list->markers, list->markers.count + 1))
+        return false;
+    append(list, *marker);
+    while (list->markers.count > markers->room + list->latest.count && list->shift < 63)
+        coarsen(list);
+    return true;
+}
+
+/* A call's arguments are events of their own, which follow each other. */
+static void add_argument(struct rt_marker_list *list, uint32_t thread, const struct retread_event *event)
+{
+    size_t latest = thread < list->latest.count ? list->latest.items[thread] : 0;
+
+    if (latest && list->markers.items[latest - 1].count == 1 &&
+        event->argument.index < RETREAD_ARGUMENT_COUNT)
+        list->markers.items[latest - 1].values[event->argument.index] = event->argument.value;
+}
+
+static bool add_event(struct rt_markers *markers, struct rt_marker *marker, const struct retread_event *event)
+{
+    switch (event->type) {
+    case RETREAD_EVENT_PTWRITE:
+        marker->values[0] = event->ptwrite.payload;
+        return rt_markers_add(markers, RT_MARKER_PTWRITE, marker);
+    case RETREAD_EVENT_SIGNAL:
+        marker->values[0] = event->signal.number;
+        return rt_markers_add(markers, RT_MARKER_SIGNAL, marker);
+    case RETREAD_EVENT_PAUSE:
+        marker->last += marker->values[0] = event->pause.duration;
+        return rt_markers_add(markers, RT_MARKER_PAUSE, marker);
+    case RETREAD_EVENT_RESULT:
+        marker->values[0] = event->value;
+        return rt_markers_add(markers, RT_MARKER_RESULT, marker);
+    case RETREAD_EVENT_ARGUMENT:
+        if (!event->argument.index && !rt_markers_add(markers, RT_MARKER_ARGUMENTS, marker))
+            return false;
+        add_argument(&markers->lists[RT_MARKER_ARGUMENTS], marker->thread, event);
+        return true;
+    default: return true;
+    }
+}
+
+bool rt_markers_add_step(struct rt_markers *markers, uint32_t thread, uint64_t at,
+                         const struct retread_step *step)
+{
+    const struct retread_record *record = step->record;
+    struct rt_marker marker = { at, at, 1, thread, step->depth };
+
+    switch (record->kind) {
+    case RETREAD_RECORD_GAP:
+        return rt_markers_add(markers, RT_MIN(RT_MARKER_GAP + record->gap->cause, RT_MARKER_KINDS - 1),
+                              &marker);
+    case RETREAD_RECORD_SNAPSHOT: return rt_markers_add(markers, RT_MARKER_SNAPSHOT, &marker);
+    case RETREAD_RECORD_EVENT: return add_event(markers, &marker, record->event);
+    default: return true;
+    }
+}
+
+void rt_write_signal_name(struct rt_writer *writer, int number)
+{
+    const char *name = sigabbrev_np(number);
+
+    if (name)
+        rt_write_format(writer, "SIG%s", name);
+    else
+        rt_write_format(writer, "signal %d", number);
+}
+
+static void write_text(struct rt_writer *json, enum rt_marker_kind kind, const struct rt_marker *marker)
+{
+    size_t count = kind == RT_MARKER_ARGUMENTS                             ? RETREAD_ARGUMENT_COUNT
+                   : kind == RT_MARKER_PTWRITE || kind == RT_MARKER_RESULT ? 1
+                                                                           : 0;
+    rt_json_key(json, "text");
+    rt_write_char(json, '"');
+    for (size_t i = 0; i < count; i++) {
+        rt_write_string(json, i ? ", 0x" : "0x");
+        rt_write_hex(json, marker->values[i]);
+    }
+    if (kind == RT_MARKER_SIGNAL)
+        rt_write_signal_name(json, (int)marker->values[0]);
+    if (kind == RT_MARKER_PAUSE)
+        rt_write_format(json, "the recorder held the thread for %lu ns", marker->values[0]);
+    if (kind >= RT_MARKER_GAP)
+        rt_write_string(json, retread_gap_name(kind - RT_MARKER_GAP) ?: "");
+    rt_write_char(json, '"');
+}
+
+void rt_markers_write(const struct rt_markers *markers, uint64_t origin, struct rt_writer *json)
+{
+    static const char names[][12] = {
+        "snapshot", "ptwrite", "signal", "pause", "arguments", "result", "gap"
+    };
+
+    rt_json_begin_array(json, "markers");
+    for (size_t kind = 0; kind < RT_MARKER_KINDS; kind++) {
+        RT_EACH (marker, &markers->lists[kind].markers) {
+            rt_json_begin_object(json, NULL);
+            rt_json_string(json, "kind", names[RT_MIN(kind, RT_MARKER_GAP)]);
+            rt_json_unsigned(json, "thread", marker->thread);
+            rt_json_unsigned(json, "depth", marker->depth);
+            rt_json_unsigned(json, "at", marker->at - origin);
+            rt_json_unsigned(json, "last", marker->last - origin);
+            rt_json_unsigned(json, "count", marker->count);
+            write_text(json, kind, marker);
+            rt_json_end_object(json);
+        }
+    }
+    rt_json_end_array(json);
+}

@@ -1,0 +1,125 @@
+#include "views/report/output.h"
+
+#include "base/error.h"
+#include "base/threads.h"
+#include "report_page.h"
+
+#include <stdatomic.h>
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { MOST_PACKERS = 8 };
+
+void rt_report_output_release(struct rt_report_output *output)
+{
+    rt_writer_release(&output->json);
+    rt_writer_release(&output->column);
+    RT_EACH (part, &output->parts)
+        rt_writer_release(part);
+    RT_RELEASE(&output->parts);
+}
+
+void rt_column_begin(struct rt_report_output *output, const char *key)
+{
+    if (output->is_for_page)
+        rt_json_begin_object(&output->json, key);
+    else
+        rt_json_begin_array(&output->json, key);
+    output->column.next = output->column.start;
+    output->column_count = 0;
+}
+
+void rt_column_end(struct rt_report_output *output)
+{
+    struct rt_writer *json = &output->json;
+
+    if (!rt_writer_require(json, !output->column.failure))
+        return;
+    if (!output->is_for_page) {
+        rt_write(json, output->column.start, rt_writer_size(&output->column));
+        rt_json_end_array(json);
+    } else if (rt_writer_require(json, RT_PUSH(&output->parts, output->column))) {
+        output->column = (struct rt_writer){ 0 };
+        rt_json_unsigned(json, "part", output->parts.count);
+        rt_json_unsigned(json, "count", output->column_count);
+        rt_json_end_object(json);
+    }
+}
+
+static void write_base64(struct rt_writer *text, const uint8_t *bytes, size_t size)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    enum { LINE_BYTES = 3 * 1024 };
+    char *end = rt_writer_room(text, size / 3 * 4 + size / LINE_BYTES + 8);
+
+    for (size_t at = 0; end && at < size; at += 3) {
+        size_t count = RT_MIN(size - at, 3);
+        uint32_t group =
+            bytes[at] << 16 | (count > 1 ? bytes[at + 1] << 8 : 0) | (count > 2 ? bytes[at + 2] : 0);
+        if (at % LINE_BYTES == 0 && at)
+            *end++ = '\n';
+        *end++ = digits[group >> 18];
+        *end++ = digits[group >> 12 & 63];
+        *end++ = (char)(count > 1 ? digits[group >> 6 & 63] : '=');
+        *end++ = (char)(count > 2 ? digits[group & 63] : '=');
+    }
+    text->next = end ?: text->next;
+}
+
+/* Deflated and in base64, data is small and never markup. */
+static void pack(const struct rt_writer *part, struct rt_writer *text)
+{
+    uLongf size = compressBound(rt_writer_size(part));
+    RT_AUTO_FREE uint8_t *deflated = malloc(size);
+
+    if (rt_writer_require(text, deflated && compress2(deflated, &size, (const Bytef *)part->start,
+                                                      rt_writer_size(part), Z_BEST_SPEED) == Z_OK))
+        write_base64(text, deflated, size);
+}
+
+struct packing {
+    const struct rt_report_output *output;
+    struct rt_writer *texts; /* of the JSON, and then of each part */
+    atomic_size_t next;
+};
+
+static void *pack_parts(void *context)
+{
+    struct packing *packing = context;
+    const struct rt_report_output *output = packing->output;
+
+    for (size_t i; (i = packing->next++) <= output->parts.count;)
+        pack(i ? &output->parts.items[i - 1] : &output->json, &packing->texts[i]);
+    return NULL;
+}
+
+enum retread_status rt_report_write_page(const struct rt_report_output *output, size_t jobs, FILE *stream,
+                                         struct retread_error *error)
+{
+    size_t count = output ? output->parts.count + 1 : 0, started = 0;
+    RT_AUTO_FREE struct rt_writer *texts = calloc(count + 1, sizeof *texts);
+    struct packing packing = { output, texts };
+    struct rt_writer page = { stream };
+    pthread_t helpers[MOST_PACKERS];
+
+    if (!texts || (output && output->json.failure))
+        return rt_fail_memory(error);
+    while (started + 1 < RT_MIN(jobs, MOST_PACKERS) &&
+           rt_start_helper(&helpers[started], started + 1, pack_parts, &packing))
+        started++;
+    if (output)
+        pack_parts(&packing);
+    while (started)
+        pthread_join(helpers[--started], NULL);
+
+    rt_write(&page, page_before_data, sizeof page_before_data);
+    for (size_t i = 0; i < count; i++) {
+        rt_writer_require(&page, !texts[i].failure);
+        rt_write_string(&page, i ? ",\n" : "");
+        rt_write(&page, texts[i].start, rt_writer_size(&texts[i]));
+        rt_writer_release(&texts[i]);
+    }
+    rt_write(&page, page_after_data, sizeof page_after_data);
+    return rt_writer_finish(&page, "the report", error);
+}

@@ -1,0 +1,33 @@
+// Sentences that several views use.
+
+function describeMoment(report, at) {
+  if (!report.summary.timed) return `after ${counted(at, 'instruction')}`;
+  return `at ${position(at, 1, at, report.units)}; clock ${report.clock(at)}`;
+}
+
+function describeCost({ summary }, { start, end, instructions }) {
+  const time = summary.timed && duration(end - start) + (summary.emulated ? ' (emulated)' : '');
+  return [time, !summary.sampled && counted(instructions, 'instruction')].filter(cost => cost).join(', ');
+}
+
+function describeWait(report, wait) {
+  if (!wait) return null;
+  const ending = wait.waker === null ? '' : `, until ${threadTitle(report.threads[wait.waker])} woke it`;
+  const length = duration(wait.end - wait.start);
+  return `Waits ${wait.unfinished ? `to the end (${length})` : length} in ${wait.name}${ending}`;
+}
+
+/** The recorded arguments and result of a call. */
+function valuesOf(calls, call) {
+  const isOwn = ({ kind, at, count, depth }) =>
+    count === 1 && depth === call.depth && at === { arguments: call.start, result: call.end }[kind];
+  return (calls.markersOf.get(call.thread) ?? []).filter(isOwn).map(({ kind, text }) => `${kind}: ${text}`);
+}
+
+function whyEmpty({ summary: { outside, gaps } }) {
+  if (outside)
+    return `The span of --time is empty: the trace runs from ${seconds(BigInt(outside.first))} to ${seconds(BigInt(outside.last))}.`;
+  return gaps.length
+    ? 'No code was decoded. See the gaps.'
+    : 'There is no trace in the chosen span and threads.';
+}

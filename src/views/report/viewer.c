@@ -1,0 +1,229 @@
+#include "views/report/viewer.h"
+
+#include "base/error.h"
+#include "base/lock.h"
+#include "flow/flow.h"
+
+enum { MOST_MARKERS = 50000 /* of each kind */, MOST_DECODERS = 4 };
+
+enum retread_status retread_viewer_open(const struct retread_recording *recording, struct retread_flow *flow,
+                                        const struct retread_viewer_options *options,
+                                        struct retread_viewer **viewer, struct retread_error *error)
+{
+    struct retread_viewer_options wanted;
+
+    RT_REQUIRE(recording && flow && viewer, error);
+    RT_TRY(rt_copy_options(&wanted, sizeof wanted, options, error));
+    RT_REQUIRE(!(wanted.flags & ~RETREAD_REPORT_SOURCE), error);
+    size_t folder_size = wanted.source_folder ? strlen(wanted.source_folder) + 1 : 0;
+    if (!(*viewer = calloc(1, sizeof **viewer + folder_size)))
+        return rt_fail_memory(error);
+    const char *folder =
+        folder_size ? memcpy((*viewer)->source_folder, wanted.source_folder, folder_size) : NULL;
+
+    struct rt_report *report = &(*viewer)->report;
+    (*viewer)->flow = flow;
+    sem_init(&(*viewer)->decoders, 0, MOST_DECODERS);
+    rt_report_init(report, recording, wanted.flags, folder);
+    report->timeline.timed = retread_flow_is_timed(flow);
+    report->timeline.calls.rule = RT_KEEP_SAMPLE;
+    report->timeline.calls.room = wanted.calls ?: RETREAD_VIEWER_DEFAULT_CALLS;
+    report->timeline.markers.room = MOST_MARKERS;
+    report->latencies.has_periods = true;
+    return RETREAD_OK;
+}
+
+void retread_viewer_close(struct retread_viewer *viewer)
+{
+    if (!viewer)
+        return;
+    rt_report_release(&viewer->report);
+    rt_report_output_release(&viewer->whole);
+    rt_writer_release(&viewer->ending);
+    RT_RELEASE(&viewer->lines);
+    rt_interner_release(&viewer->files);
+    sem_destroy(&viewer->decoders);
+    free(viewer);
+}
+
+struct reading {
+    struct retread_viewer *viewer;
+    struct retread_flow_options options; /* the caller's */
+    retread_is_wanted *is_wanted;
+    void *context;
+};
+
+static void note_progress(void *context, uint64_t done, uint64_t total)
+{
+    const struct reading *reading = context;
+
+    if (reading->options.progress)
+        reading->options.progress(reading->options.progress_context, done, total);
+    RT_LOCK(&reading->viewer->report.lock);
+    reading->viewer->progress = total ? (double)done / (double)total : 0;
+}
+
+static enum retread_status build_index(struct retread_viewer *viewer, struct retread_error *error)
+{
+    struct rt_report *report = &viewer->report;
+
+    RT_TRY(rt_report_read_flow(report, viewer->flow, error));
+    RT_TRY(rt_report_write_whole(report, &viewer->whole, error));
+    RT_TRY(rt_viewer_keep_lines(viewer, error));
+    rt_report_profiles_release(&report->profiles);
+    rt_report_write_gaps(report, viewer->flow, &viewer->ending);
+    return viewer->ending.failure || viewer->whole.json.failure ? rt_fail_memory(error) : RETREAD_OK;
+}
+
+enum retread_status retread_viewer_read(struct retread_viewer *viewer, retread_is_wanted *is_wanted,
+                                        void *context, struct retread_error *error)
+{
+    RT_REQUIRE(viewer && !viewer->is_read && !viewer->failure.code, error);
+    struct retread_flow_options *options = &viewer->flow->options;
+    struct reading reading = { viewer, *options, is_wanted, context };
+    struct retread_error failure = { 0 };
+
+    options->progress = note_progress;
+    options->progress_context = &reading;
+    enum retread_status status = build_index(viewer, &failure);
+    options->progress = reading.options.progress;
+    options->progress_context = reading.options.progress_context;
+
+    RT_LOCK(&viewer->report.lock);
+    viewer->is_read = status == RETREAD_OK;
+    if (status != RETREAD_OK)
+        viewer->failure = failure;
+    if (status != RETREAD_OK && error)
+        *error = failure;
+    return status;
+}
+
+/* Adds members that were written earlier to the open object. */
+static void append_members(struct rt_writer *json, const struct rt_writer *members)
+{
+    rt_json_key(json, NULL);
+    rt_write(json, members->start, rt_writer_size(members));
+}
+
+static enum retread_status answer_summary(struct rt_request *request)
+{
+    struct retread_viewer *viewer = request->viewer;
+    struct rt_writer *json = &request->output.json;
+    RT_LOCK(&viewer->report.lock);
+
+    rt_report_write_summary(&viewer->report, json);
+    rt_json_real(json, "progress", viewer->is_read ? 1 : viewer->progress, 4);
+    rt_json_bool(json, "done", viewer->is_read);
+    if (viewer->failure.code)
+        rt_json_string(json, "failure", viewer->failure.message);
+    if (viewer->is_read) {
+        append_members(json, &viewer->ending);
+    } else {
+        rt_json_begin_array(json, "gaps");
+        rt_json_end_array(json);
+    }
+    return RETREAD_OK;
+}
+
+static enum retread_status answer_profile(struct rt_request *request)
+{
+    struct rt_report *report = &request->viewer->report;
+    const __auto_type threads = &request->question.fields[RT_FIELD_THREADS];
+    struct rt_run_part window = { request->from, request->to, threads->items, threads->count };
+    struct rt_report_profiles profiles = { 0 };
+
+    enum retread_status status =
+        rt_request_open_window(request, &window)
+            ?: rt_report_profile_flow(&profiles, report->recording, request->flow, request->error);
+    rt_request_close_window(request);
+    status = status
+                 ?: rt_report_profiles_write(&profiles, &report->names, report->quoting, &request->output,
+                                             request->error);
+    rt_report_profiles_release(&profiles);
+    return status;
+}
+
+static enum retread_status answer_topic(struct rt_request *request)
+{
+    struct retread_viewer *viewer = request->viewer;
+
+    switch (request->question.topic) {
+    case RT_TOPIC_SUMMARY: return answer_summary(request);
+    case RT_TOPIC_CALLS: return rt_answer_calls(request);
+    case RT_TOPIC_PROFILE: return answer_profile(request);
+    case RT_TOPIC_INSTRUCTIONS: return rt_answer_instructions(request);
+    default: break;
+    }
+    if (!viewer->is_read)
+        return rt_fail(request->error, RETREAD_ERR_ARGUMENT, "ask again when the recording has been read");
+    switch (request->question.topic) {
+    case RT_TOPIC_SOURCE: return rt_answer_source(request);
+    case RT_TOPIC_DENSITY: return rt_answer_density(request);
+    case RT_TOPIC_FIND: return rt_answer_find(request);
+    default: append_members(&request->output.json, &viewer->whole.json); return RETREAD_OK;
+    }
+}
+
+enum retread_status rt_request_check_thread(struct rt_request *request, uint64_t thread)
+{
+    RT_LOCK(&request->viewer->report.lock);
+    if (thread >= request->viewer->report.timeline.threads.count)
+        return rt_fail(request->error, RETREAD_ERR_ARGUMENT, "there is no thread number %lu", thread);
+    return RETREAD_OK;
+}
+
+enum retread_status rt_request_check_function(struct rt_request *request, uint64_t function)
+{
+    if (function >= rt_report_names_count(&request->viewer->report.names))
+        return rt_fail(request->error, RETREAD_ERR_ARGUMENT, "there is no function number %lu", function);
+    return RETREAD_OK;
+}
+
+/* A span is cut to what has been read. */
+static void place_request(struct rt_request *request)
+{
+    const struct rt_report_timeline *timeline = &request->viewer->report.timeline;
+    RT_LOCK(&request->viewer->report.lock);
+    uint64_t span = timeline->end - timeline->origin;
+
+    request->origin = timeline->origin;
+    request->from = timeline->origin + RT_MIN(rt_question_number(&request->question, RT_FIELD_FROM), span);
+    request->to = timeline->origin + RT_MIN(rt_question_number(&request->question, RT_FIELD_TO), span);
+}
+
+static enum retread_status answer(struct rt_request *request, FILE *stream)
+{
+    struct rt_writer *json = &request->output.json;
+
+    place_request(request);
+    rt_json_begin_object(json, NULL);
+    RT_TRY(answer_topic(request));
+    rt_report_names_write(&request->viewer->report.names,
+                          rt_question_number(&request->question, RT_FIELD_KNOWN), &request->output);
+    rt_json_end_object(json);
+    if (json->failure)
+        return rt_fail_memory(request->error);
+    if (fwrite(json->start, rt_writer_size(json), 1, stream) != 1)
+        return rt_fail_errno(request->error, "cannot write the answer");
+    return RETREAD_OK;
+}
+
+enum retread_status retread_viewer_answer(struct retread_viewer *viewer, const char *question,
+                                          retread_is_wanted *is_wanted, void *context, FILE *stream,
+                                          struct retread_error *error)
+{
+    RT_REQUIRE(viewer && question && stream, error);
+    struct rt_request request = { viewer, .is_wanted = is_wanted, .context = context, .error = error };
+    enum retread_status status =
+        rt_question_parse(question, &request.question, error) ?: answer(&request, stream);
+
+    rt_question_release(&request.question);
+    rt_report_output_release(&request.output);
+    return status;
+}
+
+enum retread_status retread_viewer_write_page(FILE *stream, struct retread_error *error)
+{
+    RT_REQUIRE(stream, error);
+    return rt_report_write_page(NULL, 1, stream, error);
+}
