@@ -1,4 +1,4 @@
-"""The size of a corpus program's report, and the time until Chromium has drawn it."""
+"""How fast a corpus program's report is written, its size, and the time until Chromium has drawn it."""
 import json
 import os
 import statistics
@@ -8,13 +8,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from measure import PROGRAMS, Table, retread_on, run_once
+from measure import PROGRAMS, Table, geometric_mean, race, refdecode_on, retread_on
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-         "--disable-component-update", "--disable-sync", "--window-size=1440,900", "--remote-debugging-pipe"]
+         "--disable-component-update", "--disable-sync", "--window-size=1440,900",
+         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe"]
 # The page sets this mark once it has drawn its views.
 MILLISECONDS_UNTIL_SHOWN = """new Promise(resolve => new PerformanceObserver(
-    marks => resolve(marks.getEntriesByName('shown')[0].startTime)
+    marks => marks.getEntriesByName('shown').forEach(mark => resolve(mark.startTime))
 ).observe({type: 'mark', buffered: true}))"""
 
 
@@ -23,7 +24,7 @@ class Browser:
 
     def __init__(self, folder: Path) -> None:
         flags = [*FLAGS, f"--user-data-dir={folder}", *["--no-sandbox"] * (os.geteuid() == 0)]
-        script = 'exec timeout 300 chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
+        script = 'exec timeout 1200 chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
         self.process = subprocess.Popen(["sh", "-c", script, "sh", *flags, "about:blank"],
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.session: dict[str, str] = {}
@@ -45,25 +46,36 @@ class Browser:
                     return answer["result"]
         sys.exit("chromium ended early")
 
-    def seconds_to_open(self, page: Path) -> float:
-        self.ask("Page.navigate", url=page.as_uri())
-        shown = self.ask("Runtime.evaluate", expression=MILLISECONDS_UNTIL_SHOWN, awaitPromise=True)
-        return float(shown["result"]["value"]) / 1000
+    def evaluate(self, promise: str) -> Any:
+        return self.ask("Runtime.evaluate", expression=promise, awaitPromise=True)["result"].get("value")
+
+    def seconds_to_open(self, address: str) -> float:
+        self.ask("Page.navigate", url=address)
+        return float(self.evaluate(MILLISECONDS_UNTIL_SHOWN)) / 1000
+
+
+def time_writing(table: Table, pages: dict[str, Path]) -> None:
+    speedups, gains = [], []
+    for name, page in pages.items():
+        one, two, peer = race(*(retread_on(name, "report", "--jobs", jobs, "-o", page) for jobs in "12"),
+                              refdecode_on(name))
+        speedups.append(table.speedup(f"report of {name}", one, peer))
+        gains.append(one.seconds / two.seconds)
+        table.row(f"size for {name}", page.stat().st_size / 1e6, ceiling=10, unit="MB")
+    table.row("report, against refdecode blocks", geometric_mean(speedups), floor=3)
+    table.row("report with --jobs 2, against one", geometric_mean(gains), floor=1.7)
 
 
 def main() -> int:
     table = Table("The report")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         pages = {name: Path(scratch, f"{name}.html") for name in PROGRAMS}
-        for name, page in pages.items():
-            cost = run_once(retread_on(name, "report", "-o", page))
-            table.row(f"size for {name}", page.stat().st_size / 1e6, ceiling=10, unit="MB",
-                      detail=f"written in {cost.seconds:.1f} s")
+        time_writing(table, pages)
         browser = Browser(Path(scratch, "profile"))
         with browser.process:
             for name, page in pages.items():
                 # The very first one shares the processors with the browser's own start.
-                times = [browser.seconds_to_open(page) for _ in range(3)]
+                times = [browser.seconds_to_open(page.as_uri()) for _ in range(3)]
                 table.row(f"time to open for {name}", statistics.median(times), ceiling=2, unit="s",
                           detail=f"median of 3; the first took {times[0]:.2f} s")
     return table.status()

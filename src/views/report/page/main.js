@@ -200,6 +200,7 @@ async function start() {
   };
   const reading = report.task().run(() => report.follow());
   keepAddress(report, timeline, reading);
+  reading.then(() => performance.mark('read'));
   if (packed) await reading;
 }
 

@@ -26,6 +26,8 @@ class Timeline extends TimelineChart {
   draw() {
     super.draw();
     this.overview.draw();
+    performance.clearMarks('drawn');
+    performance.mark('drawn', { detail: { from: this.calls.from } }); // for the benchmark
     this.#fetch();
   }
 
