@@ -16,8 +16,8 @@ MEGABYTES = int(os.environ.get("RETREAD_VIEW_MEGABYTES", 4096))
 MOVES = 120
 NARROWEST_NS = 100
 
-UNTIL_READ = """new Promise(resolve => new PerformanceObserver(
-    marks => marks.getEntriesByName('read').length && resolve()
+UNTIL_MARK = """new Promise(resolve => new PerformanceObserver(
+    marks => marks.getEntriesByName('%s').length && resolve()
 ).observe({type: 'mark', buffered: true}))"""
 # A move ends when the page has drawn the calls that it fetched for exactly that span.
 MOVE = """new Promise(resolve => {
@@ -76,13 +76,16 @@ def main() -> int:
                     assert server.stdout
                     browser.seconds_to_open(server.stdout.readline().strip())
                     table.row("until the page shows", time.perf_counter() - start, ceiling=1, unit="s")
-                    browser.evaluate(UNTIL_READ)
+                    browser.evaluate(UNTIL_MARK % "read")
                     seconds = time.perf_counter() - start
                     table.row("until all can be browsed, against profile", seconds / profile.seconds, ceiling=1.5,
                               detail=f"{seconds:.1f} s against {profile.seconds:.1f} s")
                     times = time_moves(browser)
                     table.row("a zoom or a pan, 95th percentile", times[len(times) * 95 // 100], ceiling=150, unit="ms",
                               detail=f"median {times[len(times) // 2]:.0f} ms, longest {times[-1]:.0f} ms")
+                    browser.evaluate(UNTIL_MARK % "counted")
+                    table.row("until its profile is exact, against profile", (time.perf_counter() - start) / profile.seconds,
+                              detail="a second pass, which paused for those moves")
                     table.row("the server's peak memory", peak_megabytes(server.pid), ceiling=500, unit="MB")
                     table.row("the page's peak memory", max(map(peak_megabytes, renderers(browser.process.pid))),
                               ceiling=300, unit="MB", detail="all of its renderer process")

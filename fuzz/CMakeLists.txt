@@ -34,6 +34,8 @@ foreach(source IN LISTS targets)
     set_target_properties(fuzz_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
 
+target_sources(fuzz_view PRIVATE ${PROJECT_SOURCE_DIR}/cli/view_guard.c)
+
 # The stand-ins' shared libraries hold a copy of the library each, so their targets take the sources.
 set(compat ${PROJECT_SOURCE_DIR}/compat)
 file(GLOB sources CONFIGURE_DEPENDS ${compat}/libipt/*.c ${compat}/common/*.c)

@@ -239,6 +239,16 @@ def elf() -> Seeds:
         yield (WORK / "library").read_bytes()
 
 
+def view() -> Seeds:
+    root = "/" + "0123456789abcdef" * 2 + "/"
+    for question in ("summary?known=1", "whole", "latency", "calls?from=0&to=90&width=50&lanes=0,0,3",
+                     "calls?from=5&to=99999&width=2", "profile?from=3&to=70&threads=0",
+                     "instructions?from=0&to=40&thread=0", "source?function=0", "density?functions=0,1,1,1",
+                     "find?functions=0,2&at=9&thread=0&depth=1&twin=0&backward=1"):
+        yield f"GET\n127.0.0.1:8080\n{root}{question}".encode()
+    yield f"HEAD\nlocalhost\n/{'f' * 32}".encode()
+
+
 def maps() -> Seeds:
     yield b"00400000-00401000 r-xp 00000000 08:01 12 /tiny\n00401000-00402000 rw-p 00001000 08:01 12 /tiny\n"
     yield b"400000-401000 r-xp 0 00:00 0\r\n7fff0000-7fff1000 r-xp 0 00:00 0 [vdso]\n"

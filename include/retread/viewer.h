@@ -35,8 +35,9 @@ RETREAD_API void retread_viewer_close(struct retread_viewer *viewer);
 typedef bool retread_is_wanted(void *context);
 
 /*
- * Reads the flow through, once. Meanwhile other threads may ask questions, and get answers about the part
- * that has been read. `is_wanted` may be NULL, here and below.
+ * Reads the flow through: once for the timeline, and once more for the whole run's profiles. Meanwhile other
+ * threads may ask questions, and get answers about the part that has been read. `is_wanted` may be NULL, here
+ * and below.
  */
 RETREAD_API enum retread_status retread_viewer_read(struct retread_viewer *viewer,
                                                     retread_is_wanted *is_wanted, void *context,

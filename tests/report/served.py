@@ -54,7 +54,7 @@ class Server:
         return json.loads(response.text)
 
     def wait(self):
-        """The summary, once all has been read."""
-        while not (summary := self.ask("summary"))["done"]:
+        """The summary, once all has been read and counted."""
+        while not (summary := self.ask("summary"))["counted"]:
             time.sleep(0.03)
         return summary

@@ -1,65 +1,137 @@
-/* The pass over a trace. */
-#include "views/report/viewer.h"
+/* The pass over a trace, to which the timeline, the waits and the profiles all listen. */
+#include "views/report/report.h"
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "views/profile/collector.h"
 
-static bool add_steps(struct rt_report *report, struct rt_latencies *latencies,
-                      const struct retread_step *steps, size_t count)
+enum { MOST_PROFILES = 4, MOST_VIEWS = MOST_PROFILES + 2 };
+
+struct listeners {
+    struct retread_flow *flow;
+    struct rt_view views[MOST_VIEWS];
+    size_t view_count;
+
+    struct rt_profile_collector collectors[MOST_PROFILES];
+    size_t collector_count;
+
+    struct rt_report *report; /* NULL if only profiles listen */
+    struct rt_picker picker;
+    size_t worker_count;
+};
+
+static void release_listeners(struct listeners *listeners)
 {
-    RT_LOCK(&report->lock);
-    bool timed = report->timeline.timed;
-
-    for (const struct retread_step *step = steps; step < steps + count; step++) {
-        struct rt_example_call call = { rt_step_start(step, timed),
-                                        rt_step_end(step, timed) - rt_step_start(step, timed),
-                                        step->instructions - step->start_instructions,
-                                        step->flags,
-                                        step->tid,
-                                        step->depth };
-        if (!rt_report_timeline_add(&report->timeline, step) ||
-            (step->kind == RETREAD_STEP_LEAVE && !rt_latencies_add(latencies, step->function, &call)))
-            return false;
-    }
-    return true;
+    for (size_t i = 0; i < listeners->collector_count; i++)
+        rt_profile_collector_release(&listeners->collectors[i]);
+    for (size_t i = 0; i < listeners->worker_count; i++)
+        rt_latencies_release(&listeners->picker.latencies[i]);
+    free(listeners->picker.latencies);
+    rt_picker_release(&listeners->picker);
 }
 
-enum retread_status rt_report_profile_flow(struct rt_report_profiles *profiles,
-                                           const struct retread_recording *recording,
-                                           struct retread_flow *flow, struct retread_error *error)
+static bool add_collector(struct listeners *listeners, struct retread_profile *profile)
+{
+    struct rt_profile_collector *collector = &listeners->collectors[listeners->collector_count++];
+
+    collector->profile = profile;
+    return rt_profile_collector_open(collector, listeners->flow, &listeners->views[listeners->view_count++]);
+}
+
+static enum retread_status add_profiles(struct listeners *listeners, struct rt_report_profiles *profiles,
+                                        struct retread_error *error)
 {
     RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_INSTRUCTIONS, error));
-    if (retread_flow_is_timed(flow))
+    if (retread_flow_is_timed(listeners->flow))
         RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_TIME, error));
-    for (size_t i = 0; i < profiles->count; i++) {
-        RT_TRY(retread_profile_add_flow(profiles->items[i].paths, recording, flow, NULL, error));
-        RT_TRY(retread_profile_add_flow(profiles->items[i].lines, recording, flow, NULL, error));
-    }
+    for (size_t i = 0; i < profiles->count; i++)
+        if (!add_collector(listeners, profiles->items[i].paths) ||
+            !add_collector(listeners, profiles->items[i].lines))
+            return rt_fail_memory(error);
     return RETREAD_OK;
 }
 
-enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
+static enum retread_status take_part(void *context, struct rt_functions *functions,
+                                     const struct rt_picked_part *part)
+{
+    struct listeners *listeners = context;
+    struct rt_report_timeline *timeline = &listeners->report->timeline;
+    RT_LOCK(&listeners->report->lock);
+
+    if (!rt_report_timeline_add(timeline, functions, part))
+        return RETREAD_ERR_MEMORY;
+    listeners->picker.least_rank = timeline->calls.cutoff.least;
+    return RETREAD_OK;
+}
+
+static void start_over(void *context)
+{
+    struct listeners *listeners = context;
+    RT_LOCK(&listeners->report->lock);
+
+    rt_report_timeline_clear(&listeners->report->timeline);
+    for (size_t i = 0; i < listeners->worker_count; i++)
+        rt_latencies_release(&listeners->picker.latencies[i]);
+    listeners->picker.least_rank = 0;
+}
+
+static enum retread_status add_timeline(struct listeners *listeners, struct rt_report *report,
                                         struct retread_error *error)
 {
-    struct rt_latencies latencies = { .has_periods = report->latencies.has_periods };
-    struct retread_calls *calls;
-    const struct retread_step *steps;
-    size_t count;
-    enum retread_status status;
+    struct rt_picker *picker = &listeners->picker;
+    size_t worker_count = rt_pass_workers(listeners->flow);
 
-    report->timeline.timed = retread_flow_is_timed(flow);
-    RT_TRY(retread_calls_open(flow, NULL, &calls, error));
-    while (!(status = retread_calls_next(calls, &steps, &count, error)))
-        if (!add_steps(report, &latencies, steps, count) && (status = rt_fail_memory(error)))
-            break;
-    pthread_mutex_lock(&report->lock);
-    if (status == RETREAD_END)
-        status = rt_report_timeline_finish(&report->timeline) &&
-                         rt_latencies_merge(&report->latencies, &latencies, &report->timeline.numbers)
-                     ? RETREAD_OK
-                     : rt_fail_memory(error);
-    pthread_mutex_unlock(&report->lock);
-    rt_latencies_release(&latencies);
-    retread_calls_close(calls);
-    return status ?: rt_report_profile_flow(&report->profiles, report->recording, flow, error);
+    if (!(picker->latencies = calloc(worker_count, sizeof *picker->latencies)))
+        return rt_fail_memory(error);
+    listeners->report = report;
+    listeners->worker_count = worker_count;
+    for (size_t i = 0; i < worker_count; i++)
+        picker->latencies[i].has_periods = report->latencies.has_periods;
+    picker->timed = report->timeline.timed;
+    picker->rule = report->timeline.calls.rule;
+    picker->to = UINT64_MAX;
+    picker->late_room = report->late_room;
+    picker->take = take_part;
+    picker->start_over = start_over;
+    picker->context = listeners;
+    listeners->views[listeners->view_count++] = rt_picker_view(picker);
+    return RETREAD_OK;
+}
+
+static enum retread_status finish_timeline(struct listeners *listeners, struct retread_error *error)
+{
+    struct rt_report *report = listeners->report;
+    struct rt_functions *functions = rt_pass_functions(listeners->flow);
+    RT_LOCK(&report->lock);
+
+    if (!functions || !rt_report_timeline_finish(&report->timeline, functions, &listeners->picker) ||
+        !rt_latencies_merge(&report->latencies, listeners->picker.latencies, listeners->worker_count,
+                            functions, &report->timeline.numbers))
+        return rt_fail_memory(error);
+    return RETREAD_OK;
+}
+
+static enum retread_status run(struct listeners *listeners, struct rt_report *report,
+                               struct rt_report_profiles *profiles, struct retread_error *error)
+{
+    struct rt_pass_options options = { .needs_time = true };
+
+    if (report)
+        RT_TRY(add_timeline(listeners, report, error));
+    if (profiles)
+        RT_TRY(add_profiles(listeners, profiles, error));
+    RT_TRY(rt_pass_run(listeners->flow, &options, listeners->views, listeners->view_count, error));
+    for (size_t i = 0; i < listeners->collector_count; i++)
+        RT_TRY(rt_profile_collector_finish(&listeners->collectors[i], listeners->flow, error));
+    return report ? finish_timeline(listeners, error) : RETREAD_OK;
+}
+
+enum retread_status rt_report_read_flow(struct retread_flow *flow, struct rt_report *report,
+                                        struct rt_report_profiles *profiles, struct retread_error *error)
+{
+    struct listeners listeners = { flow };
+    enum retread_status status = run(&listeners, report, profiles, error);
+
+    release_listeners(&listeners);
+    return status;
 }

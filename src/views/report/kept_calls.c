@@ -11,6 +11,8 @@ void rt_kept_calls_release(struct rt_kept_calls *kept)
         RT_RELEASE(&thread->group_ranks);
     }
     RT_RELEASE(&kept->threads);
+    kept->stored = 0;
+    memset(&kept->cutoff, 0, sizeof kept->cutoff);
 }
 
 static unsigned rank_of(const struct rt_kept_calls *kept, const struct rt_kept_call *call)

@@ -54,6 +54,7 @@ struct rt_kept_calls {
     RT_ARRAY(struct rt_thread_calls) threads;
 };
 
+/* Leaves it empty. */
 void rt_kept_calls_release(struct rt_kept_calls *kept);
 
 /* A thread's calls must come in the order in which they ended. False when memory runs out. */

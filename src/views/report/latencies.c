@@ -10,6 +10,7 @@ void rt_latencies_release(struct rt_latencies *latencies)
         RT_RELEASE(&own->periods);
     }
     RT_RELEASE(&latencies->functions);
+    *latencies = (struct rt_latencies){ .has_periods = latencies->has_periods };
 }
 
 /* Of equally long calls, the first. */
@@ -86,14 +87,15 @@ static void cover(struct rt_latencies *latencies, uint64_t first, uint64_t last)
     }
 }
 
-bool rt_latencies_add(struct rt_latencies *latencies, const struct retread_function *function,
-                      const struct rt_example_call *call)
+bool rt_latencies_add(struct rt_latencies *latencies, int32_t tid, const struct rt_kept_call *ended)
 {
-    if (!RT_EXTEND(&latencies->functions, (size_t)function->id + 1))
+    if (!RT_EXTEND(&latencies->functions, (size_t)ended->function + 1))
         return false;
-    struct rt_function_latency *own = &latencies->functions.items[function->id];
+    struct rt_function_latency *own = &latencies->functions.items[ended->function];
+    const struct rt_example_call *call = &(struct rt_example_call){
+        ended->start, ended->end - ended->start, ended->instructions, ended->flags, tid, ended->depth
+    };
 
-    own->function = function;
     rank_call(own, call);
     if (!(call->flags & PARTIAL) && !count_calls(own, call, 1))
         return false;
@@ -120,19 +122,52 @@ static bool merge_function(struct rt_function_latency *into, const struct rt_fun
     return true;
 }
 
-bool rt_latencies_merge(struct rt_latencies *merged, const struct rt_latencies *part,
-                        struct rt_function_numbers *numbers)
+static int compare_names(const void *left, const void *right)
 {
-    uint32_t number;
+    const struct retread_function *a = *(const struct retread_function *const *)left;
+    const struct retread_function *b = *(const struct retread_function *const *)right;
+    return strcmp(a->name, b->name) ?: strcmp(a->binary ? retread_binary_path(a->binary) : "", b->binary ? retread_binary_path(b->binary) : "")
+        ?: strcmp(((const struct rt_function *)a)->unique_name, ((const struct rt_function *)b)->unique_name);
+}
 
-    if (part->is_started)
-        cover(merged, part->first, part->last);
-    RT_EACH (own, &part->functions)
-        if (own->function &&
-            !(rt_function_number(numbers, own->function, &number) &&
-              RT_EXTEND(&merged->functions, (size_t)number + 1) &&
-              merge_function(&merged->functions.items[number], own, merged->shift - part->shift)))
-            return false;
+/* In order of name, since ids depend on which worker met a function first. */
+static bool number_functions(const struct rt_latencies *parts, size_t count, struct rt_functions *functions,
+                             struct rt_function_numbers *numbers)
+{
+    RT_ARRAY(const struct retread_function *) called = { 0 };
+    bool fits = true;
+
+    for (const struct rt_latencies *part = parts; part < parts + count; part++) {
+        for (uint32_t id = 0; fits && id < part->functions.count; id++) {
+            if (!part->functions.items[id].longest_count ||
+                (id < numbers->by_id.count && numbers->by_id.items[id]))
+                continue;
+            const struct retread_function *function = rt_function_shown(functions, id);
+            fits = function && RT_PUSH(&called, function);
+        }
+    }
+    RT_SORT(&called, compare_names);
+    RT_EACH (function, &called)
+        fits = fits && rt_function_number_add(numbers, functions, (*function)->id);
+    RT_RELEASE(&called);
+    return fits;
+}
+
+bool rt_latencies_merge(struct rt_latencies *merged, const struct rt_latencies *parts, size_t count,
+                        struct rt_functions *functions, struct rt_function_numbers *numbers)
+{
+    if (!number_functions(parts, count, functions, numbers))
+        return false;
+    for (const struct rt_latencies *part = parts; part < parts + count; part++) {
+        if (part->is_started)
+            cover(merged, part->first, part->last);
+        RT_EACH (own, &part->functions) {
+            size_t end = own->longest_count ? numbers->by_id.items[own - part->functions.items] : 0;
+            if (end && !(RT_EXTEND(&merged->functions, end) &&
+                         merge_function(&merged->functions.items[end - 1], own, merged->shift - part->shift)))
+                return false;
+        }
+    }
     return true;
 }
 

@@ -2,7 +2,7 @@
 #ifndef RT_VIEWS_REPORT_LATENCIES_H
 #define RT_VIEWS_REPORT_LATENCIES_H
 
-#include "views/report/cutoff.h"
+#include "views/report/kept_calls.h"
 #include "views/report/names.h"
 
 enum { RT_LATENCY_BITS = 2, RT_LONGEST_CALLS = 4, RT_MOST_PERIODS = 1024 };
@@ -28,7 +28,6 @@ struct rt_function_latency {
     RT_ARRAY(struct rt_period) periods;
     struct rt_example_call longest[RT_LONGEST_CALLS];
     size_t longest_count;
-    const struct retread_function *function; /* NULL if it has no calls */
 };
 
 /* Zero it, then perhaps set `has_periods`. */
@@ -40,15 +39,15 @@ struct rt_latencies {
     uint64_t first, last; /* of the calls' starts */
 };
 
+/* Leaves it empty. */
 void rt_latencies_release(struct rt_latencies *latencies);
 
 /* False when memory runs out, here and below. */
-bool rt_latencies_add(struct rt_latencies *latencies, const struct retread_function *function,
-                      const struct rt_example_call *call);
+bool rt_latencies_add(struct rt_latencies *latencies, int32_t tid, const struct rt_kept_call *call);
 
-/* The result is the same however the calls were divided. */
-bool rt_latencies_merge(struct rt_latencies *merged, const struct rt_latencies *part,
-                        struct rt_function_numbers *numbers);
+/* The result, and the numbers that it gives to functions, are the same however the calls were divided. */
+bool rt_latencies_merge(struct rt_latencies *merged, const struct rt_latencies *parts, size_t count,
+                        struct rt_functions *functions, struct rt_function_numbers *numbers);
 
 /* `threads` leads from a tid to a thread's number + 1. */
 void rt_latencies_write(const struct rt_latencies *merged, const struct rt_map *threads, uint64_t origin,

@@ -1,10 +1,14 @@
 #include "views/report/markers.h"
 
+#include "symbolize/place.h"
+#include "symbolize/values.h"
+
 void rt_markers_release(struct rt_markers *markers)
 {
     for (size_t kind = 0; kind < RT_MARKER_KINDS; kind++) {
         RT_RELEASE(&markers->lists[kind].markers);
         RT_RELEASE(&markers->lists[kind].latest);
+        markers->lists[kind].shift = 0;
     }
 }
 
@@ -57,8 +61,20 @@ static void add_argument(struct rt_marker_list *list, uint32_t thread, const str
         list->markers.items[latest - 1].values[event->argument.index] = event->argument.value;
 }
 
-static bool add_event(struct rt_markers *markers, struct rt_marker *marker, const struct retread_event *event)
+static struct retread_location locate(const struct retread_image *image, const struct retread_record *record,
+                                      uint64_t address)
 {
+    const struct retread_mapping *mapping =
+        retread_image_find(image, retread_image_view(image, record->pid, record->time).id, address);
+    return mapping ? (struct retread_location){ mapping->binary, address - mapping->start + mapping->offset }
+                   : (struct retread_location){ NULL, address };
+}
+
+static bool add_event(struct rt_markers *markers, struct rt_marker *marker,
+                      const struct retread_record *record)
+{
+    const struct retread_event *event = record->event;
+
     switch (event->type) {
     case RETREAD_EVENT_PTWRITE:
         marker->values[0] = event->ptwrite.payload;
@@ -71,8 +87,11 @@ static bool add_event(struct rt_markers *markers, struct rt_marker *marker, cons
         return rt_markers_add(markers, RT_MARKER_PAUSE, marker);
     case RETREAD_EVENT_RESULT:
         marker->values[0] = event->value;
+        marker->function = locate(markers->image, record, event->target);
         return rt_markers_add(markers, RT_MARKER_RESULT, marker);
     case RETREAD_EVENT_ARGUMENT:
+        if (!event->argument.index)
+            marker->function = locate(markers->image, record, event->address);
         if (!event->argument.index && !rt_markers_add(markers, RT_MARKER_ARGUMENTS, marker))
             return false;
         add_argument(&markers->lists[RT_MARKER_ARGUMENTS], marker->thread, event);
@@ -81,18 +100,17 @@ static bool add_event(struct rt_markers *markers, struct rt_marker *marker, cons
     }
 }
 
-bool rt_markers_add_step(struct rt_markers *markers, uint32_t thread, uint64_t at,
-                         const struct retread_step *step)
+bool rt_markers_add_record(struct rt_markers *markers, uint32_t thread, uint64_t at,
+                           const struct retread_record *record)
 {
-    const struct retread_record *record = step->record;
-    struct rt_marker marker = { at, at, 1, thread, step->depth };
+    struct rt_marker marker = { at, at, 1, thread };
 
     switch (record->kind) {
     case RETREAD_RECORD_GAP:
         return rt_markers_add(markers, RT_MIN(RT_MARKER_GAP + record->gap->cause, RT_MARKER_KINDS - 1),
                               &marker);
     case RETREAD_RECORD_SNAPSHOT: return rt_markers_add(markers, RT_MARKER_SNAPSHOT, &marker);
-    case RETREAD_RECORD_EVENT: return add_event(markers, &marker, record->event);
+    case RETREAD_RECORD_EVENT: return add_event(markers, &marker, record);
     default: return true;
     }
 }
@@ -107,24 +125,27 @@ void rt_write_signal_name(struct rt_writer *writer, int number)
         rt_write_format(writer, "signal %d", number);
 }
 
-static void write_text(struct rt_writer *json, enum rt_marker_kind kind, const struct rt_marker *marker)
+static void describe(struct rt_writer *text, enum rt_marker_kind kind, const struct rt_marker *marker)
 {
-    size_t count = kind == RT_MARKER_ARGUMENTS                             ? RETREAD_ARGUMENT_COUNT
-                   : kind == RT_MARKER_PTWRITE || kind == RT_MARKER_RESULT ? 1
-                                                                           : 0;
-    rt_json_key(json, "text");
-    rt_write_char(json, '"');
-    for (size_t i = 0; i < count; i++) {
-        rt_write_string(json, i ? ", 0x" : "0x");
-        rt_write_hex(json, marker->values[i]);
+    struct rt_call_values values = { marker->function.binary, marker->function.offset };
+    struct retread_place place;
+
+    switch (kind) {
+    case RT_MARKER_SNAPSHOT: break;
+    case RT_MARKER_PTWRITE: rt_write_format(text, "0x%lx", marker->values[0]); break;
+    case RT_MARKER_SIGNAL: rt_write_signal_name(text, (int)marker->values[0]); break;
+    case RT_MARKER_PAUSE:
+        rt_write_format(text, "the recorder held the thread for %lu ns", marker->values[0]);
+        break;
+    case RT_MARKER_ARGUMENTS:
+    case RT_MARKER_RESULT:
+        *(kind == RT_MARKER_RESULT ? &values.result : &values.arguments) = marker->values;
+        retread_place_at(values.binary, values.offset, 0, &place);
+        rt_write_string(text, place.symbol ?: "");
+        rt_write_values(text, &values);
+        break;
+    default: rt_write_string(text, retread_gap_name(kind - RT_MARKER_GAP) ?: "");
     }
-    if (kind == RT_MARKER_SIGNAL)
-        rt_write_signal_name(json, (int)marker->values[0]);
-    if (kind == RT_MARKER_PAUSE)
-        rt_write_format(json, "the recorder held the thread for %lu ns", marker->values[0]);
-    if (kind >= RT_MARKER_GAP)
-        rt_write_string(json, retread_gap_name(kind - RT_MARKER_GAP) ?: "");
-    rt_write_char(json, '"');
 }
 
 void rt_markers_write(const struct rt_markers *markers, uint64_t origin, struct rt_writer *json)
@@ -133,19 +154,23 @@ void rt_markers_write(const struct rt_markers *markers, uint64_t origin, struct 
         "snapshot", "ptwrite", "signal", "pause", "arguments", "result", "gap"
     };
 
+    RT_AUTO_WRITER struct rt_writer text = { 0 };
+
     rt_json_begin_array(json, "markers");
     for (size_t kind = 0; kind < RT_MARKER_KINDS; kind++) {
         RT_EACH (marker, &markers->lists[kind].markers) {
             rt_json_begin_object(json, NULL);
             rt_json_string(json, "kind", names[RT_MIN(kind, RT_MARKER_GAP)]);
             rt_json_unsigned(json, "thread", marker->thread);
-            rt_json_unsigned(json, "depth", marker->depth);
             rt_json_unsigned(json, "at", marker->at - origin);
             rt_json_unsigned(json, "last", marker->last - origin);
             rt_json_unsigned(json, "count", marker->count);
-            write_text(json, kind, marker);
+            text.next = text.start;
+            describe(&text, kind, marker);
+            rt_json_string(json, "text", rt_writer_text(&text));
             rt_json_end_object(json);
         }
     }
     rt_json_end_array(json);
+    rt_writer_require(json, !text.failure);
 }

@@ -24,7 +24,8 @@ enum rt_marker_kind {
 struct rt_marker {
     uint64_t at, last; /* the first and the last moment that it stands for */
     uint64_t count;
-    uint32_t thread, depth;
+    uint32_t thread;
+    struct retread_location function;        /* that took or gave the values */
     uint64_t values[RETREAD_ARGUMENT_COUNT]; /* of the first; all kinds but arguments have one at most */
 };
 
@@ -34,19 +35,21 @@ struct rt_marker_list {
     unsigned shift;          /* unless it is 0, markers with the same time >> shift are one */
 };
 
-/* Zero it, then set `room`. */
+/* Zero it, then set `room` and `image`. */
 struct rt_markers {
     size_t room; /* for each kind */
+    const struct retread_image *image;
     struct rt_marker_list lists[RT_MARKER_KINDS];
 };
 
+/* Leaves it empty. */
 void rt_markers_release(struct rt_markers *markers);
 
 /* A thread's markers must come in order. These two give false when memory runs out. */
 bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind, const struct rt_marker *marker);
-/* Adds the marker for a step of the kind RETREAD_STEP_RECORD, if its record has one. */
-bool rt_markers_add_step(struct rt_markers *markers, uint32_t thread, uint64_t at,
-                         const struct retread_step *step);
+/* Adds the marker for a record, if it has one. */
+bool rt_markers_add_record(struct rt_markers *markers, uint32_t thread, uint64_t at,
+                           const struct retread_record *record);
 
 void rt_markers_write(const struct rt_markers *markers, uint64_t origin, struct rt_writer *json);
 

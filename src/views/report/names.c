@@ -1,7 +1,6 @@
 #include "views/report/names.h"
 
 #include "base/lock.h"
-#include "symbolize/functions.h"
 
 void rt_report_names_release(struct rt_report_names *names)
 {
@@ -41,14 +40,15 @@ bool rt_report_name_function(struct rt_report_names *names, const struct retread
     return rt_report_name(names, function->name, identity, path, function->binary, number);
 }
 
-bool rt_function_number_add(struct rt_function_numbers *numbers, const struct retread_function *function)
+bool rt_function_number_add(struct rt_function_numbers *numbers, struct rt_functions *functions, uint32_t id)
 {
+    const struct retread_function *function = rt_function_shown(functions, id);
     uint32_t number;
 
-    if (!RT_EXTEND(&numbers->by_id, (size_t)function->id + 1) ||
+    if (!function || !RT_EXTEND(&numbers->by_id, (size_t)id + 1) ||
         !rt_report_name_function(numbers->names, function, &number))
         return false;
-    numbers->by_id.items[function->id] = number + 1;
+    numbers->by_id.items[id] = number + 1;
     return true;
 }
 

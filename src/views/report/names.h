@@ -2,10 +2,8 @@
 #ifndef RT_VIEWS_REPORT_NAMES_H
 #define RT_VIEWS_REPORT_NAMES_H
 
-#include "base/interner.h"
+#include "symbolize/functions.h"
 #include "views/report/output.h"
-
-#include <retread/calls.h>
 
 #include <pthread.h>
 
@@ -31,21 +29,22 @@ bool rt_report_name(struct rt_report_names *names, const char *name, const char 
 bool rt_report_name_function(struct rt_report_names *names, const struct retread_function *function,
                              uint32_t *number);
 
-/* Remembers the numbers of one pass's functions, for one thread. Zero it and set `names`. */
+/* Remembers the numbers of a flow's functions, for one thread. Zero it and set `names`. */
 struct rt_function_numbers {
     struct rt_report_names *names;
     RT_ARRAY(uint32_t) by_id; /* a number + 1, or 0 */
 };
 
-bool rt_function_number_add(struct rt_function_numbers *numbers, const struct retread_function *function);
+bool rt_function_number_add(struct rt_function_numbers *numbers, struct rt_functions *functions, uint32_t id);
 
-static inline bool rt_function_number(struct rt_function_numbers *numbers,
-                                      const struct retread_function *function, uint32_t *number)
+/* Turns an id into a number. */
+static inline bool rt_function_number(struct rt_function_numbers *numbers, struct rt_functions *functions,
+                                      uint32_t *id)
 {
-    bool is_known = function->id < numbers->by_id.count && numbers->by_id.items[function->id];
-    if (!is_known && !rt_function_number_add(numbers, function))
+    bool is_known = *id < numbers->by_id.count && numbers->by_id.items[*id];
+    if (!is_known && !rt_function_number_add(numbers, functions, *id))
         return false;
-    *number = numbers->by_id.items[function->id] - 1;
+    *id = numbers->by_id.items[*id] - 1;
     return true;
 }
 

@@ -14,6 +14,7 @@ static const struct {
     uint32_t required, optional;
 } topics[RT_TOPICS] = {
     [RT_TOPIC_SUMMARY] = { "summary" },
+    [RT_TOPIC_LATENCY] = { "latency" },
     [RT_TOPIC_WHOLE] = { "whole" },
     [RT_TOPIC_CALLS] = { "calls", SPAN | BIT(WIDTH), BIT(LANES) },
     [RT_TOPIC_PROFILE] = { "profile", SPAN, BIT(THREADS) },

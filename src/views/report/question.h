@@ -8,6 +8,7 @@
 
 enum rt_topic {
     RT_TOPIC_SUMMARY,
+    RT_TOPIC_LATENCY,
     RT_TOPIC_WHOLE,
     RT_TOPIC_CALLS,
     RT_TOPIC_PROFILE,

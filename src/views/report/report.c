@@ -4,7 +4,7 @@
 #include "base/threads.h"
 #include "flow/flow.h"
 
-enum { MOST_MARKERS = 5000 /* of each kind */, LATE_SHARE = 20 };
+enum { MOST_MARKERS = 5000 /* of each kind */, MOST_WAITS = 10000, LATE_SHARE = 20 };
 
 void rt_report_init(struct rt_report *report, const struct retread_recording *recording, uint32_t flags,
                     const char *source_folder)
@@ -14,12 +14,14 @@ void rt_report_init(struct rt_report *report, const struct retread_recording *re
     report->names = RT_REPORT_NAMES_EMPTY;
     report->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     report->timeline.numbers.names = &report->names;
+    report->timeline.markers.image = retread_recording_image(recording);
 }
 
 void rt_report_release(struct rt_report *report)
 {
     rt_report_profiles_release(&report->profiles);
     rt_latencies_release(&report->latencies);
+    RT_RELEASE(&report->waits.longest);
     rt_report_timeline_release(&report->timeline);
     rt_report_names_release(&report->names);
 }
@@ -69,6 +71,7 @@ void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *f
     const struct retread_gap_group *group;
     uint64_t first, last;
 
+    rt_json_unsigned(json, "wait_count", report->waits.count);
     rt_json_begin_array(json, "gaps");
     for (size_t i = 0; (group = retread_flow_gaps(flow, i)); i++)
         write_gap_group(group, json);
@@ -82,13 +85,6 @@ void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *f
     rt_json_end_object(json);
 }
 
-enum retread_status rt_report_write_whole(struct rt_report *report, struct rt_report_output *output,
-                                          struct retread_error *error)
-{
-    rt_latencies_write(&report->latencies, &report->timeline.thread_numbers, report->timeline.origin, output);
-    return rt_report_profiles_write(&report->profiles, &report->names, report->quoting, output, error);
-}
-
 static enum retread_status write_page(struct rt_report *report, struct retread_flow *flow,
                                       struct retread_stacks *stacks, FILE *stream,
                                       struct retread_error *error)
@@ -97,7 +93,7 @@ static enum retread_status write_page(struct rt_report *report, struct retread_f
     struct rt_writer *json = &output.json;
     uint64_t sample_count = 0;
 
-    RT_TRY(flow ? rt_report_read_flow(report, flow, error)
+    RT_TRY(flow ? rt_report_read_flow(flow, report, &report->profiles, error)
                 : rt_report_read_stacks(report, stacks, &sample_count, error));
     rt_json_begin_object(json, NULL);
     rt_report_write_summary(report, json);
@@ -109,12 +105,16 @@ static enum retread_status write_page(struct rt_report *report, struct retread_f
     rt_json_unsigned(json, "sample_count", sample_count);
     rt_json_unsigned(json, "progress", 1);
     rt_json_bool(json, "done", true);
+    rt_json_bool(json, "counted", true);
 
     rt_json_begin_object(json, "timeline");
     rt_kept_calls_write(&report->timeline.calls, report->timeline.origin, &output);
     rt_markers_write(&report->timeline.markers, report->timeline.origin, json);
+    rt_report_waits_write(&report->waits, 0, UINT64_MAX, MOST_WAITS, report->timeline.origin, json);
     rt_json_end_object(json);
-    RT_TRY(rt_report_write_whole(report, &output, error));
+    rt_latencies_write(&report->latencies, &report->timeline.thread_numbers, report->timeline.origin,
+                       &output);
+    RT_TRY(rt_report_profiles_write(&report->profiles, &report->names, report->quoting, &output, error));
     rt_report_names_write(&report->names, 0, &output);
     rt_json_end_object(json);
     RT_TRY(retread_image_check(retread_recording_image(report->recording), error));
@@ -139,7 +139,9 @@ static enum retread_status write_report(const struct retread_recording *recordin
 
     uint32_t room = wanted.calls ?: RETREAD_REPORT_DEFAULT_CALLS;
     rt_report_init(report, recording, wanted.flags, wanted.source_folder);
-    report->timeline.late_room = room / LATE_SHARE;
+    report->waits.room = MOST_WAITS;
+    report->timeline.timed = !flow || retread_flow_is_timed(flow);
+    report->late_room = room / LATE_SHARE;
     report->timeline.calls.rule = RT_KEEP_LONGEST;
     report->timeline.calls.room = room - room / LATE_SHARE;
     report->timeline.markers.room = MOST_MARKERS;

@@ -8,6 +8,7 @@
 #include "views/report/latencies.h"
 #include "views/report/profile.h"
 #include "views/report/timeline.h"
+#include "views/report/waits.h"
 
 #include <retread/report.h>
 
@@ -17,7 +18,9 @@ struct rt_report {
     struct rt_report_names names;
     pthread_mutex_t lock; /* guards the timeline while the pass is under way */
     struct rt_report_timeline timeline;
+    size_t late_room; /* for the last calls */
     struct rt_latencies latencies;
+    struct rt_report_waits waits;
     struct rt_report_profiles profiles;
 };
 
@@ -26,8 +29,9 @@ void rt_report_init(struct rt_report *report, const struct retread_recording *re
                     const char *source_folder);
 void rt_report_release(struct rt_report *report);
 
-enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
-                                        struct retread_error *error);
+/* One pass, which fills in all of `report` but its profiles, and `profiles`. Either may be NULL. */
+enum retread_status rt_report_read_flow(struct retread_flow *flow, struct rt_report *report,
+                                        struct rt_report_profiles *profiles, struct retread_error *error);
 enum retread_status rt_report_read_stacks(struct rt_report *report, struct retread_stacks *stacks,
                                           uint64_t *sample_count, struct retread_error *error);
 
@@ -35,9 +39,6 @@ enum retread_status rt_report_read_stacks(struct rt_report *report, struct retre
 void rt_report_write_summary(const struct rt_report *report, struct rt_writer *json);
 void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *flow, struct rt_writer *json);
 void rt_report_write_short_stacks(const struct retread_stacks *stacks, struct rt_writer *json);
-/* The profiles and the latencies. */
-enum retread_status rt_report_write_whole(struct rt_report *report, struct rt_report_output *output,
-                                          struct retread_error *error);
 
 /* Writes an item of the list of gaps. `file` may be NULL. `text` describes the first of them. */
 void rt_report_write_gap(struct rt_writer *json, const char *cause, const char *file, const char *text,

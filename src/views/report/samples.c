@@ -10,13 +10,14 @@
 enum { FIRST_SAMPLE_NS = 250000, SHORTEST_SAMPLE_NS = 10000 };
 
 struct span {
-    const struct retread_function *function;
+    uint32_t function;
     uint64_t start;
 };
 
 struct sampled_thread {
-    struct retread_step step; /* its ids, and the time of its last sample */
-    uint64_t length;          /* of the sample before that */
+    int32_t pid, tid;
+    uint64_t time;   /* of its last sample */
+    uint64_t length; /* of the sample before that */
     RT_ARRAY(struct span) spans;
 };
 
@@ -30,20 +31,30 @@ struct sampling {
     uint64_t count;
 };
 
+/* It also gives the timeline the thread itself, if `call` is NULL. */
+static bool add_call(struct sampling *sampling, const struct sampled_thread *thread,
+                     const struct rt_kept_call *call)
+{
+    struct rt_picked_part part = { thread->pid,
+                                   thread->tid,
+                                   thread->time,
+                                   call ? call->end : thread->time,
+                                   call ? call->depth + 1 : 0,
+                                   !!call,
+                                   .calls = call,
+                                   .call_count = !!call };
+
+    return rt_report_timeline_add(&sampling->report->timeline, &sampling->functions, &part) &&
+           (!call || rt_latencies_add(&sampling->latencies, thread->tid, call));
+}
+
 static bool end_spans(struct sampling *sampling, struct sampled_thread *thread, size_t depth, uint64_t time)
 {
-    struct retread_step step = thread->step;
-
-    step.kind = RETREAD_STEP_LEAVE;
-    for (step.time = time; thread->spans.count > depth;) {
+    while (thread->spans.count > depth) {
         const struct span *span = &thread->spans.items[--thread->spans.count];
-        struct rt_example_call call = { span->start, time - span->start, .tid = step.tid,
-                                        .depth = thread->spans.count };
-        step.function = span->function;
-        step.start_time = span->start;
-        step.depth = call.depth;
-        if (!rt_report_timeline_add(&sampling->report->timeline, &step) ||
-            !rt_latencies_add(&sampling->latencies, span->function, &call))
+        if (!add_call(sampling, thread,
+                      &(struct rt_kept_call){ span->start, time, .function = span->function,
+                                              .depth = thread->spans.count }))
             return false;
     }
     return true;
@@ -53,25 +64,22 @@ static struct sampled_thread *advance_thread(struct sampling *sampling, const st
 {
     uint64_t time = sample->time;
     uint64_t *number = rt_map_insert(&sampling->thread_numbers, (uint32_t)sample->tid);
-    struct sampled_thread fresh = {
-        { .pid = sample->pid, .tid = sample->tid, .thread = sampling->threads.count, .time = time },
-        FIRST_SAMPLE_NS,
-    };
+    struct sampled_thread fresh = { sample->pid, sample->tid, time, FIRST_SAMPLE_NS };
 
-    if (!number || (!*number && !RT_PUSH(&sampling->threads, fresh)))
+    if (!number || (!*number && !(RT_PUSH(&sampling->threads, fresh) && add_call(sampling, &fresh, NULL))))
         return NULL;
     *number = *number ?: sampling->threads.count;
 
     struct sampled_thread *thread = &sampling->threads.items[*number - 1];
-    uint64_t passed = RT_MAX(time, thread->step.time) - thread->step.time;
+    uint64_t passed = RT_MAX(time, thread->time) - thread->time;
     if (passed / 2 > thread->length) {
-        if (!end_spans(sampling, thread, 0, thread->step.time + thread->length))
+        if (!end_spans(sampling, thread, 0, thread->time + thread->length))
             return NULL;
         thread->length *= 2;
     } else if (passed) {
         thread->length = RT_MAX(passed, SHORTEST_SAMPLE_NS);
     }
-    thread->step.time += passed;
+    thread->time += passed;
     return thread;
 }
 
@@ -83,19 +91,15 @@ static bool add_spans(struct sampling *sampling, const struct retread_sample *sa
     for (size_t depth = 0; thread && depth < count; depth++) {
         struct retread_location frame = sampling->frames.items[count - 1 - depth];
         const struct rt_extent *extent = rt_functions_find(&sampling->functions, frame.binary, frame.offset);
-        struct span span = { extent ? rt_function_shown(&sampling->functions, extent->function) : NULL,
-                             thread->step.time };
+        if (!extent)
+            return false;
+        struct span span = { extent->function, thread->time };
         if (depth < thread->spans.count && thread->spans.items[depth].function == span.function)
             continue;
-        struct retread_step step = thread->step;
-        step.function = span.function;
-        step.start_time = span.start;
-        step.depth = depth;
-        if (!span.function || !end_spans(sampling, thread, depth, span.start) ||
-            !RT_PUSH(&thread->spans, span) || !rt_report_timeline_add(&sampling->report->timeline, &step))
+        if (!end_spans(sampling, thread, depth, span.start) || !RT_PUSH(&thread->spans, span))
             return false;
     }
-    return thread && end_spans(sampling, thread, count, thread->step.time);
+    return thread && end_spans(sampling, thread, count, thread->time);
 }
 
 static enum retread_status add_sample(struct sampling *sampling, const struct retread_sample *sample,
@@ -127,12 +131,13 @@ static enum retread_status add_samples(struct sampling *sampling, struct retread
     if (status != RETREAD_END)
         return status;
     RT_EACH (thread, &sampling->threads)
-        if (!end_spans(sampling, thread, 0, thread->step.time + thread->length))
+        if (!end_spans(sampling, thread, 0, thread->time + thread->length))
             return rt_fail_memory(error);
 
     struct rt_report *report = sampling->report;
-    bool fits = rt_report_timeline_finish(&report->timeline) &&
-                rt_latencies_merge(&report->latencies, &sampling->latencies, &report->timeline.numbers);
+    bool fits = rt_report_timeline_finish(&report->timeline, &sampling->functions, NULL) &&
+                rt_latencies_merge(&report->latencies, &sampling->latencies, 1, &sampling->functions,
+                                   &report->timeline.numbers);
     return fits ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -161,7 +166,6 @@ enum retread_status rt_report_read_stacks(struct rt_report *report, struct retre
 {
     struct sampling sampling = { report };
 
-    report->timeline.timed = true;
     enum retread_status status = rt_report_profiles_add(&report->profiles, RETREAD_WEIGHT_SAMPLES, error)
                                      ?: add_samples(&sampling, stacks, error);
     *sample_count = sampling.count;

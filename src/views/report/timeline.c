@@ -1,44 +1,39 @@
 #include "views/report/timeline.h"
 
-void rt_report_timeline_release(struct rt_report_timeline *timeline)
+void rt_report_timeline_clear(struct rt_report_timeline *timeline)
 {
-    RT_EACH (thread, &timeline->threads)
+    RT_EACH (thread, &timeline->threads) {
         RT_RELEASE(&thread->open);
-    RT_RELEASE(&timeline->threads);
-    RT_RELEASE(&timeline->late);
-    RT_RELEASE(&timeline->numbers.by_id);
-    rt_map_release(&timeline->thread_numbers);
+        thread->end = thread->start;
+    }
     rt_kept_calls_release(&timeline->calls);
     rt_markers_release(&timeline->markers);
+    timeline->end = timeline->origin;
+    timeline->call_count = timeline->instruction_count = 0;
+    timeline->crash.happened = false;
+}
+
+void rt_report_timeline_release(struct rt_report_timeline *timeline)
+{
+    rt_report_timeline_clear(timeline);
+    RT_RELEASE(&timeline->threads);
+    RT_RELEASE(&timeline->numbers.by_id);
+    rt_map_release(&timeline->thread_numbers);
 }
 
 static struct rt_report_thread *thread_of(struct rt_report_timeline *timeline,
-                                          const struct retread_step *step, uint64_t at)
+                                          const struct rt_picked_part *part)
 {
     if (!RT_RESERVE(&timeline->threads, timeline->threads.count + 1))
         return NULL;
-    uint64_t *number = rt_map_insert(&timeline->thread_numbers, (uint32_t)step->tid);
+    uint64_t *number = rt_map_insert(&timeline->thread_numbers, (uint32_t)part->tid);
 
     if (number && !*number) {
         timeline->threads.items[timeline->threads.count] =
-            (struct rt_report_thread){ step->pid, step->tid, .start = at };
+            (struct rt_report_thread){ part->pid, part->tid, .start = part->start };
         *number = ++timeline->threads.count;
     }
     return number ? &timeline->threads.items[*number - 1] : NULL;
-}
-
-/* A call is ranked only when it is no longer among the last. */
-static bool add_call(struct rt_report_timeline *timeline, struct rt_late_call added)
-{
-    if (timeline->late.count < timeline->late_room)
-        return RT_PUSH(&timeline->late, added);
-    if (timeline->late_room) {
-        struct rt_late_call oldest = timeline->late.items[timeline->oldest_late];
-        timeline->late.items[timeline->oldest_late] = added;
-        timeline->oldest_late = (timeline->oldest_late + 1) % timeline->late_room;
-        added = oldest;
-    }
-    return rt_kept_calls_add(&timeline->calls, added.thread, &added.call);
 }
 
 static void note_crash(struct rt_report_timeline *timeline, const struct retread_record *record,
@@ -55,46 +50,74 @@ static void note_crash(struct rt_report_timeline *timeline, const struct retread
     timeline->crash.at = at;
 }
 
-bool rt_report_timeline_add(struct rt_report_timeline *timeline, const struct retread_step *step)
+static bool add_calls(struct rt_report_timeline *timeline, struct rt_functions *functions,
+                      const struct rt_picked_part *part, uint32_t number)
 {
-    bool timed = timeline->timed;
+    struct rt_report_thread *thread = &timeline->threads.items[number];
+    struct rt_kept_calls *kept = &timeline->calls;
 
-    if (!timeline->threads.count && timed)
-        timeline->origin = step->time;
-    uint64_t at = RT_MAX(rt_step_end(step, timed), timeline->origin);
-    struct rt_report_thread *thread = thread_of(timeline, step, at);
+    for (size_t i = 0; i < part->call_count; i++) {
+        struct rt_kept_call call = part->calls[i];
+        /* A worker may have picked it by an older cutoff, and then it must not give its function a number. */
+        if (rt_call_rank(kept->rule, call.start, call.end) >= kept->cutoff.least &&
+            !(rt_function_number(&timeline->numbers, functions, &call.function) &&
+              rt_kept_calls_add(kept, number, &call)))
+            return false;
+    }
+    thread->open.count = 0;
+    for (size_t i = 0; kept->rule == RT_KEEP_SAMPLE && i < part->open_count; i++) {
+        struct rt_kept_call call = part->open[i];
+        if (!rt_function_number(&timeline->numbers, functions, &call.function) ||
+            !RT_PUSH(&thread->open, call))
+            return false;
+    }
+    return true;
+}
+
+bool rt_report_timeline_add(struct rt_report_timeline *timeline, struct rt_functions *functions,
+                            const struct rt_picked_part *part)
+{
+    if (timeline->timed)
+        timeline->origin = timeline->threads.count ? RT_MIN(timeline->origin, part->start) : part->start;
+    struct rt_report_thread *thread = thread_of(timeline, part);
     if (!thread)
         return false;
     uint32_t number = thread - timeline->threads.items;
-    thread->end = at;
-    timeline->end = RT_MAX(timeline->end, at);
-    if (step->kind == RETREAD_STEP_RECORD) {
-        note_crash(timeline, step->record, number, at);
-        return rt_markers_add_step(&timeline->markers, number, at, step);
-    }
 
-    struct rt_kept_call call = { RT_MAX(rt_step_start(step, timed), timeline->origin), at,
-                                 step->instructions - step->start_instructions, step->flags,
-                                 .depth = step->depth };
-    if (!rt_function_number(&timeline->numbers, step->function, &call.function))
-        return false;
-    thread->levels = RT_MAX(thread->levels, step->depth + 1);
-    thread->open.count = RT_MIN(thread->open.count, step->depth);
-    if (step->kind == RETREAD_STEP_ENTER)
-        return RT_PUSH(&thread->open, call);
-    timeline->call_count++;
-    timeline->instruction_count += step->depth ? 0 : call.instructions;
-    return add_call(timeline, (struct rt_late_call){ call, number });
+    thread->end = part->end;
+    thread->levels = RT_MAX(thread->levels, part->levels);
+    timeline->end = RT_MAX(timeline->end, part->end);
+    timeline->call_count += part->ended_calls;
+    timeline->instruction_count += part->instructions;
+    for (size_t i = 0; i < part->record_count; i++) {
+        note_crash(timeline, part->records[i].record, number, part->records[i].at);
+        if (!rt_markers_add_record(&timeline->markers, number, part->records[i].at, part->records[i].record))
+            return false;
+    }
+    return add_calls(timeline, functions, part, number);
 }
 
-bool rt_report_timeline_finish(struct rt_report_timeline *timeline)
+/* Those of the last calls that rank high enough are there already, so they are taken off before all are
+ * added. */
+bool rt_report_timeline_finish(struct rt_report_timeline *timeline, struct rt_functions *functions,
+                               const struct rt_picker *picker)
 {
-    rt_kept_calls_settle(&timeline->calls);
-    for (size_t i = 0; i < timeline->late.count; i++) {
-        const struct rt_late_call *late =
-            &timeline->late.items[(timeline->oldest_late + i) % timeline->late.count];
-        if (!rt_kept_calls_append(&timeline->calls, late->thread, &late->call))
-            return false;
+    struct rt_kept_calls *kept = &timeline->calls;
+
+    rt_kept_calls_settle(kept);
+    for (int adds = 0; picker && adds < 2; adds++) {
+        size_t spare = picker->late_count - RT_MIN(picker->late_count, picker->late_room);
+        RT_EACH (list, &picker->late) {
+            for (size_t i = list == picker->late.items ? spare : 0; i < list->count; i++) {
+                struct rt_kept_call call = list->items[i].call;
+                uint32_t thread = *rt_map_find(&timeline->thread_numbers, (uint32_t)list->items[i].tid) - 1;
+                if (!adds && rt_call_rank(kept->rule, call.start, call.end) >= kept->cutoff.least)
+                    kept->threads.items[thread].calls.count--;
+                if (adds && !(rt_function_number(&timeline->numbers, functions, &call.function) &&
+                              rt_kept_calls_append(kept, thread, &call)))
+                    return false;
+            }
+        }
     }
     return true;
 }

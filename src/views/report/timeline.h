@@ -2,33 +2,22 @@
 #ifndef RT_VIEWS_REPORT_TIMELINE_H
 #define RT_VIEWS_REPORT_TIMELINE_H
 
-#include "views/report/kept_calls.h"
 #include "views/report/markers.h"
-#include "views/report/names.h"
+#include "views/report/picker.h"
 
 struct rt_report_thread {
     int32_t pid, tid;
     uint32_t levels; /* its greatest depth + 1 */
     uint64_t start, end;
-    RT_ARRAY(struct rt_kept_call) open; /* its stack, without ends */
+    RT_ARRAY(struct rt_kept_call) open; /* its stack at `end`, from the inside out */
 };
 
-struct rt_late_call {
-    struct rt_kept_call call;
-    uint32_t thread;
-};
-
-/* Zero it, then set `timed`, `numbers.names`, the rules of `calls` and `markers`, and perhaps `late_room`. */
+/* Zero it, then set `timed`, `numbers.names`, and the rules of `calls` and `markers`. */
 struct rt_report_timeline {
     bool timed; /* if not, the axis is each thread's count of instructions */
     struct rt_function_numbers numbers;
     struct rt_kept_calls calls;
     struct rt_markers markers;
-
-    /* The last calls to end are kept too, whatever their rank: they lead up to a crash or a trigger. */
-    size_t late_room;
-    RT_ARRAY(struct rt_late_call) late; /* a ring */
-    size_t oldest_late;
 
     RT_ARRAY(struct rt_report_thread) threads;
     struct rt_map thread_numbers; /* by tid, from 1 */
@@ -45,19 +34,16 @@ struct rt_report_timeline {
 
 void rt_report_timeline_release(struct rt_report_timeline *timeline);
 
-static inline uint64_t rt_step_end(const struct retread_step *step, bool timed)
-{
-    return timed ? step->time : step->instructions;
-}
-
-static inline uint64_t rt_step_start(const struct retread_step *step, bool timed)
-{
-    return timed ? step->start_time : step->start_instructions;
-}
+/* Forgets all but the threads' numbers and the origin, which answers under way depend on. */
+void rt_report_timeline_clear(struct rt_report_timeline *timeline);
 
 /* These give false when memory runs out. */
-bool rt_report_timeline_add(struct rt_report_timeline *timeline, const struct retread_step *step);
-bool rt_report_timeline_finish(struct rt_report_timeline *timeline);
+bool rt_report_timeline_add(struct rt_report_timeline *timeline, struct rt_functions *functions,
+                            const struct rt_picked_part *part);
+/* Adds the picker's last calls, whatever their rank: they lead up to a crash or a trigger. `picker` may be
+ * NULL. */
+bool rt_report_timeline_finish(struct rt_report_timeline *timeline, struct rt_functions *functions,
+                               const struct rt_picker *picker);
 
 /* Writes the members of the summary that it knows. */
 void rt_report_timeline_describe(const struct rt_report_timeline *timeline,

@@ -4,7 +4,7 @@
 #include "base/lock.h"
 #include "flow/flow.h"
 
-enum { MOST_MARKERS = 50000 /* of each kind */, MOST_DECODERS = 4 };
+enum { MOST_MARKERS = 50000 /* of each kind */, MOST_WAITS = 200000, MOST_DECODERS = 4, PAUSE_NS = 2000000 };
 
 enum retread_status retread_viewer_open(const struct retread_recording *recording, struct retread_flow *flow,
                                         const struct retread_viewer_options *options,
@@ -23,6 +23,7 @@ enum retread_status retread_viewer_open(const struct retread_recording *recordin
 
     struct rt_report *report = &(*viewer)->report;
     (*viewer)->flow = flow;
+    (*viewer)->options = flow->options;
     sem_init(&(*viewer)->decoders, 0, MOST_DECODERS);
     rt_report_init(report, recording, wanted.flags, folder);
     report->timeline.timed = retread_flow_is_timed(flow);
@@ -30,6 +31,7 @@ enum retread_status retread_viewer_open(const struct retread_recording *recordin
     report->timeline.calls.room = wanted.calls ?: RETREAD_VIEWER_DEFAULT_CALLS;
     report->timeline.markers.room = MOST_MARKERS;
     report->latencies.has_periods = true;
+    report->waits.room = MOST_WAITS;
     return RETREAD_OK;
 }
 
@@ -48,31 +50,52 @@ void retread_viewer_close(struct retread_viewer *viewer)
 
 struct reading {
     struct retread_viewer *viewer;
-    struct retread_flow_options options; /* the caller's */
     retread_is_wanted *is_wanted;
     void *context;
 };
 
+bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wanted, void *context)
+{
+    while (!is_wanted || is_wanted(context)) {
+        if (!viewer->urgent_count)
+            return true;
+        nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
+    }
+    return false;
+}
+
 static void note_progress(void *context, uint64_t done, uint64_t total)
 {
     const struct reading *reading = context;
+    struct retread_viewer *viewer = reading->viewer;
 
-    if (reading->options.progress)
-        reading->options.progress(reading->options.progress_context, done, total);
-    RT_LOCK(&reading->viewer->report.lock);
-    reading->viewer->progress = total ? (double)done / (double)total : 0;
+    if (viewer->options.progress && !viewer->is_read)
+        viewer->options.progress(viewer->options.progress_context, done, total);
+    if (!rt_viewer_take_turn(viewer, reading->is_wanted, reading->context))
+        retread_flow_cancel(viewer->flow);
+    RT_LOCK(&viewer->report.lock);
+    viewer->progress = total ? (double)done / (double)total : 0;
 }
 
-static enum retread_status build_index(struct retread_viewer *viewer, struct retread_error *error)
+static enum retread_status make_passes(struct retread_viewer *viewer, struct retread_error *error)
 {
     struct rt_report *report = &viewer->report;
 
-    RT_TRY(rt_report_read_flow(report, viewer->flow, error));
-    RT_TRY(rt_report_write_whole(report, &viewer->whole, error));
+    RT_TRY(rt_report_read_flow(viewer->flow, report, NULL, error));
+    rt_report_write_gaps(report, viewer->flow, &viewer->ending);
+    if (viewer->ending.failure)
+        return rt_fail_memory(error);
+    viewer->is_read = true;
+
+    RT_TRY(rt_report_read_flow(viewer->flow, NULL, &report->profiles, error));
+    RT_TRY(
+        rt_report_profiles_write(&report->profiles, &report->names, report->quoting, &viewer->whole, error));
     RT_TRY(rt_viewer_keep_lines(viewer, error));
     rt_report_profiles_release(&report->profiles);
-    rt_report_write_gaps(report, viewer->flow, &viewer->ending);
-    return viewer->ending.failure || viewer->whole.json.failure ? rt_fail_memory(error) : RETREAD_OK;
+    if (viewer->whole.json.failure)
+        return rt_fail_memory(error);
+    viewer->is_counted = true;
+    return RETREAD_OK;
 }
 
 enum retread_status retread_viewer_read(struct retread_viewer *viewer, retread_is_wanted *is_wanted,
@@ -80,20 +103,19 @@ enum retread_status retread_viewer_read(struct retread_viewer *viewer, retread_i
 {
     RT_REQUIRE(viewer && !viewer->is_read && !viewer->failure.code, error);
     struct retread_flow_options *options = &viewer->flow->options;
-    struct reading reading = { viewer, *options, is_wanted, context };
     struct retread_error failure = { 0 };
 
     options->progress = note_progress;
-    options->progress_context = &reading;
-    enum retread_status status = build_index(viewer, &failure);
-    options->progress = reading.options.progress;
-    options->progress_context = reading.options.progress_context;
+    options->progress_context = &(struct reading){ viewer, is_wanted, context };
+    enum retread_status status = make_passes(viewer, &failure);
+    options->progress = viewer->options.progress;
+    options->progress_context = viewer->options.progress_context;
+    if (status == RETREAD_OK)
+        return status;
 
     RT_LOCK(&viewer->report.lock);
-    viewer->is_read = status == RETREAD_OK;
-    if (status != RETREAD_OK)
-        viewer->failure = failure;
-    if (status != RETREAD_OK && error)
+    viewer->failure = failure;
+    if (error)
         *error = failure;
     return status;
 }
@@ -112,11 +134,13 @@ static enum retread_status answer_summary(struct rt_request *request)
     RT_LOCK(&viewer->report.lock);
 
     rt_report_write_summary(&viewer->report, json);
-    rt_json_real(json, "progress", viewer->is_read ? 1 : viewer->progress, 4);
-    rt_json_bool(json, "done", viewer->is_read);
+    bool is_read = viewer->is_read;
+    rt_json_real(json, "progress", viewer->progress, 4);
+    rt_json_bool(json, "done", is_read);
+    rt_json_bool(json, "counted", is_read && viewer->is_counted);
     if (viewer->failure.code)
         rt_json_string(json, "failure", viewer->failure.message);
-    if (viewer->is_read) {
+    if (is_read) {
         append_members(json, &viewer->ending);
     } else {
         rt_json_begin_array(json, "gaps");
@@ -132,9 +156,11 @@ static enum retread_status answer_profile(struct rt_request *request)
     struct rt_run_part window = { request->from, request->to, threads->items, threads->count };
     struct rt_report_profiles profiles = { 0 };
 
-    enum retread_status status =
-        rt_request_open_window(request, &window)
-            ?: rt_report_profile_flow(&profiles, report->recording, request->flow, request->error);
+    if (!report->timeline.timed && !request->is_whole)
+        return rt_fail(request->error, RETREAD_ERR_ARGUMENT,
+                       "a span of a trace without time cannot be counted");
+    enum retread_status status = rt_request_open_window(request, &window)
+                                     ?: rt_report_read_flow(request->flow, NULL, &profiles, request->error);
     rt_request_close_window(request);
     status = status
                  ?: rt_report_profiles_write(&profiles, &report->names, report->quoting, &request->output,
@@ -154,12 +180,18 @@ static enum retread_status answer_topic(struct rt_request *request)
     case RT_TOPIC_INSTRUCTIONS: return rt_answer_instructions(request);
     default: break;
     }
-    if (!viewer->is_read)
+    bool needs_count =
+        request->question.topic == RT_TOPIC_WHOLE || request->question.topic == RT_TOPIC_SOURCE;
+    if (!(needs_count ? viewer->is_counted : viewer->is_read))
         return rt_fail(request->error, RETREAD_ERR_ARGUMENT, "ask again when the recording has been read");
     switch (request->question.topic) {
     case RT_TOPIC_SOURCE: return rt_answer_source(request);
     case RT_TOPIC_DENSITY: return rt_answer_density(request);
     case RT_TOPIC_FIND: return rt_answer_find(request);
+    case RT_TOPIC_LATENCY:
+        rt_latencies_write(&viewer->report.latencies, &viewer->report.timeline.thread_numbers,
+                           request->origin, &request->output);
+        return RETREAD_OK;
     default: append_members(&request->output.json, &viewer->whole.json); return RETREAD_OK;
     }
 }
@@ -187,6 +219,8 @@ static void place_request(struct rt_request *request)
     uint64_t span = timeline->end - timeline->origin;
 
     request->origin = timeline->origin;
+    request->is_whole = !rt_question_number(&request->question, RT_FIELD_FROM) &&
+                        rt_question_number(&request->question, RT_FIELD_TO) >= span;
     request->from = timeline->origin + RT_MIN(rt_question_number(&request->question, RT_FIELD_FROM), span);
     request->to = timeline->origin + RT_MIN(rt_question_number(&request->question, RT_FIELD_TO), span);
 }

@@ -21,15 +21,22 @@ struct rt_line_weight {
 };
 
 struct retread_viewer {
-    struct rt_report report; /* its lock also guards `progress`, `ending` and `failure` */
+    struct rt_report report; /* its lock also guards `progress` and `failure` */
     struct retread_flow *flow;
+    struct retread_flow_options options; /* the flow's, as the caller gave them */
     sem_t decoders; /* limits the spans that are decoded at once, each of which takes memory */
-    double progress;
-    struct rt_writer ending; /* the members of the summary that are known once the pass has ended */
+    atomic_uint
+        urgent_count; /* of the decodings that the user is waiting to see; all others pause for them */
+    double progress;  /* of the pass that is under way */
     struct retread_error failure;
 
-    /* The rest may be read, without the lock, once this is set. */
+    /* Once this is set, all of the report but its profiles may be read without the lock. */
     atomic_bool is_read;
+    struct rt_writer ending; /* the members of the summary that are known only then */
+
+    /* The whole run's profiles take longer than the timeline, so they come in a second pass. Then this is
+     * set. */
+    atomic_bool is_counted;
     struct rt_report_output whole;
     RT_ARRAY(struct rt_line_weight) lines; /* by function, file and line */
     struct rt_interner files;
@@ -43,6 +50,7 @@ struct rt_request {
     struct rt_question question;
     uint64_t origin;   /* of the axis */
     uint64_t from, to; /* on the axis; both belong to the span */
+    bool is_whole;
     retread_is_wanted *is_wanted;
     void *context;
     struct retread_flow *flow; /* while a window is open */
@@ -57,17 +65,21 @@ struct rt_run_part {
     size_t thread_count;
 };
 
+/* For work that can wait: returns when no urgent decoding is under way, or false when it is no longer wanted.
+ */
+bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wanted, void *context);
+
 /* Sets the request's flow. Close the window even after a failure. */
 enum retread_status rt_request_open_window(struct rt_request *request, const struct rt_run_part *window);
 void rt_request_close_window(struct rt_request *request);
 
 /* What a window's steps go to. Each function gives false when memory runs out. */
 struct rt_part_reader {
-    /* Whether a call matters. It may be called on any thread. */
-    bool (*wants)(void *context, const struct retread_function *function, uint64_t start, uint64_t end);
     bool (*call)(void *context, uint32_t thread, const struct rt_kept_call *call);
-    bool (*record)(void *context, uint32_t thread, uint64_t at, const struct retread_step *step);
+    bool (*record)(void *context, uint32_t thread, uint64_t at, const struct retread_record *record);
     void *context;
+    const unsigned
+        *least_rank; /* below which it wants no calls, by RT_KEEP_SAMPLE; it may rise. NULL for 0 */
 };
 
 /*
@@ -90,9 +102,5 @@ enum retread_status rt_answer_source(struct rt_request *request);
 
 /* Fills `lines` from the whole run's profiles. */
 enum retread_status rt_viewer_keep_lines(struct retread_viewer *viewer, struct retread_error *error);
-
-enum retread_status rt_report_profile_flow(struct rt_report_profiles *profiles,
-                                           const struct retread_recording *recording,
-                                           struct retread_flow *flow, struct retread_error *error);
 
 #endif

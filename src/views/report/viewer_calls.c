@@ -7,6 +7,7 @@
 enum {
     FEW_CALLS = 20000,
     MOST_CALLS = 300000,
+    MOST_WAITS = 2000,
     MOST_MARKERS = 1500,  /* of each kind */
     COARSEST_CALLS = 3,   /* pixels between the index's moments, above which the span is decoded */
     COARSEST_MARKERS = 8, /* the same for markers that the index has merged */
@@ -58,9 +59,9 @@ static bool add_call(void *context, uint32_t thread, const struct rt_kept_call *
     return call->depth - lanes.first >= lanes.count || rt_kept_calls_add(&picture->calls, thread, call);
 }
 
-static bool add_record(void *context, uint32_t thread, uint64_t at, const struct retread_step *step)
+static bool add_record(void *context, uint32_t thread, uint64_t at, const struct retread_record *record)
 {
-    return rt_markers_add_step(&((struct picture *)context)->markers, thread, at, step);
+    return rt_markers_add_record(&((struct picture *)context)->markers, thread, at, record);
 }
 
 static bool is_index_fine_enough(const struct picture *picture, const struct rt_report_timeline *timeline)
@@ -78,9 +79,8 @@ static bool is_index_fine_enough(const struct picture *picture, const struct rt_
 /* While the pass is under way, the calls that are still open last until its front. */
 static bool add_open_calls(struct picture *picture, uint32_t number, const struct rt_report_thread *thread)
 {
-    for (size_t i = thread->open.count; i--;) {
+    for (size_t i = 0; i < thread->open.count; i++) {
         struct rt_kept_call call = thread->open.items[i];
-        call.end = thread->end;
         call.flags |= RETREAD_FRAME_UNFINISHED;
         if (call.start <= picture->request->to && call.end >= picture->request->from &&
             !add_call(picture, number, &call))
@@ -138,8 +138,9 @@ static enum retread_status answer(struct picture *picture)
     if (!is_filled) {
         struct rt_run_part window = { request->from, request->to, picture->threads.items,
                                       picture->threads.count };
-        RT_TRY(rt_request_decode(request, window,
-                                 &(struct rt_part_reader){ NULL, add_call, add_record, picture }));
+        RT_TRY(rt_request_decode(
+            request, window,
+            &(struct rt_part_reader){ add_call, add_record, picture, &picture->calls.cutoff.least }));
     }
     rt_kept_calls_settle(&picture->calls);
     rt_json_begin_object(json, "timeline");
@@ -147,6 +148,9 @@ static enum retread_status answer(struct picture *picture)
     rt_json_unsigned(json, "to", request->to - request->origin + 1);
     rt_kept_calls_write(&picture->calls, request->origin, &request->output);
     rt_markers_write(&picture->markers, request->origin, json);
+    if (request->viewer->is_read)
+        rt_report_waits_write(&request->viewer->report.waits, request->from, request->to, MOST_WAITS,
+                              request->origin, json);
     rt_json_end_object(json);
     return RETREAD_OK;
 }
@@ -167,6 +171,7 @@ enum retread_status rt_answer_calls(struct rt_request *request)
     picture->calls.fine_room = FEW_CALLS;
     picture->calls.fine_rank = rt_call_rank(RT_KEEP_SAMPLE, 0, picture->pixel);
     picture->markers.room = MOST_MARKERS;
+    picture->markers.image = retread_recording_image(request->viewer->report.recording);
 
     enum retread_status status = answer(picture);
     rt_kept_calls_release(&picture->calls);

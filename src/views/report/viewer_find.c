@@ -127,8 +127,7 @@ static enum retread_status search_period(struct search *search, size_t period)
     search->before = 0;
     RT_EACH (instant, &search->instants)
         instant->twin = NO_TWIN;
-    return rt_request_decode(search->request, window,
-                             &(struct rt_part_reader){ NULL, consider, NULL, search });
+    return rt_request_decode(search->request, window, &(struct rt_part_reader){ consider, NULL, search });
 }
 
 static void write_match(const struct search *search, size_t period, struct rt_writer *json)

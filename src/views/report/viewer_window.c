@@ -5,16 +5,32 @@
 #include "base/lock.h"
 #include "flow/flow.h"
 
+static bool is_urgent(const struct rt_request *request)
+{
+    return request->question.topic != RT_TOPIC_PROFILE;
+}
+
+static void cancel_if_unwanted(void *context, uint64_t done, uint64_t total)
+{
+    struct rt_request *request = context;
+
+    (void)done, (void)total;
+    if (is_urgent(request) ? request->is_wanted && !request->is_wanted(request->context)
+                           : !rt_viewer_take_turn(request->viewer, request->is_wanted, request->context))
+        retread_flow_cancel(request->flow);
+}
+
 enum retread_status rt_request_open_window(struct rt_request *request, const struct rt_run_part *window)
 {
     struct retread_viewer *viewer = request->viewer;
-    const struct retread_flow_options *own = &viewer->flow->options;
+    const struct retread_flow_options *own = &viewer->options;
     struct retread_flow_options options = { sizeof options, own->jobs, own->flags, own->tids,
                                             own->tid_count, own->from, own->until };
     RT_AUTO_FREE int32_t *tids = calloc(window->thread_count + 1, sizeof *tids);
 
     while (sem_wait(&viewer->decoders))
         continue;
+    viewer->urgent_count += is_urgent(request);
     if (!tids)
         return rt_fail_memory(request->error);
     for (size_t i = 0; i < window->thread_count; i++) {
@@ -30,12 +46,17 @@ enum retread_status rt_request_open_window(struct rt_request *request, const str
         options.from = RT_MAX(own->from, window->from);
         options.until = own->until ? RT_MIN(own->until, window->to + 1) : window->to + 1;
     }
-    return retread_flow_open(viewer->report.recording, &options, &request->flow, request->error);
+    options.progress = cancel_if_unwanted;
+    options.progress_context = request;
+    if (request->is_wanted && !request->is_wanted(request->context))
+        return rt_fail(request->error, RETREAD_ERR_CANCELLED, "the answer is no longer wanted");
+    return retread_flow_share(viewer->flow, &options, &request->flow, request->error);
 }
 
 void rt_request_close_window(struct rt_request *request)
 {
     retread_flow_close(RT_TAKE(request->flow));
+    request->viewer->urgent_count -= is_urgent(request);
     sem_post(&request->viewer->decoders);
 }
 
@@ -49,7 +70,8 @@ struct decoding {
     struct rt_run_part window;
     struct rt_function_numbers numbers;
     uint64_t edges[2];
-    unsigned side;
+    unsigned side, edge_rank;
+    struct rt_picker picker;
     RT_ARRAY(struct rt_kept_call) edge_calls;
     struct rt_map edge_places; /* by edge_key(), from 1 */
     struct rt_map thread_numbers;
@@ -86,6 +108,7 @@ static bool find_edges(struct decoding *decoding)
     RT_LOCK(&report->lock);
     uint64_t step = rt_sample_step(timeline->calls.cutoff.least);
 
+    decoding->edge_rank = timeline->calls.cutoff.least;
     decoding->edges[0] = window->from & -step;
     decoding->edges[1] = (window->to | (step - 1)) + 1 ?: UINT64_MAX;
     for (size_t i = 0; i < (window->threads ? window->thread_count : timeline->threads.count); i++) {
@@ -105,49 +128,59 @@ static bool find_edges(struct decoding *decoding)
     return true;
 }
 
-static bool take_step(struct decoding *decoding, const struct retread_step *step)
+static bool take_call(struct decoding *decoding, struct rt_functions *functions, uint32_t thread,
+                      struct rt_kept_call call)
 {
     const struct rt_part_reader *reader = decoding->reader;
-    bool timed = decoding->request->viewer->report.timeline.timed;
-    const uint64_t *thread = rt_map_find(&decoding->thread_numbers, (uint32_t)step->tid);
-    uint64_t origin = decoding->request->origin;
-    struct rt_kept_call call = { RT_MAX(rt_step_start(step, timed), origin),
-                                 RT_MAX(rt_step_end(step, timed), origin),
-                                 step->instructions - step->start_instructions, step->flags,
-                                 .depth = step->depth };
 
-    if (!thread || step->kind == RETREAD_STEP_ENTER || call.end < decoding->window.from)
-        return true;
-    if (step->kind == RETREAD_STEP_RECORD)
-        return !reader->record || call.end > decoding->window.to ||
-               reader->record(reader->context, *thread, call.end, step);
-    if (call.start > decoding->window.to)
-        return true;
     for (unsigned side = 0; side < 2; side++) {
         const uint64_t *place = is_open_at(&call, decoding->edges[side])
-                                    ? rt_map_find(&decoding->edge_places, edge_key(side, *thread, call.depth))
+                                    ? rt_map_find(&decoding->edge_places, edge_key(side, thread, call.depth))
                                     : NULL;
         if (place)
-            return reader->call(reader->context, *thread, &decoding->edge_calls.items[*place - 1]);
+            return reader->call(reader->context, thread, &decoding->edge_calls.items[*place - 1]);
     }
-    return rt_function_number(&decoding->numbers, step->function, &call.function) &&
-           reader->call(reader->context, *thread, &call);
+    return rt_function_number(&decoding->numbers, functions, &call.function) &&
+           reader->call(reader->context, thread, &call);
 }
 
-static enum retread_status read_steps(struct decoding *decoding)
+static enum retread_status take_part(void *context, struct rt_functions *functions,
+                                     const struct rt_picked_part *part)
 {
-    struct retread_error *error = decoding->request->error;
-    struct retread_calls *calls;
-    const struct retread_step *steps;
-    size_t count;
-    enum retread_status status;
+    struct decoding *decoding = context;
+    const struct rt_part_reader *reader = decoding->reader;
+    const struct rt_run_part *window = &decoding->window;
+    const uint64_t *thread = rt_map_find(&decoding->thread_numbers, (uint32_t)part->tid);
 
-    RT_TRY(retread_calls_open(decoding->request->flow, NULL, &calls, error));
-    while (!(status = retread_calls_next(calls, &steps, &count, error)))
-        for (size_t i = 0; i < count; i++)
-            take_step(decoding, &steps[i]);
-    retread_calls_close(calls);
-    return status == RETREAD_END ? RETREAD_OK : status;
+    for (size_t i = 0; thread && i < part->call_count; i++)
+        if (!take_call(decoding, functions, *thread, part->calls[i]))
+            return RETREAD_ERR_MEMORY;
+    for (size_t i = 0; thread && reader->record && i < part->record_count; i++) {
+        const struct rt_picked_record *picked = &part->records[i];
+        if (picked->at >= window->from && picked->at <= window->to &&
+            !reader->record(reader->context, *thread, picked->at, picked->record))
+            return RETREAD_ERR_MEMORY;
+    }
+    /* A call that is cut at an edge may rank lower than it should, but never lower than the edge does. */
+    if (reader->least_rank)
+        decoding->picker.least_rank = RT_MIN(*reader->least_rank, decoding->edge_rank);
+    return RETREAD_OK;
+}
+
+static enum retread_status read_window(struct decoding *decoding)
+{
+    struct rt_request *request = decoding->request;
+    struct rt_picker *picker = &decoding->picker;
+    struct rt_view view = rt_picker_view(picker);
+
+    picker->timed = request->viewer->report.timeline.timed;
+    picker->rule = RT_KEEP_SAMPLE;
+    picker->from = decoding->window.from;
+    picker->to = decoding->window.to;
+    picker->take = take_part;
+    picker->context = decoding;
+    return rt_pass_run(request->flow, &(struct rt_pass_options){ .needs_time = true }, &view, 1,
+                       request->error);
 }
 
 enum retread_status rt_request_decode(struct rt_request *request, struct rt_run_part window,
@@ -159,7 +192,7 @@ enum retread_status rt_request_decode(struct rt_request *request, struct rt_run_
     if (status == RETREAD_OK) {
         window.from = RT_MAX(decoding.edges[0], 1) - 1;
         window.to = decoding.edges[1];
-        status = rt_request_open_window(request, &window) ?: read_steps(&decoding);
+        status = rt_request_open_window(request, &window) ?: read_window(&decoding);
         rt_request_close_window(request);
     }
     RT_RELEASE(&decoding.numbers.by_id);

@@ -32,7 +32,7 @@ function figuresOf({ profile }, row) {
 
 function aboutCall(report, timeline) {
   const { call } = report;
-  const lines = [...valuesOf(timeline.calls, call), ...flagTexts(call.flags)];
+  const lines = [...valuesOf(timeline.calls, call, report.selected), ...flagTexts(call.flags)];
   return [
     element(
       'p',
@@ -283,6 +283,7 @@ function showDetails(report, timeline) {
   const update = () => {
     const { selected, summary } = report;
     $('#details h2').replaceChildren(selected?.name ?? 'Overview');
+    if ($('#details h2').title !== (selected?.name ?? '')) about.scrollTop = 0;
     $('#details h2').title = selected?.name ?? '';
     Object.assign($('#module'), { textContent: selected?.module ?? '', title: selected?.path ?? '' });
     fill(
@@ -301,11 +302,10 @@ function showDetails(report, timeline) {
     if (hottest) source.scrollTop = hottest.offsetTop - source.clientHeight / 2 + ROW;
   };
 
-  report.on('selection summary', () => {
-    const wanted = report.latencies && report.selected;
+  report.on('selection summary profile', () => {
+    const wanted = report.wholeProfiles && report.selected;
     if (wanted !== shown) {
       [shown, context] = [wanted, null];
-      about.scrollTop = 0;
       fetching.run(async signal => {
         context = wanted && (await report.source.source(wanted.id, signal));
         if (context) update();
@@ -313,5 +313,4 @@ function showDetails(report, timeline) {
     }
     update();
   });
-  report.on('profile', update);
 }

@@ -22,7 +22,10 @@ function showHeading(report, timeline) {
   document.title = `${title} – retread`;
   $('#title').replaceChildren(title, faint(summary.recording));
   $('#version').textContent = `retread ${summary.version}`;
-  Object.assign($('#progress'), { hidden: summary.done, value: summary.progress });
+  Object.assign($('#progress'), {
+    hidden: Boolean(report.wholeProfiles),
+    value: summary.done ? report.countProgress : summary.progress,
+  });
   const facts = [
     crash && alarm(`Crashed: ${crash.signal}`, 'Go to the crash (C)', () => timeline.goToCrash()),
     timed && element('span', {}, element('b', {}, duration(summary.span))),
@@ -41,7 +44,8 @@ function showHeading(report, timeline) {
       summary.emulated &&
       badge('time is emulated', 'An emulator recorded this: its time is a model, not a measurement'),
   ];
-  $('#facts').replaceChildren(...(outside ? [badge(whyEmpty(report), '')] : facts.filter(each => each)));
+  if (!$('#facts').contains(document.activeElement))
+    $('#facts').replaceChildren(...(outside ? [badge(whyEmpty(report), '')] : facts.filter(each => each)));
 }
 
 function showWeights(report) {
@@ -189,7 +193,7 @@ async function start() {
     showWeights,
   ])
     show(report, timeline);
-  report.on('summary', () => showHeading(report, timeline));
+  report.on('summary progress', () => showHeading(report, timeline));
   report.on('profile', () => showScope(report));
   enlarge(null);
   listenToKeys(report, timeline, flame, showSearch(report, timeline));
@@ -199,9 +203,14 @@ async function start() {
     report.emit('theme');
   };
   const reading = report.task().run(() => report.follow());
+  const counting = report.task().run(async () => {
+    await reading;
+    performance.mark('read');
+    await report.followCount();
+    performance.mark('counted');
+  });
   keepAddress(report, timeline, reading);
-  reading.then(() => performance.mark('read'));
-  if (packed) await reading;
+  if (packed) await counting;
 }
 
 window.isWhole = true;

@@ -39,7 +39,7 @@ function patternOf(query) {
 
 const threadTitle = ({ name, tid }) => [name ?? 'thread', tid >= 0 ? tid : ''].join(' ').trim();
 
-/** The views hear of changes through on(): summary, view, selection, search, profile, theme and failure. */
+/** The views hear of changes through on(): summary, progress, view, calls, selection, search, profile, theme and failure. */
 class Report extends EventTarget {
   functions = [];
   from = 0; // the span in view
@@ -56,7 +56,9 @@ class Report extends EventTarget {
   lastCalls = []; // before a crash
   scope = {}; // what `profile` counts
   isCounting = false;
+  countProgress = 0;
   #profiles = null; // makes the scope's profile for a weight
+  #polls = 0;
   #scopeTask = this.task();
 
   /** Gives the number of functions that are known after it. */
@@ -82,19 +84,36 @@ class Report extends EventTarget {
 
   async follow() {
     while (!this.summary.done) {
-      await sleep(POLL_MS);
-      this.#takeSummary(await this.source.summary());
-      if (this.summary.failure) throw new Error(this.summary.failure);
-      if (!this.isCounting) this.#rescope(true);
+      this.#takeSummary(await this.#poll());
+      this.#rescope(true);
     }
-    const whole = await this.source.whole();
-    this.latencies = new Latencies(whole.latency);
-    this.wholeProfiles = Object.fromEntries(
-      this.weights.map(weight => [weight, new Profile(weight, whole[weight], this.functions)]),
-    );
+    this.latencies = new Latencies((await this.source.latency()).latency);
     if (this.summary.crash) this.lastCalls = await this.#findLastCalls(this.summary.crash);
     this.emit('summary');
     this.#rescope(true);
+  }
+
+  /** The whole run's exact profiles come last. Until then they are estimated like those of any span. */
+  async followCount() {
+    for (let { summary } = this; !summary.counted; summary = await this.#poll()) {
+      this.countProgress = summary.progress;
+      this.emit('progress');
+    }
+    const whole = await this.source.whole();
+    this.wholeProfiles = Object.fromEntries(
+      this.weights.map(weight => [weight, new Profile(weight, whole[weight], this.functions)]),
+    );
+    this.emit('progress');
+    if (this.scope.isWhole && !this.scope.threads) this.#rescope(true);
+    else this.emit('profile');
+  }
+
+  /** Often at first, for a short recording. */
+  async #poll() {
+    await sleep(Math.min(POLL_MS, 20 * 1.5 ** this.#polls++));
+    const summary = await this.source.summary();
+    if (summary.failure) throw new Error(summary.failure);
+    return summary;
   }
 
   /** Those that began last before a moment of a thread, in that order. */
@@ -115,7 +134,7 @@ class Report extends EventTarget {
     this.weights = summary.sampled ? ['samples'] : ['instructions', ...(summary.timed ? ['time'] : [])];
     this.units = summary.timed ? TIME_UNITS : COUNT_UNITS;
     // One more, for a call that takes no time at the very end. Until all is read, room is left for the rest.
-    this.span = summary.span / Math.max(summary.progress, 0.02) + 1;
+    this.span = summary.span / (summary.done ? 1 : Math.max(summary.progress, 0.02)) + 1;
     this.emit('summary');
     this.show(wasWhole ? 0 : this.from, wasWhole ? this.span : this.to);
   }
@@ -259,9 +278,10 @@ class Report extends EventTarget {
 
     const isExactCall = scope.call && calls.isComplete && !isMissing;
     const first = profiles('instructions');
-    this.isCounting = this.canCount(scope) && first.total < MOST_UNASKED_INSTRUCTIONS;
+    const isComing = scope.isWhole && !scope.threads;
+    this.isCounting = isComing || (this.canCount(scope) && first.total < MOST_UNASKED_INSTRUCTIONS);
     this.#showProfiles(weight => (weight === 'instructions' ? first : profiles(weight)), scope);
-    if (this.isCounting) await this.#decode(scope, signal, isExactCall && treeOf);
+    if (this.isCounting && !isComing) await this.#decode(scope, signal, isExactCall && treeOf);
   }
 
   #loneCall({ function: id, start, end, instructions }, weight) {

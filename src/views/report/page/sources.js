@@ -45,6 +45,9 @@ class FileSource {
   async summary() {
     return this.#data;
   }
+  async latency() {
+    return this.#data;
+  }
   async whole() {
     return this.#data;
   }
@@ -119,6 +122,10 @@ class ServerSource {
 
   summary() {
     return this.#ask('summary');
+  }
+
+  latency() {
+    return this.#ask('latency');
   }
 
   whole() {

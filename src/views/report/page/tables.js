@@ -107,7 +107,7 @@ function showLines(report, timeline) {
   report.on('search profile', () => {
     const { filter: matches, pattern } = report,
       profile = shown();
-    if (!profile) return table.show([], 'The lines come when the recording has been read.');
+    if (!profile) return table.show([], 'The lines come when the whole run has been counted.');
     const isWanted = row =>
       !matches || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
     const { unplaced } = profile.data,
@@ -129,7 +129,7 @@ function showLines(report, timeline) {
 }
 
 function showWaits(report, timeline) {
-  const titleOf = thread => (thread === null ? '' : threadTitle(report.threads[thread]));
+  const titleOf = thread => (thread === undefined ? '' : threadTitle(report.threads[thread]));
   const goTo = wait => {
     timeline.goToSpan(wait.start, wait.end);
     timeline.showThread(wait.thread);

@@ -286,7 +286,7 @@ class Timeline extends TimelineChart {
     if (!latencies) return tell('wait until the recording has been read');
     this.#finding.run(async signal => {
       const found = await report.source.find(marked, cursor, step, signal);
-      const { rows } = report.wholeProfiles[report.weight];
+      const rows = report.source.isLive ? new Map() : report.wholeProfiles[report.weight].rows;
       const missing = marked.reduce((sum, id) => sum + (rows.get(id)?.calls ?? 0), -found.count);
       const longest = marked
         .flatMap(id => latencies.longestCalls(id))

@@ -303,7 +303,7 @@ class TimelineChart extends Chart {
       faint(`${shown.module}, depth ${exact(call.depth)}`),
       describeCost(report, call),
       faint(describeMoment(report, call.start)),
-      ...valuesOf(this.calls, call),
+      ...valuesOf(this.calls, call, shown),
       ...flagTexts(call.flags),
       describeWait(report, wait),
     ];

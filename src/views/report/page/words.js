@@ -12,16 +12,19 @@ function describeCost({ summary }, { start, end, instructions }) {
 
 function describeWait(report, wait) {
   if (!wait) return null;
-  const ending = wait.waker === null ? '' : `, until ${threadTitle(report.threads[wait.waker])} woke it`;
+  const ending = wait.waker === undefined ? '' : `, until ${threadTitle(report.threads[wait.waker])} woke it`;
   const length = duration(wait.end - wait.start);
   return `Waits ${wait.unfinished ? `to the end (${length})` : length} in ${wait.name}${ending}`;
 }
 
 /** The recorded arguments and result of a call. */
-function valuesOf(calls, call) {
-  const isOwn = ({ kind, at, count, depth }) =>
-    count === 1 && depth === call.depth && at === { arguments: call.start, result: call.end }[kind];
-  return (calls.markersOf.get(call.thread) ?? []).filter(isOwn).map(({ kind, text }) => `${kind}: ${text}`);
+function valuesOf(calls, call, { name }) {
+  const isOwn = ({ kind, at, count, text }) =>
+    count === 1 && at === { arguments: call.start, result: call.end }[kind] && text.startsWith(`${name}(`);
+  const texts = (calls.markersOf.get(call.thread) ?? [])
+    .filter(isOwn)
+    .map(({ text }) => text.slice(name.length));
+  return texts.length ? [name + texts.join('').replace(')(...)', ')')] : [];
 }
 
 function whyEmpty({ summary: { outside, gaps } }) {
