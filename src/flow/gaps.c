@@ -9,9 +9,9 @@ static const struct {
     const char *name, *cause, *remedy;
 } causes[] = {
     [RETREAD_GAP_OVERFLOW] = { "overflow", "the processor's buffer overflowed and packets were lost",
-                               "record with less timing detail, or with an address filter" },
+                               "record with --timing coarse, or with an address --filter" },
     [RETREAD_GAP_LOST] = { "lost", "the recorder did not keep up and trace was lost",
-                           "record with a larger buffer (perf record -m,PAGES), or in snapshots" },
+                           "record with --timing coarse, or keep only a ring with --snapshot" },
     [RETREAD_GAP_DAMAGE] = { "damage", "the trace is damaged",
                              "decoding went on at the next PSB; copy or record the file again" },
     [RETREAD_GAP_NO_MAPPING] = { "no-mapping", "no file is known for the code",
@@ -26,8 +26,8 @@ static const struct {
                                "change itself, and that the file is intact" },
     [RETREAD_GAP_UNKNOWN_CALLER] = { "unknown-caller",
                                      "a compressed return belongs to a call that was not seen",
-                                     "mend the other gaps, or record without return compression "
-                                     "(noretcomp)" },
+                                     "mend the gap before it; if that one's file is gone for good, "
+                                     "run 'retread record' again, and keep the code with 'retread pack'" },
     [RETREAD_GAP_ENDLESS_LOOP] = { "endless-loop", "the code loops without a branch that the trace records",
                                    "the number of rounds cannot be known" },
     [RETREAD_GAP_NATIVE] = { "native", "the thread went on natively, and unrecorded",

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "views/profile/collector.h"
+#include "views/waits/waits.h"
 
 enum { MOST_PROFILES = 4, MOST_VIEWS = MOST_PROFILES + 2 };
 
@@ -18,6 +19,7 @@ struct listeners {
     struct rt_report *report; /* NULL if only profiles listen */
     struct rt_picker picker;
     size_t worker_count;
+    struct retread_waits *waits; /* NULL without time */
 };
 
 static void release_listeners(struct listeners *listeners)
@@ -28,6 +30,7 @@ static void release_listeners(struct listeners *listeners)
         rt_latencies_release(&listeners->picker.latencies[i]);
     free(listeners->picker.latencies);
     rt_picker_release(&listeners->picker);
+    retread_waits_destroy(listeners->waits);
 }
 
 static bool add_collector(struct listeners *listeners, struct retread_profile *profile)
@@ -95,7 +98,7 @@ static enum retread_status add_timeline(struct listeners *listeners, struct rt_r
     picker->start_over = start_over;
     picker->context = listeners;
     listeners->views[listeners->view_count++] = rt_picker_view(picker);
-    return RETREAD_OK;
+    return picker->timed ? rt_waits_begin(listeners->flow, 0, &listeners->waits, &listeners->views[listeners->view_count++], error) : RETREAD_OK;
 }
 
 static enum retread_status finish_timeline(struct listeners *listeners, struct retread_error *error)
@@ -108,13 +111,13 @@ static enum retread_status finish_timeline(struct listeners *listeners, struct r
         !rt_latencies_merge(&report->latencies, listeners->picker.latencies, listeners->worker_count,
                             functions, &report->timeline.numbers))
         return rt_fail_memory(error);
-    return RETREAD_OK;
+    return !listeners->waits ? RETREAD_OK : rt_waits_end(listeners->waits, error) ?: rt_report_waits_take(&report->waits, listeners->waits, &report->timeline.thread_numbers, error);
 }
 
 static enum retread_status run(struct listeners *listeners, struct rt_report *report,
                                struct rt_report_profiles *profiles, struct retread_error *error)
 {
-    struct rt_pass_options options = { .needs_time = true };
+    struct rt_pass_options options = { .needs_time = true, .interleaves_threads = report };
 
     if (report)
         RT_TRY(add_timeline(listeners, report, error));
