@@ -51,7 +51,7 @@ class Data(harness.TestCase):
 
     def test_too_many_calls_leave_the_longest_and_the_last(self):
         every = calls_of(report(self.steps))
-        for most in 1, 20, 100, len(every) - 1:
+        for most in 1, 20, 100, 400, len(every) - 1:
             data = report("--max-calls", most, self.steps)
             kept, timeline = calls_of(data), data["timeline"]
             self.assertLessEqual(len(kept), most)
@@ -62,7 +62,7 @@ class Data(harness.TestCase):
             self.assertLessEqual(len(short), most // 20)
             self.assertTrue(all(call.end >= last[-(most // 20)].end for call in short))
             self.assertEqual(data["call_count"], len(every))
-            self.assertTrue(short or most != 100)
+            self.assertTrue(short or most != 400)
             if most > 20:
                 self.assertIn("heavy", [call.name for call in kept])
 

@@ -98,7 +98,9 @@ static enum retread_status add_timeline(struct listeners *listeners, struct rt_r
     picker->start_over = start_over;
     picker->context = listeners;
     listeners->views[listeners->view_count++] = rt_picker_view(picker);
-    return picker->timed ? rt_waits_begin(listeners->flow, 0, &listeners->waits, &listeners->views[listeners->view_count++], error) : RETREAD_OK;
+    return picker->timed ? rt_waits_begin(listeners->flow, 0, &listeners->waits,
+                                          &listeners->views[listeners->view_count++], error)
+                         : RETREAD_OK;
 }
 
 static enum retread_status finish_timeline(struct listeners *listeners, struct retread_error *error)
