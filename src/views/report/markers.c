@@ -13,10 +13,10 @@ void rt_markers_release(struct rt_markers *markers)
 }
 
 /* There is room for it. */
-static void append(struct rt_marker_list *list, struct rt_marker marker)
+static void append(struct rt_marker_list *list, struct rt_report_marker marker)
 {
     size_t *latest = &list->latest.items[marker.thread];
-    struct rt_marker *before = *latest ? &list->markers.items[*latest - 1] : NULL;
+    struct rt_report_marker *before = *latest ? &list->markers.items[*latest - 1] : NULL;
 
     if (before && list->shift && before->at >> list->shift == marker.at >> list->shift) {
         before->last = RT_MAX(before->last, marker.last);
@@ -38,7 +38,8 @@ static void coarsen(struct rt_marker_list *list)
         append(list, list->markers.items[i]);
 }
 
-bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind, const struct rt_marker *marker)
+bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind,
+                    const struct rt_report_marker *marker)
 {
     struct rt_marker_list *list = &markers->lists[kind];
 
@@ -70,7 +71,7 @@ static struct retread_location locate(const struct retread_image *image, const s
                    : (struct retread_location){ NULL, address };
 }
 
-static bool add_event(struct rt_markers *markers, struct rt_marker *marker,
+static bool add_event(struct rt_markers *markers, struct rt_report_marker *marker,
                       const struct retread_record *record)
 {
     const struct retread_event *event = record->event;
@@ -103,7 +104,7 @@ static bool add_event(struct rt_markers *markers, struct rt_marker *marker,
 bool rt_markers_add_record(struct rt_markers *markers, uint32_t thread, uint64_t at,
                            const struct retread_record *record)
 {
-    struct rt_marker marker = { at, at, 1, thread };
+    struct rt_report_marker marker = { at, at, 1, thread };
 
     switch (record->kind) {
     case RETREAD_RECORD_GAP:
@@ -125,7 +126,7 @@ void rt_write_signal_name(struct rt_writer *writer, int number)
         rt_write_format(writer, "signal %d", number);
 }
 
-static void describe(struct rt_writer *text, enum rt_marker_kind kind, const struct rt_marker *marker)
+static void describe(struct rt_writer *text, enum rt_marker_kind kind, const struct rt_report_marker *marker)
 {
     struct rt_call_values values = { marker->function.binary, marker->function.offset };
     struct retread_place place;

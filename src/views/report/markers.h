@@ -21,7 +21,7 @@ enum rt_marker_kind {
     RT_MARKER_KINDS = RT_MARKER_GAP + 16,
 };
 
-struct rt_marker {
+struct rt_report_marker {
     uint64_t at, last; /* the first and the last moment that it stands for */
     uint64_t count;
     uint32_t thread;
@@ -30,7 +30,7 @@ struct rt_marker {
 };
 
 struct rt_marker_list {
-    RT_ARRAY(struct rt_marker) markers;
+    RT_ARRAY(struct rt_report_marker) markers;
     RT_ARRAY(size_t) latest; /* by thread: an index + 1, or 0 */
     unsigned shift;          /* unless it is 0, markers with the same time >> shift are one */
 };
@@ -46,7 +46,8 @@ struct rt_markers {
 void rt_markers_release(struct rt_markers *markers);
 
 /* A thread's markers must come in order. These two give false when memory runs out. */
-bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind, const struct rt_marker *marker);
+bool rt_markers_add(struct rt_markers *markers, enum rt_marker_kind kind,
+                    const struct rt_report_marker *marker);
 /* Adds the marker for a record, if it has one. */
 bool rt_markers_add_record(struct rt_markers *markers, uint32_t thread, uint64_t at,
                            const struct retread_record *record);

@@ -60,8 +60,8 @@ static enum retread_status refuse_value(enum rt_field field, struct retread_erro
 }
 
 /* Moves *text past the value. */
-static enum retread_status parse_value(const char **text, enum rt_field field, struct rt_question *question,
-                                       struct retread_error *error)
+static enum retread_status parse_value(const char **text, enum rt_field field,
+                                       struct rt_viewer_question *question, struct retread_error *error)
 {
     enum { MOST_DIGITS = 19 };
     const char *at = *text;
@@ -83,7 +83,7 @@ static enum retread_status parse_value(const char **text, enum rt_field field, s
     return RETREAD_OK;
 }
 
-static enum retread_status parse_field(const char **text, struct rt_question *question,
+static enum retread_status parse_field(const char **text, struct rt_viewer_question *question,
                                        struct retread_error *error)
 {
     uint32_t allowed = BIT(KNOWN) | topics[question->topic].required | topics[question->topic].optional;
@@ -100,12 +100,12 @@ static enum retread_status parse_field(const char **text, struct rt_question *qu
                    topics[question->topic].name);
 }
 
-enum retread_status rt_question_parse(const char *text, struct rt_question *question,
+enum retread_status rt_question_parse(const char *text, struct rt_viewer_question *question,
                                       struct retread_error *error)
 {
     size_t length = strcspn(text, "?");
 
-    *question = (struct rt_question){ 0 };
+    *question = (struct rt_viewer_question){ 0 };
     if (strnlen(text, RETREAD_VIEWER_LONGEST_QUESTION + 1) > RETREAD_VIEWER_LONGEST_QUESTION)
         return rt_fail(error, RETREAD_ERR_ARGUMENT, "a question has at most %d bytes",
                        RETREAD_VIEWER_LONGEST_QUESTION);
@@ -125,7 +125,7 @@ enum retread_status rt_question_parse(const char *text, struct rt_question *ques
     return RETREAD_OK;
 }
 
-void rt_question_release(struct rt_question *question)
+void rt_question_release(struct rt_viewer_question *question)
 {
     for (size_t field = 0; field < RT_FIELDS; field++)
         RT_RELEASE(&question->fields[field]);

@@ -36,7 +36,7 @@ enum rt_field {
     RT_FIELDS
 };
 
-struct rt_question {
+struct rt_viewer_question {
     enum rt_topic topic;
     uint32_t given; /* a bit for each field */
     RT_ARRAY(uint64_t) fields[RT_FIELDS];
@@ -46,17 +46,17 @@ struct rt_question {
  * RETREAD_ERR_NOT_FOUND for an unknown topic, and RETREAD_ERR_ARGUMENT for fields that it does not take,
  * lacks or cannot mean. Release the question even after a failure.
  */
-enum retread_status rt_question_parse(const char *text, struct rt_question *question,
+enum retread_status rt_question_parse(const char *text, struct rt_viewer_question *question,
                                       struct retread_error *error);
-void rt_question_release(struct rt_question *question);
+void rt_question_release(struct rt_viewer_question *question);
 
-static inline bool rt_question_has(const struct rt_question *question, enum rt_field field)
+static inline bool rt_question_has(const struct rt_viewer_question *question, enum rt_field field)
 {
     return question->given >> field & 1;
 }
 
 /* Of a field with one number; 0 if it was not given. */
-static inline uint64_t rt_question_number(const struct rt_question *question, enum rt_field field)
+static inline uint64_t rt_question_number(const struct rt_viewer_question *question, enum rt_field field)
 {
     return question->fields[field].count ? question->fields[field].items[0] : 0;
 }

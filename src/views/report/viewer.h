@@ -47,7 +47,7 @@ struct retread_viewer {
 /* One question, while it is being answered. */
 struct rt_request {
     struct retread_viewer *viewer;
-    struct rt_question question;
+    struct rt_viewer_question question;
     uint64_t origin;   /* of the axis */
     uint64_t from, to; /* on the axis; both belong to the span */
     bool is_whole;

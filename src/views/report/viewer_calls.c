@@ -157,7 +157,7 @@ static enum retread_status answer(struct picture *picture)
 
 enum retread_status rt_answer_calls(struct rt_request *request)
 {
-    const struct rt_question *question = &request->question;
+    const struct rt_viewer_question *question = &request->question;
     RT_AUTO_FREE struct picture *picture = calloc(1, sizeof *picture);
 
     if (!picture)

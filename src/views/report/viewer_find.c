@@ -154,7 +154,7 @@ static void write_match(const struct search *search, size_t period, struct rt_wr
 /* Past the last call it goes on with the first. */
 static enum retread_status find(struct search *search)
 {
-    const struct rt_question *question = &search->request->question;
+    const struct rt_viewer_question *question = &search->request->question;
     struct rt_writer *json = &search->request->output.json;
     uint64_t at = search->request->origin + rt_question_number(question, RT_FIELD_AT);
     size_t period =
