@@ -1,6 +1,6 @@
 /*
- * A request to `retread view`, as lines: its method, its Host and its target. Only one with the key gets through,
- * and its question is then refused with a message or answered with JSON.
+ * A request to `retread view`, as lines: its method, its Host and its target. Only one with the key gets
+ * through, and its question is then refused with a message or answered with JSON.
  */
 #include "fuzz.h"
 
@@ -53,6 +53,7 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     if (!target || cli_guard_check(&guard, method, host, target, &question) != CLI_ALLOWED)
         return;
     REQUIRE(!strncmp(target, "/" KEY "/", question - target));
-    REQUIRE(!strncmp(host, "127.0.0.1", strcspn(host, ":")) || !strncasecmp(host, "localhost", strcspn(host, ":")));
+    REQUIRE(!strncmp(host, "127.0.0.1", strcspn(host, ":")) ||
+            !strncasecmp(host, "localhost", strcspn(host, ":")));
     ask(question);
 }

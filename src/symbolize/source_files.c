@@ -123,7 +123,8 @@ static bool is_newer(struct timespec changed, struct retread_binary *binary)
     if (!binary || retread_binary_section(rt_binary_original(binary), &file, NULL) != RETREAD_OK)
         return false;
     struct timespec built = file->source->file.identity.st_mtim;
-    return built.tv_sec && (RT_ORDER(changed.tv_sec, built.tv_sec) ?: RT_ORDER(changed.tv_nsec, built.tv_nsec)) > 0;
+    return built.tv_sec &&
+           (RT_ORDER(changed.tv_sec, built.tv_sec) ?: RT_ORDER(changed.tv_nsec, built.tv_nsec)) > 0;
 }
 
 bool rt_source_quote(struct rt_source_files *files, struct retread_binary *binary, const char *path,

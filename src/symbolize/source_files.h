@@ -10,7 +10,7 @@
 
 struct rt_source_text {
     const char **lines;
-    size_t count; /* 0 if the file cannot or may not be read */
+    size_t count;            /* 0 if the file cannot or may not be read */
     struct timespec changed; /* zero for a file from `folder`, which the user vouches for */
 };
 

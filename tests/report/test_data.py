@@ -18,8 +18,8 @@ def report(*arguments):
 
 
 def hottest_line(data):
-    line = max(data["instructions"]["lines"], key=lambda line: line["self"])
-    return {**line, **data["instructions"]["files"][line["file"]]}
+    line = max(data["lines"]["instructions"]["lines"], key=lambda line: line["self"])
+    return {**line, **data["lines"]["files"][line["file"]]}
 
 
 def rewrite(path, content):
@@ -45,9 +45,23 @@ class Data(harness.TestCase):
         for weight in "instructions", "time":
             rows = json.loads(retread("profile", "--format", "json", "--weight", weight, self.steps).stdout)
             expected = [(row["name"], row["self"], row["total"], row["calls"]) for row in rows["functions"]]
-            self.assertEqual(records(data, data[weight]["rows"], "self", "total", "calls"), expected)
-            self.assertEqual(sum(data[weight]["tree"]["self"]), sum(row[1] for row in expected))
+            self.assertCountEqual(records(data, data["paths"][weight]["rows"], "self", "total", "calls"), expected)
+            self.assertEqual(sum(data["paths"][weight]["tree"]["self"]), sum(row[1] for row in expected))
         self.assertEqual(len(data["functions"]["name"]), len(expected))
+
+    def test_the_lines_are_the_profiles(self):
+        """Within a block, time is spread evenly over the instructions, so it may be rounded differently."""
+        recording = scenes.recorded("pool")
+        data = report(recording)
+        for weight, tolerance in ("instructions", 0), ("time", 0.01):
+            rows = json.loads(retread("profile", "--format", "json", "--by", "line", "--weight", weight, recording).stdout)
+            expected = {(row["name"], row["line"]): row["self"] for row in rows["functions"]
+                        if row.get("file") == str(scenes.SOURCE)}
+            lines = {(data["functions"]["name"][line["function"]], line["line"]): line["self"]
+                     for line in data["lines"][weight]["lines"]}
+            self.assertGreater(len(expected), 20)
+            for place, own in expected.items():
+                self.assertAlmostEqual(lines.get(place, 0), own, delta=tolerance * (own + 2000), msg=place)
 
     def test_too_many_calls_leave_the_longest_and_the_last(self):
         every = calls_of(report(self.steps))
@@ -107,7 +121,7 @@ class Data(harness.TestCase):
 
     def test_samples_become_spans_that_skip_a_sleep(self):
         data = report(scenes.sampled())
-        self.assertEqual(records(data, data["samples"]["tree"], "total"),
+        self.assertCountEqual(records(data, data["paths"]["samples"]["tree"], "total"),
                          [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
         spans = [(name, start // 10**6, end // 10**6)
                  for name, _, depth, start, end, _ in calls_of(data) if depth == 2]

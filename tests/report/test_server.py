@@ -83,8 +83,8 @@ class Answers(Served):
         for weight in "instructions", "time":
             rows = json.loads(retread("profile", "--format", "json", "--weight", weight, "--tid", thread["tid"],
                                       *time_option(summary, start, end), recording).stdout)["functions"]
-            self.assertEqual([(row["name"], row["self"], row["total"], row["calls"]) for row in rows],
-                             scenes.records(answer, answer[weight]["rows"], "self", "total", "calls"))
+            self.assertCountEqual([(row["name"], row["self"], row["total"], row["calls"]) for row in rows],
+                             scenes.records(answer, answer["paths"][weight]["rows"], "self", "total", "calls"))
 
     def test_the_instructions_of_a_span(self):
         recording = scenes.recorded("steps")

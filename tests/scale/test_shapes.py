@@ -35,7 +35,7 @@ class Shapes(harness.TestCase):
         self.assertEqual(by_name(line.split(";")[-1].rsplit(maxsplit=1) for line in folded.splitlines()),
                          recording.own)
         page = reports.data_of(self.output("report", "--max-calls", 20_000))
-        rows = page["instructions"]["rows"]
+        rows = page["paths"]["instructions"]["rows"]
         names = (page["functions"]["name"][function] for function in rows["function"])
         self.assertEqual(by_name(zip(names, rows["self"])), recording.own)
 

@@ -215,7 +215,7 @@ class KnownStack(Recorded):
     def test_report(self):
         self.record_sampled()
         data = data_of(retread("report", self.recording).stdout)
-        names, tree = data["functions"]["name"], data["samples"]["tree"]
+        names, tree = data["functions"]["name"], data["paths"]["samples"]["tree"]
         totals = [total for index, total in zip(tree["function"], tree["total"]) if names[index] == "spin"]
         self.assertEqual(sum(totals), sum("spin" in stack.split() for stack in self.named_stacks()))
         self.assertGreater(sum(totals), 100)

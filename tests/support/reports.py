@@ -15,8 +15,11 @@ def varints(packed):
 
 def data_of(page):
     packed = re.search(r'<script id="data"[^>]*>([^<]*)</script>', page)[1]
-    parts = [zlib.decompress(base64.b64decode(part)) for part in packed.split(",")]
-    return json.loads(parts[0], object_hook=lambda item: varints(parts[item["part"]]) if "part" in item else item)
+    data = {}
+    for section in packed.split(";"):
+        parts = [zlib.decompress(base64.b64decode(part)) for part in section.split(",")]
+        data |= json.loads(parts[0], object_hook=lambda item: varints(parts[item["part"]]) if "part" in item else item)
+    return data
 
 
 def calls_of(answer, summary=None):

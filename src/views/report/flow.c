@@ -1,22 +1,19 @@
-/* The pass over a trace, to which the timeline, the waits and the profiles all listen. */
+/* The pass over a trace, to which the timeline, the waits and the profile all listen. */
 #include "views/report/report.h"
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "views/profile/collector.h"
+#include "views/report/weigher.h"
 #include "views/waits/waits.h"
-
-enum { MOST_PROFILES = 4, MOST_VIEWS = MOST_PROFILES + 2 };
 
 struct listeners {
     struct retread_flow *flow;
-    struct rt_view views[MOST_VIEWS];
+    struct rt_view views[3];
     size_t view_count;
 
-    struct rt_profile_collector collectors[MOST_PROFILES];
-    size_t collector_count;
+    struct rt_weigher weigher;
 
-    struct rt_report *report; /* NULL if only profiles listen */
+    struct rt_report *report; /* NULL if only a profile listens */
     struct rt_picker picker;
     size_t worker_count;
     struct retread_waits *waits; /* NULL without time */
@@ -24,34 +21,12 @@ struct listeners {
 
 static void release_listeners(struct listeners *listeners)
 {
-    for (size_t i = 0; i < listeners->collector_count; i++)
-        rt_profile_collector_release(&listeners->collectors[i]);
+    rt_weigher_close(&listeners->weigher);
     for (size_t i = 0; i < listeners->worker_count; i++)
         rt_latencies_release(&listeners->picker.latencies[i]);
     free(listeners->picker.latencies);
     rt_picker_release(&listeners->picker);
     retread_waits_destroy(listeners->waits);
-}
-
-static bool add_collector(struct listeners *listeners, struct retread_profile *profile)
-{
-    struct rt_profile_collector *collector = &listeners->collectors[listeners->collector_count++];
-
-    collector->profile = profile;
-    return rt_profile_collector_open(collector, listeners->flow, &listeners->views[listeners->view_count++]);
-}
-
-static enum retread_status add_profiles(struct listeners *listeners, struct rt_report_profiles *profiles,
-                                        struct retread_error *error)
-{
-    RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_INSTRUCTIONS, error));
-    if (retread_flow_is_timed(listeners->flow))
-        RT_TRY(rt_report_profiles_add(profiles, RETREAD_WEIGHT_TIME, error));
-    for (size_t i = 0; i < profiles->count; i++)
-        if (!add_collector(listeners, profiles->items[i].paths) ||
-            !add_collector(listeners, profiles->items[i].lines))
-            return rt_fail_memory(error);
-    return RETREAD_OK;
 }
 
 static enum retread_status take_part(void *context, struct rt_functions *functions,
@@ -116,27 +91,30 @@ static enum retread_status finish_timeline(struct listeners *listeners, struct r
     return !listeners->waits ? RETREAD_OK : rt_waits_end(listeners->waits, error) ?: rt_report_waits_take(&report->waits, listeners->waits, &report->timeline.thread_numbers, error);
 }
 
-static enum retread_status run(struct listeners *listeners, struct rt_report *report,
-                               struct rt_report_profiles *profiles, struct retread_error *error)
+static enum retread_status finish_profile(struct listeners *listeners, struct rt_report_names *names,
+                                          struct rt_report_profile *profile, struct retread_error *error)
 {
-    struct rt_pass_options options = { .needs_time = true, .interleaves_threads = report };
+    struct rt_function_numbers numbers = { names };
+    bool fits = rt_weigher_finish(&listeners->weigher, listeners->flow, profile) &&
+                rt_report_profile_finish(profile, rt_pass_functions(listeners->flow), &numbers);
 
-    if (report)
-        RT_TRY(add_timeline(listeners, report, error));
-    if (profiles)
-        RT_TRY(add_profiles(listeners, profiles, error));
-    RT_TRY(rt_pass_run(listeners->flow, &options, listeners->views, listeners->view_count, error));
-    for (size_t i = 0; i < listeners->collector_count; i++)
-        RT_TRY(rt_profile_collector_finish(&listeners->collectors[i], listeners->flow, error));
-    return report ? finish_timeline(listeners, error) : RETREAD_OK;
+    RT_RELEASE(&numbers.by_id);
+    return fits ? RETREAD_OK : rt_fail_memory(error);
 }
 
-enum retread_status rt_report_read_flow(struct retread_flow *flow, struct rt_report *report,
-                                        struct rt_report_profiles *profiles, struct retread_error *error)
+enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
+                                        bool fills_timeline, struct rt_report_profile *profile,
+                                        struct retread_error *error)
 {
-    struct listeners listeners = { flow };
-    enum retread_status status = run(&listeners, report, profiles, error);
+    __attribute__((cleanup(release_listeners))) struct listeners listeners = { flow };
+    struct rt_pass_options options = { .needs_time = true, .interleaves_threads = fills_timeline };
 
-    release_listeners(&listeners);
-    return status;
+    if (fills_timeline)
+        RT_TRY(add_timeline(&listeners, report, error));
+    if (profile && !rt_weigher_open(&listeners.weigher, flow, &listeners.views[listeners.view_count++]))
+        return rt_fail_memory(error);
+    RT_TRY(rt_pass_run(flow, &options, listeners.views, listeners.view_count, error));
+    if (fills_timeline)
+        RT_TRY(finish_timeline(&listeners, error));
+    return profile ? finish_profile(&listeners, &report->names, profile, error) : RETREAD_OK;
 }

@@ -122,33 +122,16 @@ static bool merge_function(struct rt_function_latency *into, const struct rt_fun
     return true;
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    const struct retread_function *a = *(const struct retread_function *const *)left;
-    const struct retread_function *b = *(const struct retread_function *const *)right;
-    return strcmp(a->name, b->name) ?: strcmp(a->binary ? retread_binary_path(a->binary) : "", b->binary ? retread_binary_path(b->binary) : "")
-        ?: strcmp(((const struct rt_function *)a)->unique_name, ((const struct rt_function *)b)->unique_name);
-}
-
-/* In order of name, since ids depend on which worker met a function first. */
 static bool number_functions(const struct rt_latencies *parts, size_t count, struct rt_functions *functions,
                              struct rt_function_numbers *numbers)
 {
-    RT_ARRAY(const struct retread_function *) called = { 0 };
+    rt_function_set called = { 0 };
     bool fits = true;
 
-    for (const struct rt_latencies *part = parts; part < parts + count; part++) {
-        for (uint32_t id = 0; fits && id < part->functions.count; id++) {
-            if (!part->functions.items[id].longest_count ||
-                (id < numbers->by_id.count && numbers->by_id.items[id]))
-                continue;
-            const struct retread_function *function = rt_function_shown(functions, id);
-            fits = function && RT_PUSH(&called, function);
-        }
-    }
-    RT_SORT(&called, compare_names);
-    RT_EACH (function, &called)
-        fits = fits && rt_function_number_add(numbers, functions, (*function)->id);
+    for (const struct rt_latencies *part = parts; part < parts + count; part++)
+        for (uint32_t id = 0; fits && id < part->functions.count; id++)
+            fits = !part->functions.items[id].longest_count || rt_function_set_add(&called, id);
+    fits = fits && rt_function_numbers_add_all(numbers, functions, &called);
     RT_RELEASE(&called);
     return fits;
 }

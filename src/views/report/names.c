@@ -10,34 +10,33 @@ void rt_report_names_release(struct rt_report_names *names)
     RT_RELEASE(&names->functions);
 }
 
-bool rt_report_name(struct rt_report_names *names, const char *name, const char *identity, const char *path,
-                    struct retread_binary *binary, uint32_t *number)
+static const char *path_of(const struct retread_function *function)
 {
-    RT_LOCK(&names->lock);
-    uint32_t key[2];
+    return function->binary ? retread_binary_path(function->binary) : RT_UNKNOWN_NAME;
+}
 
-    if (!RT_RESERVE(&names->functions, names->functions.count + 1) ||
-        !(name = rt_intern_text(&names->texts, name, strlen(name))) ||
-        !rt_intern(&names->modules, path, strlen(path), &key[0]) ||
-        !rt_intern(&names->texts, identity, strlen(identity), &key[1]) ||
-        !rt_intern(&names->identities, key, sizeof key, number))
-        return false;
-    struct rt_named_function *function = &names->functions.items[*number];
-    if (*number == names->functions.count) {
-        *function = (struct rt_named_function){ name, key[0] };
-        names->functions.count++;
-    }
-    function->binary = function->binary ?: binary;
-    return true;
+/* It tells a function from the others of its module. */
+static const char *identity_of(const struct retread_function *function)
+{
+    return ((const struct rt_function *)function)->unique_name;
 }
 
 bool rt_report_name_function(struct rt_report_names *names, const struct retread_function *function,
                              uint32_t *number)
 {
-    const char *path = function->binary ? retread_binary_path(function->binary) : RT_UNKNOWN_NAME;
-    const char *identity = ((const struct rt_function *)function)->unique_name;
+    RT_LOCK(&names->lock);
+    const char *name = rt_intern_text(&names->texts, function->name, strlen(function->name));
+    uint32_t key[2];
 
-    return rt_report_name(names, function->name, identity, path, function->binary, number);
+    if (!name || !RT_RESERVE(&names->functions, names->functions.count + 1) ||
+        !rt_intern(&names->modules, path_of(function), strlen(path_of(function)), &key[0]) ||
+        !rt_intern(&names->texts, identity_of(function), strlen(identity_of(function)), &key[1]) ||
+        !rt_intern(&names->identities, key, sizeof key, number))
+        return false;
+    if (*number == names->functions.count)
+        names->functions.items[names->functions.count++] =
+            (struct rt_named_function){ name, key[0], function->binary };
+    return true;
 }
 
 bool rt_function_number_add(struct rt_function_numbers *numbers, struct rt_functions *functions, uint32_t id)
@@ -50,6 +49,32 @@ bool rt_function_number_add(struct rt_function_numbers *numbers, struct rt_funct
         return false;
     numbers->by_id.items[id] = number + 1;
     return true;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct retread_function *a = *(const struct retread_function *const *)left;
+    const struct retread_function *b = *(const struct retread_function *const *)right;
+    return strcmp(identity_of(a), identity_of(b)) ?: strcmp(path_of(a), path_of(b));
+}
+
+bool rt_function_numbers_add_all(struct rt_function_numbers *numbers, struct rt_functions *functions,
+                                 const rt_function_set *set)
+{
+    RT_ARRAY(const struct retread_function *) added = { 0 };
+    bool fits = true;
+
+    for (uint32_t id = 0; fits && id < set->count; id++) {
+        if (!set->items[id] || (id < numbers->by_id.count && numbers->by_id.items[id]))
+            continue;
+        const struct retread_function *function = rt_function_shown(functions, id);
+        fits = function && RT_PUSH(&added, function);
+    }
+    RT_SORT(&added, compare_names);
+    RT_EACH (function, &added)
+        fits = fits && rt_function_number_add(numbers, functions, (*function)->id);
+    RT_RELEASE(&added);
+    return fits;
 }
 
 size_t rt_report_names_count(struct rt_report_names *names)

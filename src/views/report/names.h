@@ -10,7 +10,7 @@
 struct rt_named_function {
     const char *name;
     uint32_t module;
-    struct retread_binary *binary; /* NULL if only a profile has named it, or if it is not known */
+    struct retread_binary *binary; /* NULL if it is not known */
 };
 
 /* Any thread may use it. */
@@ -23,9 +23,7 @@ struct rt_report_names {
 #define RT_REPORT_NAMES_EMPTY ((struct rt_report_names){ PTHREAD_MUTEX_INITIALIZER })
 void rt_report_names_release(struct rt_report_names *names);
 
-/* `identity` tells it from the other functions of its module. False when memory runs out, here and below. */
-bool rt_report_name(struct rt_report_names *names, const char *name, const char *identity, const char *path,
-                    struct retread_binary *binary, uint32_t *number);
+/* False when memory runs out, here and below. */
 bool rt_report_name_function(struct rt_report_names *names, const struct retread_function *function,
                              uint32_t *number);
 
@@ -36,6 +34,17 @@ struct rt_function_numbers {
 };
 
 bool rt_function_number_add(struct rt_function_numbers *numbers, struct rt_functions *functions, uint32_t id);
+
+typedef RT_ARRAY(bool) rt_function_set; /* by id */
+
+static inline bool rt_function_set_add(rt_function_set *set, uint32_t id)
+{
+    return RT_EXTEND(set, (size_t)id + 1) && (set->items[id] = true);
+}
+
+/* In order of name, since ids depend on which worker met a function first. */
+bool rt_function_numbers_add_all(struct rt_function_numbers *numbers, struct rt_functions *functions,
+                                 const rt_function_set *set);
 
 /* Turns an id into a number. */
 static inline bool rt_function_number(struct rt_function_numbers *numbers, struct rt_functions *functions,

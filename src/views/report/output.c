@@ -9,7 +9,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-enum { MOST_PACKERS = 8 };
+enum { MOST_PACKERS = 4 };
 
 void rt_report_output_release(struct rt_report_output *output)
 {
@@ -68,55 +68,81 @@ static void write_base64(struct rt_writer *text, const uint8_t *bytes, size_t si
 }
 
 /* Deflated and in base64, data is small and never markup. */
-static void pack(const struct rt_writer *part, struct rt_writer *text)
+static void pack(const struct rt_writer *part, int strategy, struct rt_writer *text)
 {
-    uLongf size = compressBound(rt_writer_size(part));
-    RT_AUTO_FREE uint8_t *deflated = malloc(size);
+    enum { MEMORY_LEVEL = 8 };
+    z_stream deflater = { .next_in = (const Bytef *)part->start, .avail_in = rt_writer_size(part) };
 
-    if (rt_writer_require(text, deflated && compress2(deflated, &size, (const Bytef *)part->start,
-                                                      rt_writer_size(part), Z_BEST_SPEED) == Z_OK))
-        write_base64(text, deflated, size);
+    if (!rt_writer_require(text, deflateInit2(&deflater, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS, MEMORY_LEVEL,
+                                              strategy) == Z_OK))
+        return;
+    deflater.avail_out = deflateBound(&deflater, deflater.avail_in);
+    RT_AUTO_FREE uint8_t *deflated = deflater.next_out = malloc(deflater.avail_out);
+    if (rt_writer_require(text, deflated && deflate(&deflater, Z_FINISH) == Z_STREAM_END))
+        write_base64(text, deflated, deflater.total_out);
+    deflateEnd(&deflater);
 }
 
 struct packing {
-    const struct rt_report_output *output;
-    struct rt_writer *texts; /* of the JSON, and then of each part */
+    rt_section_writer *const *sections;
+    size_t count;
+    void *context;
+    struct rt_writer *texts; /* by section */
     atomic_size_t next;
 };
 
-static void *pack_parts(void *context)
+/* Its JSON and then its columns, with commas between them. */
+static void pack_section(struct packing *packing, size_t index)
+{
+    RT_AUTO_REPORT_OUTPUT struct rt_report_output output = { .is_for_page = true };
+    struct rt_writer *text = &packing->texts[index];
+
+    rt_json_begin_object(&output.json, NULL);
+    packing->sections[index](packing->context, &output);
+    rt_json_end_object(&output.json);
+    if (!rt_writer_require(text, !output.json.failure))
+        return;
+    pack(&output.json, Z_DEFAULT_STRATEGY, text);
+    RT_EACH (part, &output.parts) {
+        rt_write_string(text, ",\n");
+        pack(part, Z_RLE, text);
+    }
+}
+
+static void *pack_sections(void *context)
 {
     struct packing *packing = context;
-    const struct rt_report_output *output = packing->output;
 
-    for (size_t i; (i = packing->next++) <= output->parts.count;)
-        pack(i ? &output->parts.items[i - 1] : &output->json, &packing->texts[i]);
+    for (size_t index; (index = packing->next++) + 1 < packing->count;)
+        pack_section(packing, index);
     return NULL;
 }
 
-enum retread_status rt_report_write_page(const struct rt_report_output *output, size_t jobs, FILE *stream,
-                                         struct retread_error *error)
+enum retread_status rt_report_write_page(rt_section_writer *const *sections, size_t count, void *context,
+                                         size_t jobs, FILE *stream, struct retread_error *error)
 {
-    size_t count = output ? output->parts.count + 1 : 0, started = 0;
     RT_AUTO_FREE struct rt_writer *texts = calloc(count + 1, sizeof *texts);
-    struct packing packing = { output, texts };
+    struct packing packing = { sections, count, context, texts };
     struct rt_writer page = { stream };
     pthread_t helpers[MOST_PACKERS];
+    size_t started = 0;
 
-    if (!texts || (output && output->json.failure))
+    if (!texts)
         return rt_fail_memory(error);
     while (started + 1 < RT_MIN(jobs, MOST_PACKERS) &&
-           rt_start_helper(&helpers[started], started + 1, pack_parts, &packing))
+           rt_start_helper(&helpers[started], started + 1, pack_sections, &packing))
         started++;
-    if (output)
-        pack_parts(&packing);
+    pack_sections(&packing);
     while (started)
         pthread_join(helpers[--started], NULL);
+    if (count)
+        pack_section(&packing, count - 1);
 
+    for (size_t i = 0; i < count; i++)
+        rt_writer_require(&page, !texts[i].failure);
     rt_write(&page, page_before_data, sizeof page_before_data);
     for (size_t i = 0; i < count; i++) {
-        rt_writer_require(&page, !texts[i].failure);
-        rt_write_string(&page, i ? ",\n" : "");
+        rt_write_string(&page, i ? ";\n" : "");
         rt_write(&page, texts[i].start, rt_writer_size(&texts[i]));
         rt_writer_release(&texts[i]);
     }

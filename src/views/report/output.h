@@ -50,9 +50,14 @@ static inline void rt_column_add(struct rt_report_output *output, uint64_t value
 #define RT_WRITE_FIELD(output, array, field)                                                                 \
     RT_WRITE_COLUMN(output, #field, item_, (array)->count, (array)->items[item_].field)
 
-/* Writes the page with this data, which it packs on up to `jobs` threads. With no data, the page asks a
- * server. */
-enum retread_status rt_report_write_page(const struct rt_report_output *output, size_t jobs, FILE *stream,
-                                         struct retread_error *error);
+/* Writes some members of the data's object. */
+typedef void rt_section_writer(void *context, struct rt_report_output *output);
+
+/*
+ * Writes the page. The sections of its data are written and packed on up to `jobs` threads, but the last one
+ * is begun only when the others have been written. With no sections, the page asks a server.
+ */
+enum retread_status rt_report_write_page(rt_section_writer *const *sections, size_t count, void *context,
+                                         size_t jobs, FILE *stream, struct retread_error *error);
 
 #endif

@@ -19,7 +19,7 @@ void rt_report_init(struct rt_report *report, const struct retread_recording *re
 
 void rt_report_release(struct rt_report *report)
 {
-    rt_report_profiles_release(&report->profiles);
+    rt_report_profile_release(&report->profile);
     rt_latencies_release(&report->latencies);
     RT_RELEASE(&report->waits.longest);
     rt_report_timeline_release(&report->timeline);
@@ -85,40 +85,71 @@ void rt_report_write_gaps(const struct rt_report *report, struct retread_flow *f
     rt_json_end_object(json);
 }
 
-static enum retread_status write_page(struct rt_report *report, struct retread_flow *flow,
-                                      struct retread_stacks *stacks, FILE *stream,
-                                      struct retread_error *error)
-{
-    RT_AUTO_REPORT_OUTPUT struct rt_report_output output = { .is_for_page = true };
-    struct rt_writer *json = &output.json;
-    uint64_t sample_count = 0;
+struct page {
+    struct rt_report *report;
+    struct retread_flow *flow; /* or else */
+    struct retread_stacks *stacks;
+};
 
-    RT_TRY(flow ? rt_report_read_flow(flow, report, &report->profiles, error)
-                : rt_report_read_stacks(report, stacks, &sample_count, error));
-    rt_json_begin_object(json, NULL);
-    rt_report_write_summary(report, json);
-    if (flow)
-        rt_report_write_gaps(report, flow, json);
+static void write_timeline(void *page, struct rt_report_output *output)
+{
+    const struct rt_report *report = ((struct page *)page)->report;
+    const struct rt_report_timeline *timeline = &report->timeline;
+
+    rt_json_begin_object(&output->json, "timeline");
+    rt_kept_calls_write(&timeline->calls, timeline->origin, output);
+    rt_markers_write(&timeline->markers, timeline->origin, &output->json);
+    rt_report_waits_write(&report->waits, 0, UINT64_MAX, MOST_WAITS, timeline->origin, &output->json);
+    rt_json_end_object(&output->json);
+}
+
+static void write_lines(void *page, struct rt_report_output *output)
+{
+    struct rt_report *report = ((struct page *)page)->report;
+
+    if (rt_writer_require(&output->json, rt_report_profile_find_lines(&report->profile, &report->names)))
+        rt_report_write_lines(&report->profile, &report->names, report->quoting, &output->json);
+}
+
+static void write_paths(void *page, struct rt_report_output *output)
+{
+    rt_report_write_paths(&((struct page *)page)->report->profile, output);
+}
+
+static void write_latencies(void *page, struct rt_report_output *output)
+{
+    const struct rt_report *report = ((struct page *)page)->report;
+    rt_latencies_write(&report->latencies, &report->timeline.thread_numbers, report->timeline.origin, output);
+}
+
+static void write_summary(void *context, struct rt_report_output *output)
+{
+    const struct page *page = context;
+    struct rt_writer *json = &output->json;
+
+    rt_report_write_summary(page->report, json);
+    if (page->flow)
+        rt_report_write_gaps(page->report, page->flow, json);
     else
-        rt_report_write_short_stacks(stacks, json);
-    rt_json_bool(json, "sampled", !flow);
-    rt_json_unsigned(json, "sample_count", sample_count);
-    rt_json_unsigned(json, "progress", 1);
+        rt_report_write_short_stacks(page->stacks, json);
+    rt_json_bool(json, "sampled", !page->flow);
+    rt_json_unsigned(json, "sample_count", page->report->sample_count);
     rt_json_bool(json, "done", true);
     rt_json_bool(json, "counted", true);
+    rt_report_names_write(&page->report->names, 0, output);
+    rt_writer_require(json, retread_image_check(retread_recording_image(page->report->recording), NULL) ==
+                                RETREAD_OK);
+}
 
-    rt_json_begin_object(json, "timeline");
-    rt_kept_calls_write(&report->timeline.calls, report->timeline.origin, &output);
-    rt_markers_write(&report->timeline.markers, report->timeline.origin, json);
-    rt_report_waits_write(&report->waits, 0, UINT64_MAX, MOST_WAITS, report->timeline.origin, json);
-    rt_json_end_object(json);
-    rt_latencies_write(&report->latencies, &report->timeline.thread_numbers, report->timeline.origin,
-                       &output);
-    RT_TRY(rt_report_profiles_write(&report->profiles, &report->names, report->quoting, &output, error));
-    rt_report_names_write(&report->names, 0, &output);
-    rt_json_end_object(json);
-    RT_TRY(retread_image_check(retread_recording_image(report->recording), error));
-    return rt_report_write_page(&output, flow ? flow->options.jobs : 1, stream, error);
+static enum retread_status write_page(struct page page, FILE *stream, struct retread_error *error)
+{
+    rt_section_writer *const sections[] = { write_lines, write_paths, write_timeline, write_latencies,
+                                            write_summary };
+
+    RT_TRY(page.flow ? rt_report_read_flow(page.report, page.flow, true, &page.report->profile, error)
+                     : rt_report_read_stacks(page.report, page.stacks, error));
+    return rt_report_write_page(sections, RT_COUNT(sections), &page, page.flow ? page.flow->options.jobs : 1,
+                                stream, error);
 }
 
 static enum retread_status write_report(const struct retread_recording *recording, struct retread_flow *flow,
@@ -145,7 +176,7 @@ static enum retread_status write_report(const struct retread_recording *recordin
     report->timeline.calls.rule = RT_KEEP_LONGEST;
     report->timeline.calls.room = room - room / LATE_SHARE;
     report->timeline.markers.room = MOST_MARKERS;
-    enum retread_status status = write_page(report, flow, stacks, stream, error);
+    enum retread_status status = write_page((struct page){ report, flow, stacks }, stream, error);
     rt_report_release(report);
     return status;
 }

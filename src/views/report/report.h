@@ -21,7 +21,8 @@ struct rt_report {
     size_t late_room; /* for the last calls */
     struct rt_latencies latencies;
     struct rt_report_waits waits;
-    struct rt_report_profiles profiles;
+    struct rt_report_profile profile; /* of the whole run */
+    uint64_t sample_count;
 };
 
 /* The caller then sets the rules of the timeline. */
@@ -29,11 +30,13 @@ void rt_report_init(struct rt_report *report, const struct retread_recording *re
                     const char *source_folder);
 void rt_report_release(struct rt_report *report);
 
-/* One pass, which fills in all of `report` but its profiles, and `profiles`. Either may be NULL. */
-enum retread_status rt_report_read_flow(struct retread_flow *flow, struct rt_report *report,
-                                        struct rt_report_profiles *profiles, struct retread_error *error);
+/* One pass. The timeline includes the latencies and the waits. `profile` may be NULL; it is finished, but has
+ * no lines. */
+enum retread_status rt_report_read_flow(struct rt_report *report, struct retread_flow *flow,
+                                        bool fills_timeline, struct rt_report_profile *profile,
+                                        struct retread_error *error);
 enum retread_status rt_report_read_stacks(struct rt_report *report, struct retread_stacks *stacks,
-                                          uint64_t *sample_count, struct retread_error *error);
+                                          struct retread_error *error);
 
 /* These write members of an open object. The summary is the first, one of the next two, and the progress. */
 void rt_report_write_summary(const struct rt_report *report, struct rt_writer *json);

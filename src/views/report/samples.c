@@ -25,10 +25,10 @@ struct sampling {
     struct rt_report *report;
     struct rt_latencies latencies;
     struct rt_functions functions;
+    struct rt_interner places;    /* in which samples fell, by their index in the profile's code */
     struct rt_map thread_numbers; /* by tid, from 1 */
     RT_ARRAY(struct sampled_thread) threads;
     RT_ARRAY(struct retread_location) frames; /* of the present sample */
-    uint64_t count;
 };
 
 /* It also gives the timeline the thread itself, if `call` is NULL. */
@@ -102,6 +102,31 @@ static bool add_spans(struct sampling *sampling, const struct retread_sample *sa
     return thread && end_spans(sampling, thread, count, thread->time);
 }
 
+static bool add_stack(struct sampling *sampling)
+{
+    struct rt_report_profile *profile = &sampling->report->profile;
+    const struct retread_location *frames = sampling->frames.items, nowhere = { 0 };
+    uint32_t node = 0;
+
+    frames = sampling->frames.count ? frames : &nowhere;
+    for (size_t i = RT_MAX(sampling->frames.count, 1); i--;) {
+        const struct rt_extent *extent =
+            rt_functions_find(&sampling->functions, frames[i].binary, frames[i].offset);
+        if (!extent || !(node = rt_weighed_paths_child(&profile->paths, node, extent->function)))
+            return false;
+    }
+    profile->paths.nodes.items[node].self[0]++;
+    sampling->report->sample_count++;
+
+    uint32_t place;
+    if (!rt_intern(&sampling->places, frames, sizeof *frames, &place) ||
+        (place == profile->code.count &&
+         !RT_PUSH(&profile->code, (struct rt_weighed_code){ frames->binary, frames->offset })))
+        return false;
+    profile->code.items[place].self[0]++;
+    return true;
+}
+
 static enum retread_status add_sample(struct sampling *sampling, const struct retread_sample *sample,
                                       const struct retread_unwind_stack *stack, struct retread_error *error)
 {
@@ -112,11 +137,7 @@ static enum retread_status add_sample(struct sampling *sampling, const struct re
     for (size_t i = 0; i < stack->count; i++)
         frames[i] = retread_location_of_frame(&stack->frames[i]);
 
-    const struct rt_weighed_profiles *profiles = sampling->report->profiles.items;
-    sampling->count++;
-    RT_TRY(retread_profile_add_stack(profiles->paths, frames, stack->count, 1, error));
-    RT_TRY(retread_profile_add_stack(profiles->lines, frames, stack->count, 1, error));
-    return add_spans(sampling, sample) ? RETREAD_OK : rt_fail_memory(error);
+    return add_stack(sampling) && add_spans(sampling, sample) ? RETREAD_OK : rt_fail_memory(error);
 }
 
 static enum retread_status add_samples(struct sampling *sampling, struct retread_stacks *stacks,
@@ -135,7 +156,8 @@ static enum retread_status add_samples(struct sampling *sampling, struct retread
             return rt_fail_memory(error);
 
     struct rt_report *report = sampling->report;
-    bool fits = rt_report_timeline_finish(&report->timeline, &sampling->functions, NULL) &&
+    bool fits = rt_report_profile_finish(&report->profile, &sampling->functions, &report->timeline.numbers) &&
+                rt_report_timeline_finish(&report->timeline, &sampling->functions, NULL) &&
                 rt_latencies_merge(&report->latencies, &sampling->latencies, 1, &sampling->functions,
                                    &report->timeline.numbers);
     return fits ? RETREAD_OK : rt_fail_memory(error);
@@ -162,17 +184,19 @@ void rt_report_write_short_stacks(const struct retread_stacks *stacks, struct rt
 }
 
 enum retread_status rt_report_read_stacks(struct rt_report *report, struct retread_stacks *stacks,
-                                          uint64_t *sample_count, struct retread_error *error)
+                                          struct retread_error *error)
 {
     struct sampling sampling = { report };
 
-    enum retread_status status = rt_report_profiles_add(&report->profiles, RETREAD_WEIGHT_SAMPLES, error)
-                                     ?: add_samples(&sampling, stacks, error);
-    *sample_count = sampling.count;
+    report->profile.is_sampled = true;
+    enum retread_status status = rt_weighed_paths_start(&report->profile.paths)
+                                     ? add_samples(&sampling, stacks, error)
+                                     : rt_fail_memory(error);
     RT_EACH (thread, &sampling.threads)
         RT_RELEASE(&thread->spans);
     RT_RELEASE(&sampling.threads);
     RT_RELEASE(&sampling.frames);
+    rt_interner_release(&sampling.places);
     rt_map_release(&sampling.thread_numbers);
     rt_latencies_release(&sampling.latencies);
     rt_functions_release(&sampling.functions);

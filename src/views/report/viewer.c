@@ -42,8 +42,6 @@ void retread_viewer_close(struct retread_viewer *viewer)
     rt_report_release(&viewer->report);
     rt_report_output_release(&viewer->whole);
     rt_writer_release(&viewer->ending);
-    RT_RELEASE(&viewer->lines);
-    rt_interner_release(&viewer->files);
     sem_destroy(&viewer->decoders);
     free(viewer);
 }
@@ -77,21 +75,27 @@ static void note_progress(void *context, uint64_t done, uint64_t total)
     viewer->progress = total ? (double)done / (double)total : 0;
 }
 
+static void write_profile(struct rt_report *report, struct rt_report_profile *profile,
+                          struct rt_report_output *output)
+{
+    rt_report_write_paths(profile, output);
+    if (rt_writer_require(&output->json, rt_report_profile_find_lines(profile, &report->names)))
+        rt_report_write_lines(profile, &report->names, report->quoting, &output->json);
+}
+
 static enum retread_status make_passes(struct retread_viewer *viewer, struct retread_error *error)
 {
     struct rt_report *report = &viewer->report;
 
-    RT_TRY(rt_report_read_flow(viewer->flow, report, NULL, error));
+    RT_TRY(rt_report_read_flow(report, viewer->flow, true, NULL, error));
     rt_report_write_gaps(report, viewer->flow, &viewer->ending);
     if (viewer->ending.failure)
         return rt_fail_memory(error);
     viewer->is_read = true;
 
-    RT_TRY(rt_report_read_flow(viewer->flow, NULL, &report->profiles, error));
-    RT_TRY(
-        rt_report_profiles_write(&report->profiles, &report->names, report->quoting, &viewer->whole, error));
-    RT_TRY(rt_viewer_keep_lines(viewer, error));
-    rt_report_profiles_release(&report->profiles);
+    RT_TRY(rt_report_read_flow(report, viewer->flow, false, &report->profile, error));
+    write_profile(report, &report->profile, &viewer->whole);
+    rt_weighed_paths_release(&report->profile.paths);
     if (viewer->whole.json.failure)
         return rt_fail_memory(error);
     viewer->is_counted = true;
@@ -154,18 +158,18 @@ static enum retread_status answer_profile(struct rt_request *request)
     struct rt_report *report = &request->viewer->report;
     const __auto_type threads = &request->question.fields[RT_FIELD_THREADS];
     struct rt_run_part window = { request->from, request->to, threads->items, threads->count };
-    struct rt_report_profiles profiles = { 0 };
+    struct rt_report_profile profile = { 0 };
 
     if (!report->timeline.timed && !request->is_whole)
         return rt_fail(request->error, RETREAD_ERR_ARGUMENT,
                        "a span of a trace without time cannot be counted");
-    enum retread_status status = rt_request_open_window(request, &window)
-                                     ?: rt_report_read_flow(request->flow, NULL, &profiles, request->error);
+    enum retread_status status =
+        rt_request_open_window(request, &window)
+            ?: rt_report_read_flow(report, request->flow, false, &profile, request->error);
     rt_request_close_window(request);
-    status = status
-                 ?: rt_report_profiles_write(&profiles, &report->names, report->quoting, &request->output,
-                                             request->error);
-    rt_report_profiles_release(&profiles);
+    if (status == RETREAD_OK)
+        write_profile(report, &profile, &request->output);
+    rt_report_profile_release(&profile);
     return status;
 }
 
@@ -259,5 +263,5 @@ enum retread_status retread_viewer_answer(struct retread_viewer *viewer, const c
 enum retread_status retread_viewer_write_page(FILE *stream, struct retread_error *error)
 {
     RT_REQUIRE(stream, error);
-    return rt_report_write_page(NULL, 1, stream, error);
+    return rt_report_write_page(NULL, 0, NULL, 1, stream, error);
 }

@@ -13,13 +13,6 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-/* One source line's own weight in the whole run. */
-struct rt_line_weight {
-    uint32_t function, line;
-    const char *file;
-    uint64_t weights[2]; /* in the order of the profiles */
-};
-
 struct retread_viewer {
     struct rt_report report; /* its lock also guards `progress` and `failure` */
     struct retread_flow *flow;
@@ -30,16 +23,14 @@ struct retread_viewer {
     double progress;  /* of the pass that is under way */
     struct retread_error failure;
 
-    /* Once this is set, all of the report but its profiles may be read without the lock. */
+    /* Once this is set, all of the report but its profile may be read without the lock. */
     atomic_bool is_read;
     struct rt_writer ending; /* the members of the summary that are known only then */
 
-    /* The whole run's profiles take longer than the timeline, so they come in a second pass. Then this is
+    /* The whole run's profile takes longer than the timeline, so it comes in a second pass. Then this is
      * set. */
     atomic_bool is_counted;
     struct rt_report_output whole;
-    RT_ARRAY(struct rt_line_weight) lines; /* by function, file and line */
-    struct rt_interner files;
 
     char source_folder[];
 };
@@ -99,8 +90,5 @@ enum retread_status rt_answer_density(struct rt_request *request);
 enum retread_status rt_answer_find(struct rt_request *request);
 enum retread_status rt_answer_instructions(struct rt_request *request);
 enum retread_status rt_answer_source(struct rt_request *request);
-
-/* Fills `lines` from the whole run's profiles. */
-enum retread_status rt_viewer_keep_lines(struct retread_viewer *viewer, struct retread_error *error);
 
 #endif

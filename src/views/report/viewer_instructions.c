@@ -2,7 +2,7 @@
 #include "views/report/viewer.h"
 
 #include "base/error.h"
-#include "symbolize/functions.h"
+#include "symbolize/source_files.h"
 
 enum { MOST_INSTRUCTIONS = 2000 };
 

@@ -101,7 +101,7 @@ class Report extends EventTarget {
     }
     const whole = await this.source.whole();
     this.wholeProfiles = Object.fromEntries(
-      this.weights.map(weight => [weight, new Profile(weight, whole[weight], this.functions)]),
+      this.weights.map(weight => [weight, new Profile(weight, weighed(whole, weight), this.functions)]),
     );
     this.emit('progress');
     if (this.scope.isWhole && !this.scope.threads) this.#rescope(true);
@@ -297,11 +297,12 @@ class Report extends EventTarget {
   async #decode(scope, signal, exactTreeOf = null) {
     const answer = await this.source.profile(scope, signal);
     const dataOf = weight => {
-      if (!scope.call) return answer[weight];
-      const tree = exactTreeOf ? exactTreeOf(weight) : new Tree(answer[weight].tree).below(scope.call);
+      const data = weighed(answer, weight);
+      if (!scope.call) return data;
+      const tree = exactTreeOf ? exactTreeOf(weight) : new Tree(data.tree).below(scope.call);
       const within = new Set(tree?.function);
-      const lines = answer[weight].lines.filter(line => within.has(line.function));
-      return tree ? { ...answer[weight], rows: null, tree, lines } : answer[weight];
+      const lines = data.lines.filter(line => within.has(line.function));
+      return tree ? { ...data, rows: null, tree, lines } : data;
     };
     this.isCounting = false;
     this.#showProfiles(weight => new Profile(weight, dataOf(weight), this.functions), scope);

@@ -20,8 +20,8 @@ function readVarints(bytes, count) {
   return values;
 }
 
-/** The first part is JSON, in which {"part": N, "count": M} stands for the M numbers of part N. */
-async function unpack(text) {
+/** A section's first part is JSON, in which {"part": N, "count": M} stands for the M numbers of part N. */
+async function unpackSection(text) {
   const parts = await Promise.all(text.split(',').map(part => inflate(fromBase64(part)).arrayBuffer()));
   const expand = value => {
     if (value?.part) return readVarints(new Uint8Array(parts[value.part]), value.count);
@@ -30,6 +30,13 @@ async function unpack(text) {
   };
   return expand(JSON.parse(new TextDecoder().decode(parts[0])));
 }
+
+async function unpack(text) {
+  return Object.assign(...(await Promise.all(text.split(';').map(unpackSection))));
+}
+
+/** One weight's part of an answer that has profiles. */
+const weighed = ({ paths, lines }, weight) => ({ ...paths[weight], ...lines[weight], files: lines.files });
 
 class FileSource {
   isLive = false;

@@ -110,7 +110,7 @@ function showLines(report, timeline) {
     if (!profile) return table.show([], 'The lines come when the whole run has been counted.');
     const isWanted = row =>
       !matches || matches[row.function.id] || pattern.test(place(row)) || pattern.test(row.text ?? '');
-    const { unplaced } = profile.data,
+    const unplaced = profile.total - profile.data.placed,
       hottestRefused = profile.lines.filter(line => line.refusal).sort((a, b) => b.self - a.self)[0];
     table.show(
       profile.lines.filter(isWanted),
@@ -120,7 +120,7 @@ function showLines(report, timeline) {
       sentences(
         profile !== report.profile && 'These lines are of the whole run.',
         hottestRefused && `${baseName(hottestRefused.file)} is not quoted: ${hottestRefused.refusal}.`,
-        unplaced &&
+        unplaced > profile.total / 1000 &&
           profile.lines.length &&
           `${percent(unplaced, profile.total)} is in code with no line information.`,
       ),
