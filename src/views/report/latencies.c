@@ -49,7 +49,7 @@ RT_INLINE bool count_calls(struct rt_function_latency *own, const struct rt_exam
 }
 
 /* Periods stay in rising order. Calls come nearly in that order, so the place is searched from the end. */
-RT_INLINE bool count_in_period(struct rt_function_latency *own, struct rt_period added)
+RT_INLINE bool count_in_period(struct rt_function_latency *own, struct rt_call_period added)
 {
     size_t place = own->periods.count;
 
@@ -61,7 +61,7 @@ RT_INLINE bool count_in_period(struct rt_function_latency *own, struct rt_period
     }
     if (!RT_RESERVE(&own->periods, own->periods.count + 1))
         return false;
-    struct rt_period *at = &own->periods.items[place];
+    struct rt_call_period *at = &own->periods.items[place];
     memmove(at + 1, at, (own->periods.count++ - place) * sizeof *at);
     *at = added;
     return true;
@@ -81,9 +81,9 @@ static void cover(struct rt_latencies *latencies, uint64_t first, uint64_t last)
         struct rt_function_latency *own = &latencies->functions.items[id];
         size_t count = own->periods.count;
         own->periods.count = 0;
-        for (const struct rt_period *old = own->periods.items; count--; old++)
+        for (const struct rt_call_period *old = own->periods.items; count--; old++)
             count_in_period(own,
-                            (struct rt_period){ old->period >> (latencies->shift - before), old->count });
+                            (struct rt_call_period){ old->period >> (latencies->shift - before), old->count });
     }
 }
 
@@ -105,7 +105,7 @@ bool rt_latencies_add(struct rt_latencies *latencies, int32_t tid, const struct 
     if (RT_UNLIKELY(period > latencies->last >> latencies->shift || call->start < latencies->first ||
                     !latencies->is_started))
         cover(latencies, call->start, call->start);
-    return count_in_period(own, (struct rt_period){ call->start >> latencies->shift, 1 });
+    return count_in_period(own, (struct rt_call_period){ call->start >> latencies->shift, 1 });
 }
 
 static bool merge_function(struct rt_function_latency *into, const struct rt_function_latency *own,
@@ -117,7 +117,7 @@ static bool merge_function(struct rt_function_latency *into, const struct rt_fun
         if (bucket->count && !count_calls(into, &bucket->longest, bucket->count))
             return false;
     RT_EACH (period, &own->periods)
-        if (!count_in_period(into, (struct rt_period){ period->period >> shift, period->count }))
+        if (!count_in_period(into, (struct rt_call_period){ period->period >> shift, period->count }))
             return false;
     return true;
 }

@@ -15,7 +15,7 @@ struct rt_example_call {
 };
 
 /* The calls that began in one period: a time >> rt_latencies.shift. */
-struct rt_period {
+struct rt_call_period {
     uint64_t period, count;
 };
 
@@ -25,7 +25,7 @@ struct rt_function_latency {
         struct rt_example_call longest;
     })
     buckets; /* by rt_log_rank() of the duration; only of calls whose start and end were both seen */
-    RT_ARRAY(struct rt_period) periods;
+    RT_ARRAY(struct rt_call_period) periods;
     struct rt_example_call longest[RT_LONGEST_CALLS];
     size_t longest_count;
 };

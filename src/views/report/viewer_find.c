@@ -36,7 +36,7 @@ static void count_function(struct search *search, size_t function)
     for (size_t i = 0;
          function < latencies->functions.count && i < latencies->functions.items[function].periods.count;
          i++) {
-        const struct rt_period *period = &latencies->functions.items[function].periods.items[i];
+        const struct rt_call_period *period = &latencies->functions.items[function].periods.items[i];
         search->counts[period->period - search->first_period] += period->count;
         search->total += period->count;
     }
