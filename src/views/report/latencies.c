@@ -1,8 +1,5 @@
 #include "views/report/latencies.h"
 
-#define PARTIAL                                                                                              \
-    (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED | RETREAD_FRAME_UNFINISHED | RETREAD_FRAME_SUSPENDED)
-
 void rt_latencies_release(struct rt_latencies *latencies)
 {
     RT_EACH (own, &latencies->functions) {
@@ -82,28 +79,26 @@ static void cover(struct rt_latencies *latencies, uint64_t first, uint64_t last)
         size_t count = own->periods.count;
         own->periods.count = 0;
         for (const struct rt_call_period *old = own->periods.items; count--; old++)
-            count_in_period(own,
-                            (struct rt_call_period){ old->period >> (latencies->shift - before), old->count });
+            count_in_period(
+                own, (struct rt_call_period){ old->period >> (latencies->shift - before), old->count });
     }
 }
 
-bool rt_latencies_add(struct rt_latencies *latencies, int32_t tid, const struct rt_kept_call *ended)
+bool rt_latencies_add_slowly(struct rt_latencies *latencies, uint32_t function,
+                             const struct rt_example_call *call)
 {
-    if (!RT_EXTEND(&latencies->functions, (size_t)ended->function + 1))
+    if (!RT_EXTEND(&latencies->functions, (size_t)function + 1))
         return false;
-    struct rt_function_latency *own = &latencies->functions.items[ended->function];
-    const struct rt_example_call *call = &(struct rt_example_call){
-        ended->start, ended->end - ended->start, ended->instructions, ended->flags, tid, ended->depth
-    };
+    struct rt_function_latency *own = &latencies->functions.items[function];
 
     rank_call(own, call);
-    if (!(call->flags & PARTIAL) && !count_calls(own, call, 1))
+    if (!(call->flags & RT_PARTIAL_CALL) && !count_calls(own, call, 1))
         return false;
     if (!latencies->has_periods)
         return true;
     uint64_t period = call->start >> latencies->shift;
-    if (RT_UNLIKELY(period > latencies->last >> latencies->shift || call->start < latencies->first ||
-                    !latencies->is_started))
+    if (period > latencies->last >> latencies->shift || call->start < latencies->first ||
+        !latencies->is_started)
         cover(latencies, call->start, call->start);
     return count_in_period(own, (struct rt_call_period){ call->start >> latencies->shift, 1 });
 }

@@ -7,6 +7,12 @@
 
 enum { RT_LATENCY_BITS = 2, RT_LONGEST_CALLS = 4, RT_MOST_PERIODS = 1024 };
 
+/* The flags of a frame whose start or end was not seen. */
+enum {
+    RT_PARTIAL_CALL =
+        RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED | RETREAD_FRAME_UNFINISHED | RETREAD_FRAME_SUSPENDED
+};
+
 struct rt_example_call {
     uint64_t start, duration;
     uint64_t instructions : 56, flags : 8;
@@ -42,8 +48,43 @@ struct rt_latencies {
 /* Leaves it empty. */
 void rt_latencies_release(struct rt_latencies *latencies);
 
-/* False when memory runs out, here and below. */
-bool rt_latencies_add(struct rt_latencies *latencies, int32_t tid, const struct rt_kept_call *call);
+RT_INLINE bool rt_is_plainly_shorter(uint64_t start, uint64_t duration, const struct rt_example_call *other)
+{
+    return duration < other->duration + (start > other->start);
+}
+
+/* False when memory runs out, here and in the merge. */
+bool rt_latencies_add_slowly(struct rt_latencies *latencies, uint32_t function,
+                             const struct rt_example_call *call);
+
+/*
+ * Counts a call if it sets no record and begins no period, as nearly all do; otherwise it gives false, and
+ * rt_latencies_add_slowly() must take it.
+ */
+RT_INLINE bool rt_latencies_add_quickly(struct rt_latencies *latencies, uint32_t function, uint64_t start,
+                                        uint64_t duration, unsigned flags)
+{
+    if (function >= latencies->functions.count || flags & RT_PARTIAL_CALL)
+        return false;
+    struct rt_function_latency *own = &latencies->functions.items[function];
+    size_t rank = rt_log_rank(duration, RT_LATENCY_BITS);
+
+    if (rank >= own->buckets.count || own->longest_count < RT_LONGEST_CALLS)
+        return false;
+    struct rt_latency_bucket *bucket = &own->buckets.items[rank];
+    const struct rt_example_call *last = &own->longest[RT_LONGEST_CALLS - 1];
+    if (!bucket->count || !rt_is_plainly_shorter(start, duration, &bucket->longest) ||
+        !rt_is_plainly_shorter(start, duration, last))
+        return false;
+    if (latencies->has_periods) {
+        struct rt_call_period *latest = &own->periods.items[own->periods.count - 1];
+        if (latest->period != start >> latencies->shift)
+            return false;
+        latest->count++;
+    }
+    bucket->count++;
+    return true;
+}
 
 /* The result, and the numbers that it gives to functions, are the same however the calls were divided. */
 bool rt_latencies_merge(struct rt_latencies *merged, const struct rt_latencies *parts, size_t count,

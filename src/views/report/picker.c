@@ -8,8 +8,10 @@ enum { FEW_LATE_CALLS = 1024 };
 struct picked {
     struct rt_picker *picker;
     struct rt_latencies *latencies;
-    unsigned least_rank;
-    const struct rt_batch_part *source; /* the batch's parts */
+    bool timed, keeps_all, is_sample;
+    uint64_t threshold;
+    struct rt_picked_part part; /* that is being replayed */
+    size_t deepest;
     RT_ARRAY(struct rt_picked_part) parts;
     RT_ARRAY(struct rt_kept_call) calls, open;
     RT_ARRAY(struct rt_picked_record) records;
@@ -30,15 +32,7 @@ static void free_picked(void *result)
 
 RT_INLINE uint64_t moment_of(const struct picked *picked, const struct rt_moment *now)
 {
-    return picked->picker->timed ? now->time : now->instructions;
-}
-
-/* Also notes that the thread has come so far. */
-RT_INLINE struct rt_picked_part *part_of(struct picked *picked, const struct rt_replay *replay, uint64_t at)
-{
-    struct rt_picked_part *part = &picked->parts.items[replay->part - picked->source];
-    part->end = at;
-    return part;
+    return picked->timed ? now->time : now->instructions;
 }
 
 RT_INLINE struct rt_kept_call call_of(const struct picked *picked, const struct rt_replay *replay,
@@ -46,7 +40,7 @@ RT_INLINE struct rt_kept_call call_of(const struct picked *picked, const struct 
 {
     const struct rt_open_frame *frame = now->top;
 
-    return (struct rt_kept_call){ picked->picker->timed ? frame->start_time : frame->start_instructions,
+    return (struct rt_kept_call){ picked->timed ? frame->start_time : frame->start_instructions,
                                   moment_of(picked, now),
                                   now->instructions - frame->start_instructions,
                                   frame->flags & RT_FRAME_PUBLIC_FLAGS,
@@ -54,91 +48,115 @@ RT_INLINE struct rt_kept_call call_of(const struct picked *picked, const struct 
                                   rt_replay_depth(replay, frame) - 1 };
 }
 
-RT_INLINE bool is_picked(const struct picked *picked, const struct rt_kept_call *call)
+static void pick(struct picked *picked, struct rt_replay *replay, struct rt_moment now)
 {
-    const struct rt_picker *picker = picked->picker;
+    struct rt_kept_call call = call_of(picked, replay, &now);
 
-    return rt_call_rank(picker->rule, call->start, call->end) >= picked->least_rank &&
-           call->end >= picker->from && call->start <= picker->to;
+    if (call.end < picked->picker->from || call.start > picked->picker->to)
+        return;
+    replay->out_of_memory |= !RT_PUSH(&picked->calls, call);
+    picked->part.call_count++;
+}
+
+static void add_latency(struct picked *picked, struct rt_replay *replay, struct rt_moment now)
+{
+    struct rt_kept_call call = call_of(picked, replay, &now);
+    struct rt_example_call example = { call.start, call.end - call.start, call.instructions,
+                                       call.flags, picked->part.tid,      call.depth };
+
+    replay->out_of_memory |= !rt_latencies_add_slowly(picked->latencies, call.function, &example);
 }
 
 RT_INLINE void leave(void *view, struct rt_replay *replay, const struct rt_moment *now)
 {
     struct picked *picked = view;
-    struct rt_kept_call call = call_of(picked, replay, now);
-    struct rt_picked_part *part = part_of(picked, replay, call.end);
+    const struct rt_open_frame *frame = now->top;
+    uint64_t start = picked->timed ? frame->start_time : frame->start_instructions,
+             end = moment_of(picked, now);
 
-    part->ended_calls++;
-    part->levels = RT_MAX(part->levels, call.depth + 1);
-    if (picked->latencies && !rt_latencies_add(picked->latencies, part->tid, &call))
+    picked->part.ended_calls++;
+    picked->deepest = RT_MAX(picked->deepest, rt_replay_depth(replay, frame));
+    if (picked->latencies && RT_UNLIKELY(!rt_latencies_add_quickly(picked->latencies, frame->function, start,
+                                                                   end - start, frame->flags)))
+        add_latency(picked, replay, *now);
+    if (picked->keeps_all &&
+        !RT_PUSH(&picked->all, (struct rt_late_call){ call_of(picked, replay, now), picked->part.tid }))
         replay->out_of_memory = true;
-    if (picked->picker->late_room && !RT_PUSH(&picked->all, (struct rt_late_call){ call, part->tid }))
-        replay->out_of_memory = true;
-    if (RT_UNLIKELY(is_picked(picked, &call))) {
-        replay->out_of_memory |= !RT_PUSH(&picked->calls, call);
-        part->call_count++;
-    }
+    /* This is the call's rank against the least, for either rule. */
+    if (RT_UNLIKELY((picked->is_sample ? start ^ end : end - start) >= picked->threshold))
+        pick(picked, replay, *now);
 }
 
 static void carry_out(void *view, struct rt_replay *replay, const struct rt_moment *now)
 {
     struct picked *picked = view;
-    struct rt_kept_call call = call_of(picked, replay, now);
-    struct rt_picked_part *part = part_of(picked, replay, call.end);
 
-    part->levels = RT_MAX(part->levels, call.depth + 1);
-    part->open_count++;
-    replay->out_of_memory |= !RT_PUSH(&picked->open, call);
+    picked->deepest = RT_MAX(picked->deepest, rt_replay_depth(replay, now->top));
+    picked->part.open_count++;
+    replay->out_of_memory |= !RT_PUSH(&picked->open, call_of(picked, replay, now));
 }
 
 static void note_record(void *view, struct rt_replay *replay, const struct rt_moment *now,
                         const struct retread_record *record)
 {
     struct picked *picked = view;
-    uint64_t at = moment_of(picked, now);
 
-    part_of(picked, replay, at)->record_count++;
-    replay->out_of_memory |= !RT_PUSH(&picked->records, (struct rt_picked_record){ record, at });
+    picked->part.record_count++;
+    replay->out_of_memory |=
+        !RT_PUSH(&picked->records, (struct rt_picked_record){ record, moment_of(picked, now) });
 }
 
-RT_INLINE void count_span(void *view, struct rt_replay *replay, const struct rt_moment *now,
-                          const struct rt_span *span)
+static struct rt_picked_part outline(const struct rt_batch_part *source, bool timed)
 {
-    struct picked *picked = view;
+    const struct rt_item *first = source->items.items;
+    struct rt_picked_part part = { source->pid, source->tid, timed ? first->time : first->instructions };
 
-    (void)now;
-    picked->parts.items[replay->part - picked->source].instructions += span->instructions;
-}
-
-static bool begin_parts(struct picked *picked, const struct rt_batch *batch)
-{
-    picked->parts.count = picked->calls.count = picked->open.count = picked->records.count =
-        picked->all.count = 0;
-    picked->source = batch->parts.items;
-    for (const struct rt_batch_part *part = picked->source; part < picked->source + batch->part_count;
-         part++) {
-        const struct rt_item *first = part->items.items;
-        uint64_t start = !part->items.count ? 0 : picked->picker->timed ? first->time : first->instructions;
-        if (!RT_PUSH(&picked->parts, (struct rt_picked_part){ part->pid, part->tid, start, start }))
-            return false;
+    RT_EACH (item, &source->items) {
+        bool is_code = item->kind == RT_ITEM_CODE;
+        uint64_t count =
+            is_code && !item->code.is_uncounted ? item->code.end_position - item->code.start.position : 0;
+        uint64_t end_time = is_code || item->kind == RT_ITEM_IDLE ? item->end_time : item->time;
+        part.instructions += count;
+        part.end = RT_MAX(part.end, timed ? end_time : item->instructions + count);
     }
-    return true;
+    return part;
 }
 
-static bool replay_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
+static bool pick_calls(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
     static const struct rt_replay_hooks hooks = {
-        .leave = leave, .carry_out = carry_out, .span = count_span, .record = note_record, .needs_time = true
+        .leave = leave, .carry_out = carry_out, .record = note_record, .needs_time = true
     };
     struct rt_picker *picker = context;
     struct picked *picked = *result = *result ?: calloc(1, sizeof *picked);
+    unsigned least = picker->least_rank;
 
     if (!picked)
         return false;
     picked->picker = picker;
     picked->latencies = picker->latencies ? &picker->latencies[replay->worker] : NULL;
-    picked->least_rank = picker->least_rank;
-    return begin_parts(picked, batch) && rt_replay_batch(replay, batch, &hooks, picked);
+    picked->timed = picker->timed;
+    picked->keeps_all = picker->late_room;
+    picked->is_sample = picker->rule == RT_KEEP_SAMPLE;
+    picked->threshold = !least              ? 0
+                        : picked->is_sample ? rt_sample_step(least)
+                                            : rt_log_rank_start(least, RT_CUTOFF_BITS);
+    picked->parts.count = picked->calls.count = picked->open.count = picked->records.count =
+        picked->all.count = 0;
+
+    for (size_t i = 0; i < batch->part_count; i++) {
+        struct rt_batch one = { .parts = { &batch->parts.items[i], 1, 1 }, .part_count = 1 };
+        if (!batch->parts.items[i].items.count)
+            continue;
+        picked->part = outline(&batch->parts.items[i], picker->timed);
+        picked->deepest = 0;
+        if (!rt_replay_batch(replay, &one, &hooks, picked))
+            return false;
+        picked->part.levels = picked->deepest;
+        if (!RT_PUSH(&picked->parts, picked->part))
+            return false;
+    }
+    return true;
 }
 
 /* A large list changes hands, and one that is no longer needed goes back in its place. */
@@ -173,6 +191,7 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
     struct picked *picked = result;
     size_t calls = 0, open = 0, records = 0;
 
+    (void)batch;
     RT_EACH (part, &picked->parts) {
         part->calls = part->call_count ? picked->calls.items + calls : NULL;
         part->open = part->open_count ? picked->open.items + open : NULL;
@@ -180,9 +199,7 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
         calls += part->call_count;
         open += part->open_count;
         records += part->record_count;
-        bool is_empty = !batch->parts.items[part - picked->parts.items].items.count;
-        enum retread_status status =
-            is_empty ? RETREAD_OK : picker->take(picker->context, replay->functions, part);
+        enum retread_status status = picker->take(picker->context, replay->functions, part);
         if (status != RETREAD_OK)
             return status == RETREAD_END ? status : rt_fail_memory(error);
     }
@@ -199,7 +216,7 @@ static void start_over(void *context)
 
 struct rt_view rt_picker_view(struct rt_picker *picker)
 {
-    return (struct rt_view){ picker, replay_batch, take_batch, free_picked,
+    return (struct rt_view){ picker, pick_calls, take_batch, free_picked,
                              picker->start_over ? start_over : NULL };
 }
 

@@ -45,7 +45,10 @@ static bool add_call(struct sampling *sampling, const struct sampled_thread *thr
                                    .call_count = !!call };
 
     return rt_report_timeline_add(&sampling->report->timeline, &sampling->functions, &part) &&
-           (!call || rt_latencies_add(&sampling->latencies, thread->tid, call));
+           (!call ||
+            rt_latencies_add_slowly(&sampling->latencies, call->function,
+                                    &(struct rt_example_call){ call->start, call->end - call->start,
+                                                               .tid = thread->tid, .depth = call->depth }));
 }
 
 static bool end_spans(struct sampling *sampling, struct sampled_thread *thread, size_t depth, uint64_t time)

@@ -2,12 +2,17 @@
 
 #include "flow/flow.h"
 
-enum { FRACTION_BITS = 12 };
+enum { FRACTION_BITS = 12, SLOT_BITS = 14 };
 
 /* Integers, so that the sums do not depend on how the work was divided. */
 struct block_weights {
     uint64_t runs;
     uint64_t pace; /* the sum, over its runs, of the time for each instruction, in fixed point */
+};
+
+struct run_weights {
+    const struct rt_run *run;
+    struct block_weights weights; /* that each of its blocks is owed */
 };
 
 struct rt_worker_weights {
@@ -16,6 +21,10 @@ struct rt_worker_weights {
     /* Time outside the code belongs to the last instruction before it. The key is a function << 40 | an
      * offset. */
     struct rt_map waits;
+    /* A run of blocks is counted as one, for as long as it keeps its slot. The memo keeps those runs alive.
+     */
+    struct rt_memo *memo;
+    struct run_weights *slots;
 };
 
 RT_INLINE uint32_t descend(struct rt_worker_weights *own, struct rt_replay *replay, uint32_t node,
@@ -88,35 +97,97 @@ RT_INLINE void add_span(void *own, struct rt_replay *replay, const struct rt_mom
         charge(own, replay, now->top, span->function, span->instructions, span->time);
 }
 
-/* Goes from anchor to anchor, between which the pace is even. Gives the last block's exit id. */
+RT_INLINE bool add_to_blocks(struct rt_worker_weights *own, const uint32_t *exits, size_t count,
+                             struct block_weights added)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t id = exits[i] / 2;
+        if (!RT_EXTEND(&own->blocks, id + 1))
+            return false;
+        own->blocks.items[id].runs += added.runs;
+        own->blocks.items[id].pace += added.pace;
+    }
+    return true;
+}
+
+static bool empty_slot(struct rt_worker_weights *own, struct run_weights *slot)
+{
+    size_t count = 0;
+    const uint32_t *exits = slot->run ? rt_run_exits(slot->run, &count) : NULL;
+    bool fits = add_to_blocks(own, exits, count, slot->weights);
+
+    *slot = (struct run_weights){ 0 };
+    return fits;
+}
+
+/* Empties the slots, and from then on lets them hold the runs of `memo`, which may be NULL. */
+static bool change_memo(struct rt_worker_weights *own, struct rt_memo *memo)
+{
+    bool fits = true;
+
+    for (size_t i = 0; own->memo && i < 1 << SLOT_BITS; i++)
+        fits &= empty_slot(own, &own->slots[i]);
+    rt_memo_release(own->memo);
+    own->memo = memo ? rt_memo_retain(memo) : NULL;
+    return fits;
+}
+
+/* Time passes evenly from one anchor to the next. */
+struct pacer {
+    struct rt_code_clock clock;
+    uint64_t time, pace;
+    uint32_t until, end_position;
+};
+
+RT_INLINE void move_pacer(struct pacer *pacer, uint32_t position)
+{
+    uint64_t before = pacer->time;
+
+    rt_code_time(&pacer->clock, position + 1);
+    pacer->until = RT_MIN(pacer->clock.times.last_position, pacer->end_position);
+    pacer->time = rt_code_time(&pacer->clock, pacer->until);
+    pacer->pace = ((pacer->time - before) << FRACTION_BITS) / (pacer->until - position);
+}
+
+/* Also gives the last block's exit id. */
 static bool add_blocks(struct rt_worker_weights *own, const struct rt_item *item, uint32_t *last_exit)
 {
     const struct rt_item_code *code = &item->code;
     const struct rt_run *const *run = code->chunk->runs.items + code->start.run;
-    struct rt_code_clock clock = { rt_interpolation_from(code->anchor), item->time, item->end_time };
-    uint64_t time = item->time, pace = 0, runs = !code->is_uncounted;
-    uint32_t position = code->start.position, paced_until = position;
+    struct rt_memo *memo = code->chunk->memos.count == 1 ? code->chunk->memos.items[0] : NULL;
+    uint32_t position = code->start.position;
+    struct pacer pacer = { { rt_interpolation_from(code->anchor), item->time, item->end_time },
+                           item->time,
+                           0,
+                           position,
+                           code->end_position };
+    uint64_t runs = !code->is_uncounted;
 
+    if (memo != own->memo && !change_memo(own, memo))
+        return false;
     for (size_t first = code->start.block; position < code->end_position; first = 0, run++) {
+        if (RT_UNLIKELY(position >= pacer.until))
+            move_pacer(&pacer, position);
+        uint32_t end = position + (*run)->instructions;
+        if (RT_LIKELY(end <= pacer.until && end < code->end_position && !first && memo)) {
+            struct run_weights *slot = &own->slots[rt_hash((uintptr_t)*run) >> (64 - SLOT_BITS)];
+            if (RT_UNLIKELY(slot->run != *run) && !empty_slot(own, slot))
+                return false;
+            *slot =
+                (struct run_weights){ *run, { slot->weights.runs + runs, slot->weights.pace + pacer.pace } };
+            position = end;
+            continue;
+        }
         size_t count;
         const uint32_t *exits = rt_run_exits(*run, &count);
         const uint8_t *lengths = rt_walk_lengths(rt_walk_of_run(*run)) + (*run)->first_block;
-        for (size_t i = first; i < count; i++) {
-            if (RT_UNLIKELY(position >= paced_until)) {
-                if (position >= code->end_position)
-                    break;
-                rt_code_time(&clock, position + 1);
-                paced_until = RT_MIN(clock.times.last_position, code->end_position);
-                uint64_t until = rt_code_time(&clock, paced_until);
-                pace = ((until - time) << FRACTION_BITS) / (paced_until - position);
-                time = until;
-            }
-            size_t id = (*last_exit = exits[i]) / 2;
-            if (RT_UNLIKELY(id >= own->blocks.count) && !RT_EXTEND(&own->blocks, id + 1))
+        for (size_t i = first; i < count && position < code->end_position;
+             position += lengths[i++] & ~RT_NEEDS_TRACE) {
+            if (position >= pacer.until)
+                move_pacer(&pacer, position);
+            if (!add_to_blocks(own, &exits[i], 1, (struct block_weights){ runs, pacer.pace }))
                 return false;
-            own->blocks.items[id].runs += runs;
-            own->blocks.items[id].pace += pace;
-            position += lengths[i] & ~RT_NEEDS_TRACE;
+            *last_exit = exits[i];
         }
     }
     return true;
@@ -153,12 +224,14 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
     return true;
 }
 
-static bool replay_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
+static bool weigh_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
     static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true };
     struct rt_worker_weights *own = &((struct rt_weigher *)context)->workers[replay->worker];
 
     (void)result;
+    if (!(own->slots = own->slots ?: calloc(1 << SLOT_BITS, sizeof *own->slots)))
+        return false;
     for (size_t i = 0; i < batch->part_count; i++)
         if (!add_code(own, replay, &batch->parts.items[i]))
             return false;
@@ -173,6 +246,8 @@ static void forget(void *context)
         rt_weighed_paths_release(&weigher->workers[i].paths);
         RT_RELEASE(&weigher->workers[i].blocks);
         rt_map_release(&weigher->workers[i].waits);
+        rt_memo_release(weigher->workers[i].memo);
+        free(weigher->workers[i].slots);
         weigher->workers[i] = (struct rt_worker_weights){ 0 };
     }
 }
@@ -186,7 +261,7 @@ bool rt_weigher_open(struct rt_weigher *weigher, const struct retread_flow *flow
         return false;
     memset(weigher->workers, 0, count * sizeof *weigher->workers);
     weigher->worker_count = count;
-    *view = (struct rt_view){ weigher, replay_batch, .start_over = forget };
+    *view = (struct rt_view){ weigher, weigh_batch, .start_over = forget };
     return true;
 }
 
@@ -223,7 +298,8 @@ bool rt_weigher_finish(struct rt_weigher *weigher, struct retread_flow *flow,
     struct rt_worker_weights *sum = weigher->workers;
 
     for (size_t i = 0; i < weigher->worker_count; i++)
-        if (!functions || (i && !merge(sum, &weigher->workers[i])) ||
+        if (!functions || !change_memo(&weigher->workers[i], NULL) ||
+            (i && !merge(sum, &weigher->workers[i])) ||
             !list_waits(&weigher->workers[i].waits, functions, profile))
             return false;
     RT_EACH (weights, &sum->blocks) {
