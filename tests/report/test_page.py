@@ -124,7 +124,7 @@ class BothUses:
 
         self.open(scenes.recorded("pool"), size=(1280, 720))
         self.assertLess(FIRST_LANE + 5 * FOLDED_TRACK, page.find(TIMELINE).size["height"])
-        self.assertIn("heavy", busy_with(4))
+        self.assertIn("clock_nanosleep", busy_with(4))
         self.assertNotIn("_start", busy_with(0))
         folded = page.picture(TIMELINE)
         page.do(page.at_call(0.3, -1).click())

@@ -20,6 +20,14 @@ void rt_report_output_release(struct rt_report_output *output)
     RT_RELEASE(&output->parts);
 }
 
+void rt_report_add_members(struct rt_writer *json, const struct rt_writer *members)
+{
+    if (!rt_writer_require(json, !members->failure) || !rt_writer_size(members))
+        return;
+    rt_json_key(json, NULL);
+    rt_write(json, members->start, rt_writer_size(members));
+}
+
 void rt_column_begin(struct rt_report_output *output, const char *key)
 {
     if (output->is_for_page)

@@ -21,6 +21,9 @@ struct rt_report_output {
 void rt_report_output_release(struct rt_report_output *output);
 #define RT_AUTO_REPORT_OUTPUT __attribute__((cleanup(rt_report_output_release)))
 
+/* Adds members that were written to another writer, if there are any, to the open object. */
+void rt_report_add_members(struct rt_writer *json, const struct rt_writer *members);
+
 void rt_column_begin(struct rt_report_output *output, const char *key);
 void rt_column_end(struct rt_report_output *output);
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/threads.h"
 #include "flow/flow.h"
+#include "views/report/ending.h"
 
 enum { MOST_MARKERS = 5000 /* of each kind */, MOST_WAITS = 10000, LATE_SHARE = 20 };
 
@@ -89,6 +90,7 @@ struct page {
     struct rt_report *report;
     struct retread_flow *flow; /* or else */
     struct retread_stacks *stacks;
+    struct rt_writer ending;
 };
 
 static void write_timeline(void *page, struct rt_report_output *output)
@@ -132,6 +134,7 @@ static void write_summary(void *context, struct rt_report_output *output)
         rt_report_write_gaps(page->report, page->flow, json);
     else
         rt_report_write_short_stacks(page->stacks, json);
+    rt_report_add_members(json, &page->ending);
     rt_json_bool(json, "sampled", !page->flow);
     rt_json_unsigned(json, "sample_count", page->report->sample_count);
     rt_json_bool(json, "done", true);
@@ -148,8 +151,15 @@ static enum retread_status write_page(struct page page, FILE *stream, struct ret
 
     RT_TRY(page.flow ? rt_report_read_flow(page.report, page.flow, true, &page.report->profile, error)
                      : rt_report_read_stacks(page.report, page.stacks, error));
-    return rt_report_write_page(sections, RT_COUNT(sections), &page, page.flow ? page.flow->options.jobs : 1,
-                                stream, error);
+    enum retread_status status = !page.flow
+                                     ? RETREAD_OK
+                                     : rt_report_write_ending(&page.report->timeline, page.flow,
+                                                              page.report->quoting, &page.ending, error);
+    status = status
+                 ?: rt_report_write_page(sections, RT_COUNT(sections), &page,
+                                         page.flow ? page.flow->options.jobs : 1, stream, error);
+    rt_writer_release(&page.ending);
+    return status;
 }
 
 static enum retread_status write_report(const struct retread_recording *recording, struct retread_flow *flow,

@@ -5,12 +5,12 @@ void rt_report_timeline_clear(struct rt_report_timeline *timeline)
     RT_EACH (thread, &timeline->threads) {
         RT_RELEASE(&thread->open);
         thread->end = thread->start;
+        thread->is_stopped = false;
     }
     rt_kept_calls_release(&timeline->calls);
     rt_markers_release(&timeline->markers);
     timeline->end = timeline->origin;
     timeline->call_count = timeline->instruction_count = 0;
-    timeline->crash.happened = false;
 }
 
 void rt_report_timeline_release(struct rt_report_timeline *timeline)
@@ -36,18 +36,15 @@ static struct rt_report_thread *thread_of(struct rt_report_timeline *timeline,
     return number ? &timeline->threads.items[*number - 1] : NULL;
 }
 
-static void note_crash(struct rt_report_timeline *timeline, const struct retread_record *record,
-                       uint32_t thread, uint64_t at)
+static void note_stop(struct rt_report_thread *thread, const struct retread_record *record)
 {
-    if (record->kind != RETREAD_RECORD_EVENT || record->event->type != RETREAD_EVENT_SIGNAL ||
-        !record->event->signal.is_fatal || timeline->crash.happened)
-        return;
-    timeline->crash.happened = true;
-    timeline->crash.is_fault = record->event->signal.is_fault;
-    timeline->crash.number = record->event->signal.number;
-    timeline->crash.address = record->event->signal.fault_address;
-    timeline->crash.thread = thread;
-    timeline->crash.at = at;
+    const struct retread_event *event = record->kind == RETREAD_RECORD_EVENT ? record->event : NULL;
+
+    if (event && (event->type == RETREAD_EVENT_ENABLE || event->type == RETREAD_EVENT_SIGNAL ||
+                  event->type == RETREAD_EVENT_DISABLE))
+        thread->is_stopped =
+            event->type == RETREAD_EVENT_SIGNAL ||
+            (event->type == RETREAD_EVENT_DISABLE && event->flags & RETREAD_EVENT_ASYNCHRONOUS);
 }
 
 static bool add_calls(struct rt_report_timeline *timeline, struct rt_functions *functions,
@@ -90,7 +87,7 @@ bool rt_report_timeline_add(struct rt_report_timeline *timeline, struct rt_funct
     timeline->call_count += part->ended_calls;
     timeline->instruction_count += part->instructions;
     for (size_t i = 0; i < part->record_count; i++) {
-        note_crash(timeline, part->records[i].record, number, part->records[i].at);
+        note_stop(thread, part->records[i].record);
         if (!rt_markers_add_record(&timeline->markers, number, part->records[i].at, part->records[i].record))
             return false;
     }
@@ -122,20 +119,6 @@ bool rt_report_timeline_finish(struct rt_report_timeline *timeline, struct rt_fu
     return true;
 }
 
-static void write_crash(const struct rt_report_timeline *timeline, struct rt_writer *json)
-{
-    rt_json_begin_object(json, "crash");
-    rt_json_key(json, "signal");
-    rt_write_char(json, '"');
-    rt_write_signal_name(json, timeline->crash.number);
-    rt_write_char(json, '"');
-    if (timeline->crash.is_fault)
-        rt_json_hex(json, "address", timeline->crash.address);
-    rt_json_unsigned(json, "thread", timeline->crash.thread);
-    rt_json_unsigned(json, "at", timeline->crash.at - timeline->origin);
-    rt_json_end_object(json);
-}
-
 void rt_report_timeline_describe(const struct rt_report_timeline *timeline,
                                  const struct retread_recording *recording, struct rt_writer *json)
 {
@@ -156,6 +139,4 @@ void rt_report_timeline_describe(const struct rt_report_timeline *timeline,
         rt_json_end_object(json);
     }
     rt_json_end_array(json);
-    if (timeline->crash.happened)
-        write_crash(timeline, json);
 }

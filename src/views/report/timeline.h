@@ -9,6 +9,7 @@ struct rt_report_thread {
     int32_t pid, tid;
     uint32_t levels; /* its greatest depth + 1 */
     uint64_t start, end;
+    bool is_stopped;                    /* by a signal or an interrupt, and it has not gone on */
     RT_ARRAY(struct rt_kept_call) open; /* its stack at `end`, from the inside out */
 };
 
@@ -23,13 +24,6 @@ struct rt_report_timeline {
     struct rt_map thread_numbers; /* by tid, from 1 */
     uint64_t origin, end;         /* of the axis */
     uint64_t call_count, instruction_count;
-
-    struct {
-        bool happened, is_fault;
-        int number;
-        uint32_t thread;
-        uint64_t at, address;
-    } crash;
 };
 
 void rt_report_timeline_release(struct rt_report_timeline *timeline);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "flow/flow.h"
+#include "views/report/ending.h"
 
 enum { MOST_MARKERS = 50000 /* of each kind */, MOST_WAITS = 200000, MOST_DECODERS = 4, PAUSE_NS = 2000000 };
 
@@ -89,6 +90,7 @@ static enum retread_status make_passes(struct retread_viewer *viewer, struct ret
 
     RT_TRY(rt_report_read_flow(report, viewer->flow, true, NULL, error));
     rt_report_write_gaps(report, viewer->flow, &viewer->ending);
+    RT_TRY(rt_report_write_ending(&report->timeline, viewer->flow, report->quoting, &viewer->ending, error));
     if (viewer->ending.failure)
         return rt_fail_memory(error);
     viewer->is_read = true;
@@ -124,13 +126,6 @@ enum retread_status retread_viewer_read(struct retread_viewer *viewer, retread_i
     return status;
 }
 
-/* Adds members that were written earlier to the open object. */
-static void append_members(struct rt_writer *json, const struct rt_writer *members)
-{
-    rt_json_key(json, NULL);
-    rt_write(json, members->start, rt_writer_size(members));
-}
-
 static enum retread_status answer_summary(struct rt_request *request)
 {
     struct retread_viewer *viewer = request->viewer;
@@ -145,7 +140,7 @@ static enum retread_status answer_summary(struct rt_request *request)
     if (viewer->failure.code)
         rt_json_string(json, "failure", viewer->failure.message);
     if (is_read) {
-        append_members(json, &viewer->ending);
+        rt_report_add_members(json, &viewer->ending);
     } else {
         rt_json_begin_array(json, "gaps");
         rt_json_end_array(json);
@@ -196,7 +191,7 @@ static enum retread_status answer_topic(struct rt_request *request)
         rt_latencies_write(&viewer->report.latencies, &viewer->report.timeline.thread_numbers,
                            request->origin, &request->output);
         return RETREAD_OK;
-    default: append_members(&request->output.json, &viewer->whole.json); return RETREAD_OK;
+    default: rt_report_add_members(&request->output.json, &viewer->whole.json); return RETREAD_OK;
     }
 }
 

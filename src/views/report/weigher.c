@@ -212,7 +212,7 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
         uint32_t exit = 0;
         if (item->kind == RT_ITEM_ENTER && item->is_carried)
             site = item->frame.site;
-        if (item->kind == RT_ITEM_IDLE && item->idle.kind == RT_SPAN_WAIT && !add_wait(own, item, site))
+        if (item->kind == RT_ITEM_IDLE && item->idle.kind != RT_SPAN_GAP && !add_wait(own, item, site))
             return false;
         if (item->kind != RT_ITEM_CODE || item->code.start.position >= item->code.end_position)
             continue;

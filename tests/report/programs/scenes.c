@@ -52,7 +52,7 @@ void *work(void *unused)
 void locked(void)
 {
     pthread_mutex_lock(&lock);
-    usleep(2000);
+    usleep(30000);
     heavy(20000);
     pthread_mutex_unlock(&lock);
 }

@@ -205,6 +205,15 @@ function aboutCrash(report, timeline) {
       ` ended ${threadTitle(report.threads[crash.thread])}`,
       crash.address && `, with a fault at ${crash.address}`,
     ),
+    crash.cause && element('p', {}, crash.cause),
+    crash.file &&
+      element(
+        'p',
+        { title: crash.file },
+        faint(`${baseName(crash.file)}:${crash.line} `),
+        element('code', {}, crash.source?.trim()),
+      ),
+    crash.instruction && element('p', {}, element('code', {}, crash.instruction)),
     heading('The last calls'),
     chips(report.lastCalls.map(callChip)),
   ];

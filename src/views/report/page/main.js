@@ -27,7 +27,12 @@ function showHeading(report, timeline) {
     value: summary.done ? report.countProgress : summary.progress,
   });
   const facts = [
-    crash && alarm(`Crashed: ${crash.signal}`, 'Go to the crash (C)', () => timeline.goToCrash()),
+    crash &&
+      alarm(
+        `${/^SIG(INT|TERM|KILL|HUP|PIPE)$/.test(crash.signal) ? 'Killed' : 'Crashed'}: ${crash.signal}`,
+        'Go to the crash (C)',
+        () => timeline.goToCrash(),
+      ),
     timed && element('span', {}, element('b', {}, duration(summary.span))),
     sampled ? fact(summary.sample_count, 'sample') : fact(summary.instruction_count, 'instruction'),
     !sampled && fact(report.wholeProfiles ? calls : summary.call_count, 'call'),
