@@ -23,9 +23,9 @@ def program():
 
 
 @functools.cache
-def recorded(scene):
-    path = FOLDER / f"{scene}.data"
-    harness.retread("record", "--timing", "fine", "-o", path, "--", program(), scene)
+def recorded(scene, *options):
+    path = FOLDER / f"{scene}{len(options) or ''}.data"
+    harness.retread("record", "--timing", "fine", *options, "-o", path, "--", program(), scene)
     return path
 
 

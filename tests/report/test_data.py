@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import harness
+import long_run
 import scenes
 from harness import retread
 from reports import calls_of, data_of
@@ -81,15 +82,24 @@ class Data(harness.TestCase):
                 self.assertIn("heavy", [call.name for call in kept])
 
     def test_the_histograms_have_every_finished_call(self):
-        data = report("--max-calls", 1, self.steps)
-        durations = sorted(call.end - call.start for call in calls_of(report(self.steps)) if call.name == "tiny")
+        recording = long_run.write(1, self.folder)
+        data = report("--max-calls", 1, recording)
+        durations = sorted(call.end - call.start for call in calls_of(report(recording)) if call.name == "handle")
         buckets = [row[1:] for row in records(data, data["latency"]["buckets"], "count", "duration")
-                   if row[0] == "tiny"]
+                   if row[0] == "handle"]
         ends = list(itertools.accumulate(count for count, _ in buckets))
-        self.assertEqual(ends[-1], 500)
+        self.assertEqual(ends[-1], len(durations))
         self.assertEqual([durations[end - 1] for end in ends], [longest for _, longest in buckets])
         self.assertEqual([row[1] for row in records(data, data["latency"]["longest"], "duration")
-                          if row[0] == "tiny"], durations[:-5:-1])
+                          if row[0] == "handle"], durations[:-5:-1])
+
+    def test_latencies_leave_out_the_recorders_pauses(self):
+        data = report(self.steps)
+        longest = records(data, data["latency"]["longest"], "duration", "paused")
+        for name in "steps", "heavy", "tiny":
+            measured = json.loads(retread("latency", name, "--format", "json", self.steps).stdout)
+            self.assertEqual(max(row[1] for row in longest if row[0] == name), measured["max"])
+        self.assertGreater(max(row[2] for row in longest if row[0] == "steps"), 0)
 
     def test_source_text_is_the_same_however_it_was_saved(self):
         clean = scenes.SOURCE.read_bytes()

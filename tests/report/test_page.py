@@ -114,8 +114,21 @@ class BothUses:
         for bar in ".histogram :last-child", ".histogram :first-child":
             longest = page.find(bar).get_attribute("title").split(" to ")[1]
             page.click(bar)
-            self.assertIn(f"This call: {longest}", page.text("#call"))
+            self.assertEqual(page.find(".histogram .selected"), page.find(bar))
+            self.assertIn(longest, page.texts("#about .chips button"))
             self.assertEqual(page.tip(page.at_call(0.5, 5))[0], "heavy")
+
+    def test_waits_wakers_and_values(self):
+        self.open(scenes.recorded("pool", "--values", "heavy"))
+        page.click("[aria-controls=waits]")
+        rows = [page.texts(f"#waits-{row} td") for row in range(len(page.texts("#waits tbody tr")))]
+        place, (length, thread, _, waker) = [(place, row) for place, row in enumerate(rows) if row[2] == "futex"][1]
+        self.assertRegex(waker, r"^scenes \d+$")
+        page.click(f"#waits-{place}")
+        tips = [page.tip(page.at_call(0.5, lane)) for lane in range(-1, 18)]
+        self.assertIn([thread, f"Waits {length} in futex, until {waker} woke it"], [tip[::2] for tip in tips])
+        self.go_to("heavy")
+        self.assertIn("heavy(rounds=0x186a0)", page.texts("#about p"))
 
     def test_five_threads_are_in_view_and_fold(self):
         def busy_with(thread):

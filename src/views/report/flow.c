@@ -15,18 +15,43 @@ struct listeners {
 
     struct rt_report *report; /* NULL if only a profile listens */
     struct rt_picker picker;
-    size_t worker_count;
+    size_t latency_count; /* one for each worker, and a last one for the calls that pauses are taken out of */
     struct retread_waits *waits; /* NULL without time */
 };
 
 static void release_listeners(struct listeners *listeners)
 {
     rt_weigher_close(&listeners->weigher);
-    for (size_t i = 0; i < listeners->worker_count; i++)
+    for (size_t i = 0; i < listeners->latency_count; i++)
         rt_latencies_release(&listeners->picker.latencies[i]);
     free(listeners->picker.latencies);
     rt_picker_release(&listeners->picker);
     retread_waits_destroy(listeners->waits);
+}
+
+static bool add_joined_calls(struct listeners *listeners, const struct rt_picked_part *part)
+{
+    const struct rt_report_timeline *timeline = &listeners->report->timeline;
+    const struct rt_report_thread *thread =
+        &timeline->threads.items[*rt_map_find(&timeline->thread_numbers, (uint32_t)part->tid) - 1];
+
+    for (size_t i = 0; i < part->joined_count; i++) {
+        const struct rt_kept_call *call = &part->joined[i];
+        uint64_t paused =
+            RT_MIN(rt_report_paused_until(thread, call->end) - rt_report_paused_until(thread, call->start),
+                   call->end - call->start);
+        struct rt_example_call example = { call->start,
+                                           call->end - call->start - paused,
+                                           call->instructions,
+                                           call->flags,
+                                           part->tid,
+                                           call->depth,
+                                           paused };
+        if (!rt_latencies_add_slowly(&listeners->picker.latencies[listeners->latency_count - 1],
+                                     call->function, &example))
+            return false;
+    }
+    return true;
 }
 
 static enum retread_status take_part(void *context, struct rt_functions *functions,
@@ -36,7 +61,7 @@ static enum retread_status take_part(void *context, struct rt_functions *functio
     struct rt_report_timeline *timeline = &listeners->report->timeline;
     RT_LOCK(&listeners->report->lock);
 
-    if (!rt_report_timeline_add(timeline, functions, part))
+    if (!rt_report_timeline_add(timeline, functions, part) || !add_joined_calls(listeners, part))
         return RETREAD_ERR_MEMORY;
     listeners->picker.least_rank = timeline->calls.cutoff.least;
     return RETREAD_OK;
@@ -48,7 +73,7 @@ static void start_over(void *context)
     RT_LOCK(&listeners->report->lock);
 
     rt_report_timeline_clear(&listeners->report->timeline);
-    for (size_t i = 0; i < listeners->worker_count; i++)
+    for (size_t i = 0; i < listeners->latency_count; i++)
         rt_latencies_release(&listeners->picker.latencies[i]);
     listeners->picker.least_rank = 0;
 }
@@ -57,18 +82,20 @@ static enum retread_status add_timeline(struct listeners *listeners, struct rt_r
                                         struct retread_error *error)
 {
     struct rt_picker *picker = &listeners->picker;
-    size_t worker_count = rt_pass_workers(listeners->flow);
+    size_t count = rt_pass_workers(listeners->flow) + 1;
 
-    if (!(picker->latencies = calloc(worker_count, sizeof *picker->latencies)))
+    if (!(picker->latencies = calloc(count, sizeof *picker->latencies)))
         return rt_fail_memory(error);
     listeners->report = report;
-    listeners->worker_count = worker_count;
-    for (size_t i = 0; i < worker_count; i++)
+    listeners->latency_count = count;
+    for (size_t i = 0; i < count; i++)
         picker->latencies[i].has_periods = report->latencies.has_periods;
     picker->timed = report->timeline.timed;
     picker->rule = report->timeline.calls.rule;
     picker->to = UINT64_MAX;
     picker->late_room = report->late_room;
+    picker->leaves_out_pauses =
+        picker->timed && retread_recording_flags(report->recording) & RETREAD_RECORDING_EMULATED;
     picker->take = take_part;
     picker->start_over = start_over;
     picker->context = listeners;
@@ -85,7 +112,7 @@ static enum retread_status finish_timeline(struct listeners *listeners, struct r
     RT_LOCK(&report->lock);
 
     if (!functions || !rt_report_timeline_finish(&report->timeline, functions, &listeners->picker) ||
-        !rt_latencies_merge(&report->latencies, listeners->picker.latencies, listeners->worker_count,
+        !rt_latencies_merge(&report->latencies, listeners->picker.latencies, listeners->latency_count,
                             functions, &report->timeline.numbers))
         return rt_fail_memory(error);
     return !listeners->waits ? RETREAD_OK : rt_waits_end(listeners->waits, error) ?: rt_report_waits_take(&report->waits, listeners->waits, &report->timeline.thread_numbers, error);

@@ -171,6 +171,7 @@ static void write_calls(const rows *list, const struct rt_map *threads, uint64_t
     RT_WRITE_COLUMN(output, "depth", i, list->count, list->items[i].call->depth);
     RT_WRITE_COLUMN(output, "start", i, list->count, RT_MAX(list->items[i].call->start, origin) - origin);
     RT_WRITE_COLUMN(output, "duration", i, list->count, list->items[i].call->duration);
+    RT_WRITE_COLUMN(output, "paused", i, list->count, list->items[i].call->paused);
     RT_WRITE_COLUMN(output, "instructions", i, list->count, list->items[i].call->instructions);
     RT_WRITE_COLUMN(output, "flags", i, list->count, list->items[i].call->flags);
 }

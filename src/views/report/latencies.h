@@ -14,10 +14,11 @@ enum {
 };
 
 struct rt_example_call {
-    uint64_t start, duration;
+    uint64_t start, duration; /* without the recorder's pauses */
     uint64_t instructions : 56, flags : 8;
     int32_t tid;
     uint32_t depth;
+    uint64_t paused;
 };
 
 /* The calls that began in one period: a time >> rt_latencies.shift. */

@@ -21,6 +21,7 @@ static void append(struct rt_marker_list *list, struct rt_report_marker marker)
     if (before && list->shift && before->at >> list->shift == marker.at >> list->shift) {
         before->last = RT_MAX(before->last, marker.last);
         before->count += marker.count;
+        before->held += marker.held;
     } else {
         list->markers.items[list->markers.count++] = marker;
         *latest = list->markers.count;
@@ -84,7 +85,7 @@ static bool add_event(struct rt_markers *markers, struct rt_report_marker *marke
         marker->values[0] = event->signal.number;
         return rt_markers_add(markers, RT_MARKER_SIGNAL, marker);
     case RETREAD_EVENT_PAUSE:
-        marker->last += marker->values[0] = event->pause.duration;
+        marker->last += marker->held = event->pause.duration;
         return rt_markers_add(markers, RT_MARKER_PAUSE, marker);
     case RETREAD_EVENT_RESULT:
         marker->values[0] = event->value;
@@ -135,9 +136,7 @@ static void describe(struct rt_writer *text, enum rt_marker_kind kind, const str
     case RT_MARKER_SNAPSHOT: break;
     case RT_MARKER_PTWRITE: rt_write_format(text, "0x%lx", marker->values[0]); break;
     case RT_MARKER_SIGNAL: rt_write_signal_name(text, (int)marker->values[0]); break;
-    case RT_MARKER_PAUSE:
-        rt_write_format(text, "the recorder held the thread for %lu ns", marker->values[0]);
-        break;
+    case RT_MARKER_PAUSE: rt_write_format(text, "the recorder held the thread"); break;
     case RT_MARKER_ARGUMENTS:
     case RT_MARKER_RESULT:
         *(kind == RT_MARKER_RESULT ? &values.result : &values.arguments) = marker->values;
@@ -166,6 +165,8 @@ void rt_markers_write(const struct rt_markers *markers, uint64_t origin, struct 
             rt_json_unsigned(json, "at", marker->at - origin);
             rt_json_unsigned(json, "last", marker->last - origin);
             rt_json_unsigned(json, "count", marker->count);
+            if (marker->held)
+                rt_json_unsigned(json, "held", marker->held);
             text.next = text.start;
             describe(&text, kind, marker);
             rt_json_string(json, "text", rt_writer_text(&text));

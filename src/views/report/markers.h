@@ -24,6 +24,7 @@ enum rt_marker_kind {
 struct rt_report_marker {
     uint64_t at, last; /* the first and the last moment that it stands for */
     uint64_t count;
+    uint64_t held; /* the length of all its pauses */
     uint32_t thread;
     struct retread_location function;        /* that took or gave the values */
     uint64_t values[RETREAD_ARGUMENT_COUNT]; /* of the first; all kinds but arguments have one at most */

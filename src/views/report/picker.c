@@ -13,7 +13,7 @@ struct picked {
     struct rt_picked_part part; /* that is being replayed */
     size_t deepest;
     RT_ARRAY(struct rt_picked_part) parts;
-    RT_ARRAY(struct rt_kept_call) calls, open;
+    RT_ARRAY(struct rt_kept_call) calls, open, joined;
     RT_ARRAY(struct rt_picked_record) records;
     rt_late_calls all;
 };
@@ -25,6 +25,7 @@ static void free_picked(void *result)
     RT_RELEASE(&picked->parts);
     RT_RELEASE(&picked->calls);
     RT_RELEASE(&picked->open);
+    RT_RELEASE(&picked->joined);
     RT_RELEASE(&picked->records);
     RT_RELEASE(&picked->all);
     free(picked);
@@ -63,8 +64,12 @@ static void add_latency(struct picked *picked, struct rt_replay *replay, struct 
     struct rt_kept_call call = call_of(picked, replay, &now);
     struct rt_example_call example = { call.start, call.end - call.start, call.instructions,
                                        call.flags, picked->part.tid,      call.depth };
+    bool is_deferred = now.top->joined && picked->picker->leaves_out_pauses;
 
-    replay->out_of_memory |= !rt_latencies_add_slowly(picked->latencies, call.function, &example);
+    picked->part.joined_count += is_deferred;
+    replay->out_of_memory |= is_deferred
+                                 ? !RT_PUSH(&picked->joined, call)
+                                 : !rt_latencies_add_slowly(picked->latencies, call.function, &example);
 }
 
 RT_INLINE void leave(void *view, struct rt_replay *replay, const struct rt_moment *now)
@@ -76,8 +81,9 @@ RT_INLINE void leave(void *view, struct rt_replay *replay, const struct rt_momen
 
     picked->part.ended_calls++;
     picked->deepest = RT_MAX(picked->deepest, rt_replay_depth(replay, frame));
-    if (picked->latencies && RT_UNLIKELY(!rt_latencies_add_quickly(picked->latencies, frame->function, start,
-                                                                   end - start, frame->flags)))
+    if (picked->latencies &&
+        RT_UNLIKELY(frame->joined || !rt_latencies_add_quickly(picked->latencies, frame->function, start,
+                                                               end - start, frame->flags)))
         add_latency(picked, replay, *now);
     if (picked->keeps_all &&
         !RT_PUSH(&picked->all, (struct rt_late_call){ call_of(picked, replay, now), picked->part.tid }))
@@ -109,7 +115,8 @@ static void note_record(void *view, struct rt_replay *replay, const struct rt_mo
 static struct rt_picked_part outline(const struct rt_batch_part *source, bool timed)
 {
     const struct rt_item *first = source->items.items;
-    struct rt_picked_part part = { source->pid, source->tid, timed ? first->time : first->instructions };
+    struct rt_picked_part part = { source->pid, source->tid, timed ? first->time : first->instructions,
+                                   .source = source };
 
     RT_EACH (item, &source->items) {
         bool is_code = item->kind == RT_ITEM_CODE;
@@ -141,8 +148,8 @@ static bool pick_calls(void *context, struct rt_replay *replay, const struct rt_
     picked->threshold = !least              ? 0
                         : picked->is_sample ? rt_sample_step(least)
                                             : rt_log_rank_start(least, RT_CUTOFF_BITS);
-    picked->parts.count = picked->calls.count = picked->open.count = picked->records.count =
-        picked->all.count = 0;
+    picked->parts.count = picked->calls.count = picked->open.count = picked->joined.count =
+        picked->records.count = picked->all.count = 0;
 
     for (size_t i = 0; i < batch->part_count; i++) {
         struct rt_batch one = { .parts = { &batch->parts.items[i], 1, 1 }, .part_count = 1 };
@@ -189,13 +196,15 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
 {
     struct rt_picker *picker = context;
     struct picked *picked = result;
-    size_t calls = 0, open = 0, records = 0;
+    size_t calls = 0, open = 0, records = 0, joined = 0;
 
     (void)batch;
     RT_EACH (part, &picked->parts) {
         part->calls = part->call_count ? picked->calls.items + calls : NULL;
         part->open = part->open_count ? picked->open.items + open : NULL;
         part->records = part->record_count ? picked->records.items + records : NULL;
+        part->joined = part->joined_count ? picked->joined.items + joined : NULL;
+        joined += part->joined_count;
         calls += part->call_count;
         open += part->open_count;
         records += part->record_count;

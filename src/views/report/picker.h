@@ -25,7 +25,11 @@ struct rt_picked_part {
     const struct rt_kept_call *calls; /* that were picked, in the order in which they ended */
     const struct rt_kept_call *open;  /* at its end, from the inside out; they end there */
     const struct rt_picked_record *records;
-    size_t call_count, open_count, record_count;
+    /* With `leaves_out_pauses`: the calls that a pause may lie within, which the latencies have not been
+     * given. */
+    const struct rt_kept_call *joined;
+    size_t call_count, open_count, record_count, joined_count;
+    const struct rt_batch_part *source;
 };
 
 struct rt_late_call {
@@ -42,7 +46,8 @@ struct rt_picker {
     _Atomic unsigned least_rank;    /* of the calls to pick; `take` may raise it */
     uint64_t from, to;              /* only calls that overlap this span are picked */
     struct rt_latencies *latencies; /* one for each worker, which gets every call; may be NULL */
-    size_t late_room;               /* so many of the last calls to end are kept, whether picked or not */
+    bool leaves_out_pauses;
+    size_t late_room; /* so many of the last calls to end are kept, whether picked or not */
     /* RETREAD_END stops the pass. The only failure is for lack of memory. */
     enum retread_status (*take)(void *context, struct rt_functions *functions,
                                 const struct rt_picked_part *part);

@@ -1,9 +1,12 @@
 #include "views/report/timeline.h"
 
+#include "base/search.h"
+
 void rt_report_timeline_clear(struct rt_report_timeline *timeline)
 {
     RT_EACH (thread, &timeline->threads) {
         RT_RELEASE(&thread->open);
+        RT_RELEASE(&thread->pauses);
         thread->end = thread->start;
         thread->is_stopped = false;
     }
@@ -45,6 +48,25 @@ static void note_stop(struct rt_report_thread *thread, const struct retread_reco
         thread->is_stopped =
             event->type == RETREAD_EVENT_SIGNAL ||
             (event->type == RETREAD_EVENT_DISABLE && event->flags & RETREAD_EVENT_ASYNCHRONOUS);
+}
+
+uint64_t rt_report_paused_until(const struct rt_report_thread *thread, uint64_t time)
+{
+    size_t count = RT_COUNT_UP_TO(thread->pauses.items, thread->pauses.count, end, time);
+    return count ? thread->pauses.items[count - 1].total : 0;
+}
+
+static bool add_pauses(struct rt_report_thread *thread, const struct rt_batch_part *source)
+{
+    for (size_t i = 0; source && i < source->items.count; i++) {
+        const struct rt_item *item = &source->items.items[i];
+        if (item->kind != RT_ITEM_IDLE || item->idle.kind != RT_SPAN_PAUSE)
+            continue;
+        uint64_t total = rt_report_paused_until(thread, UINT64_MAX) + (item->end_time - item->time);
+        if (!RT_PUSH(&thread->pauses, (struct rt_pause_sum){ item->end_time, total }))
+            return false;
+    }
+    return true;
 }
 
 static bool add_calls(struct rt_report_timeline *timeline, struct rt_functions *functions,
@@ -91,7 +113,7 @@ bool rt_report_timeline_add(struct rt_report_timeline *timeline, struct rt_funct
         if (!rt_markers_add_record(&timeline->markers, number, part->records[i].at, part->records[i].record))
             return false;
     }
-    return add_calls(timeline, functions, part, number);
+    return add_pauses(thread, part->source) && add_calls(timeline, functions, part, number);
 }
 
 /* Those of the last calls that rank high enough are there already, so they are taken off before all are

@@ -5,10 +5,16 @@
 #include "views/report/markers.h"
 #include "views/report/picker.h"
 
+/* Where one of the recorder's pauses ended, and the length of all of the thread's up to there. */
+struct rt_pause_sum {
+    uint64_t end, total;
+};
+
 struct rt_report_thread {
     int32_t pid, tid;
     uint32_t levels; /* its greatest depth + 1 */
     uint64_t start, end;
+    RT_ARRAY(struct rt_pause_sum) pauses;
     bool is_stopped;                    /* by a signal or an interrupt, and it has not gone on */
     RT_ARRAY(struct rt_kept_call) open; /* its stack at `end`, from the inside out */
 };
@@ -38,6 +44,9 @@ bool rt_report_timeline_add(struct rt_report_timeline *timeline, struct rt_funct
  * NULL. */
 bool rt_report_timeline_finish(struct rt_report_timeline *timeline, struct rt_functions *functions,
                                const struct rt_picker *picker);
+
+/* How long the recorder has held a thread up to a time that lies in no pause. */
+uint64_t rt_report_paused_until(const struct rt_report_thread *thread, uint64_t time);
 
 /* Writes the members of the summary that it knows. */
 void rt_report_timeline_describe(const struct rt_report_timeline *timeline,

@@ -32,7 +32,11 @@ function figuresOf({ profile }, row) {
 
 function aboutCall(report, timeline) {
   const { call } = report;
-  const lines = [...valuesOf(timeline.calls, call, report.selected), ...flagTexts(call.flags)];
+  const lines = [
+    describePauses(pausedIn(timeline.calls, call)),
+    ...valuesOf(timeline.calls, call, report.selected),
+    ...flagTexts(call.flags),
+  ].filter(line => line);
   return [
     element(
       'p',
@@ -54,7 +58,10 @@ function histogramOf(report, timeline) {
     first = buckets[0].bucket,
     last = buckets.at(-1),
     columns = Math.max(FEWEST_BUCKETS, last.bucket - first + 1);
-  const own = report.call?.function === report.selected.id ? report.call.end - report.call.start : NaN;
+  const own =
+    report.call?.function === report.selected.id
+      ? report.call.end - report.call.start - pausedIn(timeline.calls, report.call)
+      : NaN;
   const barOf = call => {
     const [least, end] = [call.bucket, call.bucket + 1].map(bucketStart);
     const title = `${counted(call.count, 'call')} of ${format(least)} to ${format(call.duration)}`;

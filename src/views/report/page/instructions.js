@@ -80,14 +80,11 @@ function showInstructions(report, timeline) {
   };
 
   const update = () => {
-    const { call, from, to, profile, scope, summary } = report;
-    const count = call?.instructions ?? (profile.weight === 'instructions' ? profile.total : to - from);
+    const { call, from, to, scope, summary } = report;
+    const count = call?.instructions ?? report.instructionCount;
+    const isClose = call ? to - from < 100 * (call.end - call.start + 1) : !report.isWhole;
     if (!isChosen && (call || !scope.call))
-      openTab(
-        count && count <= FEW_INSTRUCTIONS && !report.isWhole && to - from < 10 * FEW_INSTRUCTIONS
-          ? 'instructions'
-          : 'flame',
-      );
+      openTab(count && count <= FEW_INSTRUCTIONS && isClose ? 'instructions' : 'flame');
 
     const thread =
       call?.thread ??

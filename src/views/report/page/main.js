@@ -47,7 +47,10 @@ function showHeading(report, timeline) {
     !timed && badge('no time', 'The trace has no timing packets'),
     timed &&
       summary.emulated &&
-      badge('time is emulated', 'An emulator recorded this: its time is a model, not a measurement'),
+      badge(
+        'time is emulated',
+        'This was recorded in software, which slows the program. Latencies leave out the recorder’s pauses, which are striped.',
+      ),
   ];
   if (!$('#facts').contains(document.activeElement))
     $('#facts').replaceChildren(...(outside ? [badge(whyEmpty(report), '')] : facts.filter(each => each)));
@@ -120,7 +123,7 @@ function enlarge(section) {
   for (const button of document.querySelectorAll('.enlarge')) {
     const own = button.closest('section');
     own.classList.toggle('enlarged', own === section);
-    button.textContent = own === section ? 'Back' : 'Enlarge';
+    button.title = button.ariaLabel = own === section ? 'Show all panels' : 'Enlarge this panel';
     button.onclick = () => enlarge(own === section ? null : own);
   }
 }

@@ -152,7 +152,7 @@ class Latencies {
       first = bisect(0, table.function.length, i => table.function[i] >= id);
     for (let i = first; table.function[i] === id; i++) {
       const row = Object.fromEntries(Object.keys(table).map(key => [key, table[key][i]]));
-      rows.push({ ...row, end: row.start + row.duration });
+      rows.push({ ...row, end: row.start + row.duration + row.paused });
     }
     return rows;
   }

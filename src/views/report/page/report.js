@@ -57,6 +57,7 @@ class Report extends EventTarget {
   scope = {}; // what `profile` counts
   isCounting = false;
   countProgress = 0;
+  instructionCount = 0; // about as many as the scope has, unless that is the whole run
   #profiles = null; // makes the scope's profile for a weight
   #polls = 0;
   #scopeTask = this.task();
@@ -278,6 +279,7 @@ class Report extends EventTarget {
 
     const isExactCall = scope.call && calls.isComplete && !isMissing;
     const first = profiles('instructions');
+    this.instructionCount = first.total;
     const isComing = scope.isWhole && !scope.threads;
     this.isCounting = isComing || (this.canCount(scope) && first.total < MOST_UNASKED_INSTRUCTIONS);
     this.#showProfiles(weight => (weight === 'instructions' ? first : profiles(weight)), scope);

@@ -267,7 +267,9 @@ class Timeline extends TimelineChart {
       { at, thread } = report.summary.crash,
       last = report.lastCalls,
       start = Math.min(at, ...last.slice(-4).map(call => call.start));
-    this.goToSpan(start, at + 1);
+    // The signal may come long after the last call, as the kernel and the recorder take their time.
+    const end = Math.max(start, ...last.map(call => call.end));
+    this.goToSpan(start, Math.min(at, end + (last.length ? (end - start) / 4 : Infinity)) + 1);
     if (last.length) this.reveal(last.at(-1));
     else this.showThread(thread);
     report.select(report.functions[last.at(-1)?.function] ?? null, last.at(-1) ?? null);

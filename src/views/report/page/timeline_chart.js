@@ -81,13 +81,19 @@ class TimelineChart extends Chart {
       for (let depth = first; depth < end; depth++)
         this.#drawLane(calls, calls.lane(track.index, depth), tracks.yOf(track, depth) - top, left, right);
 
-    for (const wait of calls.waitsOf.get(track.index) ?? []) {
-      const [from, to] = [wait.start, wait.end].map(at => clamp(this.x(at), 0, this.width));
+    // While a thread waits, its calls are paler. While the recorder holds it, they are also striped.
+    const pauses = (calls.markersOf.get(track.index) ?? []).filter(
+      ({ held, at, last }) => held > (last - at) / 2,
+    );
+    for (const { start, end, at, last, held } of [...(calls.waitsOf.get(track.index) ?? []), ...pauses]) {
+      const [from, to] = [start ?? at, end ?? last].map(time => clamp(this.x(time), 0, this.width));
       if (to - from < 2) continue;
       const area = [from, track.top + THREAD_HEAD - top, to - from, track.rows * ROW];
-      this.pen.globalAlpha = 0.45;
+      this.pen.globalAlpha = held ? 0.5 : 0.35;
       this.pen.fillStyle = theme.panel;
       this.pen.fillRect(...area);
+      this.pen.fillStyle = theme.stripes;
+      if (held) this.pen.fillRect(...area);
       this.pen.globalAlpha = 1;
     }
   }
@@ -287,6 +293,7 @@ class TimelineChart extends Chart {
     if (marker)
       return [
         [marker.kind, marker.text].filter(word => word).join(': '),
+        marker.held && duration(marker.held),
         marker.count > 1 &&
           `and ${exact(marker.count - 1)} more within ${report.format(marker.last - marker.at)}`,
         faint(describeMoment(report, marker.at)),
@@ -302,6 +309,7 @@ class TimelineChart extends Chart {
       shown.name,
       faint(`${shown.module}, depth ${exact(call.depth)}`),
       describeCost(report, call),
+      describePauses(pausedIn(this.calls, call)),
       faint(describeMoment(report, call.start)),
       ...valuesOf(this.calls, call, shown),
       ...flagTexts(call.flags),

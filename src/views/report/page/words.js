@@ -6,7 +6,7 @@ function describeMoment(report, at) {
 }
 
 function describeCost({ summary }, { start, end, instructions }) {
-  const time = summary.timed && duration(end - start) + (summary.emulated ? ' (emulated)' : '');
+  const time = summary.timed && duration(end - start);
   return [time, !summary.sampled && counted(instructions, 'instruction')].filter(cost => cost).join(', ');
 }
 
@@ -26,6 +26,18 @@ function valuesOf(calls, call, { name }) {
     .map(({ text }) => text.slice(name.length));
   return texts.length ? [name + texts.join('').replace(')(...)', ')')] : [];
 }
+
+/** How long the software recorder held the thread within a call, as far as the markers tell. */
+function pausedIn(calls, call) {
+  if (call.paused !== undefined) return call.paused;
+  const share = ({ at, last }) =>
+    Math.max(0, Math.min(last, call.end) - Math.max(at, call.start)) / (last - at);
+  const pauses = (calls.markersOf.get(call.thread) ?? []).filter(marker => marker.held);
+  return Math.round(pauses.reduce((sum, marker) => sum + marker.held * share(marker), 0));
+}
+
+const describePauses = paused =>
+  paused > 0 && `The recorder held the thread for ${duration(paused)} of that.`;
 
 function whyEmpty({ summary: { outside, gaps } }) {
   if (outside)
