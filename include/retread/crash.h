@@ -62,7 +62,7 @@ struct retread_crash_branch {
 struct retread_crash_result {
     enum retread_ending ending;
     enum retread_crash_cause cause;
-    /* If the program caught a fault and then ended in its handler, this is that fault. */
+    /* If the program caught a fault and then ended in or right after its handler, this is that fault. */
     struct retread_crash_signal signal;
     bool was_handled;
     int32_t fatal_signal; /* the one that ended the process, or 0 */

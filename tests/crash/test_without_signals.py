@@ -63,6 +63,11 @@ class WithoutSignals(harness.TestCase):
         self.assertEqual(result["threads"][0]["stack"], ["_start", "outer", "inner"])
         self.assertEqual([call["name"] for call in result["calls"]][-2:], ["outer", "inner"])
 
+    def test_a_thread_that_stops_right_after_a_return_is_in_the_caller(self):
+        back = self.at["outer"] + 5
+        result = self.crash(pge(self.at["_start"]) + tip(back) + fup(back) + pgd())
+        self.assertEqual(result["threads"][0]["stack"], ["_start", "outer"])
+
     def test_a_return_to_no_code_is_a_smashed_stack_whichever_thread_stopped_first(self):
         result = self.crash(self.stopped_at("fault"),
                             pge(self.at["_start"]) + tip(0x414141414141) + fup(0x414141414141) + pgd())

@@ -82,11 +82,18 @@ static int fatal_signal_of(const struct rt_thread_end *end)
     return end->is_stopped ? end->stop.number : 0;
 }
 
+/* The thread is still in the handler of a fault, or came back from it only to die of the same signal there. */
+static bool ends_by_caught_fault(const struct rt_thread_end *end)
+{
+    return end->fault_handler || (end->fault.number && end->fault.number == fatal_signal_of(end) &&
+                                  end->fault.address == end->stop.address);
+}
+
 static enum rank rank_of(struct finder *finder, const struct rt_thread_end *end)
 {
     int signal = fatal_signal_of(end);
 
-    if (end->fault_handler || (signal && end->stop.is_fault) || signal == SIGABRT || signal == SIGSEGV ||
+    if (ends_by_caught_fault(end) || (signal && end->stop.is_fault) || signal == SIGABRT || signal == SIGSEGV ||
         signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS)
         return CRASHED;
     if (signal)
@@ -148,24 +155,27 @@ static uint32_t function_id(struct finder *finder, struct retread_location at)
     return extent && extent->kind != RT_EXTENT_PLT ? extent->function : 0;
 }
 
-/* The frames, now outermost first, are those of the last instruction. The thread stopped before the next one.
+/*
+ * Moves the frames, now outermost first, on to the instruction before which the thread stopped. Since that never ran,
+ * they may not yet show the effect of the last branch.
  */
-static bool step_to(struct finder *finder, struct rt_thread_end *end, struct rt_ran last,
-                    struct retread_location next)
+static bool step_to(struct finder *finder, struct rt_thread_end *end, struct rt_ran last, struct retread_location next)
 {
     __auto_type frames = &end->frames;
+    struct retread_location top = frames->count ? frames->items[frames->count - 1].at : next;
+    bool is_pending = frames->count && top.binary == last.at.binary && top.offset == last.at.offset;
     struct rt_unnamed_frame frame = { next, true };
-    uint32_t left = function_id(finder, last.at);
 
-    if (last.branch == RETREAD_BRANCH_RETURN)
+    if (is_pending && (last.branch == RETREAD_BRANCH_CALL || last.branch == RETREAD_BRANCH_INDIRECT_CALL))
+        return RT_PUSH(frames, frame);
+    if (is_pending && last.branch == RETREAD_BRANCH_RETURN) {
         while (frames->count && frames->items[--frames->count].flags & RETREAD_FRAME_TAIL)
             continue;
-    if (last.branch != RETREAD_BRANCH_RETURN && left && left != function_id(finder, next))
-        frame.flags = RETREAD_FRAME_TAIL;
-    if (last.branch == RETREAD_BRANCH_CALL || last.branch == RETREAD_BRANCH_INDIRECT_CALL)
-        frame.flags = 0;
-    else if (!frame.flags && frames->count)
-        frame.flags = frames->items[--frames->count].flags;
+    } else if (function_id(finder, top) && function_id(finder, top) != function_id(finder, next)) {
+        frame.flags = is_pending ? RETREAD_FRAME_TAIL : 0;
+        return RT_PUSH(frames, frame);
+    }
+    frame.flags = frames->count ? frames->items[--frames->count].flags : 0;
     return RT_PUSH(frames, frame);
 }
 
@@ -253,7 +263,7 @@ static enum retread_status follow_thread(struct finder *finder, struct rt_thread
     reverse_frames(end);
     end->frames.count -= end->fault_handler;
     options.last_instructions = INSTRUCTIONS_SEARCHED;
-    options.until = end->fault_handler ? end->fault_time + 1 : options.until;
+    options.until = ends_by_caught_fault(end) ? end->fault_time + 1 : options.until;
 
     enum retread_status status = retread_flow_share(finder->flow, &options, &flow, error)
                                      ?: add_history(finder, end, flow, next, last, error);
@@ -268,7 +278,7 @@ static enum retread_status explain(struct finder *finder, struct rt_thread_end *
                                    struct retread_error *error)
 {
     struct retread_crash_result *result = &finder->crash->result;
-    bool has_place = end->fault_handler || (end->is_stopped && rank > EXITED);
+    bool has_place = ends_by_caught_fault(end) || (end->is_stopped && rank > EXITED);
     enum retread_branch branch = RETREAD_BRANCH_NONE;
     struct rt_ran last;
 
@@ -277,9 +287,9 @@ static enum retread_status explain(struct finder *finder, struct rt_thread_end *
                      : ends_process(finder, end) ? RETREAD_ENDING_EXIT
                      : rank > EXITED             ? RETREAD_ENDING_INTERRUPTED
                                                  : RETREAD_ENDING_UNKNOWN;
-    result->was_handled = end->fault_handler;
+    result->was_handled = ends_by_caught_fault(end);
     if (has_place)
-        result->signal = end->fault_handler ? end->fault : end->stop;
+        result->signal = result->was_handled ? end->fault : end->stop;
 
     struct retread_location at = locate(finder, end, result->signal.address);
     RT_TRY(follow_thread(finder, end, has_place ? &at : NULL, &last, error));

@@ -82,7 +82,7 @@ static void write_ending(struct rt_writer *writer, const struct retread_crash *c
         write_fault(writer, &result->signal);
         rt_write_string(writer, ".\n");
         if (result->was_handled && result->fatal_signal)
-            rt_write_format(writer, "In its handler, it was killed by %s.\n",
+            rt_write_format(writer, "After its handler had run, it was killed by %s.\n",
                             signal_name(result->fatal_signal).text);
         else if (result->was_handled)
             rt_write_string(writer, result->ending == RETREAD_ENDING_EXIT
@@ -92,7 +92,7 @@ static void write_ending(struct rt_writer *writer, const struct retread_crash *c
         rt_write_string(writer, " did not crash: it called exit.\n");
     } else if (result->ending == RETREAD_ENDING_INTERRUPTED) {
         rt_write_string(writer,
-                        " stopped without calling exit, as it does when it crashes or is killed.\nThis "
+                        " stopped without calling exit: it crashed or was killed, or the recording ended.\nThis "
                         "recording holds no signals, fault addresses or registers.\n");
     } else {
         rt_write_format(writer, " did not crash in this trace, nor exit: the recording ended first, or %s.\n",

@@ -62,10 +62,22 @@ APART long visit(struct session *session)
     return ++session->visits; /* uses */
 }
 
+APART struct session *find_session(void)
+{
+    static struct session *volatile none;
+    return none;
+}
+
 APART void report(int signal)
 {
     (void)signal;
     abort();
+}
+
+APART void raise_again(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
 }
 
 APART void *fail(void *how)
@@ -83,6 +95,10 @@ APART void *fail(void *how)
         close_session(session = malloc(sizeof *session));
     if (!strcmp(how, "handled"))
         signal(SIGSEGV, report);
+    if (!strcmp(how, "raised"))
+        signal(SIGSEGV, raise_again);
+    if (!strcmp(how, "result"))
+        return (void *)find_session()->id; /* finds */
     if (!strcmp(how, "callback"))
         callback(); /* calls back */
     if (!strcmp(how, "abort"))
