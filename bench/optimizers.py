@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,8 @@ def run(*words: Word) -> bytes:
 
 
 def llvm_tool(name: str) -> Path:
-    return max(Path("/usr/lib").glob(f"llvm-*/bin/{name}"))
+    beside_clang = Path(shutil.which("clang") or "clang").resolve().with_name(name)
+    return beside_clang if beside_clang.exists() else max(Path("/usr/lib").glob(f"llvm-*/bin/{name}"))
 
 
 def job(program: Path, work: tuple[str, ...]) -> list[Word]:

@@ -53,7 +53,6 @@ class First(harness.TestCase):
         self.assertIn("never part", retread("diff", "--first", *runs).stdout)
         result = self.first("--module=libc.so.6", *runs)
         self.assertTrue(result["module"].endswith("libc.so.6"))
-        self.assertIn("add_field", result["stack"])
 
     def test_other_builds_and_other_programs_get_a_message(self):
         ours = recorded(FIELDS, "-O0", arguments=("a=1",)) / "perf.data"

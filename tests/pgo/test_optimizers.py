@@ -2,6 +2,7 @@
 import collections
 import json
 import re
+import shutil
 from pathlib import Path
 
 import harness
@@ -16,8 +17,9 @@ FOR_PROFILING = "-fdebug-info-for-profiling"
 
 
 def tool(name):
-    """Debian keeps LLVM's tools under their plain names in a folder for each version."""
-    return max(Path("/usr/lib").glob(f"llvm-*/bin/{name}"))
+    """Debian keeps LLVM's tools under their plain names in a folder for each version. clang's comes first."""
+    beside_clang = Path(shutil.which("clang")).resolve().with_name(name)
+    return beside_clang if beside_clang.exists() else max(Path("/usr/lib").glob(f"llvm-*/bin/{name}"))
 
 
 def ranges_and_branches(folder):

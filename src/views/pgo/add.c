@@ -10,6 +10,8 @@
 #include "views/instructions/instructions.h"
 #include "views/modules/modules.h"
 
+#include <strings.h>
+
 enum { MOST_LINES_OF_HEAD = 16 };
 
 struct adder {
@@ -129,6 +131,12 @@ static bool is_stub(const struct retread_symbol *symbol)
            !strcmp(symbol->linker_name, "deregister_tm_clones");
 }
 
+static bool is_assembly(const char *file)
+{
+    const char *ending = strrchr(file, '.') ?: "";
+    return !strcasecmp(ending, ".s") || !strcasecmp(ending, ".asm");
+}
+
 static bool begin_function(struct adder *adder, const struct rt_counted_instruction *first)
 {
     struct retread_binary *binary = first->binary;
@@ -149,7 +157,7 @@ static bool begin_function(struct adder *adder, const struct rt_counted_instruct
     const char *name = is_declared ? subprogram->linker_name : identity->linker_name;
     if (is_declared)
         adder->declaration_line = subprogram->line;
-    else if (!retread_binary_line(binary, adder->entry_offset, &line))
+    else if (!retread_binary_line(binary, adder->entry_offset, &line) || is_assembly(line.file))
         return true;
     else if (!guess_declaration(adder, name, &line))
         return false;
