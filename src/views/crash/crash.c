@@ -82,7 +82,8 @@ static int fatal_signal_of(const struct rt_thread_end *end)
     return end->is_stopped ? end->stop.number : 0;
 }
 
-/* The thread is still in the handler of a fault, or came back from it only to die of the same signal there. */
+/* The thread is still in the handler of a fault, or came back from it only to die of the same signal there.
+ */
 static bool ends_by_caught_fault(const struct rt_thread_end *end)
 {
     return end->fault_handler || (end->fault.number && end->fault.number == fatal_signal_of(end) &&
@@ -93,8 +94,9 @@ static enum rank rank_of(struct finder *finder, const struct rt_thread_end *end)
 {
     int signal = fatal_signal_of(end);
 
-    if (ends_by_caught_fault(end) || (signal && end->stop.is_fault) || signal == SIGABRT || signal == SIGSEGV ||
-        signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS)
+    if (ends_by_caught_fault(end) || (signal && end->stop.is_fault) || signal == SIGABRT ||
+        signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP ||
+        signal == SIGSYS)
         return CRASHED;
     if (signal)
         return KILLED;
@@ -156,10 +158,11 @@ static uint32_t function_id(struct finder *finder, struct retread_location at)
 }
 
 /*
- * Moves the frames, now outermost first, on to the instruction before which the thread stopped. Since that never ran,
- * they may not yet show the effect of the last branch.
+ * Moves the frames, now outermost first, on to the instruction before which the thread stopped. Since that
+ * never ran, they may not yet show the effect of the last branch.
  */
-static bool step_to(struct finder *finder, struct rt_thread_end *end, struct rt_ran last, struct retread_location next)
+static bool step_to(struct finder *finder, struct rt_thread_end *end, struct rt_ran last,
+                    struct retread_location next)
 {
     __auto_type frames = &end->frames;
     struct retread_location top = frames->count ? frames->items[frames->count - 1].at : next;

@@ -91,9 +91,9 @@ static void write_ending(struct rt_writer *writer, const struct retread_crash *c
     } else if (result->ending == RETREAD_ENDING_EXIT) {
         rt_write_string(writer, " did not crash: it called exit.\n");
     } else if (result->ending == RETREAD_ENDING_INTERRUPTED) {
-        rt_write_string(writer,
-                        " stopped without calling exit: it crashed or was killed, or the recording ended.\nThis "
-                        "recording holds no signals, fault addresses or registers.\n");
+        rt_write_string(
+            writer, " stopped without calling exit: it crashed or was killed, or the recording ended.\nThis "
+                    "recording holds no signals, fault addresses or registers.\n");
     } else {
         rt_write_format(writer, " did not crash in this trace, nor exit: the recording ended first, or %s.\n",
                         crash->has_signals ? "SIGKILL ended it" : "it was killed while it waited");
