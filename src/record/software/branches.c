@@ -22,11 +22,10 @@ enum {
 };
 
 /* Pending outcomes as TNT.8 packets, by their number: see rt_put_outcomes(). */
-#define PACKETS(count) (RT_MIN(count, 48) + 5) / 6
-#define PACKET_COUNT(count) (PACKETS(count))
+#define PACKET_COUNT(count) ((RT_MIN(count, 48) + 5) / 6)
 #define STOP_BITS(count)                                                                                     \
     (EACH_BYTE(0x80) >> (32 - RT_MIN(count, 48) / 6 * 4) >> (32 - RT_MIN(count, 48) / 6 * 4))
-#define ALIGNMENT(count) (-8 * (PACKETS(count)) & 63)
+#define ALIGNMENT(count) (-8 * PACKET_COUNT(count) & 63)
 /* A TIP, by the highest bit in which its address differs from the last. */
 #define COMPRESSION(bit)                                                                                     \
     ((bit) < 16 ? 1 : (bit) < 32 ? 2 : (bit) < 47 ? RETREAD_IP_SIGNED48 : RETREAD_IP_FULL)

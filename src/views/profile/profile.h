@@ -16,7 +16,7 @@ struct rt_row_details {
 
 struct retread_profile {
     struct retread_profile_options options;
-    bool emulated;        /* some of its time is modelled, and not measured */
+    bool emulated;        /* some of its time includes an emulator's slowdown */
     bool joins_namesakes; /* it is from a shard of version 1, and ignores qualifiers */
     struct rt_interner texts, row_keys;
     RT_ARRAY(struct retread_profile_row) rows; /* in the order of their addition, and without `name` */

@@ -1,4 +1,4 @@
-/* Signal handlers and system calls that need care under QEMU. The first argument chooses one. */
+/* Signal handlers and system calls that need care in a recorder. The first argument chooses one. */
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
