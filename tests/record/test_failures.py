@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import harness
-from recorded import RecordingCase, address_of, scenes, wait_until
+from recorded import RecordingCase, address_of, observed, scenes, wait_until
 
 READ, FUTEX = 0, 202
 
@@ -62,6 +62,18 @@ class Kills(RecordingCase):
         recorder.send_signal(signal.SIGCONT)
         self.assertEqual(recorder.wait(60), 0)
         self.assertGreater(self.stats()["conditionals"], 16_000_000)
+
+    def test_several_threads_wait_for_it_and_are_then_served_together(self):
+        recorder = self.start("--backend", "emu", observed(), "crowd")
+        pid = int(recorder.stdout.readline())
+        recorder.send_signal(signal.SIGSTOP)
+        print(file=recorder.stdin, flush=True)
+        self.assertEqual(recorder.stdout.readline(), "started\n")
+        wait_until(lambda: all(self.waits_for_recorder(tid) for tid in os.listdir(f"/proc/{pid}/task")))
+        recorder.send_signal(signal.SIGCONT)
+        self.assertEqual(recorder.wait(60), 0)
+        lengths = [call["instructions"] for call in self.calls("spin") if call["instructions"] > 5_000_000]
+        self.assertEqual((len(lengths), len(set(lengths))), (3, 1))
 
     def kill_recorder(self, growing):
         recorder, _ = self.start_gated()

@@ -75,6 +75,12 @@ class StoredCode(RecordingCase):
         for pid, tid in threads:
             self.assertTrue(pid != tid and min(pid, tid) > 5 and pid != os.getpid(), threads)
 
+    @unittest.skipUnless(MAY_UNSHARE, "needs the right to make namespaces")
+    def test_the_proc_of_another_namespace_is_refused(self):
+        record = harness.RETREAD, "record", "--backend", "emu", "-o", self.data, "true"
+        self.assertIn("--mount-proc", harness.run("unshare", "--pid", "--fork", *record, status=1).stderr)
+        harness.run("unshare", "--pid", "--fork", "--mount-proc", *record)
+
 
 if __name__ == "__main__":
     harness.main()

@@ -33,8 +33,21 @@ static enum retread_status try_ptrace(struct retread_error *finding)
     return status;
 }
 
+enum retread_status rt_check_proc(struct retread_error *error)
+{
+    char pid[16] = "";
+
+    if (readlink("/proc/self", pid, sizeof pid - 1) > 0 && strtol(pid, NULL, 10) == getpid())
+        return RETREAD_OK;
+    return rt_fail(
+        error, RETREAD_ERR_UNSUPPORTED,
+        "/proc is missing, or is that of another PID namespace, and the emulator finds a program's code "
+        "there; mount it, as 'unshare --mount-proc' does");
+}
+
 enum retread_status rt_check_software(struct retread_error *finding)
 {
+    RT_TRY(rt_check_proc(finding));
     RT_TRY(try_ptrace(finding));
     return rt_fail(
         finding, RETREAD_OK, "built in%s",

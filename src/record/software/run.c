@@ -387,6 +387,7 @@ static enum retread_status set_up_and_follow(struct rt_software *software, struc
         .bus_ratio = RT_ENCODER_BUS_RATIO,
     };
 
+    RT_TRY(rt_check_proc(error));
     rt_tsc_clock_start(&software->clock);
     rt_perf_writer_start(&software->writer, recorder->destination.fd, &format);
     RT_TRY(check_outcome(software, error));

@@ -111,6 +111,37 @@ static int turns(void)
     return pthread_join(thread, NULL);
 }
 
+static pthread_barrier_t gate;
+
+static void *spin_after_gate(void *unused)
+{
+    for (int stage = 0; stage < 2; stage++) {
+        pthread_barrier_wait(&gate);
+        timed(stage ? 5000000 : 1);
+    }
+    return unused;
+}
+
+/* Once it has read a byte, three threads each write more trace than a ring holds. */
+static int crowd(void)
+{
+    pthread_t threads[3];
+
+    pthread_barrier_init(&gate, NULL, 4);
+    for (int i = 0; i < 3; i++)
+        pthread_create(&threads[i], NULL, spin_after_gate, NULL);
+    pthread_barrier_wait(&gate);
+    printf("%d\n", getpid());
+    fflush(stdout);
+    getchar();
+    pthread_barrier_wait(&gate);
+    puts("started");
+    fflush(stdout);
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}
+
 static volatile int is_over;
 
 static void *compete(void *unused)
@@ -299,7 +330,7 @@ int main(int count, char **arguments)
         { "turns", turns },         { "preempted", preempted }, { "recursion", recursion },
         { "generated", generated }, { "two-views", two_views }, { "patched", patched },
         { "moved", moved },         { "memfd", from_memfd },    { "coroutines", coroutines },
-        { "echo", echo },
+        { "echo", echo },           { "crowd", crowd },
     };
     words = arguments + 2;
     for (size_t i = 0; count > 1 && i < sizeof scenes / sizeof *scenes; i++)
