@@ -122,6 +122,7 @@ RT_INLINE void rt_replay_span_until(struct rt_replay *replay, struct rt_moment *
     now->time = time;
     if (hooks->span)
         hooks->span(view, replay, now, span);
+    span->clock = NULL; /* `before` ends here */
 }
 
 RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment, const struct rt_item *item,
