@@ -159,6 +159,39 @@ static void disturb(struct model *model)
     }
 }
 
+/* Random programs have few long runs of conditional branches, so each ends in a loop with some. */
+static void add_last_loop(struct model *model)
+{
+    static const uint8_t jnz_to_itself[] = { 0x75, 0xfe }, jmp_back[] = { 0xeb, 0xfc };
+    struct module *module = &model->module;
+    uint32_t index = module->instructions.count, offset = module->code.count;
+
+    assert_true(RT_PUSH(&module->instructions,
+                        (struct instruction){ offset, index, 0, 2, RETREAD_BRANCH_CONDITIONAL }));
+    assert_true(
+        RT_PUSH(&module->instructions, (struct instruction){ offset + 2, index, 0, 2, RETREAD_BRANCH_JUMP }));
+    assert_true(RT_RESERVE(&module->code, offset + 4));
+    memcpy(mempcpy(module->code.items + offset, jnz_to_itself, 2), jmp_back, 2);
+    module->code.count += 4;
+}
+
+static void run_last_loop(struct model *model)
+{
+    static const uint8_t percents[] = { 100, 0, 99, 50, 15 };
+    uint32_t index = model->module.instructions.count - 2;
+
+    put_event(model, RT_RAW_STOP);
+    model->next = index;
+    put_event(model, RT_RAW_RESUME);
+    for (size_t i = 0; i < 4 * RT_COUNT(percents); i++) {
+        model->module.instructions.items[index].taken_percent = percents[i % RT_COUNT(percents)];
+        for (uint64_t steps = test_below(&model->random, 2000); steps; steps--)
+            run_instruction(model);
+        put_event(model, RT_RAW_TIME);
+        convert(model);
+    }
+}
+
 static void record(struct model *model, uint64_t seed, const char *path)
 {
     static const struct rt_tsc_clock clock = { .latest.rate = 1ULL << RT_TSC_RATE_BITS };
@@ -173,6 +206,7 @@ static void record(struct model *model, uint64_t seed, const char *path)
     RT_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     module_generate(&model->module, &model->random, 200);
+    add_last_loop(model);
     assert_true(rt_converter_init(&model->converter, &options));
     rt_perf_writer_start(&model->writer, fd, &setup);
     rt_write_name(&model->writer, stamp, "model", true);
@@ -187,6 +221,9 @@ static void record(struct model *model, uint64_t seed, const char *path)
             convert(model);
         }
     }
+    put_event(model, RT_RAW_TIME);
+    convert(model);
+    run_last_loop(model);
     put_event(model, RT_RAW_STOP);
     convert(model);
     rt_perf_writer_finish(&model->writer);

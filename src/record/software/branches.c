@@ -136,28 +136,50 @@ RT_INLINE void add_to_run(struct state *state, struct pending *pending, uint64_t
     }
 }
 
+/* The outcomes in eight raw bytes, and their number. */
+RT_INLINE uint64_t merge_outcomes(const struct state *state, uint64_t bytes, uint64_t *count)
+{
+    bytes = __builtin_bswap64(bytes);
+    uint64_t stops = bytes & state->tables->outcome_bits, bits;
+    uint64_t below_stops = stops - ((stops + state->tables->outcome_bits) >> 7 & state->tables->low_bits);
+
+    __asm__("pext %2, %1, %0" : "=r"(bits) : "r"(bytes & state->tables->low_bits), "r"(below_stops));
+    *count = __builtin_popcountll(below_stops);
+    return bits;
+}
+
+/* Whether the eight bytes at `raw` come twice more. */
+RT_INLINE bool repeats(const uint8_t *raw, uint64_t bytes)
+{
+    return !((rt_load(raw + 8, 8) ^ bytes) | (rt_load(raw + 16, 8) ^ bytes));
+}
+
 /* Takes eight raw bytes at a time for as long as all are conditional branches. Needs BMI2. */
 RT_INLINE const uint8_t *take_run(struct state *state, const uint8_t *raw, const uint8_t *end)
 {
     enum { HALF = 24 };
     struct pending pending = { state->outcomes, highest_bit(state, state->outcomes) };
-    uint64_t bytes = rt_load(raw, 8), bits;
+    uint64_t bytes = rt_load(raw, 8);
 
     add_to_run(state, &pending, 0, 0);
     do {
-        bytes = __builtin_bswap64(bytes);
-        uint64_t stops = bytes & state->tables->outcome_bits;
-        uint64_t below_stops = stops - ((stops + state->tables->outcome_bits) >> 7 & state->tables->low_bits);
-        uint64_t count = __builtin_popcountll(below_stops);
+        uint64_t count, bits = merge_outcomes(state, bytes, &count);
 
-        __asm__("pext %2, %1, %0" : "=r"(bits) : "r"(bytes & state->tables->low_bits), "r"(below_stops));
         if (RT_UNLIKELY(count > HALF)) {
             add_to_run(state, &pending, bits >> HALF, count - HALF);
             add_to_run(state, &pending, bits & ((1 << HALF) - 1), HALF);
+            raw += sizeof bytes;
+        } else if (3 * count <= HALF && repeats(raw, bytes)) {
+            /* A loop with one branch, which is where the program is fastest. */
+            bits = (bits << count | bits) << count | bits;
+            do {
+                add_to_run(state, &pending, bits, 3 * count);
+                raw += 3 * sizeof bytes;
+            } while (raw < end && rt_load(raw, 8) == bytes && repeats(raw, bytes));
         } else {
             add_to_run(state, &pending, bits, count);
+            raw += sizeof bytes;
         }
-        raw += sizeof bytes;
     } while (raw < end && !((bytes = rt_load(raw, 8)) & state->tables->tags));
     state->outcomes = 1ULL << pending.count | (pending.bits & ((1ULL << pending.count) - 1));
     return raw;

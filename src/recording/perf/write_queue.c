@@ -14,10 +14,13 @@ void rt_write_queue_start(struct rt_write_queue *queue, int fd)
     queue->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
-/* Writes up to the end of one buffer. Returns the file's new size. */
+/* Larger writes take large pages, which a virtual machine often has to get back from its host first. */
+enum { LARGEST_WRITE = 32 << 10 };
+
+/* Returns the file's new size. */
 static uint64_t write_some(struct rt_write_queue *queue, uint64_t from, uint64_t until)
 {
-    size_t size = RT_MIN(until - from, RT_QUEUED_BUFFER_SIZE - from % RT_QUEUED_BUFFER_SIZE);
+    size_t size = RT_MIN(until - from, LARGEST_WRITE - from % LARGEST_WRITE);
     ssize_t count = TEMP_FAILURE_RETRY(write(queue->fd, queue->bytes + from % sizeof queue->bytes, size));
 
     if (count <= 0)
@@ -45,7 +48,8 @@ static void *write_released(void *context)
         from = write_some(queue, from, until);
         pthread_mutex_lock(&queue->lock);
         queue->written = from;
-        pthread_cond_signal(&queue->changed);
+        if (from % RT_QUEUED_BUFFER_SIZE == 0 || !has_work(queue))
+            pthread_cond_signal(&queue->changed);
     }
     return NULL;
 }
