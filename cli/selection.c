@@ -4,6 +4,8 @@
 
 enum { MOST_TIDS = 1024, NANOSECONDS = 1000000000 };
 
+uint64_t cli_last_instructions;
+
 static int32_t tids[MOST_TIDS];
 static size_t tid_count;
 static const char *time_text;
@@ -79,6 +81,7 @@ int cli_select(const struct retread_recording *recording, struct retread_flow_op
             time_text);
     options->tids = tids;
     options->tid_count = tid_count;
+    options->last_instructions = cli_last_instructions;
     options->from = from;
     options->until = to + 1;
     return CLI_DONE;
@@ -128,9 +131,11 @@ void cli_report_selection(const struct retread_recording *recording, const struc
 {
     uint64_t first, last;
 
-    if (!time_text || !retread_flow_span(flow, &first, &last) || (from <= last && to >= first))
+    if (!time_text || retread_flow_kept_something(flow) || !retread_flow_span(flow, &first, &last))
         return;
-    if (counts_ticks(recording))
+    if (from <= last && to >= first)
+        cli_note("warning: --time keeps nothing: no code that is traced ran in that span");
+    else if (counts_ticks(recording))
         cli_note("warning: --time keeps nothing: the trace runs from %lu to %lu", first, last);
     else
         cli_note("warning: --time keeps nothing: the trace runs from %lu.%09lu to %lu.%09lu",

@@ -17,4 +17,7 @@ int cli_check_selection(const struct retread_recording *recording, const struct 
 /* After it: says so if --time lies outside the trace. */
 void cli_report_selection(const struct retread_recording *recording, const struct retread_flow *flow);
 
+/* For the option --last of a command that lists instructions; 0 for all. */
+extern uint64_t cli_last_instructions;
+
 #endif

@@ -2,15 +2,27 @@
 
 #include <retread/calls.h>
 
-static struct retread_calls_view view = { sizeof view };
+static struct retread_calls_options calls = { sizeof calls };
+static struct retread_calls_view view = { sizeof view, .calls = &calls };
+static bool inlined;
 static const char *slowest;
 static int format;
+
+/* As the listing spells a value, or as a decimal number. */
+static const char *parse_value(const struct cli_option *option, const char *text)
+{
+    (void)option;
+    view.selects_value = true;
+    return cli_read_number(text, &view.value) ? NULL : "a number, such as 0x5581c2a0";
+}
 
 static const struct cli_option options[] = {
     { "function", "NAME", cli_text, &view.function, "only the calls of NAME, and those within them" },
     { "depth", "N", cli_count, &view.levels, "only N levels of the tree" },
     { "min-duration", "DURATION", cli_duration, &view.min_duration, "only calls that took at least so long" },
     { "last", "N", cli_count, &view.last, "only the N calls that began last" },
+    { "value", "NUMBER", parse_value, NULL, "only the calls that took or gave this value; see record --values" },
+    { "inline", NULL, cli_flag, &inlined, "also show the calls that the compiler inlined" },
     { "slowest", "NAME", cli_text, &slowest, "compare the slowest call of NAME with its median one" },
     { "weight", "time|instructions", cli_choice, &cli_latency_weight,
       "what --slowest ranks calls by (default: time)" },
@@ -27,6 +39,7 @@ static enum retread_status write_calls(const struct cli_decoding *decoding, stru
             format, error);
 
     view.format = format;
+    calls.inlined = inlined;
     enum retread_status status =
         retread_write_calls(decoding->recording, decoding->flow, &view, decoding->output, error);
     /* JSON Lines has no place to say so. */
@@ -38,8 +51,8 @@ static enum retread_status write_calls(const struct cli_decoding *decoding, stru
 
 static int run(int operand_count, char **operands)
 {
-    if (slowest && (view.function || view.levels || view.min_duration || view.last))
-        return cli_misuse("--slowest does not go with --function, --depth, --min-duration or --last");
+    if (slowest && (view.function || view.levels || view.min_duration || view.last || view.selects_value || inlined))
+        return cli_misuse("--slowest does not go with --function, --depth, --min-duration, --last, --value or --inline");
     if (!slowest && cli_latency_weight >= 0)
         return cli_misuse("--weight needs --slowest");
     return cli_decode(operand_count, operands, 0, write_calls);
@@ -55,6 +68,7 @@ const struct cli_command cli_command_calls = {
     .examples = "retread calls --function main --depth 3\n"
                 "retread calls --min-duration 100us\n"
                 "retread calls --last 50\n"
+                "retread calls --value 0x5581c2a0\n"
                 "retread calls --slowest handle_request\n"
                 "retread calls --format json | jq 'select(.name == \"malloc\")'\n",
     .options = { options, cli_output_options, cli_decode_options, cli_input_options },

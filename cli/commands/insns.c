@@ -1,4 +1,5 @@
 #include "decode.h"
+#include "selection.h"
 
 #include <retread/listing.h>
 
@@ -25,6 +26,7 @@ static int run(int operand_count, char **operands)
 static const struct cli_option options[] = {
     { "format", "text|addr|json", cli_choice, &format,
       "addr is one address a line; json is one object a line" },
+    { "last", "N", cli_count, &cli_last_instructions, "only the last N instructions" },
     { "source", NULL, cli_flag, &source_lines, "add each instruction's source file and line" },
     { "att", NULL, cli_flag, &att, "disassemble in AT&T syntax" },
     { "events", NULL, cli_flag, &all_events,
@@ -39,7 +41,7 @@ const struct cli_command cli_command_insns = {
     .description =
         "Lists each instruction that ran, with its time, thread, symbol and disassembly. Gaps, PTWRITE\n"
         "values and transactions are listed in brackets. INPUT defaults to perf.data.",
-    .examples = "retread insns --source | tail -n 50\n"
+    .examples = "retread insns --last 50 --source\n"
                 "retread insns --tid 4242 --time 7330.07,7330.08\n"
                 "retread insns --format addr --elf a.out trace.pt\n",
     .options = { options, cli_output_options, cli_decode_options, cli_input_options },

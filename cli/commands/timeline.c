@@ -2,7 +2,9 @@
 
 #include <retread/timeline.h>
 
-static struct retread_timeline_view view = { sizeof view };
+static struct retread_calls_options calls = { sizeof calls };
+static struct retread_timeline_view view = { sizeof view, .calls = &calls };
+static bool inlined;
 static int format;
 
 static const struct cli_option options[] = {
@@ -10,12 +12,14 @@ static const struct cli_option options[] = {
     { "depth", "N", cli_count, &view.levels, "only N levels of the call tree" },
     { "min-duration", "DURATION", cli_duration, &view.min_duration,
       "only calls that took at least so long, or hold a marker" },
+    { "inline", NULL, cli_flag, &inlined, "also show the calls that the compiler inlined" },
     { 0 },
 };
 
 static enum retread_status write_timeline(const struct cli_decoding *decoding, struct retread_error *error)
 {
     view.format = format;
+    calls.inlined = inlined;
     enum retread_status status =
         retread_write_timeline(decoding->recording, decoding->flow, &view, decoding->output, error);
 
@@ -38,9 +42,9 @@ const struct cli_command cli_command_timeline = {
     .summary = "write every call on a time axis, for Perfetto or Chrome",
     .operands = "[INPUT]",
     .description =
-        "Each thread gets a track, with markers for gaps, PTWRITE values and snapshots. Open the file\n"
-        "at ui.perfetto.dev. Viewers slow down at a few million calls: --min-duration, --depth, --time\n"
-        "and --tid make the file smaller.",
+        "Each thread gets a track, with its waits and with markers for gaps, PTWRITE values and snapshots.\n"
+        "Open the file at ui.perfetto.dev. Viewers slow down at a few million calls: --min-duration, --depth,\n"
+        "--time and --tid make the file smaller.",
     .examples = "retread timeline -o run.pftrace\n"
                 "retread timeline --min-duration 1us -o run.pftrace\n"
                 "retread timeline --format json --tid 4242 | gzip > run.json.gz\n",

@@ -60,6 +60,7 @@ struct retread_step {
     uint8_t kind;    /* enum retread_step_kind */
     uint8_t flags;   /* enum retread_frame_flag; only LEAVE knows how a frame ended */
     uint8_t clipped; /* enum retread_clipping; only LEAVE knows of the end */
+    bool is_inlined; /* the frame is an inlined call: see struct retread_calls_options */
     uint32_t depth;  /* of the frame, from 0; for a record, the number of open frames */
     int32_t pid, tid;
     uint32_t thread;       /* dense, from 0, in order of appearance */
@@ -78,6 +79,7 @@ struct retread_calls_options {
     /* In order of time; they must outlive their use. NULL for those that the recording's triggers took. */
     const struct retread_known_stack *stacks;
     size_t stack_count;
+    uint64_t inlined; /* if not 0, steps also show the calls that the compiler inlined, from the debug data */
 };
 
 struct retread_calls;
@@ -114,6 +116,8 @@ struct retread_calls_view {
     uint64_t min_duration;                     /* in nanoseconds */
     uint64_t last;                             /* only so many calls, those that began last; 0 for all */
     const struct retread_calls_options *calls; /* may be NULL */
+    uint64_t selects_value; /* if not 0, only the calls that took or gave `value`; text also shows their callers */
+    uint64_t value;
 };
 
 /* Writes each thread's call tree, in the order in which the calls began. Rewinds the flow. */

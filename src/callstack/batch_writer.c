@@ -18,7 +18,7 @@ struct rt_joined_frame rt_joined_frame_of(const struct rt_frame *frame)
         frame->interrupted_exit == RT_EXIT_CALL ? frame->interrupted_return_address : 0;
 
     return (struct rt_joined_frame){ frame->function,   frame->flags & RT_FRAME_PUBLIC_FLAGS,
-                                     frame->offset,     frame->site,
+                                     frame->offset,     frame->site, 0,
                                      frame->start_time, frame->start_instructions,
                                      frame->call,       frame->return_address,
                                      interrupted_call };
@@ -86,6 +86,7 @@ static void append_frame(struct rt_thread *thread, const struct rt_frame *frame,
         return;
     item->is_carried = is_carried;
     item->frame = rt_joined_frame_of(frame);
+    item->frame.caller_site = frame[-1].site;
     if (is_clipped(thread, frame->start_time)) {
         item->frame.flags |= RT_FRAME_CLIPPED_START;
         item->frame.start_time = thread->output.first_time;

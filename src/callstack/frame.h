@@ -14,7 +14,17 @@ enum {
     RT_FRAME_PUBLIC_FLAGS = 0xff,
     RT_FRAME_CLIPPED_START = RETREAD_CLIPPED_START << 8,
     RT_FRAME_CLIPPED_END = RETREAD_CLIPPED_END << 8,
+    RT_FRAME_INLINED = 1 << 10, /* only from rt_step_flags() */
 };
+
+/* All that marks a step's frame, in one word. */
+static inline unsigned rt_step_flags(const struct retread_step *step)
+{
+    return step->flags | step->clipped << 8 | (step->is_inlined ? RT_FRAME_INLINED : 0);
+}
+
+/* For one of those flags. */
+const char *rt_step_flag_name(unsigned flag);
 
 enum rt_call_origin {
     RT_CALL_SEEN,

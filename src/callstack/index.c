@@ -31,6 +31,7 @@ void rt_stack_index_release(struct rt_stack_index *index)
     for (const struct rt_map_entry *entry; (entry = rt_map_next(&index->long_stacks, &cursor));)
         rt_outer_frames_release((struct rt_outer_frames *)entry->value);
     rt_map_release(&index->long_stacks);
+    rt_gap_groups_release(&index->gaps);
     pthread_mutex_destroy(&index->lock);
 }
 
@@ -112,6 +113,24 @@ enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct 
     return rt_join_copy(join, &checkpoint->join) && rt_merge_position_copy(position, &checkpoint->position)
                ? RETREAD_OK
                : RETREAD_ERR_MEMORY;
+}
+
+bool rt_stack_index_add_gap(struct rt_stack_index *index, uint64_t item, const struct retread_gap *gap)
+{
+    RT_LOCK(&index->lock);
+    if (item > index->last_gap_item && !rt_gap_groups_add(&index->gaps, gap, 1))
+        return false;
+    index->last_gap_item = RT_MAX(index->last_gap_item, item);
+    return true;
+}
+
+bool rt_stack_index_copy_gaps(struct rt_stack_index *index, struct rt_gap_groups *gaps)
+{
+    RT_LOCK(&index->lock);
+    RT_EACH (group, &index->gaps.groups)
+        if (!rt_gap_groups_add(gaps, &group->first, group->count))
+            return false;
+    return true;
 }
 
 static bool copy_frames(struct rt_outer_frames *outer, const struct rt_joined_frame *frames, size_t count)

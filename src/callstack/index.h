@@ -19,6 +19,8 @@ struct rt_stack_index {
     uint64_t spacing; /* in chunks */
     _Atomic uint64_t next_due;
     struct rt_map long_stacks; /* by serial number: a struct rt_outer_frames */
+    struct rt_gap_groups gaps; /* of the whole trace, for a pass that shows only its end */
+    uint64_t last_gap_item;
     _Atomic bool is_complete;  /* some pass has come to the end */
 };
 
@@ -45,7 +47,9 @@ uint64_t rt_join_instructions(const struct rt_join *join);
 enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct rt_checkpoint_choice choice,
                                            struct rt_join *join, struct rt_merge_position *position);
 
-/* False when memory runs out. */
+/* These give false when memory runs out. `item` is the join's count, by which a gap is counted once. */
+bool rt_stack_index_add_gap(struct rt_stack_index *index, uint64_t item, const struct retread_gap *gap);
+bool rt_stack_index_copy_gaps(struct rt_stack_index *index, struct rt_gap_groups *gaps);
 bool rt_stack_index_add(struct rt_stack_index *index, uint64_t serial, const struct rt_joined_frame *frames,
                         size_t count);
 /* Copies a long stack's outer frames. RETREAD_ERR_NOT_FOUND if it is not there. */

@@ -1,6 +1,7 @@
 /* Gives each fragment and mark to its thread's rules, and accounts for all of the thread's time. */
 #include "callstack/join.h"
 
+#include "callstack/index.h"
 #include "callstack/replay.h"
 #include "callstack/stack.h"
 #include "flow/chunk_records.h"
@@ -232,6 +233,7 @@ static void take_mark(struct rt_join *join, struct rt_chunk *chunk, const struct
         if (mark->flags & RT_MARK_AFTER_IDLE)
             catch_up(thread, mark, mark->time);
         begin_gap(thread, &mark->gap);
+        rt_join_has(join, rt_stack_index_add_gap(join->index, join->items, &mark->gap));
     }
     catch_up(thread, mark, mark->time);
     if (mark->kind == RT_MARK_EVENT)
@@ -239,7 +241,7 @@ static void take_mark(struct rt_join *join, struct rt_chunk *chunk, const struct
 
     struct retread_record record = rt_record_of_mark(join->flow, chunk, mark);
     record.time = thread->time;
-    if (rt_batch_record(thread, chunk, record) && mark->kind == RT_MARK_GAP)
+    if (rt_batch_record(thread, chunk, record) && mark->kind == RT_MARK_GAP && join->writer.clips)
         rt_join_has(join, rt_gap_groups_add(&join->flow->gaps, &mark->gap, 1));
     if (mark->kind == RT_MARK_EVENT && mark->event.type == RETREAD_EVENT_PAUSE && join->keeps_time)
         idle_until(thread, mark->time + mark->event.pause.duration, RT_SPAN_PAUSE);

@@ -488,8 +488,11 @@ static enum retread_status open_pass(struct retread_flow *flow, const struct rt_
     opened->may_assume &= !opened->basis->known.count;
     if (!create_workers(opened))
         return rt_fail_memory(error);
-    if (options->last_checkpoints)
+    if (options->last_checkpoints) {
         RT_TRY(complete_index(opened, error));
+        if (!rt_stack_index_copy_gaps(&opened->basis->indexes[keeps_time(opened)], &flow->gaps))
+            return rt_fail_memory(error);
+    }
     return start(opened, error);
 }
 

@@ -36,6 +36,11 @@ static inline uint64_t place_key(uint32_t function, uint32_t offset)
     return (uint64_t)offset << 32 | function;
 }
 
+bool rt_run_is_stub(const struct rt_run *run)
+{
+    return run->kind & IS_STUB;
+}
+
 static uint8_t kind_at_start(struct rt_block_info info)
 {
     return (info.flags & RT_INFO_STUB ? IS_STUB : 0) | (info.flags & RT_INFO_STRADDLES ? STRADDLES : 0) |

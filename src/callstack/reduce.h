@@ -77,4 +77,7 @@ void rt_reducer_release(struct rt_reducer *reducer);
 bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk);
 void rt_reduced_chunk_free(void *reduced);
 
+/* Whether a run only passes on a call, a jump or a return. */
+bool rt_run_is_stub(const struct rt_run *run);
+
 #endif

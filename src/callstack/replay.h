@@ -103,6 +103,9 @@ static inline uint64_t rt_run_offset(const struct rt_code *code, const struct rt
 
 uint64_t rt_run_last_offset(const struct rt_code *code, const struct rt_run *run);
 
+/* For `enter`: where the frame was called from. The binary is NULL if that is not known. */
+struct retread_location rt_replay_call_site(const struct rt_replay *replay, struct rt_moment now);
+
 /* Makes room for so many frames above the top one, which may move. False, with `out_of_memory` set, if not.
  */
 bool rt_replay_grow(struct rt_replay *replay, struct rt_moment *now, size_t more);

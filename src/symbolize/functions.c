@@ -166,36 +166,69 @@ const struct retread_function *rt_function_name(struct rt_functions *functions, 
     return name ? &function->shown : NULL;
 }
 
-static uint32_t find_gap(struct rt_functions *functions, enum retread_gap_cause cause,
-                         struct retread_binary *binary)
+/* A function that has no code of its own. */
+struct stand_in {
+    struct retread_binary *binary;
+    const char *name;
+    const char *origin; /* tells namesakes apart */
+    bool is_gap;
+};
+
+static uint32_t find_stand_in(struct rt_functions *functions, struct stand_in wanted)
 {
-    char name[NAME_MAX + 32];
-    int length = snprintf(name, sizeof name, "[gap: %.*s]", NAME_MAX,
-                          binary ? rt_module_name(retread_binary_path(binary)) : retread_gap_name(cause));
-    const char *key = rt_intern_text(&functions->unnamed, name, length);
-    struct rt_extent extent = { 0 };
+    const char *name = rt_intern_text(&functions->unnamed, wanted.name, strlen(wanted.name));
+    uint64_t identity[] = { (uintptr_t)rt_binary_original(wanted.binary), (uintptr_t)name,
+                            rt_hash_bytes(wanted.origin, strlen(wanted.origin)), wanted.is_gap };
+    const char *key = name ? rt_intern_text(&functions->unnamed, (const char *)identity, sizeof identity) : NULL;
+    struct rt_extent extent = { wanted.binary };
+    size_t known = functions->by_id.count;
     struct rt_function *function = key ? function_of_key(functions, &extent, key) : NULL;
 
-    if (function && !function->is_gap) {
-        function->linker_name = function->unique_name = key;
-        function->is_gap = true;
+    if (function && extent.function >= known) {
+        function->linker_name = function->unique_name = name;
+        function->is_gap = wanted.is_gap;
     }
     return function ? extent.function : 0;
+}
+
+/* `key` is any address that always means this function. */
+static uint32_t stand_in_of(struct rt_functions *functions, const void *key, struct stand_in wanted)
+{
+    uint32_t function;
+
+    if (functions->shared) {
+        RT_LOCK(&functions->shared->lock);
+        function = find_stand_in(&functions->shared->all, wanted);
+        function = copy_shared(functions) ? function : 0;
+    } else {
+        function = find_stand_in(functions, wanted);
+    }
+    uint64_t *id = function ? rt_map_insert(&functions->ids, (uintptr_t)key) : NULL;
+    return id ? *id = function : 0;
 }
 
 uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
                              struct retread_binary *binary)
 {
-    uint64_t *id =
-        rt_map_insert(&functions->ids, binary ? (uintptr_t)binary : (uintptr_t)retread_gap_name(cause));
+    const void *key = binary ?: (const void *)retread_gap_name(cause);
+    const uint64_t *id = rt_map_find(&functions->ids, (uintptr_t)key);
+    char name[NAME_MAX + 32];
 
-    if (!id || *id)
-        return id ? *id : 0;
-    if (!functions->shared)
-        return find_gap(functions, cause, binary);
-    RT_LOCK(&functions->shared->lock);
-    uint32_t function = find_gap(&functions->shared->all, cause, binary);
-    return *id = copy_shared(functions) ? function : 0;
+    if (id)
+        return *id;
+    snprintf(name, sizeof name, "[gap: %.*s]", NAME_MAX,
+             binary ? rt_module_name(retread_binary_path(binary)) : retread_gap_name(cause));
+    return stand_in_of(functions, key, (struct stand_in){ NULL, name, "", .is_gap = true });
+}
+
+uint32_t rt_functions_of_inlined(struct rt_functions *functions, struct retread_binary *binary,
+                                 const struct retread_inline *inlined)
+{
+    const uint64_t *id = rt_map_find(&functions->ids, (uintptr_t)inlined);
+    const char *name = inlined->linker_name ?: inlined->name ?: RT_UNKNOWN_NAME;
+    const char *file = inlined->is_static ? inlined->declaration_file : NULL;
+
+    return id ? *id : stand_in_of(functions, inlined, (struct stand_in){ binary, name, file ?: "" });
 }
 
 const struct rt_unwind_info *rt_functions_unwind_info(struct rt_functions *functions,

@@ -68,6 +68,10 @@ bool rt_functions_refresh(struct rt_functions *functions);
 uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
                              struct retread_binary *binary);
 
+/* The id of a function that was inlined, which is the same for all places of that. 0 without memory. */
+uint32_t rt_functions_of_inlined(struct rt_functions *functions, struct retread_binary *binary,
+                                 const struct retread_inline *inlined);
+
 /* Valid until the next call. `binary` may be NULL. NULL when memory runs out, here and below. */
 const struct rt_extent *rt_functions_search(struct rt_functions *functions, struct retread_binary *binary,
                                             uint64_t offset);

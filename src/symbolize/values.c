@@ -6,6 +6,19 @@ static uint64_t low_bytes(uint64_t value, uint32_t size)
     return size && size < sizeof value ? value & ((1ULL << 8 * size) - 1) : value;
 }
 
+bool rt_values_hold(struct rt_call_values values, uint64_t value)
+{
+    struct retread_signature signature;
+
+    if (!values.arguments && !values.result)
+        return false;
+    retread_binary_signature(values.binary, values.offset, &signature);
+    for (uint32_t i = 0; values.arguments && i < signature.argument_count; i++)
+        if (low_bytes(values.arguments[i], signature.arguments[i].size) == value)
+            return true;
+    return values.result && signature.has_result && low_bytes(*values.result, signature.result_size) == value;
+}
+
 void rt_write_values(struct rt_writer *out, const struct rt_call_values *values)
 {
     struct retread_signature signature;

@@ -115,7 +115,7 @@ static char *put_flags(char *at, unsigned flags)
 {
     for (unsigned rest = flags; rest; rest &= rest - 1) {
         at = stpcpy(at, rest == flags ? ",\"args\":{\"" : ",\"");
-        at = RT_PUT_LITERAL(stpcpy(at, retread_frame_flag_name(rest & -rest)), "\":true");
+        at = RT_PUT_LITERAL(stpcpy(at, rt_step_flag_name(rest & -rest)), "\":true");
     }
     return flags ? RT_PUT_LITERAL(at, "}") : at;
 }
@@ -139,6 +139,52 @@ static bool write_frames(void *writer, const struct retread_step *steps, size_t 
     while (count && write_frame(writer, steps++))
         count--;
     return !count;
+}
+
+static bool end_with_values(void *context, const struct retread_step *step, const struct rt_call_values *values)
+{
+    struct writer *writer = context;
+    struct rt_writer *out = writer->out;
+    char *at = begin_event(writer, 'E', step->thread, 0);
+
+    if (!at)
+        return false;
+    out->next = put_time(at, step->time);
+    out->needs_comma = true;
+    rt_json_begin_object(out, "args");
+    for (unsigned rest = rt_timeline_flags(step); rest; rest &= rest - 1)
+        rt_json_bool(out, rt_step_flag_name(rest & -rest), true);
+    rt_json_values(out, values);
+    rt_json_end_object(out);
+    rt_write_char(out, '}');
+    return true;
+}
+
+static bool write_arrow_end(struct writer *writer, char phase, uint32_t track, uint64_t time, uint64_t arrow)
+{
+    char *at = begin_event(writer, phase, track, 0);
+
+    if (at) {
+        at = RT_PUT_LITERAL(put_time(at, time), ",\"name\":\"wakes\",\"cat\":\"wait\",\"bp\":\"e\",\"id\":");
+        writer->out->next = RT_PUT_LITERAL(rt_put_decimal(at, arrow), "}");
+    }
+    return at;
+}
+
+/* Asynchronous events get a track of their own, so they need not nest in the calls. */
+static bool write_idle(void *context, const struct rt_idle_slice *slice)
+{
+    struct writer *writer = context;
+
+    for (int ends = 0; ends < 2; ends++) {
+        char *at = begin_event(writer, ends ? 'e' : 'b', slice->track, strlen(slice->name));
+        if (!at)
+            return false;
+        at = put_time(at, ends ? slice->end : slice->start);
+        writer->out->next = at + sprintf(at, ",\"name\":\"%s\",\"cat\":\"wait\",\"id\":%u}", slice->name, slice->track);
+    }
+    return !slice->arrow || (write_arrow_end(writer, 's', slice->waker_track, slice->waker_time, slice->arrow) &&
+                             write_arrow_end(writer, 'f', slice->track, slice->end, slice->arrow));
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
@@ -175,5 +221,5 @@ static void close_writer(void *context, bool is_whole)
     free(writer);
 }
 
-const struct rt_timeline_format rt_chrome_format = { open_writer, add_track, write_frames, write_marker,
+const struct rt_timeline_format rt_chrome_format = { open_writer, add_track, write_frames, end_with_values, write_idle, write_marker,
                                                      close_writer };

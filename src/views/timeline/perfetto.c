@@ -33,6 +33,7 @@ struct track {
 
 struct thread {
     int32_t tid;
+    uint32_t idle_uuid; /* of the track for its waits, or 0 */
     RT_ARRAY(struct track) tracks; /* by depth / LEVELS_A_TRACK */
 };
 
@@ -41,7 +42,7 @@ struct writer {
     RT_ARRAY(struct thread) threads;
     RT_ARRAY(struct fields) names; /* by function, and empty until its name is written; 0 is for none */
     struct rt_map categories_by_binary;
-    uint32_t last_uuid;
+    uint32_t last_uuid, last_name;
 };
 
 static char *put_number(char *at, unsigned field, uint64_t value)
@@ -197,7 +198,7 @@ static bool write_names(struct writer *writer, const struct retread_function *fu
 {
     size_t known = writer->categories_by_binary.count;
     uint64_t *category = rt_map_insert(&writer->categories_by_binary, (uintptr_t)function->binary);
-    uint64_t name = (uint64_t)function->id + 1;
+    uint64_t name = ++writer->last_name; /* a function's id depends on which worker saw it first */
 
     if (!category ||
         (!*category && !intern(writer, true, *category = known + 1, rt_function_module(function))) ||
@@ -267,7 +268,7 @@ static const struct retread_step *write_prepared(struct writer *writer, const st
         at = put_fields(at, &track->after_time[kind]);
         at = put_fields(at, &names[id & -(unsigned)(kind == RETREAD_STEP_ENTER)]);
         for (; flags; flags &= flags - 1)
-            at = put_flag(at, retread_frame_flag_name(flags & -flags));
+            at = put_flag(at, rt_step_flag_name(flags & -flags));
         end_message(packet_length, end_message(event_length, at));
     }
     writer->out->next = at;
@@ -287,14 +288,93 @@ static bool write_frames(void *context, const struct retread_step *steps, size_t
     return true;
 }
 
-static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
+static bool write_event(struct writer *writer, Rt__Perfetto__Event *event, unsigned type, uint32_t uuid, uint64_t time)
+{
+    Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
+
+    SET(*event, type, type);
+    SET(*event, track_uuid, uuid);
+    SET(packet, timestamp, time);
+    packet.event = event;
+    return write_packet(writer, &packet);
+}
+
+static Rt__Perfetto__Event named_event(const char *name, const char *const *category)
+{
+    Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
+
+    event.name = (char *)name;
+    event.categories = (char **)category;
+    event.n_categories = !!category;
+    return event;
+}
+
+static bool end_with_values(void *context, const struct retread_step *step, const struct rt_call_values *values)
 {
     struct writer *writer = context;
-    Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
     Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
+    Rt__Perfetto__Annotation annotations[8], *listed[RT_COUNT(annotations)];
+    RT_AUTO_WRITER struct rt_writer text = { 0 };
+    unsigned rest = rt_timeline_flags(step);
+
+    rt_write_values(&text, values);
+    for (bool is_last = false; !is_last; rest &= rest - 1) {
+        Rt__Perfetto__Annotation *annotation = listed[event.n_annotations] = &annotations[event.n_annotations];
+        is_last = !rest;
+        rt__perfetto__annotation__init(annotation);
+        annotation->name = (char *)(is_last ? "values" : rt_step_flag_name(rest & -rest));
+        annotation->has_bool_value = annotation->bool_value = !is_last;
+        annotation->string_value = is_last ? (char *)rt_writer_text(&text) : NULL;
+        event.n_annotations++;
+    }
+    event.annotations = listed;
+    return !text.failure &&
+           write_event(writer, &event, SLICE_END,
+                       writer->threads.items[step->thread].tracks.items[step->depth / LEVELS_A_TRACK].uuid, step->time);
+}
+
+/* Waits have a track of their own below the thread's. 0 when memory runs out. */
+static uint32_t idle_track_of(struct writer *writer, uint32_t index)
+{
+    struct thread *thread = &writer->threads.items[index];
+    Rt__Perfetto__Track track = RT__PERFETTO__TRACK__INIT;
+    char name[64];
+
+    if (thread->idle_uuid)
+        return thread->idle_uuid;
+    snprintf(name, sizeof name, "waits of thread %d", thread->tid);
+    track.name = name;
+    SET(track, parent_uuid, thread->tracks.items[0].uuid);
+    return thread->idle_uuid = write_track(writer, &track) ? track.uuid : 0;
+}
+
+static bool write_idle(void *context, const struct rt_idle_slice *slice)
+{
+    static const char *const category = "wait";
+    struct writer *writer = context;
+    uint32_t uuid = idle_track_of(writer, slice->track);
+    Rt__Perfetto__Event begin = named_event(slice->name, &category), end = named_event(NULL, NULL);
+    Rt__Perfetto__Event wakes = named_event("wakes a thread", &category), woken = named_event("woken", &category);
+
+    if (!uuid || !write_event(writer, &begin, SLICE_BEGIN, uuid, slice->start) ||
+        !write_event(writer, &end, SLICE_END, uuid, slice->end))
+        return false;
+    if (!slice->arrow)
+        return true;
+    uint32_t waker = idle_track_of(writer, slice->waker_track);
+    SET(wakes, flow_id, slice->arrow);
+    SET(woken, terminating_flow_id, slice->arrow);
+    return waker && write_event(writer, &wakes, INSTANT, waker, slice->waker_time) &&
+           write_event(writer, &woken, INSTANT, uuid, slice->end);
+}
+
+static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
+{
+    static const char *const category = "marker";
+    struct writer *writer = context;
+    Rt__Perfetto__Event event = named_event(marker->name, &category);
     Rt__Perfetto__Annotation annotation = RT__PERFETTO__ANNOTATION__INIT, *listed = &annotation;
     RT_AUTO_FREE char *text = marker->text ? rt_escaped(rt_write_text, marker->text) : NULL;
-    char *category = "marker";
 
     annotation.name = marker->has_value ? "value" : "text";
     annotation.string_value = text;
@@ -302,14 +382,8 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
     annotation.uint_value = marker->value;
     event.annotations = &listed;
     event.n_annotations = marker->has_value || text;
-    event.categories = &category;
-    event.n_categories = 1;
-    event.name = (char *)marker->name;
-    SET(event, type, INSTANT);
-    SET(event, track_uuid, writer->threads.items[track].tracks.items[0].uuid);
-    SET(packet, timestamp, marker->time);
-    packet.event = &event;
-    return (text || !marker->text) && write_packet(writer, &packet);
+    return (text || !marker->text) &&
+           write_event(writer, &event, INSTANT, writer->threads.items[track].tracks.items[0].uuid, marker->time);
 }
 
 static void close_writer(void *context, bool is_whole)
@@ -325,5 +399,5 @@ static void close_writer(void *context, bool is_whole)
     free(writer);
 }
 
-const struct rt_timeline_format rt_perfetto_format = { open_writer, add_track, write_frames, write_marker,
+const struct rt_timeline_format rt_perfetto_format = { open_writer, add_track, write_frames, end_with_values, write_idle, write_marker,
                                                        close_writer };

@@ -4,10 +4,13 @@
 
 #include "base/writer.h"
 
+#include "callstack/frame.h"
+#include "symbolize/values.h"
+
 #include <retread/calls.h>
 
 struct rt_track {
-    uint32_t index; /* dense, from 0 */
+    uint32_t index; /* small */
     int32_t pid, tid;
     const char *name;
     const char *process_name; /* NULL if an earlier track has this process */
@@ -22,6 +25,16 @@ struct rt_marker {
     uint64_t time;
 };
 
+/* Time in which a thread did not run. */
+struct rt_idle_slice {
+    const char *name;
+    uint32_t track;
+    uint64_t start, end;
+    uint64_t arrow; /* a number of its own if a waker is known, else 0 */
+    uint32_t waker_track;
+    uint64_t waker_time;
+};
+
 /* Each gives NULL or false when memory runs out or the output has failed. A track is added before its first
  * use. */
 struct rt_timeline_format {
@@ -29,6 +42,9 @@ struct rt_timeline_format {
     bool (*track)(void *writer, const struct rt_track *track);
     /* ENTERs and LEAVEs, all of one thread. */
     bool (*frames)(void *writer, const struct retread_step *steps, size_t count);
+    /* One LEAVE. */
+    bool (*end_with_values)(void *writer, const struct retread_step *step, const struct rt_call_values *values);
+    bool (*idle)(void *writer, const struct rt_idle_slice *slice);
     bool (*marker)(void *writer, uint32_t track, const struct rt_marker *marker);
     void (*close)(void *writer, bool is_whole);
 };
@@ -39,9 +55,10 @@ extern const struct rt_timeline_format rt_perfetto_format, rt_chrome_format;
 static inline unsigned rt_timeline_flags(const struct retread_step *step)
 {
     enum {
-        OPENING = RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RETREAD_FRAME_RESUMED
+        OPENING = RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RETREAD_FRAME_RESUMED |
+                  RT_FRAME_CLIPPED_START | RT_FRAME_INLINED
     };
-    return step->flags & (step->kind == RETREAD_STEP_ENTER ? OPENING : ~OPENING);
+    return rt_step_flags(step) & (step->kind == RETREAD_STEP_ENTER ? OPENING : ~OPENING);
 }
 
 #endif
