@@ -65,7 +65,7 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
         index->checkpoints.count ? index->checkpoints.items[index->checkpoints.count - 1]->join.chunks : 0;
     index->spacing = RT_MAX(index->spacing, CLOSEST_CHECKPOINTS);
     index->next_due = last + RT_MAX(index->spacing, size / BYTES_FOR_A_CHUNK);
-    if (join->chunks < index->next_due)
+    if (join->chunks < index->next_due || size > LARGEST_INDEX)
         return true;
 
     struct rt_stack_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);

@@ -7,7 +7,8 @@
 enum {
     /* A batch is replayed while its operations are still in the cache. */
     BATCH_WORK = 8 << 10,
-    WORK_FOR_A_CARRIED_FRAME = 32,
+    WORK_FOR_A_CARRIED_FRAME = 16,
+    HUGE_BATCH = 1 << 16, /* carried frames: no other batch is made while such a one is under way */
     FEWEST_HELD_CHUNKS = 4,
 };
 
@@ -99,6 +100,8 @@ static void recycle(struct rt_pass *pass, struct queued_batch *queued)
         rt_pipeline_release(pass->merge.pipeline, *chunk);
     RT_EACH (outer, &batch->outer_frames)
         rt_outer_frames_release(*outer);
+    for (size_t i = 0; batch->carried_frames > HUGE_BATCH && i < batch->parts.count; i++)
+        RT_RELEASE(&batch->parts.items[i].items);
     batch->chunks.count = batch->outer_frames.count = batch->part_count = 0;
     batch->settled = batch->work = batch->carried_frames = 0;
     queued->is_posted = false;
@@ -434,7 +437,7 @@ enum retread_status rt_pass_next(struct rt_pass *pass, struct retread_error *err
         if (pass->join.assumed_wrongly)
             RT_TRY(start_over(pass, error));
         RT_TRY(post_batches(pass, error));
-        if (pass->posted && (pass->first->task.is_done || pass->posted == 2 * pass->worker_count - 1 ||
+        if (pass->posted && (pass->first->task.is_done || pass->first->batch.carried_frames > HUGE_BATCH || pass->posted == 2 * pass->worker_count - 1 ||
                              pass->phase != JOINING))
             return take_first(pass, error);
         if (!pass->first && pass->phase != JOINING)

@@ -1,5 +1,7 @@
 """Packets that steer programs/steered.S, whose every branch is indirect."""
 import functools
+import itertools
+import random
 import struct
 
 import analysis
@@ -90,3 +92,53 @@ def any_transfer(generator, function, overflows=False, execs=False):
 
 def function_of(place):
     return place.partition("_")[0]
+
+
+def random_transfers(generator, count, detours, gaps):
+    """Packets and the place that they lead to, for a thread that begins in main and mostly calls and returns."""
+    stack = ["main"]
+    for _ in range(count):
+        chance, function = generator.random(), stack[-1]
+        if chance < detours:
+            way, place = any_transfer(generator, function, overflows=gaps)
+            stack[-1] = function_of(place)
+        elif chance < 0.5 + len(stack) / 100 and len(stack) > 1:
+            stack.pop()
+            way, place = back(function, stack[-1]), stack[-1] + "_back"
+        else:
+            place = generator.choice(FUNCTIONS)
+            is_tail = generator.random() < 0.1
+            way = tip(place) if is_tail else call(function, place)
+            stack[len(stack) - is_tail:] = [place]
+        yield way, place
+
+
+def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gaps=False):
+    """Threads that run in turns and wait in between. By CPU, they move between two."""
+    generator, data = random.Random(seed), recording(per_cpu=per_cpu)
+    runs = {PID + i: random_transfers(generator, transfers, detours, gaps) for i in range(threads)}
+    places, streams, now = dict.fromkeys(runs, "main"), {}, 1000
+    for tid in list(runs)[1:]:
+        data.comm(PID, "steered", time=3, tid=tid)
+    while runs:
+        tid, cpu = generator.choice(list(runs)), generator.randrange(2)
+        turn = list(itertools.islice(runs[tid], generator.randrange(1, 400)))
+        if not turn:
+            del runs[tid]
+            continue
+        stream = streams.setdefault(cpu if per_cpu else tid, bytearray())
+        if per_cpu:
+            data.switch(cpu, now, after=(PID, tid))
+        now += generator.choice((5, 3000))
+        stream += psb(now) + pge(places[tid])
+        for way, places[tid] in turn:
+            now += generator.choice((0, 0, 3, 40))
+            stream += (perfdata.timestamp(now) if generator.random() < 0.2 else b"") + way
+            stream += psb(now, at=labels()[places[tid]]) if generator.random() < 0.02 else b""
+        stream += perfdata.timestamp(now + 1) + fup(places[tid]) + pgd()
+        now += 3
+        if per_cpu:
+            data.switch(cpu, now, before=(PID, tid))
+    for key, stream in streams.items():
+        data.trace(bytes(stream), **{"cpu" if per_cpu else "tid": key})
+    return data

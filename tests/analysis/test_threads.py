@@ -1,16 +1,50 @@
-"""The views of call stacks, with a thread that decodes ahead of them."""
+"""The views of call stacks give the same for any number of jobs, and the same as the stepper and the rules alone."""
 import analysis
 import harness
+import steered
+
+VIEWS = (
+    ("timeline", ),
+    ("calls", "--format=json"),
+    ("calls", "--last=300"),
+    ("profile", "--weight=time"),
+    ("profile", "--format=folded", "--by=line"),
+    ("profile", "--format=callgrind"),
+    ("profile", "--format=callgrind", "--weight=time"),
+)
 
 
-class DecodingAhead(harness.TestCase):
-    def test_the_output_is_that_of_one_job(self):
-        """The program's second thread makes the timeline survey the trace in the middle of its own pass."""
-        recording = analysis.record(analysis.build("churn.c", "-O0", "-static"))
-        for view in ("timeline", "--format=json"), ("calls", ), ("profile", "--weight=time"):
-            one, two = (harness.retread(*view, "--jobs", jobs, recording).stdout for jobs in (1, 2))
-            self.assertIn("churn", one)
-            self.assertEqual(one, two)
+class Pipeline(harness.TestCase):
+    def check(self, recording, views=VIEWS):
+        for view in views:
+            with self.subTest(view):
+                one, three, stepper = (harness.retread(*view, *options, recording, text=False).stdout
+                                       for options in (["--jobs=1"], ["--jobs=3"], ["--jobs=1", "--engine=stepper"]))
+                self.assertIn(b"main", one)
+                self.assertTrue(one == three, "the jobs change the output")
+                self.assertTrue(one == stepper, "the stepper gives another output")
+
+    def test_a_program_with_two_threads(self):
+        self.check(analysis.record(analysis.build("churn.c", "-O0", "-static")),
+                   [("timeline", ), ("profile", "--weight=time")])
+
+    def test_threads_that_go_anywhere(self):
+        for seed, per_cpu in (1, False), (2, True):
+            steered.random_recording(seed, 5000, threads=3, per_cpu=per_cpu, detours=0.02, gaps=True).write(
+                self.folder / "perf.data")
+            self.check(self.folder / "perf.data")
+
+    def test_callers_that_are_revealed_long_after_the_start(self):
+        """The stack lasts so long that a profile assumes that it has no more callers, and must start over."""
+        data = steered.recording()
+        there = steered.labels()["h_back"]
+        rounds = (steered.call("h", "f") + steered.back("f", "h")) * 40
+        data.trace(
+            b"".join(steered.psb(100 + 50 * i, at=there) + rounds for i in range(700)) + steered.back("h", "g")
+            + steered.back("g", "main") + steered.pgd(), tid=steered.PID)
+        data.write(self.folder / "perf.data")
+        self.check(self.folder / "perf.data")
+        self.assertEqual(set(analysis.folded(self.folder / "perf.data")), {"main", "main;g", "main;g;h", "main;g;h;f"})
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class Calls(analysis.TestCase):
         self.assertIn("both begins and ends",
                       harness.retread("calls", "--slowest=exit", service(), status=1).stderr)
         self.assertIn("TMPDIR",
-                      harness.retread("calls", service(), env={
+                      harness.retread("calls", analysis.record(analysis.build("churn.c", "-O0", "-static")), env={
                           "TMPDIR": "/nonexistent"
                       }, status=1).stderr)
         for words in ("calls", "--depth=0"), ("calls", "--slowest=f", "--last=1"), ("profile", "--top=1",

@@ -12,7 +12,7 @@ from programs import ODD_NAME, recorded
 CROWD = Path(__file__).resolve().parent / "programs/crowd.c"
 FORMATS = "perfetto", "json"
 ON_THREADS = "from slice join thread_track on track_id = thread_track.id join thread using (utid)"
-SLICES = f"select tid, ts, ts + dur, depth, slice.name, category {ON_THREADS}"
+SLICES = f"select tid, ts, ts + dur, depth, slice.name, category {ON_THREADS} where category != 'wait'"
 
 
 def timeline(folder, form, *options):
@@ -58,6 +58,22 @@ class Programs(harness.TestCase):
                 else:  # it rounds the microseconds
                     self.assertEqual(sorted(row[:1] + row[3:] for row in slices),
                                      sorted(row[:1] + row[3:] for row in expected))
+
+    def test_waits_are_slices_with_an_arrow_from_their_waker(self):
+        folder = recorded(CROWD, "-O0")
+        waits = [json.loads(line) for line in harness.retread("waits", "--format=json", cwd=folder).stdout.splitlines()]
+        woken = sorted((wait["waker_tid"], wait["tid"]) for wait in waits if wait.get("waker_tid"))
+        self.assertTrue(woken)
+        trace = timeline(folder, "perfetto")
+        slices, arrows = query(
+            trace, f"select tid, ts, ts + dur {ON_THREADS} where slice.name like 'wait%'",
+            f"with places as (select slice.id, tid {ON_THREADS}) select waker.tid, woken.tid from flow "
+            "join places waker on slice_out = waker.id join places woken on slice_in = woken.id")
+        self.assertEqual(sorted(slices), sorted((wait["tid"], wait["start_ns"], wait["end_ns"]) for wait in waits))
+        self.assertEqual(sorted(arrows), woken)
+        counts, = query(timeline(folder, "json"),
+                        "select (select count(*) from slice where name like 'wait%'), (select count(*) from flow)")
+        self.assertEqual(counts, [(len(waits), len(woken))])
 
     def test_json_is_exact_and_safe_in_a_page(self):
         folder = recorded(CROWD, "-O0")
@@ -132,7 +148,7 @@ class MadeByHand(harness.TestCase):
         self.save(psb(tsc=1000) + pge(0x1000) + self.round())
         for form in FORMATS:
             slices, = query(timeline(self.folder, form),
-                            f"{SLICES} where category != 'marker' order by slice.id")
+                            f"{SLICES} and category != 'marker' order by slice.id")
             self.assertEqual([row[1:4] for row in slices], [(1000, 1001, 0), (1000, 1000, 1)])
 
     def test_a_raw_stream_has_a_track_and_says_its_unit(self):
