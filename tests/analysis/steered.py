@@ -113,7 +113,7 @@ def random_transfers(generator, count, detours, gaps):
         yield way, place
 
 
-def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gaps=False):
+def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gaps=False, psbs=0.02):
     """Threads that run in turns and wait in between. By CPU, they move between two."""
     generator, data = random.Random(seed), recording(per_cpu=per_cpu)
     runs = {PID + i: random_transfers(generator, transfers, detours, gaps) for i in range(threads)}
@@ -134,7 +134,7 @@ def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gap
         for way, places[tid] in turn:
             now += generator.choice((0, 0, 3, 40))
             stream += (perfdata.timestamp(now) if generator.random() < 0.2 else b"") + way
-            stream += psb(now, at=labels()[places[tid]]) if generator.random() < 0.02 else b""
+            stream += psb(now, at=labels()[places[tid]]) if generator.random() < psbs else b""
         stream += perfdata.timestamp(now + 1) + fup(places[tid]) + pgd()
         now += 3
         if per_cpu:

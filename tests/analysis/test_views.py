@@ -112,10 +112,6 @@ class Calls(analysis.TestCase):
         self.assertEqual(output.read_text(), "before")
         self.assertIn("both begins and ends",
                       harness.retread("calls", "--slowest=exit", service(), status=1).stderr)
-        self.assertIn("TMPDIR",
-                      harness.retread("calls", analysis.record(analysis.build("churn.c", "-O0", "-static")), env={
-                          "TMPDIR": "/nonexistent"
-                      }, status=1).stderr)
         for words in ("calls", "--depth=0"), ("calls", "--slowest=f", "--last=1"), ("profile", "--top=1",
                                                                                     "--format=pprof"):
             harness.retread(*words, service(), status=2)

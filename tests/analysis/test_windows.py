@@ -15,6 +15,7 @@ SHAPES = (
     dict(transfers=6000, detours=0.03, gaps=True),
     dict(transfers=1500, threads=4, detours=0.01),
     dict(transfers=1500, threads=4, per_cpu=True, detours=0.01, gaps=True),
+    dict(transfers=4000, threads=3, psbs=0.0005),
 )
 
 
@@ -129,6 +130,16 @@ class Ends(Constructed):
                 self.assertEqual(
                     harness.retread("insns", "--format=addr", "--last", count, recording).stdout.splitlines(),
                     whole[-count:])
+
+    def test_only_a_long_list_needs_a_temporary_file(self):
+        count = 400_000
+        recording = self.one_thread(start("main") + (call("main", "f") + back("f", "main")) * count + pgd())
+        nowhere = {"TMPDIR": "/nonexistent"}
+        self.assertIn("TMPDIR", harness.retread("calls", recording, env=nowhere, status=1).stderr)
+        self.assertEqual(harness.retread("calls", "--last=50", recording, env=nowhere).stdout.count(" f\n"), 50)
+        listing = harness.retread("calls", recording).stdout
+        self.assertEqual(listing.count(" f\n"), count)
+        self.assertIn(f" {instructions(recording)}  main  [unfinished]\n", listing)
 
     def test_the_last_calls_still_report_every_gap(self):
         recording = self.save(steered.random_recording(1, **SHAPES[1]))

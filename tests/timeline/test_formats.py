@@ -69,7 +69,7 @@ class Programs(harness.TestCase):
             trace, f"select tid, ts, ts + dur {ON_THREADS} where slice.name like 'wait%'",
             f"with places as (select slice.id, tid {ON_THREADS}) select waker.tid, woken.tid from flow "
             "join places waker on slice_out = waker.id join places woken on slice_in = woken.id")
-        self.assertEqual(sorted(slices), sorted((wait["tid"], wait["start_ns"], wait["end_ns"]) for wait in waits))
+        self.assertEqual(sorted(slices), sorted((wait["tid"], wait["start_ns"], wait["start_ns"] + wait["duration_ns"]) for wait in waits))
         self.assertEqual(sorted(arrows), woken)
         counts, = query(timeline(folder, "json"),
                         "select (select count(*) from slice where name like 'wait%'), (select count(*) from flow)")
