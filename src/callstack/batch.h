@@ -94,6 +94,8 @@ struct rt_batch_part {
     RT_ARRAY(struct rt_item) items;
 };
 
+enum { RT_ITEM_WORK = 8 }; /* in a batch's `work`, an item counts as so many operations */
+
 struct rt_batch {
     RT_ARRAY(struct rt_batch_part) parts; /* those from `part_count` on only keep their memory */
     size_t part_count;

@@ -2,8 +2,6 @@
 
 #include "callstack/join.h"
 
-enum { ITEM_WORK = 8 }; /* an item costs about as much as so many operations */
-
 void rt_outer_frames_release(struct rt_outer_frames *outer_frames)
 {
     if (!outer_frames || --outer_frames->references)
@@ -37,7 +35,7 @@ static struct rt_item *append(struct rt_thread *thread, enum rt_item_kind kind, 
 
     if (!rt_join_has(thread->join, RT_RESERVE(items, items->count + 1)))
         return NULL;
-    batch->work += ITEM_WORK;
+    batch->work += RT_ITEM_WORK;
 
     struct rt_item *item = &items->items[items->count++];
     item->kind = kind;
@@ -97,6 +95,10 @@ static void append_frame(struct rt_thread *thread, const struct rt_frame *frame,
 /* Adds the outermost `depth` frames, and the outer frames around them. */
 static void append_stack(struct rt_thread *thread, size_t depth, uint64_t time, bool is_carried)
 {
+    __auto_type items = &writer_of(thread)->batch->parts.items[thread->output.part].items;
+
+    /* Doubling would waste much memory on a very deep stack. */
+    rt_join_has(thread->join, RT_RESERVE(items, depth + depth / 2));
     if (thread->stack_serial)
         append_outer_frames(thread, time, is_carried);
     for (size_t i = 1; i <= depth; i++)

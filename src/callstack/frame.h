@@ -6,6 +6,7 @@
 
 enum {
     RT_DEEPEST_STACK = 1 << 22,
+    RT_HUGE_STACK = 1 << 14, /* few copies of a deeper one fit in memory */
     RT_LONGEST_TAIL_CHAIN = 256,
 };
 

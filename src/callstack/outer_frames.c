@@ -30,7 +30,7 @@ void rt_join_begin_stack(struct rt_thread *thread)
 
 bool rt_stack_is_long(const struct rt_thread *thread)
 {
-    return thread->join->chunks - thread->stack_first_chunk > RT_LONG_STACK_CHUNKS;
+    return thread->join->chunks - thread->stack_first_chunk > RT_LONG_STACK_CHUNKS || thread->was_huge;
 }
 
 void rt_join_settle_as_revealed(struct rt_thread *thread)
@@ -91,5 +91,5 @@ void rt_join_end_stack(struct rt_thread *thread)
         rt_join_has(join, rt_stack_index_add(join->index, thread->stack_serial, thread->revealed.items,
                                              thread->revealed.count));
     thread->revealed.count = thread->stack_serial = 0;
-    thread->is_rooted = false;
+    thread->is_rooted = thread->was_huge = false;
 }

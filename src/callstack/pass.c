@@ -8,7 +8,8 @@ enum {
     /* A batch is replayed while its operations are still in the cache. */
     BATCH_WORK = 8 << 10,
     WORK_FOR_A_CARRIED_FRAME = 16,
-    HUGE_BATCH = 1 << 16, /* carried frames: no other batch is made while such a one is under way */
+    /* A batch that carries a huge stack is kept small, and no other is made while it is under way. */
+    WORK_FOR_A_HUGE_STACK_FRAME = RT_ITEM_WORK + 3,
     FEWEST_HELD_CHUNKS = 4,
 };
 
@@ -100,7 +101,7 @@ static void recycle(struct rt_pass *pass, struct queued_batch *queued)
         rt_pipeline_release(pass->merge.pipeline, *chunk);
     RT_EACH (outer, &batch->outer_frames)
         rt_outer_frames_release(*outer);
-    for (size_t i = 0; batch->carried_frames > HUGE_BATCH && i < batch->parts.count; i++)
+    for (size_t i = 0; batch->carried_frames > RT_HUGE_STACK && i < batch->parts.count; i++)
         RT_RELEASE(&batch->parts.items[i].items);
     batch->chunks.count = batch->outer_frames.count = batch->part_count = 0;
     batch->settled = batch->work = batch->carried_frames = 0;
@@ -155,6 +156,8 @@ static void queue_batch(struct rt_pass *pass)
 static bool is_full(const struct rt_pass *pass)
 {
     const struct rt_batch *batch = pass->join.writer.batch;
+    if (batch && batch->carried_frames > RT_HUGE_STACK)
+        return batch->work >= WORK_FOR_A_HUGE_STACK_FRAME * batch->carried_frames;
     return batch && batch->work >= WORK_FOR_A_CARRIED_FRAME * batch->carried_frames &&
            (batch->work >= BATCH_WORK || batch->chunks.count > FEWEST_HELD_CHUNKS + pass->merge.heap.count);
 }
@@ -437,7 +440,7 @@ enum retread_status rt_pass_next(struct rt_pass *pass, struct retread_error *err
         if (pass->join.assumed_wrongly)
             RT_TRY(start_over(pass, error));
         RT_TRY(post_batches(pass, error));
-        if (pass->posted && (pass->first->task.is_done || pass->first->batch.carried_frames > HUGE_BATCH || pass->posted == 2 * pass->worker_count - 1 ||
+        if (pass->posted && (pass->first->task.is_done || pass->first->batch.carried_frames > RT_HUGE_STACK || pass->posted == 2 * pass->worker_count - 1 ||
                              pass->phase != JOINING))
             return take_first(pass, error);
         if (!pass->first && pass->phase != JOINING)

@@ -342,18 +342,36 @@ static void take_plain_runs(struct reduction *r, uint32_t end)
     r->position = position;
 }
 
+/* A run can open a frame and straddle, and each frame closes once. */
+static bool make_room_for(struct reduction *r, uint32_t runs)
+{
+    size_t ops = r->op - r->reduced->ops.items, depth = r->top - r->reducer->frames.items;
+
+    r->out_of_memory |= !RT_RESERVE(&r->reduced->ops, ops + depth + 3 * (size_t)runs + 1) ||
+                        !RT_RESERVE(&r->reducer->frames, depth + runs + 2);
+    r->op = r->reduced->ops.items + ops;
+    r->top = r->reducer->frames.items + depth;
+    return !r->out_of_memory;
+}
+
 static void reduce_code(struct reduction *r)
 {
+    enum { RUNS_AT_A_TIME = 2048 };
     uint32_t end = r->mark[1].run;
 
     r->times = rt_interpolation_from(&r->chunk->anchors.items[r->mark->anchor]);
     r->run = r->first_run = r->mark->run;
     r->position = r->first_position = r->mark->position;
     r->first_op = r->op - r->reduced->ops.items;
-    while (r->run < end) {
+    for (uint32_t limit = r->run; r->run < end;) {
+        if (r->run == limit) {
+            limit += RT_MIN(end - limit, (uint32_t)RUNS_AT_A_TIME);
+            if (!make_room_for(r, limit - r->run))
+                return;
+        }
         take_run(r);
         if (!r->rules_may_wait && !(r->last_kind & UNUSUAL) && !r->reducer->settles_nothing)
-            take_plain_runs(r, end);
+            take_plain_runs(r, limit);
     }
     leave_to_join(r);
 }
@@ -362,9 +380,7 @@ bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk)
 {
     struct rt_reduced_chunk *reduced = chunk->reduced = chunk->reduced ?: calloc(1, sizeof *reduced);
 
-    /* A run can open a frame and straddle, and each frame closes once. */
-    if (!reduced || !RT_RESERVE(&reduced->ops, 3 * chunk->runs.count + 1) ||
-        !RT_RESERVE(&reducer->frames, chunk->runs.count + 2))
+    if (!reduced || !RT_RESERVE(&reduced->ops, 1) || !RT_RESERVE(&reducer->frames, 1))
         return false;
     reduced->fragments.count = reduced->depth = 0;
     reducer->frames.items[0] = (struct rt_plain_frame){ NOWHERE };

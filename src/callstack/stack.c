@@ -9,6 +9,7 @@ void rt_stack_push(struct rt_thread *thread, struct rt_frame frame)
         thread->stack_start_time = thread->time;
         thread->stack_start_instructions = thread->instructions;
     }
+    thread->was_huge |= rt_depth(thread) > RT_HUGE_STACK;
     frame.start_time = thread->time;
     frame.start_instructions = thread->instructions;
     if (rt_depth(thread) + 1 >= RT_DEEPEST_STACK)

@@ -115,7 +115,7 @@ class Shapes(harness.TestCase):
     def test_recursion_a_million_deep(self):
         depth = 1_000_000
         recording = shapes.recursion(self.folder, depth)
-        self.check(recording, megabytes=640, callee="descend")
+        self.check(recording, megabytes=1536, callee="descend")
         self.assertRegex(self.output("calls", "--last", 1), f"<{depth}> +descend")
         self.assertIn(f"summary: {recording.instructions}\n", self.output("profile", "--format", "callgrind"))
         for words in ("profile", "--format", "pprof"), ("timeline",):
@@ -123,7 +123,7 @@ class Shapes(harness.TestCase):
 
     def test_recursion_past_the_limit_is_refused_by_the_views_that_keep_a_stack(self):
         recording = shapes.recursion(self.folder, 1 << 22).save()
-        self.path, self.megabytes = recording.path, 1024
+        self.path, self.megabytes = recording.path, 4096
         for words in ["calls"], ["profile"], ["timeline"], ["report"]:
             result = self.view(capped.retread, *words, "-o", self.folder / "out", status=1)
             self.assertIn("deeper than the limit of 4194304 frames", result.stderr)

@@ -60,7 +60,7 @@ class Programs(harness.TestCase):
                                      sorted(row[:1] + row[3:] for row in expected))
 
     def test_waits_are_slices_with_an_arrow_from_their_waker(self):
-        folder = recorded(CROWD, "-O0")
+        folder = recorded(CROWD.parents[2] / "analysis/programs/locks.c", "-O2", arguments=["pool"])
         waits = [json.loads(line) for line in harness.retread("waits", "--format=json", cwd=folder).stdout.splitlines()]
         woken = sorted((wait["waker_tid"], wait["tid"]) for wait in waits if wait.get("waker_tid"))
         self.assertTrue(woken)

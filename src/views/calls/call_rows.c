@@ -7,7 +7,7 @@
 
 enum {
     PAGE_SIZE = RT_CALLS_A_PAGE * sizeof(struct rt_call),
-    MOST_ROWS_IN_MEMORY = (16 << 20) / sizeof(struct rt_call),
+    MOST_ROWS_IN_MEMORY = (4 << 20) / sizeof(struct rt_call),
 };
 
 static enum retread_status fail_file(struct retread_error *error)
