@@ -21,7 +21,8 @@ static const struct cli_option options[] = {
     { "depth", "N", cli_count, &view.levels, "only N levels of the tree" },
     { "min-duration", "DURATION", cli_duration, &view.min_duration, "only calls that took at least so long" },
     { "last", "N", cli_count, &view.last, "only the N calls that began last" },
-    { "value", "NUMBER", parse_value, NULL, "only the calls that took or gave this value; see record --values" },
+    { "value", "NUMBER", parse_value, NULL,
+      "only the calls that took or gave this value; see record --values" },
     { "inline", NULL, cli_flag, &inlined, "also show the calls that the compiler inlined" },
     { "slowest", "NAME", cli_text, &slowest, "compare the slowest call of NAME with its median one" },
     { "weight", "time|instructions", cli_choice, &cli_latency_weight,
@@ -51,8 +52,10 @@ static enum retread_status write_calls(const struct cli_decoding *decoding, stru
 
 static int run(int operand_count, char **operands)
 {
-    if (slowest && (view.function || view.levels || view.min_duration || view.last || view.selects_value || inlined))
-        return cli_misuse("--slowest does not go with --function, --depth, --min-duration, --last, --value or --inline");
+    if (slowest &&
+        (view.function || view.levels || view.min_duration || view.last || view.selects_value || inlined))
+        return cli_misuse(
+            "--slowest does not go with --function, --depth, --min-duration, --last, --value or --inline");
     if (!slowest && cli_latency_weight >= 0)
         return cli_misuse("--weight needs --slowest");
     return cli_decode(operand_count, operands, 0, write_calls);

@@ -43,7 +43,8 @@ const struct cli_command cli_command_timeline = {
     .operands = "[INPUT]",
     .description =
         "Each thread gets a track, with its waits and with markers for gaps, PTWRITE values and snapshots.\n"
-        "Open the file at ui.perfetto.dev. Viewers slow down at a few million calls: --min-duration, --depth,\n"
+        "Open the file at ui.perfetto.dev. Viewers slow down at a few million calls: --min-duration, "
+        "--depth,\n"
         "--time and --tid make the file smaller.",
     .examples = "retread timeline -o run.pftrace\n"
                 "retread timeline --min-duration 1us -o run.pftrace\n"

@@ -116,7 +116,8 @@ struct retread_calls_view {
     uint64_t min_duration;                     /* in nanoseconds */
     uint64_t last;                             /* only so many calls, those that began last; 0 for all */
     const struct retread_calls_options *calls; /* may be NULL */
-    uint64_t selects_value; /* if not 0, only the calls that took or gave `value`; text also shows their callers */
+    uint64_t
+        selects_value; /* if not 0, only the calls that took or gave `value`; text also shows their callers */
     uint64_t value;
 };
 

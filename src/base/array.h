@@ -22,10 +22,10 @@ bool rt_array_grow(void *items_variable, size_t *capacity, size_t needed, size_t
 #define RT_PUSH(array, ...)                                                                                  \
     ({                                                                                                       \
         __auto_type push_to_ = (array);                                                                      \
-        __typeof__(*push_to_->items) push_item_ = (__VA_ARGS__); /* it may read the array */ \
+        __typeof__(*push_to_->items) push_item_ = (__VA_ARGS__); /* it may read the array */                 \
         bool push_fits_ = RT_RESERVE(push_to_, push_to_->count + 1);                                         \
         if (push_fits_) {                                                                                    \
-            push_to_->items[push_to_->count] = push_item_;                                                \
+            push_to_->items[push_to_->count] = push_item_;                                                   \
             push_to_->count++;                                                                               \
         }                                                                                                    \
         push_fits_;                                                                                          \

@@ -11,9 +11,9 @@
 /* A frame that the join knows. */
 struct rt_joined_frame {
     uint32_t function;
-    uint16_t flags;  /* enum retread_frame_flag, and RT_FRAME_CLIPPED_START */
-    uint64_t offset; /* at which it was entered, in its function's binary */
-    uint64_t site;   /* the offset of the last instruction that ran in it; for a caller, of its call */
+    uint16_t flags;       /* enum retread_frame_flag, and RT_FRAME_CLIPPED_START */
+    uint64_t offset;      /* at which it was entered, in its function's binary */
+    uint64_t site;        /* the offset of the last instruction that ran in it; for a caller, of its call */
     uint64_t caller_site; /* for a frame that enters: the site of the one around it; 0 for an outer frame's */
     uint64_t start_time, start_instructions;
     struct rt_frame_call call;

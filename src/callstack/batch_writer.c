@@ -15,10 +15,15 @@ struct rt_joined_frame rt_joined_frame_of(const struct rt_frame *frame)
     uint64_t interrupted_call =
         frame->interrupted_exit == RT_EXIT_CALL ? frame->interrupted_return_address : 0;
 
-    return (struct rt_joined_frame){ frame->function,   frame->flags & RT_FRAME_PUBLIC_FLAGS,
-                                     frame->offset,     frame->site, 0,
-                                     frame->start_time, frame->start_instructions,
-                                     frame->call,       frame->return_address,
+    return (struct rt_joined_frame){ frame->function,
+                                     frame->flags & RT_FRAME_PUBLIC_FLAGS,
+                                     frame->offset,
+                                     frame->site,
+                                     0,
+                                     frame->start_time,
+                                     frame->start_instructions,
+                                     frame->call,
+                                     frame->return_address,
                                      interrupted_call };
 }
 

@@ -20,8 +20,9 @@ struct retread_calls {
 
 const char *rt_step_flag_name(unsigned flag)
 {
-    static const char *const names[] = { "inferred", "tail", "handler", "resumed", "unfinished", "unwound",
-                                         "suspended", "aborted", "began_earlier", "ends_later", "inlined" };
+    static const char *const names[] = { "inferred",      "tail",       "handler",   "resumed",
+                                         "unfinished",    "unwound",    "suspended", "aborted",
+                                         "began_earlier", "ends_later", "inlined" };
     return names[__builtin_ctz(flag)];
 }
 

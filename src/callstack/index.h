@@ -21,7 +21,7 @@ struct rt_stack_index {
     struct rt_map long_stacks; /* by serial number: a struct rt_outer_frames */
     struct rt_gap_groups gaps; /* of the whole trace, for a pass that shows only its end */
     uint64_t last_gap_item;
-    _Atomic bool is_complete;  /* some pass has come to the end */
+    _Atomic bool is_complete; /* some pass has come to the end */
 };
 
 void rt_stack_index_release(struct rt_stack_index *index);

@@ -109,7 +109,7 @@ struct rt_thread {
     uint64_t stack_first_chunk; /* the join's count when the stack began */
     RT_ARRAY(struct rt_joined_frame) revealed; /* its outer frames so far, from the inside out */
     bool is_rooted;                            /* it began at the thread's or fiber's start, so it has none */
-    bool was_huge; /* it has had more than RT_HUGE_STACK frames */
+    bool was_huge;                             /* it has had more than RT_HUGE_STACK frames */
 
     bool is_new;           /* it has run nothing yet, and no earlier trace of it can be missing */
     bool has_stopped;      /* it has exited, or its trace has ended while it ran */

@@ -440,8 +440,8 @@ enum retread_status rt_pass_next(struct rt_pass *pass, struct retread_error *err
         if (pass->join.assumed_wrongly)
             RT_TRY(start_over(pass, error));
         RT_TRY(post_batches(pass, error));
-        if (pass->posted && (pass->first->task.is_done || pass->first->batch.carried_frames > RT_HUGE_STACK || pass->posted == 2 * pass->worker_count - 1 ||
-                             pass->phase != JOINING))
+        if (pass->posted && (pass->first->task.is_done || pass->first->batch.carried_frames > RT_HUGE_STACK ||
+                             pass->posted == 2 * pass->worker_count - 1 || pass->phase != JOINING))
             return take_first(pass, error);
         if (!pass->first && pass->phase != JOINING)
             break;

@@ -15,7 +15,9 @@ struct retread_location rt_replay_call_site(const struct rt_replay *replay, stru
 
     if (now.top->joined) {
         uint64_t site = now.top->joined->caller_site ?: caller->joined ? caller->joined->site : 0;
-        return (struct retread_location){ site ? replay->functions->by_id.items[caller->function]->shown.binary : NULL, site };
+        return (struct retread_location){
+            site ? replay->functions->by_id.items[caller->function]->shown.binary : NULL, site
+        };
     }
     const struct rt_run *const *run = &now.chunk->runs.items[now.run - 1];
     while (run > now.chunk->runs.items && rt_run_is_stub(*run))

@@ -11,7 +11,8 @@ static void take_event(struct rt_step_values *values, const struct retread_event
     }
 }
 
-bool rt_step_values_take(struct rt_step_values *values, const struct retread_step *step, struct rt_kept_values *call)
+bool rt_step_values_take(struct rt_step_values *values, const struct retread_step *step,
+                         struct rt_kept_values *call)
 {
     uint64_t moment = step->instructions + 1;
 
@@ -37,8 +38,9 @@ bool rt_step_values_take(struct rt_step_values *values, const struct retread_ste
         *call = values->open.items[--values->open.count];
     /* The frames of its tail calls end at the same moment, but the result is the recorded function's. */
     call->result = values->latest.result;
-    call->has_result = values->result_at == moment && step->flags < RETREAD_FRAME_UNFINISHED &&
-                       (call->has_arguments || step->flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED) ||
-                        step->clipped & RETREAD_CLIPPED_START);
+    call->has_result =
+        values->result_at == moment && step->flags < RETREAD_FRAME_UNFINISHED &&
+        (call->has_arguments || step->flags & (RETREAD_FRAME_INFERRED | RETREAD_FRAME_RESUMED) ||
+         step->clipped & RETREAD_CLIPPED_START);
     return true;
 }

@@ -29,10 +29,11 @@ static inline bool rt_step_values_are_pending(const struct rt_step_values *value
 }
 
 /*
- * Takes the thread's next step, and fills in what is known so far of the values of its call. False when memory runs
- * out.
+ * Takes the thread's next step, and fills in what is known so far of the values of its call. False when
+ * memory runs out.
  */
-bool rt_step_values_take(struct rt_step_values *values, const struct retread_step *step, struct rt_kept_values *call);
+bool rt_step_values_take(struct rt_step_values *values, const struct retread_step *step,
+                         struct rt_kept_values *call);
 
 /* For spelling them. */
 static inline struct rt_call_values rt_call_values_of(const struct rt_kept_values *call,

@@ -24,8 +24,9 @@ RT_INLINE struct inlining *inlining_of(struct rt_open_frame *frame)
 enum variant { PLAIN, SELECTIVE, WITH_INLINED };
 
 /* NULL when memory runs out. */
-RT_INLINE struct retread_step *add_step(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
-                                        unsigned kind, uint32_t depth, enum variant variant)
+RT_INLINE struct retread_step *add_step(struct rt_steps *steps, struct rt_replay *replay,
+                                        const struct rt_moment *now, unsigned kind, uint32_t depth,
+                                        enum variant variant)
 {
     if (RT_UNLIKELY(!RT_RESERVE(steps, steps->count + 1)) ||
         (variant != PLAIN && steps->maker->wants_details &&
@@ -64,8 +65,9 @@ RT_INLINE struct retread_step *add_frame_step(struct rt_steps *steps, struct rt_
     return step;
 }
 
-RT_INLINE struct retread_step *add_enter(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
-                                         const struct rt_open_frame *frame, uint32_t depth, enum variant variant)
+RT_INLINE struct retread_step *add_enter(struct rt_steps *steps, struct rt_replay *replay,
+                                         const struct rt_moment *now, const struct rt_open_frame *frame,
+                                         uint32_t depth, enum variant variant)
 {
     struct retread_step *step = add_frame_step(steps, replay, now, frame, RETREAD_STEP_ENTER, depth, variant);
 
@@ -113,8 +115,8 @@ static struct retread_binary *binary_of(const struct rt_replay *replay, const st
 }
 
 /*
- * Leaves and enters inlined calls, until those of `innermost` are open in the top frame. `like` has the flags, the
- * offset and the start for them.
+ * Leaves and enters inlined calls, until those of `innermost` are open in the top frame. `like` has the
+ * flags, the offset and the start for them.
  */
 static void move_to_inlined(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
                             const struct retread_inline *innermost, struct rt_open_frame like)
@@ -133,21 +135,25 @@ static void move_to_inlined(struct rt_steps *steps, struct rt_replay *replay, co
         uint32_t depth = leaves ? --inlining->depth : inlining->depth++;
         if (leaves && leave_out(steps, replay, now))
             continue;
-        like.function = rt_functions_of_inlined(replay->functions, binary, leaves ? old[i] : new[old_count + new_count - i - 1]);
+        like.function = rt_functions_of_inlined(replay->functions, binary,
+                                                leaves ? old[i] : new[old_count + new_count - i - 1]);
         replay->out_of_memory |= !like.function;
-        if (like.function && (step = leaves ? add_frame_step(steps, replay, now, &like, RETREAD_STEP_LEAVE, depth, WITH_INLINED)
+        if (like.function && (step = leaves ? add_frame_step(steps, replay, now, &like, RETREAD_STEP_LEAVE,
+                                                             depth, WITH_INLINED)
                                             : add_enter(steps, replay, now, &like, depth, WITH_INLINED)))
             step->is_inlined = true;
     }
 }
 
-static const struct retread_inline *inlined_at_site(const struct rt_replay *replay, const struct rt_open_frame *frame)
+static const struct retread_inline *inlined_at_site(const struct rt_replay *replay,
+                                                    const struct rt_open_frame *frame)
 {
     struct retread_binary *binary = binary_of(replay, frame);
     return binary ? retread_binary_inline(binary, frame->joined ? frame->joined->site : frame->offset) : NULL;
 }
 
-RT_INLINE uint32_t depth_above(const struct rt_replay *replay, struct rt_open_frame *frame, enum variant variant)
+RT_INLINE uint32_t depth_above(const struct rt_replay *replay, struct rt_open_frame *frame,
+                               enum variant variant)
 {
     size_t depth = rt_replay_depth(replay, frame);
     return variant == WITH_INLINED && depth ? inlining_of(frame)->depth : depth;
@@ -158,11 +164,12 @@ static void carry_in_inlined(void *steps, struct rt_replay *replay, const struct
     const struct retread_inline *chain[DEEPEST_INLINING], *innermost = inlined_at_site(replay, now->top);
 
     (void)steps;
-    *inlining_of(now->top) = (struct inlining){ innermost, depth_above(replay, now->top - 1, WITH_INLINED) + 1 +
-                                                               list_inlined(innermost, chain) };
+    *inlining_of(now->top) = (struct inlining){ innermost, depth_above(replay, now->top - 1, WITH_INLINED) +
+                                                               1 + list_inlined(innermost, chain) };
 }
 
-RT_INLINE void enter(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now, enum variant variant)
+RT_INLINE void enter(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
+                     enum variant variant)
 {
     struct rt_open_frame *frame = now->top;
     uint32_t depth = depth_above(replay, frame - 1, variant);
@@ -179,14 +186,20 @@ RT_INLINE void enter(struct rt_steps *steps, struct rt_replay *replay, const str
     }
 }
 
-RT_INLINE void leave(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now, enum variant variant)
+RT_INLINE void leave(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
+                     enum variant variant)
 {
-    enum { ENDINGS = RETREAD_FRAME_UNFINISHED | RETREAD_FRAME_UNWOUND | RETREAD_FRAME_SUSPENDED | RETREAD_FRAME_ABORTED | RT_FRAME_CLIPPED_END };
+    enum {
+        ENDINGS = RETREAD_FRAME_UNFINISHED | RETREAD_FRAME_UNWOUND | RETREAD_FRAME_SUSPENDED |
+                  RETREAD_FRAME_ABORTED | RT_FRAME_CLIPPED_END
+    };
 
     if (variant == WITH_INLINED && inlining_of(now->top)->innermost)
-        move_to_inlined(steps, replay, now, NULL, (struct rt_open_frame){ .flags = now->top->flags & ENDINGS });
+        move_to_inlined(steps, replay, now, NULL,
+                        (struct rt_open_frame){ .flags = now->top->flags & ENDINGS });
     if (variant == PLAIN || !leave_out(steps, replay, now))
-        add_frame_step(steps, replay, now, now->top, RETREAD_STEP_LEAVE, depth_above(replay, now->top - 1, variant), variant);
+        add_frame_step(steps, replay, now, now->top, RETREAD_STEP_LEAVE,
+                       depth_above(replay, now->top - 1, variant), variant);
 }
 
 /* NULL when memory runs out. */
@@ -208,18 +221,21 @@ static const struct rt_inlined_piece *pieces_of(struct rt_steps *steps, const st
     return first && *first ? &steps->pieces.items[*first - 1] : NULL;
 }
 
-static void follow_inlined(void *steps, struct rt_replay *replay, const struct rt_moment *end, const struct rt_span *span)
+static void follow_inlined(void *steps, struct rt_replay *replay, const struct rt_moment *end,
+                           const struct rt_span *span)
 {
     if (span->kind != RT_SPAN_CODE || span->function != end->top->function)
         return;
     struct rt_code_clock clock = *span->clock;
     struct rt_moment now = *end;
 
-    for (struct rt_chunk_place place = span->start; place.position < span->end_position && !replay->out_of_memory;) {
+    for (struct rt_chunk_place place = span->start;
+         place.position < span->end_position && !replay->out_of_memory;) {
         uint32_t position = place.position;
         const struct rt_inlined_piece *piece =
             pieces_of(steps, rt_block_of_exit(replay->code, rt_chunk_next_block(span->chunk, &place)));
-        for (replay->out_of_memory |= !piece; piece && piece->instructions; position += piece++->instructions) {
+        for (replay->out_of_memory |= !piece; piece && piece->instructions;
+             position += piece++->instructions) {
             if (piece->inlined == inlining_of(now.top)->innermost)
                 continue;
             now.time = rt_code_time(&clock, position);
@@ -249,15 +265,17 @@ RT_INLINE void flush_hidden_time(void *steps, struct rt_replay *replay, const st
     static void name##_record(void *steps, struct rt_replay *replay, const struct rt_moment *now,            \
                               const struct retread_record *record)                                           \
     {                                                                                                        \
-        struct retread_step *step =                                                                          \
-            add_step(steps, replay, now, RETREAD_STEP_RECORD, depth_above(replay, now->top, variant), variant); \
+        struct retread_step *step = add_step(steps, replay, now, RETREAD_STEP_RECORD,                        \
+                                             depth_above(replay, now->top, variant), variant);               \
         if (step)                                                                                            \
             step->record = record;                                                                           \
     }                                                                                                        \
     static bool name(struct rt_steps *steps, struct rt_replay *replay, const struct rt_batch *batch)         \
     {                                                                                                        \
-        static const struct rt_replay_hooks hooks = { carry_in, name##_enter, name##_leave, flush_hidden_time, \
-                                                      span, name##_record, .needs_time = true, .needs_offsets = true }; \
+        static const struct rt_replay_hooks hooks = {                                                        \
+            carry_in, name##_enter,  name##_leave,       flush_hidden_time,                                  \
+            span,     name##_record, .needs_time = true, .needs_offsets = true                               \
+        };                                                                                                   \
         return rt_replay_batch(replay, batch, &hooks, steps);                                                \
     }
 
@@ -276,7 +294,8 @@ bool rt_replay_steps(void *context, struct rt_replay *replay, const struct rt_ba
     steps->maker = maker;
     if (maker->inlined)
         return replay_with_inlined(steps, replay, batch);
-    return (maker->wants_details || maker->min_duration || maker->levels ? replay_selective : replay_plain)(steps, replay, batch);
+    return (maker->wants_details || maker->min_duration || maker->levels ? replay_selective : replay_plain)(
+        steps, replay, batch);
 }
 
 void rt_steps_free(void *result)
@@ -293,7 +312,8 @@ void rt_steps_free(void *result)
 /* A batch holds no starts of inlined calls that began before it. */
 bool rt_steps_complete(struct rt_step_maker *maker, struct rt_steps *steps)
 {
-    for (struct retread_step *step = steps->items; maker->inlined && step < steps->items + steps->count; step++) {
+    for (struct retread_step *step = steps->items; maker->inlined && step < steps->items + steps->count;
+         step++) {
         if (!step->is_inlined)
             continue;
         if (!RT_EXTEND(&maker->inlined_starts, (size_t)step->thread + 1))

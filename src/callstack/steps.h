@@ -1,4 +1,5 @@
-/* Turns a batch into steps, on a worker: one for each frame that enters or leaves, and one for each record. */
+/* Turns a batch into steps, on a worker: one for each frame that enters or leaves, and one for each record.
+ */
 #ifndef RT_CALLSTACK_STEPS_H
 #define RT_CALLSTACK_STEPS_H
 
@@ -19,7 +20,8 @@ struct rt_step_maker {
 enum { RT_STEP_HIDDEN_TIME = RETREAD_STEP_RECORD + 1 };
 
 struct rt_step_detail {
-    uint64_t hidden_time; /* in calls that were left out since the thread's last step, all made by its top frame */
+    uint64_t
+        hidden_time; /* in calls that were left out since the thread's last step, all made by its top frame */
     /* For ENTER. */
     struct retread_location call_site; /* `binary` is NULL if it is not known */
     bool is_earlier;                   /* it was open where the pass began */

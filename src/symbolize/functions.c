@@ -179,7 +179,8 @@ static uint32_t find_stand_in(struct rt_functions *functions, struct stand_in wa
     const char *name = rt_intern_text(&functions->unnamed, wanted.name, strlen(wanted.name));
     uint64_t identity[] = { (uintptr_t)rt_binary_original(wanted.binary), (uintptr_t)name,
                             rt_hash_bytes(wanted.origin, strlen(wanted.origin)), wanted.is_gap };
-    const char *key = name ? rt_intern_text(&functions->unnamed, (const char *)identity, sizeof identity) : NULL;
+    const char *key =
+        name ? rt_intern_text(&functions->unnamed, (const char *)identity, sizeof identity) : NULL;
     struct rt_extent extent = { wanted.binary };
     size_t known = functions->by_id.count;
     struct rt_function *function = key ? function_of_key(functions, &extent, key) : NULL;

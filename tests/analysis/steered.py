@@ -95,7 +95,7 @@ def function_of(place):
 
 
 def random_transfers(generator, count, detours, gaps):
-    """Packets and the place that they lead to, for a thread that begins in main and mostly calls and returns."""
+    """Packets and the place that they lead to. The thread begins in main, and mostly calls and returns."""
     stack = ["main"]
     for _ in range(count):
         chance, function = generator.random(), stack[-1]

@@ -1,4 +1,4 @@
-"""The views of call stacks give the same for any number of jobs, and the same as the stepper and the rules alone."""
+"""The views of call stacks are the same for any number of jobs, and with the stepper and the rules alone."""
 import analysis
 import harness
 import steered
@@ -19,7 +19,8 @@ class Pipeline(harness.TestCase):
         for view in views:
             with self.subTest(view):
                 one, three, stepper = (harness.retread(*view, *options, recording, text=False).stdout
-                                       for options in (["--jobs=1"], ["--jobs=3"], ["--jobs=1", "--engine=stepper"]))
+                                       for options in (["--jobs=1"], ["--jobs=3"],
+                                                       ["--jobs=1", "--engine=stepper"]))
                 self.assertIn(b"main", one)
                 self.assertTrue(one == three, "the jobs change the output")
                 self.assertTrue(one == stepper, "the stepper gives another output")
@@ -30,21 +31,22 @@ class Pipeline(harness.TestCase):
 
     def test_threads_that_go_anywhere(self):
         for seed, per_cpu in (1, False), (2, True):
-            steered.random_recording(seed, 5000, threads=3, per_cpu=per_cpu, detours=0.02, gaps=True).write(
-                self.folder / "perf.data")
+            steered.random_recording(seed, 5000, threads=3, per_cpu=per_cpu, detours=0.02,
+                                     gaps=True).write(self.folder / "perf.data")
             self.check(self.folder / "perf.data")
 
     def test_callers_that_are_revealed_long_after_the_start(self):
-        """The stack lasts so long that a profile assumes that it has no more callers, and must start over."""
+        """The stack lasts so long that a profile assumes it has no more callers, and must start over."""
         data = steered.recording()
         there = steered.labels()["h_back"]
         rounds = (steered.call("h", "f") + steered.back("f", "h")) * 40
         data.trace(
-            b"".join(steered.psb(100 + 50 * i, at=there) + rounds for i in range(700)) + steered.back("h", "g")
-            + steered.back("g", "main") + steered.pgd(), tid=steered.PID)
+            b"".join(steered.psb(100 + 50 * i, at=there) + rounds for i in range(700))
+            + steered.back("h", "g") + steered.back("g", "main") + steered.pgd(), tid=steered.PID)
         data.write(self.folder / "perf.data")
         self.check(self.folder / "perf.data")
-        self.assertEqual(set(analysis.folded(self.folder / "perf.data")), {"main", "main;g", "main;g;h", "main;g;h;f"})
+        self.assertEqual(set(analysis.folded(self.folder / "perf.data")),
+                         {"main", "main;g", "main;g;h", "main;g;h;f"})
 
 
 if __name__ == "__main__":

@@ -64,9 +64,11 @@ class Windows(Constructed):
                                  +analysis.column(analysis.profile(recording), key))
             self.assertEqual([instructions(span, recording) for span in windows],
                              [sum(row["self"] for row in part) for part in parts])
-            self.assertEqual("".join(harness.retread("insns", "--format=addr", "--tid", PID, span, recording).stdout
-                                     for span in windows),
-                             harness.retread("insns", "--format=addr", "--tid", PID, recording).stdout)
+            self.assertEqual(
+                "".join(
+                    harness.retread("insns", "--format=addr", "--tid", PID, span, recording).stdout
+                    for span in windows),
+                harness.retread("insns", "--format=addr", "--tid", PID, recording).stdout)
 
     def test_a_window_shows_the_calls_of_the_whole_run_clipped_at_its_edges(self):
         for generator, recording in self.shapes():
@@ -91,10 +93,12 @@ class Windows(Constructed):
             + pge("f_woken") + back("f", "main") + pgd())
         rows = analysis.calls(window(3000, 3999), recording)
         self.assertEqual([(path(row), row["start_ns"], row["end_ns"], row["began_earlier"], row["ends_later"])
-                          for row in rows], [("main", 3000, 4000, True, True), ("main;f", 3000, 4000, True, True)])
+                          for row in rows], [("main", 3000, 4000, True, True),
+                                             ("main;f", 3000, 4000, True, True)])
         self.assertEqual(+analysis.folded("--weight=time", window(3000, 3999), recording), {"main;f": 1000})
         self.assertIn("--time keeps nothing", harness.retread("stats", window(3000, 3999), recording).stderr)
-        self.assertIn("--time keeps nothing", harness.retread("calls", window(20000, 30000), recording).stderr)
+        self.assertIn("--time keeps nothing",
+                      harness.retread("calls", window(20000, 30000), recording).stderr)
 
 
 class Time(Constructed):
@@ -120,9 +124,8 @@ class Ends(Constructed):
                 whole = harness.retread("calls", "--format=json", *options, recording).stdout.splitlines()
                 starts = sorted(json.loads(line)["start_ns"] for line in whole)
                 for count in 1, 700:
-                    last = harness.retread("calls", "--format=json", *options, "--last", count, recording, env={
-                        "TMPDIR": "/nonexistent"
-                    }).stdout.splitlines()
+                    last = harness.retread("calls", "--format=json", *options, "--last", count, recording,
+                                           env={"TMPDIR": "/nonexistent"}).stdout.splitlines()
                     self.assertEqual(sorted(json.loads(line)["start_ns"] for line in last), starts[-count:])
                     self.assertLessEqual(Counter(last), Counter(whole))
             whole = harness.retread("insns", "--format=addr", recording).stdout.splitlines()
@@ -136,7 +139,8 @@ class Ends(Constructed):
         recording = self.one_thread(start("main") + (call("main", "f") + back("f", "main")) * count + pgd())
         nowhere = {"TMPDIR": "/nonexistent"}
         self.assertIn("TMPDIR", harness.retread("calls", recording, env=nowhere, status=1).stderr)
-        self.assertEqual(harness.retread("calls", "--last=50", recording, env=nowhere).stdout.count(" f\n"), 50)
+        self.assertEqual(
+            harness.retread("calls", "--last=50", recording, env=nowhere).stdout.count(" f\n"), 50)
         listing = harness.retread("calls", recording).stdout
         self.assertEqual(listing.count(" f\n"), count)
         self.assertIn(f" {instructions(recording)}  main  [unfinished]\n", listing)

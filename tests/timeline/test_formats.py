@@ -54,14 +54,17 @@ class Programs(harness.TestCase):
                 self.assertEqual(names, [("program", "program", 101)])
                 if form == "perfetto":
                     self.assertEqual(sorted(slices), expected)
-                    self.assertEqual(labels, [(1,)])
+                    self.assertEqual(labels, [(1, )])
                 else:  # it rounds the microseconds
                     self.assertEqual(sorted(row[:1] + row[3:] for row in slices),
                                      sorted(row[:1] + row[3:] for row in expected))
 
     def test_waits_are_slices_with_an_arrow_from_their_waker(self):
         folder = recorded(CROWD.parents[2] / "analysis/programs/locks.c", "-O2", arguments=["pool"])
-        waits = [json.loads(line) for line in harness.retread("waits", "--format=json", cwd=folder).stdout.splitlines()]
+        waits = [
+            json.loads(line)
+            for line in harness.retread("waits", "--format=json", cwd=folder).stdout.splitlines()
+        ]
         woken = sorted((wait["waker_tid"], wait["tid"]) for wait in waits if wait.get("waker_tid"))
         self.assertTrue(woken)
         trace = timeline(folder, "perfetto")
@@ -69,10 +72,13 @@ class Programs(harness.TestCase):
             trace, f"select tid, ts, ts + dur {ON_THREADS} where slice.name like 'wait%'",
             f"with places as (select slice.id, tid {ON_THREADS}) select waker.tid, woken.tid from flow "
             "join places waker on slice_out = waker.id join places woken on slice_in = woken.id")
-        self.assertEqual(sorted(slices), sorted((wait["tid"], wait["start_ns"], wait["start_ns"] + wait["duration_ns"]) for wait in waits))
+        self.assertEqual(
+            sorted(slices),
+            sorted((wait["tid"], wait["start_ns"], wait["start_ns"] + wait["duration_ns"]) for wait in waits))
         self.assertEqual(sorted(arrows), woken)
-        counts, = query(timeline(folder, "json"),
-                        "select (select count(*) from slice where name like 'wait%'), (select count(*) from flow)")
+        counts, = query(
+            timeline(folder, "json"),
+            "select (select count(*) from slice where name like 'wait%'), (select count(*) from flow)")
         self.assertEqual(counts, [(len(waits), len(woken))])
 
     def test_json_is_exact_and_safe_in_a_page(self):
@@ -95,9 +101,9 @@ class Programs(harness.TestCase):
         folder = recorded(CROWD, "-O0", arguments=[100000])
         depths = [row[3] for row in json_slices(timeline(folder, "json")) if row[4] == "descend"]
         self.assertEqual(sorted(depths), list(range(min(depths), min(depths) + 100000)))
-        (summary,), = query(timeline(folder, "perfetto"),
-                            "select count(*), count(distinct dur), min(dur) > 0 "
-                            "from slice where name = 'descend'")
+        (summary, ), = query(
+            timeline(folder, "perfetto"), "select count(*), count(distinct dur), min(dur) > 0 "
+            "from slice where name = 'descend'")
         self.assertEqual(summary, (100000, 100000, 1))
 
     def test_filters_choose_as_those_of_calls_do(self):
@@ -127,19 +133,19 @@ class MadeByHand(harness.TestCase):
 
     def test_markers(self):
         overflow = timestamp(6000) + b"\x02\xf3" + fup(0x100a)
-        self.save(psb(tsc=1000) + pge(0x1000) + self.round(),
-                  psb(tsc=5000) + pge(0x1000) + tnt("n") + overflow + pgd(), snapshot=True)
+        self.save(
+            psb(tsc=1000) + pge(0x1000) + self.round(),
+            psb(tsc=5000) + pge(0x1000) + tnt("n") + overflow + pgd(), snapshot=True)
         for form in FORMATS:
             for options in (), ("--min-duration", "1s"):
                 markers, flags = query(
-                    timeline(self.folder, form, *options),
-                    "select ts, slice.name, (select display_value from args "
+                    timeline(self.folder, form,
+                             *options), "select ts, slice.name, (select display_value from args "
                     "where args.arg_set_id = slice.arg_set_id and substr(key, -5) in ('value', '.text')) "
                     f"{ON_THREADS} where category = 'marker' and tid = 7 order by slice.id",
                     "select distinct key from args where value_type = 'bool' and int_value")
-                self.assertEqual([row[:2] for row in markers],
-                                 [(1000, "snapshot"), (1000, "ptwrite"),
-                                  (5000, "snapshot"), (6000, "gap: overflow")])
+                self.assertEqual([row[:2] for row in markers], [(1000, "snapshot"), (1000, "ptwrite"),
+                                                                (5000, "snapshot"), (6000, "gap: overflow")])
                 self.assertEqual(int(markers[1][2], 0) % 2**64, self.VALUE)
                 self.assertIn("offset", markers[3][2])
                 self.assertLessEqual({"inferred", "unfinished"}, {key.split(".")[-1] for key, in flags})

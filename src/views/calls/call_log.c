@@ -40,8 +40,8 @@ static void keep_last(struct rt_call_thread *thread, uint64_t last)
     memmove(rows, rows + kept, (count - kept) * sizeof *rows);
 }
 
-static enum retread_status append(struct rt_call_log *log, struct rt_call_thread *thread, const struct rt_call *call,
-                                  struct retread_error *error)
+static enum retread_status append(struct rt_call_log *log, struct rt_call_thread *thread,
+                                  const struct rt_call *call, struct retread_error *error)
 {
     if (log->store.stays_in_memory && thread->rows.count >= thread->next_trimming) {
         keep_last(thread, log->view->last);
@@ -56,7 +56,8 @@ static enum retread_status take_record(struct rt_call_log *log, struct rt_call_t
     const struct retread_record *record = step->record;
     struct rt_call row = { .start = { step->time, ++log->sequence }, .end = step->time };
 
-    if (record->kind == RETREAD_RECORD_EVENT || log->view->function || log->view->format != RETREAD_CALLS_TEXT)
+    if (record->kind == RETREAD_RECORD_EVENT || log->view->function ||
+        log->view->format != RETREAD_CALLS_TEXT)
         return RETREAD_OK;
     row.gap_cause = record->kind == RETREAD_RECORD_GAP ? record->gap->cause : RT_NEW_SNAPSHOT;
     return append(log, thread, &row, error);
@@ -74,8 +75,12 @@ static enum retread_status begin_call(struct rt_call_log *log, struct rt_call_th
     bool has_row = !view->levels || thread->open.count < view->levels;
     if (has_row)
         RT_TRY(append(log, thread,
-                      &(struct rt_call){ step->function, { step->time, detail.is_earlier ? 0 : ++log->sequence },
-                                         .offset = step->offset, detail.call_site, step->depth, thread->open.count },
+                      &(struct rt_call){ step->function,
+                                         { step->time, detail.is_earlier ? 0 : ++log->sequence },
+                                         .offset = step->offset,
+                                         detail.call_site,
+                                         step->depth,
+                                         thread->open.count },
                       error));
     return RT_PUSH(&thread->open, (struct rt_open_call){ has_row ? thread->rows.count - 1 : NO_ROW })
                ? RETREAD_OK
@@ -89,7 +94,8 @@ static enum retread_status end_call(struct rt_call_log *log, struct rt_call_thre
     const struct retread_calls_view *view = log->view;
     struct rt_open_call open = thread->open.items[--thread->open.count];
     uint64_t duration = step->time - step->start_time;
-    bool is_selected = !view->selects_value || rt_values_hold(rt_call_values_of(values, step->function), view->value);
+    bool is_selected =
+        !view->selects_value || rt_values_hold(rt_call_values_of(values, step->function), view->value);
     struct rt_call copy, *call;
 
     if (thread->open.count)
@@ -134,7 +140,8 @@ static enum retread_status take_step(struct rt_call_log *log, const struct retre
     }
     switch (step->kind) {
     case RETREAD_STEP_ENTER: return begin_call(log, thread, step, detail, error);
-    case RETREAD_STEP_LEAVE: return thread->open.count ? end_call(log, thread, step, &values, error) : RETREAD_OK;
+    case RETREAD_STEP_LEAVE:
+        return thread->open.count ? end_call(log, thread, step, &values, error) : RETREAD_OK;
     case RETREAD_STEP_RECORD: return take_record(log, thread, step, error);
     default: return RETREAD_OK;
     }
@@ -150,7 +157,9 @@ static enum retread_status take_steps(void *context, struct rt_replay *replay, c
     if (!rt_steps_complete(&log->maker, steps))
         return rt_fail_memory(error);
     for (size_t i = 0; i < steps->count; i++)
-        RT_TRY(take_step(log, &steps->items[i], steps->details.count ? steps->details.items[i] : (struct rt_step_detail){ 0 }, error));
+        RT_TRY(take_step(log, &steps->items[i],
+                         steps->details.count ? steps->details.items[i] : (struct rt_step_detail){ 0 },
+                         error));
     return RETREAD_OK;
 }
 
@@ -161,8 +170,8 @@ static int compare_falling(const void *left, const void *right)
 
 typedef RT_ARRAY(struct rt_call_order) starts;
 
-static enum retread_status gather_last(const struct rt_call_log *log, const struct rt_call_rows *rows, starts *last,
-                                       struct retread_error *error)
+static enum retread_status gather_last(const struct rt_call_log *log, const struct rt_call_rows *rows,
+                                       starts *last, struct retread_error *error)
 {
     struct rt_call buffer[RT_CALLS_A_PAGE];
     const struct rt_call *calls;
@@ -208,11 +217,13 @@ static void forget_calls(void *context)
 }
 
 /* `is_enough` says whether no earlier call could be among the last. */
-static enum retread_status log_from(struct rt_call_log *log, struct retread_flow *flow, size_t last_checkpoints,
-                                    bool *is_enough, struct retread_error *error)
+static enum retread_status log_from(struct rt_call_log *log, struct retread_flow *flow,
+                                    size_t last_checkpoints, bool *is_enough, struct retread_error *error)
 {
-    struct rt_pass_options options = { log->view->calls, .needs_time = true, .last_checkpoints = last_checkpoints };
-    struct rt_view view = { log, rt_replay_steps, take_steps, rt_steps_free, last_checkpoints ? NULL : forget_calls };
+    struct rt_pass_options options = { log->view->calls, .needs_time = true,
+                                       .last_checkpoints = last_checkpoints };
+    struct rt_view view = { log, rt_replay_steps, take_steps, rt_steps_free,
+                            last_checkpoints ? NULL : forget_calls };
     struct rt_pass *pass;
     uint64_t horizon;
 
@@ -228,7 +239,8 @@ static enum retread_status log_from(struct rt_call_log *log, struct retread_flow
     return RETREAD_OK;
 }
 
-enum retread_status rt_call_log_fill(struct rt_call_log *log, struct retread_flow *flow, struct retread_error *error)
+enum retread_status rt_call_log_fill(struct rt_call_log *log, struct retread_flow *flow,
+                                     struct retread_error *error)
 {
     const struct retread_calls_view *view = log->view;
     struct retread_calls_options calls;

@@ -1,6 +1,6 @@
 /*
- * Each thread's calls, in the order in which they began. A call's end is known only after those of its callees, so
- * the rows wait until the pass is over: in memory, or in a temporary file if they are many.
+ * Each thread's calls, in the order in which they began. A call's end is known only after those of its
+ * callees, so the rows wait until the pass is over: in memory, or in a temporary file if they are many.
  */
 #ifndef RT_VIEWS_CALLS_CALL_LOG_H
 #define RT_VIEWS_CALLS_CALL_LOG_H
@@ -21,7 +21,7 @@ struct rt_call_thread {
     uint64_t last_time;
     struct rt_call_rows rows;
     RT_ARRAY(struct rt_open_call) open; /* from the outermost call that is in view */
-    uint64_t next_trimming; /* the count of rows at which all but the last ones go */
+    uint64_t next_trimming;             /* the count of rows at which all but the last ones go */
     struct rt_step_values values;
 };
 
@@ -38,7 +38,8 @@ struct rt_call_log {
 };
 
 /* Keeps the calls that the view selects, and their callers. */
-enum retread_status rt_call_log_fill(struct rt_call_log *log, struct retread_flow *flow, struct retread_error *error);
+enum retread_status rt_call_log_fill(struct rt_call_log *log, struct retread_flow *flow,
+                                     struct retread_error *error);
 void rt_call_log_release(struct rt_call_log *log);
 
 #endif

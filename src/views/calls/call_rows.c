@@ -46,7 +46,8 @@ static uint64_t place_of(const struct rt_call_rows *rows, uint64_t index)
 }
 
 /* At least a page stays, so that most calls end while their rows are still in memory. */
-static enum retread_status save_pages(struct rt_call_store *store, struct rt_call_rows *rows, struct retread_error *error)
+static enum retread_status save_pages(struct rt_call_store *store, struct rt_call_rows *rows,
+                                      struct retread_error *error)
 {
     size_t saved = 0;
 
@@ -56,7 +57,8 @@ static enum retread_status save_pages(struct rt_call_store *store, struct rt_cal
                 return rt_fail_memory(error);
             store->file_size += PAGE_SIZE;
         }
-        RT_TRY(save(store, rows->latest.items + saved, PAGE_SIZE, rows->pages.items[rows->stored_pages++], error));
+        RT_TRY(save(store, rows->latest.items + saved, PAGE_SIZE, rows->pages.items[rows->stored_pages++],
+                    error));
     }
     rows->latest.count -= saved;
     memmove(rows->latest.items, rows->latest.items + saved, rows->latest.count * sizeof *rows->latest.items);
@@ -78,8 +80,8 @@ enum retread_status rt_call_rows_append(struct rt_call_store *store, struct rt_c
     return RETREAD_OK;
 }
 
-enum retread_status rt_call_rows_truncate(struct rt_call_store *store, struct rt_call_rows *rows, uint64_t count,
-                                          struct retread_error *error)
+enum retread_status rt_call_rows_truncate(struct rt_call_store *store, struct rt_call_rows *rows,
+                                          uint64_t count, struct retread_error *error)
 {
     if (count < stored_count(rows)) {
         rows->stored_pages = count / RT_CALLS_A_PAGE;
@@ -90,22 +92,24 @@ enum retread_status rt_call_rows_truncate(struct rt_call_store *store, struct rt
     return RETREAD_OK;
 }
 
-enum retread_status rt_call_rows_get(const struct rt_call_store *store, struct rt_call_rows *rows, uint64_t index,
-                                     struct rt_call *copy, struct rt_call **call, struct retread_error *error)
+enum retread_status rt_call_rows_get(const struct rt_call_store *store, struct rt_call_rows *rows,
+                                     uint64_t index, struct rt_call *copy, struct rt_call **call,
+                                     struct retread_error *error)
 {
     *call = index < stored_count(rows) ? copy : &rows->latest.items[index - stored_count(rows)];
     return *call == copy ? load(store, copy, sizeof *copy, place_of(rows, index), error) : RETREAD_OK;
 }
 
-enum retread_status rt_call_rows_put(struct rt_call_store *store, const struct rt_call_rows *rows, uint64_t index,
-                                     const struct rt_call *copy, struct retread_error *error)
+enum retread_status rt_call_rows_put(struct rt_call_store *store, const struct rt_call_rows *rows,
+                                     uint64_t index, const struct rt_call *copy, struct retread_error *error)
 {
     return save(store, copy, sizeof *copy, place_of(rows, index), error);
 }
 
-enum retread_status rt_call_rows_page(const struct rt_call_store *store, const struct rt_call_rows *rows, size_t page,
-                                      struct rt_call buffer[RT_CALLS_A_PAGE], const struct rt_call **calls,
-                                      size_t *count, struct retread_error *error)
+enum retread_status rt_call_rows_page(const struct rt_call_store *store, const struct rt_call_rows *rows,
+                                      size_t page, struct rt_call buffer[RT_CALLS_A_PAGE],
+                                      const struct rt_call **calls, size_t *count,
+                                      struct retread_error *error)
 {
     uint64_t first = (uint64_t)page * RT_CALLS_A_PAGE;
 

@@ -21,10 +21,10 @@ struct rt_call {
     uint64_t offset; /* as in struct retread_step */
     struct retread_location call_site;
     uint32_t depth;
-    uint32_t level;  /* its depth below the outermost call that is in view */
-    uint64_t values; /* their index in the store plus one, or 0 */
-    uint16_t flags; /* see rt_step_flags() */
-    uint8_t gap_cause; /* or RT_NEW_SNAPSHOT */
+    uint32_t level;      /* its depth below the outermost call that is in view */
+    uint64_t values;     /* their index in the store plus one, or 0 */
+    uint16_t flags;      /* see rt_step_flags() */
+    uint8_t gap_cause;   /* or RT_NEW_SNAPSHOT */
     bool is_only_caller; /* of calls that are selected by a value */
 };
 
@@ -49,19 +49,21 @@ struct rt_call_rows {
 
 enum retread_status rt_call_rows_append(struct rt_call_store *store, struct rt_call_rows *rows,
                                         const struct rt_call *call, struct retread_error *error);
-enum retread_status rt_call_rows_truncate(struct rt_call_store *store, struct rt_call_rows *rows, uint64_t count,
-                                          struct retread_error *error);
+enum retread_status rt_call_rows_truncate(struct rt_call_store *store, struct rt_call_rows *rows,
+                                          uint64_t count, struct retread_error *error);
 
 /* Gives a row to change. If that is `*copy`, it must be put back. */
-enum retread_status rt_call_rows_get(const struct rt_call_store *store, struct rt_call_rows *rows, uint64_t index,
-                                     struct rt_call *copy, struct rt_call **call, struct retread_error *error);
-enum retread_status rt_call_rows_put(struct rt_call_store *store, const struct rt_call_rows *rows, uint64_t index,
-                                     const struct rt_call *copy, struct retread_error *error);
+enum retread_status rt_call_rows_get(const struct rt_call_store *store, struct rt_call_rows *rows,
+                                     uint64_t index, struct rt_call *copy, struct rt_call **call,
+                                     struct retread_error *error);
+enum retread_status rt_call_rows_put(struct rt_call_store *store, const struct rt_call_rows *rows,
+                                     uint64_t index, const struct rt_call *copy, struct retread_error *error);
 
 /* Gives one page of the rows. `buffer` may be used for it. */
-enum retread_status rt_call_rows_page(const struct rt_call_store *store, const struct rt_call_rows *rows, size_t page,
-                                      struct rt_call buffer[RT_CALLS_A_PAGE], const struct rt_call **calls,
-                                      size_t *count, struct retread_error *error);
+enum retread_status rt_call_rows_page(const struct rt_call_store *store, const struct rt_call_rows *rows,
+                                      size_t page, struct rt_call buffer[RT_CALLS_A_PAGE],
+                                      const struct rt_call **calls, size_t *count,
+                                      struct retread_error *error);
 
 void rt_call_rows_release(struct rt_call_rows *rows);
 void rt_call_store_release(struct rt_call_store *store);

@@ -50,8 +50,8 @@ static void spell_call_site(struct rt_writer *out, const void *subject)
 }
 
 /* Writes the keys that `spell` gives for a subject, which is known by `slot`. */
-static void write_known(struct writer *writer, uint64_t *slot, void (*spell)(struct rt_writer *, const void *),
-                        const void *subject)
+static void write_known(struct writer *writer, uint64_t *slot,
+                        void (*spell)(struct rt_writer *, const void *), const void *subject)
 {
     if (slot && !*slot) {
         *slot = rt_writer_size(&writer->known) + 1;
@@ -67,7 +67,8 @@ static void write_known(struct writer *writer, uint64_t *slot, void (*spell)(str
     writer->out.needs_comma = true;
 }
 
-static void write_json_time(const struct writer *writer, struct rt_writer *out, const char *key, uint64_t time)
+static void write_json_time(const struct writer *writer, struct rt_writer *out, const char *key,
+                            uint64_t time)
 {
     if (writer->timed)
         rt_json_unsigned(out, key, time);
@@ -191,7 +192,8 @@ static enum retread_status write_thread(struct writer *writer, const struct rt_c
     bool has_begun = false, is_json = writer->log.view->format == RETREAD_CALLS_JSON;
 
     writer->callers.count = 0;
-    for (size_t page = 0, count; (uint64_t)page * RT_CALLS_A_PAGE < thread->rows.count && !writer->out.failure; page++) {
+    for (size_t page = 0, count;
+         (uint64_t)page * RT_CALLS_A_PAGE < thread->rows.count && !writer->out.failure; page++) {
         RT_TRY(rt_call_rows_page(&writer->log.store, &thread->rows, page, buffer, &calls, &count, error));
         for (const struct rt_call *call = calls; call < calls + count; call++) {
             writer->callers.count = RT_MIN(writer->callers.count, (size_t)call->level);
@@ -211,7 +213,8 @@ static enum retread_status write_thread(struct writer *writer, const struct rt_c
     return RETREAD_OK;
 }
 
-static enum retread_status write_calls(struct writer *writer, struct retread_flow *flow, struct retread_error *error)
+static enum retread_status write_calls(struct writer *writer, struct retread_flow *flow,
+                                       struct retread_error *error)
 {
     const struct retread_calls_view *view = writer->log.view;
 

@@ -141,7 +141,8 @@ static bool write_frames(void *writer, const struct retread_step *steps, size_t 
     return !count;
 }
 
-static bool end_with_values(void *context, const struct retread_step *step, const struct rt_call_values *values)
+static bool end_with_values(void *context, const struct retread_step *step,
+                            const struct rt_call_values *values)
 {
     struct writer *writer = context;
     struct rt_writer *out = writer->out;
@@ -181,10 +182,12 @@ static bool write_idle(void *context, const struct rt_idle_slice *slice)
         if (!at)
             return false;
         at = put_time(at, ends ? slice->end : slice->start);
-        writer->out->next = at + sprintf(at, ",\"name\":\"%s\",\"cat\":\"wait\",\"id\":%u}", slice->name, slice->track);
+        writer->out->next = at + sprintf(at, ",\"name\":\"%s\",\"cat\":\"wait\",\"id\":%u}", slice->name,
+                                         2 * slice->track + slice->is_pause);
     }
-    return !slice->arrow || (write_arrow_end(writer, 's', slice->waker_track, slice->waker_time, slice->arrow) &&
-                             write_arrow_end(writer, 'f', slice->track, slice->end, slice->arrow));
+    return !slice->arrow ||
+           (write_arrow_end(writer, 's', slice->waker_track, slice->waker_time, slice->arrow) &&
+            write_arrow_end(writer, 'f', slice->track, slice->end, slice->arrow));
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
@@ -221,5 +224,5 @@ static void close_writer(void *context, bool is_whole)
     free(writer);
 }
 
-const struct rt_timeline_format rt_chrome_format = { open_writer, add_track, write_frames, end_with_values, write_idle, write_marker,
-                                                     close_writer };
+const struct rt_timeline_format rt_chrome_format = { open_writer, add_track,    write_frames, end_with_values,
+                                                     write_idle,  write_marker, close_writer };

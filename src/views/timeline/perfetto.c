@@ -33,7 +33,7 @@ struct track {
 
 struct thread {
     int32_t tid;
-    uint32_t idle_uuid; /* of the track for its waits, or 0 */
+    uint32_t idle_uuids[2];        /* of the tracks for its waits and its pauses, or 0 */
     RT_ARRAY(struct track) tracks; /* by depth / LEVELS_A_TRACK */
 };
 
@@ -288,7 +288,8 @@ static bool write_frames(void *context, const struct retread_step *steps, size_t
     return true;
 }
 
-static bool write_event(struct writer *writer, Rt__Perfetto__Event *event, unsigned type, uint32_t uuid, uint64_t time)
+static bool write_event(struct writer *writer, Rt__Perfetto__Event *event, unsigned type, uint32_t uuid,
+                        uint64_t time)
 {
     Rt__Perfetto__Packet packet = RT__PERFETTO__PACKET__INIT;
 
@@ -309,7 +310,8 @@ static Rt__Perfetto__Event named_event(const char *name, const char *const *cate
     return event;
 }
 
-static bool end_with_values(void *context, const struct retread_step *step, const struct rt_call_values *values)
+static bool end_with_values(void *context, const struct retread_step *step,
+                            const struct rt_call_values *values)
 {
     struct writer *writer = context;
     Rt__Perfetto__Event event = RT__PERFETTO__EVENT__INIT;
@@ -319,7 +321,8 @@ static bool end_with_values(void *context, const struct retread_step *step, cons
 
     rt_write_values(&text, values);
     for (bool is_last = false; !is_last; rest &= rest - 1) {
-        Rt__Perfetto__Annotation *annotation = listed[event.n_annotations] = &annotations[event.n_annotations];
+        Rt__Perfetto__Annotation *annotation = listed[event.n_annotations] =
+            &annotations[event.n_annotations];
         is_last = !rest;
         rt__perfetto__annotation__init(annotation);
         annotation->name = (char *)(is_last ? "values" : rt_step_flag_name(rest & -rest));
@@ -330,38 +333,40 @@ static bool end_with_values(void *context, const struct retread_step *step, cons
     event.annotations = listed;
     return !text.failure &&
            write_event(writer, &event, SLICE_END,
-                       writer->threads.items[step->thread].tracks.items[step->depth / LEVELS_A_TRACK].uuid, step->time);
+                       writer->threads.items[step->thread].tracks.items[step->depth / LEVELS_A_TRACK].uuid,
+                       step->time);
 }
 
-/* Waits have a track of their own below the thread's. 0 when memory runs out. */
-static uint32_t idle_track_of(struct writer *writer, uint32_t index)
+/* Waits and pauses have tracks of their own below the thread's. 0 when memory runs out. */
+static uint32_t idle_track_of(struct writer *writer, uint32_t index, bool is_pause)
 {
     struct thread *thread = &writer->threads.items[index];
     Rt__Perfetto__Track track = RT__PERFETTO__TRACK__INIT;
     char name[64];
 
-    if (thread->idle_uuid)
-        return thread->idle_uuid;
-    snprintf(name, sizeof name, "waits of thread %d", thread->tid);
+    if (thread->idle_uuids[is_pause])
+        return thread->idle_uuids[is_pause];
+    snprintf(name, sizeof name, "%s of thread %d", is_pause ? "pauses" : "waits", thread->tid);
     track.name = name;
     SET(track, parent_uuid, thread->tracks.items[0].uuid);
-    return thread->idle_uuid = write_track(writer, &track) ? track.uuid : 0;
+    return thread->idle_uuids[is_pause] = write_track(writer, &track) ? track.uuid : 0;
 }
 
 static bool write_idle(void *context, const struct rt_idle_slice *slice)
 {
     static const char *const category = "wait";
     struct writer *writer = context;
-    uint32_t uuid = idle_track_of(writer, slice->track);
+    uint32_t uuid = idle_track_of(writer, slice->track, slice->is_pause);
     Rt__Perfetto__Event begin = named_event(slice->name, &category), end = named_event(NULL, NULL);
-    Rt__Perfetto__Event wakes = named_event("wakes a thread", &category), woken = named_event("woken", &category);
+    Rt__Perfetto__Event wakes = named_event("wakes a thread", &category),
+                        woken = named_event("woken", &category);
 
     if (!uuid || !write_event(writer, &begin, SLICE_BEGIN, uuid, slice->start) ||
         !write_event(writer, &end, SLICE_END, uuid, slice->end))
         return false;
     if (!slice->arrow)
         return true;
-    uint32_t waker = idle_track_of(writer, slice->waker_track);
+    uint32_t waker = idle_track_of(writer, slice->waker_track, false);
     SET(wakes, flow_id, slice->arrow);
     SET(woken, terminating_flow_id, slice->arrow);
     return waker && write_event(writer, &wakes, INSTANT, waker, slice->waker_time) &&
@@ -383,7 +388,8 @@ static bool write_marker(void *context, uint32_t track, const struct rt_marker *
     event.annotations = &listed;
     event.n_annotations = marker->has_value || text;
     return (text || !marker->text) &&
-           write_event(writer, &event, INSTANT, writer->threads.items[track].tracks.items[0].uuid, marker->time);
+           write_event(writer, &event, INSTANT, writer->threads.items[track].tracks.items[0].uuid,
+                       marker->time);
 }
 
 static void close_writer(void *context, bool is_whole)
@@ -399,5 +405,6 @@ static void close_writer(void *context, bool is_whole)
     free(writer);
 }
 
-const struct rt_timeline_format rt_perfetto_format = { open_writer, add_track, write_frames, end_with_values, write_idle, write_marker,
+const struct rt_timeline_format rt_perfetto_format = { open_writer,     add_track,  write_frames,
+                                                       end_with_values, write_idle, write_marker,
                                                        close_writer };

@@ -91,14 +91,16 @@ static bool take_frame(struct timeline *timeline, struct thread *thread, const s
     }
     struct rt_call_values values = rt_call_values_of(&kept, step->function);
     return write_undecided(timeline, thread) &&
-           (values.arguments || values.result ? timeline->format->end_with_values(timeline->writer, step, &values)
-                                              : timeline->format->frames(timeline->writer, step, 1));
+           (values.arguments || values.result
+                ? timeline->format->end_with_values(timeline->writer, step, &values)
+                : timeline->format->frames(timeline->writer, step, 1));
 }
 
 static bool take_pause(struct timeline *timeline, const struct retread_step *step)
 {
     uint64_t duration = step->record->event->pause.duration;
-    struct rt_idle_slice slice = { "paused by the recorder", step->thread, step->time, step->time + duration };
+    struct rt_idle_slice slice = { "paused by the recorder", step->thread, step->time, step->time + duration,
+                                   .is_pause = true };
 
     return duration < RT_MAX(timeline->view.min_duration, (uint64_t)SHORTEST_PAUSE) ||
            timeline->format->idle(timeline->writer, &slice);
@@ -121,7 +123,8 @@ static bool take_record(struct timeline *timeline, struct thread *thread, const 
             return rt_step_values_take(&thread->values, step, &(struct rt_kept_values){ 0 });
         marker = (struct rt_marker){ "ptwrite", NULL, true, record->event->ptwrite.payload, step->time };
     }
-    return write_undecided(timeline, thread) && timeline->format->marker(timeline->writer, step->thread, &marker);
+    return write_undecided(timeline, thread) &&
+           timeline->format->marker(timeline->writer, step->thread, &marker);
 }
 
 /* Takes at least the first step, and says how many. 0 when memory runs out. */
@@ -161,21 +164,24 @@ static enum retread_status take_steps(void *context, struct rt_replay *replay, c
 static bool write_wait(struct timeline *timeline, const struct retread_wait *wait, uint64_t number)
 {
     const uint64_t *track = rt_map_find(&timeline->tracks, (uint32_t)wait->tid);
-    const uint64_t *waker = wait->waker.stack ? rt_map_find(&timeline->tracks, (uint32_t)wait->waker.tid) : NULL;
+    const uint64_t *waker =
+        wait->waker.stack ? rt_map_find(&timeline->tracks, (uint32_t)wait->waker.tid) : NULL;
     const char *call = wait->system_call >= 0 ? retread_syscall_name(wait->system_call) : NULL;
     char name[64];
 
     if (!track || wait->end - wait->start < timeline->view.min_duration)
         return true;
-    snprintf(name, sizeof name, "%s%s%s", wait->kind == RETREAD_WAIT_PREEMPTED ? "preempted" : "wait", call ? " in " : "",
-             call ?: "");
+    snprintf(name, sizeof name, "%s%s%s", wait->kind == RETREAD_WAIT_PREEMPTED ? "preempted" : "wait",
+             call ? " in " : "", call ?: "");
     return timeline->format->idle(timeline->writer,
-                                  &(struct rt_idle_slice){ name, *track, wait->start, wait->end, waker ? number + 1 : 0,
-                                                           waker ? *waker : 0, RT_MIN(wait->waker.time, wait->end) });
+                                  &(struct rt_idle_slice){ name, *track, wait->start, wait->end,
+                                                           waker ? number + 1 : 0, waker ? *waker : 0,
+                                                           RT_MIN(wait->waker.time, wait->end) });
 }
 
 /* A waker may be known only long after the wait, so the waits come last. Viewers sort by time. */
-static enum retread_status write_waits(struct timeline *timeline, struct retread_waits *waits, struct retread_error *error)
+static enum retread_status write_waits(struct timeline *timeline, struct retread_waits *waits,
+                                       struct retread_error *error)
 {
     struct retread_wait wait;
 
@@ -191,14 +197,17 @@ static enum retread_status write_waits(struct timeline *timeline, struct retread
 static enum retread_status write_timeline(struct timeline *timeline, struct retread_flow *flow,
                                           struct retread_error *error)
 {
-    struct rt_pass_options options = { timeline->view.calls, .needs_time = true, .interleaves_threads = true };
+    struct rt_pass_options options = { timeline->view.calls, .needs_time = true,
+                                       .interleaves_threads = true };
     struct rt_view views[2] = { { timeline, rt_replay_steps, take_steps, rt_steps_free } };
     struct retread_calls_options calls;
     struct retread_waits *waits = NULL;
 
     RT_TRY(rt_copy_options(&calls, sizeof calls, timeline->view.calls, error));
-    timeline->maker = (struct rt_step_maker){ calls.inlined, false, timeline->view.min_duration, timeline->view.levels };
-    timeline->format = timeline->view.format == RETREAD_TIMELINE_JSON ? &rt_chrome_format : &rt_perfetto_format;
+    timeline->maker =
+        (struct rt_step_maker){ calls.inlined, false, timeline->view.min_duration, timeline->view.levels };
+    timeline->format =
+        timeline->view.format == RETREAD_TIMELINE_JSON ? &rt_chrome_format : &rt_perfetto_format;
     if (!(timeline->writer = timeline->format->open(&timeline->out)))
         return rt_fail_memory(error);
 

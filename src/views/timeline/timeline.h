@@ -33,6 +33,7 @@ struct rt_idle_slice {
     uint64_t arrow; /* a number of its own if a waker is known, else 0 */
     uint32_t waker_track;
     uint64_t waker_time;
+    bool is_pause; /* the recorder's, which may overlap a wait */
 };
 
 /* Each gives NULL or false when memory runs out or the output has failed. A track is added before its first
@@ -43,7 +44,8 @@ struct rt_timeline_format {
     /* ENTERs and LEAVEs, all of one thread. */
     bool (*frames)(void *writer, const struct retread_step *steps, size_t count);
     /* One LEAVE. */
-    bool (*end_with_values)(void *writer, const struct retread_step *step, const struct rt_call_values *values);
+    bool (*end_with_values)(void *writer, const struct retread_step *step,
+                            const struct rt_call_values *values);
     bool (*idle)(void *writer, const struct rt_idle_slice *slice);
     bool (*marker)(void *writer, uint32_t track, const struct rt_marker *marker);
     void (*close)(void *writer, bool is_whole);
@@ -55,8 +57,8 @@ extern const struct rt_timeline_format rt_perfetto_format, rt_chrome_format;
 static inline unsigned rt_timeline_flags(const struct retread_step *step)
 {
     enum {
-        OPENING = RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER | RETREAD_FRAME_RESUMED |
-                  RT_FRAME_CLIPPED_START | RT_FRAME_INLINED
+        OPENING = RETREAD_FRAME_INFERRED | RETREAD_FRAME_TAIL | RETREAD_FRAME_HANDLER |
+                  RETREAD_FRAME_RESUMED | RT_FRAME_CLIPPED_START | RT_FRAME_INLINED
     };
     return rt_step_flags(step) & (step->kind == RETREAD_STEP_ENTER ? OPENING : ~OPENING);
 }
