@@ -112,6 +112,11 @@ void rt_stack_release_processes(struct rt_join *join);
 void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use);
 /* The same, but only if a suspended frame waits for this arrival. */
 bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use);
+/*
+ * A signal has come between the last branch of a switch and its target. The handler runs on the new stack,
+ * and Go's may suspend that again, so this completes the switch if the target's address is enough for that.
+ */
+void rt_stack_switch_before_handler(struct rt_thread *thread);
 /* The outermost frame has returned, and the stack is empty. */
 void rt_stack_return_to_caller(struct rt_thread *thread, const struct rt_arrival *arrival);
 /* musl's siglongjmp goes to the middle of sigsetjmp, and only its return shows which frame goes on. */

@@ -397,3 +397,43 @@ void rt_go_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
     find_by_note(thread, arrival, &note, true);
     enter_stack(thread, arrival, &note);
 }
+
+/* Growing a stack ends with a jump to where the call of morestack would return. */
+static bool return_from_morestack(struct rt_thread *thread, uint64_t address)
+{
+    size_t depth = depth_of_go_switch(thread);
+
+    while (depth && thread->frames.items[depth].flags & RETREAD_FRAME_TAIL)
+        depth--;
+    if (!depth || thread->frames.items[depth].return_address != address)
+        return false;
+    rt_stack_cut(thread, depth - 1, RETREAD_FRAME_UNWOUND);
+    return true;
+}
+
+void rt_stack_switch_before_handler(struct rt_thread *thread)
+{
+    struct rt_stack_note note = note_of_transfer(thread);
+    struct rt_arrival target = { .address = thread->resume_address };
+    bool is_go = thread->stack_use == RT_STACK_GO_RESUME;
+
+    if ((!is_go && thread->stack_use != RT_STACK_SWAPPED) || !target.address || !rt_stack_process(thread) ||
+        (thread->transfer.exit != RT_EXIT_INDIRECT && thread->transfer.exit != RT_EXIT_RETURN))
+        return;
+    if (!is_go) {
+        if (!find_by_note(thread, &target, &note, false))
+            return;
+        leave_stack(thread, RT_STACK_SWAPPED, &note);
+    } else if (!return_from_morestack(thread, target.address)) {
+        if (depth_of_go_switch(thread))
+            return;
+        rt_stack_close(thread, RETREAD_FRAME_UNWOUND);
+        find_by_note(thread, &target, &note, true);
+    }
+    note_switching_thread(thread);
+    resume(thread);
+    thread->context = note.context;
+    thread->note = (struct rt_stack_note){ 0 };
+    thread->transfer = (struct rt_transfer){ 0 };
+    thread->stack_use = RT_STACK_UNUSED;
+}

@@ -156,6 +156,8 @@ static void complete_return(struct rt_thread *thread, const struct rt_arrival *a
 
 static void open_handler(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
+    rt_stack_switch_before_handler(thread);
+
     struct rt_frame frame = {
         .return_address = thread->resume_address,
         .offset = arrival->block->offset,
@@ -360,7 +362,8 @@ static void interrupt(struct rt_thread *thread, const struct retread_event *even
     uint64_t address = event->flags & RETREAD_EVENT_HAS_ADDRESS ? event->address : 0;
 
     /* A return that is over must not get the handler as its callee. */
-    if (thread->transfer.exit == RT_EXIT_RETURN && address && awaits_return_to(thread, address))
+    if (thread->transfer.exit == RT_EXIT_RETURN && thread->stack_use != RT_STACK_SWAPPED && address &&
+        awaits_return_to(thread, address))
         finish_call(thread);
     pause_at(thread, pause, address);
 }

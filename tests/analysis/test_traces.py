@@ -134,6 +134,17 @@ class Traces(analysis.TestCase):
                     start("main") + call("main", "f") + interrupted + back("f", "main") + call("main", "g")
                     + pgd(), "main unfinished", *expected, "main;g unfinished")
 
+    def test_a_signal_at_the_end_of_a_switch_comes_on_the_new_stack(self):
+        def swap(old, new, target):
+            return call("f", "swap") + steered.note("stack", labels()["swap_loaded"], new, old) + tip(target)
+
+        there = start("_start") + call("_start", "f") + swap(0x9000, 0x5000, "g") + call("g", "f")
+        handler = pge("handler") + tip("handler_return", "restorer")
+        signal = fup("f_back") + pgd() + handler + pgd() + pge("f_back")
+        trace = there + swap(0x4F00, 0x9000, "f_back") + signal + call("f", "h") + pgd()
+        rows = self.checked_calls(self.one_thread(trace, cpudesc="retread emulator"))
+        self.assertEqual(shape(rows)[-2:], ["_start;f;handler handler", "_start;f;h unfinished"])
+
     def test_a_signal_just_after_a_return(self):
         self.check(
             start("main") + call("main", "f") + back("f", "main") + fup("main_back") + pgd() + pge("handler")

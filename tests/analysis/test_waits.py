@@ -136,17 +136,17 @@ class Traces(harness.TestCase):
         count = 6000
         waiter = b"".join(system_call("f", 1000 * i + 200, 1000 * i + 900) for i in range(count))
         waker = b"".join(
-            psb(1000 * i + 300, at=labels()["main_back"]) * (i % 100 == 99)
-            + wake("g", 1000 * i + 500, 1000 * i + 510) for i in range(count))
+            psb(time - 200, at=labels()["main_back"]) * (time % 100000 == 99500) + wake("g", time, time + 10)
+            for time in range(500, 1000 * count, 1000))
         rows = waits(self.threads(waiter, waker))
         self.assertEqual(sum(row.get("wake_ns") == row["start_ns"] + 300 for row in rows), count)
 
     def test_a_span_of_time_cuts_waits_at_its_edges(self):
         recording = self.threads(
             system_call("f", 200000, 900000, number=7) + system_call("g", 1000000, 2000000, number=7))
-        self.assertEqual([(row["stack"][-1], row["duration_ns"], "never_ends" in row)
-                          for row in waits("--time=0.0005,0.001199999", recording)], [("f", 400000, False),
-                                                                                 ("g", 200000, False)])
+        rows = waits("--time=0.0005,0.001199999", recording)
+        self.assertEqual([(row["stack"][-1], row["duration_ns"], "never_ends" in row) for row in rows],
+                         [("f", 400000, False), ("g", 200000, False)])
 
     def test_a_system_call_that_was_only_preempted_did_not_block(self):
         data = steered.recording(cpudesc="retread emulator")

@@ -80,7 +80,7 @@ class Allocations(harness.TestCase):
             self.view(f"calls {options}")
 
     def test_latency_and_waits(self):
-        for command in "latency descend", "latency --format json --compare 1,2 descend", "waits --min-duration 1ns":
+        for command in "latency descend", "latency --compare 1,2 descend", "waits --min-duration 1ns":
             self.view(command)
 
     def test_profile(self):

@@ -42,6 +42,14 @@ restorer:
     syscall
     .size restorer, . - restorer
 
+    .type swap, @function
+swap:
+    mov %rsp, (%rdi)
+    mov (%rsi), %rsp
+swap_loaded:
+    ret
+    .size swap, . - swap
+
     /* One block runs through both of these, and on into code with no symbol. */
     .type upper, @function
 upper:
