@@ -1,5 +1,7 @@
 add_executable(bench_extract extract.c)
 target_link_libraries(bench_extract PRIVATE retread_static)
+add_executable(bench_bitmap bitmap.c)
+target_link_libraries(bench_bitmap PRIVATE retread_static)
 
 # The peer links the system's libipt, so it is built only where that is installed.
 find_library(SYSTEM_LIBIPT ipt)

@@ -57,7 +57,7 @@ static bool create_code(struct retread_flow *flow)
         flow->code ? rt_regions_create(retread_recording_image(flow->recording), flow->code) : NULL;
     flow->memos = flow->regions ? malloc(sizeof *flow->memos) : NULL;
     if (flow->memos)
-        rt_memos_init(flow->memos, rt_flow_is_large(flow));
+        rt_memos_init(flow->memos, flow->shard_plan.bytes);
     return flow->memos;
 }
 

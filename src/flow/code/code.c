@@ -1,6 +1,7 @@
 #include "flow/code/code.h"
 
 #include "base/arena.h"
+#include "base/lock.h"
 #include "base/map.h"
 #include "base/pages.h"
 #include "base/util.h"
@@ -10,8 +11,9 @@
 enum {
     MOST_SLABS = 2048, /* 67 million blocks */
     IDS_AT_ONCE = 128,
-    BYTES_PER_BUCKET = 32,
-    MOST_BUCKETS = 1 << 19,
+    BYTES_PER_BUCKET = 16,
+    BYTES_PER_PAGE = 8 << 10, /* of code, for one page of buckets */
+    MOST_BUCKET_PAGES = 1 << 12,
 };
 
 struct rt_code {
@@ -19,7 +21,7 @@ struct rt_code {
     pthread_mutex_t lock;
     _Atomic uint32_t id_limit;
     bool large;
-    struct rt_unit *units;
+    uint32_t unit_count;
     struct rt_map straddlers; /* a hash of unit, offset and bytes, to the unit with their copy */
     struct rt_arena arena;
 };
@@ -34,25 +36,10 @@ struct rt_code *rt_code_create(bool large)
     return code;
 }
 
-static size_t bucket_bytes(const struct rt_unit *unit)
-{
-    return (unit->bucket_mask + (size_t)1) * sizeof *unit->buckets;
-}
-
-static void free_buckets(struct rt_unit *unit)
-{
-    if (bucket_bytes(unit) >= RT_HUGE_PAGE)
-        rt_pages_free(unit->buckets, bucket_bytes(unit));
-    else
-        free(unit->buckets);
-}
-
 void rt_code_destroy(struct rt_code *code)
 {
     if (!code)
         return;
-    for (struct rt_unit *unit = code->units; unit; unit = unit->older)
-        free_buckets(unit);
     for (size_t i = 0; i < MOST_SLABS && code->slabs[i]; i++)
         rt_pages_free(code->slabs[i], RT_HUGE_PAGE);
     rt_map_release(&code->straddlers);
@@ -63,22 +50,18 @@ void rt_code_destroy(struct rt_code *code)
 
 static struct rt_unit *add_unit(struct rt_code *code, struct rt_unit unit)
 {
-    size_t buckets = 1;
-    while (buckets < MOST_BUCKETS && buckets * BYTES_PER_BUCKET < unit.size)
-        buckets *= 2;
+    size_t pages = 1;
+    while (pages < MOST_BUCKET_PAGES && pages * BYTES_PER_PAGE < unit.size)
+        pages *= 2;
 
     struct rt_unit *added = rt_arena_alloc(&code->arena, sizeof unit);
-    if (!added)
+    unit.bucket_pages = added ? rt_arena_alloc(&code->arena, pages * sizeof *unit.bucket_pages) : NULL;
+    if (!unit.bucket_pages)
         return NULL;
-    unit.bucket_mask = buckets - 1;
-    unit.buckets = bucket_bytes(&unit) >= RT_HUGE_PAGE ? rt_pages_alloc(bucket_bytes(&unit), code->large)
-                                                       : calloc(buckets, sizeof *unit.buckets);
-    if (!unit.buckets)
-        return NULL;
-    unit.older = code->units;
-    unit.number = unit.older ? unit.older->number + 1 : 0;
+    unit.page_mask = pages - 1;
+    unit.number = code->unit_count++;
     *added = unit;
-    return code->units = added;
+    return added;
 }
 
 struct rt_unit *rt_code_add_unit(struct rt_code *code, const uint8_t *bytes, uint64_t first, uint64_t size,
@@ -122,9 +105,28 @@ static struct rt_block *draft(struct rt_code_writer *writer)
     return rt_code_block(writer->code, writer->next_id);
 }
 
-static _Atomic uint32_t *bucket_of(const struct rt_unit *unit, uint64_t offset)
+static _Atomic uint32_t *add_bucket_page(struct rt_code_writer *writer, const struct rt_unit *unit,
+                                         _Atomic uint32_t *_Atomic *page)
 {
-    return &unit->buckets[(offset - unit->first) / BYTES_PER_BUCKET & unit->bucket_mask];
+    size_t buckets = RT_MIN(unit->size, (uint64_t)BYTES_PER_PAGE) / BYTES_PER_BUCKET + 1;
+    RT_LOCK(&writer->code->lock);
+
+    if (!*page)
+        *page = rt_arena_alloc(&writer->code->arena, buckets * sizeof **page);
+    writer->out_of_memory |= !*page;
+    return *page;
+}
+
+/* NULL when memory runs out. */
+RT_INLINE _Atomic uint32_t *bucket_of(struct rt_code_writer *writer, const struct rt_unit *unit,
+                                      uint64_t offset)
+{
+    uint64_t within = offset - unit->first;
+    _Atomic uint32_t *_Atomic *page = &unit->bucket_pages[within / BYTES_PER_PAGE & unit->page_mask];
+    _Atomic uint32_t *buckets =
+        atomic_load_explicit(page, memory_order_acquire) ?: add_bucket_page(writer, unit, page);
+
+    return buckets ? &buckets[within % BYTES_PER_PAGE / BYTES_PER_BUCKET] : NULL;
 }
 
 /* `cut_at` is 0 for a whole block. */
@@ -143,11 +145,9 @@ static struct rt_block *search(const struct rt_code *code, uint32_t id, uint64_t
 
 /* `head` is the chain that was searched. Returns the draft, or the same block from a thread that was first.
  */
-static struct rt_block *publish(struct rt_code_writer *writer, struct rt_block *block, uint32_t head,
-                                unsigned cut_at)
+static struct rt_block *publish(struct rt_code_writer *writer, struct rt_block *block,
+                                _Atomic uint32_t *bucket, uint32_t head, unsigned cut_at)
 {
-    _Atomic uint32_t *bucket = bucket_of(block->unit, block->shown.offset);
-
     block->shown.id = writer->next_id;
     block->same_bucket = head;
     while (!atomic_compare_exchange_strong(bucket, &head, block->shown.id)) {
@@ -194,7 +194,10 @@ static struct rt_block *find(struct rt_code_writer *writer, struct rt_unit *unit
                              enum retread_mode mode, unsigned traits)
 {
     __builtin_prefetch(unit->bytes + (offset - unit->first));
-    uint32_t head = atomic_load_explicit(bucket_of(unit, offset), memory_order_acquire);
+    _Atomic uint32_t *bucket = bucket_of(writer, unit, offset);
+    if (!bucket)
+        return NULL;
+    uint32_t head = atomic_load_explicit(bucket, memory_order_acquire);
     struct rt_block *block = search(writer->code, head, offset, mode, 0);
     if (block)
         return block;
@@ -202,7 +205,7 @@ static struct rt_block *find(struct rt_code_writer *writer, struct rt_unit *unit
     if (!block || !rt_code_decode(block, unit, offset, mode))
         return NULL;
     block->shown.reserved |= traits;
-    return publish(writer, block, head, 0);
+    return publish(writer, block, bucket, head, 0);
 }
 
 struct rt_block *rt_code_find(struct rt_code_writer *writer, struct rt_unit *unit, uint64_t offset,
@@ -226,7 +229,10 @@ struct rt_block *rt_code_cut(struct rt_code_writer *writer, const struct rt_bloc
                              unsigned instructions)
 {
     const struct retread_block *whole = &block->shown;
-    uint32_t head = atomic_load_explicit(bucket_of(block->unit, whole->offset), memory_order_acquire);
+    _Atomic uint32_t *bucket = bucket_of(writer, block->unit, whole->offset);
+    if (!bucket)
+        return NULL;
+    uint32_t head = atomic_load_explicit(bucket, memory_order_acquire);
     struct rt_block *cut = search(writer->code, head, whole->offset, whole->mode, instructions);
     if (cut)
         return cut;
@@ -240,7 +246,7 @@ struct rt_block *rt_code_cut(struct rt_code_writer *writer, const struct rt_bloc
     };
     for (unsigned i = 0; i < instructions; i++)
         cut->shown.size += cut->shown.lengths[i] = whole->lengths[i];
-    return publish(writer, cut, head, instructions);
+    return publish(writer, cut, bucket, head, instructions);
 }
 
 static struct rt_unit *unit_of_copy(struct rt_code *code, const struct rt_unit *unit, uint64_t offset,

@@ -16,10 +16,10 @@ struct rt_unit {
     const uint8_t *bytes; /* at `first` */
     uint64_t first, size;
     struct retread_binary *binary;
-    _Atomic uint32_t *buckets; /* block ids, by offset */
-    uint32_t bucket_mask;
+    /* Buckets of block ids, by offset. They are made a page at a time, since most of a unit never runs. */
+    _Atomic uint32_t *_Atomic *bucket_pages;
+    uint32_t page_mask;
     uint32_t number; /* dense, from 0 */
-    struct rt_unit *older;
 };
 
 enum rt_block_trait {

@@ -33,15 +33,7 @@ struct rt_fetch_failure {
     struct retread_binary *binary;
 };
 
-enum { RT_FETCH_CACHE_BITS = 12, RT_TNT8_CACHE_BITS = 10, RT_CACHED_TNT8_BLOCKS = 12 };
-
-/* The way that six TNT bits lead from a block, if it is all conditional branches and jumps. */
-struct rt_cached_tnt8 {
-    uintptr_t key; /* the block's address plus the TNT bits */
-    struct rt_block *next;
-    size_t count;
-    const struct retread_block *blocks[RT_CACHED_TNT8_BLOCKS];
-};
+enum { RT_FETCH_CACHE_BITS = 12 };
 
 /* One for each thread. Zero it, and set `writer.code` and `source`. */
 struct rt_fetcher {
@@ -59,7 +51,6 @@ struct rt_fetcher {
         uint64_t address, view;
         struct rt_place place;
     } cache[1 << RT_FETCH_CACHE_BITS];
-    struct rt_cached_tnt8 tnt8_cache[1 << RT_TNT8_CACHE_BITS]; /* the fast walk's */
 };
 
 struct rt_place rt_fetch_anew(struct rt_fetcher *fetcher, uint64_t view, enum retread_mode mode,

@@ -91,10 +91,9 @@ static const struct rt_region *region_of(struct rt_regions *regions, const struc
     return region;
 }
 
-static const struct rt_region *find_region(struct rt_code_source *source, uint64_t view, uint64_t address,
-                                           struct retread_binary **lacking)
+static const struct rt_region *search_image(struct rt_image_fetcher *own, uint64_t view, uint64_t address,
+                                            struct retread_binary **lacking)
 {
-    struct rt_image_fetcher *own = (struct rt_image_fetcher *)source;
     const struct retread_mapping *mapping = retread_image_find(own->regions->image, view, address);
     if (!mapping)
         return NULL;
@@ -109,6 +108,21 @@ static const struct rt_region *find_region(struct rt_code_source *source, uint64
         return recent->region;
     *lacking = mapping->binary;
     return NULL;
+}
+
+static const struct rt_region *find_region(struct rt_code_source *source, uint64_t view, uint64_t address,
+                                           struct retread_binary **lacking)
+{
+    struct rt_image_fetcher *own = (struct rt_image_fetcher *)source;
+    struct rt_found_region *found = &own->found[(rt_hash(address) >> 40) % RT_COUNT(own->found)];
+
+    if (found->address != address || found->view != view || !address) {
+        *found = (struct rt_found_region){ address, view };
+        found->region = search_image(own, view, address, &found->lacking);
+        found->address = own->fetcher.writer.out_of_memory ? 0 : address;
+    }
+    *lacking = found->lacking;
+    return found->region;
 }
 
 struct rt_image_fetcher *rt_image_fetcher_create(struct rt_regions *regions)

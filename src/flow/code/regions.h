@@ -18,6 +18,12 @@ struct rt_image_fetcher {
         const struct retread_mapping *mapping;
         const struct rt_region *region;
     } recent[64];
+    /* For code in many small mappings, and for code that is missing. */
+    struct rt_found_region {
+        uint64_t address, view;
+        const struct rt_region *region;
+        struct retread_binary *lacking;
+    } found[1 << 12];
     struct rt_fetcher fetcher;
 };
 

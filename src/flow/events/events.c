@@ -249,6 +249,31 @@ void rt_events_fill(struct rt_event_reader *events)
         fill_in_general(events);
 }
 
+void rt_events_skip_short_tnts(struct rt_event_reader *events)
+{
+    typedef uint8_t bytes16 __attribute__((vector_size(16)));
+    struct rt_window *window = &events->window;
+    uint64_t position = window->position, skipped = sizeof(bytes16), halves[2];
+
+    if (!rt_event_reader_is_plain(events))
+        return;
+    for (bytes16 bytes; skipped == sizeof bytes && position + sizeof bytes < window->limit;
+         position += skipped) {
+        memcpy(&bytes, rt_window_at(window, position), sizeof bytes);
+        bytes = (bytes & 1) | (bytes16)(bytes == RT_OP_EXTENDED);
+        memcpy(halves, &bytes, sizeof halves);
+        skipped = halves[0]   ? __builtin_ctzll(halves[0]) / 8
+                  : halves[1] ? 8 + __builtin_ctzll(halves[1]) / 8
+                              : 16;
+    }
+    if (position == window->position)
+        return;
+    /* The stepper takes the time of each TNT packet that it skips, so the last one must stay. */
+    while (position > window->position && *rt_window_at(window, --position) == RT_OP_PAD)
+        continue;
+    window->position = position;
+}
+
 struct rt_trace_event *rt_events_peek_second(struct rt_event_reader *events)
 {
     const struct rt_trace_event *first = rt_events_peek(events);

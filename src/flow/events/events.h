@@ -142,6 +142,9 @@ static inline void rt_events_pop(struct rt_event_reader *events)
     events->queued--;
 }
 
+/* For a reader that has no use for TNT bits: moves to the last of the TNT.8 packets that come next. */
+void rt_events_skip_short_tnts(struct rt_event_reader *events);
+
 /* Forgets all that was read, the time too, and goes on at `offset`, which should be a PSB. */
 void rt_events_restart(struct rt_event_reader *events, uint64_t offset);
 

@@ -311,8 +311,8 @@ void rt_builder_end_part(struct rt_chunk_builder *builder)
 
 void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lane *lane)
 {
-    builder->tick = lane->ticks;
-    builder->trace_used = 0;
+    builder->tick = &lane->unpacker.ticks[builder->keeps_time ? lane->tick : lane->unpacker.tick_count];
+    builder->trace_used = rt_trace_amount(lane->tip, lane->position);
     builder->region = NULL;
 }
 
@@ -322,9 +322,12 @@ __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chun
                                                                   const struct rt_walk *walk,
                                                                   uint32_t position, uint32_t trace_used)
 {
-    for (; walk->traced_branches && tick->trace_before < trace_used + walk->traced_branches; tick++)
-        date_branch(builder, walk, position, tick->trace_before - RT_MIN(tick->trace_before, trace_used),
-                    tick->tsc);
+    for (; walk->traced_branches && tick->trace_before < trace_used + walk->traced_branches; tick++) {
+        uint32_t before = RT_MAX(tick->trace_before, trace_used);
+        /* Of several ticks before one branch, the last counts. */
+        if (tick[1].trace_before > before)
+            date_branch(builder, walk, position, before - trace_used, tick->tsc);
+    }
     return tick;
 }
 

@@ -42,7 +42,6 @@ struct rt_chunk_decoder {
         uint64_t key, runs;
     } edges[1 << 12];
 
-    struct rt_address_cache addresses;
     struct slot slots[RT_LANES];
 };
 
@@ -137,15 +136,13 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
     decoder->decoding = decoding;
     decoder->fetcher = rt_image_fetcher_create(flow->regions);
     if (decoder->fetcher) {
+        rt_lanes_init(lanes, flow->memos, decoding.kind, &decoder->fetcher->fetcher,
+                      flow->options.flags & RETREAD_FLOW_PORTABLE);
         lanes->take_walks = take_walks;
         lanes->take_edge = decoding.wants_edges ? take_edge : NULL;
-        lanes->portable = flow->options.flags & RETREAD_FLOW_PORTABLE || !rt_unpack_avx2_pays();
-        lanes->memo =
-            (struct rt_memo_user){ flow->memos, decoding.kind, &decoder->fetcher->fetcher.writer, cutter };
-        decoder->addresses.memo = &lanes->memo;
-        decoder->addresses.source = &decoder->fetcher->source;
+        lanes->memo.cutter = cutter;
         for (size_t i = 0; i < RT_LANES; i++)
-            decoder->slots[i].lane.translation.cache = &decoder->addresses;
+            rt_lane_init(&decoder->slots[i].lane, lanes);
         if (rt_memo_attach(&lanes->memo))
             return decoder;
     }
@@ -159,7 +156,7 @@ void rt_chunk_decoder_destroy(struct rt_chunk_decoder *decoder)
         return;
     for (size_t i = 0; i < RT_LANES; i++) {
         rt_cursor_destroy(decoder->slots[i].cursor);
-        RT_RELEASE(&decoder->slots[i].lane.translation.places);
+        rt_lane_release(&decoder->slots[i].lane);
     }
     rt_memo_detach(&decoder->lanes.memo);
     rt_block_counts_release(&decoder->counts);
@@ -288,12 +285,12 @@ static bool enter_lane(struct rt_chunk_decoder *decoder, struct slot *slot)
 {
     struct rt_cursor *cursor = slot->cursor;
     bool is_listed = !slot->chunk->is_only_counted;
-    struct rt_lane_timing timing = { rt_cursor_needs_clock(cursor), is_listed && decoder->decoding.keeps_time,
-                                     rt_cursor_deadline(cursor) };
+    struct rt_lane_options options = rt_cursor_lane_options(cursor);
 
+    options.needs_ticks = is_listed && decoder->decoding.keeps_time;
     /* A lane does not say at which position each edge lies. Only the ends of a span of time need that. */
     if ((is_listed && decoder->decoding.wants_edges) ||
-        !rt_lanes_enter(&decoder->lanes, &slot->lane, &cursor->stepper, timing))
+        !rt_lanes_enter(&decoder->lanes, &slot->lane, &cursor->stepper, options))
         return false;
     rt_builder_begin_lane(&slot->builder, &slot->lane);
     return true;
@@ -359,7 +356,7 @@ static enum retread_status begin_chunk(struct rt_chunk_decoder *decoder, struct 
 
     slot->has_begun = true;
     slot->has_overrun = false;
-    slot->lane.reach = 0;
+    rt_lane_restart(&slot->lane);
     if (chunk->is_later_part) {
         rt_cursor_destroy(slot->cursor);
         slot->cursor = RT_TAKE(chunk->rest);

@@ -1,9 +1,12 @@
 #include "flow/fast/code_ids.h"
 
+enum { LONGEST_CHAIN_ACROSS_UNITS = 64 };
+
 void rt_translation_reset(struct rt_translation *translation)
 {
     memset(translation->windows, 0,
            RT_MIN(translation->places.count, RT_ADDRESS_WINDOWS) * sizeof *translation->windows);
+    memset(translation->recent, 0, sizeof translation->recent);
     translation->epoch++;
     translation->has_conflict = false;
 }
@@ -16,23 +19,24 @@ void rt_translation_use(struct rt_translation *translation, uint64_t view, enum 
     translation->mode = mode;
 }
 
-static const struct rt_region *region_at(struct rt_address_cache *cache, uint64_t view, uint64_t address)
+void rt_translation_keep_recent(struct rt_translation *translation, uint64_t address)
 {
-    __auto_type known = &cache->regions[(rt_hash(address) >> 40) % RT_COUNT(cache->regions)];
-    struct retread_binary *lacking;
+    struct rt_address_window window =
+        translation
+            ->windows[translation->cache->hints[(address >> RT_ADDRESS_HINT_SHIFT) % RT_ADDRESS_HINTS]];
 
-    if (known->address != address || known->view != view || !address) {
-        known->address = address;
-        known->view = view;
-        known->region = cache->source->find(cache->source, view, address, &lacking);
-    }
-    return known->region;
+    if (address - window.start >= window.size)
+        return;
+    window.size = RT_MIN((uint64_t)window.size, (1ULL << 32) - (uint32_t)window.start);
+    translation->recent[translation->next_recent++ % RT_RECENT_WINDOWS] = window;
 }
 
 uint32_t rt_code_id_look_up(struct rt_translation *translation, uint64_t address)
 {
     struct rt_address_cache *cache = translation->cache;
-    const struct rt_region *region = region_at(cache, translation->view, address);
+    struct rt_code_source *source = cache->fetcher->source;
+    struct retread_binary *lacking;
+    const struct rt_region *region = source->find(source, translation->view, address, &lacking);
     uint32_t range;
 
     if (!region || !rt_memo_range_of(cache->memo, region->unit, translation->mode, &range))
@@ -64,4 +68,47 @@ uint64_t rt_address_of(const struct rt_translation *translation, uint32_t code_i
     const struct rt_code_range *range = &user->memo->ranges[index];
 
     return translation->places.items[index].bias + range->unit->first + (code_id - range->first);
+}
+
+uint64_t rt_address_of_block(const struct rt_translation *translation, const struct rt_block *block)
+{
+    uint32_t range;
+
+    rt_memo_range_of(translation->cache->memo, block->unit, block->shown.mode, &range);
+    return translation->places.items[range].bias + block->shown.offset;
+}
+
+/* False if direct branches between units may be an endless loop, which only the stepper can report. */
+static bool comes_to_trace(struct rt_fetcher *fetcher, uint64_t view, uint64_t address)
+{
+    struct rt_place place = { 0 };
+
+    for (unsigned i = 0; i < LONGEST_CHAIN_ACROSS_UNITS; i++) {
+        if (!place.block)
+            place = rt_fetch(fetcher, view, RETREAD_MODE_64, address);
+        if (!place.block || rt_block_needs_trace(place.block))
+            return place.block;
+        enum rt_link link = place.block->shown.branch != RETREAD_BRANCH_NONE;
+        address = place.region->bias + rt_block_link_offset(place.block, link);
+        place.block = rt_code_follow(&fetcher->writer, place.block, link);
+    }
+    return false;
+}
+
+uint32_t rt_code_id_after_exit(struct rt_translation *translation, uint32_t exit)
+{
+    struct rt_known_exit *known = &translation->exits[(rt_hash(exit) >> 40) % RT_COUNT(translation->exits)];
+    if (known->exit == exit && known->epoch == translation->epoch)
+        return known->code_id;
+
+    struct rt_fetcher *fetcher = translation->cache->fetcher;
+    const struct rt_block *block = rt_code_block(fetcher->writer.code, exit / 2);
+    bool jumps = rt_block_needs_trace(block) ? exit % 2 : block->shown.branch != RETREAD_BRANCH_NONE;
+    uint64_t address =
+        rt_address_of_block(translation, block) - block->shown.offset + rt_block_link_offset(block, jumps);
+    uint32_t code_id = rt_block_needs_trace(block) || comes_to_trace(fetcher, translation->view, address)
+                           ? rt_code_id_of(translation, address)
+                           : RT_CODE_ID_UNKNOWN;
+    *known = (struct rt_known_exit){ translation->epoch, exit, code_id };
+    return code_id;
 }

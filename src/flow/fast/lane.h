@@ -1,6 +1,7 @@
 /*
- * The fast path. A lane borrows a cursor's stepper for a stretch of plain packets, and follows memo entries
- * through them. Each lookup waits for memory, so a thread runs several lanes in turn, each on its own chunk.
+ * The fast path. A lane borrows a stepper's state for a run of plain packets, and follows memo entries
+ * through them, one walk a step. Each lookup waits for memory, so a thread runs several lanes in turn, each
+ * on its own part of the trace.
  */
 #ifndef RT_FLOW_FAST_LANE_H
 #define RT_FLOW_FAST_LANE_H
@@ -11,64 +12,96 @@
 enum {
     RT_LANES = 8,
     RT_LANE_ROUND = 256, /* steps between checks that a lane's arrays have room */
-    /* The stack may move this far either way in a round, and is wiped a full depth below its top. */
+    /* The return stack may move this far either way in a round, and is wiped a full depth below its top. */
     RT_LANE_STACK_BASE = 2 * RT_LANE_ROUND + 2 * RT_RETURN_STACK_DEPTH + 8,
     RT_LANE_STACK = RT_LANE_STACK_BASE + (2 * RT_LANE_ROUND + 1) * (RT_MEMO_MOST_PUSHES + 1),
 };
 
-/* What a step touches: one cache line. */
+/* The part of a running lane that each step touches: one cache line. */
 struct rt_lane_head {
     _Alignas(64) const struct rt_memo_entry *home; /* of the key */
-    uint64_t key;
-    uint32_t *stack; /* above the top entry; below the lowest is RT_CODE_ID_NONE */
-    uint32_t *tip;
+    uint64_t key;                                  /* of the next step */
+    uint32_t *stack; /* above the top entry; all below the lowest is RT_CODE_ID_NONE */
+    uint32_t *tip;   /* the next one */
     const uint8_t *tnt_bits;
     uint32_t *next_walk; /* in the lane's `walks` */
-    uint32_t position;   /* among the TNT bits */
+    uint32_t position;   /* of the next TNT bit */
     struct rt_lane *lane;
 };
 
-/* Zero it, and set `translation.cache`. */
-struct rt_lane {
-    struct rt_stepper *stepper;
-    size_t reach; /* how many bytes to unpack: few after stopping midway, since the rest would be wasted */
-    bool has_walked;
-    bool must_stop; /* whoever takes its walks may set this */
-
-    struct rt_unpacker unpacker; /* as it ended */
-    struct rt_clock clock;
-    ptrdiff_t drift; /* how far the stack had moved when it was last centered */
-    struct rt_translation translation;
-    uint32_t walks[RT_LANE_ROUND]; /* of this round, by their index in the memo */
-    uint32_t stack[RT_LANE_STACK];
-    uint8_t tnt_bits[RT_UNPACK_TNT_BYTES];
-    uint32_t tip_targets[2 * RT_UNPACK_TIPS];
-    struct rt_tick ticks[RT_UNPACK_TICKS]; /* the last has more trace before it than there is */
+/* How far a lane may go, and what it does with timing packets. */
+struct rt_lane_options {
+    uint64_t end_offset; /* it leaves the packets that start here or later */
+    uint64_t deadline;   /* and those from the MTC on that brings the coarse TSC value to this */
+    bool needs_clock;    /* else it passes over timing packets */
+    bool needs_ticks;    /* the time of each MTC and CYC packet is wanted */
 };
 
-/* Zero it, and set everything up to `memo`, which must be attached. */
+/* Where a lane has stopped. */
+enum rt_lane_stop {
+    RT_STOP_AT_KEY,
+    RT_STOP_AT_UNKNOWN_TARGET, /* its last walk took a TIP to an address that has no code id */
+    RT_STOP_IN_RETURN,         /* its last walk ends in a compressed return whose caller has no code id */
+};
+
+struct rt_lane {
+    struct rt_stepper *stepper;
+    bool has_walked; /* since it was entered */
+    bool must_stop;  /* whoever takes its walks may set this */
+
+    /* Where it was entered, or has handed back: indexes into what it has unpacked. */
+    uint32_t tip, position, tick;
+    enum rt_lane_stop stop;
+    uint32_t last_walk; /* for RT_STOP_IN_RETURN */
+    ptrdiff_t drift;    /* how far the stack had moved when it was last centered */
+
+    /* About what it has unpacked. */
+    bool has_rest;  /* it handed back midway, and can go on from any later TIP */
+    size_t reach;   /* how many bytes to unpack: few after some were unpacked in vain */
+    uint64_t start; /* the offset in the trace */
+    uint64_t epoch; /* of the translation */
+    struct rt_clock clock_at_end;
+
+    uint32_t walks[RT_LANE_ROUND]; /* of this round, by their index in the memo */
+    uint32_t stack[RT_LANE_STACK];
+    struct rt_translation translation;
+    struct rt_unpacker unpacker; /* its first tick is the time at its start, and a tick follows the last */
+};
+
+/* One thread's lanes. */
 struct rt_lanes {
     /* Takes the walks that a lane has just run. */
     void (*take_walks)(struct rt_lanes *lanes, struct rt_lane *lane, size_t count);
     /* May be NULL. Takes each indirect jump and call, as a block id and the code id of its target. */
     void (*take_edge)(struct rt_lanes *lanes, struct rt_lane *lane, uint32_t from, uint32_t to);
+    rt_unpack_function *unpack;
     bool portable;
     struct rt_memo_user memo;
+    struct rt_address_cache addresses;
 
     size_t running;
     struct rt_lane_head heads[RT_LANES]; /* the first `running` */
 };
 
-/* What a lane does with timing packets. */
-struct rt_lane_timing {
-    bool needs_clock; /* else it passes over them */
-    bool lists_ticks;
-    uint64_t deadline; /* the coarse TSC value at which it must hand back, or UINT64_MAX */
-};
+/*
+ * For zeroed memory. The caller sets the two functions, and attaches and detaches `memo`. With `portable`, no
+ * optional instruction is used.
+ */
+void rt_lanes_init(struct rt_lanes *lanes, struct rt_memos *memos, enum rt_memo_kind kind,
+                   struct rt_fetcher *fetcher, bool portable);
+void rt_lane_init(struct rt_lane *lane, struct rt_lanes *lanes);
+void rt_lane_release(struct rt_lane *lane);
 
-/* The stepper must be plain. False, with the stepper as it was, if there is nothing for a lane. */
+/* Due whenever its stepper starts on another part of a trace. */
+static inline void rt_lane_restart(struct rt_lane *lane)
+{
+    lane->has_rest = false;
+    lane->reach = RT_UNPACK_MOST_BYTES;
+}
+
+/* After rt_stepper_prepare_for_lane(). False, with the stepper as it was, if there is nothing for a lane. */
 bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane, struct rt_stepper *stepper,
-                    struct rt_lane_timing timing);
+                    struct rt_lane_options options);
 
 /* Runs until a lane has handed back to its stepper, and returns that one. */
 struct rt_lane *rt_lanes_run(struct rt_lanes *lanes);

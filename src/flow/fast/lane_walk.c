@@ -3,8 +3,6 @@
 
 #define BIT_INSTRUCTIONS __attribute__((target("bmi,bmi2")))
 
-enum { LONGEST_CHAIN_ACROSS_UNITS = 64 };
-
 /* A copy of the table's fields, which stores through other pointers would make the compiler load again. */
 struct table {
     struct rt_memo_entry *slots;
@@ -33,85 +31,70 @@ void rt_lane_aim(const struct rt_lanes *lanes, struct rt_lane_head *head, uint32
     aim(table_of(lanes), head, code_id, head->position, head->tip);
 }
 
-/* False, with nothing changed, if the code id at which the walk ends is not known. */
-RT_INLINE bool step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                    bool edges)
+/* The processor's return stack forgets its oldest entries when a walk pushes new ones. */
+RT_INLINE void forget_oldest_callers(uint32_t *stack, const struct rt_memo_entry *entry)
 {
-    uint32_t *stack = head->stack;
-    uint32_t *tip = head->tip;
-    size_t takes_tip = entry->takes_tip;
+    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
+           sizeof entry->words);
+}
+
+/* Puts the walk's callers above the stack, and gives the code id at which it ends, if that is known. */
+RT_INLINE uint32_t begin_step(const struct rt_lane_head *head, const struct rt_memo_entry *entry)
+{
+    uint32_t *stack = head->stack, tip_target = head->tip[RT_TIP_CODE_ID];
     ptrdiff_t change = (ptrdiff_t)entry->stack_change;
-    uint32_t position = head->position + entry->tnt_count, tip_target = tip[RT_TIP_CODE_ID];
+    size_t takes_tip = entry->takes_tip;
 
     memcpy(stack, entry->words, sizeof entry->words);
     uint32_t top = stack[change];
     __asm__("" : "+r"(top), "+r"(tip_target)); /* both are loaded, so that the choice is no branch */
-    uint32_t code_id = takes_tip ? tip_target : top;
-    if (RT_UNLIKELY(code_id < RT_CODE_ID_FIRST))
-        return false;
+    return takes_tip ? tip_target : top;
+}
 
+RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
+                           uint32_t code_id, bool edges)
+{
+    uint32_t *stack = head->stack, *tip = head->tip + entry->takes_tip;
+    ptrdiff_t change = (ptrdiff_t)entry->stack_change;
+    uint32_t position = head->position + entry->tnt_count;
+
+    /* A walk that takes no TIP writes this too, but the one that takes it writes last. */
     if (edges)
-        tip[RT_TIP_POSITION] = takes_tip ? stack[RT_MAX(change, 0)] : tip[RT_TIP_POSITION];
-    /* The processor's stack forgets its oldest entries. */
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
-           sizeof entry->words);
-    tip += takes_tip;
+        head->tip[RT_TIP_SOURCE] = stack[RT_MAX(change, 0)];
+    forget_oldest_callers(stack, entry);
     *head->next_walk++ = entry->walk;
     head->stack = stack + change;
     head->tip = tip;
     head->position = position;
     aim(table, head, code_id, position, tip);
-    return true;
 }
 
-/* So that direct branches between units are not an endless loop, which only the stepper can report. */
-static bool comes_to_trace(struct rt_stepper *stepper, uint64_t address)
+/* False if the lane must stop. It still takes a walk that only ends in the unknown, to spare the stepper. */
+RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
+                             const struct rt_memo_entry *entry)
 {
-    struct rt_place place = { 0 };
+    struct rt_lane *lane = head->lane;
+    uint32_t code_id = begin_step(head, entry);
 
-    for (unsigned i = 0; i < LONGEST_CHAIN_ACROSS_UNITS; i++) {
-        if (!place.block)
-            place = rt_fetch(stepper->fetcher, stepper->view, RETREAD_MODE_64, address);
-        if (!place.block || rt_block_needs_trace(place.block))
-            return place.block;
-        enum rt_link link = place.block->shown.branch != RETREAD_BRANCH_NONE;
-        address = place.region->bias + rt_block_link_offset(place.block, link);
-        place.block = rt_code_follow(&stepper->fetcher->writer, place.block, link);
+    if (code_id >= RT_CODE_ID_AFTER_EXIT)
+        code_id = rt_code_id_after_exit(&lane->translation, code_id - RT_CODE_ID_AFTER_EXIT);
+    if (rt_is_code_id(code_id)) {
+        finish_step(table_of(lanes), head, entry, code_id, lanes->take_edge);
+        return true;
+    }
+    if (entry->takes_tip && code_id == RT_CODE_ID_UNKNOWN) {
+        finish_step(table_of(lanes), head, entry, code_id, lanes->take_edge);
+        lane->stop = RT_STOP_AT_UNKNOWN_TARGET;
+    } else if (!entry->takes_tip && entry->stack_change < 0) {
+        forget_oldest_callers(head->stack, entry);
+        *head->next_walk++ = lane->last_walk = entry->walk;
+        head->position += entry->tnt_count - 1;
+        lane->stop = RT_STOP_IN_RETURN;
     }
     return false;
 }
 
-/* For a walk whose last branch leads to another unit: the code id there. */
-static uint32_t code_id_after(struct rt_lanes *lanes, struct rt_lane *lane, const struct rt_walk *walk)
-{
-    struct rt_translation *translation = &lane->translation;
-    uint32_t exit = rt_walk_exits(walk)[walk->block_count - 1];
-    const struct rt_block *last = rt_code_block(lanes->memo.writer->code, exit / 2);
-    bool jumps = rt_block_needs_trace(last) ? exit % 2 : last->shown.branch != RETREAD_BRANCH_NONE;
-    uint64_t address = translation->places.items[walk->range].bias + rt_block_link_offset(last, jumps);
-
-    return rt_block_needs_trace(last) || comes_to_trace(lane->stepper, address)
-               ? rt_code_id_of(translation, translation->cache->hints, address)
-               : RT_CODE_ID_UNKNOWN;
-}
-
-static bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
-                          const struct rt_memo_entry *entry)
-{
-    if (step(table_of(lanes), head, entry, lanes->take_edge))
-        return true;
-
-    const struct rt_walk *walk = lanes->memo.memo->walks[entry->walk];
-    if (!walk->leaves_unit)
-        return false;
-    struct rt_memo_entry resolved;
-    memcpy(resolved.words, entry->words, sizeof resolved.words);
-    memcpy(&resolved.walk, &entry->walk, sizeof resolved - offsetof(struct rt_memo_entry, walk));
-    resolved.words[entry->stack_change] = code_id_after(lanes, head->lane, walk);
-    return step(table_of(lanes), head, &resolved, lanes->take_edge);
-}
-
-/* The entry is not at home, or is not there yet, or did not do. */
+/* The entry is not in its home slots, or is not in the memo yet, or does not end at a known code id. */
 __attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo_user *memo = &lanes->memo;
@@ -151,8 +134,11 @@ RT_INLINE struct rt_lane_head *walk_rounds(struct rt_lanes *lanes, size_t rounds
         struct rt_lane_head *head = lanes->heads;
         do {
             const struct rt_memo_entry *entry = head->home + has_key(head->home + 1, head->key);
-            if (RT_LIKELY(has_key(entry, head->key) && step(table, head, entry, edges)))
+            uint32_t code_id;
+            if (RT_LIKELY(has_key(entry, head->key) && rt_is_code_id(code_id = begin_step(head, entry)))) {
+                finish_step(table, head, entry, code_id, edges);
                 continue;
+            }
             if (!step_slowly(lanes, head))
                 return head;
             table = table_of(lanes);

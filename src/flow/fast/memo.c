@@ -53,8 +53,9 @@ void rt_memo_release(struct rt_memo *memo)
     rt_pages_free(memo, sizeof *memo);
 }
 
-static struct rt_memo *create_memo(enum rt_memo_kind kind, bool is_large, size_t slot_count)
+static struct rt_memo *create_memo(enum rt_memo_kind kind, size_t slot_count)
 {
+    bool is_large = slot_count >= LARGE_SLOTS;
     struct rt_memo *memo = rt_pages_alloc(sizeof *memo, false);
     if (!memo)
         return NULL;
@@ -75,9 +76,9 @@ static struct rt_memo *create_memo(enum rt_memo_kind kind, bool is_large, size_t
     return NULL;
 }
 
-void rt_memos_init(struct rt_memos *memos, bool is_large)
+void rt_memos_init(struct rt_memos *memos, uint64_t trace_size)
 {
-    *memos = (struct rt_memos){ .is_large = is_large };
+    *memos = (struct rt_memos){ .trace_size = trace_size };
     pthread_mutex_init(&memos->lock, NULL);
 }
 
@@ -88,15 +89,21 @@ void rt_memos_release(struct rt_memos *memos)
     pthread_mutex_destroy(&memos->lock);
 }
 
+/* In a crowded table, many keys are not in their home slots, and each step with one of those is slow. */
+static size_t first_slot_count(uint64_t trace_size)
+{
+    return trace_size > 12 << 20 ? GROWTH * LARGE_SLOTS : trace_size > 4 << 20 ? LARGE_SLOTS : SMALL_SLOTS;
+}
+
 static struct rt_memo *current_memo(struct rt_memos *memos, enum rt_memo_kind kind)
 {
     RT_LOCK(&memos->lock);
     struct rt_memo **current = &memos->current[kind];
 
     if (!*current || (*current)->is_full) {
-        size_t slot_count = *current ? MOST_SLOTS : memos->is_large ? LARGE_SLOTS : SMALL_SLOTS;
+        size_t slot_count = *current ? MOST_SLOTS : first_slot_count(memos->trace_size);
         rt_memo_release(*current);
-        *current = create_memo(kind, memos->is_large, slot_count);
+        *current = create_memo(kind, slot_count);
     }
     return *current ? rt_memo_retain(*current) : NULL;
 }
@@ -149,7 +156,7 @@ static uint32_t add_range(struct rt_memo *memo, size_t unit_index, struct rt_uni
     /* A call at the very end of a unit returns to one past it, so that place has a code id too. */
     const struct rt_code_range *last = count ? &memo->ranges[count - 1] : NULL;
     uint64_t first = last ? last->first + last->unit->size + 1 : RT_CODE_ID_FIRST;
-    if (count == MOST_RANGES || first + unit->size >= UINT32_MAX) {
+    if (count == MOST_RANGES || first + unit->size >= RT_CODE_ID_LAST) {
         memo->is_full = true;
         return 0;
     }
@@ -323,7 +330,7 @@ static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct 
         .block_count = draft->block_count,
         .run_count = run_count,
         .traced_branches = entry->takes_tip + entry->tnt_count,
-        .leaves_unit = draft->leaves_unit,
+        .defers_tip = draft->defers_tip,
     };
 
     uint8_t *end =
@@ -361,7 +368,7 @@ const struct rt_walk *rt_memo_single_block(struct rt_memo_user *user, const stru
 
     if (known->exit != exit || !known->walk) {
         struct rt_walk_draft draft;
-        draft.entry.takes_tip = draft.entry.tnt_count = draft.range = draft.leaves_unit = 0;
+        draft.entry.takes_tip = draft.entry.tnt_count = draft.range = draft.defers_tip = 0;
         draft.block_count = 1;
         draft.exits[0] = known->exit = exit;
         draft.blocks[0] = block;

@@ -27,7 +27,19 @@ enum {
     RT_CODE_ID_NONE,    /* no caller, or no TIP */
     RT_CODE_ID_UNKNOWN, /* an address that has no code id */
     RT_CODE_ID_FIRST,
+    RT_CODE_ID_LAST = INT32_MAX,
 };
+
+/*
+ * This plus an exit id stands for the place to which a direct branch leads in another unit. Where that unit
+ * lies differs from process to process, so each use of the walk looks it up.
+ */
+#define RT_CODE_ID_AFTER_EXIT (1U << 31)
+
+static inline bool rt_is_code_id(uint32_t id)
+{
+    return (int32_t)id >= RT_CODE_ID_FIRST;
+}
 
 struct rt_code_range {
     uint32_t first;
@@ -103,10 +115,10 @@ enum rt_memo_kind { RT_MEMO_FOR_COUNTS, RT_MEMO_FOR_BLOCKS, RT_MEMO_FOR_STACKS, 
 struct rt_memos {
     pthread_mutex_t lock;
     struct rt_memo *current[RT_MEMO_KINDS];
-    bool is_large; /* huge pages pay from the start */
+    uint64_t trace_size; /* how much is to be decoded, or 0 if that is not known */
 };
 
-void rt_memos_init(struct rt_memos *memos, bool is_large);
+void rt_memos_init(struct rt_memos *memos, uint64_t trace_size);
 void rt_memos_release(struct rt_memos *memos);
 
 static inline struct rt_memo *rt_memo_retain(struct rt_memo *memo)
@@ -157,7 +169,7 @@ struct rt_walk_draft {
     struct rt_memo_entry entry;
     uint32_t range;
     unsigned block_count;
-    bool leaves_unit;
+    bool leaves_unit, defers_tip;
     uint32_t exits[RT_WALK_MOST_BLOCKS];
     const struct retread_block *blocks[RT_WALK_MOST_BLOCKS];
 };

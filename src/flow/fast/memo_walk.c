@@ -49,7 +49,6 @@ RT_INLINE void add_block(struct walker *w, bool taken)
     w->draft->exits[w->block_count++] = rt_exit_id(&w->block->shown, taken);
 }
 
-/* Where the other unit lies differs from process to process, so each use of the walk looks that up. */
 static bool may_leave_unit(const struct rt_block *block, enum rt_link link)
 {
     return block->shown.mode == RETREAD_MODE_64 && !rt_block_can_link(block, link);
@@ -57,7 +56,7 @@ static bool may_leave_unit(const struct rt_block *block, enum rt_link link)
 
 RT_INLINE void leave_unit(struct walker *w)
 {
-    commit(w, RT_CODE_ID_UNKNOWN);
+    commit(w, RT_CODE_ID_AFTER_EXIT + w->draft->exits[w->block_count - 1]);
     w->draft->leaves_unit = true;
 }
 
@@ -115,6 +114,7 @@ RT_INLINE void take_tip(struct walker *w)
                   : 0);
     w->draft->entry.stack_change -= pops;
     w->draft->entry.takes_tip = true;
+    w->draft->defers_tip = w->used < w->tnt_count;
 }
 
 /* Takes a branch that needs the trace. False at the end of the walk. */
@@ -173,7 +173,7 @@ bool rt_memo_work_out(struct rt_memo_user *user, uint64_t key, bool tip_follows,
                                     : NULL;
     memset(&draft->entry, 0, sizeof draft->entry);
     draft->block_count = 0;
-    draft->leaves_unit = false;
+    draft->leaves_unit = draft->defers_tip = false;
     if (!w.block)
         return false;
 

@@ -2,49 +2,11 @@
 
 enum { LONGEST_CYC = 4 };
 
-static bool take_mtc(struct rt_unpacker *unpacker, uint8_t payload)
+static void add_tick(struct rt_unpacker *unpacker)
 {
-    if (unpacker->deadline == UINT64_MAX) {
-        rt_clock_mtc(unpacker->clock, unpacker->processor, payload);
-        return true;
-    }
-    struct rt_clock later = *unpacker->clock;
-    rt_clock_mtc(&later, unpacker->processor, payload);
-    if (later.coarse >= unpacker->deadline)
-        return false;
-    *unpacker->clock = later;
-    return true;
-}
-
-static uint64_t cycles_in(const uint8_t *cyc)
-{
-    uint64_t cycles = *cyc >> 3;
-
-    for (unsigned shift = 5, more = *cyc & 4; more; shift += 7, more = *cyc & 1)
-        cycles |= (uint64_t)(*++cyc >> 1) << shift;
-    return cycles;
-}
-
-bool rt_unpack_time(struct rt_unpacker *unpacker, const uint8_t *packet, uint32_t trace_before)
-{
-    struct rt_tick *tick = unpacker->tick;
-
-    if (*packet != RT_OP_MTC)
-        rt_clock_cyc(unpacker->clock, unpacker->processor, cycles_in(packet));
-    else if (!take_mtc(unpacker, packet[1]))
-        return false;
-    /* Of several packets with no branch between them, the last one counts. */
-    if (tick) {
-        tick += tick->trace_before != trace_before;
-        *(unpacker->tick = tick) = (struct rt_tick){ trace_before, unpacker->clock->tsc };
-    }
-    return true;
-}
-
-static bool take_time(struct rt_unpacker *unpacker)
-{
-    uint32_t tips = unpacker->tip_targets - unpacker->first_tip;
-    return rt_unpack_time(unpacker, unpacker->at, tips << RT_TIP_SHIFT | unpacker->tnt_count);
+    unpacker->ticks[unpacker->tick_count++] =
+        (struct rt_tick){ rt_trace_amount(unpacker->tip_count, unpacker->tnt_count),
+                          unpacker->at - unpacker->start };
 }
 
 static uint64_t reverse_bits(uint64_t value)
@@ -97,19 +59,24 @@ static size_t unpack_packet(struct rt_unpacker *unpacker)
             add_tnt_bits(unpacker, opcode >> 1);
         return 1;
     }
-    if (opcode & 2)
-        return (size = cyc_size(at)) && size <= room && (!unpacker->tick || take_time(unpacker)) ? size : 0;
-    if (opcode == RT_OP_MTC)
-        return room >= 2 && (!unpacker->clock || take_time(unpacker)) ? 2 : 0;
+    if (opcode & 2 || opcode == RT_OP_MTC) {
+        size = opcode & 2 ? cyc_size(at) : 2;
+        if (!size || size > room)
+            return 0;
+        if (opcode & 2 ? unpacker->lists_cyc : unpacker->lists_mtc)
+            add_tick(unpacker);
+        return size;
+    }
 
     size = 1 + rt_ip_bytes(opcode >> 5);
     if ((opcode & RT_OP_IP_MASK) != RT_OP_TIP || size < 2 || size > room)
         return 0;
     struct rt_translation *translation = unpacker->translation;
     unpacker->last_ip = rt_ip_expand(rt_load(at + 1, 8), opcode >> 5, unpacker->last_ip);
-    unpacker->tip_targets[RT_TIP_CODE_ID] =
-        rt_code_id_of(translation, translation->cache->hints, unpacker->last_ip);
-    unpacker->tip_targets++[RT_TIP_POSITION] = unpacker->tnt_count;
+    unpacker->tips[unpacker->tip_count + RT_TIP_POSITION] = unpacker->tnt_count;
+    unpacker->tips[unpacker->tip_count + RT_TIP_OFFSET] = at - unpacker->start;
+    rt_unpack_target(unpacker, translation, translation->cache->hints, unpacker->tip_count++,
+                     unpacker->last_ip);
     return size;
 }
 

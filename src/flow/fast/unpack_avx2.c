@@ -12,7 +12,6 @@
 enum {
     VECTOR_SIZE = 32,
     BATCH = 32,
-    LONGEST_PACKET = 9,
     /* Indexes carry this, so that one past its half has the top bit, for which a shuffle gives zero. */
     BIAS = 0x70,
 };
@@ -170,43 +169,29 @@ VECTOR RT_INLINE void describe_tnt_bits(struct vector *vectors, size_t count)
     }
 }
 
-/* Gives the clock the timing packets, and returns how many vectors come before the deadline. */
-VECTOR static size_t take_times(struct rt_unpacker *unpacker, const struct vector *vectors, size_t count,
-                                const uint8_t *at)
+VECTOR static void list_ticks(struct rt_unpacker *unpacker, const struct vector *vectors, size_t count,
+                              uint32_t offset)
 {
     const struct constants *k = opaque_constants();
-    uint32_t trace =
-        (uint32_t)(unpacker->tip_targets - unpacker->first_tip) << RT_TIP_SHIFT | unpacker->tnt_count;
-    uint32_t wanted_cycs = unpacker->tick ? UINT32_MAX : 0;
-    bool has_deadline = unpacker->deadline != UINT64_MAX;
+    uint32_t trace = rt_trace_amount(unpacker->tip_count, unpacker->tnt_count);
+    uint32_t wanted_cycs = unpacker->lists_cyc ? UINT32_MAX : 0;
+    struct rt_tick *tick = unpacker->ticks + unpacker->tick_count;
 
-    for (size_t n = 0; n < count; n++, at += VECTOR_SIZE) {
-        const struct vector *vector = &vectors[n];
+    for (const struct vector *vector = vectors; vector < vectors + count; vector++, offset += VECTOR_SIZE) {
         uint32_t tips = top_bits(EQUAL(vector->opcodes & k->ip_mask, k->tip));
         uint32_t times = top_bits(EQUAL(vector->opcodes, k->mtc)) |
                          (top_bits(EQUAL(vector->opcodes & k->three, k->three)) & wanted_cycs);
         uint32_t first_half = vector->tnt_so_far[15];
-        struct rt_clock clock_before;
-        struct rt_tick *last_tick = unpacker->tick, tick_before = { 0 };
 
-        if (times && has_deadline) {
-            clock_before = *unpacker->clock;
-            tick_before = last_tick ? *last_tick : tick_before;
-        }
-        for (; times; times &= times - 1) {
+        for (; times; times &= times - 1, tick++) {
             unsigned i = __builtin_ctz(times);
-            uint32_t within = _mm_popcnt_u32(_bzhi_u32(tips, i)) << RT_TIP_SHIFT |
-                              (vector->tnt_so_far[i] + (i & 16 ? first_half : 0));
-            if (rt_unpack_time(unpacker, at + (i & 16) + vector->starts[i], trace + within))
-                continue;
-            *unpacker->clock = clock_before;
-            if ((unpacker->tick = last_tick))
-                *last_tick = tick_before;
-            return n;
+            tick->trace_before = trace + rt_trace_amount(_mm_popcnt_u32(_bzhi_u32(tips, i)),
+                                                         vector->tnt_so_far[i] + (i & 16 ? first_half : 0));
+            tick->offset = offset + (i & 16) + vector->starts[i];
         }
-        trace += _mm_popcnt_u32(tips) << RT_TIP_SHIFT | (first_half + vector->tnt_so_far[31]);
+        trace += rt_trace_amount(_mm_popcnt_u32(tips), first_half + vector->tnt_so_far[31]);
     }
-    return count;
+    unpacker->tick_count = tick - unpacker->ticks;
 }
 
 VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct vector *vectors,
@@ -230,14 +215,13 @@ VECTOR RT_INLINE void append_tnt_bits(struct rt_unpacker *unpacker, const struct
     unpacker->tnt_count = position;
 }
 
-/* Stores each TIP's position among the TNT bits, and in the place of its code id its offset from the first
- * vector. */
+/* Stores each TIP's position and offset, and returns the end of the list. */
 VECTOR RT_INLINE uint32_t *list_tips(const struct vector *vectors, size_t count, uint32_t *target,
-                                     uint32_t position)
+                                     uint32_t position, uint32_t offset)
 {
     const struct constants *k = opaque_constants();
     const __m256i last = _mm256_set1_epi32(0x8080800f), half_size = _mm256_set1_epi32(VECTOR_SIZE / 2);
-    __m256i offsets = _mm256_setzero_si256(), positions = _mm256_set1_epi32((int)position);
+    __m256i offsets = _mm256_set1_epi32((int)offset), positions = _mm256_set1_epi32((int)position);
 
     for (const struct vector *vector = vectors; vector < vectors + count; vector++) {
         uint32_t tips = top_bits(EQUAL(vector->opcodes & k->ip_mask, k->tip));
@@ -251,7 +235,7 @@ VECTOR RT_INLINE uint32_t *list_tips(const struct vector *vectors, size_t count,
             __m256i starts = _mm256_broadcastsi128_si256(((const __m128i *)&vector->starts)[half]);
             __m256i so_far = _mm256_broadcastsi128_si256(((const __m128i *)&vector->tnt_so_far)[half]);
 
-            _mm256_storeu_si256((__m256i *)(target + RT_TIP_CODE_ID),
+            _mm256_storeu_si256((__m256i *)(target + RT_TIP_OFFSET),
                                 _mm256_add_epi32(offsets, _mm256_shuffle_epi8(starts, which)));
             _mm256_storeu_si256((__m256i *)(target + RT_TIP_POSITION),
                                 _mm256_add_epi32(positions, _mm256_shuffle_epi8(so_far, which)));
@@ -263,7 +247,7 @@ VECTOR RT_INLINE uint32_t *list_tips(const struct vector *vectors, size_t count,
     return target;
 }
 
-VECTOR RT_INLINE void resolve_tips(struct rt_unpacker *unpacker, const uint8_t *at, const uint32_t *end)
+VECTOR RT_INLINE void resolve_tips(struct rt_unpacker *unpacker, size_t end)
 {
     /* By the opcode over 16, so that indexing needs no mask. */
     static const uint64_t forms[16] = {
@@ -272,25 +256,27 @@ VECTOR RT_INLINE void resolve_tips(struct rt_unpacker *unpacker, const uint8_t *
         [2 * RETREAD_IP_LOW48] = 0xffffffffffff, [2 * RETREAD_IP_FULL] = ~0ULL,
     };
     struct rt_translation *translation = unpacker->translation;
-    const uint8_t *hints = translation->cache->hints;
+    const uint8_t *hints = translation->cache->hints, *start = unpacker->start;
     uint64_t last_ip = unpacker->last_ip;
 
-    for (uint32_t *target = unpacker->tip_targets; target < end; target++) {
-        const uint8_t *tip = at + target[RT_TIP_CODE_ID];
+    for (size_t i = unpacker->tip_count; i < end; i++) {
+        const uint8_t *tip = start + unpacker->tips[i + RT_TIP_OFFSET];
         size_t form = (size_t)*tip >> 4;
         uint64_t replaced = forms[form], extension = forms[form + 1];
         uint64_t bits = (int64_t)(rt_load(tip + 1, 8) << extension) >> extension;
         last_ip = (bits & replaced) | (last_ip & ~replaced);
-        target[RT_TIP_CODE_ID] = rt_code_id_of(translation, hints, last_ip);
+        rt_unpack_target(unpacker, translation, hints, i, last_ip);
     }
     unpacker->last_ip = last_ip;
+    unpacker->tip_count = end;
 }
 
 /* Reads whole vectors, up to one that holds anything unusual. */
 VECTOR static void unpack_vectors(struct rt_unpacker *unpacker, bool with_cyc)
 {
     const uint8_t *at = unpacker->at;
-    ptrdiff_t left = RT_MIN(unpacker->limit - at, unpacker->boundary - at - LONGEST_PACKET) / VECTOR_SIZE;
+    ptrdiff_t left =
+        RT_MIN(unpacker->limit - at, unpacker->boundary - at - RT_LONGEST_PLAIN_PACKET) / VECTOR_SIZE;
     struct vector vectors[BATCH];
     uint8_t entries[BATCH + 1] = { 0 };
 
@@ -299,12 +285,12 @@ VECTOR static void unpack_vectors(struct rt_unpacker *unpacker, bool with_cyc)
         count = with_cyc ? find_packets(vectors, entries, at, most, true)
                          : find_packets(vectors, entries, at, most, false);
         describe_tnt_bits(vectors, count);
-        if (unpacker->clock)
-            count = take_times(unpacker, vectors, count, at);
-        uint32_t *end = list_tips(vectors, count, unpacker->tip_targets, unpacker->tnt_count);
+        if (unpacker->lists_mtc)
+            list_ticks(unpacker, vectors, count, at - unpacker->start);
+        uint32_t *end = list_tips(vectors, count, unpacker->tips + unpacker->tip_count, unpacker->tnt_count,
+                                  at - unpacker->start);
         append_tnt_bits(unpacker, vectors, count);
-        resolve_tips(unpacker, at, end);
-        unpacker->tip_targets = end;
+        resolve_tips(unpacker, end - unpacker->tips);
         entries[0] = entries[count];
     }
     unpacker->at = at + entries[0];

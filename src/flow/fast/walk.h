@@ -38,7 +38,7 @@ struct rt_walk {
     uint16_t instructions;
     uint8_t block_count, run_count;
     uint8_t traced_branches; /* those that used a TNT bit or a TIP */
-    bool leaves_unit;        /* its last branch is a direct one, to code of another unit */
+    bool defers_tip;         /* its TIP came after the TNT bits of later branches */
     bool is_unusual;         /* it has many runs, or its last block needs no trace */
     struct rt_run runs[];
 };

@@ -35,6 +35,8 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
 
 void rt_cursor_destroy(struct rt_cursor *cursor)
 {
+    if (cursor)
+        rt_skipper_destroy(cursor->skipper);
     free(cursor);
 }
 
@@ -163,6 +165,7 @@ bool rt_cursor_start(struct rt_cursor *cursor, size_t stretch, uint64_t from, ui
     cursor->stop = until;
     cursor->from = from;
     cursor->nearby_until = 0;
+    rt_skipper_restart(cursor->skipper);
     cursor->segment.exists = false;
     cursor->pending = RT_PENDING_NOTHING;
     cursor->ended_at_psb = false;
@@ -431,35 +434,8 @@ bool rt_cursor_allows_fast_path(struct rt_cursor *cursor)
 {
     if (cursor->flow->options.flags & RETREAD_FLOW_STEPPER_ONLY || cursor->pending)
         return false;
-    rt_stepper_settle(&cursor->stepper);
-    if (!rt_stepper_is_plain(&cursor->stepper))
+    if (!rt_stepper_prepare_for_lane(&cursor->stepper))
         return false;
     follow_time(cursor, VIEW_ONLY);
     return true;
-}
-
-void rt_cursor_fast_walk(struct rt_cursor *cursor, struct rt_fast_walk *walk)
-{
-    const struct retread_block **before = walk->blocks;
-
-    walk->coarse_tsc_limit = rt_cursor_deadline(cursor);
-    rt_fast_walk(&cursor->stepper, walk);
-    if (walk->blocks != before)
-        rt_cursor_close_gap(cursor);
-}
-
-enum rt_move rt_cursor_skip_to_move(struct rt_cursor *cursor, uint64_t offset_limit)
-{
-    if (rt_cursor_allows_fast_path(cursor))
-        rt_cursor_pass_over(cursor, offset_limit);
-    return rt_cursor_move(cursor);
-}
-
-void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit)
-{
-    const struct retread_block *blocks[2048];
-    struct rt_fast_walk_run runs[512];
-
-    rt_cursor_fast_walk(cursor, &(struct rt_fast_walk){ blocks, blocks + RT_COUNT(blocks), runs,
-                                                        runs + RT_COUNT(runs), offset_limit, UINT64_MAX });
 }

@@ -5,7 +5,7 @@
 #ifndef RT_FLOW_STEP_CURSOR_H
 #define RT_FLOW_STEP_CURSOR_H
 
-#include "flow/fast/fast_walk.h"
+#include "flow/fast/lane.h"
 #include "flow/flow.h"
 #include "recording/segments.h"
 
@@ -67,6 +67,8 @@ struct rt_cursor {
     bool nearby_defers;
     bool replaying, seeks_callers, probing; /* the last two are kinds of replay */
 
+    struct rt_skipper *skipper; /* made by rt_cursor_skip_to_move() */
+
     struct retread_error error; /* FAILED */
     struct rt_stepper stepper;
 };
@@ -103,11 +105,10 @@ static inline bool rt_cursor_needs_clock(const struct rt_cursor *cursor)
                                    cursor->flow->options.flags & RETREAD_FLOW_CHECK_TIME);
 }
 
-/* Walks fast, after rt_cursor_allows_fast_path(). Sets the fast walk's coarse limit. */
-void rt_cursor_fast_walk(struct rt_cursor *cursor, struct rt_fast_walk *walk);
-
-/* A fast walk whose blocks nobody wants. */
-void rt_cursor_pass_over(struct rt_cursor *cursor, uint64_t offset_limit);
+static inline struct rt_lane_options rt_cursor_lane_options(const struct rt_cursor *cursor)
+{
+    return (struct rt_lane_options){ UINT64_MAX, rt_cursor_deadline(cursor), rt_cursor_needs_clock(cursor) };
+}
 
 /* A fast path has run code. */
 static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
@@ -115,8 +116,10 @@ static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
     cursor->open_gap = (struct rt_open_gap){ .known = true };
 }
 
-/* The next move, after as many blocks as a fast walk can pass over before the offset. */
-enum rt_move rt_cursor_skip_to_move(struct rt_cursor *cursor, uint64_t offset_limit);
+/* cursor_skip.c. The next move, after as many blocks as a lane can pass over before the offset. */
+enum rt_move rt_cursor_skip_to_move(struct rt_cursor *cursor, uint64_t end_offset);
+void rt_skipper_restart(struct rt_skipper *skipper);
+void rt_skipper_destroy(struct rt_skipper *skipper);
 
 /* cursor_time.c. The first is the event reader's `start_segment`, whose context is the cursor. */
 void rt_cursor_start_segment(void *context, uint64_t psb_offset, uint64_t packet_value);

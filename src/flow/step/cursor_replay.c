@@ -8,11 +8,12 @@
 
 enum {
     BUFFER_SIZE = 4 * RT_WINDOW_LEAST,
-    FIRST_LOOK_BACK = 32 << 10,
+    FIRST_LOOK_BACK = 12 << 10,
     DEFERRAL_SAMPLE = 256 << 10,
     DEFERRAL_SAMPLES = 16,
     DEFERRAL_NEARBY = 32 << 10,
     CONVINCING_GAPS = 64,
+    MOST_GAPS_IN_SAMPLE = 256,
     /* Damage can look like a few deferred TIPs; a processor that defers does so all the time. */
     CONVINCING_DEFERRALS = 16,
     STRETCHES_SEARCHED = 64,
@@ -159,7 +160,7 @@ static enum rt_move gather_evidence(struct rt_cursor *probe, size_t stretch, uin
 {
     enum rt_move move;
 
-    if (!rt_cursor_start(probe, stretch, from, until))
+    if (evidence->gaps >= MOST_GAPS_IN_SAMPLE || !rt_cursor_start(probe, stretch, from, until))
         return RT_MOVE_END;
     do {
         if ((move = rt_cursor_skip_to_move(probe, until)) != RT_MOVE_GAP)
@@ -169,7 +170,8 @@ static enum rt_move gather_evidence(struct rt_cursor *probe, size_t stretch, uin
         evidence->misled += evidence->after_missing_code && cause == RETREAD_GAP_MISMATCH;
         evidence->saw_mismatch |= cause == RETREAD_GAP_MISMATCH || cause == RETREAD_GAP_DAMAGE;
         evidence->after_missing_code = cause == RETREAD_GAP_NO_CODE || cause == RETREAD_GAP_NO_MAPPING;
-    } while (move < RT_MOVE_END && probe->stepper.events.window.position < until + DEFERRAL_SAMPLE);
+    } while (move < RT_MOVE_END && evidence->gaps < MOST_GAPS_IN_SAMPLE &&
+             probe->stepper.events.window.position < until + DEFERRAL_SAMPLE);
     return move;
 }
 

@@ -133,6 +133,28 @@ static enum rt_stepper_outcome branch(struct rt_stepper *stepper, struct rt_step
     }
 }
 
+/* TNT bits and targets, while it is not known what code they belong to. */
+static void skip_branch(struct rt_stepper *stepper, const struct rt_trace_event *item)
+{
+    rt_stepper_use(stepper, item);
+    if (item->kind == RT_TRACE_TIP && item->tip.known && !stepper->distrust_targets) {
+        stepper->lost = false;
+        stepper->tracing = true;
+        rt_stepper_jump(stepper, item->tip.address);
+    }
+}
+
+static void skip_to_target(struct rt_stepper *stepper)
+{
+    while (stepper->lost) {
+        rt_events_skip_short_tnts(&stepper->events);
+        const struct rt_trace_event *item = rt_events_peek(&stepper->events);
+        if (item->kind > RT_TRACE_TIP)
+            return;
+        skip_branch(stepper, item);
+    }
+}
+
 void rt_stepper_settle(struct rt_stepper *stepper)
 {
     const struct rt_block *block = stepper->held;
@@ -156,15 +178,12 @@ void rt_stepper_settle(struct rt_stepper *stepper)
         branch(stepper, &(struct rt_stepper_result){ 0 });
 }
 
-/* TNT bits and targets, while it is not known what code they belong to. */
-static void skip_branch(struct rt_stepper *stepper, const struct rt_trace_event *item)
+bool rt_stepper_prepare_for_lane(struct rt_stepper *stepper)
 {
-    rt_stepper_use(stepper, item);
-    if (item->kind == RT_TRACE_TIP && item->tip.known && !stepper->distrust_targets) {
-        stepper->lost = false;
-        stepper->tracing = true;
-        rt_stepper_jump(stepper, item->tip.address);
-    }
+    skip_to_target(stepper);
+    rt_stepper_settle(stepper);
+    return stepper->tracing && !stepper->lost && !stepper->held && !stepper->blocks_since_packet &&
+           rt_event_reader_is_plain(&stepper->events);
 }
 
 enum rt_stepper_outcome rt_stepper_finish_block(struct rt_stepper *stepper, struct rt_stepper_result *step)
@@ -247,9 +266,6 @@ enum rt_stepper_outcome rt_stepper_walk(struct rt_stepper *stepper, struct rt_st
 
     step->place = (struct rt_place){ block, stepper->place.region };
     step->address = stepper->ip;
-    stepper->held = block;
-    stepper->held_end = stepper->ip + block->shown.size;
-    stepper->held_events = 0;
-    stepper->instructions_since_packet += block->shown.instructions;
+    rt_stepper_hold(stepper, block);
     return RT_STEPPER_BLOCK;
 }

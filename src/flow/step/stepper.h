@@ -146,15 +146,13 @@ static inline uint64_t rt_direct_target(const struct rt_block *block, uint64_t e
                                                                             : (uint32_t)target;
 }
 
-/* Whether a fast path may take over: the last thing that happened was a branch that used the trace. */
-static inline bool rt_stepper_is_plain(const struct rt_stepper *stepper)
-{
-    return stepper->tracing && !stepper->lost && !stepper->held && !stepper->blocks_since_packet &&
-           rt_event_reader_is_plain(&stepper->events);
-}
-
-/* Only the first half of a poll, after which the stepper may be plain. Anything unusual is left for the poll.
- */
+/* Lets the last block branch, if that takes nothing but a TNT bit or a TIP. All else is left to the poll. */
 void rt_stepper_settle(struct rt_stepper *stepper);
+
+/*
+ * Does what it can of a poll without reading ahead, and says whether a lane may take over: the trace has just
+ * given the address, and no event is under way.
+ */
+bool rt_stepper_prepare_for_lane(struct rt_stepper *stepper);
 
 #endif

@@ -39,6 +39,15 @@ static inline void rt_stepper_jump(struct rt_stepper *stepper, uint64_t address)
     rt_stepper_mark_progress(stepper);
 }
 
+/* The block at the stepper's address has run, but for its branch. */
+static inline void rt_stepper_hold(struct rt_stepper *stepper, struct rt_block *block)
+{
+    stepper->held = block;
+    stepper->held_end = stepper->ip + block->shown.size;
+    stepper->held_events = 0;
+    stepper->instructions_since_packet += block->shown.instructions;
+}
+
 /* The held block branches to the address of a TIP. */
 static inline void rt_stepper_go_to_target(struct rt_stepper *stepper, uint64_t address)
 {

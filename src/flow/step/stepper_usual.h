@@ -1,6 +1,6 @@
 /*
  * Inline forms of the stepper's commonest steps, for a caller that must stop after every block and so cannot
- * use a fast walk. Each gives false, and has done nothing, if the general form is needed. The next trace
+ * use a lane. Each gives false, and has done nothing, if the general form is needed. The next trace
  * event must have been read.
  */
 #ifndef RT_FLOW_STEP_STEPPER_USUAL_H
@@ -22,10 +22,7 @@ RT_INLINE bool rt_stepper_walk_usual(struct rt_stepper *stepper)
         return false;
     stepper->loop_mark = stepper->ip;
     stepper->blocks_since_packet++;
-    stepper->instructions_since_packet += block->shown.instructions;
-    stepper->held = block;
-    stepper->held_end = stepper->ip + block->shown.size;
-    stepper->held_events = 0;
+    rt_stepper_hold(stepper, block);
     return true;
 }
 
