@@ -76,6 +76,8 @@ size_t cli_list_options(const struct cli_command *command, const struct cli_opti
 
 /* Parses the options, or shows the help, and runs the command. */
 int cli_run(const struct cli_command *command, int argc, char **argv);
+/* How many of the operands came after "--". */
+extern int cli_operands_after_dashes;
 bool cli_is_given(const struct cli_option *option);
 /* The name of an option of this list that was given, or NULL. */
 const char *cli_given_option(const struct cli_option *list);

@@ -10,7 +10,7 @@ static struct retread_flow_options options = { sizeof options, .progress = cli_p
 static bool strict;
 static int engine;
 
-static const char *parse_jobs(const struct cli_option *option, const char *text)
+const char *cli_parse_jobs(const struct cli_option *option, const char *text)
 {
     uint64_t jobs;
     if (!cli_read_number(text, &jobs) || !jobs)
@@ -20,7 +20,7 @@ static const char *parse_jobs(const struct cli_option *option, const char *text)
 }
 
 const struct cli_option cli_decode_options[] = {
-    { "jobs", "N", parse_jobs, &options.jobs, "decode on N threads (default: the CPUs it may use)", 'j' },
+    { "jobs", "N", cli_parse_jobs, &options.jobs, "decode on N threads (default: the CPUs it may use)", 'j' },
     { "tid", "TID[,TID...]", cli_parse_tids, NULL, "keep only these threads" },
     { "time", "FROM,TO", cli_parse_time, NULL,
       "keep only this span, in the times that 'retread insns' shows" },

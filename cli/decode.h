@@ -6,6 +6,8 @@
 
 #include <retread/flow.h>
 
+cli_parser cli_parse_jobs; /* uint32_t */
+
 /* --jobs, --tid, --time and --strict. */
 extern const struct cli_option cli_decode_options[];
 

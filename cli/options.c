@@ -98,6 +98,8 @@ static int refuse(int code, const char *word)
     return cli_misuse(optopt ? "%s takes no value" : "there is no option %s", word);
 }
 
+int cli_operands_after_dashes;
+
 int cli_run(const struct cli_command *command, int argc, char **argv)
 {
     const struct cli_option *all[CLI_MOST_OPTIONS];
@@ -107,6 +109,8 @@ int cli_run(const struct cli_command *command, int argc, char **argv)
     size_t count = cli_list_options(command, all);
 
     cli_running = command;
+    for (int i = argc - 1; i > 0; i--)
+        cli_operands_after_dashes = strcmp(argv[i], "--") ? cli_operands_after_dashes : argc - 1 - i;
     for (size_t i = 0; i < count; i++) {
         table[i + 1] = (struct option){ all[i]->name, all[i]->argument != NULL, NULL, code_of(all[i], i) };
         if (all[i]->letter)
@@ -133,5 +137,7 @@ int cli_run(const struct cli_command *command, int argc, char **argv)
             kept[kept_count++] = optarg ?: "";
         }
     }
+    if (cli_operands_after_dashes > argc - optind) /* the "--" was an option's value */
+        cli_operands_after_dashes = argc - optind;
     return command->run(argc - optind, argv + optind);
 }
