@@ -1,4 +1,6 @@
 """Runs inside gdb, and keeps it from showing values that the recording does not hold."""
+from __future__ import annotations
+
 from typing import Any, Optional
 
 import gdb  # type: ignore[import, unused-ignore]
@@ -24,38 +26,46 @@ class RetreadStackAddress:
 
 
 class RetreadFinish:
-    """gdb takes an unavailable result for 0. So the stub hides the return from `finish`, unless it has the result."""
+    """gdb takes an unavailable result for 0. So the stub hides the return from `finish` if it lacks one."""
+
+    ELSEWHERE, IN_RAX, NONE = range(3)
 
     def __init__(self) -> None:
         self.place: Optional[tuple[int, int]] = None
-        self.values = 0
+        self.result = self.NONE
+        self.history_count = 0
 
     def begin(self) -> None:
         self.end()
         frame = gdb.selected_frame()
-        if frame.type() == gdb.INLINE_FRAME or gdb.parameter("exec-direction") == "reverse":
-            return
-        caller, function = frame.older(), frame.function()
+        caller = frame.older()
         while caller and caller.type() == gdb.TAILCALL_FRAME:
             caller = caller.older()
-        result = function and function.type.target().strip_typedefs()
-        if not caller or not result or result.code == gdb.TYPE_CODE_VOID:
+        if not caller or frame.type() == gdb.INLINE_FRAME or gdb.parameter("exec-direction") == "reverse":
             return
-        is_in_rax = result.sizeof <= 8 and result.code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_BOOL,
-                                                           gdb.TYPE_CODE_CHAR, gdb.TYPE_CODE_ENUM)
+        self.place, self.result = self.place_of(caller), self.result_of(frame.function())
+        self.history_count = gdb.history_count()
         _, lwp, tid = gdb.selected_thread().ptid
-        self.place = self.place_of(caller)
-        self.values = gdb.history_count()
-        self.send(f":{lwp or tid:x},{self.place[0]:x},{self.place[1]:x},{is_in_rax:d}")
+        self.send(f":{lwp or tid:x},{self.place[0]:x},{self.place[1]:x},{self.result}")
 
     def end(self, event: Any = None) -> None:
         if self.place is None:
             return
-        if type(event) is gdb.StopEvent and self.place == self.place_of(gdb.newest_frame()) and \
-                gdb.history_count() == self.values:
+        has_returned = event and self.place == self.place_of(gdb.newest_frame())
+        if has_returned and self.result != self.NONE and gdb.history_count() == self.history_count:
             gdb.write("Value returned is <unavailable>\n")
         self.place = None
         self.send("")
+
+    def result_of(self, function: Any) -> int:
+        if function is None:
+            return self.NONE
+        kind = function.type.target().strip_typedefs()
+        if kind.code == gdb.TYPE_CODE_VOID:
+            return self.NONE
+        integers = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_CHAR,
+                    gdb.TYPE_CODE_ENUM)
+        return self.IN_RAX if kind.code in integers and kind.sizeof <= 8 else self.ELSEWHERE
 
     @staticmethod
     def place_of(frame: Any) -> tuple[int, int]:
@@ -94,8 +104,9 @@ class RetreadArguments:
 retread_finish, retread_arguments = RetreadFinish(), RetreadArguments()
 gdb.pretty_printers.insert(0, RetreadStackAddress.find)
 gdb.events.stop.connect(retread_finish.end)
-gdb.execute("define hook-finish\npython retread_finish.begin()\nend")
-gdb.execute("set print finish on")
+if hasattr(gdb, "history_count"):  # from gdb 12 on
+    gdb.execute("define hook-finish\npython retread_finish.begin()\nend")
+    gdb.execute("set print finish on")
 if "hook-stop" not in gdb.execute("show user", to_string=True):
     gdb.events.stop.connect(retread_arguments.hide)
     gdb.execute("define hook-stop\npython retread_arguments.show()\nend")

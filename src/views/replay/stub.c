@@ -362,13 +362,13 @@ static enum retread_status move_by_actions(struct stub *stub)
 static enum retread_status await_return(struct stub *stub)
 {
     struct rt_awaited_return awaited = { 0 };
-    uint64_t is_in_rax = 0;
+    uint64_t result = 0;
 
     if (*stub->next)
         EXPECT(take_text(stub, ":") && take_thread(stub, &awaited.thread) && take_text(stub, ",") &&
                take_number(stub, &awaited.address) && take_text(stub, ",") &&
-               take_pair(stub, &awaited.stack_pointer, &is_in_rax));
-    awaited.is_in_rax = is_in_rax;
+               take_pair(stub, &awaited.stack_pointer, &result) && result <= RT_RESULT_NONE);
+    awaited.result = result;
     stub->target->awaited = awaited;
     return answer(stub, "OK");
 }

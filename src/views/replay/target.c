@@ -273,7 +273,7 @@ static enum retread_status refine_reason(struct rt_target *target, bool has_move
     }
     if (stop->reason <= RT_STOP_BREAKPOINT && awaited->thread == target->thread &&
         awaited->address == registers->values[RT_RIP] && awaited->stack_pointer == registers->values[RT_RSP] &&
-        !(awaited->is_in_rax && rt_knows_register(registers, RT_RAX)))
+        awaited->result != RT_RESULT_NONE && !(awaited->result == RT_RESULT_IN_RAX && rt_knows_register(registers, RT_RAX)))
         stop->reason = RT_STOP_RETURNED;
     return RETREAD_OK;
 }

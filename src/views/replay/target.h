@@ -8,7 +8,7 @@
 struct rt_awaited_return {
     const struct rt_replayed_thread *thread; /* NULL unless a `finish` is under way */
     uint64_t address, stack_pointer;
-    bool is_in_rax; /* the whole result is */
+    enum rt_result_place { RT_RESULT_ELSEWHERE, RT_RESULT_IN_RAX, RT_RESULT_NONE } result; /* as in setup.py */
 };
 
 struct rt_target {

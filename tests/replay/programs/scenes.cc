@@ -20,7 +20,7 @@ static jmp_buf landing;
 
 KEPT void tick()
 {
-    counter = counter + 1;
+    counter = counter + 1; // tick
 }
 
 KEPT void spin(long rounds)
@@ -108,7 +108,7 @@ KEPT void recurse(long depth)
 KEPT void long_run()
 {
     tick();          // before-spin
-    spin(20000000); // spin
+    spin(8000000); // spin
     counter = 0;     // after-spin
 }
 

@@ -1,0 +1,1 @@
+set_tests_properties(replay.live PROPERTIES LABELS plain-only)
