@@ -6,7 +6,7 @@ set(extra_tests
     "pgo\\.optimizers" "sframe\\.(binutils|command|libsframe|stacks|stepping)" "symbolize\\.functions"
     # Large programs: a browser, a debugger, an emulator, a cluster, and the tools for packages and manuals.
     "report\\.page" "timeline\\.formats" "libipt\\.gdb" "probe\\.(guest|lttng)" "shard\\.slurm" "packaging\\..*"
-    "manual\\.pages"
+    "manual\\.pages" "replay\\..*"
     # With ../shared, they record its workloads under QEMU.
     ".*\\.corpus" "ptt\\.recordings" "recording\\.(bundles|raw)"
     # Slow.

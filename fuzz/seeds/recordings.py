@@ -176,6 +176,7 @@ def write_fixtures(models: list[ModelRun]) -> None:
     files |= {"kallsyms": kernel.kallsyms().encode(), "jit.data": with_jit().bytes(),
               f"jit-{PID}.dump": next(jit_files()), "kernel.data": in_kernel().bytes(),
               "tiny.data": samples(tiny_symbols(), True).bytes(), "tiny.pt": tiny_trace(tiny_symbols(), 100)}
+    files["threads.data"] = threads(tiny_symbols(), True).bytes()
     for name, content in files.items():
         (FIXTURES / name).write_bytes(content)
     run("gcc", "-nostdlib", "-static", "-xassembler", write_source("kernel.s", kernel.KERNEL_SOURCE), "-o",

@@ -103,6 +103,14 @@ class Allocations(harness.TestCase):
     def test_crash(self):
         self.view("crash")
 
+    def test_replay(self):
+        leaf = re.search(r"0*(\w+) \w descend", run("nm", self.program).stdout)[1]
+        packets = f"g Z0,{leaf},1 bc g bs g qXfer:threads:read::0,99 qXfer:libraries-svr4:read::0,99 c D"
+        sent = "".join(f"${text}#{sum(text.encode()) % 256:02x}" for text in packets.split())
+        client = self.write("client", f"#!/bin/sh\nprintf %s '{sent}' >&9\nexec cat <&9 2>/dev/null\n")
+        client.chmod(0o755)
+        self.view("replay", "--gdb", client)
+
     def test_coverage(self):
         for form in "text", "lcov", "drcov", "edges", "json":
             self.view(f"coverage --format {form}")

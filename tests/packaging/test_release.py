@@ -11,7 +11,7 @@ from installation import Tree, module_folder, needs_packages
 STAND_INS = {"pttc", "ptdump", "ptxed", "libipt.so", "libipt.so.2", "libsframe.so", "libsframe.so.0",
              "libsframe-2022.a", "sframe-api.h"}
 MAINTAINER = {"DEBFULLNAME": "Test Packager", "DEBEMAIL": "packager@retread.example"}
-needs_tools = needs_packages("build", "deb", "test-packaging")
+needs_tools = needs_packages("build", "deb", "test-packaging", "test-replay")
 
 
 def clone_working_tree(folder):
@@ -72,6 +72,12 @@ class Installed:
         self.assertRegex(self.shell("retread report --strict -o report.html; cat report.html"),
                          r"(?si)\A<!doctype html>.*</html>\s*\Z")
 
+    def test_it_replays_a_recording_in_gdb(self):
+        self.shell("cc -g -o calculator $EXAMPLES/calculator.c; echo 34+ | retread record -- ./calculator")
+        shown = self.shell("retread replay -- -nx -batch -ex 'break find_operation' -ex reverse-continue -ex bt "
+                           "-ex finish")
+        self.assertRegex(shown, r"(?s)#0  find_operation .* main .*Value returned is <unavailable>")
+
     def test_an_example_builds_through_pkg_config(self):
         self.shell("cc -o shared $EXAMPLES/record_command.c $(pkg-config --cflags --libs retread)")
         self.assertIn("libretread.so.0", self.libraries_of("shared"))
@@ -126,7 +132,7 @@ class Package(harness.TestCase):
     def test_it_depends_on_what_it_links_and_recommends_what_it_runs(self):
         self.assertLessEqual({"libc6", "libdw1", "libelf1", "libzstd1"}, self.field("Depends"))
         self.assertNotRegex(" ".join(self.field("Depends")), "libipt|binutils|retread")
-        self.assertEqual(self.field("Recommends"), {"linux-perf", "yasm"})
+        self.assertEqual(self.field("Recommends"), {"gdb", "linux-perf", "yasm"})
 
     def test_it_announces_no_stand_in_to_dpkg_or_the_loader(self):
         run("dpkg-deb", "--control", deb, self.folder)

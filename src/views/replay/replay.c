@@ -46,7 +46,8 @@ enum retread_status retread_replay_open(struct retread_flow *flow, const struct 
     struct retread_replay_options wanted;
 
     RT_REQUIRE(flow && replay, error);
-    RT_REQUIRE(!flow->options.tid_count && !rt_flow_has_time_filter(flow) && flow->options.shard_count == 1, error);
+    if (flow->options.tid_count || rt_flow_has_time_filter(flow) || flow->options.shard_count > 1)
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "a replay needs a flow that keeps all threads and all of the time");
     RT_TRY(rt_copy_options(&wanted, sizeof wanted, options, error));
     if (!(*replay = calloc(1, sizeof **replay)))
         return rt_fail_memory(error);
@@ -82,6 +83,7 @@ static void write_commands(struct rt_writer *out, const struct retread_replay *r
         "may-call-functions off",
         "print thread-events off",
         "print frame-arguments none", /* else each would be an error message */
+        "print entry-values no",
         "print finish off",           /* setup.py turns it on again, once it is safe */
     };
     const struct rt_loaded_object *program = rt_target_memory(&replay->target).list->program;
