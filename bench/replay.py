@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""`replay`: opening a recording and going back through all of it, beside `profile`; and the time of a step."""
+"""`replay`: opening a recording and searching all of it, beside `profile`; and the time of a step."""
 import os
 import subprocess
 import sys
@@ -19,7 +19,8 @@ def seconds_in_gdb(recording: list[Word], *commands: str) -> list[float]:
     for command in commands:
         words += ["-ex", "python start = time.perf_counter()", "-ex", command,
                   "-ex", "python print('seconds', time.perf_counter() - start)"]
-    output = subprocess.run([RETREAD, "replay", *recording, "--", *words], check=True, capture_output=True, text=True)
+    output = subprocess.run([RETREAD, "replay", *recording, "--", *words], check=True, capture_output=True,
+                            text=True)
     if "No more reverse-execution history" not in output.stdout:
         sys.exit(f"gdb did not come to the start of the recording:\n{output.stdout}{output.stderr}")
     return [float(line.split()[1]) for line in output.stdout.splitlines() if line.startswith("seconds ")]

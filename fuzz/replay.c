@@ -22,7 +22,8 @@ static void write_packets(int fd, const uint8_t *bytes, size_t size)
         return;
     }
     for (size_t at = 0; at < size;) {
-        const uint8_t *line = bytes + at, *end = (const uint8_t *)memchr(line, '\n', size - at) ?: bytes + size;
+        const uint8_t *line = bytes + at,
+                      *end = (const uint8_t *)memchr(line, '\n', size - at) ?: bytes + size;
         REQUIRE(write(fd, "$", 1) == 1 && write(fd, line, end - line) == end - line);
         dprintf(fd, "#%02x", checksum_of(line, end));
         at += end - line + 1;

@@ -139,8 +139,9 @@ static void view_crash(struct viewing *viewing)
 
 static void view_replay(struct viewing *viewing)
 {
-    static const char packets[] = "g\nqXfer:auxv:read::0,99\nqXfer:libraries-svr4:read::0,999\nqXfer:threads:read::0,999\n"
-                                  "bs\ng\nbs\ng\nZ0,400150,1\nbc\ng\nbc\ns\ng\ns\ng\ns\ng\nvCont;c:7\nm400000,99\nc\ng";
+    static const char packets[] =
+        "g\nqXfer:auxv:read::0,99\nqXfer:libraries-svr4:read::0,999\nqXfer:threads:read::0,999\n"
+        "bs\ng\nbs\ng\nZ0,400150,1\nbc\ng\nbc\ns\ng\ns\ng\ns\ng\nvCont;c:7\nm400000,99\nc\ng";
 
     fuzz_replay(viewing->flow, packets, sizeof packets - 1);
 }
@@ -191,7 +192,7 @@ static void write_view(const struct retread_recording *recording, uint32_t choic
     static void (*const views[])(
         struct viewing *) = { view_stats,   view_listing,    view_calls,    view_latency, view_waits,
                               view_profile, view_coverage,   view_timeline, view_rarer,   view_annotation,
-                              view_crash,   view_divergence, view_pgo, view_replay };
+                              view_crash,   view_divergence, view_pgo,      view_replay };
     static const int32_t usual_tid = 7;
     struct retread_flow_options options = { sizeof options, .jobs = 1, RETREAD_FLOW_EDGES };
     struct viewing viewing = { recording, .choices = choices };

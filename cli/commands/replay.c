@@ -20,9 +20,11 @@ static uint64_t wanted_pid;
 static volatile sig_atomic_t child;
 
 static const struct cli_option options[] = {
-    { "pid", "PID", cli_count, &wanted_pid, "replay this process (default: the one that crashed, else the first)" },
+    { "pid", "PID", cli_count, &wanted_pid,
+      "replay this process (default: the one that crashed, else the first)" },
     { "gdb", "PROGRAM", cli_text, &debugger, "run this instead of gdb, such as rust-gdb" },
-    { "jobs", "N", cli_parse_jobs, &flow_options.jobs, "decode on N threads (default: the CPUs it may use)", 'j' },
+    { "jobs", "N", cli_parse_jobs, &flow_options.jobs, "decode on N threads (default: the CPUs it may use)",
+      'j' },
     { 0 },
 };
 
@@ -35,8 +37,8 @@ static void describe(const struct retread_replay_summary *summary)
     else if (summary->signal)
         cli_note("%s was killed by signal %d, in thread %d", program, summary->signal, summary->tid);
     if (summary->other_processes)
-        cli_note("replaying process %d, %s; --pid chooses another of the recording's %u", summary->pid, program,
-                 summary->other_processes + 1);
+        cli_note("replaying process %d, %s; --pid chooses another of the recording's %u", summary->pid,
+                 program, summary->other_processes + 1);
     cli_note("this is the end of the recording; go back with reverse-continue, reverse-next or reverse-step");
 }
 
@@ -46,7 +48,8 @@ static void pass_on(int number)
         kill(child, number);
 }
 
-/* Ctrl-C is for gdb, which gets it too. Whatever ends the replay ends gdb first, so that the files are removed. */
+/* Ctrl-C is for gdb, which gets it too. Whatever ends the replay ends gdb first, so that the files are
+ * removed. */
 static void leave_signals_to_gdb(void)
 {
     static const int numbers[] = { SIGTERM, SIGHUP };
@@ -116,7 +119,8 @@ static int debug(struct retread_replay *replay, char **arguments)
     char connection[64];
 
     /* gdb can only start a command for its pipe. This one joins it to us, whatever the user's shell is. */
-    snprintf(connection, sizeof connection, "| exec sh -c 'cat <&%d & exec cat >&%d'", descriptor, descriptor);
+    snprintf(connection, sizeof connection, "| exec sh -c 'cat <&%d & exec cat >&%d'", descriptor,
+             descriptor);
     leave_signals_to_gdb();
     if (retread_replay_prepare(replay, connection, &commands, &error))
         return cli_fail(&error);

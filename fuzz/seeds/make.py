@@ -261,7 +261,8 @@ def gdb_packets() -> Seeds:
     for session in ("qSupported:swbreak+ ? qC qAttached Hg8 T7 g m400000,20 m57acfffffffefff8,8 D",
                     "qXfer:auxv:read::0,10 qXfer:features:read:target.xml:0,99 qXfer:threads:read::4,99 "
                     "qXfer:libraries-svr4:read::0,99 vCont? M0,1:00 vKill;7",
-                    f"Z0,{leaf:x},1 bc g z0,{leaf:x},1 Hc7 bs Z1,{leaf:x},1 Hc0 bc bc c vCont;s:7 vCont;s:8;c C0b",
+                    f"Z0,{leaf:x},1 bc g z0,{leaf:x},1 Hc7 bs Z1,{leaf:x},1 Hc0 bc bc c "
+                    "vCont;s:7 vCont;s:8;c C0b",
                     f"bc Qretread.finish:7,{leaf:x},57acfffffffefff8,1 vCont;c:7 S05 Qretread.finish g"):
         yield "\n".join(session.split()).encode()
 

@@ -1,6 +1,7 @@
 /*
- * Replays one process of a recording to gdb, forward and backward, through gdb's remote protocol. gdb gets the
- * true instructions and call stacks. Registers and memory that the recording does not hold are unavailable.
+ * Replays one process of a recording to gdb, forward and backward, through gdb's remote protocol. gdb gets
+ * the true instructions and call stacks. Registers and memory that the recording does not hold are
+ * unavailable.
  */
 #ifndef RETREAD_REPLAY_H
 #define RETREAD_REPLAY_H

@@ -74,8 +74,8 @@ class Installed:
 
     def test_it_replays_a_recording_in_gdb(self):
         self.shell("cc -g -o calculator $EXAMPLES/calculator.c; echo 34+ | retread record -- ./calculator")
-        shown = self.shell("retread replay -- -nx -batch -ex 'break find_operation' -ex reverse-continue -ex bt "
-                           "-ex finish")
+        shown = self.shell("retread replay -- -nx -batch -ex 'break find_operation' -ex reverse-continue "
+                           "-ex bt -ex finish")
         self.assertRegex(shown, r"(?s)#0  find_operation .* main .*Value returned is <unavailable>")
 
     def test_an_example_builds_through_pkg_config(self):

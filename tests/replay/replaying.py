@@ -36,7 +36,8 @@ def record(folder, *command, options=()):
     data = folder / "-".join((*command[1:], *options, "perf.data"))
     with harness.cache_lock(folder.name):
         if is_stale(data, folder / command[0], harness.RETREAD):
-            retread("record", "--backend", "emu", "-o", data, *options, "--", *command, cwd=folder, status=None)
+            retread("record", "--backend", "emu", "-o", data, *options, "--", *command, cwd=folder,
+                    status=None)
     return data
 
 

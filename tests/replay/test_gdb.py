@@ -52,12 +52,14 @@ class Crash(harness.TestCase):
             with self.subTest(flags):
                 outputs = replay(crashed(*flags), "break half", "reverse-continue", "reverse-finish",
                                  *["reverse-next", "bt"] * 9)
-                self.assertEqual({tuple(functions(output)[-2:]) for output in outputs[4::2]}, {("middle", "main")})
+                self.assertEqual({tuple(functions(output)[-2:]) for output in outputs[4::2]},
+                                 {("middle", "main")})
                 self.assertFalse({"leaf", "linked", "compare"} & set(functions("".join(outputs))))
                 self.assertLess(line_shown(outputs[-2]), tagged("sixth"))
 
     def test_libraries_that_were_loaded_in_turn_at_one_address(self):
-        outputs = replay(crashed("-O2"), "break first", "break second", "reverse-continue", "reverse-continue",
+        outputs = replay(crashed("-O2"), "break first", "break second", "reverse-continue",
+                         "reverse-continue",
                          "step", "bt", "delete 2", "continue")
         self.assertIn("Breakpoint 2, second", outputs[2])
         self.assertIn("Breakpoint 1, first", outputs[3])
@@ -69,7 +71,8 @@ class Crash(harness.TestCase):
         shutil.copytree(replaying.crash("-O2"), place, ignore=shutil.ignore_patterns("*.data"))
         run("objcopy", "--only-keep-debug", "crash", "crash.debug", cwd=place)
         run("objcopy", "--strip-all", "--add-gnu-debuglink=crash.debug", "crash", cwd=place)
-        retread("record", "--backend", "emu", "-o", self.folder / "perf.data", "--", "./crash", cwd=place, status=139)
+        retread("record", "--backend", "emu", "-o", self.folder / "perf.data", "--", "./crash", cwd=place,
+                status=139)
         retread("pack", "-o", "crash.bundle", cwd=self.folder)
         (temporary := self.folder / "temporary files").mkdir()
         for data in "perf.data", "crash.bundle":
@@ -95,7 +98,8 @@ class Values(harness.TestCase):
             for function in "half", "factorial", "linked":
                 with self.subTest((flags, function)):
                     *_, before, finished, after, history = replay(
-                        crashed(*flags), f"break {function}", "reverse-continue", "delete", "bt", "finish", "bt",
+                        crashed(*flags), f"break {function}", "reverse-continue", "delete", "bt", "finish",
+                        "bt",
                         "show values")
                     self.assertIn("Value returned is <unavailable>\n", finished)
                     self.assertEqual(functions(after), functions(before)[1:])
@@ -109,14 +113,16 @@ class Values(harness.TestCase):
         self.assertEqual(outputs[-1], "")
 
     def test_the_registers_of_the_crash(self):
-        place, changed, _, earlier = replay(crashed("-O2"), "print place", "print $rdi = 1", "reverse-stepi", "print $rdi")
+        place, changed, _, earlier = replay(crashed("-O2"), "print place", "print $rdi = 1", "reverse-stepi",
+                                            "print $rdi")
         self.assertIn("= (int *) 0x0", place)
         self.assertRegex(changed, "Could not write|failure reply")
         self.assertIn("<unavailable>", earlier)
 
     def test_recorded_arguments_and_results(self):
         data = crashed("-O2", options=("--values", "leaf", "--values", "half"))
-        outputs = replay(data, "break first", "reverse-continue", "break leaf", "continue", "finish", "continue",
+        outputs = replay(data, "break first", "reverse-continue", "break leaf", "continue", "finish",
+                         "continue",
                          "finish", "delete", "break half", "reverse-continue", "finish")
         self.assertIn("leaf (value=7)", outputs[3])
         self.assertIn("Value returned is $1 = 15\n", outputs[4])
@@ -128,7 +134,8 @@ class Scenes(harness.TestCase):
     def test_threads(self):
         at_end, waiter, _, _, backward, at_start, _, forward, _, _, _, at_tick, _, stepped, same = replay(
             scene("threads"), "info threads", "thread apply 2 bt", "break tick", "ignore 1 1000",
-            "reverse-continue", "info threads", "continue", "info breakpoints", "ignore 1 0", "reverse-continue",
+            "reverse-continue", "info threads", "continue", "info breakpoints", "ignore 1 0",
+            "reverse-continue",
             "finish", "info threads", "print $_thread", "reverse-next", "print $_thread == $")
         self.assertEqual(re.findall(r'Thread \d+ "(.*?)"', at_end), ["scenes", "wait<&>er"])
         self.assertIn("wait_for_ever", functions(waiter))
@@ -146,13 +153,15 @@ class Scenes(harness.TestCase):
         self.assertEqual(before.split("=")[1], again.split("=")[1])
 
     def test_signal_handlers(self):
-        end, _, _, _, stack = replay(scene("signals"), "bt", "break tick", "reverse-continue", "reverse-continue", "bt")
+        end, _, _, _, stack = replay(scene("signals"), "bt", "break tick", "reverse-continue",
+                                     "reverse-continue", "bt")
         self.assertEqual(functions(end)[-5:], ["handler", "<signal handler called>", "??", "signals", "main"])
         self.assertEqual(functions(stack)[:3] + functions(stack)[-2:],
                          ["tick", "handler", "<signal handler called>", "signals", "main"])
 
     def test_next_and_finish_stop_where_an_exception_or_a_longjmp_lands(self):
-        outputs = replay(scene("unwinding"), "break thrower", "break jumper", "reverse-continue", "reverse-continue",
+        outputs = replay(scene("unwinding"), "break thrower", "break jumper", "reverse-continue",
+                         "reverse-continue",
                          "finish", "next", "continue", "next 5", "bt")
         self.assertIn("an exception or a longjmp", outputs[4])
         self.assertEqual(line_shown(outputs[5]), in_scenes("catch"))
@@ -167,7 +176,8 @@ class Scenes(harness.TestCase):
     def test_next_goes_over_a_call_of_many_checkpoints(self):
         *_, forward, backward, stack = replay(scene("long"), f"break {in_scenes('spin')}", "reverse-continue",
                                               "delete", "next", "reverse-next", "bt")
-        self.assertEqual((line_shown(forward), line_shown(backward)), (in_scenes("after-spin"), in_scenes("spin")))
+        self.assertEqual((line_shown(forward), line_shown(backward)),
+                         (in_scenes("after-spin"), in_scenes("spin")))
         self.assertEqual(functions(stack), ["long_run", "main"])
 
     def test_a_snapshot_has_the_callers_from_before_it(self):
@@ -182,7 +192,8 @@ class Scenes(harness.TestCase):
         end, _, _, start = replay(data, "bt", "break main", "reverse-continue", "reverse-continue")
         self.assertEqual(functions(end), ["??", "main"])
         self.assertIn("No more reverse-execution history", start)
-        first = re.search(r'"pid": ?(\d+)', retread("calls", "--format", "json", "--depth", 1, data).stdout)[1]
+        first = re.search(r'"pid": ?(\d+)',
+                          retread("calls", "--format", "json", "--depth", 1, data).stdout)[1]
         self.assertIn("exit", replay(data, "bt", options=("--pid", first))[0])
         self.assertIn("no instruction of process 1", retread("replay", "--pid", 1, data, status=1).stderr)
 
@@ -190,7 +201,8 @@ class Scenes(harness.TestCase):
 class Command(harness.TestCase):
     def test_the_input_is_perf_data_and_the_status_is_that_of_gdb(self):
         shutil.copy(crashed("-O2"), self.folder / "perf.data")
-        result = retread("replay", "--", "-nx", "-batch", "-readnever", "-ex", "quit 7", cwd=self.folder, status=7)
+        result = retread("replay", "--", "-nx", "-batch", "-readnever", "-ex", "quit 7", cwd=self.folder,
+                         status=7)
         self.assertIn("was killed by SIGSEGV", result.stderr)
 
     def test_errors(self):

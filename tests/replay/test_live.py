@@ -1,16 +1,23 @@
 """gdb on a recording against gdb on the running program."""
 import json
-import os
 
 import harness
 import replaying
 from replaying import PROGRAMS
 
-QUIET = "set suppress-cli-notifications on"
+SETUP = f"source {PROGRAMS}/walk.py", "set suppress-cli-notifications on"
 
 
-def stops(output):
-    return json.loads(output.split("\nSTOPS ")[1])
+def script(parts, rewind, go):
+    """Each part has a function to start at, a command, and the function at which to stop repeating it."""
+    commands = [*SETUP, "skip -gfile /usr/*"]
+    for start, step, end in parts:
+        commands += *rewind, f"break *{start}", go, "delete", f"python walk('{step}', '{end}')"
+    return commands
+
+
+def walks(outputs):
+    return [json.loads(output.split("\nSTOPS ")[1]) for output in outputs if "\nSTOPS " in output]
 
 
 def stacks(walk):
@@ -22,18 +29,13 @@ class Live(harness.TestCase):
         folder = replaying.crash(*flags, "-Wl,-z,now", compiler=compiler)
         data = replaying.record(folder, "./crash")
         # The C library chooses code by alignment and the processor, so instructions are compared outside it.
-        parts = [("*middle", "stepi", "with_array"), ("*tail_caller", "stepi", "linked"), ("*middle", "next", "main"),
-                 ("*middle", "step", "half")]
-        setup = [f"source {PROGRAMS}/walk.py", QUIET, "skip -gfile /usr/*", "break *middle"]
+        parts = [("middle", "stepi", "with_array"), ("tail_caller", "stepi", "linked"),
+                 ("middle", "next", "main"), ("middle", "step", "half")]
+        backward = ("with_array", "reverse-stepi", "main")
 
-        def script(restart):
-            return [*setup, *(command for start, step, end in parts for command in
-                              ("delete", f"break {start}", *restart, "delete", f"python walk('{step}', '{end}')"))]
-
-        expected = [stops(output) for output in replaying.live(folder, *script(["run"])) if "STOPS" in output]
-        backward = ["delete", "break *with_array", "reverse-continue", "delete", "python walk('reverse-stepi', 'main')"]
-        *replayed, reverse = [stops(output) for output in replaying.replay(data, *script(["continue", "reverse-continue"]), *backward)
-                              if "STOPS" in output]
+        expected = walks(replaying.live(folder, *script(parts, [], "run")))
+        *replayed, reverse = walks(replaying.replay(data, *script([*parts, backward], ["continue"],
+                                                                  "reverse-continue")))
 
         self.assertEqual(len(replayed), len(parts))
         self.assertGreater(len(expected[0]), 50)
@@ -60,10 +62,9 @@ class Live(harness.TestCase):
 
     def test_the_stack_reaches_main_at_each_instruction_of_lazy_binding(self):
         data = replaying.record(replaying.crash("-O2", "-Wl,-z,lazy"), "./crash")
-        *_, output = replaying.replay(data, f"source {PROGRAMS}/walk.py", QUIET, f"break crash.c:{replaying.line_of('crash.c', 'seventh')}",
-                                      "reverse-continue", "delete", "python walk('stepi', 'compare')",
-                                      env={**os.environ, "LD_BIND_NOW": ""})
-        walk = stops(output)
+        line = replaying.line_of("crash.c", "seventh")
+        walk, = walks(replaying.replay(data, *SETUP, f"break crash.c:{line}", "reverse-continue", "delete",
+                                       "python walk('stepi', 'compare')"))
         self.assertTrue(any("@plt" in stop["places"][0] for stop in walk))
         self.assertGreater(len(walk), 300)
         self.assertEqual({tuple(stop["names"][-2:]) for stop in walk}, {("middle", "main")})

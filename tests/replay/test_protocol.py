@@ -36,7 +36,8 @@ class Protocol(harness.TestCase):
         return self.recording(psb(10) + pge(CODE) + tnt("tn") + pgd())
 
     def exchange(self, data, raw):
-        return retread("replay", "--gdb", replaying.PROGRAMS / "client.py", data, input=raw, text=False).stdout
+        return retread("replay", "--gdb", replaying.PROGRAMS / "client.py", data, input=raw,
+                       text=False).stdout
 
     def ask(self, data, *packets):
         replies = re.findall(rb"\$([^#]*)#(..)", self.exchange(data, b"".join(map(packet, packets))), re.S)
@@ -45,27 +46,34 @@ class Protocol(harness.TestCase):
         return [text.decode("latin-1") for text, _ in replies]
 
     def addresses(self, replies):
-        return [struct.unpack("<Q", bytes.fromhex(reply[256:272]))[0] for reply in replies if reply[:2] == "xx"]
+        return [struct.unpack("<Q", bytes.fromhex(reply[256:272]))[0]
+                for reply in replies if reply[:2] == "xx"]
 
     def test_a_malformed_packet_gets_an_error_and_the_session_goes_on(self):
-        malformed = ["m", "m1000", "m1000,", "m,1", "mzz,1", "m1000,1,", "m11111111111111111,1", "m1000,0", "Z", "Z0",
-                     "Z0,zz,1", "z0,1000", "Z9,1000,1", "H", "Hx1", "Hg", "Hg99", "T", "T99", "g0", "?1", "b", "bx",
+        malformed = ["m", "m1000", "m1000,", "m,1", "mzz,1", "m1000,1,", "m11111111111111111,1", "m1000,0",
+                     "Z", "Z0",
+                     "Z0,zz,1", "z0,1000", "Z9,1000,1", "H", "Hx1", "Hg", "Hg99", "T", "T99", "g0", "?1", "b",
+                     "bx",
                      "bcc", "c1000", "C", "vCont", "vCont;", "vCont;x", "vCont;s:99", "vCont;s:7;", "qXfer:",
                      "qXfer:auxv:read::", "qXfer:auxv:read::ffff,1", "qXfer:features:read:other:0,10",
                      "Qretread.finish:", "Qretread.finish:7,1,2,3", "g\0", "m1000," + "0" * 100000 + "1"]
-        self.assertEqual(self.ask(self.one_loop(), *malformed, "m1000,2"), ["E01"] * len(malformed) + ["9075"])
+        self.assertEqual(self.ask(self.one_loop(), *malformed, "m1000,2"),
+                         ["E01"] * len(malformed) + ["9075"])
 
     def test_changes_and_watchpoints_are_refused(self):
-        self.assertEqual(self.ask(self.one_loop(), "M1000,1:00", "X1000,1:a", "G00", "P0=00", "Z2,1000,4"), ["E01"] * 5)
+        self.assertEqual(self.ask(self.one_loop(), "M1000,1:00", "X1000,1:a", "G00", "P0=00", "Z2,1000,4"),
+                         ["E01"] * 5)
 
     def test_an_unknown_packet_gets_an_empty_reply(self):
         self.assertEqual(self.ask(self.one_loop(), "", "vMustReplyEmpty", "qCRC:1,1", "\xff"), [""] * 4)
 
     def test_framing(self):
         data, one = self.one_loop(), packet("1")
-        self.assertEqual(self.exchange(data, b"noise+$qAttached#00$q#zz$cut" + packet("qAttached") + b"-$cut#"),
+        self.assertEqual(self.exchange(data,
+                                       b"noise+$qAttached#00$q#zz$cut" + packet("qAttached") + b"-$cut#"),
                          b"--+" + one + one)
-        self.assertEqual(self.exchange(data, packet("QStartNoAckMode") + b"+$qAttached#00" + packet("qAttached")),
+        self.assertEqual(self.exchange(data,
+                                       packet("QStartNoAckMode") + b"+$qAttached#00" + packet("qAttached")),
                          b"+" + packet("OK") + packet("E01") + one)
 
     def test_gdb_itself_shows_the_error(self):
@@ -83,9 +91,11 @@ class Protocol(harness.TestCase):
             parts = [psb(100 * part if timed else None, at=CODE) + rounds(6000) for part in range(1, 200)]
             parts[100] += tnt("n") + fup(CODE + 4) + pgd() + pge(CODE)
             data = self.recording(b"".join(parts) + tnt("n") + pgd(), timed=timed)
-            replies = self.ask(data, "Z0,1003,1", "bc", "bc", "g", "bs", "g", "bc", "c", "s", "g", "c", "s", "c")
+            replies = self.ask(data, "Z0,1003,1", "bc", "bc", "g", "bs", "g", "bc", "c", "s", "g", "c", "s",
+                               "c")
             self.assertEqual([re.sub("T05|:?;?thread.*", "", reply) for reply in replies if reply[0] == "T"],
-                             ["swbreak", "swbreak", "", "replaylog:begin", "swbreak", "", "swbreak", "", "replaylog:end"])
+                             ["swbreak", "swbreak", "", "replaylog:begin", "swbreak", "", "swbreak", "",
+                              "replaylog:end"])
             self.assertEqual(self.addresses(replies), [CODE + 3, CODE + 1, CODE])
 
     def test_no_hit_is_lost_while_another_thread_steps_over_a_breakpoint(self):
@@ -93,7 +103,8 @@ class Protocol(harness.TestCase):
             return psb(time) + pge(address) + fup(address + 1) + pgd()
 
         data = self.recording(turn(10, CODE) + turn(30, CODE + 3), turn(20, CODE))
-        replies = self.ask(data, "Z0,1003,1", "Z0,1000,1", "bc", "z0,1003,1", "Hc7", "bs", "Z0,1003,1", "Hc0", "bc")
+        replies = self.ask(data, "Z0,1003,1", "Z0,1000,1", "bc", "z0,1003,1", "Hc7", "bs", "Z0,1003,1", "Hc0",
+                           "bc")
         self.assertEqual([reply for reply in replies if reply != "OK"],
                          ["T05swbreak:;thread:7;", "T05thread:7;", "T05swbreak:;thread:8;"])
 

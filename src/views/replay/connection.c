@@ -22,15 +22,16 @@ static enum retread_status fill(struct rt_gdb_connection *connection, struct ret
     return RETREAD_OK;
 }
 
-static enum retread_status read_byte(struct rt_gdb_connection *connection, char *byte, struct retread_error *error)
+static enum retread_status read_byte(struct rt_gdb_connection *connection, char *byte,
+                                     struct retread_error *error)
 {
     RT_TRY(fill(connection, error));
     *byte = connection->received[connection->next++];
     return RETREAD_OK;
 }
 
-static enum retread_status write_all(const struct rt_gdb_connection *connection, const char *bytes, size_t size,
-                                     struct retread_error *error)
+static enum retread_status write_all(const struct rt_gdb_connection *connection, const char *bytes,
+                                     size_t size, struct retread_error *error)
 {
     while (size) {
         ssize_t count = send(connection->output, bytes, size, MSG_NOSIGNAL);
@@ -63,7 +64,8 @@ enum retread_status rt_gdb_send(struct rt_gdb_connection *connection, const char
     for (size_t i = 1; i < rt_writer_size(sent); i++)
         checksum += (uint8_t)sent->start[i];
     rt_write_format(sent, "#%02x", checksum & 0xff);
-    return sent->failure ? rt_fail_memory(error) : write_all(connection, sent->start, rt_writer_size(sent), error);
+    return sent->failure ? rt_fail_memory(error)
+                         : write_all(connection, sent->start, rt_writer_size(sent), error);
 }
 
 int rt_gdb_digit(int letter)
@@ -75,7 +77,8 @@ int rt_gdb_digit(int letter)
 }
 
 /* After the "$". Of a packet that is too long, only the size is kept. */
-static enum retread_status read_packet(struct rt_gdb_connection *connection, bool *is_intact, struct retread_error *error)
+static enum retread_status read_packet(struct rt_gdb_connection *connection, bool *is_intact,
+                                       struct retread_error *error)
 {
     uint8_t checksum = 0;
     char byte, high, low;
@@ -123,7 +126,8 @@ bool rt_gdb_is_interrupted(void *context)
 {
     struct rt_gdb_connection *connection = context;
 
-    while (connection->next < connection->count || poll(&(struct pollfd){ connection->input, POLLIN }, 1, 0) > 0) {
+    while (connection->next < connection->count ||
+           poll(&(struct pollfd){ connection->input, POLLIN }, 1, 0) > 0) {
         if (fill(connection, NULL))
             return true;
         if (connection->received[connection->next] == '$')

@@ -69,8 +69,8 @@ void rt_write_library_list(struct rt_writer *out, const struct rt_target *target
         rt_write_string(out, "<library");
         write_attribute(out, "name", object->path);
         /* `lm` only has to tell the libraries apart. */
-        rt_write_format(out, " lm=\"0x%lx\" l_addr=\"0x%lx\" l_ld=\"0x%lx\" lmid=\"0x0\"/>", object->low, object->bias,
-                        object->dynamic);
+        rt_write_format(out, " lm=\"0x%lx\" l_addr=\"0x%lx\" l_ld=\"0x%lx\" lmid=\"0x0\"/>", object->low,
+                        object->bias, object->dynamic);
     }
     rt_write_string(out, "</library-list-svr4>");
 }
@@ -81,7 +81,8 @@ void rt_write_thread_list(struct rt_writer *out, const struct rt_target *target)
     RT_EACH (thread, &target->execution.threads) {
         if (!rt_thread_is_alive(target, thread))
             continue;
-        const char *name = retread_recording_thread_name(target->execution.flow->recording, thread->tid, thread->time);
+        const char *name =
+            retread_recording_thread_name(target->execution.flow->recording, thread->tid, thread->time);
         rt_write_format(out, "<thread id=\"%x\"", thread->id);
         if (name)
             write_attribute(out, "name", name);

@@ -7,6 +7,7 @@
 
 typedef void rt_gdb_document(struct rt_writer *out, const struct rt_target *target);
 
-rt_gdb_document rt_write_auxiliary_vector, rt_write_library_list, rt_write_thread_list, rt_write_target_description;
+rt_gdb_document rt_write_auxiliary_vector, rt_write_library_list, rt_write_thread_list,
+    rt_write_target_description;
 
 #endif

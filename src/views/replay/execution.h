@@ -1,8 +1,8 @@
 /*
  * The recorded execution of one process, as something that can be read at any point.
  *
- * The instructions of all threads are numbered in the order in which the join takes them. A position is such a
- * number, and stands for the moment just before that instruction. At a position, each thread is at its own
+ * The instructions of all threads are numbered in the order in which the join takes them. A position is such
+ * a number, and stands for the moment just before that instruction. At a position, each thread is at its own
  * next instruction.
  */
 #ifndef RT_VIEWS_REPLAY_EXECUTION_H
@@ -16,7 +16,21 @@
 #define RT_NOWHERE UINT64_MAX
 
 /* DWARF's numbers, and then the flags. */
-enum { RT_RAX, RT_RDX, RT_RCX, RT_RBX, RT_RSI, RT_RDI, RT_RBP, RT_RSP, RT_R8, RT_R9, RT_RIP = 16, RT_EFLAGS, RT_REGISTERS };
+enum {
+    RT_RAX,
+    RT_RDX,
+    RT_RCX,
+    RT_RBX,
+    RT_RSI,
+    RT_RDI,
+    RT_RBP,
+    RT_RSP,
+    RT_R8,
+    RT_R9,
+    RT_RIP = 16,
+    RT_EFLAGS,
+    RT_REGISTERS
+};
 
 struct rt_register_set {
     uint32_t known; /* a bit for each */
@@ -79,7 +93,7 @@ struct rt_execution {
     uint32_t other_processes;
     struct rt_position_range life;
     RT_ARRAY(struct rt_replayed_thread) threads;
-    struct rt_map thread_numbers; /* by rt_part_key() */
+    struct rt_map thread_numbers;                 /* by rt_part_key() */
     const struct rt_replayed_thread *last_thread; /* the one that crashed, or else ran last */
     rt_mapping_periods periods;
 
@@ -101,8 +115,9 @@ uint64_t rt_execution_view(const struct rt_execution *execution, uint64_t positi
 /* thread_state.c */
 
 /* The thread's first instruction at or after a position, and its last one before it. RT_NOWHERE for none. */
-enum retread_status rt_next_instruction(struct rt_execution *execution, const struct rt_replayed_thread *thread,
-                                        uint64_t position, uint64_t *found, struct retread_error *error);
+enum retread_status rt_next_instruction(struct rt_execution *execution,
+                                        const struct rt_replayed_thread *thread, uint64_t position,
+                                        uint64_t *found, struct retread_error *error);
 enum retread_status rt_previous_instruction(struct rt_execution *execution,
                                             const struct rt_replayed_thread *thread, uint64_t position,
                                             uint64_t *found, struct retread_error *error);
@@ -120,9 +135,9 @@ struct rt_thread_position {
 };
 
 /* `state` keeps its memory from one call to the next. */
-enum retread_status rt_thread_position_at(struct rt_execution *execution, const struct rt_replayed_thread *thread,
-                                          uint64_t position, struct rt_thread_position *state,
-                                          struct retread_error *error);
+enum retread_status rt_thread_position_at(struct rt_execution *execution,
+                                          const struct rt_replayed_thread *thread, uint64_t position,
+                                          struct rt_thread_position *state, struct retread_error *error);
 
 /* search.c */
 
@@ -142,7 +157,8 @@ struct rt_breakpoint_hit {
 int rt_compare_addresses(const void *a, const void *b);
 
 /* The first instruction in the range that lies at one of the addresses, or the last. */
-enum retread_status rt_find_breakpoint(struct rt_execution *execution, const struct rt_breakpoint_search *search,
+enum retread_status rt_find_breakpoint(struct rt_execution *execution,
+                                       const struct rt_breakpoint_search *search,
                                        struct rt_breakpoint_hit *hit, struct retread_error *error);
 
 #endif

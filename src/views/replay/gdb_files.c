@@ -22,7 +22,8 @@ struct exporter {
 };
 
 /* A path in the folder, which is removed with it. NULL when memory runs out. */
-__attribute__((format(printf, 2, 3))) static const char *add_path(struct rt_gdb_files *files, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static const char *add_path(struct rt_gdb_files *files,
+                                                                  const char *format, ...)
 {
     RT_AUTO_WRITER struct rt_writer writer = { 0 };
     char name[PATH_MAX];
@@ -50,7 +51,8 @@ static enum retread_status make_folder(const char *path, struct retread_error *e
 }
 
 /* A file that is there already is the same one. */
-static enum retread_status write_file(const char *path, const void *bytes, size_t size, struct retread_error *error)
+static enum retread_status write_file(const char *path, const void *bytes, size_t size,
+                                      struct retread_error *error)
 {
     if (!path)
         return rt_fail_memory(error);
@@ -69,7 +71,8 @@ static bool is_whole_file(struct retread_section *file, char *real_path)
            S_ISREG(status.st_mode) && (uint64_t)status.st_size == retread_section_size(file);
 }
 
-static enum retread_status export_file(struct retread_section *file, const char *path, struct retread_error *error)
+static enum retread_status export_file(struct retread_section *file, const char *path,
+                                       struct retread_error *error)
 {
     char real_path[PATH_MAX];
     const uint8_t *bytes;
@@ -92,9 +95,13 @@ static struct safe_name safe_name_of(const char *path)
 {
     struct safe_name name;
 
-    snprintf(name.text, sizeof name.text, "%s", rt_is_vdso(path) ? "linux-vdso.so.1" : *basename(path) ? basename(path) : "_");
+    snprintf(name.text, sizeof name.text, "%s",
+             rt_is_vdso(path)  ? "linux-vdso.so.1"
+             : *basename(path) ? basename(path)
+                               : "_");
     for (char *letter = name.text; *letter; letter++)
-        if ((*letter == '.' && letter == name.text) || !(isalnum((uint8_t)*letter) || strchr("+-._", *letter)))
+        if ((*letter == '.' && letter == name.text) ||
+            !(isalnum((uint8_t)*letter) || strchr("+-._", *letter)))
             *letter = '_';
     return name;
 }
@@ -113,11 +120,13 @@ static enum retread_status export_by_id(struct rt_gdb_files *files, struct retre
 }
 
 /* What dwz has moved out of a file. */
-static enum retread_status export_shared_debug_file(struct rt_gdb_files *files, const struct retread_binary *binary,
+static enum retread_status export_shared_debug_file(struct rt_gdb_files *files,
+                                                    const struct retread_binary *binary,
                                                     const struct rt_elf *user, struct retread_error *error)
 {
     const struct rt_elf_section *section = rt_elf_section(user, ".gnu_debugaltlink");
-    struct rt_reader reader = rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
+    struct rt_reader reader =
+        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
     const char *link = rt_read_string(&reader);
 
     if (!link)
@@ -146,8 +155,8 @@ static bool is_plain_text(const char *path)
 }
 
 /* Under its own name, in a folder of its own, beside the debug file that it may name. */
-static enum retread_status export_code(struct rt_gdb_files *files, struct rt_loaded_object *object, size_t number,
-                                       const struct rt_elf *debug, struct retread_error *error)
+static enum retread_status export_code(struct rt_gdb_files *files, struct rt_loaded_object *object,
+                                       size_t number, const struct rt_elf *debug, struct retread_error *error)
 {
     GElf_Word checksum;
     const char *link = debug ? dwelf_elf_gnu_debuglink(object->elf->handle, &checksum) : NULL;
@@ -161,8 +170,8 @@ static enum retread_status export_code(struct rt_gdb_files *files, struct rt_loa
     return rt_visit_split_files(object->binary, export_split_file, &(struct exporter){ files, error }, error);
 }
 
-static enum retread_status export_object(struct rt_gdb_files *files, struct rt_loaded_object *object, size_t number,
-                                         struct retread_error *error)
+static enum retread_status export_object(struct rt_gdb_files *files, struct rt_loaded_object *object,
+                                         size_t number, struct retread_error *error)
 {
     const char *name = retread_section_name(object->elf->file);
     const struct rt_elf *debug;
@@ -170,7 +179,8 @@ static enum retread_status export_object(struct rt_gdb_files *files, struct rt_l
 
     if (rt_binary_debug_elf(object->binary, &debug, NULL))
         debug = NULL;
-    if (*name == '/' && !strcmp(name, object->path) && is_plain_text(name) && is_whole_file(object->elf->file, real_path))
+    if (*name == '/' && !strcmp(name, object->path) && is_plain_text(name) &&
+        is_whole_file(object->elf->file, real_path))
         object->path = name;
     else
         RT_TRY(export_code(files, object, number, debug, error));

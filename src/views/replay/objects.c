@@ -11,7 +11,8 @@ struct load {
 
 typedef RT_ARRAY(struct load) loads;
 
-static bool is_in_view(const struct retread_image *image, uint64_t view, const struct retread_mapping *mapping)
+static bool is_in_view(const struct retread_image *image, uint64_t view,
+                       const struct retread_mapping *mapping)
 {
     const struct retread_mapping *found = retread_image_find(image, view, mapping->start);
     return found && rt_binary_original(found->binary) == mapping->binary &&
@@ -53,7 +54,8 @@ static void read_program_headers(struct rt_loaded_object *object)
 }
 
 /* A mapping starts at a page, and so may begin before its segment does. */
-static const struct rt_segment *code_segment_of(const struct rt_elf *elf, const struct retread_mapping *mapping)
+static const struct rt_segment *code_segment_of(const struct rt_elf *elf,
+                                                const struct retread_mapping *mapping)
 {
     RT_EACH (segment, &elf->segments)
         if (segment->executable && segment->offset + segment->size > mapping->offset &&
@@ -80,7 +82,8 @@ static bool find_object(struct rt_loaded_objects *objects, const struct retread_
     RT_AUTO_FREE struct rt_loaded_object *object = calloc(1, sizeof *object);
     if (!object || !RT_PUSH(&objects->all, object))
         return false;
-    *object = (struct rt_loaded_object){ mapping->binary, elf, bias, .path = retread_binary_path(mapping->binary) };
+    *object =
+        (struct rt_loaded_object){ mapping->binary, elf, bias, .path = retread_binary_path(mapping->binary) };
     read_program_headers(object);
     return (*found = RT_TAKE(object));
 }
@@ -95,7 +98,8 @@ static bool find_loads(struct rt_loaded_objects *objects, const struct rt_execut
         if (is_kernel || rt_binary_is_derived(mapping->binary) || rt_is_anonymous(mapping->binary->path))
             continue;
         /* A forked process has its parent's mappings. */
-        if (event->pid != execution->pid && !is_in_view(execution->image, execution->periods.items[0].view, mapping))
+        if (event->pid != execution->pid &&
+            !is_in_view(execution->image, execution->periods.items[0].view, mapping))
             continue;
         if (!find_object(objects, mapping, &load.object) || (load.object && !RT_PUSH(found, load)))
             return false;
@@ -126,7 +130,8 @@ static bool add_to_list(struct rt_object_list *list, struct rt_loaded_object *ob
 static bool is_same_list(const struct rt_object_list *a, const struct rt_object_list *b)
 {
     return a->objects.count == b->objects.count &&
-           (!a->objects.count || !memcmp(a->objects.items, b->objects.items, a->objects.count * sizeof(void *)));
+           (!a->objects.count ||
+            !memcmp(a->objects.items, b->objects.items, a->objects.count * sizeof(void *)));
 }
 
 static void release_lists(struct rt_loaded_objects *objects)
@@ -136,11 +141,12 @@ static void release_lists(struct rt_loaded_objects *objects)
     objects->lists.count = 0;
 }
 
-static bool add_list(struct rt_loaded_objects *objects, const struct rt_execution *execution, const loads *all,
-                     const struct rt_mapping_period *period)
+static bool add_list(struct rt_loaded_objects *objects, const struct rt_execution *execution,
+                     const loads *all, const struct rt_mapping_period *period)
 {
     struct rt_object_list list = { period->position };
-    const struct rt_object_list *last = objects->lists.count ? &objects->lists.items[objects->lists.count - 1] : NULL;
+    const struct rt_object_list *last =
+        objects->lists.count ? &objects->lists.items[objects->lists.count - 1] : NULL;
     bool fits = true;
 
     RT_EACH (load, all)
@@ -200,12 +206,14 @@ static size_t read_file(struct retread_binary *binary, uint64_t offset, void *by
     struct retread_section *file;
     size_t copied;
 
-    return retread_binary_section(binary, &file, NULL) || retread_section_read(file, offset, bytes, size, &copied, NULL)
+    return retread_binary_section(binary, &file, NULL) ||
+                   retread_section_read(file, offset, bytes, size, &copied, NULL)
                ? 0
                : copied;
 }
 
-size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t address, void *bytes, size_t size)
+size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t address, void *bytes,
+                               size_t size)
 {
     const struct retread_mapping *mapping = retread_image_find(memory->image, memory->view, address);
     const struct rt_loaded_object *object = rt_object_at(memory->list, address);
@@ -219,7 +227,8 @@ size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t 
     for (int i = 0; gelf_getphdr(object->elf->handle, i, &header); i++) {
         uint64_t distance = address - object->bias - header.p_vaddr;
         if (header.p_type == PT_LOAD && !(header.p_flags & PF_W) && distance < header.p_filesz)
-            return read_file(object->binary, header.p_offset + distance, bytes, RT_MIN(size, header.p_filesz - distance));
+            return read_file(object->binary, header.p_offset + distance, bytes,
+                             RT_MIN(size, header.p_filesz - distance));
     }
     return 0;
 }

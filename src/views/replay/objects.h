@@ -9,8 +9,8 @@
 struct rt_loaded_object {
     struct retread_binary *binary;
     const struct rt_elf *elf;
-    uint64_t bias;      /* an address is this plus the file's own */
-    uint64_t low, high; /* of its segments in memory */
+    uint64_t bias;             /* an address is this plus the file's own */
+    uint64_t low, high;        /* of its segments in memory */
     uint64_t headers, dynamic; /* the addresses of its program headers and its dynamic section, or 0 */
     const char *interpreter;   /* may be NULL */
     bool is_program;
@@ -30,7 +30,8 @@ struct rt_object_list {
 /* A zeroed one is empty. */
 struct rt_loaded_objects {
     RT_ARRAY(struct rt_loaded_object *) all;
-    RT_ARRAY(struct rt_object_list) lists; /* at least one; they begin where the process's last program does */
+    RT_ARRAY(struct rt_object_list)
+    lists; /* at least one; they begin where the process's last program does */
 };
 
 /* False when memory runs out. Release them either way. */
@@ -48,6 +49,7 @@ struct rt_process_memory {
 };
 
 /* Reads only what the program cannot have changed: code and constants. Gives the number of bytes. */
-size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t address, void *bytes, size_t size);
+size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t address, void *bytes,
+                               size_t size);
 
 #endif

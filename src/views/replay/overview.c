@@ -1,4 +1,5 @@
-/* The pass that opens a replay. It looks at no blocks: it notes when each thread runs, and fills the index. */
+/* The pass that opens a replay. It looks at no blocks: it notes when each thread runs, and fills the index.
+ */
 #include "base/error.h"
 #include "base/search.h"
 #include "flow/flow.h"
@@ -119,7 +120,8 @@ static bool take_code(struct overview *overview, struct process *process, struct
 {
     const struct retread_flow *flow = overview->execution->flow;
     uint64_t end = overview->position + rt_item_instructions(item);
-    uint64_t time = flow->timed ? item->time : retread_recording_untimed(flow->recording, item->code.chunk->stretch);
+    uint64_t time =
+        flow->timed ? item->time : retread_recording_untimed(flow->recording, item->code.chunk->stretch);
     bool fits = note_mappings(overview, process, time) && note_activity(overview, thread, end);
 
     thread->time = time;
@@ -163,7 +165,8 @@ static void take_event(struct rt_last_stop *stop, const struct retread_event *ev
     }
 }
 
-static bool note_gap(struct overview *overview, struct rt_replayed_thread *thread, enum retread_gap_cause cause)
+static bool note_gap(struct overview *overview, struct rt_replayed_thread *thread,
+                     enum retread_gap_cause cause)
 {
     size_t count = thread->gaps.count;
 
@@ -178,7 +181,8 @@ static bool note_unwinding(struct overview *overview, struct rt_replayed_thread 
 {
     size_t count = thread->unwindings.count;
 
-    if (overview->unwindings == MOST_UNWINDINGS || (count && thread->unwindings.items[count - 1] == thread->life.end))
+    if (overview->unwindings == MOST_UNWINDINGS ||
+        (count && thread->unwindings.items[count - 1] == thread->life.end))
         return true;
     overview->unwindings++;
     return RT_PUSH(&thread->unwindings, thread->life.end);
@@ -208,7 +212,8 @@ static struct process *process_of(struct overview *overview, int32_t pid)
     size_t count = overview->processes.count;
     uint64_t *number = rt_map_insert(&overview->process_numbers, (uint32_t)pid);
 
-    if (!number || (overview->process_numbers.count > count && !RT_PUSH(&overview->processes, (struct process){ pid })))
+    if (!number ||
+        (overview->process_numbers.count > count && !RT_PUSH(&overview->processes, (struct process){ pid })))
         return NULL;
     *number = overview->processes.count > count ? count : *number;
     return &overview->processes.items[*number];
@@ -220,7 +225,8 @@ static struct rt_replayed_thread *thread_of(struct rt_execution *execution, cons
 
     if (known)
         return &execution->threads.items[*known];
-    struct rt_replayed_thread thread = { part->pid, part->tid, part->tid > 0 ? (uint32_t)part->tid : part->thread + 1 };
+    struct rt_replayed_thread thread = { part->pid, part->tid,
+                                         part->tid > 0 ? (uint32_t)part->tid : part->thread + 1 };
     uint64_t *number = rt_map_insert(&execution->thread_numbers, rt_part_key(part));
     if (!number || !RT_PUSH(&execution->threads, thread))
         return NULL;
@@ -242,7 +248,8 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
             return rt_fail_memory(error);
         RT_EACH (item, &part->items)
             if ((item->kind == RT_ITEM_CODE && !take_code(overview, process, thread, item)) ||
-                (item->kind == RT_ITEM_LEAVE && item->flags & RETREAD_FRAME_UNWOUND && !note_unwinding(overview, thread)) ||
+                (item->kind == RT_ITEM_LEAVE && item->flags & RETREAD_FRAME_UNWOUND &&
+                 !note_unwinding(overview, thread)) ||
                 (item->kind == RT_ITEM_RECORD && !take_record(overview, thread, &item->record.shown)))
                 return rt_fail_memory(error);
     }
@@ -253,8 +260,8 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
 static bool has_crashed(const struct rt_replayed_thread *thread)
 {
     int signal = thread->stop.signal;
-    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGABRT ||
-           signal == SIGTRAP || signal == SIGSYS;
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
+           signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
 }
 
 /* A thread of the process that is to be replayed, or NULL. */
@@ -327,9 +334,11 @@ static enum retread_status settle(struct overview *overview, int32_t pid, struct
 
     if (!chosen && pid)
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
-                       "%s: it holds no instruction of process %d; 'retread calls' names the processes", name, pid);
+                       "%s: it holds no instruction of process %d; 'retread calls' names the processes", name,
+                       pid);
     if (!chosen)
-        return rt_fail(error, RETREAD_ERR_NOT_FOUND, "%s: no instruction could be decoded, so there is nothing to replay", name);
+        return rt_fail(error, RETREAD_ERR_NOT_FOUND,
+                       "%s: no instruction could be decoded, so there is nothing to replay", name);
     execution->pid = chosen->pid;
     RT_EACH (process, &overview->processes) {
         if (process->pid != execution->pid) {

@@ -1,4 +1,5 @@
-/* A pass over a range of positions. It starts at the nearest checkpoint, and shows only the replayed process. */
+/* A pass over a range of positions. It starts at the nearest checkpoint, and shows only the replayed process.
+ */
 #ifndef RT_VIEWS_REPLAY_RANGE_PASS_H
 #define RT_VIEWS_REPLAY_RANGE_PASS_H
 
@@ -6,7 +7,8 @@
 #include "views/replay/execution.h"
 
 /* Every pass must have the same options, or it would number the instructions differently. */
-#define RT_EXECUTION_PASS_OPTIONS ((struct rt_pass_options){ .needs_time = true, .interleaves_threads = true })
+#define RT_EXECUTION_PASS_OPTIONS                                                                            \
+    ((struct rt_pass_options){ .needs_time = true, .interleaves_threads = true })
 
 /* The first member of a view's context. */
 struct rt_range_pass {
@@ -31,14 +33,16 @@ static inline uint64_t rt_item_instructions(const struct rt_item *item)
 }
 
 /* Of a place in the present item's chunk. */
-static inline uint64_t rt_position_of_place(const struct rt_range_pass *pass, const struct rt_chunk_place *place)
+static inline uint64_t rt_position_of_place(const struct rt_range_pass *pass,
+                                            const struct rt_chunk_place *place)
 {
     return pass->position + (place->position - pass->item->code.start.position);
 }
 
 /* For a view's `take`. Hooks get the pass as their view, and may see code just outside the range. */
 RT_INLINE enum retread_status rt_range_pass_take(struct rt_range_pass *pass, struct rt_replay *replay,
-                                                 const struct rt_batch *batch, const struct rt_replay_hooks *hooks)
+                                                 const struct rt_batch *batch,
+                                                 const struct rt_replay_hooks *hooks)
 {
     for (size_t i = 0; i < batch->part_count; i++) {
         const struct rt_batch_part *part = replay->part = &batch->parts.items[i];

@@ -27,8 +27,10 @@ static enum retread_status open_replay(struct retread_replay *replay, struct ret
 
     const struct rt_loaded_object *program = rt_target_memory(target).list->program;
     if (program && program->elf->header.e_ident[EI_CLASS] != ELFCLASS64)
-        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "%s: %s is a 32-bit program, which cannot be replayed; 'retread insns' lists what it ran",
-                       retread_recording_name(flow->recording), program->path);
+        return rt_fail(
+            error, RETREAD_ERR_UNSUPPORTED,
+            "%s: %s is a 32-bit program, which cannot be replayed; 'retread insns' lists what it ran",
+            retread_recording_name(flow->recording), program->path);
     replay->summary = (struct retread_replay_summary){
         target->thread->pid,
         target->thread->tid,
@@ -40,14 +42,16 @@ static enum retread_status open_replay(struct retread_replay *replay, struct ret
     return RETREAD_OK;
 }
 
-enum retread_status retread_replay_open(struct retread_flow *flow, const struct retread_replay_options *options,
+enum retread_status retread_replay_open(struct retread_flow *flow,
+                                        const struct retread_replay_options *options,
                                         struct retread_replay **replay, struct retread_error *error)
 {
     struct retread_replay_options wanted;
 
     RT_REQUIRE(flow && replay, error);
     if (flow->options.tid_count || rt_flow_has_time_filter(flow) || flow->options.shard_count > 1)
-        return rt_fail(error, RETREAD_ERR_UNSUPPORTED, "a replay needs a flow that keeps all threads and all of the time");
+        return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
+                       "a replay needs a flow that keeps all threads and all of the time");
     RT_TRY(rt_copy_options(&wanted, sizeof wanted, options, error));
     if (!(*replay = calloc(1, sizeof **replay)))
         return rt_fail_memory(error);
@@ -84,7 +88,7 @@ static void write_commands(struct rt_writer *out, const struct retread_replay *r
         "print thread-events off",
         "print frame-arguments none", /* else each would be an error message */
         "print entry-values no",
-        "print finish off",           /* setup.py turns it on again, once it is safe */
+        "print finish off", /* setup.py turns it on again, once it is safe */
     };
     const struct rt_loaded_object *program = rt_target_memory(&replay->target).list->program;
 
@@ -94,11 +98,13 @@ static void write_commands(struct rt_writer *out, const struct retread_replay *r
     if (replay->target.objects.lists.count > 1)
         rt_write_format(out, "set breakpoint pending on%c", 0);
     if (replay->files.has_debug_files)
-        rt_write_format(out, "set debug-file-directory %s:" RT_DEBUG_ROOT "%c", replay->files.created.items[0], 0);
+        rt_write_format(out, "set debug-file-directory %s:" RT_DEBUG_ROOT "%c",
+                        replay->files.created.items[0], 0);
     if (program) {
         rt_write_string(out, "file ");
         for (const char *letter = program->path; *letter; letter++)
-            rt_write_format(out, isalnum((uint8_t)*letter) || strchr("/.-_", *letter) ? "%c" : "\\%c", *letter);
+            rt_write_format(out, isalnum((uint8_t)*letter) || strchr("/.-_", *letter) ? "%c" : "\\%c",
+                            *letter);
         rt_write_char(out, 0);
     }
     rt_write_format(out, "source %s%c", replay->files.script, 0);

@@ -1,6 +1,6 @@
 /* Finds where breakpoints are hit: first in the nearest window, and then by passes that keep no blocks. */
-#include "base/error.h"
 #include "base/search.h"
+#include "base/error.h"
 #include "views/replay/range_pass.h"
 #include "views/replay/window.h"
 
@@ -23,7 +23,8 @@ static bool may_hit(const struct rt_breakpoint_search *search, const struct rt_r
     return (!search->only || thread == search->only) && thread != search->except;
 }
 
-/* Blocks come in order. A forward search ends its range at the first hit, and a backward one keeps the last. */
+/* Blocks come in order. A forward search ends its range at the first hit, and a backward one keeps the last.
+ */
 static void check_block(struct searcher *searcher, const struct rt_replayed_thread *thread,
                         const struct retread_block *block, uint64_t address, uint64_t position)
 {
@@ -52,7 +53,8 @@ static void search_window(struct searcher *searcher, const struct rt_block_windo
     size_t end = RT_COUNT_UP_TO(blocks, window->blocks.count, position, range->end - 1);
 
     for (size_t i = first; i < end && !searcher->hit->thread; i++) {
-        const struct rt_window_block *ran = &blocks[searcher->search->is_backward ? end - 1 - (i - first) : i];
+        const struct rt_window_block *ran =
+            &blocks[searcher->search->is_backward ? end - 1 - (i - first) : i];
         if (may_hit(searcher->search, &threads[ran->thread]))
             check_block(searcher, &threads[ran->thread], ran->block, ran->address, ran->position);
     }
@@ -61,13 +63,16 @@ static void search_window(struct searcher *searcher, const struct rt_block_windo
 static void check_span(struct searcher *searcher, const struct rt_replay *replay, const struct rt_span *span)
 {
     for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {
-        uint64_t position = rt_position_of_place(&searcher->pass, &place), bias = rt_chunk_bias(span->chunk, place.run);
-        const struct retread_block *block = rt_block_of_exit(replay->code, rt_chunk_next_block(span->chunk, &place));
+        uint64_t position = rt_position_of_place(&searcher->pass, &place),
+                 bias = rt_chunk_bias(span->chunk, place.run);
+        const struct retread_block *block =
+            rt_block_of_exit(replay->code, rt_chunk_next_block(span->chunk, &place));
         check_block(searcher, searcher->pass.thread, block, bias + block->offset, position);
     }
 }
 
-RT_INLINE void take_span(void *view, struct rt_replay *replay, const struct rt_moment *now, const struct rt_span *span)
+RT_INLINE void take_span(void *view, struct rt_replay *replay, const struct rt_moment *now,
+                         const struct rt_span *span)
 {
     struct searcher *searcher = view;
     bool has_breakpoint =
@@ -103,7 +108,8 @@ static bool mark_functions(struct searcher *searcher)
             continue;
         for (size_t i = 0; i < searcher->search->count; i++) {
             uint64_t address = searcher->search->addresses[i];
-            const struct retread_mapping *mapping = retread_image_find(execution->image, period->view, address);
+            const struct retread_mapping *mapping =
+                retread_image_find(execution->image, period->view, address);
             if (!mapping)
                 continue;
             const struct rt_extent *extent =
@@ -125,14 +131,16 @@ static enum retread_status search_by_passes(struct searcher *searcher, struct rt
     if (!mark_functions(searcher))
         return rt_fail_memory(error);
     for (; left.first < left.end && !searcher->hit->thread; length *= 2) {
-        searcher->pass.range = (struct rt_position_range){ left.end - RT_MIN(length, left.end - left.first), left.end };
+        searcher->pass.range =
+            (struct rt_position_range){ left.end - RT_MIN(length, left.end - left.first), left.end };
         left.end = searcher->pass.range.first;
         RT_TRY(rt_range_pass_run(&(struct rt_view){ searcher, .take = take_batch }, error));
     }
     return RETREAD_OK;
 }
 
-enum retread_status rt_find_breakpoint(struct rt_execution *execution, const struct rt_breakpoint_search *search,
+enum retread_status rt_find_breakpoint(struct rt_execution *execution,
+                                       const struct rt_breakpoint_search *search,
                                        struct rt_breakpoint_hit *hit, struct retread_error *error)
 {
     struct rt_position_range left = search->range;

@@ -77,7 +77,7 @@ class RetreadFinish:
 
 
 class RetreadArguments:
-    """Shows the arguments at a stop where the recording holds them. Elsewhere each would be an error message."""
+    """Shows the arguments at a stop where some are known. Elsewhere each would be an error message."""
 
     def __init__(self) -> None:
         self.are_shown = False

@@ -6,7 +6,8 @@
 
 enum {
     WORD = 8,
-    /* For a frame whose size the unwind rules do not give. No variable of it may lie over another frame's slot. */
+    /* For a frame whose size the unwind rules do not give. No variable of it may lie over another frame's
+       slot. */
     LARGE_FRAME = 1 << 26,
     /* The kernel's signal frame, with the interrupted code's red zone. The registers start at the offset. */
     SIGNAL_FRAME = 4096,
@@ -33,7 +34,8 @@ struct layout {
 static bool has_code(const struct rt_stand_in_stack *stack, uint64_t address, const void *code, size_t size)
 {
     uint8_t bytes[sizeof restorer_code];
-    return rt_read_constant_memory(&stack->memory, address, bytes, size) == size && !memcmp(bytes, code, size);
+    return rt_read_constant_memory(&stack->memory, address, bytes, size) == size &&
+           !memcmp(bytes, code, size);
 }
 
 /* False when memory runs out. Tables that cannot be read stay empty. */
@@ -53,14 +55,17 @@ static bool open_tables(struct rt_loaded_object *object)
 }
 
 /* Without call frame information, gdb looks only for "push %rbp; mov %rsp, %rbp" at the function's start. */
-static struct rt_cfi_row guess_row(const struct rt_stand_in_stack *stack, const struct rt_loaded_object *object,
-                                   uint64_t address)
+static struct rt_cfi_row guess_row(const struct rt_stand_in_stack *stack,
+                                   const struct rt_loaded_object *object, uint64_t address)
 {
-    struct rt_cfi_row row = { { RT_CFI_REGISTER, RT_RSP }, WORD, .columns[RT_CFI_RA] = { RT_CFI_AT_CFA, -WORD } };
+    struct rt_cfi_row row = { { RT_CFI_REGISTER, RT_RSP },
+                              WORD,
+                              .columns[RT_CFI_RA] = { RT_CFI_AT_CFA, -WORD } };
     uint64_t offset;
-    const struct retread_symbol *symbol = object && retread_binary_offset(object->binary, address - object->bias, &offset)
-                                              ? retread_binary_symbol(object->binary, offset)
-                                              : NULL;
+    const struct retread_symbol *symbol =
+        object && retread_binary_offset(object->binary, address - object->bias, &offset)
+            ? retread_binary_symbol(object->binary, offset)
+            : NULL;
     if (!symbol)
         return row;
     uint64_t push = address - (offset - symbol->offset);
@@ -69,7 +74,8 @@ static struct rt_cfi_row guess_row(const struct rt_stand_in_stack *stack, const 
         return row;
     row.cfa_offset = 2 * WORD;
     row.columns[RT_RBP] = (struct rt_cfi_column){ RT_CFI_AT_CFA, -2 * WORD };
-    if (address > push + 1 && (has_code(stack, push + 1, "\x48\x89\xe5", 3) || has_code(stack, push + 1, "\x48\x8b\xec", 3)))
+    if (address > push + 1 &&
+        (has_code(stack, push + 1, "\x48\x89\xe5", 3) || has_code(stack, push + 1, "\x48\x8b\xec", 3)))
         row.cfa.value = RT_RBP;
     return row;
 }
@@ -87,9 +93,10 @@ static const struct rt_frame_rule *rule_at(struct rt_stand_in_stack *stack, uint
     struct rt_cfi_run run;
     if (object && !open_tables(object))
         return NULL;
-    struct rt_frame_rule rule = object && rt_find_cfi_row(&object->tables, address - object->bias, &function, &run)
-                                    ? (struct rt_frame_rule){ run.cfi, run.row }
-                                    : (struct rt_frame_rule){ NULL, guess_row(stack, object, address) };
+    struct rt_frame_rule rule =
+        object && rt_find_cfi_row(&object->tables, address - object->bias, &function, &run)
+            ? (struct rt_frame_rule){ run.cfi, run.row }
+            : (struct rt_frame_rule){ NULL, guess_row(stack, object, address) };
     if (!RT_PUSH(&stack->rules, rule))
         return NULL;
     *number = stack->rules.count;
@@ -140,15 +147,16 @@ static bool load_zero(void *context, uint64_t address, uint64_t *value)
     return true;
 }
 
-static bool evaluate(struct layout *layout, const struct rt_frame_rule *rule, int32_t place, const uint64_t *cfa,
-                     uint64_t *result)
+static bool evaluate(struct layout *layout, const struct rt_frame_rule *rule, int32_t place,
+                     const uint64_t *cfa, uint64_t *result)
 {
     layout->has_loaded = false;
-    return !rt_cfi_evaluate(rt_cfi_expression(rule->cfi, place), &(struct rt_cfi_frame){ get_register, load_zero, layout },
-                            cfa, result);
+    return !rt_cfi_evaluate(rt_cfi_expression(rule->cfi, place),
+                            &(struct rt_cfi_frame){ get_register, load_zero, layout }, cfa, result);
 }
 
-/* Makes the rule's CFA come out as the caller's stack pointer. An expression adds a constant to a register or a load. */
+/* Makes the rule's CFA come out as the caller's stack pointer. An expression adds a constant to a register or
+ * a load. */
 static void solve_cfa(struct layout *layout, const struct rt_frame_rule *rule)
 {
     const struct rt_cfi_row *row = &rule->row;
@@ -213,14 +221,15 @@ static void add_frame(struct layout *layout, uint64_t pc, bool is_caller)
 static void add_signal_frame(struct layout *layout, uint64_t pc)
 {
     /* The order of struct sigcontext. */
-    static const uint8_t saved[] = { 8, 9, 10, 11, 12, 13, 14, 15, RT_RDI, RT_RSI, RT_RBP, RT_RBX, RT_RDX, RT_RAX,
-                                     RT_RCX, RT_RSP, RT_RIP };
+    static const uint8_t saved[] = { 8,      9,      10,     11,     12,     13,     14,     15,    RT_RDI,
+                                     RT_RSI, RT_RBP, RT_RBX, RT_RDX, RT_RAX, RT_RCX, RT_RSP, RT_RIP };
 
     begin_frame(layout, pc);
     choose(layout, RT_RSP, layout->caller.values[RT_RSP] - SIGNAL_FRAME);
     for (size_t i = 0; i < RT_COUNT(saved); i++)
         if (rt_knows_register(&layout->caller, saved[i]))
-            store(layout, layout->frame.values[RT_RSP] + SIGNAL_REGISTERS_OFFSET + i * WORD, layout->caller.values[saved[i]]);
+            store(layout, layout->frame.values[RT_RSP] + SIGNAL_REGISTERS_OFFSET + i * WORD,
+                  layout->caller.values[saved[i]]);
 }
 
 /* A handler that never returns does not show its return address, so the code is looked for in the files. */
@@ -234,7 +243,8 @@ static uint64_t find_restorer(const struct rt_object_list *list)
             if (!segment->executable || segment->offset > elf->size)
                 continue;
             const uint8_t *start = elf->bytes + segment->offset;
-            const uint8_t *code = memmem(start, RT_MIN(segment->size, elf->size - segment->offset), restorer_code, sizeof restorer_code);
+            const uint8_t *code = memmem(start, RT_MIN(segment->size, elf->size - segment->offset),
+                                         restorer_code, sizeof restorer_code);
             /* The C library comes after the dynamic linker, which has a copy that handlers do not use. */
             if (code)
                 found = (*object)->bias + segment->address + (code - start);
@@ -257,7 +267,8 @@ static bool find_address(const struct rt_object_list *list, const struct rt_call
     if (!caller->binary)
         return true;
     RT_EACH (object, &list->objects) {
-        if ((*object)->binary == caller->binary && retread_binary_link_address(caller->binary, caller->address - 1, address)) {
+        if ((*object)->binary == caller->binary &&
+            retread_binary_link_address(caller->binary, caller->address - 1, address)) {
             *address += (*object)->bias + 1;
             return true;
         }
@@ -325,7 +336,8 @@ size_t rt_stand_in_read(const struct rt_stand_in_stack *stack, uint64_t address,
     size_t done = 0;
 
     for (; done < size && stack->slots.count; done++, address++) {
-        const struct rt_stack_slot *slot = bsearch(&address, stack->slots.items, stack->slots.count, sizeof *slot, compare_with_slot);
+        const struct rt_stack_slot *slot =
+            bsearch(&address, stack->slots.items, stack->slots.count, sizeof *slot, compare_with_slot);
         if (!slot)
             break;
         bytes[done] = slot->value >> 8 * (address - slot->address);

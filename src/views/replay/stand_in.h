@@ -1,8 +1,8 @@
 /*
  * The stack that gdb unwinds. A trace has the return addresses, but not where they lay, so they are put into
- * a stand-in stack at the places where each function's call frame information will look for them. Nothing else
- * in it can be read. Its addresses are not canonical, so they cannot be mistaken for real ones, and a frame
- * keeps its address for as long as it lives, which is how gdb tells frames apart when it steps.
+ * a stand-in stack at the places where each function's call frame information will look for them. Nothing
+ * else in it can be read. Its addresses are not canonical, so they cannot be mistaken for real ones, and a
+ * frame keeps its address for as long as it lives, which is how gdb tells frames apart when it steps.
  */
 #ifndef RT_VIEWS_REPLAY_STAND_IN_H
 #define RT_VIEWS_REPLAY_STAND_IN_H

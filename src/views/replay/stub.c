@@ -1,4 +1,5 @@
-/* The commands of gdb's remote protocol. One that is unknown gets an empty answer, and a malformed one an error. */
+/* The commands of gdb's remote protocol. One that is unknown gets an empty answer, and a malformed one an
+ * error. */
 #include "views/replay/stub.h"
 
 #include "base/error.h"
@@ -102,10 +103,11 @@ static enum retread_status tell_user(struct stub *stub, const char *text)
 
 static enum retread_status say_supported(struct stub *stub)
 {
-    rt_write_format(&stub->reply,
-                    "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;qXfer:auxv:read+;"
-                    "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:threads:read+",
-                    RT_GDB_PACKET_SIZE);
+    rt_write_format(
+        &stub->reply,
+        "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;hwbreak+;qXfer:auxv:read+;"
+        "qXfer:features:read+;qXfer:libraries-svr4:read+;qXfer:threads:read+",
+        RT_GDB_PACKET_SIZE);
     return RETREAD_OK;
 }
 
@@ -169,8 +171,10 @@ static void write_unavailable(struct rt_writer *out, size_t size)
 /* gdb takes the registers after these to be unavailable. */
 static enum retread_status read_registers(struct stub *stub)
 {
-    static const uint8_t order[] = { RT_RAX, RT_RBX, RT_RCX, RT_RDX, RT_RSI, RT_RDI, RT_RBP, RT_RSP, 8, 9,
-                                     10,     11,     12,     13,     14,     15,     RT_RIP, RT_EFLAGS };
+    static const uint8_t order[] = {
+        RT_RAX, RT_RBX, RT_RCX, RT_RDX, RT_RSI, RT_RDI, RT_RBP, RT_RSP, 8,
+        9,      10,     11,     12,     13,     14,     15,     RT_RIP, RT_EFLAGS
+    };
     const struct rt_register_set *registers = &stub->target->stack.registers;
 
     EXPECT(!*stub->next);
@@ -256,7 +260,7 @@ static unsigned gdb_signal(int number)
 {
     enum { GDB_UNKNOWN = 143, GDB_REAL_TIME_33 = 45, GDB_REAL_TIME_32 = 77, GDB_REAL_TIME_64 = 78 };
     static const uint8_t differing[] = {
-        [SIGBUS] = 10, [SIGUSR1] = 30, [SIGUSR2] = 31, [SIGSTKFLT] = GDB_UNKNOWN, [SIGIO] = 23,
+        [SIGBUS] = 10, [SIGUSR1] = 30, [SIGUSR2] = 31,          [SIGSTKFLT] = GDB_UNKNOWN, [SIGIO] = 23,
         [SIGPWR] = 32, [SIGSYS] = 12,  [32] = GDB_REAL_TIME_32, [64] = GDB_REAL_TIME_64,
     };
 
@@ -306,10 +310,12 @@ static enum retread_status run(struct stub *stub, struct rt_move move)
     move.thread = move.thread ?: stub->selected;
     RT_TRY(rt_target_move(target, &move, &stop, stub->error));
     if (stop.gaps == 1)
-        snprintf(text, sizeof text, "retread: crossed a gap in the trace (%s); what ran in it is not known.\n",
+        snprintf(text, sizeof text,
+                 "retread: crossed a gap in the trace (%s); what ran in it is not known.\n",
                  retread_gap_name(stop.gap_cause));
     else
-        snprintf(text, sizeof text, "retread: crossed %lu gaps in the trace; what ran in them is not known.\n", stop.gaps);
+        snprintf(text, sizeof text,
+                 "retread: crossed %lu gaps in the trace; what ran in them is not known.\n", stop.gaps);
     if (stop.gaps)
         RT_TRY(tell_user(stub, text));
     if (stop.reason == RT_STOP_UNWOUND)

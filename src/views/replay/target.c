@@ -40,7 +40,8 @@ bool rt_thread_is_alive(const struct rt_target *target, const struct rt_replayed
 
 struct rt_process_memory rt_target_memory(const struct rt_target *target)
 {
-    return (struct rt_process_memory){ target->execution.image, rt_execution_view(&target->execution, target->position),
+    return (struct rt_process_memory){ target->execution.image,
+                                       rt_execution_view(&target->execution, target->position),
                                        &target->objects.lists.items[target->list] };
 }
 
@@ -106,26 +107,31 @@ static enum retread_status find_goal(struct rt_target *target, const struct rt_m
     struct rt_execution *execution = &target->execution;
     bool follows_thread = move->is_step || move->is_alone;
     struct rt_position_range life = follows_thread ? move->thread->life : execution->life;
-    uint64_t position = target->position, first = RT_MAX(life.first, beginning_of(target)), found = RT_NOWHERE;
+    uint64_t position = target->position, first = RT_MAX(life.first, beginning_of(target)),
+             found = RT_NOWHERE;
 
     if (move->is_backward)
         *goal = (struct goal){ RT_MIN(position, first), RT_STOP_BEGINNING,
                                follows_thread ? move->thread : thread_at(target, first, target->thread) };
     else
-        *goal = (struct goal){ RT_MAX(position, life.end), RT_STOP_END, follows_thread ? move->thread : execution->last_thread };
+        *goal = (struct goal){ RT_MAX(position, life.end), RT_STOP_END,
+                               follows_thread ? move->thread : execution->last_thread };
     if (move->is_step)
-        RT_TRY((move->is_backward ? rt_previous_instruction : rt_next_instruction)(execution, move->thread, position, &found, error));
+        RT_TRY((move->is_backward ? rt_previous_instruction : rt_next_instruction)(execution, move->thread,
+                                                                                   position, &found, error));
     if (found != RT_NOWHERE && found >= first)
         *goal = (struct goal){ found + !move->is_backward, RT_STOP_STEPPED, move->thread };
     return RETREAD_OK;
 }
 
-static void stop_at_other_libraries(const struct rt_target *target, const struct rt_move *move, struct goal *goal)
+static void stop_at_other_libraries(const struct rt_target *target, const struct rt_move *move,
+                                    struct goal *goal)
 {
     const struct rt_object_list *list = &target->objects.lists.items[target->list];
     bool has_next = target->list + 1 < target->objects.lists.count;
 
-    if (move->is_backward ? goal->position >= list->position : !has_next || goal->position <= list[1].position)
+    if (move->is_backward ? goal->position >= list->position
+                          : !has_next || goal->position <= list[1].position)
         return;
     goal->position = list[!move->is_backward].position;
     goal->reason = RT_STOP_LIBRARIES;
@@ -137,7 +143,8 @@ static void stop_at_other_libraries(const struct rt_target *target, const struct
 static size_t gaps_in(const struct rt_replayed_thread *thread, struct rt_position_range range,
                       const struct rt_thread_gap **first)
 {
-    uint64_t end = thread->stop.signal && !thread->stop.follows_gap ? RT_MIN(range.end, thread->life.end - 1) : range.end;
+    uint64_t end = thread->stop.signal && !thread->stop.follows_gap ? RT_MIN(range.end, thread->life.end - 1)
+                                                                    : range.end;
     size_t before = RT_COUNT_UP_TO(thread->gaps.items, thread->gaps.count, position, range.first);
     size_t until = RT_COUNT_UP_TO(thread->gaps.items, thread->gaps.count, position, end);
 
@@ -153,7 +160,8 @@ static void stop_at_gap(const struct rt_target *target, const struct rt_move *mo
     size_t count = thread ? gaps_in(thread, between(target->position, goal->position), &gaps) : 0;
 
     if (count)
-        *goal = (struct goal){ move->is_backward ? gaps[count - 1].position - 1 : gaps->position, RT_STOP_GAP, thread };
+        *goal = (struct goal){ move->is_backward ? gaps[count - 1].position - 1 : gaps->position, RT_STOP_GAP,
+                               thread };
 }
 
 static enum retread_status stop_at_breakpoint(struct rt_target *target, struct rt_breakpoint_search search,
@@ -169,9 +177,10 @@ static enum retread_status stop_at_breakpoint(struct rt_target *target, struct r
     return RETREAD_OK;
 }
 
-/* gdb cannot follow a longjmp or an exception without registers, and would wait for ever for the call to return. */
-static enum retread_status stop_at_unwinding(struct rt_target *target, const struct rt_move *move, struct goal *goal,
-                                             struct retread_error *error)
+/* gdb cannot follow a longjmp or an exception without registers, and would wait for ever for the call to
+ * return. */
+static enum retread_status stop_at_unwinding(struct rt_target *target, const struct rt_move *move,
+                                             struct goal *goal, struct retread_error *error)
 {
     const struct rt_replayed_thread *thread = move->is_alone ? move->thread : target->awaited.thread;
     const uint64_t *stack_pointer = &target->stack.registers.values[RT_RSP];
@@ -195,7 +204,9 @@ static enum retread_status stop_at_unwinding(struct rt_target *target, const str
 static enum retread_status plan(struct rt_target *target, const struct rt_move *move, bool steps_over,
                                 struct goal *goal, struct retread_error *error)
 {
-    struct rt_breakpoint_search search = { .range = target->passed_over, move->is_backward, .except = target->thread };
+    struct rt_breakpoint_search search = { .range = target->passed_over,
+                                           move->is_backward,
+                                           .except = target->thread };
 
     if (!list_breakpoints(target))
         return rt_fail_memory(error);
@@ -207,7 +218,8 @@ static enum retread_status plan(struct rt_target *target, const struct rt_move *
     RT_TRY(find_goal(target, move, goal, error));
     stop_at_other_libraries(target, move, goal);
     if (!steps_over)
-        stop_at_gap(target, move, move->is_step || move->is_alone ? move->thread : target->awaited.thread, goal);
+        stop_at_gap(target, move, move->is_step || move->is_alone ? move->thread : target->awaited.thread,
+                    goal);
     if (move->is_step && move->is_alone)
         return RETREAD_OK;
     search.range = between(target->position, goal->position);
@@ -240,13 +252,17 @@ static void change_libraries(struct rt_target *target, size_t list)
     target->list = list;
 }
 
-static void go_to(struct rt_target *target, const struct rt_move *move, bool steps_over, const struct goal *goal)
+static void go_to(struct rt_target *target, const struct rt_move *move, bool steps_over,
+                  const struct goal *goal)
 {
-    struct rt_position_range range = between(target->position, goal->position), *passed = &target->passed_over;
-    bool goes_on = passed->first < passed->end && target->passed_backward == move->is_backward && target->thread == goal->thread;
+    struct rt_position_range range = between(target->position, goal->position),
+                             *passed = &target->passed_over;
+    bool goes_on = passed->first < passed->end && target->passed_backward == move->is_backward &&
+                   target->thread == goal->thread;
 
     if (steps_over && goes_on)
-        range = (struct rt_position_range){ RT_MIN(range.first, passed->first), RT_MAX(range.end, passed->end) };
+        range =
+            (struct rt_position_range){ RT_MIN(range.first, passed->first), RT_MAX(range.end, passed->end) };
     *passed = steps_over && goal->reason == RT_STOP_STEPPED ? range : (struct rt_position_range){ 0 };
     target->passed_backward = move->is_backward;
     target->has_shown_signal &= goal->position == target->position;
@@ -258,8 +274,8 @@ static void go_to(struct rt_target *target, const struct rt_move *move, bool ste
 }
 
 /* Some reasons depend on where a forward move has left the thread. */
-static enum retread_status refine_reason(struct rt_target *target, bool has_moved, struct rt_target_stop *stop,
-                                         struct retread_error *error)
+static enum retread_status refine_reason(struct rt_target *target, bool has_moved,
+                                         struct rt_target_stop *stop, struct retread_error *error)
 {
     const struct rt_register_set *registers = &target->stack.registers;
     const struct rt_awaited_return *awaited = &target->awaited;
@@ -272,14 +288,15 @@ static enum retread_status refine_reason(struct rt_target *target, bool has_move
         target->has_shown_signal = stop->reason == RT_STOP_SIGNAL;
     }
     if (stop->reason <= RT_STOP_BREAKPOINT && awaited->thread == target->thread &&
-        awaited->address == registers->values[RT_RIP] && awaited->stack_pointer == registers->values[RT_RSP] &&
-        awaited->result != RT_RESULT_NONE && !(awaited->result == RT_RESULT_IN_RAX && rt_knows_register(registers, RT_RAX)))
+        awaited->address == registers->values[RT_RIP] &&
+        awaited->stack_pointer == registers->values[RT_RSP] && awaited->result != RT_RESULT_NONE &&
+        !(awaited->result == RT_RESULT_IN_RAX && rt_knows_register(registers, RT_RAX)))
         stop->reason = RT_STOP_RETURNED;
     return RETREAD_OK;
 }
 
-static enum retread_status move_target(struct rt_target *target, const struct rt_move *move, struct rt_target_stop *stop,
-                                       struct retread_error *error)
+static enum retread_status move_target(struct rt_target *target, const struct rt_move *move,
+                                       struct rt_target_stop *stop, struct retread_error *error)
 {
     uint64_t start = target->position;
     struct goal goal = { 0 };
@@ -291,15 +308,16 @@ static enum retread_status move_target(struct rt_target *target, const struct rt
     }
     RT_TRY(plan(target, move, steps_over, &goal, error));
     stop->reason = goal.reason;
-    count_gaps(target, between(start, goal.position), move->is_step || move->is_alone ? move->thread : NULL, stop);
+    count_gaps(target, between(start, goal.position), move->is_step || move->is_alone ? move->thread : NULL,
+               stop);
     go_to(target, move, steps_over, &goal);
     /* The move has been made, so it is too late to give it up. */
     target->execution.is_interrupted = NULL;
     return move->is_backward ? RETREAD_OK : refine_reason(target, goal.position != start, stop, error);
 }
 
-enum retread_status rt_target_move(struct rt_target *target, const struct rt_move *move, struct rt_target_stop *stop,
-                                   struct retread_error *error)
+enum retread_status rt_target_move(struct rt_target *target, const struct rt_move *move,
+                                   struct rt_target_stop *stop, struct retread_error *error)
 {
     *stop = (struct rt_target_stop){ RT_STOP_INTERRUPTED };
     enum retread_status status = move_target(target, move, stop, error);

@@ -1,4 +1,5 @@
-/* The replayed process as a debugger sees it: it has a position and breakpoints, and runs in both directions. */
+/* The replayed process as a debugger sees it: it has a position and breakpoints, and runs in both directions.
+ */
 #ifndef RT_VIEWS_REPLAY_TARGET_H
 #define RT_VIEWS_REPLAY_TARGET_H
 
@@ -8,7 +9,11 @@
 struct rt_awaited_return {
     const struct rt_replayed_thread *thread; /* NULL unless a `finish` is under way */
     uint64_t address, stack_pointer;
-    enum rt_result_place { RT_RESULT_ELSEWHERE, RT_RESULT_IN_RAX, RT_RESULT_NONE } result; /* as in setup.py */
+    enum rt_result_place {
+        RT_RESULT_ELSEWHERE,
+        RT_RESULT_IN_RAX,
+        RT_RESULT_NONE
+    } result; /* as in setup.py */
 };
 
 struct rt_target {
@@ -46,14 +51,14 @@ enum rt_stop_reason {
     RT_STOP_END,
     RT_STOP_SIGNAL,
     RT_STOP_GAP,
-    RT_STOP_UNWOUND, /* the call that gdb waits for will not return */
+    RT_STOP_UNWOUND,  /* the call that gdb waits for will not return */
     RT_STOP_RETURNED, /* see struct rt_awaited_return */
     RT_STOP_INTERRUPTED,
 };
 
 struct rt_target_stop {
     enum rt_stop_reason reason;
-    uint64_t gaps; /* that the move has crossed */
+    uint64_t gaps;                    /* that the move has crossed */
     enum retread_gap_cause gap_cause; /* of one of them */
 };
 
@@ -68,7 +73,7 @@ struct rt_process_memory rt_target_memory(const struct rt_target *target);
 enum retread_status rt_target_show(struct rt_target *target, const struct rt_replayed_thread *thread,
                                    struct retread_error *error);
 
-enum retread_status rt_target_move(struct rt_target *target, const struct rt_move *move, struct rt_target_stop *stop,
-                                   struct retread_error *error);
+enum retread_status rt_target_move(struct rt_target *target, const struct rt_move *move,
+                                   struct rt_target_stop *stop, struct retread_error *error);
 
 #endif

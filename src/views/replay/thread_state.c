@@ -20,13 +20,15 @@ static uint64_t next_in_window(const struct rt_block_window *window, uint32_t th
     return RT_NOWHERE;
 }
 
-enum retread_status rt_next_instruction(struct rt_execution *execution, const struct rt_replayed_thread *thread,
-                                        uint64_t position, uint64_t *found, struct retread_error *error)
+enum retread_status rt_next_instruction(struct rt_execution *execution,
+                                        const struct rt_replayed_thread *thread, uint64_t position,
+                                        uint64_t *found, struct retread_error *error)
 {
     const struct rt_position_range *activity = thread->activity.items;
     const struct rt_block_window *window;
 
-    for (*found = RT_NOWHERE; *found == RT_NOWHERE && position < thread->life.end; position = window->range.end) {
+    for (*found = RT_NOWHERE; *found == RT_NOWHERE && position < thread->life.end;
+         position = window->range.end) {
         uint64_t first = activity[RT_COUNT_UP_TO(activity, thread->activity.count, end, position)].first;
         position = RT_MAX(position, first);
         RT_TRY(rt_block_window_at(execution, position, &window, error));
@@ -42,7 +44,8 @@ enum retread_status rt_previous_instruction(struct rt_execution *execution,
     const struct rt_position_range *activity = thread->activity.items;
     const struct rt_block_window *window;
 
-    for (*found = RT_NOWHERE; *found == RT_NOWHERE && position > thread->life.first; position = window->range.first) {
+    for (*found = RT_NOWHERE; *found == RT_NOWHERE && position > thread->life.first;
+         position = window->range.first) {
         uint64_t end = activity[RT_LAST_AT_MOST(activity, thread->activity.count, first, position - 1)].end;
         position = RT_MIN(position, end);
         RT_TRY(rt_block_window_at(execution, position - 1, &window, error));
@@ -57,7 +60,8 @@ enum retread_status rt_previous_instruction(struct rt_execution *execution,
     return RETREAD_OK;
 }
 
-static bool add_callers(struct rt_thread_position *state, const struct rt_block_window *window, uint32_t stack)
+static bool add_callers(struct rt_thread_position *state, const struct rt_block_window *window,
+                        uint32_t stack)
 {
     for (; stack; stack = window->nodes.items[stack].outer)
         if (!RT_PUSH(&state->callers, window->nodes.items[stack].caller))
@@ -65,8 +69,8 @@ static bool add_callers(struct rt_thread_position *state, const struct rt_block_
     return true;
 }
 
-static void add_values(struct rt_register_set *registers, const struct rt_block_window *window, uint32_t thread,
-                       uint64_t position)
+static void add_values(struct rt_register_set *registers, const struct rt_block_window *window,
+                       uint32_t thread, uint64_t position)
 {
     const struct rt_window_value *values = window->values.items;
 
@@ -82,7 +86,8 @@ static void add_values(struct rt_register_set *registers, const struct rt_block_
 
 /*
  * gdb's stack is a stand-in. A variable that the compiler describes as the distance of a register from its
- * frame would come out wrong if that register held a real address in the stack, so such registers are left out.
+ * frame would come out wrong if that register held a real address in the stack, so such registers are left
+ * out.
  */
 static void take_recorded_registers(struct rt_register_set *registers, const struct rt_register_set *recorded)
 {
@@ -113,13 +118,14 @@ static bool finish_thread(struct rt_thread_position *state, const struct rt_last
         return true;
     if (last->exit == RT_EXIT_CALL && !RT_PUSH(&state->callers, (struct rt_caller){ .address = after }))
         return false;
-    bool has_returned = last->exit == RT_EXIT_RETURN || (last->exit == RT_EXIT_SIGRETURN && top->caller.is_interrupted);
+    bool has_returned =
+        last->exit == RT_EXIT_RETURN || (last->exit == RT_EXIT_SIGRETURN && top->caller.is_interrupted);
     return add_callers(state, window, has_returned ? top->outer : last->stack);
 }
 
-enum retread_status rt_thread_position_at(struct rt_execution *execution, const struct rt_replayed_thread *thread,
-                                          uint64_t position, struct rt_thread_position *state,
-                                          struct retread_error *error)
+enum retread_status rt_thread_position_at(struct rt_execution *execution,
+                                          const struct rt_replayed_thread *thread, uint64_t position,
+                                          struct rt_thread_position *state, struct retread_error *error)
 {
     const struct rt_block_window *window;
     uint64_t next;

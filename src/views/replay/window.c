@@ -48,7 +48,8 @@ static uint32_t push_frame(struct loader *loader, const struct rt_replay *replay
     if (return_address || is_handler)
         return push_caller(loader, outer, (struct rt_caller){ NULL, return_address, is_handler });
     /* The call came before the trace. A later return has shown the last byte of its instruction. */
-    struct retread_binary *binary = parent ? replay->functions->by_id.items[parent->function]->shown.binary : NULL;
+    struct retread_binary *binary =
+        parent ? replay->functions->by_id.items[parent->function]->shown.binary : NULL;
     return binary ? push_caller(loader, outer, (struct rt_caller){ binary, parent->site + 1 }) : 0;
 }
 
@@ -76,7 +77,8 @@ static void enter(void *view, struct rt_replay *replay, const struct rt_moment *
     frame->notes[NOTE_STACK] = loader->pending_call = 0;
 }
 
-static void take_span(void *view, struct rt_replay *replay, const struct rt_moment *now, const struct rt_span *span)
+static void take_span(void *view, struct rt_replay *replay, const struct rt_moment *now,
+                      const struct rt_span *span)
 {
     struct loader *loader = view;
     const struct rt_range_pass *pass = &loader->pass;
@@ -87,17 +89,20 @@ static void take_span(void *view, struct rt_replay *replay, const struct rt_mome
         loader->pending_call = pass->item->code.pending_call;
     for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {
         uint64_t position = rt_position_of_place(pass, &place), bias = rt_chunk_bias(span->chunk, place.run);
-        const struct retread_block *block = rt_block_of_exit(replay->code, rt_chunk_next_block(span->chunk, &place));
+        const struct retread_block *block =
+            rt_block_of_exit(replay->code, rt_chunk_next_block(span->chunk, &place));
         struct rt_block_info info = rt_block_info_of(&loader->block_infos, block);
-        struct rt_window_block ran = { block, bias + block->offset, position, 0,
-                                       pass->thread - pass->execution->threads.items, info.exit };
+        struct rt_window_block ran = {
+            block, bias + block->offset, position, 0, pass->thread - pass->execution->threads.items, info.exit
+        };
         bool is_stub = info.flags & RT_INFO_STUB;
 
         if (position < pass->range.end && position + block->instructions > pass->range.first) {
             ran.stack = stack_of(loader, replay, now->top);
             /* The join gives a stub no frame, but gdb does. */
             if (is_stub && loader->pending_call)
-                ran.stack = push_caller(loader, ran.stack, (struct rt_caller){ .address = loader->pending_call });
+                ran.stack =
+                    push_caller(loader, ran.stack, (struct rt_caller){ .address = loader->pending_call });
             loader->out_of_memory |= !RT_PUSH(&loader->window->blocks, ran);
         }
         if (!is_stub || info.exit == RT_EXIT_RETURN)

@@ -1,4 +1,5 @@
-/* Calls functions that return, in itself and in a library, and then crashes. The tests find lines by their tags. */
+/* Calls functions that return, in itself and in a library, and then crashes. The tests find lines by their
+ * tags. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,12 +62,12 @@ KEPT int compare(const void *a, const void *b)
 KEPT int middle(int value)
 {
     int numbers[] = { 3, value, 1 };
-    int sum = leaf(value);                      /* first */
-    sum += factorial(4);                        /* second */
-    sum += with_array(value);                   /* third */
-    sum += tail_caller(sum);                    /* fourth */
-    sum += inlined(sum);                        /* fifth */
-    sum += linked(leaf, sum);                   /* sixth */
+    int sum = leaf(value);                       /* first */
+    sum += factorial(4);                         /* second */
+    sum += with_array(value);                    /* third */
+    sum += tail_caller(sum);                     /* fourth */
+    sum += inlined(sum);                         /* fifth */
+    sum += linked(leaf, sum);                    /* sixth */
     qsort(numbers, 3, sizeof *numbers, compare); /* seventh */
     return sum + numbers[0] + half(value);
 }

@@ -107,9 +107,9 @@ KEPT void recurse(long depth)
 
 KEPT void long_run()
 {
-    tick();          // before-spin
+    tick();        // before-spin
     spin(8000000); // spin
-    counter = 0;     // after-spin
+    counter = 0;   // after-spin
 }
 
 int main(int, char **argv)

@@ -6,7 +6,8 @@ import gdb
 
 def place_of(frame):
     """The same in any run, wherever the files are loaded."""
-    return gdb.execute(f"info symbol {frame.pc()}", to_string=True).split(" in section")[0]
+    address = frame.pc() - (frame.type() == gdb.TAILCALL_FRAME)
+    return gdb.execute(f"info symbol {address}", to_string=True).split(" in section")[0]
 
 
 def variables_of(frame):
@@ -37,7 +38,7 @@ def stop():
 
 def walk(command, until):
     stops = [stop()]
-    while len(stops) < 20000 and (len(stops) == 1 or stops[-1]["names"][0] != until):
+    while len(stops) < 3000 and (len(stops) == 1 or stops[-1]["names"][0] != until):
         gdb.execute(command, to_string=True)
         stops.append(stop())
     print("\nSTOPS", json.dumps(stops))
