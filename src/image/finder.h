@@ -55,9 +55,14 @@ enum retread_status rt_find_code(const struct rt_finder *finder, const char *pat
 struct retread_section *rt_find_debug_file(const struct rt_finder *finder, const char *path,
                                            const struct rt_elf *code);
 
-/* The file in which dwz put what several debug files share. `link` is the name that `user` has for it. */
+struct rt_shared_debug_link {
+    const char *path;
+    struct rt_build_id id;
+};
+
+/* The file in which dwz put what several debug files share, or NULL. `found` becomes what `user` calls it. */
 struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder, const struct rt_elf *user,
-                                                  const char *link, const struct rt_build_id *id);
+                                                  struct rt_shared_debug_link *found);
 
 enum { RT_SPLIT_FILE_PLACES = 4 };
 

@@ -66,19 +66,13 @@ void rt_dwarf_file_close(struct rt_dwarf_file *file)
     rt_elf_close(&file->elf);
 }
 
-/* The link is a path, and then a build id. False when memory runs out. */
+/* False when memory runs out. */
 static bool open_shared_file(struct rt_dwarf *dwarf)
 {
-    const struct rt_elf_section *section = rt_elf_section(dwarf->main_elf, ".gnu_debugaltlink");
-    struct rt_reader link =
-        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
-    const char *path = rt_read_string(&link);
-
-    if (!path || !rt_reader_left(&link) || !dwarf->main.handle.dwarf)
+    if (!dwarf->main.handle.dwarf)
         return true;
-    struct rt_build_id id = rt_build_id_of(link.bytes + link.position, rt_reader_left(&link));
-    struct retread_section *file =
-        rt_find_shared_debug_file(dwarf->binary->finder, dwarf->main_elf, path, &id);
+    struct rt_shared_debug_link link;
+    struct retread_section *file = rt_find_shared_debug_file(dwarf->binary->finder, dwarf->main_elf, &link);
     enum retread_status status = file ? rt_elf_open(&dwarf->shared.elf, file, NULL) : RETREAD_ERR_NOT_FOUND;
     retread_section_release(file);
     if (status != RETREAD_OK)

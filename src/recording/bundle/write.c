@@ -116,20 +116,13 @@ static enum retread_status add_file(struct packer *packer, enum rt_member_role r
     return add_member(packer, member, &packer->sources.items[*number - 1]);
 }
 
-/* dwz moves what several debug files have in common to one more file, which they name in this section. */
+/* dwz moves what several debug files have in common to one more file. */
 static enum retread_status add_shared_debug_file(struct packer *packer, const struct retread_binary *binary,
                                                  const struct rt_elf *user)
 {
-    const struct rt_elf_section *section = rt_elf_section(user, ".gnu_debugaltlink");
-    struct rt_reader reader =
-        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
-    const char *link = rt_read_string(&reader);
-    if (!link)
-        return RETREAD_OK;
-
-    struct rt_build_id id = rt_build_id_of(reader.bytes + reader.position, rt_reader_left(&reader));
-    struct retread_section *file = rt_find_shared_debug_file(binary->finder, user, link, &id);
-    enum retread_status status = file ? add_file(packer, RT_MEMBER_DEBUG, link, &id, file) : RETREAD_OK;
+    struct rt_shared_debug_link link;
+    struct retread_section *file = rt_find_shared_debug_file(binary->finder, user, &link);
+    enum retread_status status = file ? add_file(packer, RT_MEMBER_DEBUG, link.path, &link.id, file) : RETREAD_OK;
     retread_section_release(file);
     return status;
 }

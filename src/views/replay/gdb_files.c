@@ -124,16 +124,9 @@ static enum retread_status export_shared_debug_file(struct rt_gdb_files *files,
                                                     const struct retread_binary *binary,
                                                     const struct rt_elf *user, struct retread_error *error)
 {
-    const struct rt_elf_section *section = rt_elf_section(user, ".gnu_debugaltlink");
-    struct rt_reader reader =
-        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
-    const char *link = rt_read_string(&reader);
-
-    if (!link)
-        return RETREAD_OK;
-    struct rt_build_id id = rt_build_id_of(reader.bytes + reader.position, rt_reader_left(&reader));
-    struct retread_section *file = rt_find_shared_debug_file(binary->finder, user, link, &id);
-    enum retread_status status = file ? export_by_id(files, file, &id, error) : RETREAD_OK;
+    struct rt_shared_debug_link link;
+    struct retread_section *file = rt_find_shared_debug_file(binary->finder, user, &link);
+    enum retread_status status = file ? export_by_id(files, file, &link.id, error) : RETREAD_OK;
     retread_section_release(file);
     return status;
 }
