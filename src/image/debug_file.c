@@ -95,12 +95,14 @@ struct retread_section *rt_find_shared_debug_file(const struct rt_finder *finder
 {
     /* The section holds a path, and then a build id. */
     const struct rt_elf_section *section = rt_elf_section(user, ".gnu_debugaltlink");
-    struct rt_reader reader = rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
+    struct rt_reader reader =
+        rt_reader_of(section ? section->bytes : NULL, section ? section->header.sh_size : 0);
     const char *link = rt_read_string(&reader);
 
     if (!link || !rt_reader_left(&reader))
         return NULL;
-    *found = (struct rt_shared_debug_link){ link, rt_build_id_of(reader.bytes + reader.position, rt_reader_left(&reader)) };
+    *found = (struct rt_shared_debug_link){ link, rt_build_id_of(reader.bytes + reader.position,
+                                                                 rt_reader_left(&reader)) };
 
     struct rt_search search = { .finder = finder, .id = found->id, .needs_debug_data = true };
     RT_AUTO_FREE char *user_path = real_path_of(finder, user);

@@ -122,7 +122,8 @@ static enum retread_status add_shared_debug_file(struct packer *packer, const st
 {
     struct rt_shared_debug_link link;
     struct retread_section *file = rt_find_shared_debug_file(binary->finder, user, &link);
-    enum retread_status status = file ? add_file(packer, RT_MEMBER_DEBUG, link.path, &link.id, file) : RETREAD_OK;
+    enum retread_status status =
+        file ? add_file(packer, RT_MEMBER_DEBUG, link.path, &link.id, file) : RETREAD_OK;
     retread_section_release(file);
     return status;
 }
