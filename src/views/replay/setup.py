@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from typing import Any, Optional
 
-import gdb  # type: ignore[import, unused-ignore]
+import gdb  # type: ignore[import]
 
 
 class RetreadStackAddress:
