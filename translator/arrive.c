@@ -121,12 +121,13 @@ void emit_arrival(struct builder *builder, enum arrival arrival, uint64_t addres
     bool is_call = arrival == ARRIVE_CALL || arrival == ARRIVE_INDIRECT_CALL;
     bool is_timed = space.setup.time_calls && (is_call || arrival == ARRIVE_RETURN);
     bool is_checked =
-        arrival != ARRIVE_AFTER_HOOK && (arrival != ARRIVE_JUMP || builder->is_sent) && !is_timed;
+        arrival != ARRIVE_AFTER_HOOK && (arrival != ARRIVE_JUMP || builder->is_sent) &&
+ !(builder->may_change && address == builder->start); /* the comparison does it */
 
     /* Before the first instruction of code that is sent, since only a later time stamp makes it hold. */
     builder->check_before = is_checked && !builder->is_sent ? find_free_flags(builder, next) : NULL;
     unsigned trampoline_size = is_checked && !builder->check_before ? JUMP_LENGTH : 0;
-    uint8_t *at = align_entry(builder->at, arrival, is_looked_up ? 0 : trampoline_size), *code = at;
+    uint8_t *at = builder->entry_count ? builder->at : align_entry(builder->at, arrival, is_looked_up ? 0 : trampoline_size), *code = at;
 
     if (is_looked_up)
         at = emit_target_check(at, arrival, address, trampoline_size);
@@ -153,5 +154,50 @@ void emit_arrival(struct builder *builder, enum arrival arrival, uint64_t addres
     if (arrival == ARRIVE_RETURN && is_watched_return(address))
         emit_exit_and_continue(builder, EXIT_WATCHED_RETURN, address);
     else if (is_timed)
-        emit_exit_and_continue(builder, EXIT_TIME, address);
+        emit_time_stamp(builder, address);
+    if (arrival != ARRIVE_JUMP)
+        builder->has_stamp = false; /* the entry has its own check */
+    builder->has_record = arrival <= ARRIVE_CALL;
+}
+
+void emit_time_stamp(struct builder *builder, uint64_t address)
+{
+    const uint8_t time = offsetof(struct rt_raw_event, time);
+
+    use_scratch(builder);
+
+    uint8_t *at = emit_cursor_access(emit_borrow_rax(builder->at), OPCODE_STORE, RDX, CURSOR_SPARE);
+    at = EMIT(at, 0x0f, 0x31, 0x41, 0x89, 0x43, time, 0x41, 0x89, 0x53, time + 4); /* rdtsc; store EAX and EDX */
+    at = emit_cursor_access(emit_constant(at, RAX, address), OPCODE_STORE, RAX, offsetof(struct rt_raw_event, address));
+    at = emit_cursor_access(emit_return_rax(at), OPCODE_LOAD, RDX, CURSOR_SPARE);
+    builder->at = emit_advance(emit_tag(at, RT_RAW_TIME), sizeof(struct rt_raw_event));
+    builder->has_stamp = true;
+}
+
+static uint8_t *emit_restore_flags(uint8_t *at)
+{
+    at = EMIT(at, 0x41, OPCODE_LOAD, 0x43, CURSOR_SPARE); /* mov eax, [r11 + ...] */
+    return emit_return_rax(EMIT(at, 0x04, 0x7f, 0x9e));   /* add al, 127; sahf */
+}
+
+void emit_comparison(struct builder *builder, const uint8_t *bytes, unsigned size)
+{
+    uint8_t *at = builder->at, *over_limit = cache.stubs;
+    uint8_t *changed = emit_exit(emit_restore_flags(over_limit), EXIT_TIME, builder->start, cache_offset(at));
+
+    cache.stubs = emit_exit(emit_restore_flags(changed), EXIT_CHANGED_CODE, builder->start, size);
+    at = EMIT(emit_borrow_rax(emit_save(at, RAX)), 0x9f, 0x0f, 0x90, 0xc0, /* lahf; seto al */
+              0x41, OPCODE_STORE, 0x43, CURSOR_SPARE);                     /* mov [r11 + ...], eax */
+    at = emit_jump_if(emit_thread_access(at, OPCODE_CMP, R11, THREAD_LIMIT), CONDITION_NOT_BELOW, over_limit);
+    builder->at = emit_constant(at, RAX, builder->start);
+    add_site(builder, builder->start, 0, 1 << RAX);
+    at = builder->at;
+    for (unsigned done = 0, step = size < 4 ? 1 : 4; done < size; done += step) {
+        unsigned offset = RT_MIN(done, size - step);
+        at = EMIT(at, step == 1 ? 0x80 : 0x81); /* cmp [rax + offset], ... */
+        at = offset <= INT8_MAX ? EMIT(at, 0x78, offset) : emit_32(EMIT(at, 0xb8), offset);
+        emit_32(at, rt_load(bytes + offset, 4));
+        at = emit_jump_if(at + step, CONDITION_NOT_EQUAL, changed);
+    }
+    builder->at = emit_restore_flags(at);
 }

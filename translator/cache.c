@@ -6,7 +6,8 @@
 
 /* A displacement in translated code that leads to an entry. */
 struct link {
-    uint32_t field, next;
+    uint32_t field : 29, skipped : 3;
+    uint32_t next;
 };
 
 struct unit {
@@ -19,8 +20,9 @@ struct unit {
     } entries[];
 };
 
-enum { ENTRY_BUCKETS = 1 << 19, PAGE_BUCKETS = 1 << 14, ENTRIES_PER_UNIT = 4 * UNIT_INSTRUCTIONS };
+enum { ENTRY_BUCKETS = 1 << 19, PAGE_BUCKETS = 1 << 14, ENTRIES_PER_UNIT = 5 * UNIT_INSTRUCTIONS };
 enum { LARGEST_CACHE = 512 << 20, SMALLEST_CACHE = 8 << 20, HUGE_PAGE = 2 << 20 };
+enum { SMALL_PAGES = 512 << 10 };
 enum { TABLE_BYTES = LOOKUP_TABLES * LOOKUP_TABLE_SIZE * sizeof(uint64_t) };
 
 struct cache cache;
@@ -92,7 +94,8 @@ static uint8_t *map_code(uint64_t start, uint64_t end)
                                (space.own_start - gigabyte) & -(uint64_t)HUGE_PAGE };
 
     for (size_t i = 0; i < RT_COUNT(hints); i++) {
-        uint8_t *code = map_memory(hints[i], cache.size, PROT_READ | PROT_WRITE | PROT_EXEC);
+        uint64_t hint = hints[i] ? hints[i] - SMALL_PAGES : 0;
+        uint8_t *code = map_memory(hint, cache.size, PROT_READ | PROT_WRITE | PROT_EXEC);
         if (!overlap(code, cache.size, start, end))
             return code;
         SYSTEM(SYS_munmap, code, cache.size);
@@ -103,6 +106,16 @@ static uint8_t *map_code(uint64_t start, uint64_t end)
 static uint32_t entry_bucket_count(void)
 {
     return RT_MIN(ENTRY_BUCKETS, cache.size / 128);
+}
+
+/* Each part starts with small pages, which is all that a short program then pays for. */
+static void prefer_huge_pages(void)
+{
+    static const uint8_t bounds[] = { 0, STUBS_AT, ENTRIES_AT, SITES_AT, LINKS_AT, UNITS_AT, PARTS - 1 };
+    
+
+    for (size_t i = 0; i + 1 < RT_COUNT(bounds) && cache.size == LARGEST_CACHE; i++)
+        SYSTEM(SYS_madvise, part(bounds[i]) + SMALL_PAGES, part(bounds[i + 1]) - part(bounds[i]) - SMALL_PAGES, MADV_HUGEPAGE);
 }
 
 bool cache_create(uint64_t start, uint64_t end)
@@ -125,6 +138,7 @@ bool cache_create(uint64_t start, uint64_t end)
     used.entry_count = used.link_count = 1;
     used.unit_bytes = sizeof(struct unit);
 
+    prefer_huge_pages();
     SYSTEM(SYS_madvise, cache.tables, TABLE_BYTES, MADV_POPULATE_WRITE);
     for (unsigned arrival = 0; arrival < LOOKUP_TABLES; arrival++) {
         uint64_t *table = lookup_table(arrival), count = LOOKUP_TABLE_SIZE;
@@ -240,23 +254,26 @@ const struct site *cache_find_site(uint64_t code)
 }
 
 /* The field lies within one cache line, so a thread that runs it sees the old target or the new one. */
-static void aim(uint32_t field, struct entry *entry)
+static void aim(struct link link, struct entry *entry)
 {
     if (!entry->code && !entry->stub) {
         entry->stub = cache_offset(cache.stubs);
+        if (entry_arrival(entry) == ARRIVE_JUMP || entry_arrival(entry) == ARRIVE_LOOP)
+            cache.stubs = emit_advance(cache.stubs, 1);
         cache.stubs = emit_enter(cache.stubs, (uint32_t)(entry - cache.entries) * 2 + 1);
     }
-    uint32_t displacement = (entry->code ? entry->code : entry->stub) - (field + sizeof displacement);
-    __asm__ volatile("movl %1, (%0)" : : "r"(cache.start + field), "r"(displacement) : "memory");
+    uint32_t displacement = (entry->code ? entry->code : entry->stub) + link.skipped - (link.field + sizeof displacement);
+    __asm__ volatile("movl %1, (%0)" : : "r"(cache.start + link.field), "r"(displacement) : "memory");
 }
 
-void cache_link(uint8_t *field, uint64_t address, enum arrival arrival)
+void cache_link(uint8_t *field, uint64_t address, enum arrival arrival, unsigned skipped)
 {
     struct entry *entry = find_or_add(address, arrival);
+    struct link link = { cache_offset(field), skipped, entry->first_link };
 
-    used.links[used.link_count] = (struct link){ cache_offset(field), entry->first_link };
+    used.links[used.link_count] = link;
     entry->first_link = used.link_count++;
-    aim(cache_offset(field), entry);
+    aim(link, entry);
 }
 
 static void set_code(struct entry *entry, uint32_t code, uint32_t body)
@@ -271,7 +288,7 @@ static void set_code(struct entry *entry, uint32_t code, uint32_t body)
         STORE(*slot, code && *slot == empty ? (uint64_t)cache.start + code : empty);
     }
     for (uint32_t i = entry->first_link; i; i = used.links[i].next)
-        aim(used.links[i].field, entry);
+        aim(used.links[i], entry);
 }
 
 static uint32_t *page_bucket(uint64_t address)

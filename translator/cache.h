@@ -23,8 +23,8 @@ enum arrival {
 
 enum { LOOKUP_TABLES = 3, LOOKUP_TABLE_SIZE = 1 << 16 };
 
-/* Past the cursor, an indirect branch leaves the number of its site. */
-enum { CURSOR_SITE = 20 };
+/* Past the cursor, an indirect branch leaves the number of its site, and a value can be put aside. */
+enum { CURSOR_SITE = 20, CURSOR_SPARE = 24 };
 
 /* Code is named by its offset in the cache, and everything else by its index. 0 is none. */
 struct entry {
@@ -132,8 +132,8 @@ void cache_add_to_table(const struct entry *entry);
 /* Needs only that the code is running. */
 const struct site *cache_find_site(uint64_t code);
 
-/* Makes the 32-bit displacement at `field` lead to an entry, now and whenever its code changes. */
-void cache_link(uint8_t *field, uint64_t address, enum arrival arrival);
+/* Makes the 32-bit displacement at `field` lead `skipped` bytes into an entry, whatever its code becomes. */
+void cache_link(uint8_t *field, uint64_t address, enum arrival arrival, unsigned skipped);
 
 struct new_entry {
     uint64_t address;

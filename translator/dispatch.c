@@ -151,8 +151,6 @@ static uint64_t complete_direct(struct thread *thread, const struct entry *entry
     } else if (arrival == ARRIVE_CALL_SITE) {
         keep_outcomes(thread, *thread->cursor & RT_RAW_NOT_TAKEN_MASK);
         arrival = ARRIVE_JUMP;
-    } else {
-        thread->cursor++;
     }
     return arrive(thread, arrival);
 }

@@ -7,7 +7,7 @@
 #define EMIT(at, ...)                                                                                        \
     emit_bytes(at, (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
-enum { JUMP_LENGTH = 5 };
+enum { JUMP_LENGTH = 5, ADVANCE_LENGTH = 4 };
 enum { OPCODE_CMP = 0x3b, OPCODE_STORE = 0x89, OPCODE_LOAD = 0x8b, OPCODE_LEA = 0x8d };
 enum { OPCODE_CALL = 0xe8, OPCODE_JUMP = 0xe9 };
 enum { CONDITION_NOT_BELOW = 3, CONDITION_NOT_EQUAL = 5 };
@@ -99,6 +99,18 @@ RT_INLINE uint8_t *emit_return_rcx(uint8_t *at)
     return EMIT(at, 0x4c, OPCODE_STORE, 0xd1);
 }
 
+/* mov r10, rax */
+RT_INLINE uint8_t *emit_borrow_rax(uint8_t *at)
+{
+    return EMIT(at, 0x49, OPCODE_STORE, 0xc2);
+}
+
+/* mov rax, r10 */
+RT_INLINE uint8_t *emit_return_rax(uint8_t *at)
+{
+    return EMIT(at, 0x4c, OPCODE_STORE, 0xd0);
+}
+
 /* mov byte [r11], TAG */
 RT_INLINE uint8_t *emit_tag(uint8_t *at, uint8_t tag)
 {
@@ -147,19 +159,18 @@ RT_INLINE uint8_t *emit_padding(uint8_t *at, unsigned size)
 }
 
 /* A jump, call or conditional jump to an entry. Its displacement is kept within one cache line. */
-RT_INLINE uint8_t *emit_linked(uint8_t *at, const uint8_t *opcode, unsigned opcode_size, uint64_t address,
-                               enum arrival arrival)
+RT_INLINE uint8_t *emit_linked(uint8_t *at, const uint8_t *opcode, unsigned opcode_size, uint64_t address, enum arrival arrival, unsigned skipped)
 {
     unsigned left = -(uint64_t)(at + opcode_size) & 63;
 
     at = emit_bytes(emit_padding(at, left < 4 ? left : 0), opcode, opcode_size);
-    cache_link(at, address, arrival);
+    cache_link(at, address, arrival, skipped);
     return at + 4;
 }
 
 RT_INLINE uint8_t *emit_linked_jump(uint8_t *at, uint64_t address, enum arrival arrival)
 {
-    return emit_linked(at, (const uint8_t[]){ OPCODE_JUMP }, 1, address, arrival);
+    return emit_linked(at, (const uint8_t[]){ OPCODE_JUMP }, 1, address, arrival, 0);
 }
 
 #endif

@@ -211,9 +211,13 @@ static enum instruction_kind one_byte_kind(const struct instruction *instruction
         if (starts_restartable_sequence(instruction))
             return INSTRUCTION_UNSUPPORTED;
         __attribute__((fallthrough));
-    case 0x87:
     case 0x89:
     case 0x8b: return loads_stack(instruction) ? INSTRUCTION_LOADS_STACK : INSTRUCTION_PLAIN;
+    case 0x86:
+    case 0x87:
+        if (instruction->opcode == 0x87 && loads_stack(instruction))
+            return INSTRUCTION_LOADS_STACK;
+        return instruction->has_memory ? INSTRUCTION_TIMED : INSTRUCTION_PLAIN;
     case 0x8e: return reg_field(instruction) == GS_SEGMENT ? INSTRUCTION_USES_GS : INSTRUCTION_PLAIN;
     case 0x9c: return instruction->has_operand_prefix ? INSTRUCTION_PLAIN : INSTRUCTION_PUSH_FLAGS;
     case 0x9d: return INSTRUCTION_POP_FLAGS;
@@ -233,9 +237,9 @@ static enum instruction_kind two_byte_kind(const struct instruction *instruction
 
     switch (instruction->opcode) {
     case 0x01:
-        return instruction->bytes[instruction->modrm_at] == 0xf9 ? INSTRUCTION_READS_CLOCK
+        return instruction->bytes[instruction->modrm_at] == 0xf9 ? INSTRUCTION_TIMED
                                                                  : INSTRUCTION_PLAIN;
-    case 0x31: return INSTRUCTION_READS_CLOCK;
+    case 0x31: return INSTRUCTION_TIMED;
     case 0x0b:
     case 0xb9:
     case 0xff: return INSTRUCTION_FAULTS;
@@ -251,6 +255,12 @@ static enum instruction_kind two_byte_kind(const struct instruction *instruction
                    : INSTRUCTION_PLAIN;
     default: return INSTRUCTION_PLAIN;
     }
+}
+
+/* CMPXCHG and XCHG, of which locks are made. The others mostly count references, and are too common. */
+static enum instruction_kind locked_kind(const struct instruction *instruction)
+{
+    return (instruction->opcode | 1) == (instruction->map ? 0xb1 : 0x87) ? INSTRUCTION_TIMED : INSTRUCTION_PLAIN;
 }
 
 static enum instruction_kind branch_kind(const struct instruction *instruction, enum retread_branch branch)
@@ -299,7 +309,7 @@ void inspect_instruction(const uint8_t *bytes, uint64_t address, struct instruct
     else if (prefixes & APX_PREFIX)
         instruction->kind = INSTRUCTION_UNSUPPORTED;
     else if (prefixes & LOCK_PREFIX)
-        instruction->kind = decoded.branch ? INSTRUCTION_INVALID : INSTRUCTION_PLAIN;
+        instruction->kind = decoded.branch ? INSTRUCTION_INVALID : locked_kind(instruction);
     else if (decoded.branch)
         instruction->kind = branch_kind(instruction, decoded.branch);
     else if (instruction->map == 0)

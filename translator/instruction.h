@@ -17,7 +17,7 @@ enum instruction_kind {
     INSTRUCTION_CONDITIONAL,
     INSTRUCTION_COUNTED, /* JRCXZ and LOOP, which have only a short form */
     INSTRUCTION_REPEATED,
-    INSTRUCTION_READS_CLOCK,
+    INSTRUCTION_TIMED, /* it reads the clock, or may take or release a lock */
     INSTRUCTION_PUSH_FLAGS,
     INSTRUCTION_POP_FLAGS,
     INSTRUCTION_CALL,
@@ -55,6 +55,7 @@ struct instruction {
     bool is_vector;          /* VEX, EVEX or XOP, whose REX bits are inverted */
     bool has_fs, has_address_prefix, has_operand_prefix;
     bool has_memory, is_rip_relative;
+    bool is_join; /* an earlier branch of the unit leads here */
     bool uses_r10, may_write_r10, uses_r11; /* or perhaps only XMM10 and XMM11 */
 };
 

@@ -27,6 +27,7 @@ static const struct needed_call needed_calls[] = {
     { SYS_mmap, { 0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE } },
     { SYS_madvise, { 0, PAGE, MADV_DONTDUMP } },
     { SYS_madvise, { 0, PAGE, MADV_POPULATE_WRITE } },
+    { SYS_madvise, { 0, PAGE, MADV_HUGEPAGE } },
     { SYS_arch_prctl, { ARCH_SET_GS } },
     { SYS_prctl, { PR_GET_NAME } },
     { SYS_prctl, { PR_GET_NO_NEW_PRIVS } },

@@ -30,7 +30,7 @@ static void write_outcomes(struct builder *builder)
  * two. */
 static enum arrival arrival_at(const struct builder *builder, uint64_t target)
 {
-    return target > builder->start && target >> 10 == builder->start >> 10 ? ARRIVE_JUMP : ARRIVE_LOOP;
+    return !builder->has_stamp && target > builder->start && target >> 10 == builder->start >> 10 ? ARRIVE_JUMP : ARRIVE_LOOP;
 }
 
 /* A loop's head often lies within the unit, and a branch back to it closes a cycle. */
@@ -39,10 +39,15 @@ static enum arrival arrival_of(const struct builder *builder, const struct instr
     return branch->displacement < 0 ? ARRIVE_LOOP : arrival_at(builder, instruction_target(branch));
 }
 
-static void jump_to(struct builder *builder, uint64_t target, enum arrival arrival)
+/* An empty byte of outcomes is written only where a cycle might otherwise never reach the limit. */
+static void jump_to(struct builder *builder, uint64_t target, enum arrival arrival, bool is_backward)
 {
+    bool needs_byte = builder->not_taken || (is_backward && !builder->has_record);
+
     use_cursor(builder);
-    builder->at = emit_linked_jump(emit_tag(builder->at, 1 << builder->not_taken), target, arrival);
+    if (needs_byte)
+        builder->at = emit_tag(builder->at, 1 << builder->not_taken);
+    builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_JUMP }, 1, target, arrival, needs_byte ? 0 : ADVANCE_LENGTH);
 }
 
 static void exit_at(struct builder *builder, enum exit_reason reason, uint64_t address, uint32_t detail)
@@ -94,7 +99,7 @@ static void translate_conditional(struct builder *builder, const struct instruct
         builder->at = emit_linked_jump(taken, target, arrival_of(builder, branch));
         taken[-1] = (uint8_t)(builder->at - taken);
     } else if (builder->has_outcomes) {
-        builder->at = emit_linked(builder->at, opcode, sizeof opcode, target, arrival_of(builder, branch));
+        builder->at = emit_linked(builder->at, opcode, sizeof opcode, target, arrival_of(builder, branch), 0);
     } else {
         uint8_t *field = emit_bytes(builder->at, opcode, sizeof opcode);
         builder->late[builder->late_count++] =
@@ -185,8 +190,7 @@ static void emit_call(struct builder *builder, const struct instruction *call)
     builder->at = emit_constant(builder->at, R10, instruction_end(call));
     if (call->kind == INSTRUCTION_CALL) {
         add_site(builder, call->address, SITE_IN_BRANCH, 0);
-        builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_CALL }, 1, instruction_target(call),
-                                  ARRIVE_CALL);
+        builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_CALL }, 1, instruction_target(call), ARRIVE_CALL, 0);
         return;
     }
     builder->at =
@@ -284,7 +288,7 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     case INSTRUCTION_SETS_FLAGS:
         /* The processor joins a comparison and a branch only if nothing comes between them. */
         if (next < builder->instructions + builder->count && next->kind == INSTRUCTION_CONDITIONAL &&
-            !instruction->uses_r11 && !hooks_at(next->address))
+            !instruction->uses_r11 && !next->is_join && !hooks_at(next->address))
             store_outcomes(builder, next);
         if (instruction == builder->check_before)
             emit_check_and_instruction(builder, instruction);
@@ -296,10 +300,10 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     case INSTRUCTION_CONDITIONAL:
     case INSTRUCTION_COUNTED: translate_conditional(builder, instruction); return true;
     case INSTRUCTION_REPEATED: translate_repeated(builder, instruction); return true;
-    case INSTRUCTION_READS_CLOCK: /* so that the trace agrees with the program's own measurements */
+    case INSTRUCTION_TIMED:
         copy_instruction(builder, instruction);
         write_outcomes(builder);
-        emit_exit_and_continue(builder, EXIT_TIME, end);
+        emit_time_stamp(builder, end);
         return true;
     case INSTRUCTION_PUSH_FLAGS:
         copy_instruction(builder, instruction);
@@ -310,7 +314,7 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     case INSTRUCTION_CALL:
     case INSTRUCTION_INDIRECT_CALL: return translate_call(builder, instruction);
     case INSTRUCTION_JUMP:
-        jump_to(builder, instruction_target(instruction), arrival_of(builder, instruction));
+        jump_to(builder, instruction_target(instruction), arrival_of(builder, instruction), instruction->displacement < 0);
         break;
     case INSTRUCTION_INDIRECT_JUMP: translate_indirect_jump(builder, instruction); break;
     case INSTRUCTION_RETURN: translate_return(builder, instruction); break;
@@ -331,31 +335,6 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     default: exit_at(builder, EXIT_LEAVE, address, RT_NATIVE_INSTRUCTION); break;
     }
     return false;
-}
-
-static uint8_t *emit_restore_flags(uint8_t *at)
-{
-    return emit_restore(EMIT(at, 0x04, 0x7f, 0x9e), RAX); /* add al, 127; sahf */
-}
-
-/* Compares the program's code with what the unit was made from. */
-static void emit_comparison(struct builder *builder, unsigned size)
-{
-    uint8_t *changed = cache.stubs;
-    cache.stubs = emit_exit(emit_restore_flags(changed), EXIT_CHANGED_CODE, builder->start, size);
-
-    uint8_t *at = emit_save(builder->at, RAX);
-    builder->at = emit_constant(EMIT(at, 0x9f, 0x0f, 0x90, 0xc0), R10, builder->start); /* lahf; seto al */
-    add_site(builder, builder->start, 0, 1 << RAX);
-    at = builder->at;
-    for (unsigned done = 0, step = size < 4 ? 1 : 4; done < size; done += step) {
-        unsigned offset = RT_MIN(done, size - step);
-        at = EMIT(at, 0x41, step == 1 ? 0x80 : 0x81); /* cmp [r10 + offset], ... */
-        at = offset <= INT8_MAX ? EMIT(at, 0x7a, offset) : emit_32(EMIT(at, 0xba), offset);
-        emit_32(at, rt_load(unit_bytes + offset, 4));
-        at = emit_jump_if(at + step, CONDITION_NOT_EQUAL, changed);
-    }
-    builder->at = emit_restore_flags(at);
 }
 
 /* Code that may change is compared again after anything that could have changed it. */
@@ -419,11 +398,51 @@ static unsigned read_code(struct thread *thread, uint64_t address, unsigned *fla
     return size + RETREAD_INSTRUCTION_MAX_SIZE;
 }
 
+/* Marks the targets of forward branches within the unit, so that the code from there on is translated once. */
+static void mark_joins(struct builder *builder)
+{
+    struct instruction *end = builder->instructions + builder->count;
+
+    for (const struct instruction *branch = builder->instructions; branch < end; branch++) {
+        uint64_t target = instruction_target(branch);
+        if (branch->kind != INSTRUCTION_CONDITIONAL || target > end[-1].address || arrival_of(builder, branch) != ARRIVE_JUMP)
+            continue;
+        struct instruction *next = (struct instruction *)branch + 1;
+        while (next->address < target)
+            next++;
+        next->is_join |= next->address == target;
+    }
+}
+
+/* Returns false if another unit has the code from here on. */
+static bool join(struct builder *builder, const struct instruction *next)
+{
+    const struct entry *entry = cache_find(next->address, ARRIVE_JUMP);
+    const struct instruction *check_before = builder->check_before;
+
+    if (check_before && check_before >= next) /* the last entry's check is still to come */
+        return true;
+    if (entry && entry->code && !builder->has_stamp) {
+        jump_to(builder, next->address, ARRIVE_JUMP, false);
+        return false;
+    }
+    if (!builder->not_taken)
+        return true;
+    use_cursor(builder);
+    use_scratch(builder);
+    builder->at = emit_tag(builder->at, 1 << builder->not_taken);
+    builder->not_taken = 0;
+    emit_arrival(builder, ARRIVE_JUMP, next->address, next);
+    return true;
+}
+
 static void translate_instructions(struct builder *builder, enum arrival arrival)
 {
     const struct instruction *next = builder->instructions, *end = next + builder->count;
 
     for (; next < end; next++) {
+        if (next->is_join && !join(builder, next))
+            return;
         if (hooks_at(next->address) && !(arrival == ARRIVE_AFTER_HOOK && next == builder->instructions)) {
             bool is_called =
                 next == builder->instructions && (arrival == ARRIVE_CALL || arrival == ARRIVE_INDIRECT_CALL);
@@ -434,7 +453,7 @@ static void translate_instructions(struct builder *builder, enum arrival arrival
         if (!translate_instruction(builder, next))
             return;
     }
-    jump_to(builder, instruction_end(end - 1), arrival_at(builder, instruction_end(end - 1)));
+    jump_to(builder, instruction_end(end - 1), arrival_at(builder, instruction_end(end - 1)), false);
 }
 
 enum translation translate(struct thread *thread, uint64_t address, enum arrival arrival)
@@ -459,13 +478,16 @@ enum translation translate(struct thread *thread, uint64_t address, enum arrival
     if (builder->is_sent)
         trace_code(thread, address, unit_bytes, size);
 
+    builder->has_stamp = false;
+    if (!builder->is_sent)
+        mark_joins(builder);
     builder->at = cache.code;
     builder->not_taken = builder->entry_count = builder->late_count = 0;
-    builder->has_program_r11 = builder->has_program_r10 = builder->has_changed_r10 = builder->has_outcomes =
-        false;
+    builder->has_program_r11 = builder->has_program_r10 = builder->has_changed_r10 = false;
+    builder->has_outcomes = false;
     emit_arrival(builder, arrival, address, builder->instructions);
     if (builder->may_change)
-        emit_comparison(builder, size);
+        emit_comparison(builder, unit_bytes, size);
     if (arrival != ARRIVE_RETURN && saves_context(builder->instructions, builder->count))
         emit_exit_and_continue(builder, EXIT_STACK_SAVED, address);
     translate_instructions(builder, arrival);

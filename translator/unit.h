@@ -33,10 +33,12 @@ struct builder {
     unsigned not_taken;
     bool has_program_r11, has_program_r10;
     bool has_changed_r10;                   /* since it was loaded from the thread */
+    bool has_stamp;    /* which is so large that the limit must be checked after the unit */
+    bool has_record;   /* every way to this point from an entry of the unit has added to the trace */
     bool has_outcomes;                      /* the next conditional branch's byte is already stored */
     const struct instruction *check_before; /* the limit is checked before this one, which sets the flags */
 
-    struct new_entry entries[2 * UNIT_INSTRUCTIONS + 1];
+    struct new_entry entries[3 * UNIT_INSTRUCTIONS + 1];
     unsigned entry_count;
     struct late_branch late[UNIT_INSTRUCTIONS];
     unsigned late_count;
@@ -93,6 +95,10 @@ void emit_arrival(struct builder *builder, enum arrival arrival, uint64_t addres
                   const struct instruction *next);
 /* The check of the limit that emit_arrival() has left to `check_before`, and that instruction itself. */
 void emit_check_and_instruction(struct builder *builder, const struct instruction *instruction);
+/* Writes an RT_RAW_TIME without entering the translator. The trace must be up to date. */
+void emit_time_stamp(struct builder *builder, uint64_t address);
+/* Checks the limit, and compares the program's code with the `size` bytes that the unit is made from. */
+void emit_comparison(struct builder *builder, const uint8_t *bytes, unsigned size);
 /* Enters the translator, which may come back to the code after this. The trace must be up to date. */
 void emit_exit_and_continue(struct builder *builder, enum exit_reason reason, uint64_t address);
 

@@ -272,14 +272,14 @@ struct rt_thread_slot {
 
     /*
      * Heads and tails count bytes from the thread's start, the unused ends of chunks included. `head` moves
-     * with each event that has a time, so about every microsecond, and always lies just after an event. When
+     * about every microsecond, and always lies just after an event. When
      * a running thread is killed, its trace therefore ends at a known instruction, a moment before its death.
      */
     _Alignas(64) uint64_t head;
     uint64_t sideband_head;
 
     /* The recorder moves a tail, adds 1 to `drains`, and wakes that futex if `wants_room` is set. */
-    _Alignas(64) uint64_t tail; /* unused with `overwrite` */
+    _Alignas(64) uint64_t tail;
     uint64_t sideband_tail;
     uint32_t drains, wants_room;
 
@@ -292,7 +292,6 @@ enum rt_hit_kind { RT_HIT_NONE, RT_HIT_FUNCTION, RT_HIT_SIGNAL, RT_HIT_KERNEL };
 struct rt_shared_setup {
     uint64_t ring_size; /* a power of two, of at least four chunks */
     uint32_t slot_count;
-    bool overwrite;       /* a thread never waits for room. The chunk that holds `head` replaces the oldest */
     bool snapshots;       /* retread_snapshot() asks for one */
     bool time_calls;      /* an RT_RAW_TIME follows each call and return */
     uint64_t time_period; /* the aim for the time between two RT_RAW_TIME: a microsecond, or more */
