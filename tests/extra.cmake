@@ -4,6 +4,7 @@ set(extra_tests
     # Other compilers, linkers and languages.
     "analysis\\.(detours|latency|switches|views)" "image\\.(debug_data|decoding|finding|symbols)"
     "pgo\\.optimizers" "sframe\\.(binutils|command|libsframe|stacks|stepping)" "symbolize\\.functions"
+    "translator\\.(real_programs|unnoticed)"
     # Large programs: a browser, a debugger, an emulator, a cluster, and the tools for packages and manuals.
     "report\\.page" "timeline\\.formats" "libipt\\.gdb" "probe\\.(guest|lttng)" "shard\\.slurm" "packaging\\..*"
     "manual\\.pages" "replay\\..*"
