@@ -120,14 +120,16 @@ void emit_arrival(struct builder *builder, enum arrival arrival, uint64_t addres
     bool is_looked_up = (unsigned)arrival < LOOKUP_TABLES;
     bool is_call = arrival == ARRIVE_CALL || arrival == ARRIVE_INDIRECT_CALL;
     bool is_timed = space.setup.time_calls && (is_call || arrival == ARRIVE_RETURN);
-    bool is_checked =
-        arrival != ARRIVE_AFTER_HOOK && (arrival != ARRIVE_JUMP || builder->is_sent) &&
- !(builder->may_change && address == builder->start); /* the comparison does it */
+    bool is_checked = arrival != ARRIVE_AFTER_HOOK && (arrival != ARRIVE_JUMP || builder->is_sent) &&
+                      !(builder->may_change && address == builder->start); /* the comparison does it */
 
     /* Before the first instruction of code that is sent, since only a later time stamp makes it hold. */
     builder->check_before = is_checked && !builder->is_sent ? find_free_flags(builder, next) : NULL;
     unsigned trampoline_size = is_checked && !builder->check_before ? JUMP_LENGTH : 0;
-    uint8_t *at = builder->entry_count ? builder->at : align_entry(builder->at, arrival, is_looked_up ? 0 : trampoline_size), *code = at;
+    uint8_t *at = builder->entry_count
+                      ? builder->at
+                      : align_entry(builder->at, arrival, is_looked_up ? 0 : trampoline_size),
+            *code = at;
 
     if (is_looked_up)
         at = emit_target_check(at, arrival, address, trampoline_size);
@@ -167,8 +169,10 @@ void emit_time_stamp(struct builder *builder, uint64_t address)
     use_scratch(builder);
 
     uint8_t *at = emit_cursor_access(emit_borrow_rax(builder->at), OPCODE_STORE, RDX, CURSOR_SPARE);
-    at = EMIT(at, 0x0f, 0x31, 0x41, 0x89, 0x43, time, 0x41, 0x89, 0x53, time + 4); /* rdtsc; store EAX and EDX */
-    at = emit_cursor_access(emit_constant(at, RAX, address), OPCODE_STORE, RAX, offsetof(struct rt_raw_event, address));
+    at = EMIT(at, 0x0f, 0x31, 0x41, 0x89, 0x43, time, 0x41, 0x89, 0x53,
+              time + 4); /* rdtsc; store EAX and EDX */
+    at = emit_cursor_access(emit_constant(at, RAX, address), OPCODE_STORE, RAX,
+                            offsetof(struct rt_raw_event, address));
     at = emit_cursor_access(emit_return_rax(at), OPCODE_LOAD, RDX, CURSOR_SPARE);
     builder->at = emit_advance(emit_tag(at, RT_RAW_TIME), sizeof(struct rt_raw_event));
     builder->has_stamp = true;

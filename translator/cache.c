@@ -112,10 +112,10 @@ static uint32_t entry_bucket_count(void)
 static void prefer_huge_pages(void)
 {
     static const uint8_t bounds[] = { 0, STUBS_AT, ENTRIES_AT, SITES_AT, LINKS_AT, UNITS_AT, PARTS - 1 };
-    
 
     for (size_t i = 0; i + 1 < RT_COUNT(bounds) && cache.size == LARGEST_CACHE; i++)
-        SYSTEM(SYS_madvise, part(bounds[i]) + SMALL_PAGES, part(bounds[i + 1]) - part(bounds[i]) - SMALL_PAGES, MADV_HUGEPAGE);
+        SYSTEM(SYS_madvise, part(bounds[i]) + SMALL_PAGES,
+               part(bounds[i + 1]) - part(bounds[i]) - SMALL_PAGES, MADV_HUGEPAGE);
 }
 
 bool cache_create(uint64_t start, uint64_t end)
@@ -262,7 +262,8 @@ static void aim(struct link link, struct entry *entry)
             cache.stubs = emit_advance(cache.stubs, 1);
         cache.stubs = emit_enter(cache.stubs, (uint32_t)(entry - cache.entries) * 2 + 1);
     }
-    uint32_t displacement = (entry->code ? entry->code : entry->stub) + link.skipped - (link.field + sizeof displacement);
+    uint32_t displacement =
+        (entry->code ? entry->code : entry->stub) + link.skipped - (link.field + sizeof displacement);
     __asm__ volatile("movl %1, (%0)" : : "r"(cache.start + link.field), "r"(displacement) : "memory");
 }
 

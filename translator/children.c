@@ -248,7 +248,8 @@ static bool is_followed(struct thread *thread)
         SYSTEM(SYS_prctl, PR_SET_PTRACER, space.boot.recorder_pid);
     thread->slot->added_address_limit = thread->process->added_address_limit;
     thread->slot->question.address = 0;
-    return ask_recorder(thread, RT_ASK_EXEC) && thread->slot->question.address;
+    ask_recorder(thread, RT_ASK_EXEC);
+    return thread->slot->question.address; /* which the launcher sets before it ends the recording */
 }
 
 long exec_syscall(struct thread *thread, long number, const uint64_t arguments[6])
@@ -261,6 +262,8 @@ long exec_syscall(struct thread *thread, long number, const uint64_t arguments[6
     bool followed = file == FILE_ORDINARY && is_followed(thread);
     enum rt_native_cause cause = file == FILE_PRIVILEGED ? RT_NATIVE_PRIVILEGED : RT_NATIVE_NO_PTRACE;
     long result = SYSCALL_REPEAT;
+    if (!followed && LOAD(thread->process->leaving))
+        return result;
     if (!followed) {
         ADD(space.area->native_processes[cause], 1);
         trace_leave(thread, cause);

@@ -159,7 +159,8 @@ RT_INLINE uint8_t *emit_padding(uint8_t *at, unsigned size)
 }
 
 /* A jump, call or conditional jump to an entry. Its displacement is kept within one cache line. */
-RT_INLINE uint8_t *emit_linked(uint8_t *at, const uint8_t *opcode, unsigned opcode_size, uint64_t address, enum arrival arrival, unsigned skipped)
+RT_INLINE uint8_t *emit_linked(uint8_t *at, const uint8_t *opcode, unsigned opcode_size, uint64_t address,
+                               enum arrival arrival, unsigned skipped)
 {
     unsigned left = -(uint64_t)(at + opcode_size) & 63;
 

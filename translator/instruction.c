@@ -209,7 +209,7 @@ static enum instruction_kind one_byte_kind(const struct instruction *instruction
     case 0x5c: return instruction->extension & EXTEND_BASE ? INSTRUCTION_PLAIN : INSTRUCTION_LOADS_STACK;
     case 0x8d:
         if (starts_restartable_sequence(instruction))
-            return INSTRUCTION_UNSUPPORTED;
+            return INSTRUCTION_STARTS_SEQUENCE;
         __attribute__((fallthrough));
     case 0x89:
     case 0x8b: return loads_stack(instruction) ? INSTRUCTION_LOADS_STACK : INSTRUCTION_PLAIN;
@@ -237,8 +237,7 @@ static enum instruction_kind two_byte_kind(const struct instruction *instruction
 
     switch (instruction->opcode) {
     case 0x01:
-        return instruction->bytes[instruction->modrm_at] == 0xf9 ? INSTRUCTION_TIMED
-                                                                 : INSTRUCTION_PLAIN;
+        return instruction->bytes[instruction->modrm_at] == 0xf9 ? INSTRUCTION_TIMED : INSTRUCTION_PLAIN;
     case 0x31: return INSTRUCTION_TIMED;
     case 0x0b:
     case 0xb9:
@@ -260,7 +259,8 @@ static enum instruction_kind two_byte_kind(const struct instruction *instruction
 /* CMPXCHG and XCHG, of which locks are made. The others mostly count references, and are too common. */
 static enum instruction_kind locked_kind(const struct instruction *instruction)
 {
-    return (instruction->opcode | 1) == (instruction->map ? 0xb1 : 0x87) ? INSTRUCTION_TIMED : INSTRUCTION_PLAIN;
+    return (instruction->opcode | 1) == (instruction->map ? 0xb1 : 0x87) ? INSTRUCTION_TIMED
+                                                                         : INSTRUCTION_PLAIN;
 }
 
 static enum instruction_kind branch_kind(const struct instruction *instruction, enum retread_branch branch)

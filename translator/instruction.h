@@ -35,6 +35,7 @@ enum instruction_kind {
     INSTRUCTION_FAULTS,      /* HLT, UD2 and the like */
     INSTRUCTION_INVALID,
     INSTRUCTION_USES_GS,
+    INSTRUCTION_STARTS_SEQUENCE,
     INSTRUCTION_UNSUPPORTED,
 };
 
@@ -55,7 +56,7 @@ struct instruction {
     bool is_vector;          /* VEX, EVEX or XOP, whose REX bits are inverted */
     bool has_fs, has_address_prefix, has_operand_prefix;
     bool has_memory, is_rip_relative;
-    bool is_join; /* an earlier branch of the unit leads here */
+    bool is_join;                           /* an earlier branch of the unit leads here */
     bool uses_r10, may_write_r10, uses_r11; /* or perhaps only XMM10 and XMM11 */
 };
 

@@ -87,7 +87,7 @@ unsigned mapping_flags(struct thread *thread, uint64_t address)
 
     if (index < range_count && ranges[index].start <= address)
         known = ranges[index];
-    if (known.flags & RT_CODE_MAPPED || !has_recorder(thread))
+    if (known.flags & RT_CODE_EXECUTABLE || !has_recorder(thread))
         return known.flags;
 
     struct rt_question *question = &thread->slot->question;

@@ -9,6 +9,7 @@
 #include <asm/prctl.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
+#include <sys/ptrace.h>
 
 enum { X32_SYSCALL = 0x40000000, ARCH_ENABLE_SHADOW_STACK = 0x5001 };
 
@@ -193,6 +194,9 @@ static long run_syscall(struct thread *thread, long number, uint64_t arguments[6
      */
     case SYS_rseq:
         return space.boot.start == RT_ASK_START_ATTACHED ? program_syscall(number, arguments) : -ENOSYS;
+    case SYS_ptrace: /* the debugger would see the translator, and its breakpoints would not be noticed */
+        return arguments[0] == PTRACE_TRACEME ? repeat_natively(thread, RT_NATIVE_DEBUGGED)
+                                              : blocking_syscall(thread, number, arguments);
     case SYS_prctl: return prctl_syscall(thread, arguments);
     case SYS_arch_prctl: return arch_prctl_syscall(thread, arguments);
     case SYS_seccomp:

@@ -13,7 +13,7 @@ enum {
     MOST_COARSE_BYTES = 16 << 10
 };
 
-/* Takes the last few events of threads that have no slot. Nobody reads it. */
+/* Takes the last few events of threads that have no slot, which run no translated code. Nobody reads it. */
 static uint8_t discarded[RT_RAW_CHUNK];
 
 static void ring_doorbell(void)
@@ -154,8 +154,8 @@ __attribute__((noinline)) static void start_chunk(struct thread *thread, uint64_
     bool is_full = unread + RT_RAW_CHUNK > size;
 
     *thread->cursor = RT_RAW_NEXT_CHUNK;
-    if (is_full && !wait_for_tail(thread, &thread->slot->tail, position + RT_RAW_CHUNK - size))
-        thread->slot = NULL;
+    if (is_full) /* if the recorder is gone, the ring is overwritten until the thread has left */
+        wait_for_tail(thread, &thread->slot->tail, position + RT_RAW_CHUNK - size);
     else if (unread >= size / 4)
         ring_doorbell();
     thread->chunk_position = position;

@@ -30,7 +30,9 @@ static void write_outcomes(struct builder *builder)
  * two. */
 static enum arrival arrival_at(const struct builder *builder, uint64_t target)
 {
-    return !builder->has_stamp && target > builder->start && target >> 10 == builder->start >> 10 ? ARRIVE_JUMP : ARRIVE_LOOP;
+    return !builder->has_stamp && target > builder->start && target >> 10 == builder->start >> 10
+               ? ARRIVE_JUMP
+               : ARRIVE_LOOP;
 }
 
 /* A loop's head often lies within the unit, and a branch back to it closes a cycle. */
@@ -47,7 +49,8 @@ static void jump_to(struct builder *builder, uint64_t target, enum arrival arriv
     use_cursor(builder);
     if (needs_byte)
         builder->at = emit_tag(builder->at, 1 << builder->not_taken);
-    builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_JUMP }, 1, target, arrival, needs_byte ? 0 : ADVANCE_LENGTH);
+    builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_JUMP }, 1, target, arrival,
+                              needs_byte ? 0 : ADVANCE_LENGTH);
 }
 
 static void exit_at(struct builder *builder, enum exit_reason reason, uint64_t address, uint32_t detail)
@@ -190,7 +193,8 @@ static void emit_call(struct builder *builder, const struct instruction *call)
     builder->at = emit_constant(builder->at, R10, instruction_end(call));
     if (call->kind == INSTRUCTION_CALL) {
         add_site(builder, call->address, SITE_IN_BRANCH, 0);
-        builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_CALL }, 1, instruction_target(call), ARRIVE_CALL, 0);
+        builder->at = emit_linked(builder->at, (const uint8_t[]){ OPCODE_CALL }, 1, instruction_target(call),
+                                  ARRIVE_CALL, 0);
         return;
     }
     builder->at =
@@ -314,7 +318,8 @@ static bool translate_instruction(struct builder *builder, const struct instruct
     case INSTRUCTION_CALL:
     case INSTRUCTION_INDIRECT_CALL: return translate_call(builder, instruction);
     case INSTRUCTION_JUMP:
-        jump_to(builder, instruction_target(instruction), arrival_of(builder, instruction), instruction->displacement < 0);
+        jump_to(builder, instruction_target(instruction), arrival_of(builder, instruction),
+                instruction->displacement < 0);
         break;
     case INSTRUCTION_INDIRECT_JUMP: translate_indirect_jump(builder, instruction); break;
     case INSTRUCTION_RETURN: translate_return(builder, instruction); break;
@@ -331,6 +336,7 @@ static bool translate_instruction(struct builder *builder, const struct instruct
         add_site(builder, address, 0, 0);
         builder->at = EMIT(builder->at, 0x0f, 0x0b); /* ud2 */
         break;
+    case INSTRUCTION_STARTS_SEQUENCE: exit_at(builder, EXIT_LEAVE, address, RT_NATIVE_SEQUENCE); break;
     case INSTRUCTION_USES_GS: exit_at(builder, EXIT_LEAVE, address, RT_NATIVE_GS); break;
     default: exit_at(builder, EXIT_LEAVE, address, RT_NATIVE_INSTRUCTION); break;
     }
@@ -398,14 +404,16 @@ static unsigned read_code(struct thread *thread, uint64_t address, unsigned *fla
     return size + RETREAD_INSTRUCTION_MAX_SIZE;
 }
 
-/* Marks the targets of forward branches within the unit, so that the code from there on is translated once. */
+/* Marks the targets of forward branches within the unit, so that the code from there on is translated once.
+ */
 static void mark_joins(struct builder *builder)
 {
     struct instruction *end = builder->instructions + builder->count;
 
     for (const struct instruction *branch = builder->instructions; branch < end; branch++) {
         uint64_t target = instruction_target(branch);
-        if (branch->kind != INSTRUCTION_CONDITIONAL || target > end[-1].address || arrival_of(builder, branch) != ARRIVE_JUMP)
+        if (branch->kind != INSTRUCTION_CONDITIONAL || target > end[-1].address ||
+            arrival_of(builder, branch) != ARRIVE_JUMP)
             continue;
         struct instruction *next = (struct instruction *)branch + 1;
         while (next->address < target)

@@ -32,10 +32,10 @@ struct builder {
 
     unsigned not_taken;
     bool has_program_r11, has_program_r10;
-    bool has_changed_r10;                   /* since it was loaded from the thread */
-    bool has_stamp;    /* which is so large that the limit must be checked after the unit */
-    bool has_record;   /* every way to this point from an entry of the unit has added to the trace */
-    bool has_outcomes;                      /* the next conditional branch's byte is already stored */
+    bool has_changed_r10; /* since it was loaded from the thread */
+    bool has_stamp;       /* which is so large that the limit must be checked after the unit */
+    bool has_record;      /* every way to this point from an entry of the unit has added to the trace */
+    bool has_outcomes;    /* the next conditional branch's byte is already stored */
     const struct instruction *check_before; /* the limit is checked before this one, which sets the flags */
 
     struct new_entry entries[3 * UNIT_INSTRUCTIONS + 1];

@@ -13,6 +13,8 @@ const char *rt_native_cause_text(uint64_t cause)
         "the program uses a far branch, a 32-bit system call, APX, the trap flag or unreadable code",
         "there is no room for the recorder in the program's memory",
         "there are more threads than can be recorded at one time",
+        "a debugger controls the program",
+        "the program uses restartable sequences (rseq), and was not started by the recorder",
     };
     return cause < RT_COUNT(texts) ? texts[cause] : "the cause is not known";
 }

@@ -78,7 +78,7 @@ class Attach(TranslatorCase):
         recorder = self.attach()
         self.serve("restartable")
         self.assertFalse(self.is_translated())
-        self.assertIn("natively", self.finish(recorder))
+        self.assertIn("rseq", self.finish(recorder))
 
     def test_a_second_recorder_is_refused(self):
         recorder = self.attach()

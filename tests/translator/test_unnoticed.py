@@ -1,6 +1,7 @@
 """What a program must not notice: each case gives the same output and status natively and recorded."""
 import errno
 import os
+import shutil
 import signal
 import struct
 
@@ -65,7 +66,7 @@ class Threads(TranslatorCase):
 
 class Signals(TranslatorCase):
     def test_cases(self):
-        self.check_cases(program("signals.cc", "-fnon-call-exceptions", "-U_GNU_SOURCE"),
+        self.check_cases(program("signals.cc", "-fnon-call-exceptions"),
                          {"actions": 128 + signal.SIGUSR1, "broken_pipe": 128 + signal.SIGPIPE})
 
 
@@ -118,7 +119,8 @@ class RunningNatively(TranslatorCase):
 
     def test_what_cannot_be_translated(self):
         for case, cause in (("gs", "GS"), ("seccomp", "seccomp"), ("trap_flag", "trap flag"),
-                            ("far_return", "far branch")):
+                            ("far_return", "far branch"), ("debugged", "debugger"),
+                            ("alignment_check", "natively")):
             with self.subTest(case):
                 self.assert_left(program("native.c"), case, cause=cause)
 
@@ -127,6 +129,14 @@ class RunningNatively(TranslatorCase):
 
     def test_a_filter_that_allows_the_translator(self):
         self.assert_unnoticed(program("native.c"), "_harmless_seccomp")
+
+    def test_a_set_user_id_child_keeps_its_rights(self):
+        command = "su --version"  # which is set-user-ID for everyone but root
+        if not os.geteuid():
+            command = "./id -u"
+            os.chown(shutil.copy("/usr/bin/id", self.folder), 4321, -1)
+            os.chmod(self.folder / "id", 0o4755)
+        self.assertIn("set-user-ID", self.assert_same("sh", "-c", command + "; echo $?").stderr)
 
     def test_a_32_bit_child(self):
         source = self.write("exit.s", ".globl _start\n_start: mov $1, %eax; mov $5, %ebx; int $0x80\n")

@@ -18,7 +18,7 @@ def program(source, *flags, compiler=None):
         path = folder / hashlib.sha256(key).hexdigest()[:16] / source.stem
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            harness.run(compiler, "-O1", "-pthread", source, "-o", path, *flags)
+            harness.run(compiler, "-O1", "-pthread", "-D_GNU_SOURCE", source, "-o", path, *flags)
     return path
 
 

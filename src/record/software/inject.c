@@ -341,7 +341,7 @@ static int load_and_start(struct remote *remote, const struct rt_injection *inje
     };
     long image = map_image(remote, boot.image_size);
     if (image < 0)
-        return (int)-image;
+        return image == -ESRCH ? ESRCH : ENOMEM;
 
     remote->scratch = image + header.memory_size;
     int failure = copy_out(tid, image, rt_translator_image, rt_translator_image_end - rt_translator_image)

@@ -24,6 +24,7 @@ struct rt_exec_follower {
     struct rt_launcher *launcher;
     struct rt_thread_slot *slot;
     pid_t tid;
+    bool has_answered;
     pthread_t thread;
     struct rt_exec_follower *next;
 };
@@ -184,12 +185,13 @@ static void answer_exec(struct rt_thread_slot *slot, bool is_followed)
 
 static void *follow_exec(void *context)
 {
-    const struct rt_exec_follower *follower = context;
+    struct rt_exec_follower *follower = context;
     struct rt_thread_slot *slot = follower->slot;
     uint64_t added_address_limit = slot->added_address_limit;
     bool is_seized = seize(follower->tid);
 
     answer_exec(slot, is_seized);
+    __atomic_store_n(&follower->has_answered, true, __ATOMIC_RELEASE);
     pid_t pid = is_seized ? wait_for_exec() : -1;
     if (pid < 0)
         return NULL;
@@ -316,6 +318,10 @@ void rt_launcher_close(struct rt_launcher *launcher)
     if (launcher->is_closed)
         return;
     launcher->is_closed = true;
+    /* A thread must learn that it is traced, or its follower would wait for an exec that never comes. */
+    for (struct rt_exec_follower *follower = launcher->followers; follower; follower = follower->next)
+        while (!__atomic_load_n(&follower->has_answered, __ATOMIC_ACQUIRE))
+            sched_yield();
     __atomic_or_fetch(&area->attention, RT_ATTENTION_CLOSED, __ATOMIC_SEQ_CST);
     wake(&area->attention);
     for (uint32_t i = 0; i < RT_MIN(__atomic_load_n(&area->slots_used, __ATOMIC_ACQUIRE), slots); i++) {

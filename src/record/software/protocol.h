@@ -158,6 +158,8 @@ enum rt_native_cause {
     RT_NATIVE_INSTRUCTION, /* a far branch, a 32-bit system call, APX, the trap flag, or unreadable code */
     RT_NATIVE_MEMORY,      /* there is no room for the translator, or the program maps over it */
     RT_NATIVE_THREADS,     /* every slot is taken */
+    RT_NATIVE_DEBUGGED,    /* it has asked its parent to trace it */
+    RT_NATIVE_SEQUENCE,    /* it was attached to, and has come to a restartable sequence */
     RT_NATIVE_CAUSES,
 };
 

@@ -2,7 +2,6 @@
 #ifndef CASES_H
 #define CASES_H
 
-#define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>

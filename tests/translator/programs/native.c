@@ -4,7 +4,10 @@
 #include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
 
 static int pipe_ends[2];
 static volatile int traps;
@@ -101,4 +104,36 @@ CASE(_harmless_seccomp)
     handle(SIGSYS, answer_call, 0);
     forbid(SYS_getpgid, SECCOMP_RET_TRAP);
     SHOW(getpgid(0));
+}
+
+CASE(debugged)
+{
+    pid_t child = fork();
+    int status;
+
+    if (!child) {
+        CHECK(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+        __asm__ volatile("int3; after_breakpoint:");
+        _exit(0);
+    }
+    extern char after_breakpoint[];
+    CHECK(waitpid(child, &status, 0) == child);
+    SHOW(ptrace(PTRACE_PEEKUSER, child, offsetof(struct user_regs_struct, rip), NULL) -
+         (long)after_breakpoint);
+    ptrace(PTRACE_CONT, child, NULL, NULL);
+    SHOW(status_of(child));
+}
+
+static void show_and_end(int signal, siginfo_t *info, void *context)
+{
+    __asm__ volatile("sub $128, %rsp; pushf; andl $~0x40000, (%rsp); popf; add $128, %rsp");
+    printf("%d %d %llx\n", signal, info->si_code, REGISTER(context, TRAPNO));
+    _exit(0);
+}
+
+CASE(alignment_check)
+{
+    handle(SIGBUS, show_and_end, 0);
+    __asm__ volatile("sub $128, %%rsp; pushf; orl $0x40000, (%%rsp); popf; mov 1(%%rsp), %%eax; ud2" ::
+                         : "rax");
 }
