@@ -1,8 +1,11 @@
 """The emulator's ring, and the triggers that stop it."""
+import json
 import os
 import re
 import signal
 import subprocess
+import time
+from pathlib import Path
 from subprocess import PIPE
 
 import harness
@@ -128,6 +131,23 @@ class Triggers(RecordingCase):
         self.assertEqual((recorder.returncode, server.returncode), (0, 0))
         self.assertEqual([[name for name in stack if name != "echo"][:3] for stack in self.stacks()],
                          [["mark", "serve", "main"]])
+
+    def test_a_process_that_stays_blocked_while_attached(self):
+        for options in (), ("--snapshot", "64K"):
+            with subprocess.Popen([observed(), "echo"], stdin=PIPE, stdout=PIPE, bufsize=0) as server:
+                server.stdin.write(b"x")
+                server.stdout.read(1)
+                recorder = self.start("--backend", "emu", *options, "-p", server.pid)
+                wait_until(lambda: self.data.exists() and 12 in self.records())  # ITRACE_START
+                wait_until(lambda: Path(f"/proc/{server.pid}/syscall").read_text().startswith("0 "))
+                time.sleep(0.2)
+                recorder.terminate()
+                self.assertEqual(recorder.wait(60), 0)
+            wait, = map(json.loads, self.view("waits", "--format", "json").splitlines())
+            self.assertGreaterEqual(wait["duration_ns"], 200_000_000)
+            self.assertEqual("serve" in wait["stack"], bool(options))
+            self.assert_perf_agrees()
+            self.data.unlink()
 
     def test_a_crash_in_a_ring_has_its_callers(self):
         self.record(scenes(), "crash", options=("--snapshot", "4K"), status=128 + signal.SIGSEGV)

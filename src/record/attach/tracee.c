@@ -69,9 +69,9 @@ static void drop_calls_below(struct rt_tracee *tracee, uint64_t stack_pointer)
 
 bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers, bool is_timed)
 {
-    struct rt_open_call call = { .stack_pointer = registers->rsp + sizeof call.return_address,
-                                 .function = registers->rip,
-                                 .is_timed = is_timed };
+    struct rt_watched_call call = { .stack_pointer = registers->rsp + sizeof call.return_address,
+                                    .function = registers->rip,
+                                    .is_timed = is_timed };
     __auto_type calls = &tracee->calls;
 
     drop_calls_below(tracee, call.stack_pointer);
@@ -79,7 +79,7 @@ bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struc
         return true;
     /* A call at this very depth goes on only if it has made a tail call to another function. */
     for (size_t i = calls->count; i-- && calls->items[i].stack_pointer == call.stack_pointer;) {
-        const struct rt_open_call *open = &calls->items[i];
+        const struct rt_watched_call *open = &calls->items[i];
         if (open->return_address != call.return_address ||
             (open->function == call.function && open->is_timed == is_timed))
             memmove(&calls->items[i], open + 1, (--calls->count - i) * sizeof call);
@@ -89,7 +89,7 @@ bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struc
 }
 
 bool rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers,
-                        struct rt_open_call *call)
+                        struct rt_watched_call *call)
 {
     drop_calls_below(tracee, registers->rsp);
     if (!tracee->calls.count)

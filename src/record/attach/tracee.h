@@ -8,7 +8,7 @@
 #include <sys/user.h>
 
 /* A call that is being timed, or whose result is wanted. */
-struct rt_open_call {
+struct rt_watched_call {
     uint64_t return_address;
     uint64_t stack_pointer; /* as it is after the return */
     uint64_t function, start;
@@ -19,7 +19,7 @@ struct rt_tracee {
     int32_t pid, tid;
     struct rt_plan plan;
     uint64_t armed[RT_DEBUG_REGISTERS]; /* what the registers hold; 0 if one is off */
-    RT_ARRAY(struct rt_open_call) calls;
+    RT_ARRAY(struct rt_watched_call) calls;
 };
 
 /* For the requests that take a number. */
@@ -41,6 +41,6 @@ size_t rt_tracee_read(const struct rt_tracee *tracee, uint64_t address, void *bu
 bool rt_tracee_begin_call(struct rt_tracee *tracee, const struct user_regs_struct *registers, bool is_timed);
 /* Takes one of the calls from which it has just returned: tail calls end together. False if there is none. */
 bool rt_tracee_end_call(struct rt_tracee *tracee, const struct user_regs_struct *registers,
-                        struct rt_open_call *call);
+                        struct rt_watched_call *call);
 
 #endif

@@ -172,7 +172,8 @@ static enum retread_status at_breakpoint(struct tracer *tracer, struct rt_tracee
 
     for (size_t i = 0; i < tracee->plan.count; i++)
         roles |= tracee->plan.addresses[i] == registers->rip ? tracee->plan.roles[i] : 0;
-    for (struct rt_open_call call; !tracer->is_detaching && rt_tracee_end_call(tracee, registers, &call);) {
+    for (struct rt_watched_call call;
+         !tracer->is_detaching && rt_tracee_end_call(tracee, registers, &call);) {
         if (call.is_timed)
             was_slow |= hit.time - call.start > tracer->watcher->options.slower_than;
         else

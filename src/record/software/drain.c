@@ -59,6 +59,13 @@ void rt_drain_ending(struct rt_software *software, struct rt_recorded_thread *th
         put_out(software, thread, buffer, rt_converter_stop(&thread->converter, buffer));
 }
 
+void rt_write_blocked_until_now(struct rt_software *software, const struct rt_recorded_thread *thread)
+{
+    if (thread->process && thread->converter.open_syscall != RT_RAW_NO_SYSCALL)
+        rt_write_trace_end(&software->writer, rt_stamp_of(thread, rt_tsc_clock_now(&software->clock)),
+                           thread->offset);
+}
+
 void rt_drain_restart(struct rt_software *software, struct rt_recorded_thread *thread, bool was_running)
 {
     uint8_t *buffer = buffer_of(software, 0);

@@ -252,8 +252,10 @@ static uint32_t finish_recording(struct rt_software *software)
     collect_preemptions(software);
     for (uint32_t i = 0; i < rt_slots_in_use(software); i++) {
         struct rt_recorded_thread *thread = software->threads[i];
-        if (thread && !software->setup.snapshots)
+        if (thread && !software->setup.snapshots) {
             rt_drain_ending(software, thread);
+            rt_write_blocked_until_now(software, thread);
+        }
         software->saw_damage |= thread && thread->converter.is_damaged;
         left_running += thread != NULL;
     }

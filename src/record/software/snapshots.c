@@ -55,6 +55,8 @@ static void write_thread(struct rt_software *software, struct rt_recorded_thread
     if ((write_ring(software, thread) || is_hit) &&
         (callers == RT_WITH_CALLERS || thread->converter.fatal_signal))
         write_callers(software, thread, is_hit);
+    if (!is_hit)
+        rt_write_blocked_until_now(software, thread);
     if (thread->process)
         rt_drain_restart(software, thread, was_running);
 }

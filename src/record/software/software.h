@@ -112,6 +112,8 @@ void rt_threads_destroy_all(struct rt_software *software);
 void rt_drain(struct rt_software *software, uint64_t least);
 /* Ends the thread's trace where it is, in the file or in its ring. */
 void rt_drain_ending(struct rt_software *software, struct rt_recorded_thread *thread);
+/* Tells readers how long a thread has been blocked when its trace is cut off, if it is. */
+void rt_write_blocked_until_now(struct rt_software *software, const struct rt_recorded_thread *thread);
 void rt_drain_restart(struct rt_software *software, struct rt_recorded_thread *thread, bool was_running);
 void rt_write_piece(struct rt_software *software, struct rt_recorded_thread *thread, const uint8_t *trace,
                     size_t size);

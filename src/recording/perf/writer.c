@@ -298,6 +298,16 @@ void rt_write_trace_start(struct rt_perf_writer *writer, struct rt_stamp stamp)
     end_stamped(writer, &record, stamp, TRACE_EVENT);
 }
 
+void rt_write_trace_end(struct rt_perf_writer *writer, struct rt_stamp stamp, uint64_t offset)
+{
+    struct record record;
+    begin(&record, PERF_RECORD_AUX, 0);
+    add_word(&record, offset);
+    add_word(&record, 0); /* the size */
+    add_word(&record, 0); /* flags */
+    end_stamped(writer, &record, stamp, TRACE_EVENT);
+}
+
 void rt_write_switch(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t cpu, uint16_t misc)
 {
     struct record record;

@@ -46,6 +46,8 @@ void rt_write_exit(struct rt_perf_writer *writer, struct rt_stamp stamp);
 void rt_write_mapping(struct rt_perf_writer *writer, struct rt_stamp stamp,
                       const struct rt_written_mapping *mapping);
 void rt_write_trace_start(struct rt_perf_writer *writer, struct rt_stamp stamp);
+/* Says that the thread had written no more than `offset` bytes of its stream at that time. */
+void rt_write_trace_end(struct rt_perf_writer *writer, struct rt_stamp stamp, uint64_t offset);
 /* `misc` is that of the kernel's SWITCH record. */
 void rt_write_switch(struct rt_perf_writer *writer, struct rt_stamp stamp, int32_t cpu, uint16_t misc);
 /* Code that no file holds, as it is from the stamp's time on. */
