@@ -91,7 +91,9 @@ class Signals(harness.TestCase):
     def test_a_use_after_free_leads_to_the_call_that_freed(self):
         result = self.crash("freed", options=("--values", "malloc", "--values", "free"))
         self.assertEqual(int(result["pointer"], 16) + 8, int(result["fault_address"], 16))
-        self.assertIn(f"retread calls --value {result['pointer']}\n", self.text)
+        command, = re.findall(r"retread (calls --value 0x\w+)", self.text)
+        calls = retread(*command.split(), cwd=self.folder).stdout
+        self.assertRegex(calls, r"(?s)malloc.*close_session.*free")
 
     def test_a_bad_function_pointer(self):
         result = self.crash("callback")
