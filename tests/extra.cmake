@@ -6,12 +6,13 @@ set(extra_tests
     "pgo\\.optimizers" "sframe\\.(binutils|command|libsframe|stacks|stepping)" "symbolize\\.functions"
     "translator\\.(real_programs|unnoticed)"
     # Large programs: a browser, a debugger, an emulator, a cluster, and the tools for packages and manuals.
-    "report\\.page" "timeline\\.formats" "libipt\\.gdb" "probe\\.(guest|lttng)" "shard\\.slurm" "packaging\\..*"
-    "manual\\.pages" "replay\\..*"
+    "report\\.(page|firefox|long)" "timeline\\.formats" "libipt\\.gdb" "probe\\.(guest|lttng)" "shard\\.slurm"
+    "packaging\\..*" "manual\\.pages" "replay\\..*"
     # With ../shared, they record its workloads under QEMU.
     ".*\\.corpus" "ptt\\.recordings" "recording\\.(bundles|raw)"
     # Slow.
-    "scale\\..*" "memory\\.allocations" "shard\\.identity")
+    "scale\\..*" "memory\\.allocations" "shard\\.identity" "record\\.(mock_pmu|python)"
+    "translator\\.stepping")
 
 get_directory_property(names TESTS)
 foreach(name IN LISTS names)

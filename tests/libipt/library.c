@@ -3,6 +3,10 @@
 #include "support/testing.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SKIPPED = 77 }; /* for CTest */
 
 static const struct library *load(struct library *library, const char *path)
 {
@@ -26,5 +30,13 @@ const struct library *our_library(void)
 const struct library *system_library(void)
 {
     static struct library library;
-    return load(&library, SYSTEM_LIBIPT);
+    struct pt_version version = load(&library, SYSTEM_LIBIPT)->library_version();
+
+    /* Ours has the behaviour of 2.0. Later versions give other events, in another order. */
+    if (version.major != 2 || version.minor != 0) {
+        printf("skipped 'needs libipt 2.0 to compare with, and this system has %d.%d'\n", version.major,
+               version.minor);
+        exit(SKIPPED);
+    }
+    return &library;
 }

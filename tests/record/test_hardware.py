@@ -67,7 +67,7 @@ class Settings(MachineCase):
         words = [word for word in self.logged()[0] if not word.startswith("--snapshot")]  # that needs Intel
         result = harness.run(REAL_PERF, *words[:words.index("--control")], "-vv", "true", status=None,
                              cwd=self.folder, env={"SYSFS_PATH": self.folder / "sys", "PATH": "/usr/bin"})
-        return int(re.search(r"type +4242\n.*\n +config +(0x\w+)", result.stderr)[1], 16)
+        return int(re.search(r"type +4242.*\n.*\n +config +(0x\w+)", result.stderr)[1], 16)
 
     def test_timing(self):
         for options, config in (([], 0x300e601), (["--timing", "fine"], 0x300e603),

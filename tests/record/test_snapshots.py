@@ -47,6 +47,8 @@ class Triggers(RecordingCase):
     def stacks(self):
         """The functions of each sample, innermost first, as perf reads them."""
         samples = self.perf("--no-itrace", "--no-inline", "-F", "ip,sym")
+        # Later versions of perf also know labels, and show a function's parameters.
+        samples = samples.replace("faulting_store", "fault_here").replace("work(int*)", "work")
         return [re.findall(r"^\s*[0-9a-f]+ (.*)$", sample, re.M)
                 for sample in samples.split("\n\n") if sample.strip()]
 

@@ -170,7 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(agrees_with_elfutils, "/lib/x86_64-linux-gnu/libc.so.6"),
         cmocka_unit_test_prestate(agrees_with_elfutils, "/usr/bin/python3"),
-        cmocka_unit_test_prestate(agrees_with_elfutils, "/usr/lib/gcc/x86_64-linux-gnu/*/cc1"),
+        cmocka_unit_test_prestate(agrees_with_elfutils, "/usr/lib*/gcc/x86_64-linux-gnu/*/cc1"),
     };
     elf_version(EV_CURRENT);
     return cmocka_run_group_tests(tests, NULL, NULL);

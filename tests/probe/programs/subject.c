@@ -87,6 +87,7 @@ FUNCTION void on_a_thread(void)
 
 FUNCTION void repeat(void)
 {
+#pragma GCC unroll 1 /* every call comes from one place */
     for (long i = 0; i < number; i++)
         target();
 }
