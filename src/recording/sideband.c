@@ -248,6 +248,9 @@ enum retread_status rt_scan_replay_sideband(struct rt_scan *scan)
             change->time = 0;
     RT_TRY(rt_scan_map_kernel(scan));
     RT_EACH (change, &scan->changes) {
+        /* The software recorder writes an AUX record only to say that a thread was still blocked. */
+        if (change->kind == RT_CHANGE_RAN && scan->recording->flags & RETREAD_RECORDING_EMULATED)
+            threads->last_time = change->time;
         note_first_exec(scan->recording, change);
         RT_TRY(update_image(scan, change));
         bool fits =

@@ -15,12 +15,12 @@ static uint8_t *buffer_of(struct rt_software *software, size_t converter)
     return *buffer;
 }
 
-void rt_write_piece(struct rt_software *software, struct rt_recorded_thread *thread, const uint8_t *trace,
-                    size_t size)
+void rt_write_piece(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
+                    const uint8_t *trace, size_t size)
 {
     RT_LOCK(&software->writer_lock);
-    thread->offset = rt_write_trace(&software->writer, rt_stamp_of(thread, thread->converter.encoder.time),
-                                    thread->stream, thread->offset, trace, size);
+    thread->offset = rt_write_trace(&software->writer, rt_stamp_of(thread, time), thread->stream,
+                                    thread->offset, trace, size);
     software->recorder->destination.has_trace = true;
 }
 
@@ -48,7 +48,7 @@ static void put_out(struct rt_software *software, struct rt_recorded_thread *thr
     if (software->setup.snapshots)
         add_to_ring(software, thread, trace, end - trace);
     else
-        rt_write_piece(software, thread, trace, end - trace);
+        rt_write_piece(software, thread, thread->converter.encoder.time, trace, end - trace);
 }
 
 void rt_drain_ending(struct rt_software *software, struct rt_recorded_thread *thread)
@@ -61,7 +61,7 @@ void rt_drain_ending(struct rt_software *software, struct rt_recorded_thread *th
 
 void rt_write_blocked_until_now(struct rt_software *software, const struct rt_recorded_thread *thread)
 {
-    if (thread->process && thread->converter.open_syscall != RT_RAW_NO_SYSCALL)
+    if (rt_thread_is_blocked(thread))
         rt_write_trace_end(&software->writer, rt_stamp_of(thread, rt_tsc_clock_now(&software->clock)),
                            thread->offset);
 }

@@ -12,7 +12,7 @@ static uint64_t first_time(const uint8_t *trace, size_t size, uint64_t last_time
 }
 
 /* Says whether there was any trace. Only what follows a PSB is of use. */
-static bool write_ring(struct rt_software *software, struct rt_recorded_thread *thread)
+static bool write_ring(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time)
 {
     uint64_t capacity = software->recorder->options.snapshot_size,
              size = RT_MIN(thread->ring_bytes, capacity);
@@ -30,7 +30,7 @@ static bool write_ring(struct rt_software *software, struct rt_recorded_thread *
         &thread->preemptions, &software->writer,
         rt_stamp_of(thread, first_time(trace + start, size - start, thread->converter.encoder.time)));
     thread->offset += (dropped + start) & ~7ULL;
-    rt_write_piece(software, thread, trace + start, size - start);
+    rt_write_piece(software, thread, time, trace + start, size - start);
     return true;
 }
 
@@ -48,11 +48,15 @@ static void write_thread(struct rt_software *software, struct rt_recorded_thread
                          enum rt_snapshot_callers callers, bool is_hit)
 {
     bool was_running = thread->converter.encoder.tracing;
+    uint64_t time = thread->converter.encoder.time;
 
     if (thread->preemptions.was_tried)
         rt_preemptions_collect(&thread->preemptions, &software->preemptions, thread->tid);
+    /* A thread that is blocked, or that died so, has run nothing since its last event. */
+    if (!is_hit && thread->converter.open_syscall != RT_RAW_NO_SYSCALL)
+        time = RT_MAX(time, rt_tsc_clock_now(&software->clock));
     rt_drain_ending(software, thread);
-    if ((write_ring(software, thread) || is_hit) &&
+    if ((write_ring(software, thread, time) || is_hit) &&
         (callers == RT_WITH_CALLERS || thread->converter.fatal_signal))
         write_callers(software, thread, is_hit);
     if (!is_hit)

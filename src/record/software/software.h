@@ -94,6 +94,11 @@ static inline struct rt_stamp rt_stamp_of(const struct rt_recorded_thread *threa
     return (struct rt_stamp){ thread->pid, thread->tid, time };
 }
 
+static inline bool rt_thread_is_blocked(const struct rt_recorded_thread *thread)
+{
+    return thread->process && thread->converter.open_syscall != RT_RAW_NO_SYSCALL;
+}
+
 /* threads.c. The first two give NULL when memory runs out. */
 struct rt_recorded_process *rt_process_add(struct rt_software *software, int32_t pid);
 struct rt_recorded_thread *rt_thread_begin(struct rt_software *software, uint32_t slot,
@@ -115,8 +120,9 @@ void rt_drain_ending(struct rt_software *software, struct rt_recorded_thread *th
 /* Tells readers how long a thread has been blocked when its trace is cut off, if it is. */
 void rt_write_blocked_until_now(struct rt_software *software, const struct rt_recorded_thread *thread);
 void rt_drain_restart(struct rt_software *software, struct rt_recorded_thread *thread, bool was_running);
-void rt_write_piece(struct rt_software *software, struct rt_recorded_thread *thread, const uint8_t *trace,
-                    size_t size);
+/* `time` is the last at which the trace is known to be complete. */
+void rt_write_piece(struct rt_software *software, struct rt_recorded_thread *thread, uint64_t time,
+                    const uint8_t *trace, size_t size);
 
 /* snapshots.c */
 enum rt_snapshot_callers { RT_WITH_CALLERS, RT_WITH_CALLERS_OF_CRASHES };
