@@ -496,7 +496,8 @@ enum translation translate(struct thread *thread, uint64_t address, enum arrival
     emit_arrival(builder, arrival, address, builder->instructions);
     if (builder->may_change)
         emit_comparison(builder, unit_bytes, size);
-    if (arrival != ARRIVE_RETURN && saves_context(builder->instructions, builder->count))
+    /* Also after a return, which is how a retpoline enters setjmp. */
+    if (saves_context(builder->instructions, builder->count))
         emit_exit_and_continue(builder, EXIT_STACK_SAVED, address);
     translate_instructions(builder, arrival);
     emit_late_branches(builder);
