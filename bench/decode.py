@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import (PROGRAMS, RETREAD, Command, Table, corpus, geometric_mean, peak_bytes, race,
+from measure import (BUILD, PROGRAMS, RETREAD, Command, Table, corpus, geometric_mean, peak_bytes, race,
                      refdecode_on, retread_on)
 
 PERF_LINES = 10_000_000  # perf would need minutes for all
@@ -25,9 +25,26 @@ def counting(table: Table) -> None:
             stats.append(ratio)
             profiles.append(table.speedup(f"profile --flat --jobs 1, {name}", flat, peer))
             scaling.append(table.speedup(f"--jobs 2 against --jobs 1, {name}", two, one))
-    table.row("stats --jobs 1, geometric mean", geometric_mean(stats), floor=15)
+    table.row("stats --jobs 1, geometric mean", geometric_mean(stats), floor=30)
     table.row("profile --flat --jobs 1, geometric mean", geometric_mean(profiles), floor=12)
     table.row("--jobs 2 against --jobs 1, geometric mean", geometric_mean(scaling), floor=1.6)
+
+
+def bitmap_seconds_a_byte(name: str, *run_size: str) -> float:
+    words = subprocess.check_output([BUILD / "bench/corpus/bench_bitmap", corpus(name), *run_size]).split()
+    return float(words[0]) / int(words[1])
+
+
+def bitmaps(table: Table) -> None:
+    """A fuzzer keeps its decoder, so these are warm. A short run has one PSB, and so only one lane."""
+    whole, short = [], []
+    for name in (f"{program}-plain" for program in PROGRAMS):
+        peer, = race(refdecode_on(name))
+        peer_a_byte = peer.cpu_seconds / (corpus(name) / "trace.pt").stat().st_size
+        whole.append(table.row(f"bitmap, warm, {name}", peer_a_byte / bitmap_seconds_a_byte(name)))
+        short.append(peer_a_byte / bitmap_seconds_a_byte(name, "4096"))
+    table.row("bitmap, warm, geometric mean", geometric_mean(whole), floor=20)
+    table.row("bitmap, runs of 4 KB, geometric mean", geometric_mean(short), floor=10)
 
 
 def perf_lines_a_second(folder: Path) -> float:
@@ -74,6 +91,7 @@ def memory(table: Table) -> None:
 def main() -> int:
     table = Table("Decoding")
     counting(table)
+    bitmaps(table)
     listing(table)
     memory(table)
     return table.status()

@@ -50,5 +50,10 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     }
     struct decoded decoded = decode_every_way(recording, 1);
     RT_RELEASE(&decoded.addresses);
+
+    const struct retread_image *image = retread_recording_image(recording);
+    struct retread_bitmap_run run = { sizeof run, input.trace, input.trace_size,
+                                      retread_image_view(image, RETREAD_ALL_PROCESSES, 0).id };
+    assert_bitmaps_agree(image, NULL, run);
     retread_recording_close(recording);
 }

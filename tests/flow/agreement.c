@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "support/testing.h"
+#include "views/bitmap/bitmap.h"
 
 /* Hashes of all that a caller can see, and a few plain numbers that tell more when they differ. */
 struct digest {
@@ -157,4 +158,31 @@ struct decoded decode_every_way(const struct retread_recording *recording, unsig
     assert_shards_add_up(recording, counted);
     decoded.gaps = listed.gaps;
     return decoded;
+}
+
+uint64_t assert_bitmaps_agree(const struct retread_image *image, struct retread_bitmap_decoder *decoder,
+                              struct retread_bitmap_run run)
+{
+    enum { BITMAP_SIZE = 1 << 14 };
+    struct retread_bitmap_decoder *stepper, *cold;
+    struct retread_bitmap_result expected, found;
+    uint8_t bitmaps[2][BITMAP_SIZE] = { 0 };
+
+    assert_ok(retread_bitmap_decoder_create(image, NULL, &stepper, &error));
+    assert_ok(retread_bitmap_decoder_create(image, NULL, &cold, &error));
+    rt_bitmap_decoder_use_stepper_only(stepper);
+    /* A bitmap need not be clear. */
+    for (size_t i = 0; i < BITMAP_SIZE; i += 7)
+        bitmaps[0][i] = bitmaps[1][i] = i;
+    run.bitmap_size = BITMAP_SIZE;
+    run.bitmap = bitmaps[0];
+    assert_ok(retread_bitmap_add(stepper, &run, &expected, &error));
+    run.bitmap = bitmaps[1];
+    assert_ok(retread_bitmap_add(decoder ?: cold, &run, &found, &error));
+    assert_int_equal(found.edges, expected.edges);
+    assert_int_equal(found.gaps, expected.gaps);
+    assert_true(!memcmp(bitmaps[0], bitmaps[1], BITMAP_SIZE));
+    retread_bitmap_decoder_destroy(stepper);
+    retread_bitmap_decoder_destroy(cold);
+    return found.edges;
 }

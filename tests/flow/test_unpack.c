@@ -99,7 +99,7 @@ static void compare_with_portable(rt_unpack_function *unpack)
 
     rt_memos_init(&memos, 0);
     rt_lanes_init(memset(lanes, 0, sizeof *lanes), &memos, RT_MEMO_FOR_COUNTS, &fetcher, false);
-    assert_true(rt_memo_attach(&lanes->memo));
+    assert_true(rt_lanes_attach_memo(lanes));
     for (int round = 0; round < ROUNDS; round++) {
         size_t size = RT_UNPACK_MOST_BYTES >> test_below(&random, 6),
                boundary = size - 8 + test_below(&random, 18);
@@ -108,8 +108,8 @@ static void compare_with_portable(rt_unpack_function *unpack)
         memcpy(exact, packets, size + RT_LONGEST_PLAIN_PACKET);
         for (struct rt_lane *lane = pair; lane < pair + 2; lane++) {
             struct rt_unpacker *unpacker = &lane->unpacker;
-            rt_lane_init(lane, lanes);
-            rt_translation_use(&lane->translation, round / 100, RETREAD_MODE_64);
+            unpacker->translation =
+                rt_translation_for(&lanes->translator, unpacker->translation, round / 100, RETREAD_MODE_64);
             unpacker->start = unpacker->at = exact;
             unpacker->limit = exact + RT_MIN(size, boundary);
             unpacker->boundary = exact + boundary;
@@ -123,9 +123,7 @@ static void compare_with_portable(rt_unpack_function *unpack)
         bytes_read += pair->unpacker.at - exact;
     }
     assert_true(bytes_read > 1000ULL * ROUNDS);
-    rt_lane_release(&pair[0]);
-    rt_lane_release(&pair[1]);
-    rt_memo_detach(&lanes->memo);
+    rt_lanes_release(lanes);
     rt_memos_release(&memos);
 }
 

@@ -15,9 +15,10 @@ struct rt_image_fetcher {
     struct rt_code_source source;
     struct rt_regions *regions;
     struct {
-        const struct retread_mapping *mapping;
+        uint64_t view;
+        struct retread_mapping joined;
         const struct rt_region *region;
-    } recent[64];
+    } recent[256];
     /* For code in many small mappings, and for code that is missing. */
     struct rt_found_region {
         uint64_t address, view;

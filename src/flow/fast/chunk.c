@@ -3,10 +3,29 @@
 #include "base/search.h"
 #include "flow/step/cursor.h"
 
+bool rt_chunk_index_placements(struct rt_chunk *chunk)
+{
+    size_t count = chunk->runs.count / RT_RUNS_AN_INDEX + 2;
+
+    chunk->placement_index.count = 0;
+    if (!RT_EXTEND(&chunk->placement_index, count))
+        return false;
+
+    /* Each entry gets the last placement that starts since the entry before it, or else that entry's. */
+    uint32_t *index = chunk->placement_index.items;
+    for (size_t i = 0; i < chunk->placements.count; i++)
+        index[(chunk->placements.items[i].run + RT_RUNS_AN_INDEX - 1) / RT_RUNS_AN_INDEX] = i;
+    for (size_t i = 1; i < count; i++)
+        index[i] = RT_MAX(index[i], index[i - 1]);
+    return true;
+}
+
 uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run)
 {
-    const struct rt_placement *placements = chunk->placements.items;
-    return placements[RT_LAST_AT_MOST(placements, chunk->placements.count, run, run)].bias;
+    const uint32_t *index = &chunk->placement_index.items[run / RT_RUNS_AN_INDEX];
+    const struct rt_placement *placements = &chunk->placements.items[index[0]];
+
+    return placements[RT_LAST_AT_MOST(placements, index[1] - index[0] + 1, run, run)].bias;
 }
 
 /* The first position whose time is at least `time`, which lies within the anchors' times. */
@@ -59,6 +78,7 @@ void rt_chunk_destroy(struct rt_chunk *chunk)
     rt_chunk_clear(chunk);
     RT_RELEASE(&chunk->runs);
     RT_RELEASE(&chunk->placements);
+    RT_RELEASE(&chunk->placement_index);
     RT_RELEASE(&chunk->anchors);
     RT_RELEASE(&chunk->marks);
     RT_RELEASE(&chunk->edges);

@@ -67,6 +67,7 @@ struct rt_chunk {
 
     RT_ARRAY(const struct rt_run *) runs;
     RT_ARRAY(struct rt_placement) placements;
+    RT_ARRAY(uint32_t) placement_index; /* for every RT_RUNS_AN_INDEX runs, the placement of the first */
     RT_ARRAY(struct rt_anchor) anchors; /* without time, only those at marks */
     RT_ARRAY(struct rt_mark) marks;
     RT_ARRAY(struct rt_edge) edges;   /* only if they are wanted; `position` is that of the block */
@@ -92,6 +93,11 @@ static inline uint64_t rt_order_key(uint64_t time, bool after_idle)
     return RT_MIN(time, UINT64_MAX / 2) * 2 + after_idle;
 }
 
+enum { RT_RUNS_AN_INDEX = 32 };
+
+/* Due when all runs have been added. False when memory runs out. */
+bool rt_chunk_index_placements(struct rt_chunk *chunk);
+/* What makes addresses of the offsets in a run. */
 uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run);
 
 /* Reads times off a mark's anchors, for rising positions. */

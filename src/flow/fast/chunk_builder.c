@@ -285,6 +285,7 @@ static void end_chunk(struct rt_chunk_builder *builder)
         return;
     mark->flags |= cursor->ended_at_psb ? 0 : RT_MARK_ENDS_STRETCH;
     apply_estimate(builder, cursor->ended_at_psb ? mark->time : UINT64_MAX);
+    has(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
@@ -307,6 +308,7 @@ void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
 void rt_builder_end_part(struct rt_chunk_builder *builder)
 {
     add_mark(builder, RT_MARK_END, CODE_GOES_ON, builder->now);
+    has(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lane *lane)
@@ -377,7 +379,7 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
     }
     for (; chunk->placements.items + chunk->placements.count < placement; chunk->placements.count++) {
         struct rt_placement *added = &chunk->placements.items[chunk->placements.count];
-        added->bias = lane->translation.places.items[added->range].bias;
+        added->bias = lane->translation->places.items[added->range].bias;
     }
     chunk->runs.count = run;
     builder->position = position;

@@ -141,9 +141,7 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
         lanes->take_walks = take_walks;
         lanes->take_edge = decoding.wants_edges ? take_edge : NULL;
         lanes->memo.cutter = cutter;
-        for (size_t i = 0; i < RT_LANES; i++)
-            rt_lane_init(&decoder->slots[i].lane, lanes);
-        if (rt_memo_attach(&lanes->memo))
+        if (rt_lanes_attach_memo(lanes))
             return decoder;
     }
     rt_chunk_decoder_destroy(decoder);
@@ -154,11 +152,9 @@ void rt_chunk_decoder_destroy(struct rt_chunk_decoder *decoder)
 {
     if (!decoder)
         return;
-    for (size_t i = 0; i < RT_LANES; i++) {
+    for (size_t i = 0; i < RT_LANES; i++)
         rt_cursor_destroy(decoder->slots[i].cursor);
-        rt_lane_release(&decoder->slots[i].lane);
-    }
-    rt_memo_detach(&decoder->lanes.memo);
+    rt_lanes_release(&decoder->lanes);
     rt_block_counts_release(&decoder->counts);
     RT_RELEASE(&decoder->walk_counts);
     free(decoder->fetcher);
@@ -328,6 +324,8 @@ static enum retread_status run_stepper(struct rt_chunk_decoder *decoder, struct 
             break;
 
         kept = cursor->kept;
+        if (!cursor->pending)
+            rt_lane_skip_gap(&slot->lane);
         bool is_plain = rt_cursor_allows_fast_path(cursor);
         take_jump(decoder, slot, kept);
         if (is_plain && !is_overlong(slot) && enter_lane(decoder, slot)) {
@@ -375,11 +373,9 @@ static enum retread_status begin_chunk(struct rt_chunk_decoder *decoder, struct 
 static bool replace_memo(struct rt_chunk_decoder *decoder)
 {
     rt_chunk_decoder_flush(decoder);
-    rt_memo_detach(&decoder->lanes.memo);
-    if (!rt_memo_attach(&decoder->lanes.memo))
+    if (!rt_lanes_attach_memo(&decoder->lanes))
         return false;
     for (size_t i = 0; i < RT_LANES; i++) {
-        rt_translation_reset(&decoder->slots[i].lane.translation);
         if (decoder->states[i] != AWAITS_MEMO)
             continue;
         decoder->states[i] = STEPPING;

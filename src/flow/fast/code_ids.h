@@ -6,17 +6,11 @@
 #include "flow/fast/memo.h"
 
 enum {
+    RT_LANES = 8, /* that one thread runs in turn */
     RT_ADDRESS_HINTS = 1 << 14,
     RT_ADDRESS_HINT_SHIFT = 14,
     RT_ADDRESS_WINDOWS = 256,
     RT_RECENT_WINDOWS = 4
-};
-
-/* What the translations of one thread share. Zero it, and set the first two fields. */
-struct rt_address_cache {
-    struct rt_memo_user *memo;
-    struct rt_fetcher *fetcher;
-    uint8_t hints[RT_ADDRESS_HINTS]; /* by address: the index of the window that held it last */
 };
 
 /* The addresses of a region, and the code id of the first. */
@@ -29,13 +23,20 @@ struct rt_range_place {
     uint64_t bias, epoch;
 };
 
-/* Zero it, and set `cache`. */
+/* An entry of a cache, which holds if its epoch is the translation's. */
+struct rt_known_code_id {
+    uint64_t key, epoch;
+    uint32_t code_id;
+};
+
+/* The lanes of one thread share a translation while they have the same view and mode. */
 struct rt_translation {
-    struct rt_address_cache *cache;
+    struct rt_translator *translator;
     uint64_t view;
     enum retread_mode mode;
-    uint64_t epoch;    /* changes with the view, the mode and the memo */
-    bool has_conflict; /* one unit was wanted at two addresses */
+    unsigned users;
+    uint64_t epoch;  /* a new one for each use of this memory */
+    bool is_retired; /* it takes no new user: its memo is gone, or one unit was wanted at two addresses */
     /* By range: where its unit lies, if `epoch` is the translation's. */
     RT_ARRAY(struct rt_range_place) places;
     /* The regions that were used last. A range's window is its index modulo their number. */
@@ -43,21 +44,33 @@ struct rt_translation {
     /* A few of them for vector code, cut so that none crosses a multiple of 4 GB. */
     struct rt_address_window recent[RT_RECENT_WINDOWS];
     unsigned next_recent;
-    /* Where direct branches into other units lead, by a hash of the exit id. */
-    struct rt_known_exit {
-        uint64_t epoch;
-        uint32_t exit, code_id;
-    } exits[1 << 9];
 };
 
-/* After either of these, code ids from before may no longer be turned into addresses. */
-void rt_translation_use(struct rt_translation *translation, uint64_t view, enum retread_mode mode);
-void rt_translation_reset(struct rt_translation *translation);
+/* One thread's translations. Zero it, and set the first two fields. */
+struct rt_translator {
+    struct rt_memo_user *memo;
+    struct rt_fetcher *fetcher;
+    uint64_t last_epoch;
+    struct rt_translation translations[RT_LANES];
+    uint8_t hints[RT_ADDRESS_HINTS]; /* by address: the index of the window that held it last */
+    /* For code in many small mappings: by address, and by the exit id of a direct branch to another unit. */
+    struct rt_known_code_id addresses[1 << 12], exits[1 << 12];
+};
+
+/*
+ * Gives up `old`, which may be NULL, for a translation of the view and mode. If that has another epoch, code
+ * ids from before may no longer be turned into addresses.
+ */
+struct rt_translation *rt_translation_for(struct rt_translator *translator, struct rt_translation *old,
+                                          uint64_t view, enum retread_mode mode);
+/* Due when the memo is replaced. */
+void rt_translator_retire_all(struct rt_translator *translator);
+void rt_translator_release(struct rt_translator *translator);
 
 /* Puts the window of an address that has just been translated among the recent ones. */
 void rt_translation_keep_recent(struct rt_translation *translation, uint64_t address);
 
-/* The quick way to a code id, which may fail. `hints` are those of the translation's cache. */
+/* The quick way to a code id, which may fail. `hints` are those of the translator. */
 RT_INLINE bool rt_code_id_by_hint(const struct rt_translation *translation, const uint8_t *hints,
                                   uint64_t address, uint32_t *code_id)
 {
@@ -74,7 +87,7 @@ uint32_t rt_code_id_look_up(struct rt_translation *translation, uint64_t address
 static inline uint32_t rt_code_id_of(struct rt_translation *translation, uint64_t address)
 {
     uint32_t code_id;
-    return rt_code_id_by_hint(translation, translation->cache->hints, address, &code_id)
+    return rt_code_id_by_hint(translation, translation->translator->hints, address, &code_id)
                ? code_id
                : rt_code_id_look_up(translation, address);
 }

@@ -15,27 +15,28 @@ void rt_lanes_init(struct rt_lanes *lanes, struct rt_memos *memos, enum rt_memo_
     lanes->memo.memos = memos;
     lanes->memo.kind = kind;
     lanes->memo.writer = &fetcher->writer;
-    lanes->addresses.memo = &lanes->memo;
-    lanes->addresses.fetcher = fetcher;
+    lanes->translator.memo = &lanes->memo;
+    lanes->translator.fetcher = fetcher;
 }
 
-void rt_lane_init(struct rt_lane *lane, struct rt_lanes *lanes)
+void rt_lanes_release(struct rt_lanes *lanes)
 {
-    lane->translation.cache = &lanes->addresses;
-    lane->unpacker.translation = &lane->translation;
-    rt_lane_restart(lane);
+    rt_memo_detach(&lanes->memo);
+    rt_translator_release(&lanes->translator);
 }
 
-void rt_lane_release(struct rt_lane *lane)
+bool rt_lanes_attach_memo(struct rt_lanes *lanes)
 {
-    RT_RELEASE(&lane->translation.places);
+    rt_memo_detach(&lanes->memo);
+    rt_translator_retire_all(&lanes->translator);
+    return rt_memo_attach(&lanes->memo);
 }
 
 static uint64_t target_of(const struct rt_lane *lane, uint32_t tip)
 {
     uint32_t code_id = lane->unpacker.tips[tip + RT_TIP_CODE_ID];
     return code_id == RT_CODE_ID_UNKNOWN ? lane->unpacker.unknown_targets[tip]
-                                         : rt_address_of(&lane->translation, code_id);
+                                         : rt_address_of(lane->translation, code_id);
 }
 
 static void advance_clock(struct rt_clock *clock, const struct rt_lane *lane, const struct rt_tick *tick)
@@ -100,13 +101,14 @@ static bool unpack(const struct rt_lanes *lanes, struct rt_lane *lane, struct rt
     lane->reach = lane->has_rest ? SHORTEST_REACH : lane->reach;
     lane->has_rest = false;
     lane->start = window->position;
-    lane->epoch = lane->translation.epoch;
+    lane->epoch = lane->translation->epoch;
     lane->tip = lane->position = lane->tick = 0;
     limit = RT_MIN(limit, RT_MIN(lane->start + lane->reach, window->end - RT_LONGEST_PLAIN_PACKET));
     unpacker->start = unpacker->at = rt_window_at(window, lane->start);
     unpacker->limit = rt_window_at(window, limit);
     unpacker->boundary = rt_window_at(window, window->boundary);
     unpacker->last_ip = events->last_ip;
+    unpacker->translation = lane->translation;
     unpacker->lists_mtc = options.needs_clock || options.needs_ticks;
     unpacker->lists_cyc = options.needs_ticks;
     unpacker->tnt_count = unpacker->tip_count = 0;
@@ -130,7 +132,7 @@ static bool resume(struct rt_lane *lane, struct rt_lane_options options)
     uint64_t offset = events->packet_offset - lane->start;
     uint32_t tip = lane->tip;
 
-    if (!lane->has_rest || lane->epoch != lane->translation.epoch ||
+    if (!lane->has_rest || lane->epoch != lane->translation->epoch ||
         lane->clock_at_end.coarse >= options.deadline || (options.needs_clock && !unpacker->lists_mtc))
         return false;
     while (tip < unpacker->tip_count && unpacker->tips[tip + RT_TIP_OFFSET] < offset)
@@ -154,11 +156,11 @@ static uint64_t *return_entry(struct rt_return_stack *returns, uint32_t below_to
 bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane, struct rt_stepper *stepper,
                     struct rt_lane_options options)
 {
-    struct rt_translation *translation = &lane->translation;
-
     if (stepper->bit_count || stepper->events.clock.coarse >= options.deadline)
         return false;
-    rt_translation_use(translation, stepper->view, rt_stepper_mode(stepper));
+
+    struct rt_translation *translation = lane->translation =
+        rt_translation_for(&lanes->translator, lane->translation, stepper->view, rt_stepper_mode(stepper));
     uint32_t code_id = rt_code_id_of(translation, stepper->ip);
     lane->stepper = stepper;
     if (code_id == RT_CODE_ID_UNKNOWN || !(resume(lane, options) || unpack(lanes, lane, options)))
@@ -194,13 +196,13 @@ static void hand_back_stack(const struct rt_lane_head *head)
     for (returns->depth = 0; returns->depth < RT_RETURN_STACK_DEPTH && lowest[-1];) {
         returns->depth++;
         if (*--lowest != RT_CODE_ID_UNKNOWN)
-            *return_entry(returns, returns->depth) = rt_address_of(&lane->translation, *lowest);
+            *return_entry(returns, returns->depth) = rt_address_of(lane->translation, *lowest);
     }
     if (lowest < base)
         memset(lowest, 0, (base - lowest) * sizeof *base);
 }
 
-/* Moves the event reader, which is where the lane was entered, to just before a TIP. */
+/* Moves the event reader, whose clock is at the lane's `tick`, on to just before a TIP. */
 static void seek_tip(struct rt_lane *lane, uint32_t tip)
 {
     struct rt_event_reader *events = &lane->stepper->events;
@@ -214,6 +216,26 @@ static void seek_tip(struct rt_lane *lane, uint32_t tip)
         target_of(lane, tip); /* expanding the packet against its own address gives that again */
     lane->tip = tip;
     lane->position = unpacker->tips[tip + RT_TIP_POSITION];
+}
+
+void rt_lane_skip_gap(struct rt_lane *lane)
+{
+    if (!lane->has_rest || !lane->stepper->lost || lane->epoch != lane->translation->epoch)
+        return;
+
+    struct rt_event_reader *events = &lane->stepper->events;
+    const struct rt_unpacker *unpacker = &lane->unpacker;
+    uint64_t offset = events->window.position - lane->start;
+    uint32_t tip = lane->tip;
+    while (tip < unpacker->tip_count && unpacker->tips[tip + RT_TIP_OFFSET] < offset)
+        tip++;
+    /* A reader that has not passed that TIP has met only plain packets, and holds at most one of them. */
+    if (tip == unpacker->tip_count || (events->queued && rt_events_peek(events)->kind != RT_TRACE_TNT))
+        return;
+    events->queued = 0;
+    while (unpacker->ticks[lane->tick + 1].offset < offset)
+        lane->tick++;
+    seek_tip(lane, tip);
 }
 
 /* Has the stepper read as many TIPs and TNT bits as the lane has used, from the last TIP that is not
@@ -260,7 +282,7 @@ static void hand_back_address(const struct rt_lanes *lanes, const struct rt_lane
     struct rt_stepper *stepper = lane->stepper;
 
     if (lane->stop == RT_STOP_AT_KEY) {
-        rt_stepper_jump(stepper, rt_address_of(&lane->translation, (uint32_t)head->key));
+        rt_stepper_jump(stepper, rt_address_of(lane->translation, (uint32_t)head->key));
     } else if (lane->stop == RT_STOP_AT_UNKNOWN_TARGET) {
         uint32_t source = lanes->take_edge ? head->tip[RT_TIP_SOURCE - 1] : 0;
         rt_stepper_jump(stepper, target_of(lane, head->tip - 1 - lane->unpacker.tips));
@@ -270,7 +292,7 @@ static void hand_back_address(const struct rt_lanes *lanes, const struct rt_lane
     } else {
         const struct rt_walk *walk = lanes->memo.memo->walks[lane->last_walk];
         struct rt_block *block = rt_code_block(code, rt_walk_exits(walk)[walk->block_count - 1] / 2);
-        rt_stepper_jump(stepper, rt_address_of_block(&lane->translation, block));
+        rt_stepper_jump(stepper, rt_address_of_block(lane->translation, block));
         rt_stepper_hold(stepper, block);
     }
 }

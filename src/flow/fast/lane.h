@@ -10,7 +10,6 @@
 #include "flow/step/stepper.h"
 
 enum {
-    RT_LANES = 8,
     RT_LANE_ROUND = 256, /* steps between checks that a lane's arrays have room */
     /* The return stack may move this far either way in a round, and is wiped a full depth below its top. */
     RT_LANE_STACK_BASE = 2 * RT_LANE_ROUND + 2 * RT_RETURN_STACK_DEPTH + 8,
@@ -46,6 +45,7 @@ enum rt_lane_stop {
 
 struct rt_lane {
     struct rt_stepper *stepper;
+    struct rt_translation *translation;
     bool has_walked; /* since it was entered */
     bool must_stop;  /* whoever takes its walks may set this */
 
@@ -64,7 +64,6 @@ struct rt_lane {
 
     uint32_t walks[RT_LANE_ROUND]; /* of this round, by their index in the memo */
     uint32_t stack[RT_LANE_STACK];
-    struct rt_translation translation;
     struct rt_unpacker unpacker; /* its first tick is the time at its start, and a tick follows the last */
 };
 
@@ -77,27 +76,33 @@ struct rt_lanes {
     rt_unpack_function *unpack;
     bool portable;
     struct rt_memo_user memo;
-    struct rt_address_cache addresses;
 
     size_t running;
+    size_t rounds_left; /* for which all that run have room */
     struct rt_lane_head heads[RT_LANES]; /* the first `running` */
+    struct rt_translator translator;
 };
 
 /*
- * For zeroed memory. The caller sets the two functions, and attaches and detaches `memo`. With `portable`, no
+ * For zeroed memory. The caller sets the two functions, and attaches a memo. With `portable`, no
  * optional instruction is used.
  */
 void rt_lanes_init(struct rt_lanes *lanes, struct rt_memos *memos, enum rt_memo_kind kind,
                    struct rt_fetcher *fetcher, bool portable);
-void rt_lane_init(struct rt_lane *lane, struct rt_lanes *lanes);
-void rt_lane_release(struct rt_lane *lane);
+void rt_lanes_release(struct rt_lanes *lanes);
 
-/* Due whenever its stepper starts on another part of a trace. */
+/* Takes the current memo, in the place of one that is full. No lane may be running. False when memory runs out. */
+bool rt_lanes_attach_memo(struct rt_lanes *lanes);
+
+/* Due for a new lane, which must be zeroed, and whenever its stepper starts on another part of a trace. */
 static inline void rt_lane_restart(struct rt_lane *lane)
 {
     lane->has_rest = false;
     lane->reach = RT_UNPACK_MOST_BYTES;
 }
+
+/* If the lane's stepper has lost track, moves it to the next TIP, provided that the lane has unpacked that. */
+void rt_lane_skip_gap(struct rt_lane *lane);
 
 /* After rt_stepper_prepare_for_lane(). False, with the stepper as it was, if there is nothing for a lane. */
 bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane, struct rt_stepper *stepper,

@@ -18,10 +18,10 @@ RT_INLINE struct table table_of(const struct rt_lanes *lanes)
 RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t code_id, uint32_t position,
                    const uint32_t *tip)
 {
-    uint32_t count = RT_MIN(tip[RT_TIP_POSITION] - position, (uint32_t)RT_MEMO_WIDTH), stop_bit = 1U << count;
+    uint32_t count = RT_MIN(tip[RT_TIP_POSITION] - position, (uint32_t)RT_MEMO_WIDTH);
     uint32_t tnt_bits = (uint32_t)rt_load(head->tnt_bits + position / 8, 4) >> position % 8;
 
-    head->key = rt_memo_key(code_id, (tnt_bits & (stop_bit - 1)) | stop_bit);
+    head->key = rt_memo_key(code_id, (tnt_bits & ((1U << count) - 1)) | 1U << count);
     head->home = rt_memo_home(table.slots, table.shift, head->key);
     __builtin_prefetch(head->home);
 }
@@ -31,42 +31,48 @@ void rt_lane_aim(const struct rt_lanes *lanes, struct rt_lane_head *head, uint32
     aim(table_of(lanes), head, code_id, head->position, head->tip);
 }
 
+/* A step under way. All is read before anything is stored, so that the compiler reads nothing twice. */
+struct step {
+    uint32_t *stack, *tip;
+    ptrdiff_t stack_change;
+    size_t takes_tip;
+    uint32_t code_id; /* at which the walk ends, if that is known */
+};
+
+/* Changes nothing but what lies above the stack. */
+RT_INLINE struct step begin_step(const struct rt_lane_head *head, const struct rt_memo_entry *entry)
+{
+    struct step step = { head->stack, head->tip, (ptrdiff_t)entry->stack_change, entry->takes_tip };
+    uint32_t tip_target = step.tip[RT_TIP_CODE_ID];
+
+    memcpy(step.stack, entry->words, sizeof entry->words);
+    uint32_t top = step.stack[step.stack_change];
+    __asm__("" : "+r"(top), "+r"(tip_target)); /* both are loaded, so that the choice is no branch */
+    step.code_id = step.takes_tip ? tip_target : top;
+    return step;
+}
+
 /* The processor's return stack forgets its oldest entries when a walk pushes new ones. */
 RT_INLINE void forget_oldest_callers(uint32_t *stack, const struct rt_memo_entry *entry)
 {
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
-           sizeof entry->words);
-}
-
-/* Puts the walk's callers above the stack, and gives the code id at which it ends, if that is known. */
-RT_INLINE uint32_t begin_step(const struct rt_lane_head *head, const struct rt_memo_entry *entry)
-{
-    uint32_t *stack = head->stack, tip_target = head->tip[RT_TIP_CODE_ID];
-    ptrdiff_t change = (ptrdiff_t)entry->stack_change;
-    size_t takes_tip = entry->takes_tip;
-
-    memcpy(stack, entry->words, sizeof entry->words);
-    uint32_t top = stack[change];
-    __asm__("" : "+r"(top), "+r"(tip_target)); /* both are loaded, so that the choice is no branch */
-    return takes_tip ? tip_target : top;
+    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0, sizeof entry->words);
 }
 
 RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                           uint32_t code_id, bool edges)
+                           struct step step, bool edges)
 {
-    uint32_t *stack = head->stack, *tip = head->tip + entry->takes_tip;
-    ptrdiff_t change = (ptrdiff_t)entry->stack_change;
-    uint32_t position = head->position + entry->tnt_count;
+    uint32_t *tip = step.tip + step.takes_tip, position = head->position + entry->tnt_count;
 
     /* A walk that takes no TIP writes this too, but the one that takes it writes last. */
     if (edges)
-        head->tip[RT_TIP_SOURCE] = stack[RT_MAX(change, 0)];
-    forget_oldest_callers(stack, entry);
+        step.tip[RT_TIP_SOURCE] = step.stack[RT_MAX(step.stack_change, 0)];
+    forget_oldest_callers(step.stack, entry);
     *head->next_walk++ = entry->walk;
-    head->stack = stack + change;
+    head->stack = step.stack + step.stack_change;
+    __asm__("" : "+r"(tip)); /* or the two pointers take a slow way through a vector register */
     head->tip = tip;
     head->position = position;
-    aim(table, head, code_id, position, tip);
+    aim(table, head, step.code_id, position, tip);
 }
 
 /* False if the lane must stop. It still takes a walk that only ends in the unknown, to spare the stepper. */
@@ -74,16 +80,16 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
                              const struct rt_memo_entry *entry)
 {
     struct rt_lane *lane = head->lane;
-    uint32_t code_id = begin_step(head, entry);
+    struct step step = begin_step(head, entry);
 
-    if (code_id >= RT_CODE_ID_AFTER_EXIT)
-        code_id = rt_code_id_after_exit(&lane->translation, code_id - RT_CODE_ID_AFTER_EXIT);
-    if (rt_is_code_id(code_id)) {
-        finish_step(table_of(lanes), head, entry, code_id, lanes->take_edge);
+    if (step.code_id >= RT_CODE_ID_AFTER_EXIT)
+        step.code_id = rt_code_id_after_exit(lane->translation, step.code_id - RT_CODE_ID_AFTER_EXIT);
+    if (rt_is_code_id(step.code_id)) {
+        finish_step(table_of(lanes), head, entry, step, lanes->take_edge);
         return true;
     }
-    if (entry->takes_tip && code_id == RT_CODE_ID_UNKNOWN) {
-        finish_step(table_of(lanes), head, entry, code_id, lanes->take_edge);
+    if (step.takes_tip && step.code_id == RT_CODE_ID_UNKNOWN) {
+        finish_step(table_of(lanes), head, entry, step, lanes->take_edge);
         lane->stop = RT_STOP_AT_UNKNOWN_TARGET;
     } else if (!entry->takes_tip && entry->stack_change < 0) {
         forget_oldest_callers(head->stack, entry);
@@ -125,20 +131,32 @@ RT_INLINE bool has_key(const struct rt_memo_entry *entry, uint64_t key)
     return atomic_load_explicit(&entry->key, memory_order_acquire) == key;
 }
 
-RT_INLINE struct rt_lane_head *walk_rounds(struct rt_lanes *lanes, size_t rounds, bool edges)
+/* False, with the lane as it was, if the step needs step_slowly(). */
+RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
+                            bool edges)
+{
+    struct step step = begin_step(head, entry);
+
+    if (RT_UNLIKELY(!rt_is_code_id(step.code_id)))
+        return false;
+    finish_step(table, head, entry, step, edges);
+    return true;
+}
+
+RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, bool edges)
 {
     struct rt_lane_head *end = lanes->heads + lanes->running;
     struct table table = table_of(lanes);
 
-    while (rounds--) {
+    while (lanes->rounds_left) {
+        lanes->rounds_left--;
         struct rt_lane_head *head = lanes->heads;
         do {
-            const struct rt_memo_entry *entry = head->home + has_key(head->home + 1, head->key);
-            uint32_t code_id;
-            if (RT_LIKELY(has_key(entry, head->key) && rt_is_code_id(code_id = begin_step(head, entry)))) {
-                finish_step(table, head, entry, code_id, edges);
+            uint64_t key = head->key;
+            const struct rt_memo_entry *entry = head->home;
+            entry += has_key(entry + 1, key);
+            if (RT_LIKELY(has_key(entry, key) && step_quickly(table, head, entry, edges)))
                 continue;
-            }
             if (!step_slowly(lanes, head))
                 return head;
             table = table_of(lanes);
@@ -147,14 +165,41 @@ RT_INLINE struct rt_lane_head *walk_rounds(struct rt_lanes *lanes, size_t rounds
     return NULL;
 }
 
-static struct rt_lane_head *walk_portably(struct rt_lanes *lanes, size_t rounds)
+/*
+ * With one lane, each step waits for the one before, so this keeps the chain between them short: the head
+ * stays in registers, and the processor may guess which slot has the key.
+ */
+RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 {
-    return walk_rounds(lanes, rounds, lanes->take_edge);
+    struct rt_lane_head head = *lanes->heads;
+    struct table table = table_of(lanes);
+
+    while (lanes->rounds_left) {
+        lanes->rounds_left--;
+        if (RT_LIKELY(has_key(head.home, head.key))
+                ? step_quickly(table, &head, head.home, false)
+                : has_key(head.home + 1, head.key) && step_quickly(table, &head, head.home + 1, false))
+            continue;
+        *lanes->heads = head;
+        if (!step_slowly(lanes, lanes->heads))
+            return lanes->heads;
+        head = *lanes->heads;
+        table = table_of(lanes);
+    }
+    *lanes->heads = head;
+    return NULL;
 }
 
-BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes, size_t rounds)
+static struct rt_lane_head *walk_portably(struct rt_lanes *lanes)
 {
-    return lanes->take_edge ? walk_rounds(lanes, rounds, true) : walk_rounds(lanes, rounds, false);
+    return walk_in_turns(lanes, lanes->take_edge);
+}
+
+BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes)
+{
+    if (lanes->take_edge)
+        return walk_in_turns(lanes, true);
+    return lanes->running == 1 ? walk_alone(lanes) : walk_in_turns(lanes, false);
 }
 
 /* Moves the entries that still count back to the middle, if another round might leave the array. */
@@ -172,21 +217,30 @@ static void center_stack(struct rt_lane_head *head)
     head->stack = base;
 }
 
+/* Makes room in each lane for some more rounds. Returns one that must stop, if any. */
+static struct rt_lane_head *make_room(struct rt_lanes *lanes)
+{
+    size_t fullest = 0;
+
+    for (struct rt_lane_head *head = lanes->heads; head < lanes->heads + lanes->running; head++) {
+        if (head->next_walk - head->lane->walks > RT_LANE_ROUND / 2)
+            rt_lane_hand_over_walks(lanes, head);
+        if (head->lane->must_stop)
+            return head;
+        fullest = RT_MAX(fullest, (size_t)(head->next_walk - head->lane->walks));
+        center_stack(head);
+    }
+    lanes->rounds_left = RT_LANE_ROUND - fullest;
+    return NULL;
+}
+
 struct rt_lane_head *rt_lanes_walk(struct rt_lanes *lanes)
 {
-    struct rt_lane_head *stopped;
+    struct rt_lane_head *stopped = NULL;
 
-    do {
-        size_t fullest = 0;
-        for (struct rt_lane_head *head = lanes->heads; head < lanes->heads + lanes->running; head++) {
-            if (head->next_walk - head->lane->walks > RT_LANE_ROUND / 2)
-                rt_lane_hand_over_walks(lanes, head);
-            if (head->lane->must_stop)
-                return head;
-            fullest = RT_MAX(fullest, (size_t)(head->next_walk - head->lane->walks));
-            center_stack(head);
-        }
-        stopped = (lanes->portable ? walk_portably : walk_with_bmi)(lanes, RT_LANE_ROUND - fullest);
-    } while (!stopped);
+    while (!stopped)
+        stopped = !lanes->rounds_left ? make_room(lanes)
+                  : lanes->portable   ? walk_portably(lanes)
+                                      : walk_with_bmi(lanes);
     return stopped;
 }

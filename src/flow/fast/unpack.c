@@ -75,7 +75,7 @@ static size_t unpack_packet(struct rt_unpacker *unpacker)
     unpacker->last_ip = rt_ip_expand(rt_load(at + 1, 8), opcode >> 5, unpacker->last_ip);
     unpacker->tips[unpacker->tip_count + RT_TIP_POSITION] = unpacker->tnt_count;
     unpacker->tips[unpacker->tip_count + RT_TIP_OFFSET] = at - unpacker->start;
-    rt_unpack_target(unpacker, translation, translation->cache->hints, unpacker->tip_count++,
+    rt_unpack_target(unpacker, translation, translation->translator->hints, unpacker->tip_count++,
                      unpacker->last_ip);
     return size;
 }

@@ -63,7 +63,7 @@ bool rt_unpack_avx512_pays(void);
 /* For what the vector versions leave: reads on to at least `until`. False if it came to a stop first. */
 bool rt_unpack_some(struct rt_unpacker *unpacker, const uint8_t *until);
 
-/* Sets the code id of a TIP. `hints` are those of the translation's cache. */
+/* Sets the code id of a TIP. `hints` are those of the translator. */
 RT_INLINE void rt_unpack_target(struct rt_unpacker *unpacker, struct rt_translation *translation,
                                 const uint8_t *hints, size_t tip, uint64_t address)
 {

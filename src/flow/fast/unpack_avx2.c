@@ -256,7 +256,7 @@ VECTOR RT_INLINE void resolve_tips(struct rt_unpacker *unpacker, size_t end)
         [2 * RETREAD_IP_LOW48] = 0xffffffffffff, [2 * RETREAD_IP_FULL] = ~0ULL,
     };
     struct rt_translation *translation = unpacker->translation;
-    const uint8_t *hints = translation->cache->hints, *start = unpacker->start;
+    const uint8_t *hints = translation->translator->hints, *start = unpacker->start;
     uint64_t last_ip = unpacker->last_ip;
 
     for (size_t i = unpacker->tip_count; i < end; i++) {

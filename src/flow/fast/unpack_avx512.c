@@ -273,7 +273,7 @@ VECTOR __attribute__((noinline)) static void resolve_other_tips(struct rt_unpack
                                                                 unsigned others, words16 low, words16 high)
 {
     struct rt_translation *translation = unpacker->translation;
-    const uint8_t *hints = translation->cache->hints;
+    const uint8_t *hints = translation->translator->hints;
     uint64_t address;
 
     do {

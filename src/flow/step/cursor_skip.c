@@ -25,8 +25,7 @@ void rt_skipper_destroy(struct rt_skipper *skipper)
 {
     if (!skipper)
         return;
-    rt_lane_release(&skipper->lane);
-    rt_memo_detach(&skipper->lanes.memo);
+    rt_lanes_release(&skipper->lanes);
     rt_pages_free(skipper, sizeof *skipper);
 }
 
@@ -41,15 +40,11 @@ static bool prepare(struct rt_cursor *cursor)
             return false;
         rt_lanes_init(&skipper->lanes, cursor->flow->memos, RT_MEMO_FOR_COUNTS, cursor->stepper.fetcher,
                       cursor->flow->options.flags & RETREAD_FLOW_PORTABLE);
-        rt_lane_init(&skipper->lane, &skipper->lanes);
+        rt_lane_restart(&skipper->lane);
         skipper->lanes.take_walks = take_walks;
         skipper->counts_deferrals = cursor->probing;
     }
-    if (skipper->lanes.memo.memo && !skipper->lanes.memo.memo->is_full)
-        return true;
-    rt_memo_detach(&skipper->lanes.memo);
-    rt_translation_reset(&skipper->lane.translation);
-    return rt_memo_attach(&skipper->lanes.memo);
+    return (skipper->lanes.memo.memo && !skipper->lanes.memo.memo->is_full) || rt_lanes_attach_memo(&skipper->lanes);
 }
 
 /* False when memory runs out. */

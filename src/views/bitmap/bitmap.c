@@ -13,7 +13,11 @@
 #include "views/bitmap/edges.h"
 
 enum {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+    SHORTEST_CHUNK = 64, /* so that small inputs have several */
+#else
     SHORTEST_CHUNK = 1 << 10,
+#endif
     LONGEST_CHUNK = 64 << 10,
     /* Cutting takes a copy of the bitmap, which must cost less than it gains. */
     BITMAP_BYTES_PER_TRACE_BYTE = 16,
@@ -95,7 +99,6 @@ enum retread_status retread_bitmap_decoder_create(const struct retread_image *im
     rt_lanes_init(&made->lanes, &made->memos, RT_MEMO_FOR_COUNTS, &made->fetcher->fetcher, false);
     made->lanes.take_walks = take_walks;
     for (struct slot *slot = made->slots; slot < made->slots + RT_LANES; slot++) {
-        rt_lane_init(&slot->lane, &made->lanes);
         slot->stepper.fetcher = &made->fetcher->fetcher;
         slot->stepper.distrust_targets = true;
         slot->stepper.events.options.processor = &made->processor;
@@ -113,9 +116,7 @@ void retread_bitmap_decoder_destroy(struct retread_bitmap_decoder *decoder)
 {
     if (!decoder)
         return;
-    for (size_t i = 0; i < RT_LANES; i++)
-        rt_lane_release(&decoder->slots[i].lane);
-    rt_memo_detach(&decoder->lanes.memo);
+    rt_lanes_release(&decoder->lanes);
     rt_memos_release(&decoder->memos);
     rt_edge_counter_release(&decoder->counter);
     RT_RELEASE(&decoder->bitmap_copy);
@@ -221,10 +222,7 @@ static void replace_memo(struct retread_bitmap_decoder *decoder)
 {
     rt_edge_counter_flush(&decoder->counter);
     rt_edge_counter_forget_walks(&decoder->counter);
-    rt_memo_detach(&decoder->lanes.memo);
-    for (size_t i = 0; i < RT_LANES; i++)
-        rt_translation_reset(&decoder->slots[i].lane.translation);
-    *out_of_memory(decoder) |= !rt_memo_attach(&decoder->lanes.memo);
+    *out_of_memory(decoder) |= !rt_lanes_attach_memo(&decoder->lanes);
 }
 
 static void decode(struct retread_bitmap_decoder *decoder, uint64_t chunk_size)

@@ -80,6 +80,39 @@ static bool describe_walk(struct rt_edge_counter *counter, const struct rt_walk 
     return true;
 }
 
+RT_INLINE void count_walks(struct rt_edge_counter *counter, rt_edge_source *source, const uint32_t *walks,
+                           size_t count, bool lists)
+{
+    /* These are copies, since a store to the bitmap might change anything in memory. */
+    struct rt_walk_edges *known = counter->walks.items;
+    uint32_t *pending = counter->pending.items + counter->pending.count, mask = counter->mask;
+    uint32_t bytes[RT_LANE_ROUND];
+    uint8_t *bitmap = counter->bitmap;
+    rt_edge_source last = *source;
+    size_t edges = 0;
+
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&known[walks[i]]);
+    for (size_t i = 0; i < count; i++) {
+        struct rt_walk_edges *walk = &known[walks[i]];
+        if (lists) {
+            *pending = walks[i];
+            pending += !walk->runs;
+        }
+        walk->runs++;
+        bytes[edges] = hash_of_edge(last, walk->start) & mask;
+        edges += last & 1;
+        last = walk->source;
+    }
+    /* Hot edges are soon full, and then need no store. */
+    for (size_t i = 0; i < edges; i++)
+        if (lists || bitmap[bytes[i]] != UINT8_MAX)
+            add_saturating(&bitmap[bytes[i]], 1);
+    counter->pending.count = pending - counter->pending.items;
+    counter->edges += edges;
+    *source = last;
+}
+
 bool rt_count_edges_of_walks(struct rt_edge_counter *counter, rt_edge_source *source,
                              const struct rt_memo_user *memo, const uint32_t *walks, size_t count)
 {
@@ -90,42 +123,36 @@ bool rt_count_edges_of_walks(struct rt_edge_counter *counter, rt_edge_source *so
         rt_edge_counter_flush(counter); /* so that no count wraps */
     if (!RT_RESERVE(&counter->pending, counter->pending.count + count))
         return false;
-
-    /* These are copies, since a store to the bitmap might change anything in memory. */
-    struct rt_walk_edges *known = counter->walks.items;
-    uint32_t *pending = counter->pending.items + counter->pending.count, mask = counter->mask;
-    uint8_t *bitmap = counter->bitmap;
-    rt_edge_source last = *source;
-    size_t edges = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct rt_walk_edges *walk = &known[ *pending = walks[i]];
-        pending += !walk->runs++;
-        add_saturating(&bitmap[hash_of_edge(last, walk->start) & mask], last & 1);
-        edges += last & 1;
-        last = walk->source;
-    }
-    counter->pending.count = pending - counter->pending.items;
     counter->pending_runs += count;
-    counter->edges += edges;
-    *source = last;
+    /* In a long run, it costs less to look at every walk at the end than to list those that ran. */
+    counter->omits_pending |= counter->pending_runs > counter->walks.count;
+    if (counter->omits_pending)
+        count_walks(counter, source, walks, count, false);
+    else
+        count_walks(counter, source, walks, count, true);
     return true;
+}
+
+RT_INLINE void add_inner_edges(struct rt_edge_counter *counter, struct rt_walk_edges *walk)
+{
+    const uint32_t *inner_edges = counter->inner_edges.items, mask = counter->mask;
+    uint32_t runs = walk->runs, first = walk->first_inner, end = walk[1].first_inner;
+    uint8_t *bitmap = counter->bitmap;
+
+    for (uint32_t i = first; i < end; i++)
+        add_saturating(&bitmap[inner_edges[i] & mask], runs);
+    counter->edges += (uint64_t)runs * (end - first);
+    walk->runs = 0;
 }
 
 void rt_edge_counter_flush(struct rt_edge_counter *counter)
 {
-    const uint32_t *inner_edges = counter->inner_edges.items, mask = counter->mask;
-    uint8_t *bitmap = counter->bitmap;
-
-    RT_EACH (index, &counter->pending) {
-        struct rt_walk_edges *walk = &counter->walks.items[*index];
-        uint32_t runs = walk->runs, first = walk->first_inner, end = walk[1].first_inner;
-        for (uint32_t i = first; i < end; i++)
-            add_saturating(&bitmap[inner_edges[i] & mask], runs);
-        counter->edges += (uint64_t)runs * (end - first);
-        walk->runs = 0;
-    }
-    counter->pending.count = counter->pending_runs = 0;
+    RT_EACH (index, &counter->pending)
+        add_inner_edges(counter, &counter->walks.items[*index]);
+    for (size_t i = 0; counter->omits_pending && i < counter->walks.count; i++)
+        if (counter->walks.items[i].runs)
+            add_inner_edges(counter, &counter->walks.items[i]);
+    counter->pending.count = counter->pending_runs = counter->omits_pending = 0;
 }
 
 void rt_edge_counter_forget_walks(struct rt_edge_counter *counter)

@@ -3,7 +3,7 @@
 #define RT_VIEWS_BITMAP_EDGES_H
 
 #include "base/map.h"
-#include "flow/fast/memo.h"
+#include "flow/fast/lane.h"
 
 /*
  * The start of an edge: a hash of the end of the block that ran last, shifted left by one. The low bit says
@@ -34,6 +34,7 @@ struct rt_edge_counter {
     RT_ARRAY(uint32_t) inner_edges;       /* hashes of the edges between the blocks of each walk */
     RT_ARRAY(uint32_t) pending;           /* the walks whose `runs` are not 0 */
     uint64_t pending_runs;
+    bool omits_pending; /* `pending` lists only some of them */
 };
 
 /* These two move `source` on, and give false when memory runs out. The memo has no other user. */
