@@ -86,26 +86,26 @@ static size_t add_up(const struct retread_flow *flow, const struct rt_block_coun
     return ran;
 }
 
-/* The same bytes are another block in another mode, or in a mapping of another range of their file. */
-static int compare_twins(const struct rt_block *a, const struct rt_block *b)
+/* Variants are blocks at one offset of one file, which were decoded in different modes or units. */
+static int compare_variants(const struct rt_block *a, const struct rt_block *b)
 {
     return RT_ORDER(a->shown.mode, b->shown.mode)
                ?: RT_ORDER(a->unit->first, b->unit->first) ?: RT_ORDER(a->unit->size, b->unit->size);
 }
 
-static int compare_keyed_twins(const void *first, const void *second)
+static int compare_keyed_variants(const void *first, const void *second)
 {
     const struct rt_keyed *a = first, *b = second;
-    return compare_twins((const struct rt_block *)a->value, (const struct rt_block *)b->value);
+    return compare_variants((const struct rt_block *)a->value, (const struct rt_block *)b->value);
 }
 
-static void order_twins(struct rt_keyed *order, size_t count)
+static void order_variants(struct rt_keyed *order, size_t count)
 {
     for (size_t start = 0, end = 1; end <= count; end++) {
         if (end < count && order[end].key == order[start].key)
             continue;
         if (end - start > 1)
-            qsort(order + start, end - start, sizeof *order, compare_keyed_twins);
+            qsort(order + start, end - start, sizeof *order, compare_keyed_variants);
         start = end;
     }
 }
@@ -144,7 +144,7 @@ static bool order_blocks(const struct retread_flow *flow, const struct rt_block_
     }
     if (!rt_radix_sort(order, count))
         return false;
-    order_twins(order, count);
+    order_variants(order, count);
     return true;
 }
 
@@ -177,7 +177,7 @@ static int compare_edges(const void *first, const void *second)
     order = order ?: RT_ORDER(a->from->offset, b->from->offset);
     order = order ?: compare_binaries(a->binary, b->binary);
     order = order ?: RT_ORDER(a->offset, b->offset);
-    return order ?: compare_twins(rt_block_of(a->from), rt_block_of(b->from));
+    return order ?: compare_variants(rt_block_of(a->from), rt_block_of(b->from));
 }
 
 static bool list_edges(const struct retread_flow *flow, const struct rt_block_counts *sums,

@@ -3,6 +3,8 @@
 #include "flow/machine.h"
 
 #include "base/util.h"
+#include "flow/fast/memo.h"
+#include "flow/flow.h"
 #include "support/testing.h"
 
 #include <retread/recording.h>
@@ -57,8 +59,54 @@ static void lanes_give_the_bitmap_of_the_stepper(void **state)
     assert_true(edges > seeds * TRACE_SIZE / 4);
 }
 
+/* A loop of conditional branches, each to the next, has 4096 walks from each of them. */
+static void a_full_memo_is_replaced(void **state)
+{
+    enum { BRANCHES = 1021, BASE = 0x10000, SEGMENT_TNTS = 2 * BRANCHES, SEGMENTS = 1100, PSB_SIZE = 25 };
+    static const uint8_t psb[PSB_SIZE] =
+        "\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\x99\1\x5d\0\0\1\0\2\x23";
+    const size_t size = (size_t)SEGMENTS * (PSB_SIZE + SEGMENT_TNTS),
+                 branches = 6UL * SEGMENTS * SEGMENT_TNTS;
+    RT_AUTO_FREE uint8_t *trace = malloc(size);
+    uint8_t code[2 * BRANCHES + 5] = { [2 * BRANCHES] = 0xe9 };
+    uint64_t random = 1;
+    (void)state;
+
+    for (size_t i = 0; i < BRANCHES; i++)
+        code[2 * i] = 0x74;
+    memcpy(code + sizeof code - 4, &(int32_t){ -(int32_t)sizeof code }, 4);
+    for (size_t i = 0; i < size; i++)
+        trace[i] = i % (size / SEGMENTS) < PSB_SIZE ? psb[i % (size / SEGMENTS)]
+                                                    : 0x80 | test_below(&random, 64) << 1;
+
+    struct retread_mapping mapping = { BASE, BASE + sizeof code };
+    struct retread_recording *recording;
+    struct retread_section *section;
+    assert_ok(retread_recording_open_memory(trace, size, NULL, &recording, &error));
+    struct retread_image *image = retread_recording_image(recording);
+    assert_ok(retread_section_open_memory(code, sizeof code, NULL, "loop", &section, &error));
+    assert_ok(retread_image_add_binary(image, "loop", section, &mapping.binary, &error));
+    retread_section_release(section);
+    assert_ok(retread_image_map(image, RETREAD_ALL_PROCESSES, 0, &mapping, &error));
+
+    struct retread_bitmap_run run = { sizeof run, trace, size,
+                                      retread_image_view(image, RETREAD_ALL_PROCESSES, 0).id };
+    assert_int_equal(assert_bitmaps_agree(image, NULL, run), branches - 1);
+
+    struct retread_flow *flow;
+    const struct retread_counts *counts;
+    assert_ok(retread_flow_open(recording, NULL, &flow, &error));
+    assert_ok(retread_flow_count(flow, &counts, &error));
+    assert_int_equal(counts->conditionals, branches);
+    /* The trace has more distinct walks than a memo holds, so this is the second. */
+    assert_true(flow->memos->current[RT_MEMO_FOR_COUNTS]->walk_limit < RT_MEMO_MOST_WALKS / 2);
+    retread_flow_close(flow);
+    retread_recording_close(recording);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = { cmocka_unit_test(lanes_give_the_bitmap_of_the_stepper) };
+    const struct CMUnitTest tests[] = { cmocka_unit_test(lanes_give_the_bitmap_of_the_stepper),
+                                        cmocka_unit_test(a_full_memo_is_replaced) };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

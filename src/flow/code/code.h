@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-/* A range of a file that is mapped as a whole. No block or link leaves it. */
+/* A unit is a range of a file that is mapped as a whole. No block, and no link between blocks, leaves it. */
 struct rt_unit {
     const uint8_t *bytes; /* at `first` */
     uint64_t first, size;
@@ -32,11 +32,11 @@ enum rt_block_trait {
 enum rt_link { RT_LINK_FOLLOWING, RT_LINK_TARGET };
 
 struct rt_block {
-    struct retread_block shown; /* `reserved` holds its enum rt_block_trait */
-    struct rt_block *_Atomic links[2];
+    struct retread_block shown;        /* the public part; `reserved` holds its enum rt_block_trait */
+    struct rt_block *_Atomic links[2]; /* by enum rt_link; NULL until that way is first taken */
     struct rt_unit *unit;
     int32_t displacement;
-    uint32_t same_bucket;
+    uint32_t same_bucket; /* the id of the next block in its bucket, or 0 */
 };
 
 _Static_assert(sizeof(struct rt_block) == 64, "a block is one cache line");
@@ -83,11 +83,11 @@ enum { RT_SLAB_BLOCKS = (2 << 20) / sizeof(struct rt_block) };
 /* Its first member is the table of slabs, through which rt_code_block() finds a block. */
 struct rt_code;
 
-/* One thread's right to add blocks. Zero it, and set `code`. */
+/* Each thread adds blocks through one of these, which reserves ids in batches. Zero it, and set `code`. */
 struct rt_code_writer {
     struct rt_code *code;
     uint32_t next_id, end_id;
-    bool out_of_memory; /* why a call gave NULL; it sticks */
+    bool out_of_memory; /* why a call gave NULL; once set, it stays set */
 };
 
 /* `large` says that huge pages will pay from the start. */

@@ -1,4 +1,4 @@
-/* From an address to its block. */
+/* Finds the block at an address, and decodes it if it is new. */
 #ifndef RT_FLOW_CODE_FETCH_H
 #define RT_FLOW_CODE_FETCH_H
 

@@ -95,7 +95,8 @@ static struct mapped_region *make_region(struct rt_regions *regions, const struc
 static const struct rt_region *region_of(struct rt_regions *regions, const struct retread_mapping *mapping)
 {
     RT_LOCK(&regions->lock);
-    uint64_t hash = rt_hash(rt_hash(rt_hash((uintptr_t)mapping->binary) ^ mapping->start) ^ mapping->end) ^ mapping->offset;
+    uint64_t hash = rt_hash(rt_hash(rt_hash((uintptr_t)mapping->binary) ^ mapping->start) ^ mapping->end) ^
+                    mapping->offset;
 
     for (;; hash++) {
         uint64_t *slot = rt_map_insert(&regions->by_mapping, hash);
@@ -120,7 +121,8 @@ static struct retread_mapping join_neighbours(const struct retread_image *image,
 {
     const struct retread_mapping *last = first, *next;
 
-    while (first->start % JOINED_AT == 0 && continues(next = retread_image_find(image, view, first->start - 1), first))
+    while (first->start % JOINED_AT == 0 &&
+           continues(next = retread_image_find(image, view, first->start - 1), first))
         first = next;
     while (last->end % JOINED_AT == 0 && continues(last, next = retread_image_find(image, view, last->end)))
         last = next;
@@ -132,7 +134,8 @@ static const struct rt_region *region_around(struct rt_image_fetcher *own, uint6
                                              const struct retread_mapping *mapping)
 {
     /* The mappings of one joined region come to the same entry. */
-    uint64_t key = (uintptr_t)mapping->binary + (mapping->start - mapping->offset) + mapping->start / JOINED_WITHIN;
+    uint64_t key =
+        (uintptr_t)mapping->binary + (mapping->start - mapping->offset) + mapping->start / JOINED_WITHIN;
     __auto_type recent = &own->recent[(rt_hash(key) >> 32) % RT_COUNT(own->recent)];
 
     if (!recent->region || recent->view != view || recent->joined.binary != mapping->binary ||

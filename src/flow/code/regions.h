@@ -10,7 +10,7 @@ struct rt_regions;
 struct rt_regions *rt_regions_create(const struct retread_image *image, struct rt_code *code);
 void rt_regions_destroy(struct rt_regions *regions);
 
-/* One thread's way to the code. Views are those of the image. */
+/* A fetcher for one thread, whose views are those of the image. */
 struct rt_image_fetcher {
     struct rt_code_source source;
     struct rt_regions *regions;

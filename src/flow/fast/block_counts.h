@@ -13,7 +13,7 @@ struct rt_block_counts {
     struct rt_map edge_places; /* a hash of each edge, to its index plus one */
     struct rt_map tids;
     struct rt_gap_groups gaps;
-    bool out_of_memory; /* it sticks */
+    bool out_of_memory; /* once set, it stays set */
 };
 
 bool rt_block_counts_grow(struct rt_block_counts *counts, size_t exit_count);

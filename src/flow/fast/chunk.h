@@ -75,7 +75,7 @@ struct rt_chunk {
 
     /* A chunk without PSBs can be of any length. It is decoded in parts, and this cursor goes on. */
     struct rt_cursor *rest;
-    bool is_later_part;
+    bool is_later_part;  /* it goes on from the `rest` of the part before */
     uint64_t start_time; /* of a later part */
 
     /* What the pass has made of it: items, and for each a key from rt_order_key(). */

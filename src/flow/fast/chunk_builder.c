@@ -2,7 +2,8 @@
 
 enum { CONTEXT_FLAGS = RETREAD_RECORD_TIMED | RETREAD_RECORD_SPECULATIVE | RT_MARK_FOREIGN };
 
-static bool has(struct rt_chunk_builder *builder, bool allocated)
+/* Passes on whether an allocation has worked, and notes it if not. */
+static bool check_memory(struct rt_chunk_builder *builder, bool allocated)
 {
     builder->out_of_memory |= !allocated;
     return allocated;
@@ -77,7 +78,7 @@ RT_INLINE void add_anchor(struct rt_chunk_builder *builder, uint32_t position, u
     if (last->position == position)
         last->time = time;
     else
-        has(builder, RT_PUSH(&builder->chunk->anchors, anchor));
+        check_memory(builder, RT_PUSH(&builder->chunk->anchors, anchor));
 }
 
 static uint32_t direct_from(const struct rt_chunk_builder *builder, uint32_t position)
@@ -122,8 +123,8 @@ static struct rt_mark *add_mark(struct rt_chunk_builder *builder, enum rt_mark_k
     struct rt_chunk *chunk = builder->chunk;
     const struct rt_cursor *cursor = builder->cursor;
 
-    if (!has(builder, RT_RESERVE(&chunk->marks, chunk->marks.count + 1) &&
-                          RT_RESERVE(&chunk->anchors, chunk->anchors.count + 2)))
+    if (!check_memory(builder, RT_RESERVE(&chunk->marks, chunk->marks.count + 1) &&
+                                   RT_RESERVE(&chunk->anchors, chunk->anchors.count + 2)))
         return NULL;
     time = RT_MAX(time, builder->now);
     if (has_code_since_anchor(builder)) {
@@ -192,17 +193,15 @@ static void date_branch(struct rt_chunk_builder *builder, const struct rt_walk *
     add_anchor(builder, position, listed_from, time);
 }
 
-static void note_direct_blocks(struct rt_chunk_builder *builder, const struct rt_walk *walk,
-                               uint32_t position)
+/* The walk starts at `position`. */
+RT_INLINE void note_direct_blocks(struct rt_chunk_builder *builder, const struct rt_walk *walk,
+                                  uint32_t position)
 {
-    const uint8_t *lengths = rt_walk_lengths(walk);
+    uint32_t end = position + walk->instructions;
 
-    builder->direct_from = direct_from(builder, position);
-    for (size_t i = 0; i < walk->block_count; i++) {
-        position += lengths[i] % RT_NEEDS_TRACE;
-        builder->direct_from = lengths[i] & RT_NEEDS_TRACE ? position : builder->direct_from;
-    }
-    builder->direct_until = position;
+    builder->direct_from =
+        walk->traced_branches ? end - walk->direct_instructions : direct_from(builder, position);
+    builder->direct_until = end;
 }
 
 void rt_builder_add_block(struct rt_chunk_builder *builder, const struct rt_walk *walk)
@@ -211,13 +210,13 @@ void rt_builder_add_block(struct rt_chunk_builder *builder, const struct rt_walk
     struct rt_stepper *stepper = &builder->cursor->stepper;
     struct rt_placement placement = { chunk->runs.count, .bias = builder->cursor->step.place.region->bias };
 
-    if (!has(builder, walk) || !state_context(builder))
+    if (!check_memory(builder, walk) || !state_context(builder))
         return;
     if (builder->region != builder->cursor->step.place.region)
-        has(builder, RT_PUSH(&chunk->placements, placement));
+        check_memory(builder, RT_PUSH(&chunk->placements, placement));
     builder->region = builder->cursor->step.place.region;
     for (size_t i = 0; i < walk->run_count; i++)
-        has(builder, RT_PUSH(&chunk->runs, &walk->runs[i]));
+        check_memory(builder, RT_PUSH(&chunk->runs, &walk->runs[i]));
     if (!rt_block_needs_trace(builder->cursor->step.place.block))
         note_direct_blocks(builder, walk, builder->position);
     else if (builder->keeps_time)
@@ -285,7 +284,7 @@ static void end_chunk(struct rt_chunk_builder *builder)
         return;
     mark->flags |= cursor->ended_at_psb ? 0 : RT_MARK_ENDS_STRETCH;
     apply_estimate(builder, cursor->ended_at_psb ? mark->time : UINT64_MAX);
-    has(builder, rt_chunk_index_placements(builder->chunk));
+    check_memory(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
@@ -308,7 +307,7 @@ void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
 void rt_builder_end_part(struct rt_chunk_builder *builder)
 {
     add_mark(builder, RT_MARK_END, CODE_GOES_ON, builder->now);
-    has(builder, rt_chunk_index_placements(builder->chunk));
+    check_memory(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lane *lane)
@@ -341,10 +340,10 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
 
     /* The walks lie far apart in memory, so all of them are asked for before the first is needed. */
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(walks[i] = memo->walks[lane->walks[i]]);
+        __builtin_prefetch(walks[i] = rt_memo_walk(memo, lane->walks[i]));
     if (!state_context(builder) ||
-        !has(builder, RT_RESERVE(&chunk->runs, chunk->runs.count + count * RT_WALK_USUAL_RUNS) &&
-                          RT_RESERVE(&chunk->placements, chunk->placements.count + count + 1)))
+        !check_memory(builder, RT_RESERVE(&chunk->runs, chunk->runs.count + count * RT_WALK_USUAL_RUNS) &&
+                                   RT_RESERVE(&chunk->placements, chunk->placements.count + count + 1)))
         return;
 
     const struct rt_run **runs = chunk->runs.items;
@@ -365,8 +364,8 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
         if (RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
             tick = take_ticks(builder, tick, walk, position, trace_used);
         if (RT_UNLIKELY(walk->is_unusual)) {
-            if (!has(builder,
-                     RT_RESERVE(&chunk->runs, run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
+            if (!check_memory(builder, RT_RESERVE(&chunk->runs,
+                                                  run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
                 return;
             runs = chunk->runs.items;
             for (size_t k = RT_WALK_USUAL_RUNS; k < walk->run_count; k++)

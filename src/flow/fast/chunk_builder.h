@@ -14,7 +14,7 @@ struct rt_chunk_builder {
     struct rt_chunk *chunk;
     struct rt_cursor *cursor;
     bool keeps_time;
-    bool out_of_memory; /* it sticks */
+    bool out_of_memory; /* once set, it stays set */
 
     uint32_t position;
     uint64_t now;
@@ -45,7 +45,7 @@ void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move);
 /* Ends the chunk before its trace ends. */
 void rt_builder_end_part(struct rt_chunk_builder *builder);
 
-/* The first is due when a lane has taken the cursor's stepper. */
+/* Call the first when a lane has been entered, and the second with the walks that it hands over. */
 void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lane *lane);
 void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo,
                           const struct rt_lane *lane, size_t count);

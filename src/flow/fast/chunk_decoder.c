@@ -36,7 +36,7 @@ struct rt_chunk_decoder {
 
     struct rt_block_counts counts;
     int32_t last_tid;
-    RT_ARRAY(uint32_t) walk_counts; /* by the walk's index in the memo */
+    RT_ARRAY(uint32_t) walk_counts; /* by walk id */
     uint64_t counted_walks;
     struct edge_slot {
         uint64_t key, runs;

@@ -1,4 +1,4 @@
-/* One thread's means of decoding chunks: a stepper and a lane for each of several at a time. */
+/* Decodes chunks on one thread. It works on several at a time, each with a stepper and a lane. */
 #ifndef RT_FLOW_FAST_CHUNK_DECODER_H
 #define RT_FLOW_FAST_CHUNK_DECODER_H
 

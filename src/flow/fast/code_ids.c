@@ -29,7 +29,8 @@ struct rt_translation *rt_translation_for(struct rt_translator *translator, stru
         return old;
     if (old)
         old->users--;
-    for (struct rt_translation *each = translator->translations; each < translator->translations + RT_LANES; each++) {
+    for (struct rt_translation *each = translator->translations; each < translator->translations + RT_LANES;
+         each++) {
         if (serves(each, view, mode))
             found = each;
         else if (!each->users && (!oldest_unused || each->epoch < oldest_unused->epoch))
@@ -99,10 +100,12 @@ static uint32_t search_regions(struct rt_translation *translation, uint64_t addr
 uint32_t rt_code_id_look_up(struct rt_translation *translation, uint64_t address)
 {
     struct rt_translator *translator = translation->translator;
-    struct rt_known_code_id *known = &translator->addresses[(rt_hash(address) >> 40) % RT_COUNT(translator->addresses)];
+    struct rt_known_code_id *known =
+        &translator->addresses[(rt_hash(address) >> 40) % RT_COUNT(translator->addresses)];
 
     if (known->key != address || known->epoch != translation->epoch)
-        *known = (struct rt_known_code_id){ address, translation->epoch, search_regions(translation, address) };
+        *known =
+            (struct rt_known_code_id){ address, translation->epoch, search_regions(translation, address) };
     return known->code_id;
 }
 

@@ -290,7 +290,7 @@ static void hand_back_address(const struct rt_lanes *lanes, const struct rt_lane
         stepper->last_jump.to = stepper->ip;
         stepper->last_jump.coarse_tsc = stepper->coarse_tsc;
     } else {
-        const struct rt_walk *walk = lanes->memo.memo->walks[lane->last_walk];
+        const struct rt_walk *walk = rt_memo_walk(lanes->memo.memo, lane->last_walk);
         struct rt_block *block = rt_code_block(code, rt_walk_exits(walk)[walk->block_count - 1] / 2);
         rt_stepper_jump(stepper, rt_address_of_block(lane->translation, block));
         rt_stepper_hold(stepper, block);

@@ -62,7 +62,7 @@ struct rt_lane {
     uint64_t epoch; /* of the translation */
     struct rt_clock clock_at_end;
 
-    uint32_t walks[RT_LANE_ROUND]; /* of this round, by their index in the memo */
+    uint32_t walks[RT_LANE_ROUND]; /* of this round, by their ids in the memo */
     uint32_t stack[RT_LANE_STACK];
     struct rt_unpacker unpacker; /* its first tick is the time at its start, and a tick follows the last */
 };
@@ -78,7 +78,7 @@ struct rt_lanes {
     struct rt_memo_user memo;
 
     size_t running;
-    size_t rounds_left; /* for which all that run have room */
+    size_t rounds_left;                  /* for which all that run have room */
     struct rt_lane_head heads[RT_LANES]; /* the first `running` */
     struct rt_translator translator;
 };
@@ -91,7 +91,8 @@ void rt_lanes_init(struct rt_lanes *lanes, struct rt_memos *memos, enum rt_memo_
                    struct rt_fetcher *fetcher, bool portable);
 void rt_lanes_release(struct rt_lanes *lanes);
 
-/* Takes the current memo, in the place of one that is full. No lane may be running. False when memory runs out. */
+/* Takes the current memo, in the place of one that is full. No lane may be running. False when memory runs
+ * out. */
 bool rt_lanes_attach_memo(struct rt_lanes *lanes);
 
 /* Due for a new lane, which must be zeroed, and whenever its stepper starts on another part of a trace. */
@@ -101,7 +102,8 @@ static inline void rt_lane_restart(struct rt_lane *lane)
     lane->reach = RT_UNPACK_MOST_BYTES;
 }
 
-/* If the lane's stepper has lost track, moves it to the next TIP, provided that the lane has unpacked that. */
+/* If the lane's stepper has lost track, moves it to the next TIP, provided that the lane has unpacked that.
+ */
 void rt_lane_skip_gap(struct rt_lane *lane);
 
 /* After rt_stepper_prepare_for_lane(). False, with the stepper as it was, if there is nothing for a lane. */

@@ -55,7 +55,8 @@ RT_INLINE struct step begin_step(const struct rt_lane_head *head, const struct r
 /* The processor's return stack forgets its oldest entries when a walk pushes new ones. */
 RT_INLINE void forget_oldest_callers(uint32_t *stack, const struct rt_memo_entry *entry)
 {
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0, sizeof entry->words);
+    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
+           sizeof entry->words);
 }
 
 RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,

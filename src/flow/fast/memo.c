@@ -65,10 +65,12 @@ static struct rt_memo *create_memo(enum rt_memo_kind kind, size_t slot_count)
     memo->has_runs = kind != RT_MEMO_FOR_COUNTS;
     memo->table = create_table(slot_count);
     if (memo->table &&
-        rt_pages_reserve(&memo->index_pages, RT_MEMO_MOST_WALKS * sizeof *memo->walks, is_large) &&
+        (kind == RT_MEMO_FOR_STACKS ||
+         rt_pages_reserve(&memo->index_pages, RT_MEMO_MOST_WALKS * sizeof *memo->walks, is_large)) &&
         rt_pages_reserve(&memo->range_pages, MOST_RANGES * sizeof *memo->ranges, false) &&
         rt_pages_reserve(&memo->walk_pages, WALK_CAPACITY, is_large)) {
         memo->walks = memo->index_pages.start;
+        memo->first_walk = memo->walk_pages.start;
         memo->ranges = memo->range_pages.start;
         return memo;
     }
@@ -259,7 +261,7 @@ static bool reserve_walks(struct rt_memo_user *user)
         memo->is_full = true;
         return false;
     }
-    if (!rt_pages_commit(&memo->index_pages, limit * sizeof *memo->walks) ||
+    if ((memo->walks && !rt_pages_commit(&memo->index_pages, limit * sizeof *memo->walks)) ||
         (limit > slot_count / 2 && slot_count < MOST_SLOTS && !grow(memo))) {
         user->writer->out_of_memory = true;
         return false;
@@ -305,7 +307,9 @@ static uint8_t *describe_runs(struct rt_walk *walk, const struct rt_walk_draft *
         run->index = i;
         walk->instructions += instructions;
     }
-    walk->is_unusual = walk->run_count > RT_WALK_USUAL_RUNS || !(lengths[block - 1] & RT_NEEDS_TRACE);
+    for (unsigned i = block; i-- && !(lengths[i] & RT_NEEDS_TRACE);)
+        walk->direct_instructions += lengths[i];
+    walk->is_unusual = walk->run_count > RT_WALK_USUAL_RUNS || walk->direct_instructions;
     return lengths + block;
 }
 
@@ -352,8 +356,11 @@ bool rt_memo_add(struct rt_memo_user *user, uint64_t key, struct rt_walk_draft *
     user->writer->out_of_memory |= !walk;
     if (!walk)
         return false;
-    draft->entry.walk = user->next_walk++;
-    user->memo->walks[draft->entry.walk] = walk;
+    if (user->memo->walks)
+        user->memo->walks[draft->entry.walk = user->next_walk] = walk;
+    else
+        draft->entry.walk = walk - user->memo->first_walk;
+    user->next_walk++;
     /* A table that has been replaced takes nothing more, so that it cannot fill up. */
     if (atomic_load_explicit(&user->memo->table, memory_order_relaxed) == user->table)
         insert(user->table, key, &draft->entry);

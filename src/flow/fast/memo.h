@@ -54,7 +54,7 @@ struct rt_memo_entry {
      */
     uint32_t words[RT_MEMO_MOST_PUSHES + 1];
     _Atomic uint64_t key; /* 0 in a free slot */
-    uint32_t walk;        /* an index into the memo's `walks` */
+    uint32_t walk;        /* its id: see rt_memo_walk() */
     uint8_t tnt_count;
     int8_t stack_change; /* -1 for a return to a caller from before the walk */
     uint8_t takes_tip;
@@ -70,7 +70,8 @@ static inline uint64_t rt_memo_key(uint32_t code_id, uint32_t tnt_bits)
     return (uint64_t)tnt_bits << 32 | code_id;
 }
 
-/* Added to a key: no TIP comes next after all, because the unpacked packets end there. */
+/* Added to a key with fewer than 12 TNT bits if no TIP follows them, because the unpacked packets end there.
+ */
 #define RT_MEMO_KEY_AT_END (1ULL << 62)
 /*
  * Added to a key without TNT bits whose walk does not reach the TIP. The usual lookup must not find such a
@@ -93,10 +94,11 @@ static inline struct rt_memo_entry *rt_memo_home(struct rt_memo_entry *slots, un
 
 struct rt_memo {
     /* These are read without the lock. */
-    const struct rt_walk **walks;
+    const struct rt_walk **walks; /* by walk id; NULL in a memo for stacks */
+    const struct rt_walk *first_walk;
     struct rt_code_range *ranges; /* by rising code id */
     _Atomic uint32_t range_count;
-    _Atomic uint32_t walk_limit; /* every index that has been given out is below it */
+    _Atomic uint32_t walk_limit; /* how many walks its users have reserved room for */
     struct rt_memo_table *_Atomic table;
     _Atomic bool is_full;
     bool has_runs;
@@ -108,7 +110,16 @@ struct rt_memo {
     size_t walk_bytes; /* given out so far */
 };
 
-/* What the walks of a memo hold. */
+/* Walk ids are dense where walks are counted. For stacks, an id is the walk's place, which saves a load. */
+static inline const struct rt_walk *rt_memo_walk(const struct rt_memo *memo, uint32_t id)
+{
+    return memo->walks ? memo->walks[id] : memo->first_walk + id;
+}
+
+_Static_assert(sizeof(struct rt_walk) == sizeof(struct rt_run),
+               "a walk with runs lies at a multiple of its size");
+
+/* What each walk holds besides its blocks: nothing, one run, or a run for each change of the call stack. */
 enum rt_memo_kind { RT_MEMO_FOR_COUNTS, RT_MEMO_FOR_BLOCKS, RT_MEMO_FOR_STACKS, RT_MEMO_KINDS };
 
 /* The current memo of each kind, for one graph of code. */

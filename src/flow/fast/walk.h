@@ -38,8 +38,9 @@ struct rt_walk {
     uint16_t instructions;
     uint8_t block_count, run_count;
     uint8_t traced_branches; /* those that used a TNT bit or a TIP */
-    bool defers_tip;         /* its TIP came after the TNT bits of later branches */
-    bool is_unusual;         /* it has many runs, or its last block needs no trace */
+    bool is_unusual;         /* it has more than RT_WALK_USUAL_RUNS, or its last block needs no trace */
+    uint16_t direct_instructions : 15; /* after its last branch that used the trace */
+    uint16_t defers_tip : 1;           /* its TIP came after the TNT bits of later branches */
     struct rt_run runs[];
 };
 

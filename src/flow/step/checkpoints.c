@@ -19,7 +19,7 @@ void rt_checkpoints_add(struct rt_checkpoints *checkpoints, const struct rt_chec
     pthread_mutex_unlock(&checkpoints->lock);
 }
 
-/* Shares are handed out in order, so the search ends near where it starts. */
+/* Chunks are handed out in order, so the search ends near where it starts. */
 struct rt_checkpoint rt_checkpoints_before(struct rt_checkpoints *checkpoints, size_t stretch,
                                            uint64_t offset)
 {

@@ -45,7 +45,7 @@ struct rt_cursor {
     const struct retread_stretch *stretch;
     uint64_t from, first_psb;
     struct rt_timed_psb segment; /* the last PSB that was read */
-    uint64_t stop;               /* it ends at the first PSB from here on that stands alone */
+    uint64_t stop;               /* it ends at the first PSB from here on at which a chunk can begin */
 
     bool ended_at_psb; /* and not at the end of the stretch */
 
@@ -65,7 +65,9 @@ struct rt_cursor {
     /* If not 0, `nearby_defers` is known for the trace before this offset: see rt_cursor_probe_deferral(). */
     uint64_t nearby_until;
     bool nearby_defers;
-    bool replaying, seeks_callers, probing; /* the last two are kinds of replay */
+    bool replaying;     /* it decodes for another cursor: see cursor_replay.c */
+    bool seeks_callers; /* a replay that recovers the return stack */
+    bool probing;       /* a replay that finds out whether TIPs are deferred */
 
     struct rt_skipper *skipper; /* made by rt_cursor_skip_to_move() */
 
@@ -92,10 +94,10 @@ static inline enum rt_move rt_cursor_move(struct rt_cursor *cursor)
     return move == RT_MOVE_READY ? rt_cursor_walk(cursor) : move;
 }
 
-/* Whether a fast path may take the stepper now. */
+/* Whether a lane may take the stepper now. It may move the stepper past a branch, or past a gap. */
 bool rt_cursor_allows_fast_path(struct rt_cursor *cursor);
 
-/* The coarse TSC value at which a fast path must hand back, or UINT64_MAX. */
+/* The coarse TSC value at which the thread or the view changes, so that a lane must stop; or UINT64_MAX. */
 uint64_t rt_cursor_deadline(const struct rt_cursor *cursor);
 
 /* Whether time can still change the thread or the view, or is to be checked. */
@@ -110,7 +112,7 @@ static inline struct rt_lane_options rt_cursor_lane_options(const struct rt_curs
     return (struct rt_lane_options){ UINT64_MAX, rt_cursor_deadline(cursor), rt_cursor_needs_clock(cursor) };
 }
 
-/* A fast path has run code. */
+/* Code has run, so the next fault begins a new gap. */
 static inline void rt_cursor_close_gap(struct rt_cursor *cursor)
 {
     cursor->open_gap = (struct rt_open_gap){ .known = true };

@@ -1,6 +1,8 @@
 /*
- * Segments nearly always decode alone, so nothing is handed from one to the next. In the rare case that one
- * needs something from before its start, it decodes ever more of what came before, until it knows.
+ * A chunk is decoded without any state from the chunk before it. In the rare case that it needs some (the
+ * caller of a compressed return, or whether it starts inside a gap), a second cursor decodes the trace before
+ * it again, from further back each time, until it has the answer. Such a replay also finds out whether TIPs
+ * are deferred.
  */
 #include "flow/step/cursor.h"
 

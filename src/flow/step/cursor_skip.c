@@ -44,7 +44,8 @@ static bool prepare(struct rt_cursor *cursor)
         skipper->lanes.take_walks = take_walks;
         skipper->counts_deferrals = cursor->probing;
     }
-    return (skipper->lanes.memo.memo && !skipper->lanes.memo.memo->is_full) || rt_lanes_attach_memo(&skipper->lanes);
+    return (skipper->lanes.memo.memo && !skipper->lanes.memo.memo->is_full) ||
+           rt_lanes_attach_memo(&skipper->lanes);
 }
 
 /* False when memory runs out. */

@@ -39,7 +39,7 @@ const struct retread_error *retread_flow_warning(struct retread_flow *flow, size
 }
 
 /*
- * A fast path that needs no time keeps timing packets from the clock, so what the clock saw is only a hint.
+ * A lane that needs no time does not pass timing packets to the clock, so what the clock saw is only a hint.
  * The segment's packets are read again to be sure.
  */
 void rt_cursor_end_segment(struct rt_cursor *cursor)

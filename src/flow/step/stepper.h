@@ -1,6 +1,6 @@
 /*
  * The exact decoder. It follows trace events through code, one block or event at a time, and knows the whole
- * protocol. The fast paths borrow its state for stretches of plain branches, and hand it back.
+ * protocol. A lane (fast/lane.h) borrows its state for runs of plain packets, and hands it back.
  */
 #ifndef RT_FLOW_STEP_STEPPER_H
 #define RT_FLOW_STEP_STEPPER_H
@@ -43,12 +43,12 @@ struct rt_stepper_result {
 
 enum {
     RT_RETURN_STACK_DEPTH = 64,
-    RT_RETURN_STACK_RING = 128, /* room for a fast path to take back its last pushes */
+    RT_RETURN_STACK_RING = 128, /* larger, so that rt_stepper_pass_direct() can take back its pushes */
     RT_TNT8_BITS = 6,
     RT_TNT64_BITS = 47,
 };
 
-/* The processor's, for return compression; not the program's. */
+/* A model of the stack that the processor keeps for return compression. It is not the program's stack. */
 struct rt_return_stack {
     uint32_t top, depth;
     bool partial; /* decoding started in mid-trace, so there may be older entries */
@@ -61,11 +61,14 @@ static inline void rt_return_stack_push(struct rt_return_stack *stack, uint64_t 
     stack->depth += stack->depth < RT_RETURN_STACK_DEPTH;
 }
 
-/* Zero it, set up `trace events`, set `fetcher`, and call rt_stepper_restart(). */
+/* Zero it, set up `events`, set `fetcher`, and call rt_stepper_restart(). */
 struct rt_stepper {
     struct rt_fetcher *fetcher;
     uint64_t view; /* change it with rt_stepper_set_view() */
-    /* After a fault, a TIP is no place to go on from if it may be deferred: bits before it may be its own. */
+    /*
+     * After a fault, do not go on from a TIP. If the processor defers TIPs, the TNT bits before one may
+     * belong to the code at its target, and they have been skipped.
+     */
     bool distrust_targets;
 
     uint64_t ip;
@@ -88,14 +91,14 @@ struct rt_stepper {
     bool has_tsc;
     uint16_t cbr;
     uint32_t lost_mtc, lost_cyc;
-    uint64_t resume_address; /* where tracing is expected to start again; 0 for nowhere */
-    uint64_t deferred_targets;
+    uint64_t resume_address;   /* where tracing is expected to start again; 0 for nowhere */
+    uint64_t deferred_targets; /* how many TIPs came after the TNT bits of later branches */
     struct {
         const struct rt_block *from;
         uint64_t to, coarse_tsc;
     } last_jump; /* the last branch that took a TIP */
 
-    /* Since the last trace event was used. */
+    /* Since the last trace event was used. `loop_mark` is an address, for finding an endless loop. */
     uint64_t blocks_since_packet, instructions_since_packet, loop_mark;
 
     struct rt_trace_event made; /* an event that no packet states */

@@ -76,7 +76,7 @@ static inline uint64_t rt_stepper_held_address(const struct rt_stepper *stepper)
 enum rt_stepper_outcome rt_stepper_fault(struct rt_stepper *stepper, struct rt_stepper_result *step,
                                          enum rt_fault fault);
 
-/* The next trace event is no TNT bit or target, and no block is held. */
+/* Takes a trace event that is neither TNT bits nor a TIP. No block is held. */
 enum rt_stepper_outcome rt_stepper_take_item(struct rt_stepper *stepper, struct rt_trace_event *item,
                                              struct rt_stepper_result *step);
 
