@@ -153,11 +153,23 @@ class Scenes(harness.TestCase):
         self.assertEqual(before.split("=")[1], again.split("=")[1])
 
     def test_signal_handlers(self):
-        end, _, _, _, stack = replay(scene("signals"), "bt", "break tick", "reverse-continue",
-                                     "reverse-continue", "bt")
+        end, _, _, _, _, stack = replay(scene("signals"), "bt", "break tick", "handle SIGSEGV nostop noprint",
+                                        "reverse-continue", "reverse-continue", "bt")
         self.assertEqual(functions(end)[-5:], ["handler", "<signal handler called>", "??", "signals", "main"])
         self.assertEqual(functions(stack)[:3] + functions(stack)[-2:],
                          ["tick", "handler", "<signal handler called>", "signals", "main"])
+
+    def test_a_fault_that_was_handled_stops_in_both_directions(self):
+        back, stack, target, call, forward, handler, again, end = replay(
+            scene("signals"), "reverse-continue", "bt", "print $rax", "reverse-stepi", "continue", "stepi",
+            "reverse-stepi", "continue")
+        for output in back, forward, again:
+            self.assertIn("received signal SIGSEGV", output)
+        self.assertEqual(functions(stack), ["??", "signals", "main"])
+        self.assertIn("= 0\n", target)
+        self.assertIn("null_function();", call)
+        self.assertIn("handler (", handler)
+        self.assertIn("received signal SIGABRT", end)
 
     def test_next_and_finish_stop_where_an_exception_or_a_longjmp_lands(self):
         outputs = replay(scene("unwinding"), "break thrower", "break jumper", "reverse-continue",

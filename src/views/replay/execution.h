@@ -58,6 +58,21 @@ struct rt_thread_gap {
     enum retread_gap_cause cause;
 };
 
+/* What the recording says of a thread after its last instruction so far. */
+struct rt_last_stop {
+    bool has_exited, has_address, follows_gap;
+    int32_t signal;       /* a fatal one, or 0 */
+    int32_t fault_signal; /* one that is not fatal, or 0 */
+    uint64_t address;
+    struct rt_register_set registers;
+};
+
+/* An instruction that faults is not in the trace, and so has no position of its own. */
+struct rt_handled_fault {
+    uint64_t position;        /* just after the thread's last instruction before it */
+    struct rt_last_stop stop; /* as if its signal had been fatal */
+};
+
 struct rt_replayed_thread {
     int32_t pid, tid;
     uint32_t id;   /* by which gdb knows it */
@@ -67,13 +82,8 @@ struct rt_replayed_thread {
     RT_ARRAY(struct rt_thread_gap) gaps;
     RT_ARRAY(uint64_t) unwindings; /* the positions just after its longjmps and exceptions */
 
-    /* What the recording says after its last instruction. */
-    struct rt_last_stop {
-        bool has_exited, has_address, follows_gap;
-        int32_t signal; /* a fatal one, or 0 */
-        uint64_t address;
-        struct rt_register_set registers;
-    } stop;
+    RT_ARRAY(struct rt_handled_fault) faults;
+    struct rt_last_stop stop;
 };
 
 /* From `position` on, no code of the process is mapped or replaced until the next of these. */
@@ -134,9 +144,11 @@ struct rt_thread_position {
     RT_ARRAY(struct rt_caller) callers; /* innermost first */
 };
 
-/* `state` keeps its memory from one call to the next. */
+/* With a fault, the thread is at that, and not yet in its handler. `state` keeps its memory for the next
+ * call. */
 enum retread_status rt_thread_position_at(struct rt_execution *execution,
                                           const struct rt_replayed_thread *thread, uint64_t position,
+                                          const struct rt_handled_fault *fault,
                                           struct rt_thread_position *state, struct retread_error *error);
 
 /* search.c */

@@ -219,8 +219,8 @@ size_t rt_read_constant_memory(const struct rt_process_memory *memory, uint64_t 
     const struct rt_loaded_object *object = rt_object_at(memory->list, address);
     GElf_Phdr header;
 
-    /* In an ELF file, a mapping of code can also cover variables. Only the segments tell them apart. */
-    if (!object)
+    /* A mapping of an ELF file's code can also cover variables, which only its segments tell apart. */
+    if (!object || (mapping && mapping->binary != object->binary))
         return mapping ? read_file(mapping->binary, address - mapping->start + mapping->offset, bytes,
                                    RT_MIN(size, mapping->end - address))
                        : 0;

@@ -13,7 +13,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-enum { MOST_ACTIVE_RANGES = 1 << 20, MOST_GAPS = 1 << 20, MOST_UNWINDINGS = 1 << 22 };
+enum { MOST_ACTIVE_RANGES = 1 << 20, MOST_GAPS = 1 << 20, MOST_UNWINDINGS = 1 << 22, MOST_FAULTS = 1 << 16 };
 
 struct process {
     int32_t pid;
@@ -28,13 +28,14 @@ struct overview {
     struct rt_map process_numbers;
     uint64_t position;
     uint64_t shortest_absence; /* a thread's active ranges are at least so far apart */
-    size_t active_ranges, gaps, unwindings;
+    size_t active_ranges, gaps, unwindings, faults;
 };
 
 static void release_thread(struct rt_replayed_thread *thread)
 {
     RT_RELEASE(&thread->activity);
     RT_RELEASE(&thread->gaps);
+    RT_RELEASE(&thread->faults);
     RT_RELEASE(&thread->unwindings);
 }
 
@@ -115,6 +116,18 @@ static bool note_mappings(struct overview *overview, struct process *process, ui
     return RT_PUSH(&process->periods, (struct rt_mapping_period){ overview->position, time, view.id });
 }
 
+/* The thread runs on, so its handler has begun. */
+static bool note_fault(struct overview *overview, struct rt_replayed_thread *thread)
+{
+    struct rt_handled_fault fault = { thread->life.end, thread->stop };
+
+    if (!thread->activity.count || overview->faults == MOST_FAULTS)
+        return true;
+    overview->faults++;
+    fault.stop.signal = fault.stop.fault_signal;
+    return RT_PUSH(&thread->faults, fault);
+}
+
 static bool take_code(struct overview *overview, struct process *process, struct rt_replayed_thread *thread,
                       const struct rt_item *item)
 {
@@ -122,11 +135,12 @@ static bool take_code(struct overview *overview, struct process *process, struct
     uint64_t end = overview->position + rt_item_instructions(item);
     uint64_t time =
         flow->timed ? item->time : retread_recording_untimed(flow->recording, item->code.chunk->stretch);
-    bool fits = note_mappings(overview, process, time) && note_activity(overview, thread, end);
+    bool fits = (!thread->stop.fault_signal || note_fault(overview, thread)) &&
+                note_mappings(overview, process, time) && note_activity(overview, thread, end);
 
     thread->time = time;
     thread->stop.has_exited = thread->stop.has_address = thread->stop.follows_gap = false;
-    thread->stop.signal = 0;
+    thread->stop.signal = thread->stop.fault_signal = 0;
     thread->stop.registers.known = 0;
     overview->position = end;
     return fits;
@@ -153,9 +167,10 @@ static void take_event(struct rt_last_stop *stop, const struct retread_event *ev
 {
     if (event->type == RETREAD_EVENT_SYSCALL) {
         stop->has_exited = event->syscall.number == SYS_exit;
-    } else if (event->type == RETREAD_EVENT_SIGNAL) {
+    } else if (event->type == RETREAD_EVENT_SIGNAL && (event->signal.is_fatal || event->signal.is_fault)) {
         stop_at(stop, event->address);
         stop->signal = event->signal.is_fatal ? event->signal.number : 0;
+        stop->fault_signal = event->signal.is_fatal ? 0 : event->signal.number;
         stop->registers.known = 0;
     } else if (event->type == RETREAD_EVENT_REGISTER) {
         take_register(&stop->registers, event->reg.number, event->reg.value);
@@ -206,6 +221,26 @@ static bool take_record(struct overview *overview, struct rt_replayed_thread *th
     return note_gap(overview, thread, cause);
 }
 
+static bool take_item(struct overview *overview, struct process *process, struct rt_replayed_thread *thread,
+                      const struct rt_item *item)
+{
+    size_t count = thread->unwindings.count;
+
+    if (item->kind == RT_ITEM_CODE)
+        return take_code(overview, process, thread, item);
+    if (item->kind == RT_ITEM_RECORD)
+        return take_record(overview, thread, &item->record.shown);
+    if (item->kind == RT_ITEM_LEAVE && item->flags & RETREAD_FRAME_UNWOUND)
+        return note_unwinding(overview, thread);
+    /* Frames that give way to others were a scheduler's. The call that it has suspended may still return. */
+    if (item->kind == RT_ITEM_ENTER && !item->is_carried && count &&
+        thread->unwindings.items[count - 1] == thread->life.end) {
+        thread->unwindings.count--;
+        overview->unwindings--;
+    }
+    return true;
+}
+
 /* These two give NULL when memory runs out. */
 static struct process *process_of(struct overview *overview, int32_t pid)
 {
@@ -247,10 +282,7 @@ static enum retread_status take_batch(void *context, struct rt_replay *replay, c
         if (!thread)
             return rt_fail_memory(error);
         RT_EACH (item, &part->items)
-            if ((item->kind == RT_ITEM_CODE && !take_code(overview, process, thread, item)) ||
-                (item->kind == RT_ITEM_LEAVE && item->flags & RETREAD_FRAME_UNWOUND &&
-                 !note_unwinding(overview, thread)) ||
-                (item->kind == RT_ITEM_RECORD && !take_record(overview, thread, &item->record.shown)))
+            if (!take_item(overview, process, thread, item))
                 return rt_fail_memory(error);
     }
     return RETREAD_OK;

@@ -281,13 +281,16 @@ static enum retread_status report_stop(struct stub *stub, enum rt_stop_reason re
         [RT_STOP_BEGINNING] = { SIGTRAP, "replaylog:begin;" },
         [RT_STOP_END] = { SIGTRAP, "replaylog:end;" },
         [RT_STOP_SIGNAL] = { 0, "" },
+        [RT_STOP_FAULT] = { 0, "" },
         [RT_STOP_GAP] = { 0, "" },
         [RT_STOP_UNWOUND] = { 0, "" },
         [RT_STOP_RETURNED] = { 0, "" },
         [RT_STOP_INTERRUPTED] = { SIGINT, "" },
     };
     const struct rt_replayed_thread *thread = stub->selected = stub->target->thread;
-    unsigned signal = reason == RT_STOP_SIGNAL ? gdb_signal(thread->stop.signal) : replies[reason].signal;
+    unsigned signal = reason == RT_STOP_SIGNAL  ? gdb_signal(thread->stop.signal)
+                      : reason == RT_STOP_FAULT ? gdb_signal(stub->target->fault->stop.signal)
+                                                : replies[reason].signal;
 
     rt_write_format(&stub->reply, "T%02x%sthread:%x;", signal, replies[reason].detail, thread->id);
     return RETREAD_OK;

@@ -49,9 +49,11 @@ static enum retread_status build_stack(struct rt_target *target, const struct rt
                                        uint64_t position, struct retread_error *error)
 {
     struct rt_process_memory memory = rt_target_memory(target);
+    bool is_at_fault = thread == target->thread && position == target->position;
 
     target->shown_thread = NULL;
-    RT_TRY(rt_thread_position_at(&target->execution, thread, position, &target->state, error));
+    RT_TRY(rt_thread_position_at(&target->execution, thread, position, is_at_fault ? target->fault : NULL,
+                                 &target->state, error));
     return rt_stand_in_build(&target->stack, &memory, &target->state) ? RETREAD_OK : rt_fail_memory(error);
 }
 
@@ -81,6 +83,7 @@ struct goal {
     uint64_t position;
     enum rt_stop_reason reason;
     const struct rt_replayed_thread *thread;
+    const struct rt_handled_fault *fault;
 };
 
 static struct rt_position_range between(uint64_t a, uint64_t b)
@@ -164,6 +167,23 @@ static void stop_at_gap(const struct rt_target *target, const struct rt_move *mo
                                thread };
 }
 
+/* As in a live session. Backward, this leads from a handler that has ended the program to the cause. */
+static void stop_at_fault(const struct rt_target *target, const struct rt_move *move, struct goal *goal)
+{
+    RT_EACH (thread, &target->execution.threads) {
+        const struct rt_handled_fault *faults = thread->faults.items;
+        struct rt_position_range range = between(target->position, goal->position);
+        size_t first = RT_COUNT_UP_TO(faults, thread->faults.count, position, range.first);
+        size_t end = RT_COUNT_UP_TO(faults, thread->faults.count, position, range.end);
+
+        end -= end > first && move->is_backward && &faults[end - 1] == target->fault;
+        if (end > first && (!move->is_alone || thread == move->thread)) {
+            const struct rt_handled_fault *fault = &faults[move->is_backward ? end - 1 : first];
+            *goal = (struct goal){ fault->position, RT_STOP_FAULT, thread, fault };
+        }
+    }
+}
+
 static enum retread_status stop_at_breakpoint(struct rt_target *target, struct rt_breakpoint_search search,
                                               struct goal *goal, struct retread_error *error)
 {
@@ -216,7 +236,10 @@ static enum retread_status plan(struct rt_target *target, const struct rt_move *
             return RETREAD_OK;
     }
     RT_TRY(find_goal(target, move, goal, error));
+    if (target->fault && move->is_step && !move->is_backward && move->thread == target->thread)
+        *goal = (struct goal){ target->position, RT_STOP_STEPPED, move->thread }; /* into the handler */
     stop_at_other_libraries(target, move, goal);
+    stop_at_fault(target, move, goal);
     if (!steps_over)
         stop_at_gap(target, move, move->is_step || move->is_alone ? move->thread : target->awaited.thread,
                     goal);
@@ -268,6 +291,7 @@ static void go_to(struct rt_target *target, const struct rt_move *move, bool ste
     target->has_shown_signal &= goal->position == target->position;
     target->position = goal->position;
     target->thread = goal->thread;
+    target->fault = goal->fault;
     target->shown_thread = NULL;
     if (goal->reason == RT_STOP_LIBRARIES)
         change_libraries(target, move->is_backward ? target->list - 1 : target->list + 1);
@@ -289,7 +313,7 @@ static enum retread_status refine_reason(struct rt_target *target, bool has_move
     }
     if (stop->reason <= RT_STOP_BREAKPOINT && awaited->thread == target->thread &&
         awaited->address == registers->values[RT_RIP] &&
-        awaited->stack_pointer == registers->values[RT_RSP] && awaited->result != RT_RESULT_NONE &&
+        awaited->stack_pointer <= registers->values[RT_RSP] && awaited->result != RT_RESULT_NONE &&
         !(awaited->result == RT_RESULT_IN_RAX && rt_knows_register(registers, RT_RAX)))
         stop->reason = RT_STOP_RETURNED;
     return RETREAD_OK;
@@ -323,7 +347,7 @@ enum retread_status rt_target_move(struct rt_target *target, const struct rt_mov
     enum retread_status status = move_target(target, move, stop, error);
 
     target->execution.is_interrupted = NULL;
-    if (status == RETREAD_ERR_CANCELLED && move->is_alone)
-        target->thread = move->thread;
+    if (status == RETREAD_ERR_CANCELLED && move->is_alone && target->thread != move->thread)
+        go_to(target, move, false, &(struct goal){ target->position, RT_STOP_INTERRUPTED, move->thread });
     return status == RETREAD_ERR_CANCELLED ? RETREAD_OK : status;
 }

@@ -22,6 +22,7 @@ struct rt_target {
     uint64_t position;
     size_t list;                             /* of loaded objects, which gdb has been told of */
     const struct rt_replayed_thread *thread; /* of the last stop */
+    const struct rt_handled_fault *fault;    /* that the thread is at; may be NULL */
     bool has_shown_signal;                   /* the fatal one, at this position */
 
     struct rt_map breakpoints; /* by address: whether it is inserted now */
@@ -49,7 +50,8 @@ enum rt_stop_reason {
     RT_STOP_LIBRARIES, /* other ones are loaded from here on; gdb repeats the move */
     RT_STOP_BEGINNING,
     RT_STOP_END,
-    RT_STOP_SIGNAL,
+    RT_STOP_SIGNAL, /* the fatal one */
+    RT_STOP_FAULT,
     RT_STOP_GAP,
     RT_STOP_UNWOUND,  /* the call that gdb waits for will not return */
     RT_STOP_RETURNED, /* see struct rt_awaited_return */

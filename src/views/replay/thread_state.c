@@ -99,7 +99,7 @@ static void take_recorded_registers(struct rt_register_set *registers, const str
             rt_set_register(registers, i, recorded->values[i]);
 }
 
-/* Moves past the thread's last instruction, if the recording says where that leads. */
+/* Moves past the last instruction before a stop, if the recording says where that leads. */
 static bool finish_thread(struct rt_thread_position *state, const struct rt_last_stop *stop,
                           const struct rt_block_window *window, const struct rt_window_block *last)
 {
@@ -125,13 +125,15 @@ static bool finish_thread(struct rt_thread_position *state, const struct rt_last
 
 enum retread_status rt_thread_position_at(struct rt_execution *execution,
                                           const struct rt_replayed_thread *thread, uint64_t position,
+                                          const struct rt_handled_fault *fault,
                                           struct rt_thread_position *state, struct retread_error *error)
 {
     const struct rt_block_window *window;
-    uint64_t next;
+    uint64_t next = RT_NOWHERE;
 
-    RT_TRY(rt_next_instruction(execution, thread, position, &next, error));
-    position = next == RT_NOWHERE ? thread->life.end - 1 : next;
+    if (!fault)
+        RT_TRY(rt_next_instruction(execution, thread, position, &next, error));
+    position = next != RT_NOWHERE ? next : (fault ? fault->position : thread->life.end) - 1;
     RT_TRY(rt_block_window_at(execution, position, &window, error));
 
     size_t index = rt_blocks_before(window, position);
@@ -145,7 +147,9 @@ enum retread_status rt_thread_position_at(struct rt_execution *execution,
     state->callers.count = state->registers.known = 0;
     rt_set_register(&state->registers, RT_RIP, address);
     if (next == RT_NOWHERE)
-        return finish_thread(state, &thread->stop, window, ran) ? RETREAD_OK : rt_fail_memory(error);
+        return finish_thread(state, fault ? &fault->stop : &thread->stop, window, ran)
+                   ? RETREAD_OK
+                   : rt_fail_memory(error);
     add_values(&state->registers, window, ran->thread, position);
     return add_callers(state, window, ran->stack) ? RETREAD_OK : rt_fail_memory(error);
 }
