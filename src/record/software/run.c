@@ -27,7 +27,8 @@ enum {
     TIME_PERIOD = 1000,
     COARSE_TIME_PERIOD = 16 * TIME_PERIOD,
     FLUSH_PERIOD = 50 * 1000 * 1000,
-    FIRST_FLUSH = 10 * 1000 * 1000,
+    /* A program that ends sooner does not have to wait for the kernel to prepare switch records. */
+    FIRST_FLUSH = 25 * 1000 * 1000,
 };
 
 enum { NEW_QUESTION = 1 };
