@@ -18,6 +18,19 @@ SETTLE = """const done = arguments[0], frame = () => new Promise(requestAnimatio
   for (let calm = 0; calm < 3; await frame()) calm = document.body.ariaBusy === "false" ? calm + 1 : 0;
   done();
 })()"""
+TIPS = """return [...arguments].map(([selector, across, y]) => {
+  const canvas = document.querySelector(selector), box = canvas.getBoundingClientRect();
+  canvas.dispatchEvent(new PointerEvent('pointermove', {clientX: box.x + across * box.width, clientY: box.y + y}));
+  return [...document.querySelectorAll('#tip:not([hidden]) > *')].map(line => line.textContent);
+})"""
+
+
+def call_place(across, lane):
+    return "#timeline .chart canvas", across, FIRST_LANE + (lane + 0.5) * ROW
+
+
+def path_place(across, row):
+    return "#flame canvas", across, (row + 0.5) * ROW
 
 
 class Browser:
@@ -33,8 +46,7 @@ class Browser:
     def close(self):
         self.driver.quit()
 
-    def open(self, address, size=(1440, 900)):
-        self.driver.get("about:blank")
+    def open(self, address, size=(1280, 720)):
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                     dict(width=size[0], height=size[1], deviceScaleFactor=1, mobile=False))
         self.requests()
@@ -90,15 +102,20 @@ class Browser:
         return actions
 
     def at_call(self, across, lane):
-        return self.pointer("#timeline .chart canvas", across, FIRST_LANE + (lane + 0.5) * ROW)
+        return self.pointer(*call_place(across, lane))
 
     def at_path(self, across, row):
-        return self.pointer("#flame .chart canvas", across, (row + 0.5) * ROW)
+        return self.pointer(*path_place(across, row))
 
-    def tip(self, actions):
-        """The lines of the tooltip after the actions."""
-        actions.perform()
-        return self.texts("#tip:not([hidden]) > *")
+    def tips(self, *places):
+        """The lines of the tooltip at each place. The events are made in the page, which is far quicker."""
+        return self.driver.execute_script(TIPS, *places)
+
+    def call_tip(self, across, lane):
+        return self.tips(call_place(across, lane))[0]
+
+    def path_tip(self, across, row):
+        return self.tips(path_place(across, row))[0]
 
     def do(self, actions):
         actions.perform()

@@ -19,18 +19,18 @@ class Long(harness.TestCase):
         server = Server(recording)
         self.addCleanup(server.stop)
         page.open(server.address)
-        page.wait_for(lambda: "reading: " in page.text("#facts") and page.tip(page.at_call(0.005, 0))[:1] == ["serve"])
+        page.wait_for(lambda: "reading: " in page.text("#facts") and page.call_tip(0.005, 0)[:1] == ["serve"])
         summary = server.wait()
         page.settle()
         self.assertEqual(page.texts("#functions td.name")[0], "compare")
 
         # The rest of the page knows where the call is; the wheel then has to find it there.
         page.do(page.actions().double_click(page.labelled("#functions td.name", "rehash")))
-        self.assertEqual(page.tip(page.at_call(0.5, 2))[0], "rehash")
+        self.assertEqual(page.call_tip(0.5, 2)[0], "rehash")
         cost = page.text("#call")
         page.press(*"s" * 60)
         self.assertRegex(page.text("#range"), "^all ")
-        self.assertEqual(page.tip(page.at_call(0.5, 1))[0], "handle")
+        self.assertEqual(page.call_tip(0.5, 1)[0], "handle")
         page.press(Keys.ESCAPE, "/", "rehash", Keys.ENTER)
         self.assertEqual((page.text("#found"), page.text("#call")), ("1 of 1", cost))
 

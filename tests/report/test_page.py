@@ -8,7 +8,7 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
 import harness
 import scenes
-from browser import FIRST_LANE, FOLDED_TRACK, ROW, Browser
+from browser import FIRST_LANE, FOLDED_TRACK, ROW, Browser, call_place
 from served import Server
 
 TIMELINE, FLAME = "#timeline .chart canvas", "#flame canvas"
@@ -48,7 +48,7 @@ class BothUses:
         self.assertEqual(page.texts("#about .chips button")[-1], "find_operation")
         page.click("#facts .alarm", "Crashed: SIGSEGV")
         self.assertEqual(page.text(SELECTED), "find_operation")
-        names = [page.tip(page.at_call(across / 40, 5))[:1] for across in range(40)]
+        names = [tip[:1] for tip in page.tips(*(call_place(across / 200, 5) for across in range(200)))]
         self.assertEqual([name for name in names if name][-1], ["find_operation"])
 
     def test_a_source_file_that_has_changed_is_not_quoted(self):
@@ -116,7 +116,7 @@ class BothUses:
             page.click(bar)
             self.assertEqual(page.find(".histogram .selected"), page.find(bar))
             self.assertIn(longest, page.texts("#about .chips button"))
-            self.assertEqual(page.tip(page.at_call(0.5, 5))[0], "heavy")
+            self.assertEqual(page.call_tip(0.5, 5)[0], "heavy")
 
     def test_waits_wakers_and_values(self):
         self.open(scenes.recorded("pool", "--values", "heavy"))
@@ -125,7 +125,7 @@ class BothUses:
         place, (length, thread, _, waker) = [(place, row) for place, row in enumerate(rows) if row[2] == "futex"][1]
         self.assertRegex(waker, r"^scenes \d+$")
         page.click(f"#waits-{place}")
-        tips = [page.tip(page.at_call(0.5, lane)) for lane in range(-1, 18)]
+        tips = page.tips(*(call_place(0.5, lane / 2) for lane in range(-2, 24)))
         self.assertIn([thread, f"Waits {length} in futex, until {waker} woke it"], [tip[::2] for tip in tips])
         self.go_to("heavy")
         self.assertIn("heavy(rounds=0x186a0)", page.texts("#about p"))
@@ -133,15 +133,15 @@ class BothUses:
     def test_five_threads_are_in_view_and_fold(self):
         def busy_with(thread):
             y = FIRST_LANE + thread * FOLDED_TRACK + ROW / 2
-            return {line for across in range(1, 40) for line in page.tip(page.pointer(TIMELINE, across / 40, y))[:1]}
+            return {tip[0] for tip in page.tips(*((TIMELINE, across / 100, y) for across in range(100))) if tip}
 
-        self.open(scenes.recorded("pool"), size=(1280, 720))
+        self.open(scenes.recorded("pool"))
         self.assertLess(FIRST_LANE + 5 * FOLDED_TRACK, page.find(TIMELINE).size["height"])
         self.assertIn("clock_nanosleep", busy_with(4))
         self.assertNotIn("_start", busy_with(0))
         folded = page.picture(TIMELINE)
         page.do(page.at_call(0.3, -1).click())
-        self.assertEqual(page.tip(page.at_call(0.9, 0))[0], "_start")
+        self.assertEqual(page.call_tip(0.9, 0)[0], "_start")
         page.do(page.at_call(0.3, -1).click())
         self.assertEqual(page.picture(TIMELINE), folded)
 
@@ -152,9 +152,9 @@ class BothUses:
 
     def test_one_click_folds_a_thread_that_is_partly_shown(self):
         self.open(scenes.recorded("pool"), size=(1280, 1300))
-        self.assertNotRegex(page.tip(page.at_call(0.9, 1))[0], r"^scenes \d+")
+        self.assertNotRegex(page.call_tip(0.9, 1)[0], r"^scenes \d+")
         page.do(page.at_call(0.3, -1).click())
-        self.assertRegex(page.tip(page.at_call(0.9, 1.3))[0], r"^scenes \d+")
+        self.assertRegex(page.call_tip(0.9, 1.3)[0], r"^scenes \d+")
 
     def test_the_keyboard_alone(self):
         def tab_to(selector):
@@ -202,10 +202,10 @@ class BothUses:
 
     def test_the_flame_graph_zooms_and_another_weight_keeps_the_zoom(self):
         self.open(scenes.recorded("steps"))
-        self.assertEqual(page.tip(page.at_path(0.5, STEPS_ROW))[0], "steps")
-        self.assertEqual(page.tip(page.at_path(0.93, STEPS_ROW + 1))[0], scenes.ODD_NAME)
+        self.assertEqual(page.path_tip(0.5, STEPS_ROW)[0], "steps")
+        self.assertEqual(page.path_tip(0.93, STEPS_ROW + 1)[0], scenes.ODD_NAME)
         page.do(page.at_path(0.5, STEPS_ROW + 1).click())
-        tip = page.tip(page.at_path(0.93, STEPS_ROW + 1))
+        tip = page.path_tip(0.93, STEPS_ROW + 1)
         self.assertEqual((tip[0], tip[-1]), ("heavy", "2 calls on this path"))
         page.click("#weights button", "Time")
         self.assertRegex(page.text("#focus"), r"^[\d.]+ .?s \(.*\) in heavy$")
@@ -245,6 +245,7 @@ class BothUses:
         page.driver.refresh()
         page.settle()
         self.assertEqual(state(), before)
+        page.open("about:blank")
         page.open(f"{self.address}#span=x_1e999&call=1_2&function=no/such&threads=-5_a&weight=__proto__")
         page.settle()
         self.assertEqual((page.text(SCOPE), page.text(SELECTED)), ("the whole run", "Overview"))
@@ -256,18 +257,18 @@ class BothUses:
         self.assertIn("<b>odd</b>", page.text("#lines"))
         page.press("/", scenes.ODD_NAME, Keys.ENTER)
         self.assertEqual((page.text(SELECTED), page.text(SCOPE)), (scenes.ODD_NAME, f"this call of {scenes.ODD_NAME}"))
-        self.assertEqual(page.tip(page.at_call(0.5, 5))[0], scenes.ODD_NAME)
+        self.assertEqual(page.call_tip(0.5, 5)[0], scenes.ODD_NAME)
         self.assertIn("<b>odd</b>", page.text("#source"))
         self.assertEqual(page.texts("main :is(code, td, h2, .scope b) :is(b, img, script)"), [])
 
     def test_recursion_100000_deep(self):
         self.open(scenes.recorded("deep"))
         self.assertIn("deeper than 1,000 frames", page.text("#flame-note"))
-        self.assertEqual(page.tip(page.at_path(0.5, 12))[0], "descend")
+        self.assertEqual(page.path_tip(0.5, 12)[0], "descend")
         page.click(NAMES, "descend")
         self.assertIn("100,000", page.texts(".figures dd"))
         self.go_to("heavy")
-        self.assertIn(["heavy", "scenes, depth 100,004"], [page.tip(page.at_call(0.5, lane))[:2] for lane in range(20)])
+        self.assertIn(["heavy", "scenes, depth 100,004"], [page.call_tip(0.5, lane)[:2] for lane in range(14)])
 
     def test_100_threads(self):
         self.open(scenes.recorded("threads"))
@@ -277,7 +278,7 @@ class BothUses:
         page.do(page.actions().key_down(Keys.SHIFT).send_keys(Keys.ENTER).key_up(Keys.SHIFT))
         self.assertEqual(page.text("#found"), "100 of 100")
         self.assertNotEqual(page.text("#call").split(" in ")[1], first.split(" in ")[1])
-        self.assertIn("work", [line for lane in range(20) for line in page.tip(page.at_call(0.5, lane))[:1]])
+        self.assertIn("work", [line for lane in range(14) for line in page.call_tip(0.5, lane)[:1]])
 
     def test_a_trace_with_a_gap_and_no_time(self):
         self.open(scenes.untimed())
@@ -288,14 +289,14 @@ class BothUses:
         page.click("#facts .alarm")
         self.assertIn("buffer overflowed", page.find(".gap").text)
         page.click(".gap button")
-        self.assertEqual(page.tip(page.at_call(0.5, -1)), ["gap: overflow", "after 60 instructions"])
+        self.assertEqual(page.call_tip(0.5, -1), ["gap: overflow", "after 60 instructions"])
 
     def test_samples(self):
         self.open(scenes.sampled())
         self.assertIn("40 samples", page.text("#facts"))
-        self.assertEqual(page.tip(page.at_path(0.9, 3))[:3], ["tiny", "scenes", "total 10 samples (25.0%)"])
+        self.assertEqual(page.path_tip(0.9, 3)[:3], ["tiny", "scenes", "total 10 samples (25.0%)"])
         self.go_to("tiny")
-        self.assertEqual(page.tip(page.at_call(0.5, 2))[::2], ["tiny", "10.0 ms"])
+        self.assertEqual(page.call_tip(0.5, 2)[::2], ["tiny", "10.0 ms"])
 
 
 class FromAFile(BothUses, harness.TestCase):

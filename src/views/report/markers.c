@@ -105,7 +105,7 @@ static bool add_event(struct rt_markers *markers, struct rt_report_marker *marke
 bool rt_markers_add_record(struct rt_markers *markers, uint32_t thread, uint64_t at,
                            const struct retread_record *record)
 {
-    struct rt_report_marker marker = { at, at, 1, thread };
+    struct rt_report_marker marker = { at, at, 1, .thread = thread };
 
     switch (record->kind) {
     case RETREAD_RECORD_GAP:
