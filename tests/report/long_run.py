@@ -1,6 +1,6 @@
 """A recording of any size, of a server whose requests vary, and of which one rehashes its table.
 
-It has about the density of a real program's: a call every 7 bytes and 40 instructions.
+It has about the density of a real program's: a call every 5 bytes and 35 instructions.
 
 usage: long_run.py MEGABYTES FOLDER    writes FOLDER/perf.data
 """
@@ -10,21 +10,22 @@ from pathlib import Path
 
 import harness
 import perfdata
-from perfdata import PerfData, pgd, pge, psb, timestamp, tnt, words
+from perfdata import PerfData, pad, pgd, pge, psb, timestamp, tip, tnt, words
 
 PID, BASE, TEXT = 100, 0x7f0000000000, 0x1000
 SEGMENT_BYTES, SEGMENTS_A_PIECE, KINDS_OF_SEGMENT = 16_000, 8, 32
 PLANTED_AT, PLANTED_ROUNDS = 0.61, 12
 INSTRUCTIONS_A_NANOSECOND = 2
-DATA_SIZE_AT = 48
+AFTER_SYSTEM_CALL = 6  # bytes into `serve`
+SHORT_TIP, DATA_SIZE_AT = b"\x2d", 48
 
 
 class Segment:
-    """The trace of some requests, between two system calls. The first may rehash."""
+    """The trace of some requests, up to a system call. The first may rehash."""
 
-    def __init__(self, addresses, seed, rehashes=False):
-        self.addresses, self.random = addresses, random.Random(seed)
-        self.trace, self.outcomes, self.instructions = bytearray(pge(addresses["serve"])), "", 1
+    def __init__(self, addresses, seed, is_light, rehashes=False):
+        self.addresses, self.random, self.is_light = addresses, random.Random(seed), is_light
+        self.trace, self.outcomes, self.instructions = bytearray(), "", 2
         while len(self.trace) < SEGMENT_BYTES:
             self.request(rehashes)
             rehashes = False
@@ -36,7 +37,8 @@ class Segment:
         self.outcomes += outcomes
 
     def call(self, name):
-        self.trace += tnt(self.outcomes) + b"\x2d" + words(self.addresses[name])[:2]
+        address = self.addresses[name]
+        self.trace += tnt(self.outcomes) + (pad(tip(address), 16) if self.is_light else SHORT_TIP + words(address)[:2])
         self.outcomes = ""
         self.instructions += 1
 
@@ -63,17 +65,20 @@ class Segment:
     def at(self, time):
         """Its packets, and the time after them."""
         end = time + self.instructions // INSTRUCTIONS_A_NANOSECOND
-        return psb(time) + self.trace + timestamp(end) + pgd(), end + 500
+        serve = self.addresses["serve"]
+        system_call = timestamp(end) + pgd() + timestamp(end + 500) + pge(serve + AFTER_SYSTEM_CALL)
+        return psb(time, at=serve) + self.trace + system_call, end + 501
 
 
-def write(megabytes, folder):
+def write(megabytes, folder, is_light=False):
+    """A light one has whole addresses and padding, so a quarter of the calls in as many bytes."""
     library, path = folder / "liblong.so", folder / "perf.data"
     harness.run("gcc", "-g", "-shared", "-nostdlib", f"-Wl,-Bsymbolic,-Ttext={TEXT:#x}", "-o", library,
                 Path(__file__).resolve().parent / "programs/long_run.S")
     symbols = (line.split() for line in harness.run("nm", "--defined-only", library).stdout.splitlines())
     addresses = {name: BASE + int(address, 16) - TEXT for address, _, name in symbols}
-    usual = [Segment(addresses, seed) for seed in range(KINDS_OF_SEGMENT)]
-    planted, choices = Segment(addresses, -1, rehashes=True), random.Random(1)
+    usual = [Segment(addresses, seed, is_light) for seed in range(KINDS_OF_SEGMENT)]
+    planted, choices = Segment(addresses, -1, is_light, rehashes=True), random.Random(1)
 
     data = PerfData()
     data.features.clear()  # they would follow the records

@@ -13,7 +13,7 @@ MEGABYTES = 1024
 
 class Long(harness.TestCase):
     def test_from_the_whole_run_to_one_instruction(self):
-        recording = long_run.write(MEGABYTES, self.folder)
+        recording = long_run.write(MEGABYTES, self.folder, is_light=True)
         page = Browser()
         self.addCleanup(page.close)
         server = Server(recording)
@@ -24,7 +24,6 @@ class Long(harness.TestCase):
         page.settle()
         self.assertEqual(page.texts("#functions td.name")[0], "compare")
 
-        # The rest of the page knows where the call is; the wheel then has to find it there.
         page.do(page.actions().double_click(page.labelled("#functions td.name", "rehash")))
         self.assertEqual(page.call_tip(0.5, 2)[0], "rehash")
         cost = page.text("#call")

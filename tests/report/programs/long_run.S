@@ -10,6 +10,7 @@ function serve
         call *%rax
         jnz serve
         syscall
+        jmp serve
         .size serve, . - serve
 
 function handle
