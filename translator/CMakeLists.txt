@@ -16,7 +16,7 @@ target_compile_options(retread_translator PRIVATE
     -O2 -fPIE -U_FORTIFY_SOURCE -mgeneral-regs-only -fno-stack-protector -fcf-protection=none -fno-strict-aliasing
     -fno-asynchronous-unwind-tables)
 target_link_options(retread_translator PRIVATE
-    -nostdlib -static-pie LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/image.ld,--gc-sections,--build-id=none,-e,start)
+    -fuse-ld=bfd -nostdlib -static-pie LINKER:-T,${CMAKE_CURRENT_SOURCE_DIR}/image.ld,--gc-sections,--build-id=none,-e,start)
 set_target_properties(retread_translator PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/image.ld)
 
 # src/record/software/inject.c includes this file.

@@ -30,6 +30,18 @@ int memcmp(const void *first, const void *second, size_t size)
     return 0;
 }
 
+/* Compilers call these two of their own accord. */
+int bcmp(const void *first, const void *second, size_t size) __attribute__((alias("memcmp")));
+
+void *memmove(void *to, const void *from, size_t size)
+{
+    if ((uintptr_t)to - (uintptr_t)from >= size)
+        return memcpy(to, from, size); /* ours copies forwards */
+    while (size--)
+        ((volatile uint8_t *)to)[size] = ((const uint8_t *)from)[size];
+    return to;
+}
+
 size_t strlen(const char *text)
 {
     const volatile char *end = text; /* or the compiler would make this loop a call of strlen() */
