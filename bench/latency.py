@@ -3,9 +3,18 @@
 import json
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
-from measure import PROGRAMS, Table, geometric_mean, peak_bytes, race, refdecode_on, retread_on
+from measure import (PROGRAMS, RETREAD, Command, Table, geometric_mean, peak_bytes, race, refdecode_on,
+                     retread_on)
+
+STEPS = """
+volatile unsigned sink;
+__attribute__((noinline)) void step(unsigned n) { while (n--) sink++; }
+int main(void) { for (unsigned i = 0; i < COUNT; i++) step(i % 5); }
+"""
 
 
 def functions_of(name: str) -> list[dict[str, Any]]:
@@ -16,11 +25,23 @@ def functions_of(name: str) -> list[dict[str, Any]]:
 
 def hot_function(name: str) -> str:
     """Of the functions that are called at least 1,000 times, the one that runs most instructions itself."""
-    rows = [row for row in functions_of(name) if row["calls"] >= 1000]
-    return str(max(rows, key=lambda row: row["self"])["name"])
+    rows = [(row["self"], row["name"]) for row in functions_of(name) if row["calls"] >= 1000]
+    return str(max(rows)[1])
+
+
+def record_steps(folder: Path, count: int) -> Path:
+    program, recording = folder / f"steps-{count}", folder / f"{count}.data"
+    subprocess.run(["gcc", "-O1", f"-DCOUNT={count}", "-o", program, "-xc", "-"], input=STEPS, text=True,
+                   check=True)
+    subprocess.run([RETREAD, "record", "--backend", "emu", "-o", recording, "--", program], check=True,
+                   capture_output=True)
+    return recording
 
 
 def main() -> int:
+    folder = tempfile.TemporaryDirectory()
+    # Even the shorter one fills the queues between the workers.
+    recordings = [record_steps(Path(folder.name), count) for count in (40_000_000, 160_000_000)]
     table = Table("Slow calls and waits")
     speedups, latency_shares, waits_shares = [], [], []
     for name in PROGRAMS:
@@ -32,13 +53,10 @@ def main() -> int:
         speedups.append(table.speedup(f"calls --slowest of {name}, refdecode blocks", slowest, peer))
         latency_shares.append(latency.seconds / profile.seconds)
         waits_shares.append(waits.seconds / profile.seconds)
-    most_called = max(functions_of("cc1"), key=lambda row: row["calls"])
-    peaks = [
-        peak_bytes(retread_on("cc1", *view, "--jobs", "1"))
-        for view in (("latency", most_called["name"]), ("profile", ))
-    ]
-    table.row("memory of latency, beyond that of profile", (peaks[0] - peaks[1]) / 2**20, unit="MB",
-              ceiling=32, detail=f"{most_called['calls']} calls")
+    for view in ("latency", "step"), ("waits", ):
+        few, many = (peak_bytes(Command([RETREAD, *view, "--jobs", "1", path])) for path in recordings)
+        table.row(f"memory of {view[0]}, with four times the calls", many / few, ceiling=1.2,
+                  detail=f"{many >> 20} MB against {few >> 20} MB")
     table.row("calls --slowest: geometric mean", geometric_mean(speedups), floor=8)
     table.row("time of latency, against profile by time", geometric_mean(latency_shares), ceiling=1.5)
     table.row("time of waits, against profile by time", geometric_mean(waits_shares), ceiling=1.5)

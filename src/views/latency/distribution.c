@@ -136,8 +136,8 @@ uint64_t rt_distribution_count_below(const struct rt_distribution *distribution,
     if (cost <= distribution->min || cost > distribution->max)
         return cost <= distribution->min ? 0 : distribution->count;
     if (!distribution->halvings) {
-        while (distribution->ranked.items[count]->shown.cost < cost)
-            count++;
+        for (size_t left = distribution->ranked.count; left > 1; left -= left / 2)
+            count += distribution->ranked.items[count + left / 2 - 1]->shown.cost < cost ? left / 2 : 0;
         return count;
     }
     for (unsigned range = 0; range <= range_of(cost - 1); range++)

@@ -3,6 +3,7 @@
  * calling thread numbers them, and follows the calls that outlast a batch, wait, or are suspended.
  */
 #include "base/error.h"
+#include "base/search.h"
 #include "callstack/pass.h"
 #include "flow/flow.h"
 #include "recording/recording.h"
@@ -21,6 +22,7 @@ struct open_call {
 struct thread_state {
     const struct rt_thread_history *history; /* NULL if it was never preempted */
     bool is_known;
+    uint64_t undisturbed_from, undisturbed_until;
     /* Totals. `waiting` lacks all preemptions, so that it and those add up. */
     uint64_t waiting, paused;
     /* Values belong to the call that begins or ends before the thread runs another instruction. */
@@ -59,7 +61,7 @@ static void free_plain_calls(void *result)
     free(result);
 }
 
-static struct thread_state *state_of(struct measurer *measurer, const struct rt_batch_part *part)
+RT_INLINE struct thread_state *state_of(struct measurer *measurer, const struct rt_batch_part *part)
 {
     if (!has(measurer->replay, RT_EXTEND(&measurer->threads, (size_t)part->thread + 1)))
         return NULL;
@@ -79,21 +81,35 @@ static uint64_t total_waiting(const struct thread_state *state, uint64_t now)
     return state->waiting + (state->history ? rt_thread_preempted(state->history, now) : 0);
 }
 
-/* Fills in what is known of a call as it begins. */
-static bool begin_call(struct measurer *measurer, const struct thread_state *state,
-                       const struct rt_plain_call *start, struct rt_known_call *call)
+/* A binary search for each call would be much of the cost, so it keeps a span that has no preemption. */
+RT_INLINE uint64_t preempted_during(struct thread_state *state, uint64_t from, uint64_t until)
+{
+    if (!state->history || (state->undisturbed_from <= from && until <= state->undisturbed_until))
+        return 0;
+    const struct rt_off_cpu *intervals = state->history->off_cpu.items;
+    size_t count = state->history->off_cpu.count, next = RT_COUNT_UP_TO(intervals, count, from, until);
+    state->undisturbed_from = next ? intervals[next - 1].until : 0;
+    state->undisturbed_until = next < count ? intervals[next].from : UINT64_MAX;
+    return rt_thread_preempted(state->history, until) - rt_thread_preempted(state->history, from);
+}
+
+/* Fills in what is known of a call as it begins. `call` is zeroed, or holds a plain call: clearing it is
+ * slow. */
+RT_INLINE bool begin_call(struct measurer *measurer, const struct thread_state *state,
+                          const struct rt_plain_call *start, struct rt_known_call *call)
 {
     struct rt_functions *functions = measurer->replay->functions;
 
-    *call = (struct rt_known_call){ { .number = ++measurer->started,
-                                      .start = start->start_time,
-                                      .function = rt_function_shown(functions, start->function),
-                                      .offset = start->offset,
-                                      .caller =
-                                          start->caller ? rt_function_shown(functions, start->caller) : NULL,
-                                      .tid = start->part->tid },
-                                    start->start_instructions,
-                                    start->part->thread };
+    if (call->shown.flags)
+        *call = (struct rt_known_call){ 0 };
+    call->shown.number = ++measurer->started;
+    call->shown.start = start->start_time;
+    call->shown.function = rt_function_shown(functions, start->function);
+    call->shown.offset = start->offset;
+    call->shown.caller = start->caller ? rt_function_shown(functions, start->caller) : NULL;
+    call->shown.tid = start->part->tid;
+    call->start_instructions = start->start_instructions;
+    call->start_thread = start->part->thread;
     if (state->arguments_at == start->start_instructions + 1) {
         call->shown.flags = RETREAD_CALL_HAS_ARGUMENTS;
         memcpy(call->shown.arguments, state->arguments, sizeof state->arguments);
@@ -114,18 +130,18 @@ static void set_cost(const struct measurer *measurer, struct retread_measured_ca
 static void take_plain_calls(struct measurer *measurer, const struct rt_moment *now)
 {
     struct rt_replay *replay = measurer->replay;
+    struct rt_known_call call = { 0 };
 
     for (; measurer->next != measurer->end; measurer->next++) {
         const struct rt_plain_call *plain = measurer->next;
         if (now && (plain->part > replay->part ||
                     (plain->part == replay->part && plain->start_instructions >= now->instructions)))
             return;
-        const struct thread_state *state = state_of(measurer, plain->part);
-        struct rt_known_call call;
+        struct thread_state *state = state_of(measurer, plain->part);
         if (!state || !begin_call(measurer, state, plain, &call))
             return;
         call.shown.instructions = plain->instructions;
-        call.shown.waiting = total_waiting(state, plain->end_time) - total_waiting(state, plain->start_time);
+        call.shown.waiting = preempted_during(state, plain->start_time, plain->end_time);
         set_cost(measurer, &call.shown, plain->end_time, 0);
         has(replay, rt_latency_add(measurer->latency, &call));
     }
