@@ -46,8 +46,8 @@ target_sources(fuzz_libsframe PRIVATE ${sources})
 target_include_directories(fuzz_libsframe PRIVATE ${compat}/include/sframe-2022)
 
 if(CMAKE_C_FLAGS MATCHES fuzzer-no-link)
-    set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/flow/fast/chunk_plan.c TARGET_DIRECTORY retread_objects
-        APPEND PROPERTY COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+    set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/flow/fast/chunk_plan.c ${PROJECT_SOURCE_DIR}/src/views/bitmap/bitmap.c
+        TARGET_DIRECTORY retread_objects APPEND PROPERTY COMPILE_DEFINITIONS FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 
     # These compare nothing with a magic number, and logging their comparisons takes a third of the time.
     set(quiet src/flow/*.c src/flow/*/*.c src/callstack/*.c src/views/*/*.c src/base/*.c tests/flow/agreement.c)

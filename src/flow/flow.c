@@ -80,6 +80,8 @@ static enum retread_status set_up(struct retread_flow *flow, struct retread_erro
         (flow->origin == flow && !create_code(flow)))
         return rt_fail_memory(error);
     RT_TRY(rt_cursor_probe_time(flow, error));
+    if (flow->options.shard_count > 1)
+        RT_TRY(rt_cursor_align_shard(flow, error));
     return rt_find_late_resumptions(flow, error);
 }
 

@@ -117,7 +117,13 @@ static void end_psb(struct rt_event_reader *events, const packet_t *packet)
     item->psb = events->psb.psb;
     item->psb.tracing =
         item->psb.tracing && packet->type == RETREAD_PACKET_PSBEND && !rt_events_psb_is_early(events);
-    item->psb.stands_alone &= item->psb.tracing && item->psb.mode != RETREAD_MODE_UNKNOWN;
+    if (item->psb.tracing)
+        item->psb.stands_alone &= item->psb.mode != RETREAD_MODE_UNKNOWN;
+    else
+        item->psb.stands_alone &= events->options.cuts_while_disabled &&
+                                  packet->type == RETREAD_PACKET_PSBEND &&
+                                  rt_events_enable_follows(events, item->psb.mode != RETREAD_MODE_UNKNOWN);
+    events->tracing &= !item->psb.stands_alone;
     for (unsigned i = 0; i < events->waiting_count; i++) {
         events->waiting[i].has_tsc = item->has_tsc;
         events->waiting[i].tsc = item->tsc;

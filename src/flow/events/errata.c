@@ -47,6 +47,20 @@ bool rt_events_psb_is_early(const struct rt_event_reader *events)
            next_after_state_packets(&lookahead).type == RETREAD_PACKET_TIP_PGE;
 }
 
+bool rt_events_enable_follows(const struct rt_event_reader *events, bool knows_mode)
+{
+    struct rt_lookahead lookahead = rt_events_lookahead(events);
+
+    for (;;) {
+        struct retread_packet packet = rt_lookahead_next(&lookahead);
+        if (packet.type == RETREAD_PACKET_MODE_EXEC)
+            knows_mode = rt_mode_of(&packet) != RETREAD_MODE_UNKNOWN;
+        else if (packet.type != RETREAD_PACKET_PIP && packet.type != RETREAD_PACKET_VMCS &&
+                 packet.type != RETREAD_PACKET_MODE_TSX)
+            return knows_mode && packet.type == RETREAD_PACKET_TIP_PGE && packet.ip.compression;
+    }
+}
+
 /* Whether tracing is off, by the next packet that shows whether it is. */
 static bool is_disabled(struct rt_lookahead *lookahead)
 {

@@ -59,7 +59,8 @@ struct rt_trace_event {
         struct {
             uint64_t address;
             bool tracing;
-            bool stands_alone; /* decoding can start here and lose nothing but the return stack */
+            bool stands_alone; /* decoding can start here, and lacks only the return stack and
+                                  `resume_address` */
             enum retread_mode mode;
         } psb;
         enum rt_damage damage; /* reading goes on at the next PSB */
@@ -83,7 +84,8 @@ struct rt_event_reader_dialect {
 
 struct rt_event_reader_options {
     const struct retread_processor *processor;
-    bool timed; /* the trace has TSC packets, so a PSB+ without one does not stand alone */
+    bool timed;               /* the trace has TSC packets, so a PSB+ without one does not stand alone */
+    bool cuts_while_disabled; /* a PSB+ with tracing off can stand alone, if tracing starts right after it */
     bool keep_calibration_on_overflow;
     bool has_notes; /* the software recorder wrote the trace: see packet/notes.h */
     const struct rt_event_reader_dialect *dialect; /* may be NULL */

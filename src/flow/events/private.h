@@ -35,6 +35,9 @@ struct retread_packet rt_lookahead_next(struct rt_lookahead *lookahead);
 /* BDM70: whether the PSB+ that just ended wrongly says that tracing is on. */
 bool rt_events_psb_is_early(const struct rt_event_reader *events);
 
+/* Whether the next packet of flow is a TIP.PGE, and the mode will be known by then. */
+bool rt_events_enable_follows(const struct rt_event_reader *events, bool knows_mode);
+
 enum rt_after_overflow {
     RT_OVERFLOW_ENDS_DISABLED,
     RT_OVERFLOW_ENDS_AT_FUP,

@@ -292,6 +292,11 @@ static bool enter_lane(struct rt_chunk_decoder *decoder, struct slot *slot)
     return true;
 }
 
+static enum retread_status fail_as_cursor(const struct rt_cursor *cursor, struct retread_error *error)
+{
+    return rt_fail_at(error, cursor->error.code, cursor->error.position, "%s", cursor->error.message);
+}
+
 static bool is_overlong(const struct slot *slot)
 {
     return slot->builder.position > LONGEST_PART ||
@@ -317,7 +322,7 @@ static enum retread_status run_stepper(struct rt_chunk_decoder *decoder, struct 
         bool kept = cursor->kept;
         enum rt_move move = rt_cursor_move(cursor);
         if (move == RT_MOVE_FAILED)
-            return rt_fail_at(error, cursor->error.code, cursor->error.position, "%s", cursor->error.message);
+            return fail_as_cursor(cursor, error);
         take_jump(decoder, slot, kept);
         take_move(decoder, slot, move);
         if (move == RT_MOVE_END)
@@ -366,6 +371,8 @@ static enum retread_status begin_chunk(struct rt_chunk_decoder *decoder, struct 
     if (!chunk->is_later_part && (chunk->from > chunk->until ||
                                   !rt_cursor_start(slot->cursor, chunk->stretch, chunk->from, chunk->until)))
         return RETREAD_END;
+    if (!chunk->is_later_part && !chunk->is_only_counted && !rt_cursor_recall_resume_address(slot->cursor))
+        return fail_as_cursor(slot->cursor, error);
     rt_builder_begin(&slot->builder, chunk, slot->cursor, decoder->decoding.keeps_time);
     return RETREAD_OK;
 }

@@ -20,6 +20,7 @@ struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher 
     cursor->stepper.events.options = (struct rt_event_reader_options){
         flow->processor,
         .timed = flow->timed,
+        .cuts_while_disabled = true,
         .has_notes = retread_recording_flags(flow->recording) & RETREAD_RECORDING_EMULATED,
         .start_segment = rt_cursor_start_segment,
     };

@@ -134,7 +134,12 @@ bool rt_is_late_resumption(const struct retread_flow *flow, struct rt_trace_plac
 /* cursor_replay.c: learning what came before by decoding it again. Each gives false if the cursor failed. */
 bool rt_cursor_recall_callers(struct rt_cursor *cursor);
 bool rt_cursor_recall_gap(struct rt_cursor *cursor);
+/* Due right after rt_cursor_start(), if RETREAD_EVENT_RESUMED is wanted. */
+bool rt_cursor_recall_resume_address(struct rt_cursor *cursor);
 bool rt_cursor_probe_deferral(struct rt_cursor *cursor);
 enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retread_error *error);
+
+/* Moves each edge of the flow's shard to the next PSB with tracing on, where stored shards have theirs. */
+enum retread_status rt_cursor_align_shard(struct retread_flow *flow, struct retread_error *error);
 
 #endif

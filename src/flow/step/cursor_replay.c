@@ -7,6 +7,7 @@
 #include "flow/step/cursor.h"
 
 #include "base/error.h"
+#include "base/search.h"
 
 enum {
     BUFFER_SIZE = 4 * RT_WINDOW_LEAST,
@@ -128,13 +129,11 @@ bool rt_cursor_recall_callers(struct rt_cursor *cursor)
     return end_replay(cursor, replay, move);
 }
 
-bool rt_cursor_recall_gap(struct rt_cursor *cursor)
+/* Decodes up to the cursor's start, from far enough back to know `open_gap` if that is wanted. */
+static enum rt_move replay_to_start(struct rt_cursor *replay, const struct rt_cursor *cursor, bool wants_gap)
 {
-    struct rt_cursor *replay = create_replay(cursor);
-    if (!replay)
-        return false;
-
     enum rt_move move = RT_MOVE_END;
+
     for (uint64_t back = FIRST_LOOK_BACK, from = 1; from && move != RT_MOVE_FAILED; back *= 2) {
         from = cursor->first_psb - RT_MIN(back, cursor->first_psb);
         if (!rt_cursor_start(replay, cursor->stretch_index, from, cursor->first_psb))
@@ -142,10 +141,33 @@ bool rt_cursor_recall_gap(struct rt_cursor *cursor)
         do
             move = rt_cursor_skip_to_move(replay, UINT64_MAX);
         while (move < RT_MOVE_END);
-        if (move == RT_MOVE_END && replay->open_gap.known)
+        if (move == RT_MOVE_END && (replay->open_gap.known || !wants_gap))
             break;
     }
+    return move;
+}
+
+bool rt_cursor_recall_gap(struct rt_cursor *cursor)
+{
+    struct rt_cursor *replay = create_replay(cursor);
+    if (!replay)
+        return false;
+
+    enum rt_move move = replay_to_start(replay, cursor, true);
     cursor->open_gap = replay->open_gap;
+    return end_replay(cursor, replay, move);
+}
+
+bool rt_cursor_recall_resume_address(struct rt_cursor *cursor)
+{
+    if (!cursor->from || rt_events_peek(&cursor->stepper.events)->psb.tracing)
+        return true;
+    struct rt_cursor *replay = create_replay(cursor);
+    if (!replay)
+        return false;
+
+    enum rt_move move = replay_to_start(replay, cursor, false);
+    cursor->stepper.resume_address = replay->stepper.resume_address;
     return end_replay(cursor, replay, move);
 }
 
@@ -254,6 +276,16 @@ bool rt_cursor_probe_deferral(struct rt_cursor *cursor)
     return true;
 }
 
+static enum retread_status end_probe(struct rt_cursor *probe, struct retread_error *error)
+{
+    enum retread_status status = probe->stepper.events.window.failed ? probe->error.code : RETREAD_OK;
+
+    if (status != RETREAD_OK && error)
+        *error = probe->error;
+    rt_cursor_destroy(probe);
+    return status;
+}
+
 enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retread_error *error)
 {
     struct rt_cursor *probe = rt_cursor_create(flow, NULL, BUFFER_SIZE);
@@ -272,9 +304,34 @@ enum retread_status rt_cursor_probe_time(struct retread_flow *flow, struct retre
             rt_events_pop(events);
         }
     }
-    enum retread_status status = events->window.failed ? probe->error.code : RETREAD_OK;
-    if (status != RETREAD_OK && error)
-        *error = probe->error;
-    rt_cursor_destroy(probe);
-    return status;
+    return end_probe(probe, error);
+}
+
+static uint64_t place_with_tracing_on(struct rt_cursor *probe, uint64_t place)
+{
+    const struct rt_chunk_plan *plan = &probe->flow->chunk_plan;
+    size_t stretch = RT_LAST_AT_MOST(plan->starts, plan->stretch_count + 1, place, place);
+    uint64_t start = plan->starts[stretch].place;
+
+    if (place == start)
+        return place;
+    uint64_t size = retread_recording_stretch(probe->flow->recording, stretch)->size;
+    for (uint64_t from = place - start;
+         rt_cursor_start(probe, stretch, from, size) && !probe->stepper.events.window.failed;
+         from = probe->first_psb + 1)
+        if (rt_events_peek(&probe->stepper.events)->psb.tracing)
+            return start + probe->first_psb;
+    return start + size;
+}
+
+enum retread_status rt_cursor_align_shard(struct retread_flow *flow, struct retread_error *error)
+{
+    struct rt_shard_plan *shard = &flow->shard_plan;
+    struct rt_cursor *probe = rt_cursor_create(flow, NULL, BUFFER_SIZE);
+    if (!probe)
+        return rt_fail_memory(error);
+
+    shard->from = place_with_tracing_on(probe, shard->from);
+    shard->until = place_with_tracing_on(probe, shard->until);
+    return end_probe(probe, error);
 }

@@ -237,6 +237,12 @@ static enum rt_stepper_outcome take_psb(struct rt_stepper *stepper, const struct
         if (stepper->mode && item->psb.mode && stepper->mode != item->psb.mode)
             return rt_stepper_fault(stepper, step, RT_FAULT_WRONG_MODE);
     }
+    /* The state after such a PSB must be that of a stepper which starts there. */
+    if (item->psb.stands_alone && !item->psb.tracing) {
+        if (stepper->tracing && !stepper->lost)
+            return rt_stepper_fault(stepper, step, RT_FAULT_TRACING);
+        stepper->speculative = false;
+    }
     if (item->psb.tracing)
         start_tracing(stepper, item->psb.address);
     else if (stepper->lost)
