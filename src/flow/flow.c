@@ -130,7 +130,8 @@ enum retread_status retread_flow_seek(struct retread_flow *flow, uint64_t from, 
     RT_TRY(retread_flow_rewind(flow, error));
     flow->options.from = from;
     flow->options.until = until;
-    flow->kept_something = flow->is_cancelled = false;
+    flow->kept_something = false;
+    flow->is_cancelled = false;
     return RETREAD_OK;
 }
 

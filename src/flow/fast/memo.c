@@ -167,7 +167,8 @@ static uint32_t add_range(struct rt_memo *memo, size_t unit_index, struct rt_uni
         return 0;
     }
     memo->ranges[count] = (struct rt_code_range){ first, mode, unit };
-    return memo->range_of_unit.items[unit_index] = memo->range_count = count + 1;
+    memo->range_count = count + 1;
+    return memo->range_of_unit.items[unit_index] = count + 1;
 }
 
 bool rt_memo_range_of(struct rt_memo_user *user, struct rt_unit *unit, enum retread_mode mode,
@@ -267,7 +268,8 @@ static bool reserve_walks(struct rt_memo_user *user)
         return false;
     }
     user->next_walk = memo->walk_limit;
-    user->end_walk = memo->walk_limit = limit;
+    user->end_walk = limit;
+    memo->walk_limit = limit;
     return true;
 }
 
