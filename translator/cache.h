@@ -57,6 +57,7 @@ enum site_state {
 
 enum exit_reason {
     EXIT_TIME,
+    EXIT_TIME_IN_COMPARISON,
     EXIT_LONG_INSTRUCTION,
     EXIT_SYSCALL,
     EXIT_CHANGED_CODE,

@@ -206,6 +206,11 @@ static uint64_t handle_reason(struct thread *thread, const struct exit *exit)
     switch (exit->reason) {
     case EXIT_TIME:
     case EXIT_LONG_INSTRUCTION: return take_time(thread, exit);
+    /* The unit may have been replaced, and the new stamp would then name other code, so it is looked up again. */
+    case EXIT_TIME_IN_COMPARISON:
+        trace_time(thread);
+        heed_recorder(thread);
+        return has_work(thread) ? continue_program(thread) : arrive(thread, detail);
     case EXIT_SYSCALL: handle_syscall(thread); break;
     case EXIT_CHANGED_CODE:
         lock_space(thread);

@@ -163,7 +163,7 @@ __attribute__((noinline)) static void start_chunk(struct thread *thread, uint64_
     put_event(thread, thread->is_running ? RT_RAW_TIME : RT_RAW_STOPPED, sizeof(struct rt_raw_event), time);
     if (is_full && thread->is_running)
         put_pause(thread, RT_PAUSE_RING_FULL, time);
-    set_limit(thread);
+    stamp_soon(thread);
 }
 
 static bool is_chunk_full(const struct thread *thread)
@@ -184,13 +184,11 @@ void *trace_begin(struct thread *thread, enum rt_raw_tag tag, size_t size)
 void trace_time(struct thread *thread)
 {
     uint64_t bytes = thread->cursor - thread->stamp_cursor, period = space.setup.time_period;
-    struct rt_raw_event *event = (struct rt_raw_event *)thread->cursor;
 
-    if (RT_UNLIKELY(is_chunk_full(thread))) {
-        start_chunk(thread, thread->stamp_time = now());
-        trace_publish(thread);
-        return;
-    }
+    if (RT_UNLIKELY(is_chunk_full(thread)))
+        start_chunk(thread, now());
+
+    struct rt_raw_event *event = (struct rt_raw_event *)thread->cursor;
     thread->cursor += sizeof *event;
     set_limit(thread);
     *event = (struct rt_raw_event){ RT_RAW_TIME, thread->registers.ip, now() };

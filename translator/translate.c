@@ -495,7 +495,7 @@ enum translation translate(struct thread *thread, uint64_t address, enum arrival
     builder->has_outcomes = false;
     emit_arrival(builder, arrival, address, builder->instructions);
     if (builder->may_change)
-        emit_comparison(builder, unit_bytes, size);
+        emit_comparison(builder, arrival, unit_bytes, size);
     /* Also after a return, which is how a retpoline enters setjmp. */
     if (saves_context(builder->instructions, builder->count))
         emit_exit_and_continue(builder, EXIT_STACK_SAVED, address);

@@ -98,7 +98,7 @@ void emit_check_and_instruction(struct builder *builder, const struct instructio
 /* Writes an RT_RAW_TIME without entering the translator. The trace must be up to date. */
 void emit_time_stamp(struct builder *builder, uint64_t address);
 /* Checks the limit, and compares the program's code with the `size` bytes that the unit is made from. */
-void emit_comparison(struct builder *builder, const uint8_t *bytes, unsigned size);
+void emit_comparison(struct builder *builder, enum arrival arrival, const uint8_t *bytes, unsigned size);
 /* Enters the translator, which may come back to the code after this. The trace must be up to date. */
 void emit_exit_and_continue(struct builder *builder, enum exit_reason reason, uint64_t address);
 

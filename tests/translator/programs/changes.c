@@ -174,3 +174,32 @@ CASE(another_thread_is_in_the_code)
     pthread_join(thread, &result);
     SHOW(result);
 }
+
+static volatile bool is_done;
+
+static void *run_while_patched(void *code)
+{
+    while (!is_done)
+        CHECK(((function *)code)() < 4);
+    return NULL;
+}
+
+/* As the JVM redirects a call. The recording must say, for each thread, which version it ran. */
+CASE(call_is_redirected_under_other_threads)
+{
+    /* push rax; 2 NOPs; call ...; pop rcx; ret */
+    uint8_t *code = memcpy(map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC), "\x50\x90\x90\xe8\x38\0\0\0\x59\xc3", 10);
+    pthread_t threads[3];
+
+    for (int value = 0; value < 4; value++)
+        write_function(code + 64 + 32 * value, value);
+    for (int i = 0; i < 3; i++)
+        pthread_create(&threads[i], NULL, run_while_patched, code);
+    for (int round = 0; round < 200; round++) {
+        __atomic_store_n((int32_t *)(code + 4), 56 + 32 * (round % 4), __ATOMIC_RELAXED);
+        usleep(50);
+    }
+    is_done = true;
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+}
