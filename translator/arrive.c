@@ -187,7 +187,8 @@ static uint8_t *emit_restore_flags(uint8_t *at)
 void emit_comparison(struct builder *builder, enum arrival arrival, const uint8_t *bytes, unsigned size)
 {
     uint8_t *at = builder->at, *over_limit = cache.stubs;
-    uint8_t *changed = emit_exit(emit_restore_flags(over_limit), EXIT_TIME_IN_COMPARISON, builder->start, arrival);
+    uint8_t *changed =
+        emit_exit(emit_restore_flags(over_limit), EXIT_TIME_IN_COMPARISON, builder->start, arrival);
 
     cache.stubs = emit_exit(emit_restore_flags(changed), EXIT_CHANGED_CODE, builder->start, size);
     at = EMIT(emit_borrow_rax(emit_save(at, RAX)), 0x9f, 0x0f, 0x90, 0xc0, /* lahf; seto al */

@@ -206,7 +206,8 @@ static uint64_t handle_reason(struct thread *thread, const struct exit *exit)
     switch (exit->reason) {
     case EXIT_TIME:
     case EXIT_LONG_INSTRUCTION: return take_time(thread, exit);
-    /* The unit may have been replaced, and the new stamp would then name other code, so it is looked up again. */
+    /* The unit may have been replaced, and the new stamp would then name other code, so it is looked up
+     * again. */
     case EXIT_TIME_IN_COMPARISON:
         trace_time(thread);
         heed_recorder(thread);

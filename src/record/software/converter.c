@@ -121,11 +121,20 @@ static void follow_code_changes(struct rt_converter *converter, uint64_t since, 
         stop(converter);
         rt_encode_exact_time(&converter->encoder, time + 1);
         rt_encode_start(&converter->encoder, converter->ip);
-    } else if (converter->code_time <= until) {
+    } else { /* only the latest change is known, and others may have come before it */
         prepare_for_address(converter);
         rt_encode_exact_time(&converter->encoder, time + 1);
         rt_encode_note(&converter->encoder, RT_NOTE_NEW_CODE, converter->ip, NULL, 0);
     }
+}
+
+/* Has readers walk up to here before the time moves on, since what led here ran as the code was before. */
+static void settle_earlier_code(struct rt_converter *converter)
+{
+    if (!converter->encoder.tracing || converter->code_time <= converter->encoder.shown_time)
+        return;
+    prepare_for_address(converter);
+    rt_encode_note(&converter->encoder, RT_NOTE_NEW_CODE, converter->ip, NULL, 0);
 }
 
 static void take_time(struct rt_converter *converter, uint64_t time)
@@ -338,6 +347,7 @@ static void take_event(struct rt_converter *converter, const union event *event)
         converter->encoder.time = RT_MAX(converter->encoder.time, time);
         put_psb(converter);
     }
+    settle_earlier_code(converter);
     if (tag == RT_RAW_PAUSE && converter->has_started) {
         take_pause(converter, &event->pause, time);
     } else if (converter->encoder.tracing) {

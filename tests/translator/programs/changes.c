@@ -188,7 +188,8 @@ static void *run_while_patched(void *code)
 CASE(call_is_redirected_under_other_threads)
 {
     /* push rax; 2 NOPs; call ...; pop rcx; ret */
-    uint8_t *code = memcpy(map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC), "\x50\x90\x90\xe8\x38\0\0\0\x59\xc3", 10);
+    uint8_t *code =
+        memcpy(map_pages(1, PROT_READ | PROT_WRITE | PROT_EXEC), "\x50\x90\x90\xe8\x38\0\0\0\x59\xc3", 10);
     pthread_t threads[3];
 
     for (int value = 0; value < 4; value++)
