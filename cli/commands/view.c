@@ -3,6 +3,7 @@
 #include "view_server.h"
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -11,7 +12,8 @@
 
 static uint64_t port, calls;
 static bool no_open, no_source;
-static sigset_t stop_signals, first_mask;
+static atomic_bool is_interrupted;
+static sem_t interruption;
 
 static const char *parse_port(const struct cli_option *option, const char *text)
 {
@@ -58,8 +60,7 @@ static void open_browser(const struct cli_server *server)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &first_mask);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
     int cause = posix_spawnp(&child, words[0], &files, &attributes, words, environ);
     if (cause)
         cli_note("cannot run %s: %s; open the address in a browser", words[0], strerror(cause));
@@ -67,22 +68,28 @@ static void open_browser(const struct cli_server *server)
     posix_spawn_file_actions_destroy(&files);
 }
 
-static bool is_running(void *is_interrupted)
+static void interrupt(int signal)
 {
-    *(bool *)is_interrupted |= sigtimedwait(&stop_signals, NULL, &(struct timespec){ 0 }) > 0;
-    return !*(bool *)is_interrupted;
+    (void)signal;
+    is_interrupted = true;
+    sem_post(&interruption);
+}
+
+static bool is_running(void *unused)
+{
+    (void)unused;
+    return !is_interrupted;
 }
 
 static enum retread_status serve(struct cli_server *server, FILE *output, struct retread_error *error)
 {
+    /* A second signal ends it at once. */
+    struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND };
     char address[80];
-    bool is_interrupted = false;
 
-    /* Threads inherit the mask, so only this one takes the signals. */
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGINT);
-    sigaddset(&stop_signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stop_signals, &first_mask);
+    sem_init(&interruption, 0, 0);
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
     enum retread_status status = cli_server_start(server, port, error);
     if (status != RETREAD_OK)
         return status;
@@ -93,12 +100,12 @@ static enum retread_status serve(struct cli_server *server, FILE *output, struct
         open_browser(server);
 
     if (server->viewer)
-        status = retread_viewer_read(server->viewer, is_running, &is_interrupted, error);
+        status = retread_viewer_read(server->viewer, is_running, NULL, error);
     cli_progress_end();
     if (status == RETREAD_OK && isatty(STDERR_FILENO))
         cli_note("serving until Ctrl-C");
     while (status == RETREAD_OK && !is_interrupted)
-        is_interrupted = sigwaitinfo(&stop_signals, NULL) > 0;
+        sem_wait(&interruption);
     cli_server_stop(server);
     return is_interrupted ? RETREAD_OK : status;
 }
