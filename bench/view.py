@@ -51,8 +51,8 @@ def renderers(pid: int) -> list[int]:
 
 
 def time_moves(browser: Browser) -> list[float]:
-    """Zooms to scales that are spread evenly over the logarithm, each followed by a pan of half the view."""
-    span = int(browser.evaluate("fetch('summary').then(answer => answer.json()).then(summary => summary.span)"))
+    """Zooms to scales spread evenly over the logarithm, each followed by a pan of half the view."""
+    span = int(browser.evaluate("fetch('summary').then(async answer => (await answer.json()).span)"))
     choices, times = random.Random(1), []
     for number in range(MOVES // 2):
         length = int(NARROWEST_NS * (span / 1.6 / NARROWEST_NS)**choices.random())
@@ -71,23 +71,28 @@ def main() -> int:
         browser = Browser(Path(scratch, "profile"))
         with browser.process:
             start = time.perf_counter()
-            with subprocess.Popen([RETREAD, "view", "--no-open", recording], stdout=subprocess.PIPE, text=True) as server:
+            with subprocess.Popen([RETREAD, "view", "--no-open", recording], stdout=subprocess.PIPE,
+                                  text=True) as server:
                 try:
                     assert server.stdout
                     browser.seconds_to_open(server.stdout.readline().strip())
                     table.row("until the page shows", time.perf_counter() - start, ceiling=1, unit="s")
                     browser.evaluate(UNTIL_MARK % "read")
                     seconds = time.perf_counter() - start
-                    table.row("until all can be browsed, against profile", seconds / profile.seconds, ceiling=1.5,
+                    table.row("until all can be browsed, against profile", seconds / profile.seconds,
+                              ceiling=1.5,
                               detail=f"{seconds:.1f} s against {profile.seconds:.1f} s")
                     times = time_moves(browser)
-                    table.row("a zoom or a pan, 95th percentile", times[len(times) * 95 // 100], ceiling=150, unit="ms",
+                    table.row("a zoom or a pan, 95th percentile", times[len(times) * 95 // 100], ceiling=150,
+                              unit="ms",
                               detail=f"median {times[len(times) // 2]:.0f} ms, longest {times[-1]:.0f} ms")
                     browser.evaluate(UNTIL_MARK % "counted")
-                    table.row("until its profile is exact, against profile", (time.perf_counter() - start) / profile.seconds,
+                    table.row("until its profile is exact, against profile",
+                              (time.perf_counter() - start) / profile.seconds,
                               detail="a second pass, which paused for those moves")
                     table.row("the server's peak memory", peak_megabytes(server.pid), ceiling=500, unit="MB")
-                    table.row("the page's peak memory", max(map(peak_megabytes, renderers(browser.process.pid))),
+                    table.row("the page's peak memory",
+                              max(map(peak_megabytes, renderers(browser.process.pid))),
                               ceiling=300, unit="MB", detail="all of its renderer process")
                 finally:
                     server.send_signal(signal.SIGINT)

@@ -20,7 +20,8 @@ SETTLE = """const done = arguments[0], frame = () => new Promise(requestAnimatio
 })()"""
 TIPS = """return [...arguments].map(([selector, across, y]) => {
   const canvas = document.querySelector(selector), box = canvas.getBoundingClientRect();
-  canvas.dispatchEvent(new PointerEvent('pointermove', {clientX: box.x + across * box.width, clientY: box.y + y}));
+  const place = {clientX: box.x + across * box.width, clientY: box.y + y};
+  canvas.dispatchEvent(new PointerEvent('pointermove', place));
   return [...document.querySelectorAll('#tip:not([hidden]) > *')].map(line => line.textContent);
 })"""
 
@@ -123,12 +124,13 @@ class Browser:
 
     def is_in_view(self, selector, panel):
         return self.script("""((inner, outer) => inner.top >= outer.top && inner.bottom <= outer.bottom)(
-            ...[...arguments].map(each => document.querySelector(each).getBoundingClientRect()))""", selector, panel)
+            ...[...arguments].map(each => document.querySelector(each).getBoundingClientRect()))""",
+                           selector, panel)
 
     def red_pixels(self, selector):
         """Whether each pixel in the first row of a canvas is red."""
-        values = self.script("""(canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, 1).data])(
-            document.querySelector(arguments[0]))""", selector)
+        values = self.script("""(canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, 1)
+            .data])(document.querySelector(arguments[0]))""", selector)
         return [red > 150 and green < 100 for red, green in zip(values[::4], values[1::4])]
 
     def picture(self, selector):

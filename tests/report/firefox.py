@@ -4,15 +4,18 @@ import socket
 import subprocess
 import time
 
-PREFERENCES = {"marionette.port": 0, "network.dns.disabled": True, "network.captive-portal-service.enabled": False,
-               "network.connectivity-service.enabled": False, "browser.startup.page": 0, "fission.autostart": False}
+PREFERENCES = {"marionette.port": 0, "network.dns.disabled": True,
+               "network.captive-portal-service.enabled": False,
+               "network.connectivity-service.enabled": False, "browser.startup.page": 0,
+               "fission.autostart": False}
 
 
 class Firefox:
     def __init__(self, folder):
         (folder / "user.js").write_text("".join(f'user_pref("{key}", {json.dumps(value)});\n'
                                                 for key, value in PREFERENCES.items()))
-        command = ["firefox-esr", "--headless", "--offline", "--marionette", "--no-remote", "--profile", folder]
+        command = ["firefox-esr", "--headless", "--offline", "--marionette", "--no-remote", "--profile",
+                   folder]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
                                         env={"HOME": str(folder), "PATH": "/usr/bin:/bin"})
         port = folder / "MarionetteActivePort"

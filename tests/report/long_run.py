@@ -38,7 +38,8 @@ class Segment:
 
     def call(self, name):
         address = self.addresses[name]
-        self.trace += tnt(self.outcomes) + (pad(tip(address), 16) if self.is_light else SHORT_TIP + words(address)[:2])
+        self.trace += tnt(self.outcomes) + (pad(tip(address), 16) if self.is_light else SHORT_TIP
+                                            + words(address)[:2])
         self.outcomes = ""
         self.instructions += 1
 
@@ -90,8 +91,8 @@ def write(megabytes, folder, is_light=False):
     with path.open("wb") as file:
         file.write(head)
         for piece in range(pieces):
-            traces = []
-            for segment in choices.choices(usual, k=SEGMENTS_A_PIECE) + [planted] * (piece == int(PLANTED_AT * pieces)):
+            traces, is_planted = [], piece == int(PLANTED_AT * pieces)
+            for segment in choices.choices(usual, k=SEGMENTS_A_PIECE) + [planted] * is_planted:
                 trace, time = segment.at(time)
                 traces.append(trace)
             data.records.clear()

@@ -45,7 +45,7 @@ def records(data, columns, *keys):
 
 
 def missing_code():
-    """A file that is gone makes 12,000 gaps: one each microsecond, but none in the third quarter of the run."""
+    """A file that is gone makes 12,000 gaps: one each microsecond, but none in the third quarter."""
     code = FOLDER / "present.bin"
     code.write_bytes(bytes.fromhex("90" "ffe0").ljust(4096, b"\x90"))
     data = PerfData()

@@ -12,7 +12,8 @@ import harness
 class Server:
     def __init__(self, *arguments, opens=False, **options):
         command = [harness.RETREAD, "view", *["--no-open"] * (not opens), *arguments]
-        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+        self.process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE,
+                                        stderr=subprocess.PIPE,
                                         text=True, **options)
         self.address = self.process.stdout.readline().strip()
         assert self.address, self.process.communicate()[1]
@@ -45,8 +46,10 @@ class Server:
 
     def target(self, topic, **fields):
         """A list is joined by commas, and `from_` is `from`."""
-        pairs = ((key.rstrip("_"), value if isinstance(value, list) else [value]) for key, value in fields.items())
-        return f"{self.root}{topic}?" + "&".join(f"{key}={','.join(map(str, values))}" for key, values in pairs)
+        pairs = ((key.rstrip("_"), value if isinstance(value, list) else [value])
+                 for key, value in fields.items())
+        return f"{self.root}{topic}?" + "&".join(f"{key}={','.join(map(str, values))}"
+                                                 for key, values in pairs)
 
     def ask(self, topic, **fields):
         response = self.request(self.target(topic, **fields))

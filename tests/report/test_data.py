@@ -37,7 +37,8 @@ class Data(harness.TestCase):
 
     def test_the_timeline_has_every_call(self):
         rows = map(json.loads, retread("calls", "--format", "json", self.steps).stdout.splitlines())
-        expected = [(row["name"], row["tid"], row["depth"], row["start_ns"], row["end_ns"], row["instructions"])
+        expected = [(row["name"], row["tid"], row["depth"], row["start_ns"], row["end_ns"],
+                     row["instructions"])
                     for row in rows if "name" in row]
         self.assertEqual(calls_of(report(self.steps)), expected)
 
@@ -46,16 +47,18 @@ class Data(harness.TestCase):
         for weight in "instructions", "time":
             rows = json.loads(retread("profile", "--format", "json", "--weight", weight, self.steps).stdout)
             expected = [(row["name"], row["self"], row["total"], row["calls"]) for row in rows["functions"]]
-            self.assertCountEqual(records(data, data["paths"][weight]["rows"], "self", "total", "calls"), expected)
+            self.assertCountEqual(records(data, data["paths"][weight]["rows"], "self", "total", "calls"),
+                                  expected)
             self.assertEqual(sum(data["paths"][weight]["tree"]["self"]), sum(row[1] for row in expected))
         self.assertEqual(len(data["functions"]["name"]), len(expected))
 
     def test_the_lines_are_the_profiles(self):
-        """Within a block, time is spread evenly over the instructions, where `profile` rounds each one's."""
+        """A block's time is spread evenly over its instructions, where `profile` rounds each one's."""
         recording = scenes.recorded("pool")
         data = report(recording)
         for weight, tolerance in ("instructions", 0), ("time", 0.25):
-            rows = json.loads(retread("profile", "--format", "json", "--by", "line", "--weight", weight, recording).stdout)
+            rows = json.loads(retread("profile", "--format", "json", "--by", "line", "--weight", weight,
+                                      recording).stdout)
             expected = {(row["name"], row["line"]): row["self"] for row in rows["functions"]
                         if row.get("file") == str(scenes.SOURCE)}
             lines = {(data["functions"]["name"][line["function"]], line["line"]): line["self"]
@@ -77,14 +80,16 @@ class Data(harness.TestCase):
             self.assertLessEqual(len(short), most // 20)
             self.assertTrue(all(call.end >= last[-(most // 20)].end for call in short))
             self.assertEqual(data["call_count"], len(every))
-            self.assertLessEqual({call for call in every if call.end > last[-(most // 20) or -1].end}, set(kept))
+            self.assertLessEqual({call for call in every if call.end > last[-(most // 20) or -1].end},
+                                 set(kept))
             if most > 20:
                 self.assertIn("heavy", [call.name for call in kept])
 
     def test_the_histograms_have_every_finished_call(self):
         recording = long_run.write(1, self.folder)
         data = report("--max-calls", 1, recording)
-        durations = sorted(call.end - call.start for call in calls_of(report(recording)) if call.name == "handle")
+        durations = sorted(call.end - call.start
+                           for call in calls_of(report(recording)) if call.name == "handle")
         buckets = [row[1:] for row in records(data, data["latency"]["buckets"], "count", "duration")
                    if row[0] == "handle"]
         ends = list(itertools.accumulate(count for count, _ in buckets))
@@ -118,7 +123,8 @@ class Data(harness.TestCase):
         line = hottest_line(report(self.steps))
         self.assertNotIn("text", line)
         self.assertRegex(line["refusal"], "changed after the program was built; --source-dir")
-        self.assertIn("the hottest line", hottest_line(report("--source-dir", self.folder, self.steps))["text"])
+        self.assertIn("the hottest line",
+                      hottest_line(report("--source-dir", self.folder, self.steps))["text"])
 
     def test_only_source_files_are_quoted(self):
         other = shutil.move(scenes.SOURCE, self.folder / "notes.txt")
@@ -132,7 +138,7 @@ class Data(harness.TestCase):
     def test_samples_become_spans_that_skip_a_sleep(self):
         data = report(scenes.sampled())
         self.assertCountEqual(records(data, data["paths"]["samples"]["tree"], "total"),
-                         [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
+                              [("main", 40), ("steps", 40), ("heavy", 30), ("tiny", 10)])
         spans = [(name, start // 10**6, end // 10**6)
                  for name, _, depth, start, end, _ in calls_of(data) if depth == 2]
         self.assertEqual(spans[-2:], [("heavy", 2, 31), ("tiny", 1031, 1041)])

@@ -49,7 +49,7 @@ class Long(harness.TestCase):
         self.check_that_a_closed_request_ends(server, summary)
 
     def check_that_a_closed_request_ends(self, server, summary):
-        """More than it decodes at once: the last question would otherwise wait for a whole pass, or several."""
+        """More than it decodes at once: the last question would otherwise wait for whole passes."""
         def cpu_ticks():
             with open(f"/proc/{server.process.pid}/stat") as status:
                 return sum(map(int, status.read().rpartition(")")[2].split()[11:13]))

@@ -1,5 +1,5 @@
-"""The page in a browser, from a file and from a server. Each test also shows that it logs nothing, and fetches
-nothing from anywhere else."""
+"""The page in a browser, from a file and from a server. Each test also shows that it logs nothing, and
+fetches nothing from anywhere else."""
 import os
 import shutil
 
@@ -64,7 +64,8 @@ class BothUses:
     def test_an_empty_span(self):
         self.open("--time", "0,0.000001", scenes.recorded("steps"))
         page.press("w/x", Keys.ENTER, Keys.ESCAPE, Keys.DOWN, "f")
-        own = harness.retread("stats", "--time", "0,0.000001", scenes.recorded("steps")).stderr.split("runs from")[1]
+        own = harness.retread("stats", "--time", "0,0.000001",
+                              scenes.recorded("steps")).stderr.split("runs from")[1]
         for part in "#facts", "#gaps", "#functions":
             self.assertIn(f"The span of --time is empty: the trace runs from{own.rstrip()}", page.text(part))
         self.assertNotRegex(page.text("main") + page.text("header"), "no time|all of the trace")
@@ -75,7 +76,8 @@ class BothUses:
         self.assertEqual(page.texts(".gap b")[0], "deleted-program: 12,000 gaps")
         self.assertRegex(page.text(".gap p"), "^/.*deleted-program was not found")
         red = page.red_pixels("#overview")
-        self.assertEqual([round(sum(red[len(red) * i // 4:len(red) * (i + 1) // 4]) * 4 / len(red)) for i in range(4)],
+        self.assertEqual([round(sum(red[len(red) * i // 4:len(red) * (i + 1) // 4]) * 4 / len(red))
+                          for i in range(4)],
                          [1, 1, 0, 1])
 
     def test_a_search_goes_on_from_the_span_in_view(self):
@@ -122,7 +124,8 @@ class BothUses:
         self.open(scenes.recorded("pool", "--values", "heavy"))
         page.click("[aria-controls=waits]")
         rows = [page.texts(f"#waits-{row} td") for row in range(len(page.texts("#waits tbody tr")))]
-        place, (length, thread, _, waker) = [(place, row) for place, row in enumerate(rows) if row[2] == "futex"][1]
+        place, (length, thread, _, waker) = [(place, row)
+                                             for place, row in enumerate(rows) if row[2] == "futex"][1]
         self.assertRegex(waker, r"^scenes \d+$")
         page.click(f"#waits-{place}")
         tips = page.tips(*(call_place(0.5, lane / 2) for lane in range(-2, 24)))
@@ -133,7 +136,8 @@ class BothUses:
     def test_five_threads_are_in_view_and_fold(self):
         def busy_with(thread):
             y = FIRST_LANE + thread * FOLDED_TRACK + ROW / 2
-            return {tip[0] for tip in page.tips(*((TIMELINE, across / 100, y) for across in range(100))) if tip}
+            return {tip[0]
+                    for tip in page.tips(*((TIMELINE, across / 100, y) for across in range(100))) if tip}
 
         self.open(scenes.recorded("pool"))
         self.assertLess(FIRST_LANE + 5 * FOLDED_TRACK, page.find(TIMELINE).size["height"])
@@ -256,7 +260,8 @@ class BothUses:
         self.assertIn("the hottest line", page.text("#lines td.source"))
         self.assertIn("<b>odd</b>", page.text("#lines"))
         page.press("/", scenes.ODD_NAME, Keys.ENTER)
-        self.assertEqual((page.text(SELECTED), page.text(SCOPE)), (scenes.ODD_NAME, f"this call of {scenes.ODD_NAME}"))
+        self.assertEqual((page.text(SELECTED), page.text(SCOPE)),
+                         (scenes.ODD_NAME, f"this call of {scenes.ODD_NAME}"))
         self.assertEqual(page.call_tip(0.5, 5)[0], scenes.ODD_NAME)
         self.assertIn("<b>odd</b>", page.text("#source"))
         self.assertEqual(page.texts("main :is(code, td, h2, .scope b) :is(b, img, script)"), [])
@@ -268,7 +273,8 @@ class BothUses:
         page.click(NAMES, "descend")
         self.assertIn("100,000", page.texts(".figures dd"))
         self.go_to("heavy")
-        self.assertIn(["heavy", "scenes, depth 100,004"], [page.call_tip(0.5, lane)[:2] for lane in range(14)])
+        self.assertIn(["heavy", "scenes, depth 100,004"],
+                      [page.call_tip(0.5, lane)[:2] for lane in range(14)])
 
     def test_100_threads(self):
         self.open(scenes.recorded("threads"))
@@ -335,7 +341,8 @@ class FromAFile(BothUses, harness.TestCase):
         self.open(scenes.recorded("steps"))
         whole = self.path.read_bytes()
         data, program = whole.index(b'<script id="data"'), whole.index(b'<script type="module"')
-        for damaged in (*(whole[:size] for size in (2000, data - 50, data + 500, program + 5000, len(whole) - 100)),
+        for damaged in (*(whole[:size]
+                          for size in (2000, data - 50, data + 500, program + 5000, len(whole) - 100)),
                         whole[:data + 500] + whole[data + 900:]):
             self.path.write_bytes(damaged)
             page.open(self.address)
@@ -347,7 +354,8 @@ class FromAFile(BothUses, harness.TestCase):
 class FromAServer(BothUses, harness.TestCase):
     def address_of(self, *arguments):
         """With an index of few calls, it decodes as it would in a long run."""
-        self.server = Server("--max-calls", 200_000 if "deep" in os.fspath(arguments[-1]) else 300, *arguments)
+        self.server = Server("--max-calls", 200_000 if "deep" in os.fspath(arguments[-1]) else 300,
+                             *arguments)
         self.addCleanup(self.server.stop)
         return self.server.address
 

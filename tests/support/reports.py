@@ -18,7 +18,8 @@ def data_of(page):
     data = {}
     for section in packed.split(";"):
         parts = [zlib.decompress(base64.b64decode(part)) for part in section.split(",")]
-        data |= json.loads(parts[0], object_hook=lambda item: varints(parts[item["part"]]) if "part" in item else item)
+        data |= json.loads(parts[0], object_hook=lambda item: varints(parts[item["part"]])
+                           if "part" in item else item)
     return data
 
 
@@ -30,7 +31,8 @@ def calls_of(answer, summary=None):
     for thread, depth, function, step, duration, instructions in zip(*columns):
         end = step + (end if thread == previous else int(summary["origin"], 16))
         previous = thread
-        call = Call(names[function], summary["threads"][thread]["tid"], depth, end - duration, end, instructions)
+        call = Call(names[function], summary["threads"][thread]["tid"], depth, end - duration, end,
+                    instructions)
         callees = []
         while trees and trees[-1][0].tid == call.tid and trees[-1][0].depth > depth:
             callees.append(trees.pop())
