@@ -285,6 +285,8 @@ function showDetails(report, timeline) {
   let shown,
     context = null; // the function, and the text around its lines
 
+  let centred = ''; // the hottest line that was last scrolled to; while it stays, so does the user's scrolling
+
   /** Keeps the keys' place, since the elements are made anew. */
   const fill = (panel, parts) => {
     const buttons = () => [...panel.querySelectorAll('button')],
@@ -297,7 +299,8 @@ function showDetails(report, timeline) {
   };
 
   const update = () => {
-    const { selected, summary } = report;
+    const { selected, summary } = report,
+      scrolled = source.scrollTop;
     $('#details h2').replaceChildren(selected?.name ?? 'Overview');
     if ($('#details h2').title !== (selected?.name ?? '')) about.scrollTop = 0;
     $('#details h2').title = selected?.name ?? '';
@@ -315,9 +318,13 @@ function showDetails(report, timeline) {
     fill(source, selected ? listingOf(report, context) : []);
     source.hidden = !source.children.length;
     const hottest = source.querySelector('.hottest');
-    if (hottest) source.scrollTop = hottest.offsetTop - source.clientHeight / 2 + ROW;
+    const place = `${selected?.id} ${hottest?.offsetTop} ${source.clientHeight}`;
+    source.scrollTop =
+      hottest && place !== centred ? hottest.offsetTop - source.clientHeight / 2 + ROW : scrolled;
+    centred = place;
   };
 
+  report.on('calls', () => report.call && timeline.calls.markers.length && update());
   report.on('selection summary profile', () => {
     const wanted = report.wholeProfiles && report.selected;
     if (wanted !== shown) {

@@ -17,14 +17,28 @@ function describeWait(report, wait) {
   return `Waits ${wait.unfinished ? `to the end (${length})` : length} in ${wait.name}${ending}`;
 }
 
-/** The recorded arguments and result of a call. */
+const VALUE_SLACK_NS = 2000; // between a value's note and its call, apart from the recorder's pauses
+const NO_RETURN = 0xf0; // the flags of a frame that did not end by returning
+
+/** The recorded arguments and result of a call. Merged markers cannot tell them. */
 function valuesOf(calls, call, { name }) {
-  const isOwn = ({ kind, at, count, text }) =>
-    count === 1 && at === { arguments: call.start, result: call.end }[kind] && text.startsWith(`${name}(`);
-  const texts = (calls.markersOf.get(call.thread) ?? [])
-    .filter(isOwn)
-    .map(({ text }) => text.slice(name.length));
-  return texts.length ? [name + texts.join('').replace(')(...)', ')')] : [];
+  const markers = calls.markersOf.get(call.thread) ?? [],
+    isOwn = ({ text }) => text.startsWith(`${name}(`);
+  const distance = ({ at }, time) => {
+    const between = { thread: call.thread, start: Math.min(time, at), end: Math.max(time, at) };
+    return between.end - between.start - pausedIn(calls, between);
+  };
+  const textAt = (kind, time, mayFollow) => {
+    const all = markers.filter(marker => marker.kind === kind),
+      own = all.filter(isOwn);
+    if (all.some(({ count }) => count > 1)) return '';
+    const beside = [own.findLast(({ at }) => at <= time), mayFollow && own.find(({ at }) => at > time)];
+    const [nearest] = beside.filter(marker => marker).sort((a, b) => distance(a, time) - distance(b, time));
+    return nearest && distance(nearest, time) <= VALUE_SLACK_NS ? nearest.text.slice(name.length) : '';
+  };
+  const given = call.flags & (INFERRED | RESUMED) ? '' : textAt('arguments', call.start, false),
+    returned = call.flags & NO_RETURN ? '' : textAt('result', call.end, true);
+  return given || returned ? [name + (given + returned).replace(')(...)', ')')] : [];
 }
 
 /** How long the software recorder held the thread within a call, as far as the markers tell. */
