@@ -2,7 +2,7 @@
 """usage: workloads.py BUILD CORPUS NAME
 
 Records a real program with retread's software recorder into CORPUS/NAME, unless that is there already.
-Each but ls runs between 100 and 250 million instructions. NAME-cyc has fine timing, and NAME-plain
+Each but ls runs roughly 200 million instructions. NAME-cyc has fine timing, and NAME-plain
 has coarse timing.
 """
 import subprocess
@@ -16,13 +16,13 @@ TIMINGS = {"": "normal", "cyc": "fine", "plain": "coarse"}
 PYTHON = """
 import ast, json, textwrap
 tree = ast.parse(open(textwrap.__file__).read())
-for _ in range(2):
+for _ in range(3):
     names = sorted(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
     json.dumps([names, ast.unparse(tree).split()], indent=2)"""
 
 SQLITE = """
 create table orders as select value as id, value * 31 % 977 as customer, printf('%x', value * value) as note
-  from generate_series(1, 9000);
+  from generate_series(1, 11000);
 create index by_customer on orders(customer, note);
 select customer, count(distinct note), max(id) from orders where note like '%a%' group by 1 order by 2, 3;
 select count(*) from orders a join orders b using (customer) where a.id < b.id and a.note < b.note;"""
@@ -30,13 +30,13 @@ select count(*) from orders a join orders b using (customer) where a.id < b.id a
 
 def command_of(name: str, folder: Path) -> list[str]:
     if name == "xz":
-        (folder / "input").write_bytes(Path("/usr/bin/python3").read_bytes()[:160_000])
+        (folder / "input").write_bytes(Path("/usr/bin/python3").read_bytes()[:150_000])
     compiler = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
     return {
         "ls": ["/usr/bin/ls", "-l", "/usr/lib"],
         "python": ["/usr/bin/python3", "-S", "-c", PYTHON],
         "cc1": [compiler, "-quiet", "-O2", "-imultiarch", "x86_64-linux-gnu", "-o", "/dev/null",
-                str(SOURCE / "examples/calculator.c")],
+                str(SOURCE / "examples/server.c")],
         "sqlite": ["/usr/bin/sqlite3", ":memory:", SQLITE],
         "xz": ["/usr/bin/xz", "-T1", "-c", "input"],
     }[name]
