@@ -16,7 +16,7 @@ typedef uint8_t bytes64 __attribute__((vector_size(64)));
 typedef uint32_t words16 __attribute__((vector_size(64)));
 
 /* clang-format off */
-#define EIGHT(n) n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7
+#define EIGHT(n) (n), (n) + 1, (n) + 2, (n) + 3, (n) + 4, (n) + 5, (n) + 6, (n) + 7
 #define FOUR_TIMES(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 #define SIXTEEN_TIMES(n) FOUR_TIMES(FOUR_TIMES(n))
 #define TIP_AND_MTC(tip, mtc) 0, 0, 0, 0, 0, 0, tip, 0, 0, 0, 0, 0, mtc, 0, 0, 0
