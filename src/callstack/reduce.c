@@ -321,7 +321,7 @@ static void take_plain_runs(struct reduction *r, uint32_t end)
         if (RT_UNLIKELY(wrong_return | other_function | (run->kind & UNUSUAL)))
             break;
         top[1] = (struct rt_plain_frame){ return_place, op, run->function };
-        top += calls - returns;
+        top += (ptrdiff_t)(calls - returns);
         deepest = RT_MAX(deepest, top);
         ops[op] = (struct rt_stack_op){ position, run->function, transfer, index };
         op += calls + returns;
