@@ -25,6 +25,11 @@ class AgreesWithPerf(RecordingCase):
         self.assertEqual(result.stdout, "a\nb\n")
         self.assertEqual(len(self.assert_perf_agrees()), 4)
 
+    def test_a_bundle_does_not_miss_a_vdso_that_never_ran(self):
+        self.record("true")
+        packed = harness.retread("pack", "--strict", "-o", self.folder / "true.bundle", self.data)
+        self.assertNotIn("left out", packed.stderr)
+
     def test_each_timing_detail(self):
         listings = []
         for timing, absent in (("coarse", {"mtc", "cyc"}), ("normal", {"cyc"}), ("fine", set())):

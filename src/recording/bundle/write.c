@@ -147,12 +147,17 @@ static enum retread_status add_debug_files(struct packer *packer, struct retread
     return add_shared_debug_file(packer, binary, debug);
 }
 
-/* perf lists the kernel's modules, and memory that no file holds, whether or not they were traced. */
+/*
+ * perf lists the kernel's modules, and memory that no file holds, whether or not they were traced. The
+ * software recorder stores the vdso if any of it ran.
+ */
 static bool is_missed(const struct packer *packer, const char *path)
 {
     if (rt_starts_with(path, "[kernel") || rt_is_kernel_module(path))
         return packer->recording->flags & RETREAD_RECORDING_KERNEL;
-    return !rt_is_anonymous(path) && (*path != '[' || rt_is_vdso(path));
+    if (rt_is_vdso(path))
+        return !(packer->recording->flags & RETREAD_RECORDING_EMULATED);
+    return !rt_is_anonymous(path) && *path != '[';
 }
 
 static enum retread_status add_binary(struct packer *packer, struct retread_binary *binary)
