@@ -7,7 +7,7 @@ set(extra_tests
     "translator\\.(real_programs|unnoticed)"
     # Large programs: a browser, a debugger, an emulator, a cluster, and the tools for packages and manuals.
     "report\\.(page|firefox|long)" "timeline\\.formats" "libipt\\.gdb" "probe\\.(guest|lttng)" "shard\\.slurm"
-    "packaging\\..*" "manual\\.pages" "replay\\..*"
+    "packaging\\..*" "manual\\.(guide|pages)" "replay\\..*"
     # With ../shared, they record its workloads under QEMU.
     ".*\\.corpus" "ptt\\.recordings" "recording\\.(bundles|raw)"
     # Slow.

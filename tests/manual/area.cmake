@@ -1,1 +1,1 @@
-set_tests_properties(manual.pages manual.commands PROPERTIES LABELS plain-only)
+set_tests_properties(manual.pages manual.commands manual.guide PROPERTIES LABELS plain-only)
