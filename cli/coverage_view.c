@@ -11,10 +11,10 @@ static struct retread_coverage_totals totals;
 const struct cli_option cli_source_options[] = {
     { "source", "TEXT", cli_name, &sources, "only source files whose path holds TEXT; may be repeated",
       .is_kept = true },
-    { "all-sources", NULL, cli_flag, &all_sources, "keep source files whose relative path leads nowhere",
-      .is_kept = true },
+    { "all-sources", NULL, cli_flag, &all_sources,
+      "also list source files with a relative path that is not found", .is_kept = true },
     { "fail-under", "PERCENT", cli_percent, &least_covered,
-      "exit with status 4 if less of the listed lines ran", .is_kept = true },
+      "exit with status 4 if a smaller share of the listed lines ran", .is_kept = true },
     { 0 },
 };
 

@@ -26,7 +26,7 @@ const struct cli_option cli_decode_options[] = {
       "keep only this span, in the times that 'retread insns' shows" },
     { "strict", NULL, cli_flag, &strict, "exit with status 3 if there are gaps or damage", .is_kept = true },
     { "engine", "fast|portable|stepper", cli_choice, &engine,
-      "decode without vector code, or with no fast path" },
+      "for checking: portable uses no vector code, and stepper no fast path" },
     { 0 },
 };
 

@@ -8,7 +8,7 @@
 const char *cli_output_path;
 
 const struct cli_option cli_output_options[] = {
-    { "output", "FILE", cli_text, &cli_output_path, "write to FILE, which appears only when it is whole",
+    { "output", "FILE", cli_text, &cli_output_path, "write to FILE, which appears only once it is complete",
       'o' },
     { 0 },
 };

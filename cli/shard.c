@@ -19,7 +19,7 @@ static const char *parse_shard(const struct cli_option *option, const char *text
 }
 
 const struct cli_option cli_shard_options[] = {
-    { "shard", "I/N", parse_shard, NULL, "only part I of N, from 0; with -o, as a file for 'retread merge'" },
+    { "shard", "I/N", parse_shard, NULL, "do only part I (from 0) of N; -o writes it for 'retread merge'" },
     { 0 },
 };
 

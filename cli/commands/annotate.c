@@ -9,7 +9,7 @@ static bool att;
 
 static const struct cli_option options[] = {
     { "format", "text|source|json", cli_choice, &format,
-      "(default: text); source leaves out the instructions" },
+      "source lists only the source lines (default: text)" },
     { "module", "NAME", cli_one_text, &wanted.module, "only the function in this program or library" },
     { "att", NULL, cli_flag, &att, "disassemble in AT&T syntax" },
     { 0 },

@@ -47,9 +47,10 @@ const struct cli_command cli_command_coverage = {
     .summary = "show which functions, lines and branches ran, and which never did",
     .operands = "[INPUT...]",
     .description =
-        "Needs no instrumented build, only -g for lines. lcov is for genhtml and CI services, drcov for\n"
-        "disassemblers, and edges is one line for each way that a jump or call went: FROM, TO, COUNT\n"
-        "and KIND, with tabs between them. Several recordings add up.",
+        "Lists the functions, lines and branches that ran, and those that did not. The program needs no\n"
+        "instrumented build, only -g for lines. Several recordings add up. The format lcov is for genhtml\n"
+        "and CI services, and drcov is for disassemblers. edges gives one line for each way that a jump or\n"
+        "call went: FROM, TO, COUNT and KIND, with tabs between them.",
     .examples = "retread coverage --module server\n"
                 "retread coverage --format lcov -o run.info\n"
                 "genhtml --rc derive_function_end_line=0 --rc check_data_consistency=0 -o html run.info\n"

@@ -88,9 +88,9 @@ const struct cli_command cli_command_pack = {
     .summary = "bundle a recording with its code, to decode it anywhere",
     .operands = "[INPUT]",
     .description =
-        "Writes one file with a perf.data and every binary, vdso and debug file that it names. All\n"
-        "commands read such a bundle directly, and it needs nothing from the machine that reads it.\n"
-        "It is as private as the recording, and takes in no file that is not code.",
+        "Writes a bundle: one file with a perf.data and every binary, vdso and debug file that it needs.\n"
+        "Every command reads a bundle directly, on any machine. Only those who may read the recording may\n"
+        "read the bundle. Files that are not code are left out.",
     .examples = "retread pack -o crash.bundle\n"
                 "retread profile crash.bundle\n"
                 "retread pack --symfs target-root perf.data | zstd > run.bundle.zst\n"

@@ -230,9 +230,9 @@ const struct cli_command cli_command_packets = {
     .summary = "list or count the PT packets of a recording",
     .operands = "[INPUT]",
     .description =
-        "Lists each packet: its stream, its offset there, its name and its payload. Addresses are shown\n"
-        "in full; outcomes read t for taken and n for not, oldest first. After damage, the list goes on\n"
-        "at the next PSB. No code is needed.",
+        "Lists each packet with its stream, its offset in that stream, its name and its payload. Addresses\n"
+        "are shown in full. TNT bits are listed oldest first, as t for taken and n for not taken. After\n"
+        "damage, the list continues at the next PSB. The program's binaries are not needed.",
     .examples = "retread packets | less\n"
                 "retread packets --count trace.pt\n"
                 "perf record -e intel_pt//u -o - ls | retread packets -\n",

@@ -175,9 +175,9 @@ const struct cli_command cli_command_replay = {
     .summary = "step through a recording in gdb, forward and backward",
     .operands = "[INPUT] [-- GDB ARGUMENTS]",
     .description =
-        "Starts gdb at the end of the recording. Breakpoints, step, next, finish, continue, their reverse-\n"
-        "forms, bt and info threads work. A trace holds no variables, so those are unavailable. The exit\n"
-        "status is gdb's.",
+        "Starts gdb at the end of the recording. You can set breakpoints, run backward and forward with\n"
+        "step, next, finish, continue and their reverse- forms, and use bt and info threads. A trace holds\n"
+        "no data, so most variables are unavailable. The exit status is gdb's.",
     .examples = "retread replay\n"
                 "retread replay crash.bundle -- -ex 'break parse' -ex reverse-continue\n"
                 "retread replay -- -batch -ex 'thread apply all bt'\n",

@@ -5,7 +5,7 @@ static int format;
 
 static const struct cli_option options[] = {
     { "format", "text|addr|offset", cli_choice, &format,
-      "names; or a sample a line, as addresses, or as perf script's file offsets" },
+      "addr and offset give one line a sample, of addresses or of file offsets" },
     { 0 },
 };
 

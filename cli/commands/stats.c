@@ -34,8 +34,8 @@ const struct cli_command cli_command_stats = {
     .summary = "count a recording's instructions, branches, threads and gaps",
     .operands = "[INPUT]",
     .description =
-        "Decodes the whole recording and sums it up. Calls and returns are the near ones. INPUT defaults\n"
-        "to perf.data.",
+        "Decodes the recording, and counts its instructions, conditional branches, near calls and returns,\n"
+        "threads and gaps. INPUT defaults to perf.data.",
     .examples = "retread stats\n"
                 "retread stats --json --symfs root perf.data\n"
                 "retread stats --strict --maps maps.txt trace.pt\n",

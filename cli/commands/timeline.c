@@ -42,10 +42,9 @@ const struct cli_command cli_command_timeline = {
     .summary = "write every call on a time axis, for Perfetto or Chrome",
     .operands = "[INPUT]",
     .description =
-        "Each thread gets a track, with its waits and with markers for gaps, PTWRITE values and snapshots.\n"
-        "Open the file at ui.perfetto.dev. Viewers slow down at a few million calls: --min-duration, "
-        "--depth,\n"
-        "--time and --tid make the file smaller.",
+        "Writes every call as a slice on its thread's track, with the thread's waits, and with markers for\n"
+        "gaps, PTWRITE values and snapshots. Open the file at ui.perfetto.dev. Viewers slow down at a few\n"
+        "million calls, so make the file smaller with --min-duration, --depth, --time or --tid.",
     .examples = "retread timeline -o run.pftrace\n"
                 "retread timeline --min-duration 1us -o run.pftrace\n"
                 "retread timeline --format json --tid 4242 | gzip > run.json.gz\n",
