@@ -37,6 +37,10 @@ static struct {
 /* The parts of the cache, in sixteenths of its size. The last holds the buckets too. */
 enum { STUBS_AT = 5, ENTRIES_AT = 8, SITES_AT = 11, LINKS_AT = 13, UNITS_AT = 14, PARTS = 16 };
 
+enum { INDEX_BITS = 22, INDEX_MASK = (1 << INDEX_BITS) - 1 };
+_Static_assert((size_t)LARGEST_CACHE / PARTS * (SITES_AT - ENTRIES_AT) / sizeof(struct entry) <= INDEX_MASK,
+               "an index fits");
+
 static uint8_t *part(unsigned sixteenths)
 {
     return cache.start + cache.size / PARTS * sixteenths;
@@ -198,11 +202,24 @@ static uint32_t *entry_bucket(uint64_t address)
     return &used.entry_buckets[((address >> 3) + (address >> 22) * 0x9e37) & (entry_bucket_count() - 1)];
 }
 
+/* Most searches fail. So above the index of its first entry, a bucket has a bit for each key in its chain. */
+static uint32_t filter_bit(uint64_t key)
+{
+    return 1U << (INDEX_BITS + (rt_hash(key) >> 32) % (32 - INDEX_BITS));
+}
+
+void cache_prefetch(uint64_t address)
+{
+    __builtin_prefetch(entry_bucket(address));
+}
+
 struct entry *cache_find(uint64_t address, enum arrival arrival)
 {
     uint64_t key = address << 3 | arrival;
+    uint32_t bucket = LOAD(*entry_bucket(address));
 
-    for (uint32_t i = LOAD(*entry_bucket(address)); i; i = cache.entries[i].next_in_bucket)
+    for (uint32_t i = bucket & filter_bit(key) ? bucket & INDEX_MASK : 0; i;
+         i = cache.entries[i].next_in_bucket)
         if (cache.entries[i].key == key)
             return &cache.entries[i];
     return NULL;
@@ -216,8 +233,8 @@ static struct entry *find_or_add(uint64_t address, enum arrival arrival)
     if (entry)
         return entry;
     entry = &cache.entries[used.entry_count];
-    *entry = (struct entry){ .key = address << 3 | arrival, .next_in_bucket = *bucket };
-    STORE(*bucket, used.entry_count++);
+    *entry = (struct entry){ .key = address << 3 | arrival, .next_in_bucket = *bucket & INDEX_MASK };
+    STORE(*bucket, (*bucket & ~INDEX_MASK) | filter_bit(entry->key) | used.entry_count++);
     return entry;
 }
 

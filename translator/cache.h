@@ -127,9 +127,10 @@ bool cache_overlaps(uint64_t start, uint64_t end);
 bool cache_replace(uint64_t start, uint64_t end);
 bool cache_make_room(void);
 
-/* These two need only `uses_cache`. */
+/* These three need only `uses_cache`. */
 struct entry *cache_find(uint64_t address, enum arrival arrival);
 void cache_add_to_table(const struct entry *entry);
+void cache_prefetch(uint64_t address);
 /* Needs only that the code is running. */
 const struct site *cache_find_site(uint64_t code);
 

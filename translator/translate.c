@@ -375,6 +375,8 @@ static unsigned decode_unit(struct builder *builder, unsigned available)
             break;
         size += instruction->length;
         builder->count++;
+        if (instruction->kind >= INSTRUCTION_CONDITIONAL)
+            cache_prefetch(instruction_target(instruction));
         if (can_follow(builder, instruction, available - size)) {
             instruction->kind = INSTRUCTION_FOLLOWED_JUMP;
             size += instruction->displacement;
