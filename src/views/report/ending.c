@@ -5,8 +5,8 @@
 
 #include <retread/crash.h>
 
-/* Enough for a handler of a fault, which may run before the fatal signal. */
-enum { LEAD_NS = 10000000 };
+/* How far back it looks. A handler of a fault may run before the fatal signal. */
+enum { BEFORE_SIGNAL_NS = 10000000, BEFORE_INTERRUPT_NS = 100000 };
 
 static const char *cause_of(const struct retread_crash_result *result)
 {
@@ -68,8 +68,10 @@ enum retread_status rt_report_write_ending(const struct rt_report_timeline *time
         return RETREAD_OK;
     options.size = sizeof options;
     options.progress = NULL;
-    if (timeline->timed && first_stop > timeline->origin + LEAD_NS)
-        options.from = first_stop - LEAD_NS;
+    uint64_t lead =
+        timeline->markers.lists[RT_MARKER_SIGNAL].markers.count ? BEFORE_SIGNAL_NS : BEFORE_INTERRUPT_NS;
+    if (timeline->timed && first_stop > timeline->origin + lead)
+        options.from = first_stop - lead;
     RT_TRY(retread_flow_share(flow, &options, &near_end, error));
 
     struct retread_crash_options wanted = { sizeof wanted, .source_folder = quoting.folder };

@@ -3,6 +3,7 @@
 const NARROWEST_SPAN = 0.5;
 const LAST_CALLS = 8;
 const POLL_MS = 250;
+const REFRESH_MS = 1500;
 const SCOPE_DELAY_MS = 120; // a zoom that goes on does not start to count at each step
 const SCOPE_COLUMNS = 2000; // of the sample from which a scope is estimated
 const MOST_UNASKED_INSTRUCTIONS = 2e9; // to count exactly without a click
@@ -84,8 +85,13 @@ class Report extends EventTarget {
   }
 
   async follow() {
-    while (!this.summary.done) {
-      this.#takeSummary(await this.#poll());
+    for (let shownAt = 0; !this.summary.done;) {
+      const summary = await this.#poll(),
+        now = performance.now();
+      // Drawing takes processor time from the reading, so the longer that lasts, the less often it is done.
+      if (!summary.done && now - shownAt < Math.min(REFRESH_MS, now / 5)) continue;
+      shownAt = now;
+      this.#takeSummary(summary);
       this.#rescope(true);
     }
     this.latencies = new Latencies((await this.source.latency()).latency);
