@@ -186,6 +186,8 @@ static enum rt_move gather_evidence(struct rt_cursor *probe, size_t stretch, uin
 
     if (evidence->gaps >= MOST_GAPS_IN_SAMPLE || !rt_cursor_start(probe, stretch, from, until))
         return RT_MOVE_END;
+    /* A probe must start no replay: a fault in that would start another probe, and so on without end. */
+    probe->stepper.returns.partial = false;
     do {
         if ((move = rt_cursor_skip_to_move(probe, until)) != RT_MOVE_GAP)
             continue;
