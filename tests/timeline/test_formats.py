@@ -13,6 +13,7 @@ CROWD = Path(__file__).resolve().parent / "programs/crowd.c"
 FORMATS = "perfetto", "json"
 ON_THREADS = "from slice join thread_track on track_id = thread_track.id join thread using (utid)"
 SLICES = f"select tid, ts, ts + dur, depth, slice.name, category {ON_THREADS} where category != 'wait'"
+IS_WAIT = "(slice.name like 'wait%' or slice.name like 'preempted%')"
 
 
 def timeline(folder, form, *options):
@@ -69,7 +70,7 @@ class Programs(harness.TestCase):
         self.assertTrue(woken)
         trace = timeline(folder, "perfetto")
         slices, arrows = query(
-            trace, f"select tid, ts, ts + dur {ON_THREADS} where slice.name like 'wait%'",
+            trace, f"select tid, ts, ts + dur {ON_THREADS} where {IS_WAIT}",
             f"with places as (select slice.id, tid {ON_THREADS}) select waker.tid, woken.tid from flow "
             "join places waker on slice_out = waker.id join places woken on slice_in = woken.id")
         self.assertEqual(
@@ -78,7 +79,7 @@ class Programs(harness.TestCase):
         self.assertEqual(sorted(arrows), woken)
         counts, = query(
             timeline(folder, "json"),
-            "select (select count(*) from slice where name like 'wait%'), (select count(*) from flow)")
+            f"select (select count(*) from slice where {IS_WAIT}), (select count(*) from flow)")
         self.assertEqual(counts, [(len(waits), len(woken))])
 
     def test_json_is_exact_and_safe_in_a_page(self):
