@@ -42,6 +42,10 @@ static enum retread_status write_profile(const struct cli_decoding *decoding, st
     struct retread_profile *profile = NULL;
 
     cli_shape_profile(format, &wanted);
+    if (format == RETREAD_PROFILE_CALLGRIND && wanted.by == RETREAD_BY_LINE && wanted.weight == RETREAD_WEIGHT_INSTRUCTIONS &&
+        !flat && !inlined && !decoding->stacks && !cli_writes_shard())
+        return retread_write_call_graph(decoding->recording, decoding->flow, decoding->output, error);
+
     enum retread_status status =
         retread_profile_create(&wanted, &profile, error) ?: add_input(profile, decoding, error);
     if (status == RETREAD_OK && cli_writes_shard())

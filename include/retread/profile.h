@@ -113,4 +113,12 @@ RETREAD_API enum retread_status retread_profile_write(struct retread_profile *pr
                                                       enum retread_profile_format format, size_t top,
                                                       FILE *stream, struct retread_error *error);
 
+/*
+ * Writes what RETREAD_PROFILE_CALLGRIND gives for a flow's instructions by line. It keeps no call paths, and so is
+ * several times as fast. Rewinds the flow.
+ */
+RETREAD_API enum retread_status retread_write_call_graph(const struct retread_recording *recording,
+                                                         struct retread_flow *flow, FILE *stream,
+                                                         struct retread_error *error);
+
 #endif

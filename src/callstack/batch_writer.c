@@ -315,6 +315,7 @@ static void append_cut_code(struct rt_thread *thread, struct rt_chunk *chunk, co
 
     before.end_position = within.start.position;
     before.is_uncounted = true;
+    before.end_run = within.end_run = 0;
     within.end_position = end.position;
     thread->instructions += within.start.position - code->start.position;
     if (before.end_position > before.start.position && reach_span(thread, start))

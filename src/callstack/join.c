@@ -272,6 +272,7 @@ static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt
                      uint32_t end_run, uint64_t end_time)
 {
     end_time = RT_MAX(end_time, thread->time);
+    code.end_run = end_run;
     if (code.end_position > code.start.position)
         rt_batch_code(thread, chunk, code, end_time);
     note_site(thread, &code, end_run);

@@ -45,6 +45,7 @@ struct rt_span {
     const struct rt_chunk *chunk;
     struct rt_chunk_place start;
     uint32_t end_position;
+    uint32_t end_run; /* the one after its last; 0 if the span of time cuts it */
     const struct rt_code_clock *clock; /* with `needs_time`: as it was at the start. Copy it to read it. */
 };
 
@@ -142,6 +143,7 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
     now.chunk = code->chunk;
     for (const struct rt_stack_op *op = code->first_op, *end = code->end_op; op < end; op++) {
         unsigned kind = op->kind;
+        span.end_run = op->run;
         rt_replay_span_until(replay, &now, &span, op->position, &clock, true, hooks, view);
         span.function = op->function;
         span.straddles = kind == RT_OP_STRADDLE;
@@ -164,6 +166,7 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
                 hooks->enter(view, replay, &now);
         }
     }
+    span.end_run = code->end_run;
     rt_replay_span_until(replay, &now, &span, code->end_position, &clock, !code->is_uncounted, hooks, view);
     moment->time = item->end_time;
     moment->instructions = now.instructions;

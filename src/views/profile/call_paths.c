@@ -29,17 +29,39 @@ RT_INLINE uint32_t descend(struct rt_profile_part *part, struct rt_replay *repla
     return node;
 }
 
+static struct rt_known_child find_child(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node, uint32_t function)
+{
+    uint32_t site = rt_site_of_function(&part->sites, function);
+    return (struct rt_known_child){ (uint64_t)node << 32 | function, descend(part, replay, node, site), site };
+}
+
+/* The node below this one for a function's site with no line. */
+RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node,
+                                                uint32_t function)
+{
+    uint64_t key = (uint64_t)node << 32 | function;
+    struct rt_known_child *known = &part->known_children[key * 0x9e3779b97f4a7c15 >> (64 - RT_KNOWN_CHILD_BITS)];
+
+    if (RT_UNLIKELY(known->parent_and_function != key))
+        *known = find_child(part, replay, node, function);
+    return known;
+}
+
 RT_INLINE void open_frame(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_moment *now,
                           bool is_new, bool is_fine)
 {
     struct rt_sites *sites = &part->sites;
     struct rt_open_frame *frame = now->top;
-    uint32_t base = rt_replay_depth(replay, frame) > 1 ? place_of(frame - 1)->node : 0;
-    uint32_t site =
-        is_fine ? rt_site_at(sites, frame->function, frame->joined ? frame->joined->site : frame->offset)
-                : rt_site_of_function(sites, frame->function);
-    uint32_t node = descend(part, replay, base, site);
+    uint32_t base = place_of(frame - 1)->node, site, node;
 
+    if (is_fine) {
+        site = rt_site_at(sites, frame->function, frame->joined ? frame->joined->site : frame->offset);
+        node = descend(part, replay, base, site);
+    } else {
+        const struct rt_known_child *child = child_of(part, replay, base, frame->function);
+        site = child->site;
+        node = child->node;
+    }
     *place_of(frame) = (struct place){ base, site, node };
     /* The call is the function's, not that of one that was inlined at its start. */
     for (; is_fine && node && sites->by_id.items[site].outer; site = sites->by_id.items[site].outer)
@@ -54,7 +76,7 @@ RT_INLINE void charge(struct rt_profile_part *part, struct rt_replay *replay, st
     uint32_t node = place->node;
 
     if (RT_UNLIKELY(piece.function != top->function)) {
-        node = descend(part, replay, rt_replay_depth(replay, top) ? node : 0, piece.site);
+        node = descend(part, replay, node, piece.site);
     } else if (piece.site != place->site) {
         place->site = piece.site;
         place->node = node = descend(part, replay, place->base, piece.site);
@@ -72,17 +94,17 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
                         const struct rt_span *span, bool by_time, bool is_fine)
 {
     uint64_t weight = by_time ? span->time : span->instructions;
+    uint32_t node = place_of(now->top)->node;
 
-    if (span->kind == RT_SPAN_CODE && is_fine)
+    if (span->kind == RT_SPAN_CODE && is_fine) {
         rt_profile_each_piece(part, replay, now, span, by_time, charge);
-    else if (RT_UNLIKELY(span->straddles))
+    } else if (RT_UNLIKELY(span->straddles)) {
         charge_pieces(part, replay, *now, *span, by_time);
-    else if (RT_LIKELY(span->function == now->top->function))
-        paths_of(part)->nodes.items[place_of(now->top)->node].self += weight;
-    else if (weight || span->kind == RT_SPAN_CODE)
-        charge(part, replay, now->top,
-               (struct rt_piece){ rt_site_of_function(&part->sites, span->function), span->function },
-               weight);
+    } else if (span->kind == RT_SPAN_CODE || weight) {
+        if (RT_UNLIKELY(span->function != now->top->function))
+            node = child_of(part, replay, node, span->function)->node;
+        paths_of(part)->nodes.items[node].self += weight;
+    }
 }
 
 #define DEFINE_REPLAY(name, by_time, is_fine)                                                                \
@@ -116,6 +138,10 @@ bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *rep
 {
     bool by_time = part->sites.profile->options.weight == RETREAD_WEIGHT_TIME;
 
+    part->known_children = part->known_children ?: calloc(1 << RT_KNOWN_CHILD_BITS, sizeof *part->known_children);
+    if (!part->known_children)
+        return false;
+    place_of(replay->frames.items)->node = 0;
     if (rt_profile_is_fine(part->sites.profile))
         return (by_time ? replay_fine_time : replay_fine_instructions)(part, replay, batch);
     return (by_time ? replay_time : replay_instructions)(part, replay, batch);

@@ -2,15 +2,9 @@
 #include "views/profile/write.h"
 
 #include "base/error.h"
-#include "base/util.h"
+#include "flow/flow.h"
 
 #include <inttypes.h>
-
-/* The calls from one row to one function. */
-struct edge {
-    uint32_t caller, callee; /* rows; the callee's is its function's first */
-    uint64_t calls, total;
-};
 
 /* Each kind of name is spelled out once, and later given by its number. */
 enum name_kind { OBJECT, SOURCE_FILE, FUNCTION, NAME_KINDS };
@@ -21,7 +15,8 @@ struct writer {
     struct rt_interner names[NAME_KINDS];
     RT_ARRAY(uint32_t)
     entry_rows; /* by row: the row of its function at which calls arrive */
-    RT_ARRAY(struct edge) edges;
+    RT_ARRAY(struct rt_call_edge) edges; /* between sorted rows; the callee's is its function's entry row */
+    struct rt_map edge_indexes;
     bool failed;
 };
 
@@ -49,29 +44,40 @@ static bool find_entry_rows(struct writer *writer)
 
 static int compare_edges(const void *left, const void *right)
 {
-    const struct edge *a = left, *b = right;
+    const struct rt_call_edge *a = left, *b = right;
     return RT_ORDER(a->caller, b->caller) ?: RT_ORDER(a->callee, b->callee);
+}
+
+static bool add_edge(struct writer *writer, struct rt_call_edge edge)
+{
+    edge.callee = writer->entry_rows.items[edge.callee];
+
+    uint64_t *index = rt_map_insert(&writer->edge_indexes, (uint64_t)edge.caller << 32 | edge.callee);
+    if (!index || (!*index && !RT_PUSH(&writer->edges, (struct rt_call_edge){ edge.caller, edge.callee })))
+        return false;
+    *index = *index ?: writer->edges.count;
+    writer->edges.items[*index - 1].calls += edge.calls;
+    writer->edges.items[*index - 1].total += edge.total;
+    return true;
 }
 
 static bool find_edges(struct writer *writer, const struct retread_profile_node *nodes, size_t count)
 {
-    struct rt_map indexes = { 0 }; /* to an index + 1 */
-    size_t i = 0;
+    const struct retread_profile *profile = writer->profile;
 
-    for (; i < count; i++) {
-        if (nodes[i].parent == RETREAD_NO_PARENT)
-            continue;
-        struct edge edge = { nodes[nodes[i].parent].row, writer->entry_rows.items[nodes[i].row] };
-        uint64_t *index = rt_map_insert(&indexes, (uint64_t)edge.caller << 32 | edge.callee);
-        if (!index || (!*index && !RT_PUSH(&writer->edges, edge)))
-            break;
-        *index = *index ?: writer->edges.count;
-        writer->edges.items[*index - 1].calls += nodes[i].calls;
-        writer->edges.items[*index - 1].total += nodes[i].total;
+    for (const struct retread_profile_node *node = nodes; count--; node++)
+        if (node->parent != RETREAD_NO_PARENT &&
+            !add_edge(writer, (struct rt_call_edge){ nodes[node->parent].row, node->row, node->calls, node->total }))
+            return false;
+    for (size_t i = 1; i < profile->edges.count; i++) {
+        struct rt_call_edge edge = profile->edges.items[i];
+        if (edge.caller != RETREAD_NO_PARENT &&
+            !add_edge(writer, (struct rt_call_edge){ profile->ranks.items[edge.caller], profile->ranks.items[edge.callee],
+                                                     edge.calls, edge.total }))
+            return false;
     }
-    rt_map_release(&indexes);
     RT_SORT(&writer->edges, compare_edges);
-    return i == count;
+    return true;
 }
 
 static void write_name(struct writer *writer, const char *key, enum name_kind kind, const char *name)
@@ -100,7 +106,7 @@ static void write_pair(struct rt_writer *out, uint64_t first, uint64_t second)
     rt_write_char(out, '\n');
 }
 
-static void write_edge(struct writer *writer, const struct edge *edge)
+static void write_edge(struct writer *writer, const struct rt_call_edge *edge)
 {
     const struct retread_profile_row *rows = writer->profile->sorted.items, *callee = &rows[edge->callee];
 
@@ -162,5 +168,23 @@ enum retread_status rt_write_callgrind(struct retread_profile *profile, struct r
         rt_interner_release(&writer.names[kind]);
     RT_RELEASE(&writer.entry_rows);
     RT_RELEASE(&writer.edges);
+    rt_map_release(&writer.edge_indexes);
     return writer.failed ? rt_fail_memory(error) : RETREAD_OK;
+}
+
+enum retread_status retread_write_call_graph(const struct retread_recording *recording, struct retread_flow *flow,
+                                             FILE *stream, struct retread_error *error)
+{
+    struct retread_profile_options options = { sizeof options, .detail = RETREAD_PROFILE_STACKS, .by = RETREAD_BY_LINE };
+    RT_AUTO_WRITER struct rt_writer out = { stream };
+    struct retread_profile *profile;
+
+    RT_REQUIRE(recording && flow && stream, error);
+    RT_TRY(retread_profile_create(&options, &profile, error));
+    /* A shard's calls are divided at other places than its counts. */
+    profile->keeps_edges = flow->options.shard_count == 1;
+    enum retread_status status = retread_profile_add_flow(profile, recording, flow, NULL, error)
+                                     ?: rt_write_callgrind(profile, &out, error);
+    retread_profile_destroy(profile);
+    return status ?: rt_writer_finish(&out, "the profile", error);
 }

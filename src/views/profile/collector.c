@@ -20,6 +20,8 @@ static bool replay_batch(void *context, struct rt_replay *replay, const struct r
     if (!part->sites.profile && retread_profile_create(&options, &part->sites.profile, NULL))
         return false;
     part->sites.functions = replay->functions;
+    if (collector->profile->keeps_edges)
+        return rt_profile_replay_call_graph(part, replay, batch);
     return (needs_paths(&options) ? rt_profile_replay_paths : rt_profile_replay_totals)(part, replay, batch);
 }
 
@@ -32,6 +34,8 @@ static void release_parts(void *context)
         retread_profile_destroy(part->sites.profile);
         rt_sites_release(&part->sites);
         RT_RELEASE(&part->tallies);
+        free(part->known_edges);
+        free(part->known_children);
         RT_RELEASE(&part->pieces);
         RT_RELEASE(&part->pieces_of_block);
         *part = (struct rt_profile_part){ 0 };
@@ -62,6 +66,7 @@ static bool take_over(struct retread_profile *profile, struct retread_profile *o
     *profile = *other;
     *other = empty;
     profile->emulated = empty.emulated;
+    profile->keeps_edges = empty.keeps_edges;
     return true;
 }
 

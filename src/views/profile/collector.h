@@ -18,12 +18,27 @@ struct rt_piece_range {
     uint32_t first, count;
 };
 
+enum { RT_KNOWN_EDGE_BITS = 15, RT_KNOWN_CHILD_BITS = 15 };
+
+/* Entries of two caches, which save a call the search for its site and its edge or node. */
+struct rt_known_edge {
+    uint64_t from, to;
+    uint32_t edge;
+};
+
+struct rt_known_child {
+    uint64_t parent_and_function;
+    uint32_t node, site;
+};
+
 /* One worker's sums. */
 struct rt_profile_part {
     _Alignas(64) struct rt_sites sites; /* of a profile of its own, which is NULL until it has a batch */
     RT_ARRAY(struct rt_function_tally) tallies; /* by function */
     RT_ARRAY(struct rt_piece) pieces;
     RT_ARRAY(struct rt_piece_range) pieces_of_block;
+    struct rt_known_edge *known_edges;
+    struct rt_known_child *known_children;
 };
 
 /* Zero it, and set `profile`. */
@@ -44,7 +59,7 @@ enum retread_status rt_profile_collector_finish(struct rt_profile_collector *col
                                                 struct retread_flow *flow, struct retread_error *error);
 void rt_profile_collector_release(struct rt_profile_collector *collector);
 
-/* The rest is for the two ways to sum up. Each gives false when memory runs out. */
+/* The rest is for the three ways to sum up. Each gives false when memory runs out. */
 
 /* By function and without paths, in memory that depends on the number of functions alone. */
 bool rt_profile_replay_totals(struct rt_profile_part *part, struct rt_replay *replay,
@@ -53,6 +68,8 @@ bool rt_profile_add_tallies(struct rt_profile_part *part);
 
 bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay,
                              const struct rt_batch *batch);
+
+bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch);
 
 struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const struct retread_block *block);
 

@@ -111,6 +111,8 @@ static bool sort_rows(struct retread_profile *profile)
         return false;
     for (size_t i = 0; i < count; i++)
         whole[i] = profile->rows.items[i];
+    RT_EACH (edge, &profile->edges)
+        whole[edge->callee].calls += edge->calls;
     if (!add_path_counts(&profile->paths, whole, count) || !qualify_names(profile, whole))
         return false;
     for (size_t i = 0; i < count; i++)

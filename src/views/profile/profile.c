@@ -45,6 +45,8 @@ void retread_profile_destroy(struct retread_profile *profile)
     RT_RELEASE(&profile->sorted_folded_names);
     RT_RELEASE(&profile->ranks);
     RT_RELEASE(&profile->nodes);
+    RT_RELEASE(&profile->edges);
+    rt_map_release(&profile->edge_indexes);
     free(profile);
 }
 
@@ -109,6 +111,15 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
     return true;
 }
 
+uint32_t rt_profile_edge(struct retread_profile *profile, uint32_t caller, uint32_t callee)
+{
+    uint64_t *index = rt_map_insert(&profile->edge_indexes, (uint64_t)caller << 32 | callee);
+
+    if (index && !*index && RT_EXTEND(&profile->edges, 1) && RT_PUSH(&profile->edges, (struct rt_call_edge){ caller, callee }))
+        *index = profile->edges.count - 1;
+    return index ? *index : 0;
+}
+
 static enum retread_status count_blocks(struct rt_sites *sites, const struct retread_counts *counts,
                                         struct retread_error *error)
 {
@@ -167,6 +178,8 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
                                      ? add_counts(profile, flow, error)
                                      : add_stacks(profile, flow, calls, error);
 
+    if (!status && profile->keeps_edges)
+        status = add_counts(profile, flow, error);
     profile->is_sorted = false;
     if (!status && by_time && retread_flow_kept_something(flow) && !retread_flow_is_timed(flow))
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,
@@ -236,6 +249,14 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
         profile->rows.items[rows[i]].self += row.self;
         profile->rows.items[rows[i]].total += row.total;
         profile->rows.items[rows[i]].calls += row.calls;
+    }
+    for (size_t i = 1; i < other->edges.count; i++) {
+        struct rt_call_edge edge = other->edges.items[i];
+        uint32_t index = rt_profile_edge(profile, edge.caller == RETREAD_NO_PARENT ? edge.caller : rows[edge.caller], rows[edge.callee]);
+        if (!index)
+            return rt_fail_memory(error);
+        profile->edges.items[index].calls += edge.calls;
+        profile->edges.items[index].total += edge.total;
     }
     return rt_paths_add(&profile->paths, &other->paths, places, rows, 0) ? RETREAD_OK : rt_fail_memory(error);
 }

@@ -14,6 +14,12 @@ struct rt_row_details {
     const char *folded_names; /* see rt_write_folded_names() */
 };
 
+/* The calls from one row to another. */
+struct rt_call_edge {
+    uint32_t caller, callee; /* `caller` is RETREAD_NO_PARENT for an outermost frame */
+    uint64_t calls, total;
+};
+
 struct retread_profile {
     struct retread_profile_options options;
     bool emulated;        /* some of its time includes an emulator's slowdown */
@@ -23,6 +29,10 @@ struct retread_profile {
     RT_ARRAY(struct rt_row_details) details;   /* by row */
     struct rt_paths paths;                     /* it has its root */
     struct rt_sites *sample_sites;
+    /* For retread_write_call_graph() alone, in place of paths. The first edge stands for none. */
+    bool keeps_edges;
+    RT_ARRAY(struct rt_call_edge) edges;
+    struct rt_map edge_indexes;
 
     /* Made on demand. */
     bool is_sorted;
@@ -42,6 +52,9 @@ bool rt_profile_row(struct retread_profile *profile, const struct retread_profil
 /* The same for a row that may have a qualifier. */
 bool rt_profile_detailed_row(struct retread_profile *profile, const struct retread_profile_row *like,
                              struct rt_row_details details, uint32_t *row);
+
+/* Finds or adds an edge, and gives its index. 0 when memory runs out. */
+uint32_t rt_profile_edge(struct retread_profile *profile, uint32_t caller, uint32_t callee);
 
 /* Fills in `sorted` and `total`, and the names of the first `named` rows. */
 enum retread_status rt_profile_sort(struct retread_profile *profile, size_t named,
