@@ -5,7 +5,7 @@
 enum { FIRST_PGO_FORMAT = RETREAD_PROFILE_CALLGRIND + 1 };
 
 static const char *module;
-static bool flat, inlined;
+static bool flat, inlined, stands_alone;
 static int weight = -1, format = -1;
 
 static const struct cli_option options[] = {
@@ -15,6 +15,7 @@ static const struct cli_option options[] = {
       "what is counted (default: instructions, or samples)" },
     { "format", "text|json|folded|pprof|callgrind|" CLI_PGO_FORMATS, cli_choice, &format,
       "(default: text); the last three are for optimizers", .is_kept = true },
+    { "stand-alone", NULL, cli_flag, &stands_alone, "a shard finds its callers itself, and does not leave them to merge" },
     { "module", "NAME", cli_one_text, &module,
       "for an optimizer: the program or library (default: the program)" },
     { 0 },
@@ -37,6 +38,8 @@ static enum retread_status write_profile(const struct cli_decoding *decoding, st
                   : decoding->stacks ? RETREAD_WEIGHT_SAMPLES
                                      : RETREAD_WEIGHT_INSTRUCTIONS,
         .inlined = inlined,
+        .for_merger = cli_writes_shard(),
+        .stands_alone = stands_alone,
     };
     bool is_emulated = retread_recording_flags(decoding->recording) & RETREAD_RECORDING_EMULATED;
     struct retread_profile *profile = NULL;

@@ -28,6 +28,11 @@ struct retread_profile_options {
     enum retread_profile_unit by;
     enum retread_weight weight;
     uint32_t inlined; /* not 0: an inlined function is a row and a frame of its own */
+    /*
+     * Not 0: it will get one flow, and then only be written as a shard. That shard may then leave the callers at its
+     * start for the merger to fill in, which saves decoding the trace before it, unless it `stands_alone`.
+     */
+    uint32_t for_merger, stands_alone;
 };
 
 struct retread_profile;

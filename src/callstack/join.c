@@ -402,12 +402,21 @@ void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item)
     const struct rt_mark *mark = &chunk->marks.items[fragment->mark];
 
     join->items++;
+    if (join->shard_stacks)
+        rt_shard_begin_item(join, chunk);
     if (!fragment->is_mark)
         take_code(join, chunk, fragment);
     else if (mark->kind == RT_MARK_END)
         take_end(join, chunk, mark);
     else
         take_mark(join, chunk, mark);
+    if (join->shard_stacks)
+        rt_shard_end_item(join, chunk, fragment->is_mark && mark->kind == RT_MARK_END);
+}
+
+struct rt_thread *rt_join_thread_at_end(const struct rt_join *join, const struct rt_chunk *chunk)
+{
+    return find_thread(join, chunk, &chunk->marks.items[chunk->marks.count - 1]);
 }
 
 static uint64_t end_of_recording(const struct rt_join *join)

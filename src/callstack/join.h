@@ -8,6 +8,7 @@
 
 #include "callstack/batch_writer.h"
 #include "callstack/known_stacks.h"
+#include "callstack/shard_stacks.h"
 #include "flow/flow.h"
 
 /* Beside enum retread_frame_flag. */
@@ -20,7 +21,8 @@ enum {
     RT_FRAME_GO_SWITCH = 1 << 11, /* Go's mcall or morestack, after it has moved to the scheduler's stack */
     RT_FRAME_LONGJMP = 1 << 12,   /* a longjmp that has jumped into musl's sigsetjmp, whose return ends it */
     RT_FRAME_VARYING_STACK = 1 << 13,    /* it has called setjmp with different stack pointers */
-    RT_FRAME_INTERRUPTED_NOTE = 1 << 14, /* a handler that came in the middle of a noted switch */
+    RT_FRAME_INTERRUPTED_NOTE = 1 << 14, /* a handler that came between a noted branch and its target */
+    RT_FRAME_MAY_BE_PART = 1 << 15, /* inferred in code that was split from a function which is not known */
 };
 
 /* A transfer of control whose target has not been seen yet. */
@@ -109,6 +111,7 @@ struct rt_thread {
     uint64_t stack_first_chunk; /* the join's count when the stack began */
     RT_ARRAY(struct rt_joined_frame) revealed; /* its outer frames so far, from the inside out */
     bool is_rooted;                            /* it began at the thread's or fiber's start, so it has none */
+    uint8_t base_depth; /* how many of its outermost frames are those of shard_stacks.h */
     bool was_huge;                             /* it has had more than RT_HUGE_STACK frames */
 
     bool is_new;           /* it has run nothing yet, and no earlier trace of it can be missing */
@@ -130,8 +133,9 @@ struct rt_join {
     bool keeps_time;
     bool omits_threads; /* the rules do not see every thread of the recording */
     bool divides_by_position;
+    struct rt_shard_stacks *shard_stacks; /* may be NULL */
     enum retread_status failure; /* it sticks */
-    bool assumed_wrongly;        /* a stack has more outer frames than batches were given */
+    bool assumed_wrongly;        /* a stack has more outer frames than batches were given, or a shard needs its past */
     struct rt_thread *recent;
 
     /* What a checkpoint holds. */
@@ -152,6 +156,8 @@ void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item);
 void rt_join_end_thread(struct rt_thread *thread);
 /* For each thread, once all that is to be shown has been taken. The join can go on afterwards. */
 void rt_join_end_span(struct rt_thread *thread);
+/* The thread that a chunk ends in. NULL if it has not shown up. */
+struct rt_thread *rt_join_thread_at_end(const struct rt_join *join, const struct rt_chunk *chunk);
 /* Whether the options leave the thread out. */
 bool rt_join_mutes(const struct rt_join *join, const struct rt_thread *thread);
 

@@ -26,6 +26,8 @@ void rt_join_begin_stack(struct rt_thread *thread)
     thread->stack_first_chunk = join->chunks;
     thread->is_rooted = first->flags & RT_FRAME_ROOT || starts_thread(thread) ||
                         (rt_frame_is_call(first) && rt_is_entry_point(binary, first->offset));
+    if (!thread->is_rooted)
+        rt_shard_begin_unrooted_stack(thread);
 }
 
 bool rt_stack_is_long(const struct rt_thread *thread)

@@ -47,6 +47,9 @@ struct rt_pass {
     struct rt_join join;
     uint64_t chunks_before; /* the join's count, minus the merge's */
     size_t next_thread;     /* while threads are being ended */
+    uint64_t first_own_chunk, end_of_own_chunks; /* of a shard by position */
+    bool needs_past;                    /* that shard cannot do without the trace before it */
+    struct rt_stack_index unused_index; /* what a pass learns without that trace must not be kept */
     enum phase phase;
     bool is_whole, may_assume, is_stopped;
     uint64_t horizon, skipped_instructions;
@@ -201,17 +204,56 @@ static struct rt_checkpoint_choice choose_checkpoint(const struct rt_pass *pass)
 /* A chunk belongs to the shard that holds its start. */
 static bool owns_chunk(const struct rt_pass *pass, uint64_t number)
 {
-    const struct rt_shard_plan *shard = &pass->flow->shard_plan;
-    uint64_t place = rt_chunk_locate(&pass->flow->chunk_plan, &(struct rt_chunk){ number });
-
-    return !pass->join.divides_by_position || (place >= shard->from && place < shard->until);
+    return !pass->join.divides_by_position || (number >= pass->first_own_chunk && number < pass->end_of_own_chunks);
 }
 
-/* The last shard shows what threads do after their last chunk. */
-static bool owns_end(const struct rt_pass *pass)
+/* Whether the shard shows what a thread does after its last chunk. */
+static bool owns_end(const struct rt_pass *pass, const struct rt_thread *thread)
 {
-    return !pass->join.divides_by_position ||
-           pass->flow->options.shard + 1 == pass->flow->options.shard_count;
+    const struct retread_flow *flow = pass->flow;
+    const struct rt_shard_stacks *stacks = pass->join.shard_stacks;
+
+    if (!flow->shard_plan.has_thread_streams)
+        return !pass->join.divides_by_position || flow->options.shard + 1 == flow->options.shard_count;
+    if (stacks && stacks->is_relative && retread_recording_stretch(flow->recording, thread->stretch)->stream == stacks->last_stream)
+        return false;
+    return owns_chunk(pass, flow->chunk_plan.starts[thread->stretch + 1].chunk - 1);
+}
+
+static uint32_t stream_of_chunk(const struct retread_flow *flow, uint64_t number)
+{
+    struct rt_chunk chunk = { number };
+
+    rt_chunk_locate(&flow->chunk_plan, &chunk);
+    return retread_recording_stretch(flow->recording, chunk.stretch)->stream;
+}
+
+/* Shards can be chained if each goes on with one thread where the one before it has stopped. */
+static void prepare_shard(struct rt_pass *pass)
+{
+    const struct retread_flow *flow = pass->flow;
+    const struct rt_chunk_plan *plan = &flow->chunk_plan;
+    struct rt_shard_stacks *stacks = pass->options.shard_stacks;
+    uint64_t end = pass->end_of_own_chunks = rt_first_chunk_from(plan, flow->shard_plan.until);
+
+    pass->first_own_chunk = rt_first_chunk_from(plan, flow->shard_plan.from);
+    if (!stacks || !flow->shard_plan.has_thread_streams || rt_flow_has_time_filter(flow) || flow->options.tid_count ||
+        pass->basis->known.count)
+        return;
+    rt_shard_stacks_release(stacks);
+    pass->join.shard_stacks = stacks;
+    stacks->is_relative = !pass->needs_past && !pass->options.shard_stands_alone;
+    stacks->last_stream = end && end < plan->starts[plan->stretch_count].chunk &&
+                                  stream_of_chunk(flow, end - 1) == stream_of_chunk(flow, end)
+                              ? stream_of_chunk(flow, end)
+                              : UINT32_MAX;
+    if (stacks->is_relative)
+        pass->join.index = &pass->unused_index;
+}
+
+static bool is_relative(const struct rt_pass *pass)
+{
+    return pass->join.shard_stacks && pass->join.shard_stacks->is_relative;
 }
 
 static enum retread_status start(struct rt_pass *pass, struct retread_error *error)
@@ -232,6 +274,8 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
                     .clips = !pass->options.last_checkpoints,
                     .interleaves_threads = pass->options.interleaves_threads },
     };
+    if (join->divides_by_position)
+        prepare_shard(pass);
     rt_block_infos_init(&join->block_infos, rt_stack_context_of(flow)->block_infos);
     enum retread_status restored =
         rt_stack_index_restore(join->index, choose_checkpoint(pass), join, &position);
@@ -242,6 +286,7 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
         .flow = flow,
         .selection = pass->basis->selection,
         .decoding = { RT_MEMO_FOR_STACKS, join->keeps_time },
+        .choice.division = is_relative(pass) ? RT_DIVIDED_BY_CHUNK : RT_NOT_DIVIDED,
         .start = restored ? NULL : &position.pipeline,
         .needed_until = pass->view_count ? flow->options.until : 0,
         .context = pass,
@@ -270,26 +315,27 @@ static enum retread_status failure_of(const struct rt_join *join, struct retread
 }
 
 /* Ends threads until the batch is full. Gives whether all have ended. */
-static bool end_threads(struct rt_pass *pass, void (*end)(struct rt_thread *thread))
+static bool end_threads(struct rt_pass *pass, void (*end)(struct rt_thread *thread), bool is_shown)
 {
-    pass->join.writer.is_muted = !owns_end(pass);
-    while (pass->next_thread < pass->join.threads.count && !is_full(pass) && !pass->join.failure)
-        end(pass->join.threads.items[pass->next_thread++]);
-    if (pass->next_thread < pass->join.threads.count)
+    struct rt_join *join = &pass->join;
+
+    while (pass->next_thread < join->threads.count && !is_full(pass) && !join->failure) {
+        struct rt_thread *thread = join->threads.items[pass->next_thread++];
+        join->writer.is_muted = !is_shown || !owns_end(pass, thread);
+        end(thread);
+    }
+    if (pass->next_thread < join->threads.count)
         return false;
     pass->next_thread = 0;
     queue_batch(pass);
     return true;
 }
 
-/* Whether every chunk that the shard holds has been joined. */
+/* Whether every chunk that the shard holds has been joined, and no thread's end is for it to show. */
 static bool is_past_shard(const struct rt_pass *pass)
 {
-    const struct rt_chunk *chunk = pass->items.chunk;
-
-    return !owns_end(pass) && pass->flow->chunk_plan.stream_count == 1 &&
-           rt_chunk_locate(&pass->flow->chunk_plan, &(struct rt_chunk){ chunk->number }) >=
-               pass->flow->shard_plan.until;
+    return pass->join.divides_by_position && pass->flow->chunk_plan.stream_count == 1 &&
+           pass->items.chunk->number >= pass->end_of_own_chunks;
 }
 
 static bool is_past_span(const struct rt_pass *pass)
@@ -312,10 +358,11 @@ static enum retread_status take_items(struct rt_pass *pass, struct retread_error
             return rt_fail_memory(error);
     }
     join->writer.is_muted = !owns_chunk(pass, items->chunk->number);
-    while (items->first < items->end && !join->failure && !is_full(pass) && !is_past_span(pass))
+    while (items->first < items->end && !join->failure && !is_full(pass) && !is_past_span(pass) &&
+           !(pass->phase == JOINING && is_past_shard(pass)))
         rt_join_take(join, items->chunk, items->first++);
     if (items->first < items->end && pass->phase == JOINING && (is_past_span(pass) || is_past_shard(pass)) &&
-        end_threads(pass, rt_join_end_span))
+        end_threads(pass, rt_join_end_span, is_past_span(pass)))
         pass->phase = SETTLING;
     return RETREAD_OK;
 }
@@ -324,8 +371,16 @@ static enum retread_status take_items(struct rt_pass *pass, struct retread_error
 static enum retread_status advance(struct rt_pass *pass, struct retread_error *error)
 {
     enum retread_status status = take_items(pass, error);
+    uint64_t first_time, last_time;
 
-    if (status == RETREAD_END && end_threads(pass, rt_join_end_thread)) {
+    if (status == RETREAD_END && is_relative(pass)) {
+        rt_shard_begin_end(&pass->join);
+        /* Threads wait until the other shards' last time too. */
+        if (pass->options.needs_time && pass->flow->chunk_plan.stream_count > 1 &&
+            retread_flow_span(pass->flow, &first_time, &last_time))
+            pass->join.last_time = RT_MAX(pass->join.last_time, last_time);
+    }
+    if (status == RETREAD_END && end_threads(pass, rt_join_end_thread, true)) {
         pass->phase = ENDED;
         pass->join.index->is_complete |= !pass->join.failure;
     }
@@ -398,15 +453,17 @@ static enum retread_status post_batches(struct rt_pass *pass, struct retread_err
     return RETREAD_OK;
 }
 
-/* A caller has shown up that the views should have had all along. */
+/* A caller has shown up that the views should have had all along, or a shard needs the trace before it. */
 static enum retread_status start_over(struct rt_pass *pass, struct retread_error *error)
 {
+    pass->needs_past = is_relative(pass);
     stop(pass);
     for (size_t i = 0; i < pass->view_count; i++)
         pass->views[i].start_over(pass->views[i].context);
     rt_gap_groups_release(&pass->flow->gaps);
     pass->may_assume = false;
-    RT_TRY(complete_index(pass, error));
+    if (!pass->needs_past)
+        RT_TRY(complete_index(pass, error));
     return start(pass, error);
 }
 
@@ -481,7 +538,7 @@ static enum retread_status open_pass(struct retread_flow *flow, const struct rt_
 
     if (!opened)
         return rt_fail_memory(error);
-    *opened = (struct rt_pass){ flow, *options, views, view_count, basis };
+    *opened = (struct rt_pass){ flow, *options, views, view_count, basis, .unused_index = { PTHREAD_MUTEX_INITIALIZER, .next_due = UINT64_MAX } };
     /* An assumption is checked only by a pass that shows the whole trace. */
     opened->may_assume = !rt_flow_has_time_filter(flow) && flow->options.shard_count == 1;
     for (size_t i = 0; i < view_count; i++)
@@ -530,6 +587,7 @@ void rt_pass_close(struct rt_pass *pass)
         RT_RELEASE(&pass->workers[i].replay.frames);
     }
     free(pass->workers);
+    rt_stack_index_release(&pass->unused_index);
     rt_stack_basis_destroy(pass->own_basis);
     free(pass);
 }

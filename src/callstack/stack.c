@@ -20,6 +20,10 @@ void rt_stack_push(struct rt_thread *thread, struct rt_frame frame)
 
 void rt_stack_pop(struct rt_thread *thread, unsigned ending)
 {
+    if (RT_UNLIKELY(thread->base_depth) && rt_shard_is_at_base(thread)) {
+        rt_shard_needs_past(thread);
+        thread->base_depth = 0;
+    }
     rt_batch_leave(thread, ending);
     rt_top(thread)->flags |= ending;
     thread->frames.count--;
@@ -58,10 +62,13 @@ void rt_stack_infer_caller(struct rt_thread *thread, const struct rt_arrival *ar
         thread->caller_count = 0;
     }
     push_outer(thread, arrival->info.function, arrival->block->offset - !!arrival->block->offset);
+    if (arrival->info.flags & RT_INFO_UNNAMED_COLD)
+        rt_top(thread)->flags |= RT_FRAME_MAY_BE_PART;
 }
 
 void rt_stack_close(struct rt_thread *thread, unsigned ending)
 {
+    rt_shard_end_stack(thread);
     rt_stack_cut(thread, 0, ending);
     for (; thread->caller_count; thread->callers++, thread->caller_count--) {
         uint32_t function = function_at(thread, thread->callers);
@@ -165,6 +172,7 @@ void rt_stack_abort_transaction(struct rt_thread *thread)
     const struct rt_saved_stack *before = &thread->before_transaction;
     size_t returned = RT_MIN(thread->transaction_depth - thread->lowest_depth, before->count);
 
+    rt_shard_needs_past(thread);
     /* A caller that the transaction revealed was there all along. */
     bool keeps_outer =
         !thread->lowest_depth && rt_depth(thread) && thread->frames.items[1].flags & RT_FRAME_OUTER;

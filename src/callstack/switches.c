@@ -215,6 +215,7 @@ void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival,
     struct rt_stack_note note = note_of_transfer(thread);
     struct rt_process_stacks *process = rt_stack_process(thread);
 
+    rt_shard_needs_past(thread);
     if (!process)
         return;
     /* The stack that is left is a candidate too: a scheduler may switch to the fiber that is running. */
@@ -231,6 +232,9 @@ bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival,
     struct rt_stack_note note = note_of_transfer(thread);
     struct rt_process_stacks *process = rt_stack_process(thread);
 
+    /* A plain jump to a cold part is a case of a switch statement, whatever other frames there are. */
+    if (use || !(arrival->info.flags & RT_INFO_UNNAMED_COLD) || thread->transfer.exit != RT_EXIT_INDIRECT)
+        rt_shard_needs_past(thread);
     if (!process || !process->frame_count)
         return false;
     if (!find_by_note(thread, arrival, &note, false) && !rt_suspended_waits_at(process, arrival->address))
@@ -247,6 +251,7 @@ uint64_t rt_stack_pointer_after_transfer(const struct rt_thread *thread)
 
 void rt_stack_enter_sigsetjmp(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
+    rt_shard_needs_past(thread);
     thread->entry_note = note_of_transfer(thread);
     rt_stack_callee(thread)->flags |= RT_FRAME_LONGJMP;
     rt_stack_open(thread, arrival, RETREAD_FRAME_TAIL | RETREAD_FRAME_RESUMED,
@@ -362,6 +367,7 @@ void rt_go_call_scheduler(struct rt_thread *thread, const struct rt_arrival *arr
     struct rt_frame *top = rt_top(thread);
     uint32_t target = arrival->info.function;
 
+    rt_shard_needs_past(thread);
     if (!rt_depth(thread))
         return;
     top->flags |= RT_FRAME_GO_SWITCH;
@@ -375,6 +381,7 @@ void rt_go_preempt(struct rt_thread *thread)
 {
     size_t depth = depth_of_go_switch(thread);
 
+    rt_shard_needs_past(thread);
     if (depth)
         leave_goroutine(thread, depth, false);
 }
@@ -384,6 +391,7 @@ void rt_go_resume(struct rt_thread *thread, const struct rt_arrival *arrival)
     struct rt_stack_note note = note_of_transfer(thread);
     struct rt_process_stacks *process = rt_stack_process(thread);
 
+    rt_shard_needs_past(thread);
     if (!process)
         return;
     if (depth_of_go_switch(thread) && rt_stack_land(thread, arrival, 0) == RT_LANDED) {

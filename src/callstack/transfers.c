@@ -53,6 +53,10 @@ static void finish_call(struct rt_thread *thread)
  */
 static void tail_call(struct rt_thread *thread, const struct rt_arrival *arrival)
 {
+    if (rt_shard_is_at_base(thread)) {
+        rt_shard_leave_base(thread, arrival, false);
+        return;
+    }
     const struct rt_frame *top = rt_top(thread), *callee = rt_stack_callee(thread), *same = top;
     while (same >= callee && same->function != arrival->info.function)
         same--;
@@ -99,6 +103,8 @@ static bool go_to_waiting_frame(struct rt_thread *thread, const struct rt_arriva
 
 static void jump_indirectly(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use)
 {
+    if (thread->base_depth && rt_block_starts_program(arrival->block))
+        rt_shard_needs_past(thread);
     if (rt_depth(thread) <= LOADER_DEPTH && rt_block_starts_program(arrival->block)) {
         rt_stack_cut(thread, 0, 0);
         start_program(thread, arrival);
@@ -129,7 +135,9 @@ static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arr
 
     if (stays && !(use && is_at(arrival, RT_INFO_UNBOUNDED)))
         return;
-    if (thread->transfer.exit == RT_EXIT_INDIRECT) {
+    if (thread->base_depth == 1 && rt_shard_is_at_base(thread) && !use && !is_at(arrival, RT_INFO_UNNAMED_COLD)) {
+        rt_shard_leave_base(thread, arrival, false);
+    } else if (thread->transfer.exit == RT_EXIT_INDIRECT) {
         jump_indirectly(thread, arrival, use);
     } else if (!is_at(arrival, RT_INFO_UNNAMED_COLD)) {
         thread->stack_use = RT_STACK_UNUSED;
@@ -145,6 +153,8 @@ static void complete_return(struct rt_thread *thread, const struct rt_arrival *a
 
     if (arrival->address == expected) {
         finish_call(thread);
+    } else if (rt_shard_is_at_base(thread)) {
+        rt_shard_leave_base(thread, arrival, true);
     } else if (!expected && !use && !(callee->flags & RT_FRAME_ROOT)) {
         rt_stack_cut(thread, 0, 0);
         rt_stack_return_to_caller(thread, arrival);
@@ -189,6 +199,9 @@ static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *
     bool may_be_entry = is_at(arrival, RT_INFO_ENTRY) ||
                         (is_at(arrival, RT_INFO_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
 
+    /* The base frame's return address is not known. */
+    if (pause == RT_PAUSE_ABORTED || (rt_shard_is_at_base(thread) && pause != RT_PAUSE_TRAP && !(pause == RT_PAUSE_UNTRACED && is_at(arrival, RT_INFO_ENTRY))))
+        rt_shard_needs_past(thread);
     if (pause == RT_PAUSE_ABORTED) {
         if (arrival->info.function != rt_top(thread)->function &&
             rt_stack_land(thread, arrival, 0) != RT_LANDED)

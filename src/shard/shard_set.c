@@ -56,7 +56,7 @@ static enum retread_status check_fit(const struct rt_sharded_recording *first,
                        "%s: mismatched: it differs from %s in --tid, --time, the processor, or where code is "
                        "mapped; make all shards of %s with the same options and files",
                        file, own->file, label->name);
-    if (label->rules != other->rules)
+    if (label->rules != other->rules && label->shard_count > 1)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
                        "%s: mismatched: it and %s are from versions of retread that divide a recording "
                        "differently; make "

@@ -192,7 +192,7 @@ static uint32_t find_stand_in(struct rt_functions *functions, struct stand_in wa
     return function ? extent.function : 0;
 }
 
-/* `key` is any address that always means this function. */
+/* `key` is any address that always means this function, or NULL. */
 static uint32_t stand_in_of(struct rt_functions *functions, const void *key, struct stand_in wanted)
 {
     uint32_t function;
@@ -204,6 +204,8 @@ static uint32_t stand_in_of(struct rt_functions *functions, const void *key, str
     } else {
         function = find_stand_in(functions, wanted);
     }
+    if (!key)
+        return function;
     uint64_t *id = function ? rt_map_insert(&functions->ids, (uintptr_t)key) : NULL;
     return id ? *id = function : 0;
 }
@@ -220,6 +222,14 @@ uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_ca
     snprintf(name, sizeof name, "[gap: %.*s]", NAME_MAX,
              binary ? rt_module_name(retread_binary_path(binary)) : retread_gap_name(cause));
     return stand_in_of(functions, key, (struct stand_in){ NULL, name, "", .is_gap = true });
+}
+
+uint32_t rt_functions_of_unknown_callers(struct rt_functions *functions, size_t segment)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, "[unknown callers %zu]", segment);
+    return stand_in_of(functions, NULL, (struct stand_in){ NULL, name, "" });
 }
 
 uint32_t rt_functions_of_inlined(struct rt_functions *functions, struct retread_binary *binary,

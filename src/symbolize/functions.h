@@ -68,6 +68,9 @@ bool rt_functions_refresh(struct rt_functions *functions);
 uint32_t rt_functions_of_gap(struct rt_functions *functions, enum retread_gap_cause cause,
                              struct retread_binary *binary);
 
+/* The same for one that stands for the callers in a segment of a shard: see callstack/shard_stacks.h. */
+uint32_t rt_functions_of_unknown_callers(struct rt_functions *functions, size_t segment);
+
 /* The id of a function that was inlined, which is the same for all places of that. 0 without memory. */
 uint32_t rt_functions_of_inlined(struct rt_functions *functions, struct retread_binary *binary,
                                  const struct retread_inline *inlined);

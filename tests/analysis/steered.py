@@ -94,9 +94,9 @@ def function_of(place):
     return place.partition("_")[0]
 
 
-def random_transfers(generator, count, detours, gaps):
-    """Packets and the place that they lead to. The thread begins in main, and mostly calls and returns."""
-    stack = ["main"]
+def random_transfers(generator, count, first, detours, gaps):
+    """Packets and the place that they lead to. The thread mostly calls and returns."""
+    stack = [first]
     for _ in range(count):
         chance, function = generator.random(), stack[-1]
         if chance < detours:
@@ -113,11 +113,12 @@ def random_transfers(generator, count, detours, gaps):
         yield way, place
 
 
-def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gaps=False, psbs=0.02):
+def random_recording(seed, transfers, threads=1, per_cpu=False, detours=0.0, gaps=False, psbs=0.02,
+                     first="main"):
     """Threads that run in turns and wait in between. By CPU, they move between two."""
     generator, data = random.Random(seed), recording(per_cpu=per_cpu)
-    runs = {PID + i: random_transfers(generator, transfers, detours, gaps) for i in range(threads)}
-    places, streams, now = dict.fromkeys(runs, "main"), {}, 1000
+    runs = {PID + i: random_transfers(generator, transfers, first, detours, gaps) for i in range(threads)}
+    places, streams, now = dict.fromkeys(runs, first), {}, 1000
     for tid in list(runs)[1:]:
         data.comm(PID, "steered", time=3, tid=tid)
     while runs:

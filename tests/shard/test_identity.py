@@ -70,6 +70,18 @@ class Identity(sharding.TestCase):
                 for command in COMMANDS:
                     self.check((3, ), command, *selection, recording, formats=FORMATS[command[0]][1:4:2])
 
+    def test_shards_that_leave_their_callers_to_the_merger(self):
+        for seed, shape in enumerate((dict(), dict(threads=3), dict(detours=0.0003))):
+            data = steered.random_recording(seed, 9000, first="_start", **shape)
+            recording = data.write(self.folder / "perf.data")
+            for command in ("profile", ), ("profile", "--weight=time"):
+                self.check((5, ), command, recording, formats=FORMATS["profile"][::2])
+            shards = [self.shard(f"{index}/5", "profile", recording) for index in range(5)]
+            self.assertTrue(any(b"[unknown callers" in sharding.body_of(shard) for shard in shards))
+            shards[2] = self.shard("2/5", "profile", "--stand-alone", recording)
+            self.assertNotIn(b"[unknown callers", sharding.body_of(shards[2]))
+            self.assert_same(retread("merge", *shards), retread("profile", recording))
+
     def test_more_shards_than_segments_or_bytes(self):
         data = steered.recording()
         data.trace(

@@ -63,6 +63,11 @@ static uint64_t chunk_at(const struct rt_chunk_plan *plan, uint64_t place)
     return RT_MIN(start->chunk + (place - start->place) / plan->chunk_size, start[1].chunk - 1);
 }
 
+uint64_t rt_first_chunk_from(const struct rt_chunk_plan *plan, uint64_t place)
+{
+    return place ? chunk_at(plan, place - 1) + 1 : 0;
+}
+
 /* False if no PSB in the chunk is one to start at. */
 static bool own_time(struct rt_cursor *probe, uint64_t number, uint64_t *time)
 {
@@ -149,6 +154,11 @@ static void narrow(const struct retread_flow *flow, struct rt_cursor *probe, str
     if (choice.division == RT_DIVIDED_BY_POSITION) {
         range->next = RT_MAX(range->next, chunk_at(&flow->chunk_plan, shard->from));
         range->end = RT_MIN(range->end, shard->until ? chunk_at(&flow->chunk_plan, shard->until - 1) + 1 : 0);
+    }
+    if (choice.division == RT_DIVIDED_BY_CHUNK) {
+        uint64_t first = RT_MAX(range->next, rt_first_chunk_from(&flow->chunk_plan, shard->from));
+        range->end = RT_MIN(range->end, rt_first_chunk_from(&flow->chunk_plan, shard->until));
+        range->next = first < range->end ? back_from(probe, range, first, 1) : first;
     }
     if (choice.last_chunks && range->next + choice.last_chunks < range->end) {
         uint64_t first = back_from(probe, range, range->end - choice.last_chunks + 1, 1);

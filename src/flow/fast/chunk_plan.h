@@ -28,6 +28,9 @@ bool rt_chunk_plan_init(struct rt_chunk_plan *plan, const struct retread_recordi
 /* Sets the chunk's stretch and its cuts from its number, and returns the place of its start. */
 uint64_t rt_chunk_locate(const struct rt_chunk_plan *plan, struct rt_chunk *chunk);
 
+/* The number of the first chunk that starts at this place or later. */
+uint64_t rt_first_chunk_from(const struct rt_chunk_plan *plan, uint64_t place);
+
 /* The chunks of one stream that a pass has yet to take. */
 struct rt_stream_range {
     uint64_t next, end;
@@ -39,7 +42,12 @@ struct rt_stream_range {
 
 typedef RT_ARRAY(struct rt_stream_range) rt_stream_ranges;
 
-enum rt_shard_division { RT_NOT_DIVIDED, RT_DIVIDED_BY_POSITION, RT_DIVIDED_BY_THREAD };
+enum rt_shard_division {
+    RT_NOT_DIVIDED,
+    RT_DIVIDED_BY_POSITION,
+    RT_DIVIDED_BY_THREAD,
+    RT_DIVIDED_BY_CHUNK, /* the chunks that start in the shard, and in each stream the one before them */
+};
 
 struct rt_chunk_choice {
     enum rt_shard_division division;

@@ -42,11 +42,14 @@ static bool divide_threads(struct rt_shard_plan *plan, const struct retread_reco
     int32_t tid;
 
     for (size_t i = 0; (stretch = retread_recording_stretch(recording, i)); i++) {
-        if (!rt_stretch_follows_thread(recording, i, &tid))
+        bool follows_thread = rt_stretch_follows_thread(recording, i, &tid);
+        plan->has_thread_streams &= follows_thread;
+        if (!follows_thread)
             continue;
         uint64_t *size = rt_map_insert(&plan->owners, key_of(tid));
         if (!size)
             return false;
+        plan->has_thread_streams &= plan->owners.count == (size_t)stretch->stream + 1;
         *size += rt_places_in(stretch);
         total += rt_places_in(stretch);
     }
@@ -65,7 +68,7 @@ static bool divide_threads(struct rt_shard_plan *plan, const struct retread_reco
 bool rt_shard_plan_init(struct rt_shard_plan *plan, const struct retread_recording *recording, uint32_t shard,
                         uint32_t shard_count)
 {
-    *plan = (struct rt_shard_plan){ shard, shard_count };
+    *plan = (struct rt_shard_plan){ shard, shard_count, .has_thread_streams = shard_count > 1 };
     divide_places(plan, recording);
     return shard_count == 1 || divide_threads(plan, recording);
 }

@@ -1,6 +1,6 @@
 /*
- * The part of a recording that is one shard's. Counts are divided by position. Records in order are divided
- * by thread, since a thread's clock and call stack depend on all of its past.
+ * The part of a recording that is one shard's. Counts and profiles are divided by position. Records in
+ * order are divided by thread.
  */
 #ifndef RT_FLOW_FAST_SHARD_PLAN_H
 #define RT_FLOW_FAST_SHARD_PLAN_H
@@ -9,14 +9,15 @@
 
 #include "base/map.h"
 
-/* Shards that were divided by different rules do not add up. Raise this when a rule changes. */
-enum { RT_SHARD_PLAN_RULES = 1 };
+/* Shards that were divided by different rules do not add up. Raise the number when a rule changes. */
+enum { RT_SHARD_RULES_FOR_COUNTS = 1, RT_SHARD_RULES_FOR_STACKS_AND_TIME = 2 };
 
 struct rt_shard_plan {
     uint32_t shard, shard_count;
     uint64_t from, until; /* among the places of the stretches, end to end */
     uint64_t bytes;       /* of trace between those */
     struct rt_map owners; /* from a thread with streams of its own, to its shard */
+    bool has_thread_streams; /* each stream is of one thread, which has no other */
 };
 
 /* One more than its size, so that an empty stretch belongs to someone. */

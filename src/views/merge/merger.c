@@ -4,15 +4,23 @@
 #include "shard/shard_set.h"
 #include "views/coverage/coverage.h"
 #include "views/pgo/pgo.h"
-#include "views/profile/profile.h"
+#include "views/profile/shard_chain.h"
 #include "views/stats/stats.h"
 
 typedef RT_ARRAY(const char *) texts;
+
+/* A profile that can be added only after those of the shards before it. */
+struct linked_profile {
+    size_t recording;
+    uint32_t shard;
+    struct retread_profile *profile;
+};
 
 struct retread_merger {
     struct rt_shard_set set;
     struct retread_stats *stats; /* it also keeps the gaps of the others */
     struct retread_profile *profile;
+    RT_ARRAY(struct linked_profile) linked;
     struct retread_coverage *coverage;
     struct retread_pgo *pgo;
     texts notes, warnings;
@@ -40,6 +48,9 @@ void retread_merger_destroy(struct retread_merger *merger)
     rt_shard_set_release(&merger->set);
     retread_stats_destroy(merger->stats);
     retread_profile_destroy(merger->profile);
+    RT_EACH (linked, &merger->linked)
+        retread_profile_destroy(linked->profile);
+    RT_RELEASE(&merger->linked);
     retread_coverage_destroy(merger->coverage);
     retread_pgo_destroy(merger->pgo);
     RT_RELEASE(&merger->notes);
@@ -123,9 +134,47 @@ static enum retread_status add_coverage(struct retread_merger *merger, const cha
     return retread_coverage_merge(merger->coverage, coverage, error);
 }
 
+/* Keeps the profile for later, and leaves an empty one with its options in its place. */
+static enum retread_status set_aside(struct retread_merger *merger, struct linked_profile linked, struct retread_profile **profile,
+                                     struct retread_error *error)
+{
+    if (!RT_PUSH(&merger->linked, linked))
+        return rt_fail_memory(error);
+    return retread_profile_create(&linked.profile->options, profile, error);
+}
+
+static int compare_linked(const void *left, const void *right)
+{
+    const struct linked_profile *a = left, *b = right;
+    return RT_ORDER(a->recording, b->recording) ?: RT_ORDER(a->shard, b->shard);
+}
+
+static enum retread_status add_linked_profiles(struct retread_merger *merger, struct retread_error *error)
+{
+    struct rt_shard_chain chain = { 0 };
+    enum retread_status status = RETREAD_OK;
+
+    RT_SORT(&merger->linked, compare_linked);
+    for (size_t i = 0; i < merger->linked.count && !status; i++) {
+        struct linked_profile *linked = &merger->linked.items[i];
+        if (i && linked->recording != linked[-1].recording)
+            chain.frames.count = 0;
+        status = rt_shard_chain_add(&chain, merger->profile, linked->profile);
+        retread_profile_destroy(RT_TAKE(linked->profile));
+        if (status == RETREAD_ERR_MISMATCH)
+            status = rt_fail(error, status,
+                             "%s: its call stacks do not go on from those of the shard before it; run that shard again with --stand-alone",
+                             rt_shard_file_name(&merger->set.recordings.items[linked->recording], linked->shard));
+        else if (status)
+            status = rt_fail_memory(error);
+    }
+    RT_RELEASE(&chain.frames);
+    return status;
+}
+
 /* The first profile or coverage becomes the sum. */
 static enum retread_status add_result(struct retread_merger *merger, struct rt_decoder *decoder,
-                                      const char *file, struct rt_sharded_recording *recording,
+                                      const char *file, struct rt_sharded_recording *recording, uint32_t shard,
                                       struct retread_error *error)
 {
     enum rt_result_kind kind = recording->label.kind;
@@ -136,6 +185,8 @@ static enum retread_status add_result(struct retread_merger *merger, struct rt_d
     if (kind == RT_RESULT_STATS)
         rt_stats_decode(decoder, merger->stats, &recording->tids);
     enum retread_status status = finish_decoding(decoder, file, error);
+    if (status == RETREAD_OK && profile && profile->links)
+        status = set_aside(merger, (struct linked_profile){ recording - merger->set.recordings.items, shard, profile }, &profile, error);
     if (status == RETREAD_OK && merger->profile)
         status = add_profile(merger, file, &profile, error);
     if (status == RETREAD_OK && merger->coverage)
@@ -174,7 +225,7 @@ static enum retread_status add_stream(struct retread_merger *merger, FILE *strea
     decode_texts(merger, &decoder, recording->files.count == 1 ? &merger->warnings : NULL);
     rt_gaps_decode(&decoder, label.name, &merger->stats->gaps);
     merger->merged.flawed_stacks += rt_decode(&decoder);
-    return add_result(merger, &decoder, file, recording, error);
+    return add_result(merger, &decoder, file, recording, label.shard, error);
 }
 
 enum retread_status retread_merger_add(struct retread_merger *merger, const char *path,
@@ -219,6 +270,7 @@ enum retread_status retread_merger_finish(struct retread_merger *merger, const s
 
     struct retread_stats *stats = merger->stats;
     merger->is_closed = true;
+    RT_TRY(add_linked_profiles(merger, error));
     stats->threads = count_threads(&merger->set);
     rt_gap_summary_sort(&stats->gaps);
     RT_EACH (group, &stats->gaps.groups)

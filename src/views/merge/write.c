@@ -2,7 +2,9 @@
 #include "callstack/sampled_stacks.h"
 #include "flow/flow.h"
 #include "recording/recording.h"
+#include "flow/fast/shard_plan.h"
 #include "shard/file.h"
+#include "views/profile/profile.h"
 #include "shard/found_files.h"
 #include "shard/label.h"
 #include "shard/results.h"
@@ -51,6 +53,8 @@ enum retread_status retread_shard_write(const struct retread_shard *shard, FILE 
                  : ours.profile ? RT_RESULT_PROFILE
                  : ours.pgo     ? RT_RESULT_PGO
                                 : RT_RESULT_COVERAGE;
+    if (ours.profile && ours.profile->has_stacks_of_flow)
+        label.rules = RT_SHARD_RULES_FOR_STACKS_AND_TIME;
     rt_label_encode(&encoder, &label);
 
     rt_encode(&encoder, ours.note_count);

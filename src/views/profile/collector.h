@@ -44,6 +44,7 @@ struct rt_profile_part {
 /* Zero it, and set `profile`. */
 struct rt_profile_collector {
     struct retread_profile *profile;
+    const struct rt_shard_stacks *shard_stacks; /* those of the pass, if it has any */
     struct rt_profile_part *parts;
     size_t part_count;
 };

@@ -2,7 +2,9 @@
 #include "views/profile/profile.h"
 
 #include "base/error.h"
+#include "flow/flow.h"
 #include "views/profile/collector.h"
+#include "views/profile/shard_chain.h"
 
 static const char NO_DETAIL[] = "";
 
@@ -45,6 +47,7 @@ void retread_profile_destroy(struct retread_profile *profile)
     RT_RELEASE(&profile->sorted_folded_names);
     RT_RELEASE(&profile->ranks);
     RT_RELEASE(&profile->nodes);
+    rt_profile_links_destroy(profile->links);
     RT_RELEASE(&profile->edges);
     rt_map_release(&profile->edge_indexes);
     free(profile);
@@ -156,14 +159,24 @@ static enum retread_status add_stacks(struct retread_profile *profile, struct re
 {
     __attribute__((
         cleanup(rt_profile_collector_release))) struct rt_profile_collector collector = { profile };
-    struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME,
-                                       .divides_by_position = true };
+    __attribute__((cleanup(rt_shard_stacks_release))) struct rt_shard_stacks stacks = { 0 };
+    bool is_linked = profile->options.for_merger && flow->options.shard_count > 1 && profile->options.by != RETREAD_BY_MODULE;
+    struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME, .divides_by_position = true,
+                                       .shard_stacks = is_linked ? &stacks : NULL, .shard_stands_alone = profile->options.stands_alone };
     struct rt_view view;
 
+    RT_REQUIRE(!profile->links && !(is_linked && profile->rows.count), error);
+    collector.shard_stacks = options.shard_stacks;
     if (!rt_profile_collector_open(&collector, flow, &view))
         return rt_fail_memory(error);
     RT_TRY(rt_pass_run(flow, &options, &view, 1, error));
-    return rt_profile_collector_finish(&collector, flow, error);
+    RT_TRY(rt_profile_collector_finish(&collector, flow, error));
+    profile->has_stacks_of_flow = true;
+    if (!stacks.segments.count && !stacks.has_last_frames)
+        return RETREAD_OK;
+
+    struct rt_functions *functions = rt_pass_functions(flow);
+    return functions && rt_shard_stacks_finish(&stacks) && rt_profile_link(profile, functions, &stacks) ? RETREAD_OK : rt_fail_memory(error);
 }
 
 enum retread_status retread_profile_add_flow(struct retread_profile *profile,
@@ -220,10 +233,31 @@ enum retread_status retread_profile_add_stack(struct retread_profile *profile,
     return RETREAD_OK;
 }
 
+bool rt_profile_add_rows(struct retread_profile *profile, const struct retread_profile *other, uint32_t *rows)
+{
+    bool drops_lines = profile->options.by != other->options.by;
+
+    profile->is_sorted = false;
+    profile->emulated |= other->emulated;
+    for (size_t i = 0; i < other->rows.count; i++) {
+        struct retread_profile_row row = other->rows.items[i];
+        if (rows[i] == RETREAD_NO_PARENT)
+            continue;
+        row.file = drops_lines ? "" : row.file;
+        row.line = drops_lines ? 0 : row.line;
+        if (!rt_profile_detailed_row(profile, &row, other->details.items[i], &rows[i]))
+            return false;
+        profile->rows.items[rows[i]].self += row.self;
+        profile->rows.items[rows[i]].total += row.total;
+        profile->rows.items[rows[i]].calls += row.calls;
+    }
+    return true;
+}
+
 enum retread_status retread_profile_merge(struct retread_profile *profile,
                                           const struct retread_profile *other, struct retread_error *error)
 {
-    RT_REQUIRE(profile && other && profile != other, error);
+    RT_REQUIRE(profile && other && profile != other && !profile->links && !other->links, error);
     const struct retread_profile_options *ours = &profile->options, *theirs = &other->options;
     bool drops_lines = ours->by == RETREAD_BY_FUNCTION && theirs->by == RETREAD_BY_LINE;
     bool drops_stacks = ours->detail == RETREAD_PROFILE_TOTALS && theirs->detail == RETREAD_PROFILE_STACKS;
@@ -235,21 +269,8 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
                        "same options");
     RT_AUTO_FREE uint32_t *rows = calloc(other->rows.count + 1, sizeof *rows);
     RT_AUTO_FREE uint32_t *places = calloc(other->paths.nodes.count, sizeof *places);
-    if (!rows || !places)
+    if (!rows || !places || !rt_profile_add_rows(profile, other, rows))
         return rt_fail_memory(error);
-
-    profile->is_sorted = false;
-    profile->emulated |= other->emulated;
-    for (size_t i = 0; i < other->rows.count; i++) {
-        struct retread_profile_row row = other->rows.items[i];
-        row.file = drops_lines ? "" : row.file;
-        row.line = drops_lines ? 0 : row.line;
-        if (!rt_profile_detailed_row(profile, &row, other->details.items[i], &rows[i]))
-            return rt_fail_memory(error);
-        profile->rows.items[rows[i]].self += row.self;
-        profile->rows.items[rows[i]].total += row.total;
-        profile->rows.items[rows[i]].calls += row.calls;
-    }
     for (size_t i = 1; i < other->edges.count; i++) {
         struct rt_call_edge edge = other->edges.items[i];
         uint32_t index = rt_profile_edge(profile, edge.caller == RETREAD_NO_PARENT ? edge.caller : rows[edge.caller], rows[edge.callee]);

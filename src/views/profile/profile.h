@@ -29,6 +29,8 @@ struct retread_profile {
     RT_ARRAY(struct rt_row_details) details;   /* by row */
     struct rt_paths paths;                     /* it has its root */
     struct rt_sites *sample_sites;
+    bool has_stacks_of_flow;
+    struct rt_profile_links *links; /* NULL unless it is one shard's, and only a merger can read it */
     /* For retread_write_call_graph() alone, in place of paths. The first edge stands for none. */
     bool keeps_edges;
     RT_ARRAY(struct rt_call_edge) edges;
@@ -52,6 +54,12 @@ bool rt_profile_row(struct retread_profile *profile, const struct retread_profil
 /* The same for a row that may have a qualifier. */
 bool rt_profile_detailed_row(struct retread_profile *profile, const struct retread_profile_row *like,
                              struct rt_row_details details, uint32_t *row);
+
+/*
+ * Adds the other's rows with their counts, and fills in where each went. It leaves out those whose place is
+ * RETREAD_NO_PARENT already. False when memory runs out.
+ */
+bool rt_profile_add_rows(struct retread_profile *profile, const struct retread_profile *other, uint32_t *rows);
 
 /* Finds or adds an edge, and gives its index. 0 when memory runs out. */
 uint32_t rt_profile_edge(struct retread_profile *profile, uint32_t caller, uint32_t callee);

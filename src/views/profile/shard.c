@@ -1,5 +1,5 @@
 #include "shard/results.h"
-#include "views/profile/profile.h"
+#include "views/profile/shard_chain.h"
 
 void rt_profile_encode(struct rt_encoder *encoder, const struct retread_profile *profile)
 {
@@ -32,6 +32,7 @@ void rt_profile_encode(struct rt_encoder *encoder, const struct retread_profile 
         rt_encode(encoder, path->self);
         rt_encode(encoder, path->calls);
     }
+    rt_profile_links_encode(encoder, profile->links);
 }
 
 static void decode_rows(struct rt_decoder *decoder, struct retread_profile *profile)
@@ -93,6 +94,8 @@ struct retread_profile *rt_profile_decode(struct rt_decoder *decoder)
         profile->joins_namesakes = decoder->version < 2;
         decode_rows(decoder, profile);
         decode_paths(decoder, profile);
+        if (decoder->version >= 2)
+            rt_profile_links_decode(decoder, profile);
     }
     return profile;
 }
