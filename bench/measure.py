@@ -44,6 +44,17 @@ def retread_on(name: str, *words: Word) -> Command:
     return Command([RETREAD, *words, "--symfs", folder / "root", folder / "perf.data"])
 
 
+def rearranged(name: str, shape: str, count: int, path: Path, segments: int = 0) -> list[Word]:
+    """Writes a recording as corpus/rearranged.py describes, and gives the words that name it to retread."""
+    subprocess.run([
+        sys.executable, SOURCE / "bench/corpus/rearranged.py",
+        corpus(name), shape,
+        str(count),
+        str(segments), path
+    ], env={**os.environ, "PYTHONPATH": str(SOURCE / "tests/support")}, check=True)
+    return ["--symfs", corpus(name) / "root", path]
+
+
 def refdecode_on(name: str, mode: str = "blocks") -> Command:
     return Command([REFDECODE, mode, corpus(name)])
 
@@ -81,7 +92,6 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 class Table:
     """Prints one row a measurement. End a benchmark with sys.exit(table.status())."""
-
     def __init__(self, title: str) -> None:
         self.missed = 0
         print(f"\n{title}", flush=True)

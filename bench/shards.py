@@ -5,33 +5,32 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import RETREAD, Command, Table, Word, corpus, race
+from measure import RETREAD, Command, Table, Word, race, rearranged
 
 SHARDS, REPEATS = 8, 20
-VIEWS = ["stats"], ["profile", "--flat", "--format=text"], ["coverage", "--format=edges"]
+FLOORS = {
+    "stats": None, "profile --flat --format=text": None, "profile --format=text": 4,
+    "profile --format=folded": 4, "coverage --format=edges": None
+}
 
 
 def measure(folder: Path) -> int:
     table = Table(
         f"The slowest of {SHARDS} shards and then their merge, against the whole run, on one thread each")
-    python, trace = corpus("python"), folder / "trace.pt"
-    with trace.open("wb") as file:
-        file.writelines([(python / "trace.pt").read_bytes()] * REPEATS)
+    source = rearranged("python", "repeated", REPEATS, folder / "perf.data")
     files = [folder / f"{shard}.shard" for shard in range(SHARDS)]
-    for view in VIEWS:
-        words: list[Word] = [
-            RETREAD, *view, "--jobs=1", "--symfs", python / "root", "--maps", python / "maps.txt", trace
-        ]
+    for view, floor in FLOORS.items():
+        words: list[Word] = [RETREAD, *view.split(), "--jobs=1", *source]
         merging: list[Word] = [RETREAD, "merge", *files]
         whole, *shards, merge = race(
             Command(words),
             *(Command([*words, f"--shard={shard}/{SHARDS}", "-o", files[shard]]) for shard in range(SHARDS)),
             Command(merging))
         if subprocess.check_output(merging) != subprocess.check_output(words):
-            sys.exit(f"the merged shards of {view[0]} differ from the whole run")
+            sys.exit(f"the merged shards of {view} differ from the whole run")
         slowest, size = max(shards).seconds, max(file.stat().st_size for file in files)
         detail = f"{slowest:.3f} + {merge.seconds:.3f} s against {whole.seconds:.3f} s; {size} bytes a shard"
-        table.row(" ".join(view), whole.seconds / (slowest + merge.seconds), detail=detail)
+        table.row(view, whole.seconds / (slowest + merge.seconds), floor=floor, detail=detail)
     return table.status()
 
 

@@ -15,7 +15,8 @@ static const struct cli_option options[] = {
       "what is counted (default: instructions, or samples)" },
     { "format", "text|json|folded|pprof|callgrind|" CLI_PGO_FORMATS, cli_choice, &format,
       "(default: text); the last three are for optimizers", .is_kept = true },
-    { "stand-alone", NULL, cli_flag, &stands_alone, "a shard finds its callers itself, and does not leave them to merge" },
+    { "stand-alone", NULL, cli_flag, &stands_alone,
+      "a shard finds its callers itself, and does not leave them to merge" },
     { "module", "NAME", cli_one_text, &module,
       "for an optimizer: the program or library (default: the program)" },
     { 0 },
@@ -45,8 +46,9 @@ static enum retread_status write_profile(const struct cli_decoding *decoding, st
     struct retread_profile *profile = NULL;
 
     cli_shape_profile(format, &wanted);
-    if (format == RETREAD_PROFILE_CALLGRIND && wanted.by == RETREAD_BY_LINE && wanted.weight == RETREAD_WEIGHT_INSTRUCTIONS &&
-        !flat && !inlined && !decoding->stacks && !cli_writes_shard())
+    if (format == RETREAD_PROFILE_CALLGRIND && wanted.by == RETREAD_BY_LINE &&
+        wanted.weight == RETREAD_WEIGHT_INSTRUCTIONS && !flat && !inlined && !decoding->stacks &&
+        !cli_writes_shard())
         return retread_write_call_graph(decoding->recording, decoding->flow, decoding->output, error);
 
     enum retread_status status =

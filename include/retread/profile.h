@@ -29,8 +29,9 @@ struct retread_profile_options {
     enum retread_weight weight;
     uint32_t inlined; /* not 0: an inlined function is a row and a frame of its own */
     /*
-     * Not 0: it will get one flow, and then only be written as a shard. That shard may then leave the callers at its
-     * start for the merger to fill in, which saves decoding the trace before it, unless it `stands_alone`.
+     * Not 0: it will get one flow, and then only be written as a shard. That shard may then leave the callers
+     * at its start for the merger to fill in, which saves decoding the trace before it, unless it
+     * `stands_alone`.
      */
     uint32_t for_merger, stands_alone;
 };
@@ -119,8 +120,8 @@ RETREAD_API enum retread_status retread_profile_write(struct retread_profile *pr
                                                       FILE *stream, struct retread_error *error);
 
 /*
- * Writes what RETREAD_PROFILE_CALLGRIND gives for a flow's instructions by line. It keeps no call paths, and so is
- * several times as fast. Rewinds the flow.
+ * Writes what RETREAD_PROFILE_CALLGRIND gives for a flow's instructions by line. It keeps no call paths, and
+ * so is several times as fast. Rewinds the flow.
  */
 RETREAD_API enum retread_status retread_write_call_graph(const struct retread_recording *recording,
                                                          struct retread_flow *flow, FILE *stream,

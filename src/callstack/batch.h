@@ -58,7 +58,7 @@ struct rt_item_code {
     struct rt_chunk_place start;
     uint32_t end_position, function;
     bool straddles;
-    uint32_t end_run; /* as in struct rt_span */
+    uint32_t end_run;      /* as in struct rt_span */
     bool is_uncounted;     /* it starts before the span of time, so only its time counts */
     uint64_t pending_call; /* if it starts in a stub on the way to a callee: that call's return address */
 };
@@ -99,7 +99,7 @@ enum { RT_ITEM_WORK = 8 }; /* in a batch's `work`, an item counts as so many ope
 
 struct rt_batch {
     RT_ARRAY(struct rt_batch_part) parts; /* those from `part_count` on only keep their memory */
-    size_t part_count;
+    size_t part_count, part_of_last_record;
     RT_ARRAY(struct rt_chunk *) chunks;
     RT_ARRAY(struct rt_outer_frames *) outer_frames;
     size_t settled; /* so many of those are known to be */

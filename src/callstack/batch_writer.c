@@ -108,7 +108,6 @@ static void append_stack(struct rt_thread *thread, size_t depth, uint64_t time, 
         append_outer_frames(thread, time, is_carried);
     for (size_t i = 1; i <= depth; i++)
         append_frame(thread, &thread->frames.items[i], time, is_carried);
-    writer_of(thread)->batch->carried_frames += depth;
 }
 
 static bool has_open_part(const struct rt_thread *thread)
@@ -116,6 +115,7 @@ static bool has_open_part(const struct rt_thread *thread)
     const struct rt_batch_writer *writer = writer_of(thread);
     return thread->output.batch == writer->batch_number &&
            (!writer->interleaves_threads || thread->output.part + 1 == writer->batch->part_count) &&
+           thread->output.part < writer->batch->part_count &&
            writer->batch->parts.items[thread->output.part].pid == thread->pid;
 }
 
@@ -146,9 +146,13 @@ static bool prepare(struct rt_thread *thread, size_t depth, uint64_t time)
     }
     if (has_open_part(thread))
         return true;
+    /* The frames of a thread's further parts would be as many in a larger batch. */
+    size_t carried = writer->batch->carried_frames;
+    bool is_first = thread->output.batch != writer->batch_number;
     if (!open_part(thread))
         return false;
     append_stack(thread, depth, time, true);
+    writer->batch->carried_frames = is_first ? writer->batch->carried_frames + depth : carried;
     return true;
 }
 
@@ -160,8 +164,10 @@ static void come_into_span(struct rt_thread *thread, size_t depth)
     thread->output.side = RT_IN_SPAN;
     thread->output.first_time = time;
     thread->output.first_instructions = thread->instructions;
-    if (writer->batch && !writer->is_muted && !thread->output.is_muted && open_part(thread))
+    if (writer->batch && !writer->is_muted && !thread->output.is_muted && open_part(thread)) {
         append_stack(thread, depth, time, false);
+        writer->batch->carried_frames += depth;
+    }
 }
 
 static void leave_all(struct rt_thread *thread, size_t depth, uint64_t time, unsigned flags)
@@ -341,10 +347,15 @@ void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_i
 
 bool rt_batch_record(struct rt_thread *thread, struct rt_chunk *chunk, struct retread_record record)
 {
+    const struct rt_batch_writer *writer = writer_of(thread);
+
+    if (writer->orders_records && writer->batch && thread->output.part < writer->batch->part_of_last_record)
+        thread->output.part = SIZE_MAX; /* it needs a new one */
+
     struct rt_item *item =
         reach_now(thread, rt_depth(thread)) ? append(thread, RT_ITEM_RECORD, thread->time) : NULL;
-
     if (item) {
+        writer->batch->part_of_last_record = thread->output.part;
         item->record.shown = record;
         item->record.last_block = thread->last_block;
         hold_chunk(thread, chunk);

@@ -26,9 +26,9 @@ struct rt_batch_writer {
     struct rt_batch *batch; /* NULL for a light pass, which shows nothing */
     uint64_t batch_number;  /* from 1 */
     uint64_t from, until;
-    bool clips;               /* else frames that are open before it begins keep their starts */
-    bool is_muted;            /* what comes now is another shard's */
-    bool interleaves_threads; /* see struct rt_pass_options */
+    bool clips;    /* else frames that are open before it begins keep their starts */
+    bool is_muted; /* what comes now is another shard's */
+    bool interleaves_threads, orders_records; /* see struct rt_pass_options */
 };
 
 /* A frame has become the thread's top one, or is about to stop being that. */

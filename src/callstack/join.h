@@ -110,9 +110,10 @@ struct rt_thread {
     uint64_t stack_serial;      /* numbers the stacks of all threads from 1; 0 while it has none */
     uint64_t stack_first_chunk; /* the join's count when the stack began */
     RT_ARRAY(struct rt_joined_frame) revealed; /* its outer frames so far, from the inside out */
+    uint64_t last_revealed;                    /* the instructions that the stack had run by then */
     bool is_rooted;                            /* it began at the thread's or fiber's start, so it has none */
     uint8_t base_depth; /* how many of its outermost frames are those of shard_stacks.h */
-    bool was_huge;                             /* it has had more than RT_HUGE_STACK frames */
+    bool was_huge;      /* it has had more than RT_HUGE_STACK frames */
 
     bool is_new;           /* it has run nothing yet, and no earlier trace of it can be missing */
     bool has_stopped;      /* it has exited, or its trace has ended while it ran */
@@ -134,8 +135,9 @@ struct rt_join {
     bool omits_threads; /* the rules do not see every thread of the recording */
     bool divides_by_position;
     struct rt_shard_stacks *shard_stacks; /* may be NULL */
-    enum retread_status failure; /* it sticks */
-    bool assumed_wrongly;        /* a stack has more outer frames than batches were given, or a shard needs its past */
+    enum retread_status failure;          /* it sticks */
+    bool assumed_wrongly; /* a stack has more outer frames than batches were given, or a shard needs its past
+                           */
     struct rt_thread *recent;
 
     /* What a checkpoint holds. */
@@ -173,6 +175,8 @@ struct rt_outer_frames *rt_join_outer_frames(struct rt_thread *thread);
 /* Two ways to settle them: take it that no more will be revealed, or look them up, which may fail. */
 void rt_join_settle_as_revealed(struct rt_thread *thread);
 bool rt_join_settle_by_index(struct rt_thread *thread);
+/* Whether the stack has revealed no caller for most of its time. */
+bool rt_stack_seems_whole(const struct rt_thread *thread);
 /* Whether batches should no longer wait for the stack's end. */
 bool rt_stack_is_long(const struct rt_thread *thread);
 

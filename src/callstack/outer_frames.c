@@ -35,6 +35,12 @@ bool rt_stack_is_long(const struct rt_thread *thread)
     return thread->join->chunks - thread->stack_first_chunk > RT_LONG_STACK_CHUNKS || thread->was_huge;
 }
 
+bool rt_stack_seems_whole(const struct rt_thread *thread)
+{
+    return !thread->revealed.count ||
+           thread->last_revealed <= (thread->instructions - thread->stack_start_instructions) / 4;
+}
+
 void rt_join_settle_as_revealed(struct rt_thread *thread)
 {
     struct rt_outer_frames *outer = thread->output.outer_frames;
@@ -74,6 +80,7 @@ void rt_join_reveal(struct rt_thread *thread, struct rt_frame *frame)
 {
     const struct rt_outer_frames *outer = thread->output.outer_frames;
 
+    thread->last_revealed = thread->instructions - thread->stack_start_instructions;
     frame->start_time = thread->stack_start_time;
     frame->start_instructions = thread->stack_start_instructions;
     rt_join_has(thread->join, RT_PUSH(&thread->revealed, rt_joined_frame_of(frame)));

@@ -45,11 +45,11 @@ struct rt_pass {
     struct rt_merge merge;
     struct rt_merged_items items; /* that the join has yet to take */
     struct rt_join join;
-    uint64_t chunks_before; /* the join's count, minus the merge's */
-    size_t next_thread;     /* while threads are being ended */
+    uint64_t chunks_before;                      /* the join's count, minus the merge's */
+    size_t next_thread;                          /* while threads are being ended */
     uint64_t first_own_chunk, end_of_own_chunks; /* of a shard by position */
-    bool needs_past;                    /* that shard cannot do without the trace before it */
-    struct rt_stack_index unused_index; /* what a pass learns without that trace must not be kept */
+    bool needs_past;                             /* that shard cannot do without the trace before it */
+    struct rt_stack_index unused_index;          /* what a pass learns without that trace must not be kept */
     enum phase phase;
     bool is_whole, may_assume, is_stopped;
     uint64_t horizon, skipped_instructions;
@@ -106,7 +106,7 @@ static void recycle(struct rt_pass *pass, struct queued_batch *queued)
         rt_outer_frames_release(*outer);
     for (size_t i = 0; batch->carried_frames > RT_HUGE_STACK && i < batch->parts.count; i++)
         RT_RELEASE(&batch->parts.items[i].items);
-    batch->chunks.count = batch->outer_frames.count = batch->part_count = 0;
+    batch->chunks.count = batch->outer_frames.count = batch->part_count = batch->part_of_last_record = 0;
     batch->settled = batch->work = batch->carried_frames = 0;
     queued->is_posted = false;
     queued->next = pass->spare;
@@ -204,7 +204,8 @@ static struct rt_checkpoint_choice choose_checkpoint(const struct rt_pass *pass)
 /* A chunk belongs to the shard that holds its start. */
 static bool owns_chunk(const struct rt_pass *pass, uint64_t number)
 {
-    return !pass->join.divides_by_position || (number >= pass->first_own_chunk && number < pass->end_of_own_chunks);
+    return !pass->join.divides_by_position ||
+           (number >= pass->first_own_chunk && number < pass->end_of_own_chunks);
 }
 
 /* Whether the shard shows what a thread does after its last chunk. */
@@ -215,7 +216,8 @@ static bool owns_end(const struct rt_pass *pass, const struct rt_thread *thread)
 
     if (!flow->shard_plan.has_thread_streams)
         return !pass->join.divides_by_position || flow->options.shard + 1 == flow->options.shard_count;
-    if (stacks && stacks->is_relative && retread_recording_stretch(flow->recording, thread->stretch)->stream == stacks->last_stream)
+    if (stacks && stacks->is_relative &&
+        retread_recording_stretch(flow->recording, thread->stretch)->stream == stacks->last_stream)
         return false;
     return owns_chunk(pass, flow->chunk_plan.starts[thread->stretch + 1].chunk - 1);
 }
@@ -237,8 +239,8 @@ static void prepare_shard(struct rt_pass *pass)
     uint64_t end = pass->end_of_own_chunks = rt_first_chunk_from(plan, flow->shard_plan.until);
 
     pass->first_own_chunk = rt_first_chunk_from(plan, flow->shard_plan.from);
-    if (!stacks || !flow->shard_plan.has_thread_streams || rt_flow_has_time_filter(flow) || flow->options.tid_count ||
-        pass->basis->known.count)
+    if (!stacks || !flow->shard_plan.has_thread_streams || rt_flow_has_time_filter(flow) ||
+        flow->options.tid_count || pass->basis->known.count)
         return;
     rt_shard_stacks_release(stacks);
     pass->join.shard_stacks = stacks;
@@ -272,7 +274,8 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
         .writer = { .from = pass->view_count ? flow->options.from : UINT64_MAX,
                     .until = pass->view_count ? rt_flow_until(flow) : UINT64_MAX,
                     .clips = !pass->options.last_checkpoints,
-                    .interleaves_threads = pass->options.interleaves_threads },
+                    .interleaves_threads = pass->options.interleaves_threads,
+                    .orders_records = pass->options.orders_records },
     };
     if (join->divides_by_position)
         prepare_shard(pass);
@@ -423,7 +426,7 @@ static enum retread_status settle(struct rt_pass *pass, struct rt_batch *batch, 
             break;
         if (rt_join_settle_by_index(outer->thread))
             continue;
-        if (pass->may_assume) {
+        if (pass->may_assume && rt_stack_seems_whole(outer->thread)) {
             rt_join_settle_as_revealed(outer->thread);
             continue;
         }
@@ -538,7 +541,10 @@ static enum retread_status open_pass(struct retread_flow *flow, const struct rt_
 
     if (!opened)
         return rt_fail_memory(error);
-    *opened = (struct rt_pass){ flow, *options, views, view_count, basis, .unused_index = { PTHREAD_MUTEX_INITIALIZER, .next_due = UINT64_MAX } };
+    *opened =
+        (struct rt_pass){ flow,  *options,
+                          views, view_count,
+                          basis, .unused_index = { PTHREAD_MUTEX_INITIALIZER, .next_due = UINT64_MAX } };
     /* An assumption is checked only by a pass that shows the whole trace. */
     opened->may_assume = !rt_flow_has_time_filter(flow) && flow->options.shard_count == 1;
     for (size_t i = 0; i < view_count; i++)

@@ -36,11 +36,13 @@ struct rt_pass_options {
     bool needs_time;                           /* without it, all times may be 0 */
     bool divides_by_position; /* for shards; frames then leave without entering, so only sums make sense */
     /*
-     * May be NULL. With `divides_by_position`, it lets the pass decode only its own shard if it can, and is filled in.
-     * Every view must be able to start over. Call rt_shard_stacks_finish() after the pass.
+     * May be NULL. With `divides_by_position`, it lets the pass decode only its own shard if it can, and is
+     * filled in. Every view must be able to start over. Call rt_shard_stacks_finish() after the pass.
      */
     struct rt_shard_stacks *shard_stacks;
     bool shard_stands_alone; /* it decodes the trace before it all the same */
+    bool orders_records; /* only the records of all threads are in order of time, which takes far fewer parts
+                          */
     bool interleaves_threads; /* the parts of a batch are in order of time, and not one for each thread */
     /*
      * If not 0, it begins about so many checkpoints of the index before the end. The frames that are open

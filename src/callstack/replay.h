@@ -45,7 +45,7 @@ struct rt_span {
     const struct rt_chunk *chunk;
     struct rt_chunk_place start;
     uint32_t end_position;
-    uint32_t end_run; /* the one after its last; 0 if the span of time cuts it */
+    uint32_t end_run;                  /* the one after its last; 0 if the span of time cuts it */
     const struct rt_code_clock *clock; /* with `needs_time`: as it was at the start. Copy it to read it. */
 };
 

@@ -31,8 +31,8 @@ void rt_shard_begin_unrooted_stack(struct rt_thread *thread)
 
 static struct rt_shard_frame shard_frame_of(const struct rt_frame *frame)
 {
-    return (struct rt_shard_frame){ frame->function, frame->flags & RETREAD_FRAME_TAIL, frame->flags & RT_FRAME_FORWARDS,
-                                    frame->site, frame->return_address };
+    return (struct rt_shard_frame){ frame->function, frame->flags & RETREAD_FRAME_TAIL,
+                                    frame->flags & RT_FRAME_FORWARDS, frame->site, frame->return_address };
 }
 
 static struct rt_base_segment *last_segment(const struct rt_thread *thread)
@@ -45,12 +45,14 @@ static struct rt_base_segment *last_segment(const struct rt_thread *thread)
 static uint32_t add_segment(struct rt_thread *thread, struct rt_shard_frame base, bool is_in_part)
 {
     struct rt_shard_stacks *stacks = thread->join->shard_stacks;
-    uint32_t stand_in = rt_functions_of_unknown_callers(&thread->join->block_infos.functions, stacks->segments.count);
+    uint32_t stand_in =
+        rt_functions_of_unknown_callers(&thread->join->block_infos.functions, stacks->segments.count);
 
     if (stacks->segments.count == MOST_SEGMENTS)
         rt_shard_needs_past(thread);
     if (!rt_join_has(thread->join, stand_in && RT_RESERVE(&thread->frames, 3) &&
-                                       RT_PUSH(&stacks->segments, (struct rt_base_segment){ stand_in, .base = base, is_in_part })))
+                                       RT_PUSH(&stacks->segments, (struct rt_base_segment){
+                                                                      stand_in, .base = base, is_in_part })))
         return 0;
     thread->base_depth = is_in_part ? 1 : 2;
     return stand_in;
@@ -70,8 +72,9 @@ static void begin_base(struct rt_thread *thread)
         return;
     thread->frames.count = thread->base_depth + 1;
     thread->frames.items[1] = (struct rt_frame){ .flags = RETREAD_FRAME_INFERRED, .function = stand_in };
-    thread->frames.items[2] = (struct rt_frame){ .offset = top.offset, .site = top.site, .flags = RETREAD_FRAME_INFERRED,
-                                                 .function = top.function };
+    thread->frames.items[2] = (struct rt_frame){
+        .offset = top.offset, .site = top.site, .flags = RETREAD_FRAME_INFERRED, .function = top.function
+    };
     thread->revealed.count = 0;
     thread->is_rooted = true;
 }
@@ -111,7 +114,8 @@ static void keep_last_frames(struct rt_thread *thread)
     stacks->has_last_frames = true;
     stacks->last_frames.count = 0;
     for (size_t depth = thread->base_depth + 1; depth <= rt_depth(thread); depth++)
-        rt_join_has(thread->join, RT_PUSH(&stacks->last_frames, shard_frame_of(&thread->frames.items[depth])));
+        rt_join_has(thread->join,
+                    RT_PUSH(&stacks->last_frames, shard_frame_of(&thread->frames.items[depth])));
     if (thread->base_depth)
         end_segment(thread, RT_SEGMENT_GOES_ON, 0);
 }
@@ -132,13 +136,15 @@ void rt_shard_end_item(struct rt_join *join, const struct rt_chunk *chunk, bool 
 bool rt_shard_stacks_finish(struct rt_shard_stacks *stacks)
 {
     const struct rt_outer_frames *outer = stacks->outer_frames;
-    size_t count = stacks->last_frames.count, added = outer ? outer->frames.count - RT_MIN(stacks->revealed, outer->frames.count) : 0;
+    size_t count = stacks->last_frames.count,
+           added = outer ? outer->frames.count - RT_MIN(stacks->revealed, outer->frames.count) : 0;
 
     if (!added)
         return true;
     if (!RT_EXTEND(&stacks->last_frames, count + added))
         return false;
-    memmove(stacks->last_frames.items + added, stacks->last_frames.items, count * sizeof *stacks->last_frames.items);
+    memmove(stacks->last_frames.items + added, stacks->last_frames.items,
+            count * sizeof *stacks->last_frames.items);
     for (size_t i = 0; i < added; i++) {
         const struct rt_joined_frame *frame = &outer->frames.items[outer->frames.count - 1 - i];
         stacks->last_frames.items[i] = (struct rt_shard_frame){ frame->function, .site = frame->site };
@@ -166,7 +172,9 @@ void rt_shard_leave_base(struct rt_thread *thread, const struct rt_arrival *arri
     bool is_plain = returns ? !is_entry && rt_block_may_follow_call(arrival->block) &&
                                   thread->last_block->branch != RETREAD_BRANCH_FAR_RETURN
                             : is_entry || (last_segment(thread)->is_in_part && !to_part);
-    enum rt_segment_end jump = !is_entry ? RT_SEGMENT_LEAVES_PART : thread->transfer.binds ? RT_SEGMENT_JUMPS_TO_BIND : RT_SEGMENT_JUMPS;
+    enum rt_segment_end jump = !is_entry                ? RT_SEGMENT_LEAVES_PART
+                               : thread->transfer.binds ? RT_SEGMENT_JUMPS_TO_BIND
+                                                        : RT_SEGMENT_JUMPS;
 
     if (!is_plain || arrival->info.flags & (RT_INFO_STUB | RT_INFO_STARTS_PROGRAM))
         rt_shard_needs_past(thread);

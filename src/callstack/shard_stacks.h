@@ -1,10 +1,11 @@
 /*
- * Lets a shard follow call stacks without the trace before it. Its first thread gets a stand-in frame for the callers
- * that it does not know, and above that the base frame, of the function that is running. Each return or tail call of
- * the base frame begins a segment with a new stand-in. The shard before this one tells what its last thread's stack
- * was, so whoever merges them can work out what each stand-in stands for.
+ * Lets a shard follow call stacks without the trace before it. Its first thread gets a stand-in frame for the
+ * callers that it does not know, and above that the base frame, of the function that is running. Each return
+ * or tail call of the base frame begins a segment with a new stand-in. The shard before this one tells what
+ * its last thread's stack was, so whoever merges them can work out what each stand-in stands for.
  *
- * If the rules need more than that, as for a longjmp or a gap, the pass starts over from the start of the trace.
+ * If the rules need more than that, as for a longjmp or a gap, the pass starts over from the start of the
+ * trace.
  */
 #ifndef RT_CALLSTACK_SHARD_STACKS_H
 #define RT_CALLSTACK_SHARD_STACKS_H
@@ -15,9 +16,9 @@ struct rt_join;
 
 enum rt_segment_end {
     RT_SEGMENT_RETURNS,
-    RT_SEGMENT_JUMPS,        /* a tail call, to the function of the next segment */
+    RT_SEGMENT_JUMPS,         /* a tail call, to the function of the next segment */
     RT_SEGMENT_JUMPS_TO_BIND, /* the same, to the dynamic linker's resolver */
-    RT_SEGMENT_LEAVES_PART, /* a jump back to the function that the part was split from */
+    RT_SEGMENT_LEAVES_PART,   /* a jump back to the function that the part was split from */
     RT_SEGMENT_ENDS_STACK,
     RT_SEGMENT_GOES_ON, /* in the next shard, with the last frames above it */
 };
@@ -32,7 +33,8 @@ struct rt_base_segment {
     uint32_t stand_in;
     enum rt_segment_end end;
     struct rt_shard_frame base; /* at that end; its `return_address` is where control went */
-    /* `base` is a cold part of a function that is not known. It has no frame, and the stand-in includes that function. */
+    /* `base` is a cold part of a function that is not known. It has no frame, and the stand-in includes that
+     * function. */
     bool is_in_part;
 };
 
@@ -45,8 +47,8 @@ struct rt_shard_stacks {
 
     /* Only during the pass. */
     bool is_relative;
-    struct rt_thread *first_thread; /* whose stream began in an earlier shard */
-    uint32_t first_stream, last_stream; /* the second is UINT32_MAX if none goes on */
+    struct rt_thread *first_thread;       /* whose stream began in an earlier shard */
+    uint32_t first_stream, last_stream;   /* the second is UINT32_MAX if none goes on */
     struct rt_outer_frames *outer_frames; /* around the last frames, from `revealed` on */
     size_t revealed;
 };

@@ -24,7 +24,9 @@ static inline void rt_stack_open(struct rt_thread *thread, const struct rt_arriv
                                  uint64_t return_address)
 {
     flags |= arrival->info.flags & RT_INFO_STUB || thread->transfer.binds ? RT_FRAME_FORWARDS : 0;
-    flags |= flags & RETREAD_FRAME_INFERRED && arrival->info.flags & RT_INFO_UNNAMED_COLD ? RT_FRAME_MAY_BE_PART : 0;
+    flags |= flags & RETREAD_FRAME_INFERRED && arrival->info.flags & RT_INFO_UNNAMED_COLD
+                 ? RT_FRAME_MAY_BE_PART
+                 : 0;
     rt_stack_open_at(thread, return_address, flags, arrival->info.function, arrival->block->offset);
 }
 

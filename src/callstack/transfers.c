@@ -135,7 +135,8 @@ static void complete_jump(struct rt_thread *thread, const struct rt_arrival *arr
 
     if (stays && !(use && is_at(arrival, RT_INFO_UNBOUNDED)))
         return;
-    if (thread->base_depth == 1 && rt_shard_is_at_base(thread) && !use && !is_at(arrival, RT_INFO_UNNAMED_COLD)) {
+    if (thread->base_depth == 1 && rt_shard_is_at_base(thread) && !use &&
+        !is_at(arrival, RT_INFO_UNNAMED_COLD)) {
         rt_shard_leave_base(thread, arrival, false);
     } else if (thread->transfer.exit == RT_EXIT_INDIRECT) {
         jump_indirectly(thread, arrival, use);
@@ -200,7 +201,8 @@ static void resume_elsewhere(struct rt_thread *thread, const struct rt_arrival *
                         (is_at(arrival, RT_INFO_UNBOUNDED) && !awaits_return_to(thread, arrival->address));
 
     /* The base frame's return address is not known. */
-    if (pause == RT_PAUSE_ABORTED || (rt_shard_is_at_base(thread) && pause != RT_PAUSE_TRAP && !(pause == RT_PAUSE_UNTRACED && is_at(arrival, RT_INFO_ENTRY))))
+    if (pause == RT_PAUSE_ABORTED || (rt_shard_is_at_base(thread) && pause != RT_PAUSE_TRAP &&
+                                      !(pause == RT_PAUSE_UNTRACED && is_at(arrival, RT_INFO_ENTRY))))
         rt_shard_needs_past(thread);
     if (pause == RT_PAUSE_ABORTED) {
         if (arrival->info.function != rt_top(thread)->function &&

@@ -84,7 +84,8 @@ enum retread_status rt_label_make(struct rt_shard_label *label, const struct ret
     *label = (struct rt_shard_label){
         .shard = options->shard,
         .shard_count = options->shard_count,
-        .rules = options->from || options->until ? RT_SHARD_RULES_FOR_STACKS_AND_TIME : RT_SHARD_RULES_FOR_COUNTS,
+        .rules =
+            options->from || options->until ? RT_SHARD_RULES_FOR_STACKS_AND_TIME : RT_SHARD_RULES_FOR_COUNTS,
         .name = recording->name,
         .selects = options->tid_count || options->from || options->until,
         .emulated = recording->flags & RETREAD_RECORDING_EMULATED,

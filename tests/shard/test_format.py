@@ -89,9 +89,9 @@ class Format(sharding.TestCase):
         old.write_bytes(framed(body_of(profile(count=2))))
         rows, paths = (qualified("@a.c"), qualified("@b.c")), ((0, 0, 1, 1), (1, 1, 2, 1))
         self.assertEqual(
-            self.merge(framed(body_of(profile(rows, paths)), version=2), "--format=folded").stdout,
+            self.merge(framed(body_of([*profile(rows, paths), 0]), version=2), "--format=folded").stdout,
             "work@b.c 2\nwork@a.c 1\n")
-        new.write_bytes(framed(body_of(profile(rows, paths, shard=1, count=2)), version=2))
+        new.write_bytes(framed(body_of([*profile(rows, paths, shard=1, count=2), 0]), version=2))
         for order in (old, new), (new, old):
             self.assertEqual(
                 retread("merge", "--format=folded", *order).stdout, "work 3\nmain 5\nmain;work 7\n")

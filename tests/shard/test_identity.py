@@ -77,9 +77,9 @@ class Identity(sharding.TestCase):
             for command in ("profile", ), ("profile", "--weight=time"):
                 self.check((5, ), command, recording, formats=FORMATS["profile"][::2])
             shards = [self.shard(f"{index}/5", "profile", recording) for index in range(5)]
-            self.assertTrue(any(b"[unknown callers" in sharding.body_of(shard) for shard in shards))
+            self.assertTrue(any(b"[unknown callers" in shard.read_bytes() for shard in shards))
             shards[2] = self.shard("2/5", "profile", "--stand-alone", recording)
-            self.assertNotIn(b"[unknown callers", sharding.body_of(shards[2]))
+            self.assertNotIn(b"[unknown callers", shards[2].read_bytes())
             self.assert_same(retread("merge", *shards), retread("profile", recording))
 
     def test_more_shards_than_segments_or_bytes(self):

@@ -13,7 +13,7 @@ enum {
     SMALL_CHUNK = 8 << 10,
 #endif
     /* A pass holds a decoded chunk of each stream that is under way. */
-    TRACE_OF_ALL_STREAMS = 8 << 20,
+    TRACE_OF_ALL_STREAMS = 2 << 20,
     /* A short trace still needs enough chunks to fill the lanes, and should take little memory. */
     FEWEST_CHUNKS = 128,
 };

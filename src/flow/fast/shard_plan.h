@@ -14,9 +14,9 @@ enum { RT_SHARD_RULES_FOR_COUNTS = 1, RT_SHARD_RULES_FOR_STACKS_AND_TIME = 2 };
 
 struct rt_shard_plan {
     uint32_t shard, shard_count;
-    uint64_t from, until; /* among the places of the stretches, end to end */
-    uint64_t bytes;       /* of trace between those */
-    struct rt_map owners; /* from a thread with streams of its own, to its shard */
+    uint64_t from, until;    /* among the places of the stretches, end to end */
+    uint64_t bytes;          /* of trace between those */
+    struct rt_map owners;    /* from a thread with streams of its own, to its shard */
     bool has_thread_streams; /* each stream is of one thread, which has no other */
 };
 

@@ -135,8 +135,8 @@ static enum retread_status add_coverage(struct retread_merger *merger, const cha
 }
 
 /* Keeps the profile for later, and leaves an empty one with its options in its place. */
-static enum retread_status set_aside(struct retread_merger *merger, struct linked_profile linked, struct retread_profile **profile,
-                                     struct retread_error *error)
+static enum retread_status set_aside(struct retread_merger *merger, struct linked_profile linked,
+                                     struct retread_profile **profile, struct retread_error *error)
 {
     if (!RT_PUSH(&merger->linked, linked))
         return rt_fail_memory(error);
@@ -162,9 +162,11 @@ static enum retread_status add_linked_profiles(struct retread_merger *merger, st
         status = rt_shard_chain_add(&chain, merger->profile, linked->profile);
         retread_profile_destroy(RT_TAKE(linked->profile));
         if (status == RETREAD_ERR_MISMATCH)
-            status = rt_fail(error, status,
-                             "%s: its call stacks do not go on from those of the shard before it; run that shard again with --stand-alone",
-                             rt_shard_file_name(&merger->set.recordings.items[linked->recording], linked->shard));
+            status =
+                rt_fail(error, status,
+                        "%s: its call stacks do not go on from those of the shard before it; run that shard "
+                        "again with --stand-alone",
+                        rt_shard_file_name(&merger->set.recordings.items[linked->recording], linked->shard));
         else if (status)
             status = rt_fail_memory(error);
     }
@@ -174,8 +176,8 @@ static enum retread_status add_linked_profiles(struct retread_merger *merger, st
 
 /* The first profile or coverage becomes the sum. */
 static enum retread_status add_result(struct retread_merger *merger, struct rt_decoder *decoder,
-                                      const char *file, struct rt_sharded_recording *recording, uint32_t shard,
-                                      struct retread_error *error)
+                                      const char *file, struct rt_sharded_recording *recording,
+                                      uint32_t shard, struct retread_error *error)
 {
     enum rt_result_kind kind = recording->label.kind;
     struct retread_profile *profile = kind == RT_RESULT_PROFILE ? rt_profile_decode(decoder) : NULL;
@@ -186,7 +188,9 @@ static enum retread_status add_result(struct retread_merger *merger, struct rt_d
         rt_stats_decode(decoder, merger->stats, &recording->tids);
     enum retread_status status = finish_decoding(decoder, file, error);
     if (status == RETREAD_OK && profile && profile->links)
-        status = set_aside(merger, (struct linked_profile){ recording - merger->set.recordings.items, shard, profile }, &profile, error);
+        status = set_aside(
+            merger, (struct linked_profile){ recording - merger->set.recordings.items, shard, profile },
+            &profile, error);
     if (status == RETREAD_OK && merger->profile)
         status = add_profile(merger, file, &profile, error);
     if (status == RETREAD_OK && merger->coverage)

@@ -1,13 +1,13 @@
 #include "base/error.h"
 #include "callstack/sampled_stacks.h"
+#include "flow/fast/shard_plan.h"
 #include "flow/flow.h"
 #include "recording/recording.h"
-#include "flow/fast/shard_plan.h"
 #include "shard/file.h"
-#include "views/profile/profile.h"
 #include "shard/found_files.h"
 #include "shard/label.h"
 #include "shard/results.h"
+#include "views/profile/profile.h"
 
 static uint64_t flawed_stacks(const struct retread_stacks *stacks)
 {

@@ -1,4 +1,5 @@
-/* The calls from each source line to each function, with the instructions that they ran. It keeps no paths. */
+/* The calls from each source line to each function, with the instructions that they ran. It keeps no paths.
+ */
 #include "views/profile/collector.h"
 
 /* What a frame's notes hold. */
@@ -13,23 +14,28 @@ RT_INLINE struct place *place_of(struct rt_open_frame *frame)
     return (struct place *)frame->notes;
 }
 
-static uint32_t site_of(struct rt_profile_part *part, const struct rt_replay *replay, struct rt_open_frame *frame)
+static uint32_t site_of(struct rt_profile_part *part, const struct rt_replay *replay,
+                        struct rt_open_frame *frame)
 {
     const struct place *place = place_of(frame);
 
     if (place->run)
         return rt_site_at(&part->sites, frame->function, rt_run_last_offset(replay->code, place->run));
-    return place->site ?: rt_site_at(&part->sites, frame->function, frame->joined ? frame->joined->site : frame->offset);
+    return place->site
+               ?: rt_site_at(&part->sites, frame->function,
+                             frame->joined ? frame->joined->site : frame->offset);
 }
 
 /* 0 when memory runs out. */
-static uint32_t edge_to(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *caller, uint32_t callee)
+static uint32_t edge_to(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *caller,
+                        uint32_t callee)
 {
     const struct rt_sites *sites = &part->sites;
     uint32_t from = caller->function && callee ? site_of(part, replay, caller) : 0, edge = 0;
 
     if (callee && (from || !caller->function))
-        edge = rt_profile_edge(sites->profile, from ? sites->by_id.items[from].row : RETREAD_NO_PARENT, sites->by_id.items[callee].row);
+        edge = rt_profile_edge(sites->profile, from ? sites->by_id.items[from].row : RETREAD_NO_PARENT,
+                               sites->by_id.items[callee].row);
     replay->out_of_memory |= !edge;
     return edge;
 }
@@ -39,7 +45,8 @@ static uint32_t find_edge(struct rt_profile_part *part, struct rt_replay *replay
     return edge_to(part, replay, frame - 1, site_of(part, replay, frame));
 }
 
-RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *frame)
+RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *replay,
+                           struct rt_open_frame *frame)
 {
     const struct rt_run *call = place_of(frame - 1)->run;
 
@@ -53,7 +60,8 @@ RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *repla
     return known->edge;
 }
 
-RT_INLINE void open_frame(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_moment *now, bool is_new)
+RT_INLINE void open_frame(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_moment *now,
+                          bool is_new)
 {
     struct place *place = place_of(now->top);
 
@@ -78,12 +86,13 @@ RT_INLINE void enter(void *part, struct rt_replay *replay, const struct rt_momen
 RT_INLINE void leave(void *part, struct rt_replay *replay, const struct rt_moment *now)
 {
     (void)replay;
-    ((struct rt_profile_part *)part)->sites.profile->edges.items[place_of(now->top)->edge].total += now->instructions;
+    ((struct rt_profile_part *)part)->sites.profile->edges.items[place_of(now->top)->edge].total +=
+        now->instructions;
 }
 
 /* Code of another function, such as a PLT entry, counts as called from where the frame is. */
-static void charge(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *top, struct rt_piece piece,
-                   uint64_t weight)
+static void charge(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *top,
+                   struct rt_piece piece, uint64_t weight)
 {
     if (piece.function == top->function) {
         place_of(top)->run = NULL;
@@ -94,12 +103,14 @@ static void charge(struct rt_profile_part *part, struct rt_replay *replay, struc
     }
 }
 
-static void charge_pieces(struct rt_profile_part *part, struct rt_replay *replay, struct rt_moment now, struct rt_span span)
+static void charge_pieces(struct rt_profile_part *part, struct rt_replay *replay, struct rt_moment now,
+                          struct rt_span span)
 {
     rt_profile_each_piece(part, replay, &now, &span, false, charge);
 }
 
-RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct rt_moment *now, const struct rt_span *span)
+RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct rt_moment *now,
+                         const struct rt_span *span)
 {
     struct rt_profile_part *part = context;
 
@@ -116,20 +127,25 @@ RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct r
     }
     /* A stub is almost as common as a call, so its edge is remembered like a call's. */
     const struct rt_run *stub = runs[span->start.run];
-    uint64_t from = (uint64_t)call->end << 32 | call->function, to = (uint64_t)stub->start << 32 | stub->function;
+    uint64_t from = (uint64_t)call->end << 32 | call->function,
+             to = (uint64_t)stub->start << 32 | stub->function;
     struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
     if (known->from != from || known->to != to)
-        *known = (struct rt_known_edge){
-            from, to, edge_to(part, replay, now->top, rt_site_at(&part->sites, stub->function, rt_run_offset(replay->code, stub)))
-        };
+        *known = (struct rt_known_edge){ from, to,
+                                         edge_to(part, replay, now->top,
+                                                 rt_site_at(&part->sites, stub->function,
+                                                            rt_run_offset(replay->code, stub))) };
     part->sites.profile->edges.items[known->edge].total += span->instructions;
 }
 
-bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)
+bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
+                                  const struct rt_batch *batch)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter, leave, leave, take_span, .needs_offsets = true };
+    static const struct rt_replay_hooks hooks = { carry_in, enter,     leave,
+                                                  leave,    take_span, .needs_offsets = true };
 
     part->known_edges = part->known_edges ?: calloc(1 << RT_KNOWN_EDGE_BITS, sizeof *part->known_edges);
     place_of(replay->frames.items)->run = NULL;
-    return part->known_edges && RT_EXTEND(&part->sites.profile->edges, 1) && rt_replay_batch(replay, batch, &hooks, part);
+    return part->known_edges && RT_EXTEND(&part->sites.profile->edges, 1) &&
+           rt_replay_batch(replay, batch, &hooks, part);
 }

@@ -29,18 +29,21 @@ RT_INLINE uint32_t descend(struct rt_profile_part *part, struct rt_replay *repla
     return node;
 }
 
-static struct rt_known_child find_child(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node, uint32_t function)
+static struct rt_known_child find_child(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node,
+                                        uint32_t function)
 {
     uint32_t site = rt_site_of_function(&part->sites, function);
-    return (struct rt_known_child){ (uint64_t)node << 32 | function, descend(part, replay, node, site), site };
+    return (struct rt_known_child){ (uint64_t)node << 32 | function, descend(part, replay, node, site),
+                                    site };
 }
 
 /* The node below this one for a function's site with no line. */
-RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay, uint32_t node,
-                                                uint32_t function)
+RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay,
+                                                uint32_t node, uint32_t function)
 {
     uint64_t key = (uint64_t)node << 32 | function;
-    struct rt_known_child *known = &part->known_children[key * 0x9e3779b97f4a7c15 >> (64 - RT_KNOWN_CHILD_BITS)];
+    struct rt_known_child *known =
+        &part->known_children[key * 0x9e3779b97f4a7c15 >> (64 - RT_KNOWN_CHILD_BITS)];
 
     if (RT_UNLIKELY(known->parent_and_function != key))
         *known = find_child(part, replay, node, function);
@@ -138,7 +141,8 @@ bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *rep
 {
     bool by_time = part->sites.profile->options.weight == RETREAD_WEIGHT_TIME;
 
-    part->known_children = part->known_children ?: calloc(1 << RT_KNOWN_CHILD_BITS, sizeof *part->known_children);
+    part->known_children =
+        part->known_children ?: calloc(1 << RT_KNOWN_CHILD_BITS, sizeof *part->known_children);
     if (!part->known_children)
         return false;
     place_of(replay->frames.items)->node = 0;

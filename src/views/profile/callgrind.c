@@ -14,7 +14,7 @@ struct writer {
     struct rt_writer *out;
     struct rt_interner names[NAME_KINDS];
     RT_ARRAY(uint32_t)
-    entry_rows; /* by row: the row of its function at which calls arrive */
+    entry_rows;                          /* by row: the row of its function at which calls arrive */
     RT_ARRAY(struct rt_call_edge) edges; /* between sorted rows; the callee's is its function's entry row */
     struct rt_map edge_indexes;
     bool failed;
@@ -67,13 +67,15 @@ static bool find_edges(struct writer *writer, const struct retread_profile_node 
 
     for (const struct retread_profile_node *node = nodes; count--; node++)
         if (node->parent != RETREAD_NO_PARENT &&
-            !add_edge(writer, (struct rt_call_edge){ nodes[node->parent].row, node->row, node->calls, node->total }))
+            !add_edge(writer,
+                      (struct rt_call_edge){ nodes[node->parent].row, node->row, node->calls, node->total }))
             return false;
     for (size_t i = 1; i < profile->edges.count; i++) {
         struct rt_call_edge edge = profile->edges.items[i];
         if (edge.caller != RETREAD_NO_PARENT &&
-            !add_edge(writer, (struct rt_call_edge){ profile->ranks.items[edge.caller], profile->ranks.items[edge.callee],
-                                                     edge.calls, edge.total }))
+            !add_edge(writer,
+                      (struct rt_call_edge){ profile->ranks.items[edge.caller],
+                                             profile->ranks.items[edge.callee], edge.calls, edge.total }))
             return false;
     }
     RT_SORT(&writer->edges, compare_edges);
@@ -172,10 +174,12 @@ enum retread_status rt_write_callgrind(struct retread_profile *profile, struct r
     return writer.failed ? rt_fail_memory(error) : RETREAD_OK;
 }
 
-enum retread_status retread_write_call_graph(const struct retread_recording *recording, struct retread_flow *flow,
-                                             FILE *stream, struct retread_error *error)
+enum retread_status retread_write_call_graph(const struct retread_recording *recording,
+                                             struct retread_flow *flow, FILE *stream,
+                                             struct retread_error *error)
 {
-    struct retread_profile_options options = { sizeof options, .detail = RETREAD_PROFILE_STACKS, .by = RETREAD_BY_LINE };
+    struct retread_profile_options options = { sizeof options, .detail = RETREAD_PROFILE_STACKS,
+                                               .by = RETREAD_BY_LINE };
     RT_AUTO_WRITER struct rt_writer out = { stream };
     struct retread_profile *profile;
 

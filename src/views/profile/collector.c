@@ -24,7 +24,8 @@ static bool replay_batch(void *context, struct rt_replay *replay, const struct r
         return rt_profile_replay_call_graph(part, replay, batch);
     /* A total cannot be added up before it is known whether the function is among the callers too. */
     bool has_stand_ins = collector->shard_stacks && collector->shard_stacks->is_relative;
-    return (needs_paths(&options) || has_stand_ins ? rt_profile_replay_paths : rt_profile_replay_totals)(part, replay, batch);
+    return (needs_paths(&options) || has_stand_ins ? rt_profile_replay_paths
+                                                   : rt_profile_replay_totals)(part, replay, batch);
 }
 
 static void release_parts(void *context)

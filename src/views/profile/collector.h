@@ -70,7 +70,8 @@ bool rt_profile_add_tallies(struct rt_profile_part *part);
 bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *replay,
                              const struct rt_batch *batch);
 
-bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch);
+bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
+                                  const struct rt_batch *batch);
 
 struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const struct retread_block *block);
 

@@ -138,7 +138,8 @@ enum retread_status rt_profile_sort(struct retread_profile *profile, size_t name
                                     struct retread_error *error)
 {
     if (profile->links)
-        return rt_fail(error, RETREAD_ERR_ARGUMENT, "a profile with `for_merger` can only be written as a shard");
+        return rt_fail(error, RETREAD_ERR_ARGUMENT,
+                       "a profile with `for_merger` can only be written as a shard");
     if (!profile->is_sorted && !sort_rows(profile))
         return rt_fail_memory(error);
     for (; profile->named < RT_MIN(named, profile->sorted.count); profile->named++) {

@@ -118,7 +118,8 @@ uint32_t rt_profile_edge(struct retread_profile *profile, uint32_t caller, uint3
 {
     uint64_t *index = rt_map_insert(&profile->edge_indexes, (uint64_t)caller << 32 | callee);
 
-    if (index && !*index && RT_EXTEND(&profile->edges, 1) && RT_PUSH(&profile->edges, (struct rt_call_edge){ caller, callee }))
+    if (index && !*index && RT_EXTEND(&profile->edges, 1) &&
+        RT_PUSH(&profile->edges, (struct rt_call_edge){ caller, callee }))
         *index = profile->edges.count - 1;
     return index ? *index : 0;
 }
@@ -160,9 +161,12 @@ static enum retread_status add_stacks(struct retread_profile *profile, struct re
     __attribute__((
         cleanup(rt_profile_collector_release))) struct rt_profile_collector collector = { profile };
     __attribute__((cleanup(rt_shard_stacks_release))) struct rt_shard_stacks stacks = { 0 };
-    bool is_linked = profile->options.for_merger && flow->options.shard_count > 1 && profile->options.by != RETREAD_BY_MODULE;
-    struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME, .divides_by_position = true,
-                                       .shard_stacks = is_linked ? &stacks : NULL, .shard_stands_alone = profile->options.stands_alone };
+    bool is_linked = profile->options.for_merger && flow->options.shard_count > 1 &&
+                     profile->options.by != RETREAD_BY_MODULE;
+    struct rt_pass_options options = { calls, profile->options.weight == RETREAD_WEIGHT_TIME,
+                                       .divides_by_position = true,
+                                       .shard_stacks = is_linked ? &stacks : NULL,
+                                       .shard_stands_alone = profile->options.stands_alone };
     struct rt_view view;
 
     RT_REQUIRE(!profile->links && !(is_linked && profile->rows.count), error);
@@ -176,7 +180,9 @@ static enum retread_status add_stacks(struct retread_profile *profile, struct re
         return RETREAD_OK;
 
     struct rt_functions *functions = rt_pass_functions(flow);
-    return functions && rt_shard_stacks_finish(&stacks) && rt_profile_link(profile, functions, &stacks) ? RETREAD_OK : rt_fail_memory(error);
+    return functions && rt_shard_stacks_finish(&stacks) && rt_profile_link(profile, functions, &stacks)
+               ? RETREAD_OK
+               : rt_fail_memory(error);
 }
 
 enum retread_status retread_profile_add_flow(struct retread_profile *profile,
@@ -273,7 +279,8 @@ enum retread_status retread_profile_merge(struct retread_profile *profile,
         return rt_fail_memory(error);
     for (size_t i = 1; i < other->edges.count; i++) {
         struct rt_call_edge edge = other->edges.items[i];
-        uint32_t index = rt_profile_edge(profile, edge.caller == RETREAD_NO_PARENT ? edge.caller : rows[edge.caller], rows[edge.callee]);
+        uint32_t index = rt_profile_edge(
+            profile, edge.caller == RETREAD_NO_PARENT ? edge.caller : rows[edge.caller], rows[edge.callee]);
         if (!index)
             return rt_fail_memory(error);
         profile->edges.items[index].calls += edge.calls;

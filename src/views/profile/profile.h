@@ -59,7 +59,8 @@ bool rt_profile_detailed_row(struct retread_profile *profile, const struct retre
  * Adds the other's rows with their counts, and fills in where each went. It leaves out those whose place is
  * RETREAD_NO_PARENT already. False when memory runs out.
  */
-bool rt_profile_add_rows(struct retread_profile *profile, const struct retread_profile *other, uint32_t *rows);
+bool rt_profile_add_rows(struct retread_profile *profile, const struct retread_profile *other,
+                         uint32_t *rows);
 
 /* Finds or adds an edge, and gives its index. 0 when memory runs out. */
 uint32_t rt_profile_edge(struct retread_profile *profile, uint32_t caller, uint32_t callee);

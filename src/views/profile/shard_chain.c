@@ -1,4 +1,5 @@
-/* Follows one thread's stack from shard to shard, and puts the paths of each segment below its true callers. */
+/* Follows one thread's stack from shard to shard, and puts the paths of each segment below its true callers.
+ */
 #include "views/profile/shard_chain.h"
 
 #include "base/error.h"
@@ -27,7 +28,8 @@ static uint32_t function_of(const struct chaining *chaining, const struct rt_lin
 /* A profile's texts are interned. */
 static bool is_same_function(const struct retread_profile *sum, uint32_t a, uint32_t b)
 {
-    return a != STAND_IN && b != STAND_IN && sum->rows.items[a].linker_name == sum->rows.items[b].linker_name &&
+    return a != STAND_IN && b != STAND_IN &&
+           sum->rows.items[a].linker_name == sum->rows.items[b].linker_name &&
            sum->rows.items[a].path == sum->rows.items[b].path &&
            sum->details.items[a].qualifier == sum->details.items[b].qualifier;
 }
@@ -73,7 +75,8 @@ static bool tail_call(const struct chaining *chaining, uint32_t function, bool b
     while (same > callee && !is_same_function(chaining->sum, frames->items[same].function, function))
         same--;
     if (same == callee && !frames->items[top].forwards && top - callee < RT_LONGEST_TAIL_CHAIN)
-        return RT_PUSH(frames, (struct rt_chained_frame){ function, 0, true, binds, frames->items[top].return_address });
+        return RT_PUSH(
+            frames, (struct rt_chained_frame){ function, 0, true, binds, frames->items[top].return_address });
     frames->count = (same == callee ? top : same) + 1;
     frames->items[frames->count - 1].function = function;
     frames->items[frames->count - 1].forwards = binds;
@@ -81,13 +84,16 @@ static bool tail_call(const struct chaining *chaining, uint32_t function, bool b
 }
 
 /* Gives the node of the sum for which the segment's stand-in stands. */
-static enum retread_status follow_segment(const struct chaining *chaining, const struct rt_linked_segment *segment, uint32_t *callers)
+static enum retread_status follow_segment(const struct chaining *chaining,
+                                          const struct rt_linked_segment *segment, uint32_t *callers)
 {
     __auto_type frames = &chaining->chain->frames;
     const struct rt_chained_frame *top = frames->count ? &frames->items[frames->count - 1] : NULL;
     bool is_last = segment + 1 == chaining->links->segments.items + chaining->links->segments.count;
 
-    if (!top || is_same_function(chaining->sum, top->function, function_of(chaining, &segment->base)) == segment->is_in_part ||
+    if (!top ||
+        is_same_function(chaining->sum, top->function, function_of(chaining, &segment->base)) ==
+            segment->is_in_part ||
         is_last != (segment->end >= RT_SEGMENT_ENDS_STACK))
         return RETREAD_ERR_MISMATCH;
     *callers = segment->is_in_part ? top->node : node_of_callers(chaining->chain);
@@ -112,21 +118,25 @@ static enum retread_status add_last_frames(const struct chaining *chaining)
     const struct rt_profile_links *links = chaining->links;
 
     if (links->has_last_frames &&
-        !(links->segments.count && links->segments.items[links->segments.count - 1].end == RT_SEGMENT_GOES_ON))
+        !(links->segments.count &&
+          links->segments.items[links->segments.count - 1].end == RT_SEGMENT_GOES_ON))
         chaining->chain->frames.count = 0;
     RT_EACH (frame, &links->last_frames) {
-        if (!RT_PUSH(&chaining->chain->frames, (struct rt_chained_frame){ function_of(chaining, frame), 0, frame->is_tail,
-                                                                          frame->forwards, frame->return_address }))
+        if (!RT_PUSH(&chaining->chain->frames,
+                     (struct rt_chained_frame){ function_of(chaining, frame), 0, frame->is_tail,
+                                                frame->forwards, frame->return_address }))
             return RETREAD_ERR_MEMORY;
         RT_TRY(move_top(chaining, frame));
     }
     return RETREAD_OK;
 }
 
-enum retread_status rt_shard_chain_add(struct rt_shard_chain *chain, struct retread_profile *sum, struct retread_profile *shard)
+enum retread_status rt_shard_chain_add(struct rt_shard_chain *chain, struct retread_profile *sum,
+                                       struct retread_profile *shard)
 {
     RT_AUTO_FREE uint32_t *rows = calloc(shard->rows.count + 1, sizeof *rows);
-    RT_AUTO_FREE uint32_t *callers = calloc(shard->rows.count + 1, sizeof *callers); /* by the row of a stand-in */
+    RT_AUTO_FREE uint32_t *callers =
+        calloc(shard->rows.count + 1, sizeof *callers); /* by the row of a stand-in */
     RT_AUTO_FREE uint32_t *places = calloc(shard->paths.nodes.count, sizeof *places);
     struct chaining chaining = { chain, sum, shard->links, rows };
 

@@ -1,6 +1,6 @@
 /*
- * What links a shard's profile to those before and after it: see callstack/shard_stacks.h. Here its frames are rows
- * of the profile.
+ * What links a shard's profile to those before and after it: see callstack/shard_stacks.h. Here its frames
+ * are rows of the profile.
  */
 #ifndef RT_VIEWS_PROFILE_SHARD_CHAIN_H
 #define RT_VIEWS_PROFILE_SHARD_CHAIN_H
@@ -30,7 +30,8 @@ struct rt_profile_links {
 };
 
 /* Gives the profile its links. False when memory runs out. */
-bool rt_profile_link(struct retread_profile *profile, struct rt_functions *functions, const struct rt_shard_stacks *stacks);
+bool rt_profile_link(struct retread_profile *profile, struct rt_functions *functions,
+                     const struct rt_shard_stacks *stacks);
 void rt_profile_links_destroy(struct rt_profile_links *links);
 
 void rt_profile_links_encode(struct rt_encoder *encoder, const struct rt_profile_links *links);

@@ -7,23 +7,26 @@ static bool add_rows(struct rt_profile_links *links, const struct rt_sites *site
     return (!last->outer || add_rows(links, sites, last->outer)) && RT_PUSH(&links->rows, last->row);
 }
 
-static bool link_frame(struct rt_profile_links *links, struct rt_sites *sites, const struct rt_shard_frame *frame,
-                       struct rt_linked_frame *linked)
+static bool link_frame(struct rt_profile_links *links, struct rt_sites *sites,
+                       const struct rt_shard_frame *frame, struct rt_linked_frame *linked)
 {
     uint32_t site = rt_site_at(sites, frame->function, frame->site), first = links->rows.count;
 
     if (!site || !add_rows(links, sites, site))
         return false;
-    *linked = (struct rt_linked_frame){ first, links->rows.count - first, frame->is_tail, frame->forwards, frame->return_address };
+    *linked = (struct rt_linked_frame){ first, links->rows.count - first, frame->is_tail, frame->forwards,
+                                        frame->return_address };
     return true;
 }
 
-bool rt_profile_link(struct retread_profile *profile, struct rt_functions *functions, const struct rt_shard_stacks *stacks)
+bool rt_profile_link(struct retread_profile *profile, struct rt_functions *functions,
+                     const struct rt_shard_stacks *stacks)
 {
     __attribute__((cleanup(rt_sites_release))) struct rt_sites sites = { profile, functions };
     struct rt_profile_links *links = profile->links = calloc(1, sizeof *links);
 
-    if (!links || !RT_EXTEND(&links->segments, stacks->segments.count) || !RT_EXTEND(&links->last_frames, stacks->last_frames.count))
+    if (!links || !RT_EXTEND(&links->segments, stacks->segments.count) ||
+        !RT_EXTEND(&links->last_frames, stacks->last_frames.count))
         return false;
     links->has_last_frames = stacks->has_last_frames;
     for (size_t i = 0; i < stacks->segments.count; i++) {
@@ -31,7 +34,8 @@ bool rt_profile_link(struct retread_profile *profile, struct rt_functions *funct
         uint32_t stand_in = rt_site_of_function(&sites, segment->stand_in);
         if (!stand_in)
             return false;
-        links->segments.items[i] = (struct rt_linked_segment){ sites.by_id.items[stand_in].row, segment->end, segment->is_in_part };
+        links->segments.items[i] =
+            (struct rt_linked_segment){ sites.by_id.items[stand_in].row, segment->end, segment->is_in_part };
         if (!link_frame(links, &sites, &segment->base, &links->segments.items[i].base))
             return false;
     }
@@ -51,7 +55,8 @@ void rt_profile_links_destroy(struct rt_profile_links *links)
     free(links);
 }
 
-static void encode_frame(struct rt_encoder *encoder, const struct rt_profile_links *links, const struct rt_linked_frame *frame)
+static void encode_frame(struct rt_encoder *encoder, const struct rt_profile_links *links,
+                         const struct rt_linked_frame *frame)
 {
     rt_encode(encoder, frame->row_count);
     for (uint32_t i = 0; i < frame->row_count; i++)
@@ -89,7 +94,8 @@ static struct rt_linked_frame decode_frame(struct rt_decoder *decoder, struct re
     struct rt_linked_frame frame = { profile->links->rows.count };
 
     RT_DECODE_EACH (decoder)
-        frame.row_count += rt_decoder_has(decoder, RT_PUSH(&profile->links->rows, decode_row(decoder, profile)));
+        frame.row_count +=
+            rt_decoder_has(decoder, RT_PUSH(&profile->links->rows, decode_row(decoder, profile)));
     rt_decoder_expect(decoder, frame.row_count, "a frame has no row");
     unsigned flags = rt_decode_up_to(decoder, 3);
     frame.is_tail = flags & 1;
@@ -100,7 +106,8 @@ static struct rt_linked_frame decode_frame(struct rt_decoder *decoder, struct re
 
 void rt_profile_links_decode(struct rt_decoder *decoder, struct retread_profile *profile)
 {
-    if (!rt_decode_up_to(decoder, 1) || !rt_decoder_has(decoder, (profile->links = calloc(1, sizeof *profile->links))))
+    if (!rt_decode_up_to(decoder, 1) ||
+        !rt_decoder_has(decoder, (profile->links = calloc(1, sizeof *profile->links))))
         return;
     RT_DECODE_EACH (decoder) {
         struct rt_linked_segment segment = { decode_row(decoder, profile) };

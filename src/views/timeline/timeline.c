@@ -197,8 +197,7 @@ static enum retread_status write_waits(struct timeline *timeline, struct retread
 static enum retread_status write_timeline(struct timeline *timeline, struct retread_flow *flow,
                                           struct retread_error *error)
 {
-    struct rt_pass_options options = { timeline->view.calls, .needs_time = true,
-                                       .interleaves_threads = true };
+    struct rt_pass_options options = { timeline->view.calls, .needs_time = true, .orders_records = true };
     struct rt_view views[2] = { { timeline, rt_replay_steps, take_steps, rt_steps_free } };
     struct retread_calls_options calls;
     struct retread_waits *waits = NULL;

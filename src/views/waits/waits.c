@@ -240,7 +240,7 @@ enum retread_status retread_waits_create(struct retread_flow *flow,
             error, RETREAD_ERR_UNSUPPORTED,
             "the trace has no timing packets, so it cannot show waits; record it again with timing");
 
-    struct rt_pass_options pass = { wanted.calls, .needs_time = true, .interleaves_threads = true };
+    struct rt_pass_options pass = { wanted.calls, .needs_time = true, .orders_records = true };
     enum retread_status status = rt_waits_begin(flow, wanted.min_duration, waits, &view, error);
     status = status ?: rt_pass_run(flow, &pass, &view, 1, error) ?: rt_waits_end(*waits, error);
     status = status ?: retread_image_check(retread_recording_image(flow->recording), error);

@@ -46,8 +46,8 @@ struct retread_waits {
 };
 
 /*
- * For a pass that other views share. It must have `needs_time` and `interleaves_threads`. Call rt_waits_end()
- * after it, and destroy the waits even after a failure.
+ * For a pass that other views share. It must have `needs_time` and `orders_records` or `interleaves_threads`.
+ * Call rt_waits_end() after it, and destroy the waits even after a failure.
  */
 enum retread_status rt_waits_begin(struct retread_flow *flow, uint64_t min_duration,
                                    struct retread_waits **waits, struct rt_view *view,
