@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""The views of call stacks beside libipt's block decoder, on two threads, and with a hundred traced threads."""
+"""The views of call stacks: beside libipt's block decoder, on two cores, and for a hundred threads."""
 import json
 import subprocess
 import sys

@@ -2,7 +2,8 @@
 """usage: rearranged.py WORKLOAD_FOLDER repeated|by-thread|by-cpu COUNT SEGMENTS OUTPUT
 
 Makes a perf.data from the first SEGMENTS of one workload's trace, or all for 0: COUNT runs of them in a row,
-or COUNT threads that run them at once. Its code is in the workload's root. Run it with tests/support in PYTHONPATH.
+or COUNT threads that run them at once. Its code is in the workload's root.
+Run it with tests/support in PYTHONPATH.
 """
 import sys
 from dataclasses import dataclass

@@ -140,7 +140,8 @@ static bool prepare(struct rt_thread *thread, size_t depth, uint64_t time)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
 
-    if (!writer->batch || writer->is_muted || thread->output.is_muted || thread->join->failure) {
+    if (!writer->batch || writer->is_muted || thread->output.is_muted || thread->join->failure ||
+        thread->join->assumed_wrongly) {
         thread->output.batch = 0;
         return false;
     }

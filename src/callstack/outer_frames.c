@@ -84,10 +84,8 @@ void rt_join_reveal(struct rt_thread *thread, struct rt_frame *frame)
     frame->start_time = thread->stack_start_time;
     frame->start_instructions = thread->stack_start_instructions;
     rt_join_has(thread->join, RT_PUSH(&thread->revealed, rt_joined_frame_of(frame)));
-    if (outer && outer->is_settled && outer->frames.count < thread->revealed.count) {
+    if (outer && outer->is_settled && outer->frames.count < thread->revealed.count)
         thread->join->assumed_wrongly = true;
-        thread->join->writer.batch = NULL;
-    }
 }
 
 void rt_join_end_stack(struct rt_thread *thread)

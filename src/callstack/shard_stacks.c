@@ -16,10 +16,8 @@ void rt_shard_needs_past(struct rt_thread *thread)
 {
     struct rt_join *join = thread->join;
 
-    if (join->shard_stacks && join->shard_stacks->is_relative) {
+    if (join->shard_stacks && join->shard_stacks->is_relative)
         join->assumed_wrongly = true;
-        join->writer.batch = NULL;
-    }
 }
 
 void rt_shard_begin_unrooted_stack(struct rt_thread *thread)
@@ -99,8 +97,11 @@ void rt_shard_begin_item(struct rt_join *join, const struct rt_chunk *chunk)
 
 void rt_shard_begin_end(struct rt_join *join)
 {
-    if (join->shard_stacks && join->shard_stacks->first_thread)
-        begin_base(RT_TAKE(join->shard_stacks->first_thread));
+    struct rt_shard_stacks *stacks = join->shard_stacks;
+
+    /* The shard has had no chunk with a PSB of that thread. If its stream ends here, so does the thread. */
+    if (stacks->first_thread && stacks->first_stream != stacks->last_stream)
+        begin_base(RT_TAKE(stacks->first_thread));
 }
 
 static void keep_last_frames(struct rt_thread *thread)

@@ -55,9 +55,7 @@ struct rt_shard_stacks {
 
 void rt_shard_stacks_release(struct rt_shard_stacks *stacks);
 
-/* For the join and the rules. They may be called for a pass that has no such stacks. */
-
-/* Before and after each item. */
+/* For a join that has such stacks: before and after each item. */
 void rt_shard_begin_item(struct rt_join *join, const struct rt_chunk *chunk);
 void rt_shard_end_item(struct rt_join *join, const struct rt_chunk *chunk, bool ends_chunk);
 /* Before the threads end. */
@@ -65,7 +63,9 @@ void rt_shard_begin_end(struct rt_join *join);
 /* After the last batch. False when memory runs out. */
 bool rt_shard_stacks_finish(struct rt_shard_stacks *stacks);
 
-/* The rules are about to use what a relative pass does not know. */
+/* For the rules of any join. */
+
+/* They are about to use what a relative pass does not know. */
 void rt_shard_needs_past(struct rt_thread *thread) __attribute__((cold, noinline));
 /* A stack has begun that may have outer frames. */
 void rt_shard_begin_unrooted_stack(struct rt_thread *thread);

@@ -59,8 +59,8 @@ static enum retread_status check_fit(const struct rt_sharded_recording *first,
     if (label->rules != other->rules && label->shard_count > 1)
         return rt_fail(error, RETREAD_ERR_MISMATCH,
                        "%s: mismatched: it and %s are from versions of retread that divide a recording "
-                       "differently; make "
-                       "all shards of %s with one version",
+                       "differently, or differ in --flat or --weight; make all shards of %s with one version "
+                       "and the same options",
                        file, own->file, label->name);
     if (twin)
         return rt_fail(error, RETREAD_ERR_MISMATCH,

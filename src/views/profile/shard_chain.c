@@ -28,9 +28,11 @@ static uint32_t function_of(const struct chaining *chaining, const struct rt_lin
 /* A profile's texts are interned. */
 static bool is_same_function(const struct retread_profile *sum, uint32_t a, uint32_t b)
 {
-    return a != STAND_IN && b != STAND_IN &&
-           sum->rows.items[a].linker_name == sum->rows.items[b].linker_name &&
-           sum->rows.items[a].path == sum->rows.items[b].path &&
+    if (a == STAND_IN || b == STAND_IN)
+        return false;
+    const struct retread_profile_row *left = &sum->rows.items[a], *right = &sum->rows.items[b];
+    return left->linker_name == right->linker_name && left->build_id == right->build_id &&
+           (*left->build_id || left->path == right->path) &&
            sum->details.items[a].qualifier == sum->details.items[b].qualifier;
 }
 

@@ -161,15 +161,21 @@ static bool end_with_values(void *context, const struct retread_step *step,
     return true;
 }
 
-static bool write_arrow_end(struct writer *writer, char phase, uint32_t track, uint64_t time, uint64_t arrow)
+/* An arrow needs a slice at each end. */
+static bool write_arrow_end(struct writer *writer, bool is_waker, uint32_t track, uint64_t time,
+                            uint64_t arrow)
 {
-    char *at = begin_event(writer, phase, track, 0);
+    char *at = begin_event(writer, 'X', track, 0);
 
-    if (at) {
-        at = RT_PUT_LITERAL(put_time(at, time), ",\"name\":\"wakes\",\"cat\":\"wait\",\"bp\":\"e\",\"id\":");
-        writer->out->next = RT_PUT_LITERAL(rt_put_decimal(at, arrow), "}");
-    }
-    return at;
+    if (!at)
+        return false;
+    at = put_time(at, time);
+    writer->out->next =
+        at + sprintf(at,
+                     ",\"dur\":0,\"name\":\"%s\",\"cat\":\"wait\",\"flow_%s\":true,\"bind_id\":\"0x%" PRIx64
+                     "\"}",
+                     is_waker ? "wakes a thread" : "woken", is_waker ? "out" : "in", arrow);
+    return true;
 }
 
 /* Asynchronous events get a track of their own, so they need not nest in the calls. */
@@ -186,8 +192,8 @@ static bool write_idle(void *context, const struct rt_idle_slice *slice)
                                          2 * slice->track + slice->is_pause);
     }
     return !slice->arrow ||
-           (write_arrow_end(writer, 's', slice->waker_track, slice->waker_time, slice->arrow) &&
-            write_arrow_end(writer, 'f', slice->track, slice->end, slice->arrow));
+           (write_arrow_end(writer, true, slice->waker_track, slice->waker_time, slice->arrow) &&
+            write_arrow_end(writer, false, slice->track, slice->end, slice->arrow));
 }
 
 static bool write_marker(void *context, uint32_t track, const struct rt_marker *marker)
