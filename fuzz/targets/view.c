@@ -13,34 +13,31 @@
 
 #define KEY "0123456789abcdef0123456789abcdef"
 
-/* Its index has room for so few calls that most questions are decoded. */
-static struct retread_viewer *shared_viewer(void)
+/* The index has room for so few calls that most questions are decoded. */
+static void ask(const char *question)
 {
-    static struct retread_viewer *viewer;
     struct retread_flow_options one_job = { sizeof one_job, .jobs = 1 };
     struct retread_viewer_options options = { sizeof options, RETREAD_REPORT_SOURCE, .calls = 8 };
+    struct retread_recording *recording = fuzz_open(FUZZ_FIXTURES "/tiny.data");
+    struct retread_viewer *viewer;
     struct retread_flow *flow;
 
-    if (viewer)
-        return viewer;
-    struct retread_recording *recording = fuzz_open(FUZZ_FIXTURES "/tiny.data");
     MUST(retread_flow_open(recording, &one_job, &flow, &error));
     MUST(retread_viewer_open(recording, flow, &options, &viewer, &error));
     MUST(retread_viewer_read(viewer, NULL, NULL, &error));
-    return viewer;
-}
 
-static void ask(const char *question)
-{
     RT_AUTO_FREE char *answer = NULL;
     size_t size;
     FILE *stream = open_memstream(&answer, &size);
-    bool is_answered = WORKS(retread_viewer_answer(shared_viewer(), question, NULL, NULL, stream, &error));
+    bool is_answered = WORKS(retread_viewer_answer(viewer, question, NULL, NULL, stream, &error));
 
     fclose(stream);
     json_t *parsed = json_loadb(answer, size, JSON_REJECT_DUPLICATES, NULL);
     REQUIRE(is_answered ? json_is_object(parsed) : size == 0);
     json_decref(parsed);
+    retread_viewer_close(viewer);
+    retread_flow_close(flow);
+    retread_recording_close(recording);
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size)

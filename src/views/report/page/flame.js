@@ -86,6 +86,7 @@ class Flame extends Chart {
         ? `all ${profile.format(total)}`
         : `${profile.format(tree.total[node])} (${percent(tree.total[node], total)}) in ${functions[tree.function[node]].name}`;
     $('#flame-note').textContent = sentences(
+      profile.precision === 'partial' && 'Calls that this report leaves out count towards their callers.',
       tree.least && `Paths below ${profile.format(tree.least)} are left out; their callers include them.`,
       tree.levels &&
         tree.depth.includes(tree.levels - 1) &&

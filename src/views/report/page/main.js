@@ -77,8 +77,7 @@ function showScope(report) {
   const { scope, profile, isCounting } = report,
     isRough = profile.precision !== 'exact';
   const release = () => (scope.call ? report.select(report.selected, null) : report.chooseThreads(null));
-  const roughness =
-    profile.precision === 'partial' ? 'calls that are left out count towards their callers' : 'estimated';
+  const roughness = profile.precision === 'partial' ? 'without short calls' : 'estimated';
   for (const label of document.querySelectorAll('.scope'))
     label.replaceChildren(
       element(
