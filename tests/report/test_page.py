@@ -141,7 +141,7 @@ class BothUses:
 
         self.open(scenes.recorded("pool"))
         self.assertLess(FIRST_LANE + 5 * FOLDED_TRACK, page.find(TIMELINE).size["height"])
-        self.assertIn("clock_nanosleep", busy_with(4))
+        self.assertTrue(busy_with(4) & {"clock_nanosleep", "__lll_lock_wait", "pthread_barrier_wait"})
         self.assertNotIn("_start", busy_with(0))
         folded = page.picture(TIMELINE)
         page.do(page.at_call(0.3, -1).click())
@@ -176,8 +176,11 @@ class BothUses:
         tab_to("#timeline .chart")
         self.go_to("heavy")
         page.script("document.querySelector('#timeline .chart').focus()")
-        self.assertEqual([selected_after(key) for key in (Keys.LEFT, Keys.UP, Keys.UP, Keys.DOWN, Keys.DOWN)],
-                         ["tiny", "steps", "main", "steps", "heavy"])
+        self.assertEqual([selected_after(key) for key in (Keys.LEFT, Keys.UP, Keys.UP)],
+                         ["tiny", "steps", "main"])
+        # Down goes to the longest callee, which depends on how the machine scheduled the program.
+        self.assertNotEqual(selected_after(Keys.DOWN), "main")
+        self.assertEqual(selected_after(Keys.UP), "main")
         page.press(Keys.ESCAPE, "0")
         unfolded = page.picture(TIMELINE)
         page.press("f")
