@@ -89,7 +89,7 @@ enum retread_status rt_read_pmu(struct rt_pmu *pmu, struct retread_error *error)
         return rt_fail(
             error, RETREAD_ERR_UNSUPPORTED,
             "this machine has no Intel PT (%s); use an Intel processor from 2015 or later outside a "
-            "virtual machine, or record a whole command's user code with --backend emu",
+            "virtual machine, or record user code in software with --backend emu",
             why_there_is_no_pt());
     *pmu = (struct rt_pmu){
         .mtc = read_number(SYSFS, PT_FOLDER "caps/mtc", "", 16, 0),
