@@ -101,6 +101,23 @@ class Traces(harness.TestCase):
             wake("g", 9000, 9010) + wake("h", 9100, 9110)
         ], (7, 9300, "g", "g"), (8, 9100, "h", "g"))
 
+    def test_a_lock_may_be_passed_on_before_its_holder_returns_from_the_wake(self):
+        for first, second in (200, 300), (300, 200):
+            with self.subTest(first=first):
+                self.check([
+                    system_call("f", first, 9100) + wake("h", 9200, 9210),
+                    system_call("f", second, 9300),
+                    wake("g", 9000, 9900)
+                ], (7, 9100 - first, "g", "g"), (8, 9300 - second, "h", "g"))
+
+    def test_a_wake_that_ended_does_not_wake_a_later_wait(self):
+        self.check([
+            wake("g", 100, 9000, count=0),
+            wake("h", 200, 300),
+            system_call("f", 400, 9600),
+            wake("g", 9500, 9510)
+        ], (9, 9200, "g", "g"))
+
     def test_a_wait_that_timed_out_or_never_slept_has_no_waker(self):
         self.check([
             system_call("f", 200, 1000, result=ETIMEDOUT),

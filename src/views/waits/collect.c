@@ -156,12 +156,14 @@ static void end_wake(struct rt_wait_collector *collector, const struct rt_moment
     uint64_t count = !state->has_futex_result ? 0 : hands_over ? 1 : RT_MAX(state->futex_result, 0);
     struct rt_waker waker = count ? waker_of(collector, now, state->wait.start) : (struct rt_waker){ 0 };
 
-    count = rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call), waker, now->time, count);
-    if (count && state->futex_command == FUTEX_WAKE_OP) {
+    bool wakes_two = state->futex_command == FUTEX_WAKE_OP;
+    count = rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call), waker, now->time, count,
+                              wakes_two);
+    if (count && wakes_two) {
         struct rt_wait second = { .futex = state->second_futex, .pid = state->wait.pid };
         struct rt_futex_call *call = rt_futex_begin(&collector->futexes, &second, true);
         if (has(collector, call))
-            rt_futex_end_wake(&collector->futexes, call, waker, now->time, count);
+            rt_futex_end_wake(&collector->futexes, call, waker, now->time, count, false);
     }
 }
 
@@ -219,7 +221,7 @@ static void name_system_call(struct rt_wait_collector *collector, const struct r
     /* As a thread ends, the kernel wakes the one that joins it. No result follows. */
     if (has(collector, state->futex_call) && exits)
         rt_futex_end_wake(&collector->futexes, RT_TAKE(state->futex_call),
-                          waker_of(collector, now, wait->start), UINT64_MAX, 1);
+                          waker_of(collector, now, wait->start), UINT64_MAX, 1, false);
 }
 
 static void take_record(void *view, struct rt_replay *replay, const struct rt_moment *now,
@@ -296,7 +298,7 @@ void rt_wait_collector_flush(struct rt_wait_collector *collector)
 {
     RT_EACH (state, &collector->threads) {
         if (state->futex_call && state->futex_call->wakes)
-            rt_futex_end_wake(&collector->futexes, state->futex_call, (struct rt_waker){ 0 }, 0, 0);
+            rt_futex_end_wake(&collector->futexes, state->futex_call, (struct rt_waker){ 0 }, 0, 0, false);
         else if (state->futex_call)
             rt_futex_end_wait(&collector->futexes, state->futex_call, &state->wait, false);
     }

@@ -3,41 +3,60 @@
 /* So that a wake of one among thousands of waiters stays cheap. Later ones have their waker as their holder.
  */
 enum { MOST_WAITERS_WITH_PARTS = 64 };
+/* So that a waker that is held up for long costs little. Further wakes are paired as they end. */
+enum { MOST_DEFERRED_WAKES = 1024 };
 
 static struct rt_futex_queue *queue_of(struct rt_futexes *futexes, const struct rt_wait *wait)
 {
     return &futexes->queues[(rt_hash(wait->futex + (uint32_t)wait->pid) >> 32) % RT_FUTEX_QUEUES];
 }
 
+static bool is_about(const struct rt_futex_call *call, const struct rt_wait *futex)
+{
+    return call->wait.futex == futex->futex && call->wait.pid == futex->pid;
+}
+
 /* From `call` on, the first that is about the same futex as `wait`. */
 static struct rt_futex_call *find(struct rt_futex_call *call, const struct rt_wait *wait)
 {
-    while (call && (call->wait.futex != wait->futex || call->wait.pid != wait->pid))
+    while (call && !is_about(call, wait))
         call = call->next;
     return call;
 }
 
-struct rt_futex_call *rt_futex_begin(struct rt_futexes *futexes, const struct rt_wait *wait, bool wakes)
+/* Wakes go to the front, so that it is quick to see whether one is under way. */
+static void link_call(struct rt_futexes *futexes, struct rt_futex_call *call)
 {
-    struct rt_futex_queue *queue = queue_of(futexes, wait);
-    struct rt_futex_call *call = malloc(sizeof *call);
+    struct rt_futex_queue *queue = queue_of(futexes, &call->wait);
 
-    if (!call)
-        return NULL;
-    /* Wakes go to the front, so that it is quick to see whether one is under way. */
-    *call = (struct rt_futex_call){ wakes ? queue->first : NULL, wakes ? NULL : queue->last, *wait, wakes,
-                                    .part_start = wait->start };
+    call->next = call->wakes ? queue->first : NULL;
+    call->previous = call->wakes ? NULL : queue->last;
     *(call->previous ? &call->previous->next : &queue->first) = call;
     *(call->next ? &call->next->previous : &queue->last) = call;
-    return call;
 }
 
-static void remove_call(struct rt_futexes *futexes, struct rt_futex_call *call)
+static void unlink_call(struct rt_futexes *futexes, const struct rt_futex_call *call)
 {
     struct rt_futex_queue *queue = queue_of(futexes, &call->wait);
 
     *(call->previous ? &call->previous->next : &queue->first) = call->next;
     *(call->next ? &call->next->previous : &queue->last) = call->previous;
+}
+
+struct rt_futex_call *rt_futex_begin(struct rt_futexes *futexes, const struct rt_wait *wait, bool wakes)
+{
+    struct rt_futex_call *call = malloc(sizeof *call);
+
+    if (!call)
+        return NULL;
+    *call = (struct rt_futex_call){ .wait = *wait, .wakes = wakes, .part_start = wait->start };
+    link_call(futexes, call);
+    return call;
+}
+
+static void remove_call(struct rt_futexes *futexes, struct rt_futex_call *call)
+{
+    unlink_call(futexes, call);
     free(call);
 }
 
@@ -105,56 +124,105 @@ void rt_futex_end_wait(struct rt_futexes *futexes, struct rt_futex_call *call, c
     if (was_woken && !call->wait.waker.capture && is_being_woken(futexes, &call->wait)) {
         call->has_ended = true;
         futexes->ended_count++;
+        /* To the back, so that waits that have ended are paired in the order of their ends. */
+        unlink_call(futexes, call);
+        link_call(futexes, call);
         return;
     }
     correct_waker(futexes, call, was_woken);
     list_wait(futexes, call);
 }
 
-/* Gives how many of the woken threads remain. Those that have already returned are certain, so they go first.
- */
-static uint64_t wake(struct rt_futexes *futexes, const struct rt_wait *futex, struct rt_waker waker,
-                     uint64_t end, uint64_t count, bool has_ended)
+static bool can_wake(const struct rt_futex_call *wake, const struct rt_futex_call *call)
+{
+    return !call->wakes && !call->wait.waker.capture && call->wait.tid != wake->wait.waker.tid &&
+           call->wait.start <= wake->waker_end &&
+           (!call->has_ended || call->wait.end >= wake->wait.waker.time);
+}
+
+static void pair_with_waiters(struct rt_futex_call *wake, bool has_ended)
 {
     size_t passed = 0;
 
-    for (struct rt_futex_call *call = queue_of(futexes, futex)->first;
-         (call = find(call, futex)) && (count || passed < MOST_WAITERS_WITH_PARTS);
-         call = call->next, passed++) {
-        if (call->wakes || call->has_ended != has_ended || call->wait.waker.capture)
+    for (struct rt_futex_call *call = wake->next;
+         (call = find(call, &wake->wait)) && (wake->unpaired || passed < MOST_WAITERS_WITH_PARTS);
+         call = call->next) {
+        passed += call->has_ended == has_ended && !call->wait.waker.capture;
+        if (call->has_ended != has_ended || !can_wake(wake, call))
             continue;
-        if (count || !has_ended)
-            end_part(call, waker);
-        if (count) {
-            call->wait.waker = waker;
-            call->waker_end = end;
-            count--;
+        end_part(call, wake->wait.waker);
+        if (wake->unpaired) {
+            call->wait.waker = wake->wait.waker;
+            call->waker_end = wake->waker_end;
+            wake->unpaired--;
         }
     }
-    return count;
 }
 
-uint64_t rt_futex_end_wake(struct rt_futexes *futexes, struct rt_futex_call *call, struct rt_waker waker,
-                           uint64_t end, uint64_t count)
+/* Frees the wake, and gives how many of the threads that it woke were not found. */
+static uint64_t pair(struct rt_futexes *futexes, struct rt_futex_call *wake)
 {
-    struct rt_wait futex = call->wait;
-
-    remove_call(futexes, call);
-    if (count && waker.capture) {
-        count = futexes->ended_count ? wake(futexes, &futex, waker, end, count, true) : count;
-        count = wake(futexes, &futex, waker, end, count, false);
+    if (wake->unpaired && wake->wait.waker.capture) {
+        /* Threads that have already returned were certainly woken, so they go first. */
+        if (futexes->ended_count)
+            pair_with_waiters(wake, true);
+        pair_with_waiters(wake, false);
     }
+    uint64_t unpaired = wake->unpaired;
+    remove_call(futexes, wake);
+    return unpaired;
+}
 
-    bool is_last = !is_being_woken(futexes, &futex);
-    for (struct rt_futex_call *next = queue_of(futexes, &futex)->first;
-         futexes->ended_count && (call = find(next, &futex));) {
+/* The wake of the same futex that began next after this one. */
+static struct rt_futex_call *next_wake(const struct rt_futex_call *wake)
+{
+    struct rt_futex_call *call = wake->previous;
+
+    while (call && !is_about(call, &wake->wait))
+        call = call->previous;
+    return call;
+}
+
+static void list_ended_waits(struct rt_futexes *futexes, const struct rt_wait *futex)
+{
+    bool is_last = !is_being_woken(futexes, futex);
+
+    for (struct rt_futex_call *call, *next = queue_of(futexes, futex)->first;
+         futexes->ended_count && (call = find(next, futex));) {
         next = call->next;
-        if (call->has_ended && (call->wait.waker.capture || is_last)) {
+        if (!call->wakes && call->has_ended && (call->wait.waker.capture || is_last)) {
             futexes->ended_count--;
             call->has_ended = false;
             correct_waker(futexes, call, true);
             list_wait(futexes, call);
         }
     }
+}
+
+uint64_t rt_futex_end_wake(struct rt_futexes *futexes, struct rt_futex_call *call, struct rt_waker waker,
+                           uint64_t end, uint64_t count, bool needs_result)
+{
+    struct rt_wait futex = call->wait;
+    const struct rt_futex_call *earlier = find(call->next, &futex);
+    bool is_oldest = !earlier || !earlier->wakes;
+
+    call->wait.waker = waker;
+    call->waker_end = end;
+    call->unpaired = count;
+    if (!is_oldest && count && !needs_result && futexes->deferred_count < MOST_DEFERRED_WAKES) {
+        call->has_ended = true;
+        futexes->deferred_count++;
+        return 0;
+    }
+
+    struct rt_futex_call *later = is_oldest ? next_wake(call) : NULL;
+    count = pair(futexes, call);
+    while (later && later->has_ended) {
+        call = later;
+        later = next_wake(call);
+        futexes->deferred_count--;
+        pair(futexes, call);
+    }
+    list_ended_waits(futexes, &futex);
     return count;
 }
