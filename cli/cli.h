@@ -96,6 +96,8 @@ int cli_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* -o FILE. */
 extern const struct cli_option cli_output_options[];
 extern const char *cli_output_path;
+/* Set where the exit status is a verdict, so that the work goes on when the output's reader leaves early. */
+extern bool cli_has_limit;
 bool cli_output_is_terminal(void);
 /* Whether writing the output would replace this file. */
 bool cli_is_output(const char *path);

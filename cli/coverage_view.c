@@ -32,6 +32,7 @@ int cli_check_coverage_format(enum retread_coverage_format format)
         return cli_misuse("--fail-under needs a percentage of at most 100");
     if (format == RETREAD_COVERAGE_DRCOV && cli_output_is_terminal())
         return cli_misuse("drcov is not for a terminal: name its file with -o");
+    cli_has_limit = least_covered;
     return CLI_DONE;
 }
 
@@ -82,5 +83,8 @@ int cli_check_coverage_limit(int status)
     cli_note("%lu of %lu lines are covered, which is %lu.%02lu%%; --fail-under asks for %g%%",
              totals.lines_covered, totals.lines, covered * 100 / CLI_WHOLE, covered * 10000 / CLI_WHOLE % 100,
              100.0 * (double)least_covered / CLI_WHOLE);
+    if (!sources.count)
+        cli_note(
+            "every listed file counts, also headers of the system; --module and --source choose among them");
     return CLI_LIMIT_PASSED;
 }

@@ -112,6 +112,7 @@ static int compare_profiles(char **operands)
     if (top != unset && format == RETREAD_DIFF_FOLDED)
         return cli_misuse("--top needs --format text or json");
 
+    cli_has_limit = limit != unset;
     int status = cli_decode_each(RETREAD_SIDES, operands, 0, add_side);
     retread_profile_destroy(profiles[RETREAD_BEFORE]);
     retread_profile_destroy(profiles[RETREAD_AFTER]);

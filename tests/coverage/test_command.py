@@ -1,5 +1,6 @@
 """`retread coverage` over several recordings, as JSON, with a limit, and where the trace has gaps."""
 import json
+import os
 import re
 
 import harness
@@ -63,6 +64,17 @@ class Command(harness.TestCase):
                       self.coverage("--fail-under=1", "--source=absent", "left.data", status=1).stderr)
         for wrong in ["--fail-under=101"], ["--fail-under=most"], ["--fail-under=5", "--format=edges"]:
             self.coverage(*wrong, "left.data", status=2)
+
+    def test_a_limit_holds_when_nobody_reads_the_output(self):
+        retread("record", "-o", "longer.data", "--", "sh", "-c", "./program", cwd=self.folder)
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        for status, *words in ((4, "coverage", "--module=program", "--fail-under=80", "left.data"),
+                               (0, "coverage", "--module=program", "--fail-under=70", "left.data"),
+                               (4, "diff", "--force", "--fail-above=0%", "left.data", "longer.data"),
+                               (0, "diff", "--force", "--fail-above=0%", "longer.data", "left.data")):
+            retread(*words, cwd=self.folder, stdout=writer, status=status)
 
     def test_code_may_have_run_in_a_gap_or_outside_a_snapshot(self):
         self.assertIn("right  [never ran]", self.coverage("left.data").stdout)
