@@ -68,6 +68,11 @@ struct retread_crash_result {
     int32_t fatal_signal; /* the one that ended the process, or 0 */
     /* If the values of some calls were recorded: the pointer that the faulting instruction used. Else 0. */
     uint64_t suspect_pointer;
+    /*
+     * Not NULL if no recorded call gave that pointer, but this register holds one that a call gave and a
+     * later one took, as malloc and free do. `suspect_pointer` is then the register's value.
+     */
+    const char *suspect_register;
 
     /* Those of the process that were alive at its end. The first is the one that ended it. */
     const struct retread_crash_thread *threads;

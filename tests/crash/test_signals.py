@@ -95,6 +95,13 @@ class Signals(harness.TestCase):
         calls = retread(*command.split(), cwd=self.folder).stdout
         self.assertRegex(calls, r"(?s)malloc.*close_session.*free")
 
+    def test_a_pointer_that_was_read_from_freed_memory_leads_to_the_call_that_freed(self):
+        result = self.crash("dangling", options=("--values", "malloc", "--values", "free"))
+        self.assertEqual(int(result["registers"][result["pointer_register"]], 16), int(result["pointer"], 16))
+        command, = re.findall(r"retread (calls --value 0x\w+)", self.text)
+        self.assertRegex(retread(*command.split(), cwd=self.folder).stdout, r"(?s)malloc.*unlink_node.*free")
+        self.assertNotIn("pointer", self.crash("null", options=("--values", "malloc", "--values", "free")))
+
     def test_a_bad_function_pointer(self):
         result = self.crash("callback")
         self.assertEqual((result["cause"], result["instruction"]["ip"]), ("bad function pointer", "0x12340"))

@@ -299,7 +299,7 @@ static enum retread_status explain(struct finder *finder, struct rt_thread_end *
     if ((has_place && !describe_signal(finder, at, last.mode ?: RETREAD_MODE_64, &branch)) ||
         !add_threads(finder, end))
         return rt_fail_memory(error);
-    rt_diagnose(result, branch, finder->ends.has_values);
+    rt_diagnose(result, branch, finder->ends.given);
     return RETREAD_OK;
 }
 

@@ -31,10 +31,25 @@ struct rt_thread_end {
     size_t fault_handler; /* the index in `frames` of that handler, plus 1; 0 if it has ended */
 };
 
+/* The result of a recorded call. */
+struct rt_given_value {
+    uint64_t value;
+    bool was_taken; /* as the first argument of a later call */
+};
+
+/* A result replaces the one before it in its slot, so that memory does not grow with the calls. */
+enum { RT_GIVEN_VALUE_BITS = 18 };
+
+static inline struct rt_given_value *rt_given_slot(struct rt_given_value *given, uint64_t value)
+{
+    return &given[value * 0x9e3779b97f4a7c15 >> (64 - RT_GIVEN_VALUE_BITS)];
+}
+
 /* A zeroed one is empty. */
 struct rt_thread_ends {
     RT_ARRAY(struct rt_thread_end) threads; /* in order of appearance */
-    bool has_signals, has_values;
+    struct rt_given_value *given;           /* NULL if no values were recorded */
+    bool has_signals;
 };
 
 /* Release them even after a failure. */
@@ -69,6 +84,7 @@ enum retread_status rt_find_last_calls(struct retread_crash *crash, struct retre
 
 /* Sets the result's cause and its suspect pointer from the rest of it. `branch` is that of the signal's
  * instruction. */
-void rt_diagnose(struct retread_crash_result *result, enum retread_branch branch, bool has_values);
+void rt_diagnose(struct retread_crash_result *result, enum retread_branch branch,
+                 struct rt_given_value *given);
 
 #endif

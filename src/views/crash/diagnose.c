@@ -84,9 +84,31 @@ static uint64_t pointer_used(const struct retread_crash_signal *signal)
     return 0;
 }
 
-void rt_diagnose(struct retread_crash_result *result, enum retread_branch branch, bool has_values)
+/* Freed memory mostly stays mapped. The fault then comes from a pointer that was read out of it. */
+static void find_freed_pointer(struct retread_crash_result *result, struct rt_given_value *given)
+{
+    const struct retread_crash_signal *signal = &result->signal;
+
+    for (uint32_t number = 0; number < RETREAD_SAMPLE_REGISTERS; number++) {
+        uint64_t value = signal->registers[number];
+        const struct rt_given_value *slot = rt_given_slot(given, value);
+        if (value >= LOWEST_MAPPING && slot->value == value && slot->was_taken) {
+            result->suspect_pointer = value;
+            result->suspect_register = rt_register_name(number);
+            return;
+        }
+    }
+}
+
+void rt_diagnose(struct retread_crash_result *result, enum retread_branch branch,
+                 struct rt_given_value *given)
 {
     result->cause = cause_of(result, branch);
-    if (has_values && result->cause == RETREAD_CAUSE_OTHER && result->signal.is_fault)
-        result->suspect_pointer = pointer_used(&result->signal);
+    if (!given || !result->signal.is_fault || result->cause == RETREAD_CAUSE_STACK_OVERFLOW ||
+        result->cause == RETREAD_CAUSE_BAD_RETURN)
+        return;
+    uint64_t used = result->cause == RETREAD_CAUSE_OTHER ? pointer_used(&result->signal) : 0;
+    result->suspect_pointer = used;
+    if (!used || rt_given_slot(given, used)->value != used)
+        find_freed_pointer(result, given);
 }

@@ -58,10 +58,24 @@ static void take_event(struct rt_thread_ends *ends, struct rt_thread_end *end,
             latest->registers[event->reg.number] = event->reg.value;
         }
         break;
-    case RETREAD_EVENT_ARGUMENT:
-    case RETREAD_EVENT_RESULT: ends->has_values = true; break;
     default: break;
     }
+}
+
+/* False when memory runs out. */
+static bool take_value(struct rt_thread_ends *ends, const struct retread_event *event)
+{
+    bool is_result = event->type == RETREAD_EVENT_RESULT;
+    uint64_t value = is_result ? event->value : event->argument.value;
+
+    if (!ends->given && !(ends->given = calloc(1 << RT_GIVEN_VALUE_BITS, sizeof *ends->given)))
+        return false;
+    struct rt_given_value *slot = rt_given_slot(ends->given, value);
+    if (is_result && slot->value != value)
+        *slot = (struct rt_given_value){ value };
+    else if (!is_result && !event->argument.index && slot->value == value)
+        slot->was_taken = true;
+    return true;
 }
 
 static struct rt_thread_end *end_of(void *view, const struct rt_replay *replay)
@@ -75,7 +89,10 @@ static void take_record(void *view, struct rt_replay *replay, const struct rt_mo
     struct rt_thread_end *end = end_of(view, replay);
 
     end->time = now->time;
-    if (record->kind == RETREAD_RECORD_EVENT)
+    if (record->kind == RETREAD_RECORD_EVENT &&
+        (record->event->type == RETREAD_EVENT_ARGUMENT || record->event->type == RETREAD_EVENT_RESULT))
+        replay->out_of_memory |= !take_value(view, record->event);
+    else if (record->kind == RETREAD_RECORD_EVENT)
         take_event(view, end, record->event, now->instructions);
     else if (record->kind == RETREAD_RECORD_GAP && record->gap->cause == RETREAD_GAP_NO_MAPPING)
         stop_at(end, record->gap->address);
@@ -146,4 +163,6 @@ void rt_thread_ends_release(struct rt_thread_ends *ends)
     RT_EACH (end, &ends->threads)
         RT_RELEASE(&end->frames);
     RT_RELEASE(&ends->threads);
+    free(ends->given);
+    ends->given = NULL;
 }

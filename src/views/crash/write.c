@@ -139,7 +139,13 @@ static void write_place(struct rt_writer *writer, const struct retread_crash_res
         rt_write_quoted_line(writer, 4, &last->from);
     }
     write_registers(writer, signal);
-    if (result->suspect_pointer)
+    if (result->suspect_register)
+        rt_write_format(
+            writer,
+            "\n%s holds a pointer that one recorded call gave and a later one took, so this may be a "
+            "use after free.\nTo see those calls: retread calls --value 0x%lx\n",
+            result->suspect_register, result->suspect_pointer);
+    else if (result->suspect_pointer)
         rt_write_format(writer,
                         "\nTo see which calls took or gave its pointer: retread calls --value 0x%lx\n",
                         result->suspect_pointer);
@@ -281,6 +287,8 @@ static void write_json(struct rt_writer *writer, const struct retread_crash_resu
                    result->fatal_signal ? signal_name(result->fatal_signal).text : NULL);
     if (result->suspect_pointer)
         rt_json_hex(writer, "pointer", result->suspect_pointer);
+    if (result->suspect_register)
+        rt_json_string(writer, "pointer_register", result->suspect_register);
     rt_json_begin_array(writer, "threads");
     for (size_t i = 0; i < result->thread_count; i++) {
         const struct retread_crash_thread *thread = &result->threads[i];

@@ -62,6 +62,22 @@ APART long visit(struct session *session)
     return ++session->visits; /* uses */
 }
 
+struct link {
+    struct link *volatile next;
+};
+
+APART void unlink_node(struct link *link)
+{
+    free(link);
+    depth++;
+}
+
+/* free() leaves the node mapped, and puts a scrambled pointer in its first word. */
+APART void follow_link(struct link *link)
+{
+    link->next = link->next->next;
+}
+
 APART struct session *find_session(void)
 {
     static struct session *volatile none;
@@ -93,6 +109,12 @@ APART void *fail(void *how)
         descend();
     if (!strcmp(how, "freed"))
         close_session(session = malloc(sizeof *session));
+    if (!strcmp(how, "dangling")) {
+        struct link *volatile link = malloc(sizeof *link);
+        link->next = link;
+        unlink_node(link);
+        follow_link(link);
+    }
     if (!strcmp(how, "handled"))
         signal(SIGSEGV, report);
     if (!strcmp(how, "raised"))
