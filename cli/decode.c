@@ -55,10 +55,12 @@ static int run_view(FILE *stream, void *context)
     const struct retread_error *warning = retread_flow_warning(job->decoding.flow, 0);
     if (warning)
         cli_note("warning: %s", warning->message);
-    if (status || retread_image_check(retread_recording_image(job->decoding.recording), &error))
-        return cli_fail(&error);
-    if (!cli_is_sharded())
+    status = status ?: retread_image_check(retread_recording_image(job->decoding.recording), &error);
+    /* An empty span of time may be the reason why a function was not found. */
+    if ((!status || status == RETREAD_ERR_NOT_FOUND) && !cli_is_sharded())
         cli_report_selection(job->decoding.recording, job->decoding.flow);
+    if (status)
+        return cli_fail(&error);
     return strict && (gaps || warning || retread_recording_warning(job->decoding.recording, 0)) ? CLI_GAPS
                                                                                                 : CLI_DONE;
 }

@@ -87,6 +87,8 @@ class Details(analysis.TestCase):
                 for event in chrome_events(recording)), 1)
         self.assertIn(f") = {pointer}".encode(), harness.retread("timeline", recording, text=False).stdout)
         self.assertIn("--values", harness.retread("calls", "--value=1", service(), status=1).stderr)
+        self.assertIn("no recorded call took or gave 0xfeedc0de",
+                      harness.retread("calls", "--value=0xfeedc0de", recording, status=1).stderr)
 
     def test_a_thread_has_the_name_that_it_gave_itself(self):
         data = steered.recording()

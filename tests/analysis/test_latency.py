@@ -119,6 +119,7 @@ class Programs(Checked):
     def test_mistakes_are_explained(self):
         for words, status, message in ((("HANDL", ), 1, "no function named 'HANDL'.*'handle'"),
                                        (("exit", ), 1, "both begins and ends"),
+                                       (("--time=0,0.001", "handle"), 1, "--time keeps nothing"),
                                        (("--compare=1,5001", "handle"), 1, "number 5001; it holds 5000"),
                                        (("--compare=7", "handle"), 2,
                                         "two calls"), (("--top=99999", "handle"), 2, "at most 10000")):

@@ -217,6 +217,7 @@ static enum retread_status write_calls(struct writer *writer, struct retread_flo
                                        struct retread_error *error)
 {
     const struct retread_calls_view *view = writer->log.view;
+    bool has_rows = false;
 
     RT_TRY(rt_call_log_fill(&writer->log, flow, error));
     if (view->min_duration && !writer->timed && writer->log.has_frames)
@@ -227,8 +228,16 @@ static enum retread_status write_calls(struct writer *writer, struct retread_flo
         return rt_fail(error, RETREAD_ERR_NOT_FOUND,
                        "%s holds no arguments or results here; record them with --values FUNCTION",
                        retread_recording_name(writer->recording));
-    RT_EACH (thread, &writer->log.threads)
+    RT_EACH (thread, &writer->log.threads) {
         RT_TRY(write_thread(writer, thread, error));
+        has_rows |= thread->rows.count != 0;
+    }
+    if (view->selects_value && !has_rows)
+        return rt_fail(
+            error, RETREAD_ERR_NOT_FOUND,
+            "no recorded call took or gave 0x%lx here; a pointer must be the very one, and not one "
+            "into the same block",
+            view->value);
     return rt_writer_finish(&writer->out, "the calls", error);
 }
 
