@@ -1,7 +1,10 @@
 """A stranger's way in: clone, make the .deb, install both ways, delete the clone, and use what is left."""
+import json
 import os
 import re
 import shutil
+import subprocess
+import urllib.request
 from pathlib import Path
 
 import harness
@@ -71,6 +74,18 @@ class Installed:
         self.assertIn("find_operation", self.shell("retread profile --strict"))
         self.assertRegex(self.shell("retread report --strict -o report.html; cat report.html"),
                          r"(?si)\A<!doctype html>.*</html>\s*\Z")
+
+    def test_it_serves_the_viewer(self):
+        self.shell("retread record -- true")
+        with subprocess.Popen([self.tree.prefix / "bin/retread", "view", "--no-open"], cwd=self.folder,
+                              env=self.tree.environment, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                address = server.stdout.readline().strip()
+                direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                self.assertRegex(direct.open(address, timeout=60).read(), rb"(?si)\A<!doctype html>.*</html>")
+                self.assertIsInstance(json.load(direct.open(address + "summary", timeout=60)), dict)
+            finally:
+                server.terminate()
 
     def test_it_replays_a_recording_in_gdb(self):
         self.shell("cc -g -o calculator $EXAMPLES/calculator.c; echo 34+ | retread record -- ./calculator")
