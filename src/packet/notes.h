@@ -27,7 +27,6 @@ enum rt_note_kind {
 
 enum {
     RT_NOTE_FIELD_BITS = 56,
-    RT_NOTE_PACKET_SIZE = 11,
     RT_NOTE_MOST_OPERANDS = 6,
     RT_NOTE_PAUSE_CAUSE_BITS = 4,
     /* A signal's field is code << 16 | flags | number. */
