@@ -226,6 +226,18 @@ class Traces(analysis.TestCase):
             "g": 5380
         })
 
+    def test_totals_by_time_are_those_of_the_call_paths(self):
+        before_the_first_time = (psb() + pge("main") + call("main", "f") + tip("f_syscall") + pgd()
+                                 + start("f_woken", 10**6) + timestamp(10**6 + 100))
+        in_an_unknown_caller = (start("g") + timestamp(200) + tip("g_return") + pgd() + timestamp(5000)
+                                + pge("f_back") + timestamp(5100))
+        for trace in before_the_first_time, in_an_unknown_caller:
+            recording = self.one_thread(trace + back("f", "main") + pgd())
+            paths = analysis.folded("--weight=time", recording)
+            for row in analysis.profile("--weight=time", recording):
+                within = [time for names, time in paths.items() if row["name"] in names.split(";")]
+                self.assertEqual(row["total"], sum(within))
+
     def test_a_trace_without_time(self):
         recording = self.one_thread(psb() + pge("main") + (call("main", "f") + back("f", "main")) * 2 + pgd(),
                                     timed=False)

@@ -35,6 +35,7 @@ struct rt_known_child {
 struct rt_profile_part {
     _Alignas(64) struct rt_sites sites; /* of a profile of its own, which is NULL until it has a batch */
     RT_ARRAY(struct rt_function_tally) tallies; /* by function */
+    uint64_t counted_time;                      /* of all spans that the tallies have been given */
     RT_ARRAY(struct rt_piece) pieces;
     RT_ARRAY(struct rt_piece_range) pieces_of_block;
     struct rt_known_edge *known_edges;

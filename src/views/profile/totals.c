@@ -1,11 +1,13 @@
 /* Self, total and calls by function, without call paths. */
 #include "views/profile/collector.h"
 
-/* A thread's clock is its weight, so a function's total is the sum of its ends minus the sum of its starts.
+/*
+ * A function's total is the sum of the clock's readings at its ends, minus the sum of those at its starts.
+ * The thread's own time would not do as that clock, since it also moves by time that no function is given.
  */
-RT_INLINE uint64_t weight_at(const struct rt_moment *now, bool by_time)
+RT_INLINE uint64_t weight_at(const struct rt_profile_part *part, const struct rt_moment *now, bool by_time)
 {
-    return by_time ? now->time : now->instructions;
+    return by_time ? part->counted_time : now->instructions;
 }
 
 RT_INLINE void open_frame(struct rt_profile_part *part, const struct rt_moment *now, bool is_new,
@@ -14,7 +16,7 @@ RT_INLINE void open_frame(struct rt_profile_part *part, const struct rt_moment *
     struct rt_function_tally *tally = &part->tallies.items[now->top->function];
 
     tally->calls += is_new && rt_open_frame_is_call(now->top);
-    tally->total -= tally->open++ ? 0 : weight_at(now, by_time);
+    tally->total -= tally->open++ ? 0 : weight_at(part, now, by_time);
     tally->is_seen = true;
 }
 
@@ -22,7 +24,7 @@ RT_INLINE void close_frame(struct rt_profile_part *part, const struct rt_moment 
 {
     struct rt_function_tally *tally = &part->tallies.items[now->top->function];
 
-    tally->total += --tally->open ? 0 : weight_at(now, by_time);
+    tally->total += --tally->open ? 0 : weight_at(part, now, by_time);
 }
 
 /* For code that may have no frame of its own. */
@@ -51,6 +53,8 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
 {
     uint64_t weight = by_time ? span->time : span->instructions;
 
+    if (by_time)
+        part->counted_time += weight;
     if (RT_UNLIKELY(span->straddles))
         charge_pieces(part, replay, *now, *span, by_time);
     else if (RT_LIKELY(span->function == now->top->function))
