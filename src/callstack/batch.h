@@ -23,7 +23,8 @@ struct rt_joined_frame {
 
 /*
  * The outer frames of one stack: the callers that were there before the trace showed it, and that later
- * returns reveal. A batch waits until those of its stacks are settled.
+ * returns reveal. They are settled once all of them are known, and never change after that. A batch is
+ * replayed only when the outer frames of all its stacks are settled.
  */
 struct rt_outer_frames {
     RT_ARRAY(struct rt_joined_frame) frames; /* from the inside out */
@@ -32,6 +33,7 @@ struct rt_outer_frames {
     size_t references;
 };
 
+/* What a thread does between two changes of its stack; see struct rt_span. */
 enum rt_span_kind {
     RT_SPAN_CODE,
     RT_SPAN_WAIT,      /* the thread was blocked, or ran code that is not traced */
@@ -59,10 +61,11 @@ struct rt_item_code {
     uint32_t end_position, function;
     bool straddles;
     uint32_t end_run;      /* as in struct rt_span */
-    bool is_uncounted;     /* it starts before the span of time, so only its time counts */
+    bool is_uncounted;     /* it starts before the window of time, so only its time counts */
     uint64_t pending_call; /* if it starts in a stub on the way to a callee: that call's return address */
 };
 
+/* An entry of a batch. The items of the merge are something else: for a pass, they are fragments. */
 struct rt_item {
     uint8_t kind;
     bool is_carried; /* OUTER_FRAMES and ENTER: they were open already when the batch began */
@@ -72,7 +75,7 @@ struct rt_item {
     union {
         struct {
             const struct rt_outer_frames *all;
-            size_t revealed; /* so many of them are no longer to be added */
+            size_t revealed; /* the innermost so many have been revealed, and are not added here */
             uint64_t start_time, start_instructions;
         } outer;
         struct rt_joined_frame frame;
@@ -102,7 +105,7 @@ struct rt_batch {
     size_t part_count, part_of_last_record;
     RT_ARRAY(struct rt_chunk *) chunks;
     RT_ARRAY(struct rt_outer_frames *) outer_frames;
-    size_t settled; /* so many of those are known to be */
+    size_t settled; /* the first so many of `outer_frames` are settled */
     size_t work, carried_frames;
 };
 

@@ -51,7 +51,7 @@ static struct rt_item *append(struct rt_thread *thread, enum rt_item_kind kind, 
     return item;
 }
 
-/* Whether a frame with this start was open before the thread came into the span. */
+/* Whether a frame with this start was open before the thread came into the window. */
 static bool is_clipped(const struct rt_thread *thread, uint64_t start_time)
 {
     return writer_of(thread)->clips && start_time < writer_of(thread)->from;
@@ -135,7 +135,7 @@ static bool open_part(struct rt_thread *thread)
     return true;
 }
 
-/* For a thread inside the span, which has `depth` frames at `time`. Gives whether items are to be added. */
+/* For a thread inside the window, which has `depth` frames at `time`. Gives whether items are to be added. */
 static bool prepare(struct rt_thread *thread, size_t depth, uint64_t time)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
@@ -157,12 +157,12 @@ static bool prepare(struct rt_thread *thread, size_t depth, uint64_t time)
     return true;
 }
 
-static void come_into_span(struct rt_thread *thread, size_t depth)
+static void come_into_window(struct rt_thread *thread, size_t depth)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
     uint64_t time = RT_MAX(writer->from, thread->time);
 
-    thread->output.side = RT_IN_SPAN;
+    thread->output.side = RT_IN_WINDOW;
     thread->output.first_time = time;
     thread->output.first_instructions = thread->instructions;
     if (writer->batch && !writer->is_muted && !thread->output.is_muted && open_part(thread)) {
@@ -178,10 +178,10 @@ static void leave_all(struct rt_thread *thread, size_t depth, uint64_t time, uns
 
     if (item)
         item->flags = flags;
-    thread->output.side = RT_AFTER_SPAN;
+    thread->output.side = RT_AFTER_WINDOW;
 }
 
-static void go_out_of_span(struct rt_thread *thread, size_t depth)
+static void go_out_of_window(struct rt_thread *thread, size_t depth)
 {
     leave_all(thread, depth, writer_of(thread)->until, RT_FRAME_CLIPPED_END);
 }
@@ -191,15 +191,15 @@ static bool reach_now(struct rt_thread *thread, size_t depth)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
 
-    if (RT_UNLIKELY(thread->output.side == RT_BEFORE_SPAN) && thread->time >= writer->from) {
+    if (RT_UNLIKELY(thread->output.side == RT_BEFORE_WINDOW) && thread->time >= writer->from) {
         if (thread->time >= writer->until)
-            thread->output.side = RT_AFTER_SPAN;
+            thread->output.side = RT_AFTER_WINDOW;
         else
-            come_into_span(thread, depth);
+            come_into_window(thread, depth);
     }
-    if (RT_UNLIKELY(thread->time >= writer->until) && thread->output.side == RT_IN_SPAN)
-        go_out_of_span(thread, depth);
-    return thread->output.side == RT_IN_SPAN && prepare(thread, depth, thread->time);
+    if (RT_UNLIKELY(thread->time >= writer->until) && thread->output.side == RT_IN_WINDOW)
+        go_out_of_window(thread, depth);
+    return thread->output.side == RT_IN_WINDOW && prepare(thread, depth, thread->time);
 }
 
 void rt_batch_enter(struct rt_thread *thread, struct rt_frame *frame)
@@ -220,13 +220,14 @@ void rt_batch_enter(struct rt_thread *thread, struct rt_frame *frame)
 void rt_batch_leave(struct rt_thread *thread, unsigned ending)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
-    enum rt_side_of_span side = thread->output.side;
+    enum rt_side_of_window side = thread->output.side;
 
-    /* A frame that ends just where the span begins is not in it, and one that ends where it ends is whole. */
-    if (side == RT_BEFORE_SPAN && thread->time == writer->from && writer->clips)
+    /* A frame that ends just where the window begins is not in it, and one that ends where it ends is whole.
+     */
+    if (side == RT_BEFORE_WINDOW && thread->time == writer->from && writer->clips)
         return;
 
-    bool is_shown = side == RT_IN_SPAN && thread->time == writer->until
+    bool is_shown = side == RT_IN_WINDOW && thread->time == writer->until
                         ? prepare(thread, rt_depth(thread), thread->time)
                         : reach_now(thread, rt_depth(thread));
     struct rt_item *item = is_shown ? append(thread, RT_ITEM_LEAVE, thread->time) : NULL;
@@ -237,31 +238,32 @@ void rt_batch_leave(struct rt_thread *thread, unsigned ending)
 }
 
 /* For something that lasts from the thread's time until then. Gives whether items are to be added for it. */
-static bool reach_span(struct rt_thread *thread, uint64_t until)
+static bool reach_interval(struct rt_thread *thread, uint64_t until)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
 
-    if (thread->output.side != RT_BEFORE_SPAN || thread->time >= writer->from)
+    if (thread->output.side != RT_BEFORE_WINDOW || thread->time >= writer->from)
         return reach_now(thread, rt_depth(thread));
     if (until <= writer->from || writer->from >= writer->until)
         return false;
-    come_into_span(thread, rt_depth(thread));
+    come_into_window(thread, rt_depth(thread));
     return prepare(thread, rt_depth(thread), writer->from);
 }
 
 void rt_batch_idle(struct rt_thread *thread, uint64_t until, enum rt_span_kind kind, uint32_t function)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
-    struct rt_item *item =
-        reach_span(thread, until) ? append(thread, RT_ITEM_IDLE, RT_MAX(thread->time, writer->from)) : NULL;
+    struct rt_item *item = reach_interval(thread, until)
+                               ? append(thread, RT_ITEM_IDLE, RT_MAX(thread->time, writer->from))
+                               : NULL;
 
     if (item) {
         item->end_time = RT_MIN(until, writer->until);
         item->idle.kind = kind;
         item->idle.function = function;
     }
-    if (until > writer->until && thread->output.side == RT_IN_SPAN)
-        go_out_of_span(thread, rt_depth(thread));
+    if (until > writer->until && thread->output.side == RT_IN_WINDOW)
+        go_out_of_window(thread, rt_depth(thread));
 }
 
 static void hold_chunk(struct rt_thread *thread, struct rt_chunk *chunk)
@@ -310,7 +312,7 @@ static uint64_t pass_blocks_before(const struct rt_thread *thread, const struct 
     }
 }
 
-/* A block belongs to the span in which it starts, but its time is divided. */
+/* A block belongs to the window in which it starts, but its time is divided. */
 static void append_cut_code(struct rt_thread *thread, struct rt_chunk *chunk, const struct rt_item_code *code)
 {
     const struct rt_batch_writer *writer = writer_of(thread);
@@ -325,14 +327,15 @@ static void append_cut_code(struct rt_thread *thread, struct rt_chunk *chunk, co
     before.end_run = within.end_run = 0;
     within.end_position = end.position;
     thread->instructions += within.start.position - code->start.position;
-    if (before.end_position > before.start.position && reach_span(thread, start))
+    if (before.end_position > before.start.position && reach_interval(thread, start))
         append_code(thread, chunk, &before, writer->from, RT_MIN(start, writer->until));
     thread->time = start;
     if (within.end_position > within.start.position && reach_now(thread, rt_depth(thread)))
         append_code(thread, chunk, &within, start, RT_MIN(end_time, writer->until));
     thread->instructions += end.position - within.start.position;
-    if (thread->output.side == RT_IN_SPAN && (end_time > writer->until || end.position < code->end_position))
-        go_out_of_span(thread, rt_depth(thread));
+    if (thread->output.side == RT_IN_WINDOW &&
+        (end_time > writer->until || end.position < code->end_position))
+        go_out_of_window(thread, rt_depth(thread));
     thread->time = time;
     thread->instructions = instructions;
 }
@@ -366,7 +369,7 @@ bool rt_batch_record(struct rt_thread *thread, struct rt_chunk *chunk, struct re
 
 void rt_batch_end_thread(struct rt_thread *thread, unsigned flags)
 {
-    if (thread->output.side == RT_IN_SPAN)
+    if (thread->output.side == RT_IN_WINDOW)
         leave_all(thread, rt_depth(thread), RT_MIN(thread->time, writer_of(thread)->until), flags);
-    thread->output.side = RT_AFTER_SPAN;
+    thread->output.side = RT_AFTER_WINDOW;
 }

@@ -1,6 +1,6 @@
 /*
- * Writes what the join works out into batches. Only here is the span of time applied: the join follows the
- * whole run, and a thread's frames are cut where it crosses an end of the span.
+ * Writes what the join works out into batches. Only here is the window of time applied: the join follows the
+ * whole run, and a thread's frames are cut where it crosses an end of the window.
  */
 #ifndef RT_CALLSTACK_BATCH_WRITER_H
 #define RT_CALLSTACK_BATCH_WRITER_H
@@ -10,13 +10,13 @@
 struct rt_thread;
 struct rt_frame;
 
-enum rt_side_of_span { RT_BEFORE_SPAN, RT_IN_SPAN, RT_AFTER_SPAN };
+enum rt_side_of_window { RT_BEFORE_WINDOW, RT_IN_WINDOW, RT_AFTER_WINDOW };
 
-/* What the writer keeps for a thread. It is no part of a checkpoint. A zeroed one is before the span. */
+/* What the writer keeps for a thread. It is no part of a checkpoint. A zeroed one is before the window. */
 struct rt_thread_output {
-    enum rt_side_of_span side;
+    enum rt_side_of_window side;
     bool is_muted;                           /* the options leave the thread out */
-    uint64_t first_time, first_instructions; /* at which it came into the span */
+    uint64_t first_time, first_instructions; /* at which it came into the window */
     uint64_t batch;                          /* the number of the batch that has its `part` */
     size_t part;
     struct rt_outer_frames *outer_frames; /* of its stack, once a batch has needed them */
@@ -25,9 +25,9 @@ struct rt_thread_output {
 struct rt_batch_writer {
     struct rt_batch *batch; /* NULL for a light pass, which shows nothing */
     uint64_t batch_number;  /* from 1 */
-    uint64_t from, until;
-    bool clips;    /* else frames that are open before it begins keep their starts */
-    bool is_muted; /* what comes now is another shard's */
+    uint64_t from, until;   /* the window; `until` is left out */
+    bool clips;             /* whether frames that are open before the window get its start as theirs */
+    bool is_muted;          /* what comes now is another shard's */
     bool interleaves_threads, orders_records; /* see struct rt_pass_options */
 };
 
@@ -40,7 +40,7 @@ void rt_batch_idle(struct rt_thread *thread, uint64_t until, enum rt_span_kind k
 void rt_batch_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
                    uint64_t end_time);
 
-/* Whether code that runs until then crosses an end of the span. It must then come without operations. */
+/* Whether code that runs until then crosses an end of the window. It must then come without operations. */
 bool rt_batch_cuts_code(const struct rt_thread *thread, uint64_t end_time);
 
 /* Gives whether the record is shown. */

@@ -15,7 +15,7 @@ struct retread_calls {
 
     bool has_summary;
     struct retread_calls_summary summary;
-    struct retread_error failure; /* of the summary */
+    struct retread_error failure; /* of the summary or the steps; every later call gives it again */
 };
 
 const char *rt_step_flag_name(unsigned flag)
@@ -94,12 +94,15 @@ enum retread_status retread_calls_next(struct retread_calls *calls, const struct
                                        size_t *count, struct retread_error *error)
 {
     RT_REQUIRE(calls && steps && count, error);
-    if (calls->failure.code && error)
+    *count = 0;
+
+    /* After a failure the pass may have dropped a batch, so it must not go on. */
+    enum retread_status status = calls->failure.code;
+    while (!status && !(status = rt_pass_next(calls->pass, &calls->failure)) && !calls->steps->count)
+        continue;
+    if (status && status != RETREAD_END && error)
         *error = calls->failure;
-    RT_TRY(calls->failure.code);
-    do
-        RT_TRY(rt_pass_next(calls->pass, error));
-    while (!calls->steps->count);
+    RT_TRY(status);
     *steps = calls->steps->items;
     *count = calls->steps->count;
     return RETREAD_OK;
@@ -162,7 +165,7 @@ const struct retread_calls_summary *retread_calls_summary(const struct retread_c
     struct retread_calls *own = (struct retread_calls *)calls;
 
     if (own && !own->has_summary) {
-        sum_up(own, &own->failure);
+        sum_up(own, own->failure.code ? NULL : &own->failure);
         own->has_summary = true;
     }
     return own ? &own->summary : NULL;

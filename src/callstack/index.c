@@ -12,6 +12,7 @@ struct rt_stack_checkpoint {
     struct rt_join join;
     struct rt_merge_position position;
     size_t size;
+    uint64_t time; /* the latest that any thread has reached */
 };
 
 static void destroy_checkpoint(struct rt_stack_checkpoint *checkpoint)
@@ -51,6 +52,16 @@ static void thin_out(struct rt_stack_index *index)
     index->spacing *= 2;
 }
 
+/* A pause of the recorder moves its thread's clock past the time of the last item. */
+static uint64_t latest_time(const struct rt_join *join)
+{
+    uint64_t time = join->last_time;
+
+    RT_EACH (thread, &join->threads)
+        time = RT_MAX(time, (*thread)->time);
+    return time;
+}
+
 bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *join,
                           const struct rt_merge *merge)
 {
@@ -64,8 +75,10 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
     uint64_t last =
         index->checkpoints.count ? index->checkpoints.items[index->checkpoints.count - 1]->join.chunks : 0;
     index->spacing = RT_MAX(index->spacing, CLOSEST_CHECKPOINTS);
-    index->next_due = last + RT_MAX(index->spacing, size / BYTES_FOR_A_CHUNK);
-    if (join->chunks < index->next_due || size > LARGEST_INDEX)
+    /* Measuring a state that is too large takes time too, so it is not done again at once. */
+    index->next_due =
+        (size > LARGEST_INDEX ? join->chunks : last) + RT_MAX(index->spacing, size / BYTES_FOR_A_CHUNK);
+    if (join->chunks < index->next_due)
         return true;
 
     struct rt_stack_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
@@ -76,6 +89,7 @@ bool rt_stack_index_offer(struct rt_stack_index *index, const struct rt_join *jo
         destroy_checkpoint(checkpoint);
         return false;
     }
+    checkpoint->time = latest_time(join);
     index->size += checkpoint->size = size;
     index->next_due = join->chunks + RT_MAX(index->spacing, size / BYTES_FOR_A_CHUNK);
     if (index->size > LARGEST_INDEX)
@@ -100,9 +114,9 @@ enum retread_status rt_stack_index_restore(struct rt_stack_index *index, struct 
 
     for (size_t left = index->checkpoints.count; left;) {
         size_t half = left / 2;
-        const struct rt_join *saved = &index->checkpoints.items[count + half]->join;
+        const struct rt_stack_checkpoint *saved = index->checkpoints.items[count + half];
         bool is_before =
-            (choice.by_instructions ? rt_join_instructions(saved) : saved->last_time) < choice.before;
+            (choice.by_instructions ? rt_join_instructions(&saved->join) : saved->time) < choice.before;
         count += is_before ? half + 1 : 0;
         left = is_before ? left - half - 1 : half;
     }

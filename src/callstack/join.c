@@ -293,12 +293,14 @@ static uint64_t return_address_at(struct rt_join *join, const struct rt_chunk *c
     return rt_chunk_bias(chunk, run) + call->offset + call->size;
 }
 
-/* Does on the thread's own stack what the reducer has settled, since something must see the frames within. */
+/* Applies a fragment's operations to the thread's stack, since a window's edge or a known stack is inside it.
+ */
 static void run_code_slowly(struct rt_thread *thread, struct rt_chunk *chunk, struct rt_item_code code,
                             const struct rt_fragment *fragment)
 {
     struct rt_interpolation times = rt_interpolation_from(code.anchor);
     const struct rt_stack_op *op = code.first_op, *end = code.end_op;
+    bool was_huge = thread->was_huge;
 
     code.first_op = code.end_op;
     for (; op < end && !thread->join->failure; op++) {
@@ -318,6 +320,8 @@ static void run_code_slowly(struct rt_thread *thread, struct rt_chunk *chunk, st
         code.pending_call = 0;
         code.straddles = op->kind == RT_OP_STRADDLE;
     }
+    /* A pass with another window never pushes these frames, and all must agree on which stacks are long. */
+    thread->was_huge = was_huge;
     code.end_position = fragment->end_position;
     run_code(thread, chunk, code, fragment->end_run, fragment->end_time);
 }
@@ -434,7 +438,7 @@ void rt_join_end_thread(struct rt_thread *thread)
     rt_stack_close(thread, RETREAD_FRAME_UNFINISHED);
 }
 
-void rt_join_end_span(struct rt_thread *thread)
+void rt_join_end_window(struct rt_thread *thread)
 {
     uint64_t time = thread->time, until = thread->join->writer.until;
 

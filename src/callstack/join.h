@@ -1,7 +1,8 @@
 /*
  * The join keeps one call stack for each thread. It takes the fragments of all chunks in order of time,
- * applies the rules to the transfers between them, and writes the result into batches. It alone runs on a
- * single thread.
+ * applies the rules to the transfers between them, and writes the result into batches. It runs on the
+ * calling thread. "The rules" are the code in transfers.c, landing.c and switches.c, which decides what a
+ * call, return or jump does to a stack.
  */
 #ifndef RT_CALLSTACK_JOIN_H
 #define RT_CALLSTACK_JOIN_H
@@ -108,7 +109,7 @@ struct rt_thread {
     size_t next_known_stack; /* an index + 1, or 0 */
 
     uint64_t stack_serial;      /* numbers the stacks of all threads from 1; 0 while it has none */
-    uint64_t stack_first_chunk; /* the join's count when the stack began */
+    uint64_t stack_first_chunk; /* the join's `chunks` when the stack began */
     RT_ARRAY(struct rt_joined_frame) revealed; /* its outer frames so far, from the inside out */
     uint64_t last_revealed;                    /* the instructions that the stack had run by then */
     bool is_rooted;                            /* it began at the thread's or fiber's start, so it has none */
@@ -119,7 +120,7 @@ struct rt_thread {
     bool has_stopped;      /* it has exited, or its trace has ended while it ran */
     uint32_t gap_function; /* that gets its time while it is in a gap; else 0 */
     size_t stretch;        /* in which it last showed up */
-    uint64_t last_item;    /* the join's count then */
+    uint64_t last_item;    /* the join's `items` then */
     uint64_t next_life;    /* the time from which on its id belongs to another thread */
     int32_t pid, tid;
     uint32_t index;
@@ -136,17 +137,17 @@ struct rt_join {
     bool divides_by_position;
     struct rt_shard_stacks *shard_stacks; /* may be NULL */
     enum retread_status failure;          /* it sticks */
-    bool assumed_wrongly; /* a stack has more outer frames than batches were given, or a shard needs its past
-                           */
+    /* The pass must start over: a stack has more outer frames than batches got, or a shard needs its past. */
+    bool assumed_wrongly;
     struct rt_thread *recent;
 
     /* What a checkpoint holds. */
     RT_ARRAY(struct rt_thread *) threads;
-    struct rt_map thread_numbers;   /* by rt_thread_key() */
-    struct rt_map processes;        /* by pid: each one's struct rt_process_stacks */
-    RT_ARRAY(uint64_t) last_breaks; /* by stream: the item at which a CPU's trace last began anew */
-    uint64_t items, chunks, stack_count;
-    bool timed; /* some item had a time */
+    struct rt_map thread_numbers;        /* by rt_thread_key() */
+    struct rt_map processes;             /* by pid: each one's struct rt_process_stacks */
+    RT_ARRAY(uint64_t) last_breaks;      /* by stream: the item at which a CPU's trace last began anew */
+    uint64_t items, chunks, stack_count; /* how many fragments, chunks and stacks there have been */
+    bool timed;                          /* some item had a time */
     uint64_t first_time, last_time;
 };
 
@@ -157,7 +158,7 @@ void rt_join_take(struct rt_join *join, struct rt_chunk *chunk, uint32_t item);
 /* For each thread, after the last chunk. */
 void rt_join_end_thread(struct rt_thread *thread);
 /* For each thread, once all that is to be shown has been taken. The join can go on afterwards. */
-void rt_join_end_span(struct rt_thread *thread);
+void rt_join_end_window(struct rt_thread *thread);
 /* The thread that a chunk ends in. NULL if it has not shown up. */
 struct rt_thread *rt_join_thread_at_end(const struct rt_join *join, const struct rt_chunk *chunk);
 /* Whether the options leave the thread out. */

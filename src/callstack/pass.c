@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "callstack/context.h"
+#include "callstack/shard_pass.h"
 
 enum {
     /* A batch is replayed while its operations are still in the cache. */
@@ -45,17 +46,21 @@ struct rt_pass {
     struct rt_merge merge;
     struct rt_merged_items items; /* that the join has yet to take */
     struct rt_join join;
-    uint64_t chunks_before;                      /* the join's count, minus the merge's */
-    size_t next_thread;                          /* while threads are being ended */
-    uint64_t first_own_chunk, end_of_own_chunks; /* of a shard by position */
-    bool needs_past;                             /* that shard cannot do without the trace before it */
-    struct rt_stack_index unused_index;          /* what a pass learns without that trace must not be kept */
+    uint64_t chunks_before;            /* the join's count, minus the merge's */
+    size_t next_thread;                /* while threads are being ended */
+    struct rt_shard_chunks own_chunks; /* of a shard by position */
+    bool needs_past;                   /* that shard cannot do without the trace before it */
+    struct rt_stack_index
+        unused_index; /* for a relative pass, whose checkpoints and stacks are no good to others */
     enum phase phase;
-    bool is_whole, may_assume, is_stopped;
+    bool may_assume; /* that a long stack has no further outer frames; see rt_view.start_over */
+    bool is_whole, is_stopped;
     uint64_t horizon, skipped_instructions;
 
+    /* A batch is written, waits in the queue, is posted to the workers, is taken by the views, and is used
+     * again. */
     struct queued_batch *current, *first, *last, *taken, *spare;
-    size_t posted;
+    size_t posted; /* so many from `first` on */
 };
 
 size_t rt_pass_workers(const struct retread_flow *flow)
@@ -201,63 +206,6 @@ static struct rt_checkpoint_choice choose_checkpoint(const struct rt_pass *pass)
     return (struct rt_checkpoint_choice){ pass->flow->options.from };
 }
 
-/* A chunk belongs to the shard that holds its start. */
-static bool owns_chunk(const struct rt_pass *pass, uint64_t number)
-{
-    return !pass->join.divides_by_position ||
-           (number >= pass->first_own_chunk && number < pass->end_of_own_chunks);
-}
-
-/* Whether the shard shows what a thread does after its last chunk. */
-static bool owns_end(const struct rt_pass *pass, const struct rt_thread *thread)
-{
-    const struct retread_flow *flow = pass->flow;
-    const struct rt_shard_stacks *stacks = pass->join.shard_stacks;
-
-    if (!flow->shard_plan.has_thread_streams)
-        return !pass->join.divides_by_position || flow->options.shard + 1 == flow->options.shard_count;
-    if (stacks && stacks->is_relative &&
-        retread_recording_stretch(flow->recording, thread->stretch)->stream == stacks->last_stream)
-        return false;
-    return owns_chunk(pass, flow->chunk_plan.starts[thread->stretch + 1].chunk - 1);
-}
-
-static uint32_t stream_of_chunk(const struct retread_flow *flow, uint64_t number)
-{
-    struct rt_chunk chunk = { number };
-
-    rt_chunk_locate(&flow->chunk_plan, &chunk);
-    return retread_recording_stretch(flow->recording, chunk.stretch)->stream;
-}
-
-/* Shards can be chained if each goes on with one thread where the one before it has stopped. */
-static void prepare_shard(struct rt_pass *pass)
-{
-    const struct retread_flow *flow = pass->flow;
-    const struct rt_chunk_plan *plan = &flow->chunk_plan;
-    struct rt_shard_stacks *stacks = pass->options.shard_stacks;
-    uint64_t end = pass->end_of_own_chunks = rt_first_chunk_from(plan, flow->shard_plan.until);
-
-    pass->first_own_chunk = rt_first_chunk_from(plan, flow->shard_plan.from);
-    if (!stacks || !flow->shard_plan.has_thread_streams || rt_flow_has_time_filter(flow) ||
-        flow->options.tid_count || pass->basis->known.count)
-        return;
-    rt_shard_stacks_release(stacks);
-    pass->join.shard_stacks = stacks;
-    stacks->is_relative = !pass->needs_past && !pass->options.shard_stands_alone;
-    stacks->last_stream = end && end < plan->starts[plan->stretch_count].chunk &&
-                                  stream_of_chunk(flow, end - 1) == stream_of_chunk(flow, end)
-                              ? stream_of_chunk(flow, end)
-                              : UINT32_MAX;
-    if (stacks->is_relative)
-        pass->join.index = &pass->unused_index;
-}
-
-static bool is_relative(const struct rt_pass *pass)
-{
-    return pass->join.shard_stacks && pass->join.shard_stacks->is_relative;
-}
-
 static enum retread_status start(struct rt_pass *pass, struct retread_error *error)
 {
     struct retread_flow *flow = pass->flow;
@@ -278,7 +226,12 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
                     .orders_records = pass->options.orders_records },
     };
     if (join->divides_by_position)
-        prepare_shard(pass);
+        pass->own_chunks = rt_shard_chunks_of(flow);
+    if (join->divides_by_position && pass->options.shard_stacks)
+        rt_shard_attach_stacks(join, pass->own_chunks, pass->options.shard_stacks,
+                               !pass->needs_past && !pass->options.shard_stands_alone);
+    if (rt_shard_is_relative(join))
+        join->index = &pass->unused_index;
     rt_block_infos_init(&join->block_infos, rt_stack_context_of(flow)->block_infos);
     enum retread_status restored =
         rt_stack_index_restore(join->index, choose_checkpoint(pass), join, &position);
@@ -289,8 +242,8 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
         .flow = flow,
         .selection = pass->basis->selection,
         .decoding = { RT_MEMO_FOR_STACKS, join->keeps_time },
-        .choice.division = is_relative(pass) ? RT_DIVIDED_BY_CHUNK : RT_NOT_DIVIDED,
-        .start = restored ? NULL : &position.pipeline,
+        .choice.division = rt_shard_is_relative(&pass->join) ? RT_DIVIDED_BY_CHUNK : RT_NOT_DIVIDED,
+        .start = restored == RETREAD_OK ? &position.pipeline : NULL,
         .needed_until = pass->view_count ? flow->options.until : 0,
         .context = pass,
         .cutter = cutter_of,
@@ -298,7 +251,7 @@ static enum retread_status start(struct rt_pass *pass, struct retread_error *err
         .free_reduced = rt_reduced_chunk_free,
     };
     pass->phase = JOINING;
-    pass->is_whole = restored;
+    pass->is_whole = restored == RETREAD_ERR_NOT_FOUND;
     pass->horizon = join->last_time;
     pass->skipped_instructions = rt_join_instructions(join);
     RT_TRY(rt_pipeline_open(&setup, &pass->merge.pipeline, error));
@@ -324,7 +277,7 @@ static bool end_threads(struct rt_pass *pass, void (*end)(struct rt_thread *thre
 
     while (pass->next_thread < join->threads.count && !is_full(pass) && !join->failure) {
         struct rt_thread *thread = join->threads.items[pass->next_thread++];
-        join->writer.is_muted = !is_shown || !owns_end(pass, thread);
+        join->writer.is_muted = !is_shown || !rt_shard_owns_end(thread, pass->own_chunks);
         end(thread);
     }
     if (pass->next_thread < join->threads.count)
@@ -334,14 +287,7 @@ static bool end_threads(struct rt_pass *pass, void (*end)(struct rt_thread *thre
     return true;
 }
 
-/* Whether every chunk that the shard holds has been joined, and no thread's end is for it to show. */
-static bool is_past_shard(const struct rt_pass *pass)
-{
-    return pass->join.divides_by_position && pass->flow->chunk_plan.stream_count == 1 &&
-           pass->items.chunk->number >= pass->end_of_own_chunks;
-}
-
-static bool is_past_span(const struct rt_pass *pass)
+static bool is_past_window(const struct rt_pass *pass)
 {
     return pass->phase == JOINING &&
            pass->items.chunk->order.items[pass->items.first] / 2 >= pass->join.writer.until;
@@ -353,19 +299,22 @@ static enum retread_status take_items(struct rt_pass *pass, struct retread_error
     struct rt_join *join = &pass->join;
 
     if (items->first == items->end) {
-        if (!rt_stack_index_offer(join->index, join, &pass->merge))
+        /* Once some threads have been ended, no pass could go on from the join's state. */
+        if (!pass->next_thread && !rt_stack_index_offer(join->index, join, &pass->merge))
             return rt_fail_memory(error);
         RT_TRY(rt_merge_next(&pass->merge, items, error));
         join->chunks = pass->chunks_before + pass->merge.chunks_begun;
         if (!rt_functions_refresh(&join->block_infos.functions))
             return rt_fail_memory(error);
     }
-    join->writer.is_muted = !owns_chunk(pass, items->chunk->number);
-    while (items->first < items->end && !join->failure && !is_full(pass) && !is_past_span(pass) &&
-           !(pass->phase == JOINING && is_past_shard(pass)))
+    bool is_past_shard =
+        pass->phase == JOINING && rt_shard_ends_before(join, pass->own_chunks, items->chunk->number);
+    join->writer.is_muted = !rt_shard_owns_chunk(join, pass->own_chunks, items->chunk->number);
+    while (items->first < items->end && !join->failure && !is_full(pass) && !is_past_window(pass) &&
+           !is_past_shard)
         rt_join_take(join, items->chunk, items->first++);
-    if (items->first < items->end && pass->phase == JOINING && (is_past_span(pass) || is_past_shard(pass)) &&
-        end_threads(pass, rt_join_end_span, is_past_span(pass)))
+    if (items->first < items->end && (is_past_window(pass) || is_past_shard) &&
+        end_threads(pass, rt_join_end_window, is_past_window(pass)))
         pass->phase = SETTLING;
     return RETREAD_OK;
 }
@@ -376,7 +325,7 @@ static enum retread_status advance(struct rt_pass *pass, struct retread_error *e
     enum retread_status status = take_items(pass, error);
     uint64_t first_time, last_time;
 
-    if (status == RETREAD_END && is_relative(pass)) {
+    if (status == RETREAD_END && rt_shard_is_relative(&pass->join)) {
         rt_shard_begin_end(&pass->join);
         /* Threads wait until the other shards' last time too. */
         if (pass->options.needs_time && pass->flow->chunk_plan.stream_count > 1 &&
@@ -400,7 +349,7 @@ static enum retread_status open_pass(struct retread_flow *flow, const struct rt_
                                      struct rt_stack_basis *basis, struct rt_pass **pass,
                                      struct retread_error *error);
 
-/* The light pass: it goes from the last checkpoint to the end, and replays nothing. */
+/* Makes a light pass, which goes from the last checkpoint to the end, and replays nothing. */
 static enum retread_status complete_index(const struct rt_pass *pass, struct retread_error *error)
 {
     struct rt_pass_options options = { .needs_time = keeps_time(pass) };
@@ -413,6 +362,12 @@ static enum retread_status complete_index(const struct rt_pass *pass, struct ret
         status = advance(light, error);
     rt_pass_close(light);
     return status;
+}
+
+/* For a stack that is not what the index says. */
+static enum retread_status fail_changed(struct retread_error *error)
+{
+    return rt_fail(error, RETREAD_ERR_MISMATCH, "the recording changed while it was read; try again");
 }
 
 /* Settles the outer frames of the batch's stacks as far as that can be done without joining more. */
@@ -432,7 +387,7 @@ static enum retread_status settle(struct rt_pass *pass, struct rt_batch *batch, 
         }
         RT_TRY(complete_index(pass, error));
         if (!rt_join_settle_by_index(outer->thread) && !pass->join.failure)
-            return rt_fail(error, RETREAD_ERR_MISMATCH, "the recording changed while it was read; try again");
+            return fail_changed(error);
     }
     return failure_of(&pass->join, error);
 }
@@ -459,7 +414,9 @@ static enum retread_status post_batches(struct rt_pass *pass, struct retread_err
 /* A caller has shown up that the views should have had all along, or a shard needs the trace before it. */
 static enum retread_status start_over(struct rt_pass *pass, struct retread_error *error)
 {
-    pass->needs_past = is_relative(pass);
+    pass->needs_past = rt_shard_is_relative(&pass->join);
+    if (!pass->needs_past && !pass->may_assume)
+        return fail_changed(error);
     stop(pass);
     for (size_t i = 0; i < pass->view_count; i++)
         pass->views[i].start_over(pass->views[i].context);

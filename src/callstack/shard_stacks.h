@@ -46,7 +46,7 @@ struct rt_shard_stacks {
     RT_ARRAY(struct rt_shard_frame) last_frames;
 
     /* Only during the pass. */
-    bool is_relative;
+    bool is_relative;                     /* it skips the trace before the shard, and uses stand-ins */
     struct rt_thread *first_thread;       /* whose stream began in an earlier shard */
     uint32_t first_stream, last_stream;   /* the second is UINT32_MAX if none goes on */
     struct rt_outer_frames *outer_frames; /* around the last frames, from `revealed` on */
@@ -65,7 +65,7 @@ bool rt_shard_stacks_finish(struct rt_shard_stacks *stacks);
 
 /* For the rules of any join. */
 
-/* They are about to use what a relative pass does not know. */
+/* The rules are about to need the trace before the shard. A relative pass then starts over. */
 void rt_shard_needs_past(struct rt_thread *thread) __attribute__((cold, noinline));
 /* A stack has begun that may have outer frames. */
 void rt_shard_begin_unrooted_stack(struct rt_thread *thread);

@@ -1,4 +1,8 @@
-/* Merges the items of reduced chunks by time. It holds one chunk of each stream that is under way. */
+/*
+ * Merges the items of reduced chunks by time. It holds one chunk of each stream that is under way. An item is
+ * whatever the pipeline's `reduce` makes, a record or a fragment; the merge sees only its key in the chunk's
+ * `order`.
+ */
 #ifndef RT_FLOW_MERGE_H
 #define RT_FLOW_MERGE_H
 

@@ -9,7 +9,7 @@
 
 /* A worker is known by its number, from 0 for the calling thread up to rt_pipeline_jobs(). */
 struct rt_pipeline_setup {
-    struct retread_flow *flow;      /* gives the jobs, takes the progress, and can be cancelled */
+    struct retread_flow *flow;      /* sets the number of jobs, is told the progress, and can be cancelled */
     struct retread_flow *selection; /* whose threads are kept; NULL for `flow` */
     struct rt_decoding decoding;
     struct rt_chunk_choice choice;
@@ -18,7 +18,7 @@ struct rt_pipeline_setup {
     uint64_t needed_until; /* if not 0: chunks from this time on are decoded only when they are asked for */
 
     void *context;
-    /* May be NULL. Gives the worker's cutter of runs. */
+    /* May be NULL. Gives what divides the memo's walks into runs on this worker. */
     struct rt_run_cutter *(*cutter)(void *context, size_t worker);
     /* May be NULL. Runs on a worker, for each chunk that has marks. False when memory runs out. */
     bool (*reduce)(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder, size_t worker);
@@ -26,7 +26,10 @@ struct rt_pipeline_setup {
     void (*free_reduced)(void *reduced);
 };
 
-/* Where a pipeline can go on: it first gives the chunks in `again`, and then those that `ranges` hold. */
+/*
+ * Where a pipeline can go on. It first gives the chunks whose numbers are in `again`, which the merge had
+ * begun but not finished, and then those that `ranges` hold.
+ */
 struct rt_pipeline_position {
     RT_ARRAY(uint64_t) again;
     rt_stream_ranges ranges;

@@ -46,6 +46,16 @@ class Constructed(analysis.TestCase):
 
 
 class Windows(Constructed):
+    def test_an_edge_inside_a_deep_recursion_whose_callers_are_not_known(self):
+        depth = 17000
+        recording = self.one_thread(
+            start("g") + call("g", "f") + call("f", "f") * depth + timestamp(100000) + back("f", "f") * depth
+            + back("f", "g") + timestamp(200000) + back("g", "main") + pgd())
+        parts = [analysis.profile(span, recording) for span in (window(0, 99989), window(99990, 10**6))]
+        for key in "self", "total", "calls":
+            self.assertEqual(sum((analysis.column(part, key) for part in parts), Counter()),
+                             +analysis.column(analysis.profile(recording), key))
+
     def test_adjoining_windows_add_up_to_the_whole(self):
         for generator, recording in self.shapes():
             rows = analysis.calls(recording)

@@ -43,7 +43,7 @@ static void keep_last(struct rt_call_thread *thread, uint64_t last)
 static enum retread_status append(struct rt_call_log *log, struct rt_call_thread *thread,
                                   const struct rt_call *call, struct retread_error *error)
 {
-    if (log->store.stays_in_memory && thread->rows.count >= thread->next_trimming) {
+    if (log->store.stays_in_memory && thread->rows.count > thread->next_trimming) {
         keep_last(thread, log->view->last);
         thread->next_trimming = 2 * thread->rows.count + RT_CALLS_A_PAGE;
     }
