@@ -192,7 +192,6 @@ static void open_frame(struct reduction *r, enum rt_stack_op_kind kind, const st
 {
     *++r->top = (struct rt_plain_frame){ kind == RT_OP_CALL ? r->return_place : NOWHERE,
                                          r->op - r->reduced->ops.items, run->function };
-    r->reduced->depth = RT_MAX(r->reduced->depth, (size_t)(r->top - r->reducer->frames.items));
     add_op(r, kind, run);
 }
 
@@ -298,44 +297,48 @@ static void take_run(struct reduction *r)
     r->run++;
 }
 
-/*
- * Takes calls, returns to the expected place and jumps within a function, up to anything else. Which of the
- * three comes next cannot be predicted, so all are done by the same instructions.
- */
-static void take_plain_runs(struct reduction *r, uint32_t end)
+/* Takes calls, also through a stub, returns to the expected place and jumps within a function, up to anything else. */
+__attribute__((noinline)) static void take_plain_runs(struct reduction *r, uint32_t end)
 {
     const struct rt_run *const *runs = r->chunk->runs.items;
     struct rt_stack_op *ops = r->reduced->ops.items;
-    struct rt_plain_frame *top = r->top, *deepest = top;
+    struct rt_plain_frame *top = r->top;
     uint64_t return_place = r->return_place;
     uint32_t index = r->run, position = r->position, op = r->op - ops;
     uint32_t transfer = r->exit & (CALLS | RETURNS);
 
     for (; index < end; index++) {
         const struct rt_run *run = runs[index];
-        uint64_t calls = transfer & CALLS, returns = transfer / RETURNS;
-        uint64_t place = place_key(run->function, run->start);
-        uint64_t wrong_return = (place ^ top->return_place) & -returns;
-        uint32_t other_function = (run->function ^ (uint32_t)return_place) & -(uint32_t)!transfer;
+        uint32_t kind = run->kind, function = run->function;
 
-        if (RT_UNLIKELY(wrong_return | other_function | (run->kind & UNUSUAL)))
+        if (RT_UNLIKELY(kind & UNUSUAL)) {
+            if (transfer != CALLS || (kind & (UNUSUAL | CALLS | RETURNS)) != IS_STUB)
+                break;
+            ops[op++] = (struct rt_stack_op){ position, function, RT_OP_RUN_IN, index };
+            position += run->instructions;
+            continue;
+        }
+        if (transfer == CALLS) {
+            *++top = (struct rt_plain_frame){ return_place, op, function };
+            ops[op++] = (struct rt_stack_op){ position, function, RT_OP_CALL, index };
+        } else if (transfer == RETURNS) {
+            if (RT_UNLIKELY(place_key(function, run->start) != top->return_place))
+                break;
+            top--;
+            ops[op++] = (struct rt_stack_op){ position, function, RT_OP_LEAVE, index };
+        } else if (RT_UNLIKELY(function != (uint32_t)return_place)) {
             break;
-        top[1] = (struct rt_plain_frame){ return_place, op, run->function };
-        top += (ptrdiff_t)(calls - returns);
-        deepest = RT_MAX(deepest, top);
-        ops[op] = (struct rt_stack_op){ position, run->function, transfer, index };
-        op += calls + returns;
+        }
         position += run->instructions;
-        transfer = run->kind & (CALLS | RETURNS);
-        return_place = place_key(run->function, run->end);
+        transfer = kind & (CALLS | RETURNS);
+        return_place = place_key(function, run->end);
     }
     if (index == r->run)
         return;
     r->last_kind = runs[index - 1]->kind;
-    r->exit = r->last_kind & EXIT;
-    r->function = (uint32_t)return_place;
+    r->exit = r->last_kind & IS_STUB ? CALLS : r->last_kind & EXIT;
+    r->function = runs[index - 1]->function;
     r->return_place = return_place;
-    r->reduced->depth = RT_MAX(r->reduced->depth, (size_t)(deepest - r->reducer->frames.items));
     r->top = top;
     r->op = ops + op;
     r->run = index;
@@ -351,12 +354,13 @@ static bool make_room_for(struct reduction *r, uint32_t runs)
                         !RT_RESERVE(&r->reducer->frames, depth + runs + 2);
     r->op = r->reduced->ops.items + ops;
     r->top = r->reducer->frames.items + depth;
+    r->reduced->depth = RT_MAX(r->reduced->depth, depth + runs + 1);
     return !r->out_of_memory;
 }
 
 static void reduce_code(struct reduction *r)
 {
-    enum { RUNS_AT_A_TIME = 2048 };
+    enum { RUNS_AT_A_TIME = 512 };
     uint32_t end = r->mark[1].run;
 
     r->times = rt_interpolation_from(&r->chunk->anchors.items[r->mark->anchor]);

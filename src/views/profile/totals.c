@@ -28,18 +28,22 @@ RT_INLINE void close_frame(struct rt_profile_part *part, const struct rt_moment 
 }
 
 /* For code that may have no frame of its own. */
+RT_INLINE void add_weight(struct rt_function_tally *tally, uint64_t weight)
+{
+    tally->self += weight;
+    tally->total += tally->open ? 0 : weight;
+    tally->is_seen = true;
+}
+
+/* A piece may be of a function that no batch has named. */
 static void charge(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *top,
                    struct rt_piece piece, uint64_t weight)
 {
     (void)top;
-    if (!RT_EXTEND(&part->tallies, (size_t)piece.function + 1)) {
+    if (RT_EXTEND(&part->tallies, (size_t)piece.function + 1))
+        add_weight(&part->tallies.items[piece.function], weight);
+    else
         replay->out_of_memory = true;
-        return;
-    }
-    struct rt_function_tally *tally = &part->tallies.items[piece.function];
-    tally->self += weight;
-    tally->total += tally->open ? 0 : weight;
-    tally->is_seen |= !tally->is_seen && (weight || !replay->functions->by_id.items[piece.function]->is_gap);
 }
 
 static void charge_pieces(struct rt_profile_part *part, struct rt_replay *replay, struct rt_moment now,
@@ -59,8 +63,8 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
         charge_pieces(part, replay, *now, *span, by_time);
     else if (RT_LIKELY(span->function == now->top->function))
         part->tallies.items[span->function].self += weight;
-    else
-        charge(part, replay, now->top, (struct rt_piece){ .function = span->function }, weight);
+    else if (span->kind == RT_SPAN_CODE || weight)
+        add_weight(&part->tallies.items[span->function], weight);
 }
 
 #define DEFINE_REPLAY(name, by_time)                                                                         \
