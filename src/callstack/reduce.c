@@ -297,7 +297,8 @@ static void take_run(struct reduction *r)
     r->run++;
 }
 
-/* Takes calls, also through a stub, returns to the expected place and jumps within a function, up to anything else. */
+/* Takes calls, also through a stub, returns to the expected place and jumps within a function, up to anything
+ * else. */
 __attribute__((noinline)) static void take_plain_runs(struct reduction *r, uint32_t end)
 {
     const struct rt_run *const *runs = r->chunk->runs.items;

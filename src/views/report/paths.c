@@ -1,6 +1,6 @@
 #include "views/report/paths.h"
 
-enum { FIRST_SLOT_BITS = 8 };
+enum { FIRST_SLOT_BITS = 10 };
 
 bool rt_weighed_paths_start(struct rt_weighed_paths *paths)
 {
@@ -19,8 +19,7 @@ RT_INLINE struct rt_path_slot *slot_of(const struct rt_weighed_paths *paths, uin
 {
     size_t mask = ((size_t)1 << paths->slot_bits) - 1;
 
-    for (size_t i = rt_hash((uint64_t)parent << 32 | function) >> (64 - paths->slot_bits);;
-         i = (i + 1) & mask)
+    for (size_t i = rt_path_home(paths, parent, function);; i = (i + 1) & mask)
         if ((paths->slots[i].parent == parent && paths->slots[i].function == function) ||
             !paths->slots[i].child)
             return &paths->slots[i];
@@ -46,7 +45,7 @@ static bool grow_slots(struct rt_weighed_paths *paths)
 
 uint32_t rt_weighed_paths_search(struct rt_weighed_paths *paths, uint32_t parent, uint32_t function)
 {
-    if (RT_UNLIKELY(2 * paths->nodes.count > (size_t)1 << paths->slot_bits) && !grow_slots(paths))
+    if (RT_UNLIKELY(3 * paths->nodes.count > (size_t)1 << paths->slot_bits) && !grow_slots(paths))
         return 0;
     struct rt_path_slot *slot = slot_of(paths, parent, function);
 
@@ -55,8 +54,7 @@ uint32_t rt_weighed_paths_search(struct rt_weighed_paths *paths, uint32_t parent
             return 0;
         *slot = (struct rt_path_slot){ parent, function, paths->nodes.count - 1 };
     }
-    paths->nodes.items[parent].recent_function = function;
-    return paths->nodes.items[parent].recent_child = slot->child;
+    return slot->child;
 }
 
 bool rt_weighed_paths_add(struct rt_weighed_paths *paths, const struct rt_weighed_paths *other,

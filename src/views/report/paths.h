@@ -12,7 +12,6 @@ enum { RT_BY_INSTRUCTIONS, RT_BY_TIME, RT_WEIGHTS };
 /* Node 0 is the root, above the outermost frames. A parent comes before its children. */
 struct rt_weighed_path {
     uint32_t parent, function;
-    uint32_t recent_function, recent_child; /* the child that was last looked up; 0 for none */
     uint64_t self[RT_WEIGHTS], calls;
 };
 
@@ -30,15 +29,22 @@ struct rt_weighed_paths {
 bool rt_weighed_paths_start(struct rt_weighed_paths *paths);
 void rt_weighed_paths_release(struct rt_weighed_paths *paths);
 
+static inline size_t rt_path_home(const struct rt_weighed_paths *paths, uint32_t parent, uint32_t function)
+{
+    return rt_hash((uint64_t)parent << 32 | function) >> (64 - paths->slot_bits);
+}
+
 uint32_t rt_weighed_paths_search(struct rt_weighed_paths *paths, uint32_t parent, uint32_t function);
 
 /* Finds or adds a child. 0 when memory runs out. */
 static inline uint32_t rt_weighed_paths_child(struct rt_weighed_paths *paths, uint32_t parent,
                                               uint32_t function)
 {
-    const struct rt_weighed_path *node = &paths->nodes.items[parent];
-    return node->recent_function == function && node->recent_child
-               ? node->recent_child
+    const struct rt_path_slot *home =
+        paths->slots ? &paths->slots[rt_path_home(paths, parent, function)] : NULL;
+
+    return RT_LIKELY(home && home->parent == parent && home->function == function && home->child)
+               ? home->child
                : rt_weighed_paths_search(paths, parent, function);
 }
 

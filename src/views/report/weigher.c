@@ -2,7 +2,7 @@
 
 #include "flow/flow.h"
 
-enum { FRACTION_BITS = 12, SLOT_BITS = 14 };
+enum { FRACTION_BITS = 12, SLOT_BITS = 16 };
 
 /* Integers, so that the sums do not depend on how the work was divided. */
 struct block_weights {
