@@ -66,7 +66,7 @@ static void idle_until(struct rt_thread *thread, uint64_t time, enum rt_span_kin
         return;
     if (thread->timed && thread->gap_function)
         rt_batch_idle(thread, time, RT_SPAN_GAP, thread->gap_function);
-    else if (thread->timed && rt_depth(thread))
+    else if (thread->timed && thread->stack_serial)
         rt_batch_idle(thread, time, kind, rt_top(thread)->function);
     else if (thread->stack_serial)
         rt_batch_idle(thread, time, RT_SPAN_UNCOUNTED, 0);

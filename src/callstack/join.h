@@ -214,12 +214,6 @@ static inline struct rt_frame_call rt_call_begin(const struct rt_thread *thread)
                                    thread->index };
 }
 
-/* How many instructions the call of a frame on this thread has run so far, on all threads. */
-static inline uint64_t rt_call_instructions(const struct rt_thread *thread, const struct rt_frame *frame)
-{
-    return thread->instructions - frame->call.instruction_base;
-}
-
 /* Whether the next transfer must go to rt_transfer_complete(), even if it looks like a plain one. */
 static inline bool rt_rules_await_transfer(const struct rt_thread *thread)
 {

@@ -223,10 +223,11 @@ RT_INLINE void rt_replay_item(struct rt_replay *replay, struct rt_moment *now, c
         }
     } else if (item->kind == RT_ITEM_IDLE) {
         now->time = item->end_time;
-        if (hooks->span && item->idle.kind != RT_SPAN_UNCOUNTED)
-            hooks->span(
-                view, replay, now,
-                &(struct rt_span){ item->idle.kind, item->idle.function, 0, item->end_time - item->time });
+        /* The join has no function for a thread that waits in a caller which is yet to be revealed. */
+        uint32_t function = item->idle.function ?: now->top->function;
+        if (hooks->span && function && item->idle.kind != RT_SPAN_UNCOUNTED)
+            hooks->span(view, replay, now,
+                        &(struct rt_span){ item->idle.kind, function, 0, item->end_time - item->time });
     } else if (hooks->record) {
         now->last_block = item->record.last_block;
         hooks->record(view, replay, now, &item->record.shown);

@@ -201,11 +201,38 @@ static void test_bad_arguments_are_errors(void **state)
     retread_profile_destroy(profile);
 }
 
+static void assert_profile_of(const struct fixture *fixture, struct retread_flow *flow, const char *expected)
+{
+    struct retread_profile *profile = create(RETREAD_WEIGHT_INSTRUCTIONS);
+
+    assert_ok(retread_profile_add_flow(profile, fixture->recording, flow, NULL, &error));
+    assert_folded(profile, expected);
+    retread_profile_destroy(profile);
+}
+
+static void test_a_shared_flow_is_cancelled_alone_and_until_its_next_seek(void **state)
+{
+    const struct fixture *fixture = *state;
+    struct retread_flow *flow, *other;
+    const struct retread_counts *counts;
+
+    assert_ok(retread_flow_open(fixture->recording, NULL, &flow, &error));
+    assert_ok(retread_flow_share(flow, NULL, &other, &error));
+    retread_flow_cancel(other);
+    assert_int_equal(retread_flow_count(other, &counts, NULL), RETREAD_ERR_CANCELLED);
+    assert_profile_of(fixture, flow, "middle 1\nmiddle;inner 3\n");
+    assert_ok(retread_flow_seek(other, 0, 0, &error));
+    assert_profile_of(fixture, other, "middle 1\nmiddle;inner 3\n");
+    retread_flow_close(other);
+    retread_flow_close(flow);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_known_stack_gives_outer_frames),
         cmocka_unit_test(test_merged_profiles_add_up_and_outlive_their_parts),
+        cmocka_unit_test(test_a_shared_flow_is_cancelled_alone_and_until_its_next_seek),
         cmocka_unit_test(test_bad_arguments_are_errors),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -237,6 +237,7 @@ class Traces(analysis.TestCase):
             for row in analysis.profile("--weight=time", recording):
                 within = [time for names, time in paths.items() if row["name"] in names.split(";")]
                 self.assertEqual(row["total"], sum(within))
+        self.assertGreaterEqual(paths["main;f"], 4800, "the wait is that of the caller that was revealed")
 
     def test_a_trace_without_time(self):
         recording = self.one_thread(psb() + pge("main") + (call("main", "f") + back("f", "main")) * 2 + pgd(),

@@ -23,7 +23,8 @@ def build(name="subject", *options, source=None):
 def stacks_in(text):
     """From the text of 'retread stacks': each stack's "PID/TID", and its functions, innermost first."""
     blocks = (block.splitlines() for block in text.strip().split("\n\n") if block)
-    return [(head.split()[-2], [re.sub(r"\+0x.*| \(.*", "", line.split(None, 1)[1]) for line in frames])
+    return [(head.removesuffix(" [hit the trigger]").split()[-2],
+             [re.sub(r"\+0x.*| \(.*", "", line.split(None, 1)[1]) for line in frames])
             for head, *frames in blocks]
 
 

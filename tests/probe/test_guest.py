@@ -35,7 +35,7 @@ REFUSALS = {
     "inside_an_instruction": (at(f"$(printf 0x%x $(({ADDRESS} + 1)))"), "(EILSEQ): that is inside"),
     "blacklisted": (at("do_int3"), "(EINVAL): the kernel allows no probe"),
     "address_zero": (at("0x0"), "(EINVAL)"),
-    "user_address": (at("0x401000"), "(ENOENT): the kernel has no code there"),
+    "user_address": (at("0x401000"), "a number alone is an address in the kernel"),
     "name_too_long": (at("x" * 600), "the limit is 255"),
     "unprivileged": ("as_user plain " + at(ADDRESS), "(EACCES): a kernel probe needs privilege"),
     "perfmon_at_paranoid_3": ("as_user perfmon " + at(ADDRESS), "perf_event_paranoid is at most 2"),

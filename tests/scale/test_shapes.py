@@ -122,7 +122,7 @@ class Shapes(harness.TestCase):
             self.assertIn(b"descend", unzipped(self.output(*words, text=False)))
 
     def test_recursion_past_the_limit_is_refused_by_the_views_that_keep_a_stack(self):
-        recording = shapes.recursion(self.folder, 1 << 22).save()
+        recording = shapes.recursion(self.folder, 5_000_000).save()
         self.path, self.megabytes = recording.path, 4096
         for words in ["calls"], ["profile"], ["timeline"], ["report"]:
             result = self.view(capped.retread, *words, "-o", self.folder / "out", status=1)
