@@ -69,16 +69,15 @@ class Calls(analysis.TestCase):
         self.assertEqual([line.split()[-1] for line in lines[-2:]], ["...", "fibonacci"])
 
     def test_slowest_names_the_callee_and_the_branch(self):
+        slowest = "calls", "--slowest=handle", "--weight=instructions"  # an interrupt can outlast the work
         for level in "-O0", "-O2":
             with self.subTest(level):
-                report = json.loads(
-                    harness.retread("calls", "--slowest=handle", "--format=json", service(level)).stdout)
-                durations = sorted(
-                    row["end_ns"] - row["start_ns"]
+                report = json.loads(harness.retread(*slowest, "--format=json", service(level)).stdout)
+                lengths = sorted(
+                    row["instructions"]
                     for row in analysis.calls("--function=handle", "--depth=1", service(level)))
-                self.assertEqual(
-                    [report[side]["end_ns"] - report[side]["start_ns"] for side in ("slowest", "median")],
-                    [durations[-1], durations[50]])
+                self.assertEqual([report[side]["instructions"] for side in ("slowest", "median")],
+                                 [lengths[-1], lengths[50]])
                 self.assertEqual((report["calls"], report["slowest"]["call"]), (101, 78))
                 self.assertEqual([(row["name"], row["depth"]) for row in report["callees"]], [("handle", 0),
                                                                                               ("look_up", 1),
@@ -86,7 +85,7 @@ class Calls(analysis.TestCase):
                 for branch in report["first_difference"], report["branches"][0]:
                     self.assertEqual((branch["name"], branch["line"]),
                                      ("look_up", line_of("the rare branch")))
-        text = harness.retread("calls", "--slowest=handle", service()).stdout
+        text = harness.retread(*slowest, service()).stdout
         self.assertRegex(text, r"1 +0 +rebuild\n")
         self.assertIn(f"service.c:{line_of('the rare branch')}", text)
         self.assertIn("emulated", text)

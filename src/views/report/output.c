@@ -81,9 +81,10 @@ static void pack(const struct rt_writer *part, int strategy, struct rt_writer *t
     enum { MEMORY_LEVEL = 8 };
     z_stream deflater = { .next_in = (const Bytef *)part->start, .avail_in = rt_writer_size(part) };
 
-    if (!rt_writer_require(text, deflateInit2(&deflater, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS, MEMORY_LEVEL,
-                                              strategy) == Z_OK))
+    if (deflateInit2(&deflater, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS, MEMORY_LEVEL, strategy) != Z_OK) {
+        rt_writer_require(text, false);
         return;
+    }
     deflater.avail_out = deflateBound(&deflater, deflater.avail_in);
     RT_AUTO_FREE uint8_t *deflated = deflater.next_out = malloc(deflater.avail_out);
     if (rt_writer_require(text, deflated && deflate(&deflater, Z_FINISH) == Z_STREAM_END))
