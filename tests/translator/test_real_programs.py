@@ -78,7 +78,8 @@ class Tools(TranslatorCase):
         for number in range(4):
             self.write(f"part{number}.c", f"int part{number}(int x) {{ return x * {number + 2}; }}\n")
         self.write("main.c", "int part0(), part3(); int main() { return part0(part3(1)) - 10; }\n")
-        self.write("Makefile", "all: main.o part0.o part1.o part2.o part3.o\n\tgcc $^; ./a.out && sum a.out\n")
+        self.write("Makefile",
+                   "all: main.o part0.o part1.o part2.o part3.o\n\tgcc $^; ./a.out && sum a.out\n")
         self.assert_unnoticed("make", "-s", "-B", "-j4")
 
     def test_git(self):
