@@ -41,7 +41,7 @@ struct rt_steps {
 
 /* For a view whose context begins with a struct rt_step_maker. Its result is a struct rt_steps. */
 bool rt_replay_steps(void *maker, struct rt_replay *replay, const struct rt_batch *batch, void **steps);
-void rt_steps_free(void *steps);
+void rt_steps_free(void *result);
 
 /* The view's `take` must call this first. False when memory runs out. */
 bool rt_steps_complete(struct rt_step_maker *maker, struct rt_steps *steps);

@@ -1,5 +1,7 @@
 /* Programs whose system calls, values, times and generated code are known. The first argument chooses one. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -179,6 +181,7 @@ static int recursion(void)
 static void write_caller(unsigned char *code, void (*function)(void), int nops)
 {
     code = mempcpy((char *)memset(code, 0x90, nops) + nops, "\x48\xb8", 2);
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): machine code */
     memcpy(mempcpy(code, &function, sizeof function), "\x50\xff\xd0\x58\xc3", 5);
 }
 

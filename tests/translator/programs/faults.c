@@ -38,6 +38,7 @@ static void prepare(void)
 
     pages = map_pages(5, PROT_READ | PROT_WRITE);
     stack_top = pages + 3 * PAGE;
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): machine code */
     memcpy(pages + 4 * PAGE - 3, "\x90\x48\xb8", 3); /* NOP, and the start of a long MOV */
     CHECK(!mprotect(pages, PAGE, PROT_NONE) && !mprotect(stack_top, PAGE, PROT_READ | PROT_EXEC));
     CHECK(!sigaltstack(&stack, NULL));

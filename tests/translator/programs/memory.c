@@ -82,8 +82,10 @@ CASE(_much_code)
     pthread_t thread;
 
     for (int i = 0; i < SIZE; i += 4)
+        /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): machine code */
         memcpy(code + i, "\xff\xc7\x74\x00", 4); /* inc edi; jz to the next */
-    memcpy(code + SIZE, "\x89\xf8\xc3", 3);      /* mov eax, edi; ret */
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result): machine code */
+    memcpy(code + SIZE, "\x89\xf8\xc3", 3); /* mov eax, edi; ret */
     CHECK(!mprotect(code, SIZE + PAGE, PROT_READ | PROT_EXEC));
     pthread_create(&thread, NULL, keep_busy, NULL);
     SHOW(((int (*)(int))code)(0));

@@ -89,6 +89,7 @@ CASE(failed_exec)
 
     fputs("\177ELF and no more", file);
     fclose(file);
+    /* NOLINTNEXTLINE(cert-env33-c): it needs a shell */
     CHECK(!system("chmod +x not-a-program"));
     memset(huge, 'x', sizeof huge - 1);
     for (int round = 0; round < 3; round++) {

@@ -57,6 +57,7 @@ __attribute__((noinline)) void serve(void)
     long before = signals;
 
     raise(SIGUSR1);
+    /* NOLINTNEXTLINE(cert-env33-c): it needs a shell */
     CHECK(signals == before + 1 && !system("exit 0"));
     puts("served");
 }
