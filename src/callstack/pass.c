@@ -19,7 +19,7 @@ struct queued_batch {
     struct rt_pass *pass;
     struct rt_batch batch;
     struct queued_batch *next;
-    bool is_posted, out_of_memory;
+    bool out_of_memory;
     void *results[]; /* by view */
 };
 
@@ -113,7 +113,6 @@ static void recycle(struct rt_pass *pass, struct queued_batch *queued)
         RT_RELEASE(&batch->parts.items[i].items);
     batch->chunks.count = batch->outer_frames.count = batch->part_count = batch->part_of_last_record = 0;
     batch->settled = batch->work = batch->carried_frames = 0;
-    queued->is_posted = false;
     queued->next = pass->spare;
     pass->spare = queued;
 }
@@ -399,12 +398,11 @@ static enum retread_status post_batches(struct rt_pass *pass, struct retread_err
 
     for (struct queued_batch *queued = pass->first; queued && position < 2 * pass->worker_count - 1;
          queued = queued->next, position++) {
-        if (queued->is_posted)
+        if (position < pass->posted)
             continue;
         RT_TRY(settle(pass, &queued->batch, error));
         if (queued->batch.settled < queued->batch.outer_frames.count)
             break;
-        queued->is_posted = true;
         pass->posted++;
         rt_pipeline_post(pass->merge.pipeline, &queued->task);
     }

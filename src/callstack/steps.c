@@ -1,7 +1,5 @@
 #include "callstack/steps.h"
 
-enum { DEEPEST_INLINING = 128 };
-
 /* Instructions of a block that were inlined at one place. The last of a block is followed by an empty one. */
 struct rt_inlined_piece {
     const struct retread_inline *inlined;
@@ -104,7 +102,7 @@ static size_t list_inlined(const struct retread_inline *innermost, const struct 
 {
     size_t count = 0;
 
-    for (; innermost && count < DEEPEST_INLINING; innermost = innermost->caller)
+    for (; innermost && count < RT_DEEPEST_INLINING; innermost = innermost->caller)
         chain[count++] = innermost;
     return count;
 }
@@ -121,7 +119,7 @@ static struct retread_binary *binary_of(const struct rt_replay *replay, const st
 static void move_to_inlined(struct rt_steps *steps, struct rt_replay *replay, const struct rt_moment *now,
                             const struct retread_inline *innermost, struct rt_open_frame like)
 {
-    const struct retread_inline *old[DEEPEST_INLINING], *new[DEEPEST_INLINING];
+    const struct retread_inline *old[RT_DEEPEST_INLINING], *new[RT_DEEPEST_INLINING];
     struct inlining *inlining = inlining_of(now->top);
     struct retread_binary *binary = binary_of(replay, now->top);
     size_t old_count = list_inlined(inlining->innermost, old), new_count = list_inlined(innermost, new);
@@ -161,7 +159,7 @@ RT_INLINE uint32_t depth_above(const struct rt_replay *replay, struct rt_open_fr
 
 static void carry_in_inlined(void *steps, struct rt_replay *replay, const struct rt_moment *now)
 {
-    const struct retread_inline *chain[DEEPEST_INLINING], *innermost = inlined_at_site(replay, now->top);
+    const struct retread_inline *chain[RT_DEEPEST_INLINING], *innermost = inlined_at_site(replay, now->top);
 
     (void)steps;
     *inlining_of(now->top) = (struct inlining){ innermost, depth_above(replay, now->top - 1, WITH_INLINED) +

@@ -11,7 +11,7 @@ enum rt_result_kind { RT_RESULT_STATS, RT_RESULT_PROFILE, RT_RESULT_COVERAGE, RT
 struct rt_shard_label {
     enum rt_result_kind kind;
     uint32_t shard, shard_count;
-    uint32_t rules;     /* RT_SHARD_PLAN_RULES, as the writer knew it */
+    uint32_t rules;     /* one of RT_SHARD_RULES_FOR_*, as the writer knew it */
     uint64_t recording; /* a digest of its contents, so that its path does not matter */
     uint32_t selection; /* a digest of the threads, the span of time, the processor and the mappings */
     const char *name;   /* of the recording */

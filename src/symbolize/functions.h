@@ -17,6 +17,8 @@
 
 #include <pthread.h>
 
+enum { RT_DEEPEST_INLINING = 128 };
+
 /* It stays at its address until the functions are released. */
 struct rt_function {
     struct retread_function shown; /* its name is NULL until rt_function_shown() */

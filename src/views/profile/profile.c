@@ -58,11 +58,6 @@ static bool keep_text(struct retread_profile *profile, const char **text)
     return (*text = rt_intern_text(&profile->texts, *text, strlen(*text)));
 }
 
-bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row)
-{
-    return rt_profile_detailed_row(profile, like, (struct rt_row_details){ "", "" }, row);
-}
-
 /* Most texts of a row are empty. */
 static bool keep_detail(struct retread_profile *profile, const char **text, bool is_ignored)
 {

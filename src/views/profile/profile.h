@@ -47,11 +47,9 @@ struct retread_profile {
 };
 
 /*
- * Finds or adds the row with this linker name, path, build id, file, line and inlining. The text is copied.
- * False when memory runs out.
+ * Finds or adds the row with this linker name, path, build id, file, line, inlining and qualifier. The text
+ * is copied. False when memory runs out.
  */
-bool rt_profile_row(struct retread_profile *profile, const struct retread_profile_row *like, uint32_t *row);
-/* The same for a row that may have a qualifier. */
 bool rt_profile_detailed_row(struct retread_profile *profile, const struct retread_profile_row *like,
                              struct rt_row_details details, uint32_t *row);
 

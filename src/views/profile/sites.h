@@ -5,8 +5,6 @@
 #include "symbolize/functions.h"
 #include "views/profile/profile.h"
 
-enum { RT_DEEPEST_INLINING = 128 };
-
 struct rt_site {
     uint32_t outer; /* the site that it was inlined into, or 0 */
     uint32_t row;
