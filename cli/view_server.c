@@ -1,8 +1,9 @@
 #include "view_server.h"
 
+#include "http_library.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
-#include <microhttpd.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ static void *begin_request(void *server, const char *target, struct MHD_Connecti
     if (!request)
         return NULL;
     *request = (struct request){
-        server, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd
+        server, cli_http.get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd
     };
     memcpy(request->target, target ?: "", size);
     return request;
@@ -49,12 +50,12 @@ static struct MHD_Response *response_of(const char *type, const char *bytes, siz
         { "Content-Security-Policy", "frame-ancestors 'none'" },
     };
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_MUST_COPY);
+        cli_http.create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_MUST_COPY);
 
     if (response)
-        MHD_add_response_header(response, "Content-Type", type);
+        cli_http.add_response_header(response, "Content-Type", type);
     for (size_t i = 0; response && i < sizeof headers / sizeof *headers; i++)
-        MHD_add_response_header(response, headers[i][0], headers[i][1]);
+        cli_http.add_response_header(response, headers[i][0], headers[i][1]);
     return response;
 }
 
@@ -63,8 +64,8 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned
 {
     if (!response)
         return MHD_NO;
-    enum MHD_Result result = MHD_queue_response(connection, code, response);
-    MHD_destroy_response(response);
+    enum MHD_Result result = cli_http.queue_response(connection, code, response);
+    cli_http.destroy_response(response);
     return result;
 }
 
@@ -80,7 +81,7 @@ static enum MHD_Result redirect(struct MHD_Connection *connection, const struct 
 
     snprintf(location, sizeof location, "/%s/", guard->key);
     if (response)
-        MHD_add_response_header(response, "Location", location);
+        cli_http.add_response_header(response, "Location", location);
     return send_response(connection, MHD_HTTP_SEE_OTHER, response);
 }
 
@@ -124,7 +125,7 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
 {
     struct cli_server *server = context;
     struct request *request = *state;
-    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host"), *rest;
+    const char *host = cli_http.lookup_connection_value(connection, MHD_HEADER_KIND, "Host"), *rest;
 
     (void)path, (void)version, (void)body;
     if (!request || *body_size)
@@ -172,11 +173,15 @@ static int listen_on(uint16_t *port)
 
 enum retread_status cli_server_start(struct cli_server *server, uint16_t port, struct retread_error *error)
 {
+    enum retread_status status = cli_http_load(error);
+
+    if (status != RETREAD_OK)
+        return status;
     server->port = port;
     int listener = cli_guard_init(&server->guard) ? listen_on(&server->port) : -1;
 
     if (listener >= 0)
-        server->daemon = MHD_start_daemon(
+        server->daemon = cli_http.start_daemon(
             MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, handle,
             server, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_URI_LOG_CALLBACK, begin_request, server,
             MHD_OPTION_NOTIFY_COMPLETED, end_request, server, MHD_OPTION_CONNECTION_LIMIT,
@@ -194,6 +199,6 @@ void cli_server_stop(struct cli_server *server)
 {
     server->is_stopping = true;
     if (server->daemon)
-        MHD_stop_daemon(server->daemon);
+        cli_http.stop_daemon(server->daemon);
     server->daemon = NULL;
 }

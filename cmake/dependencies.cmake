@@ -28,7 +28,7 @@ if(PKG_CONFIG_FOUND)
         pkg_check_modules(MODULE_${module} QUIET ${module})
         require(MODULE_${module}_FOUND ${package})
     endforeach()
-    pkg_check_modules(HTTP_SERVER QUIET IMPORTED_TARGET libmicrohttpd) # for the command alone
+    pkg_check_modules(HTTP_SERVER QUIET libmicrohttpd) # not linked: see cli/http_library.h
     require(HTTP_SERVER_FOUND libmicrohttpd-dev)
 endif()
 if(missing)

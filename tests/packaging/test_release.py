@@ -145,7 +145,8 @@ class Package(harness.TestCase):
         return {entry.split()[0] for entry in run("dpkg-deb", "--field", deb, name).stdout.split(",")}
 
     def test_it_depends_on_what_it_links_and_recommends_what_it_runs(self):
-        self.assertLessEqual({"libc6", "libdw1", "libelf1", "libzstd1"}, self.field("Depends"))
+        self.assertLessEqual({"libc6", "libdw1", "libelf1", "libzstd1", "libmicrohttpd12"},
+                             self.field("Depends"))
         self.assertNotRegex(" ".join(self.field("Depends")), "libipt|binutils|retread")
         self.assertEqual(self.field("Recommends"), {"gdb", "linux-perf", "yasm"})
 

@@ -199,6 +199,13 @@ class Guards(Served):
         self.assertRegex(result.stderr, f"127.0.0.1:{self.server.port}: Address already in use; .*--port")
         self.assertIn("--port", retread("view", "--port", 65536, status=2).stderr)
 
+    def test_only_view_needs_the_http_library(self):
+        self.write("libmicrohttpd.so.12", "not a library")
+        broken = {**os.environ, "LD_LIBRARY_PATH": str(self.folder)}
+        self.assertIn("instructions", retread("stats", scenes.recorded("steps"), env=broken).stdout)
+        result = retread("view", "--no-open", scenes.recorded("steps"), env=broken, status=1)
+        self.assertRegex(result.stderr, "libmicrohttpd.so.12: .*; install libmicrohttpd")
+
     def test_the_browser_gets_an_address_that_works_once(self):
         browser = self.write("browser",
                              f'#!/bin/sh\necho "$1" > {self.folder}/new; mv {self.folder}/new "$0.url"\n')
