@@ -13,9 +13,8 @@ enum retread_timing {
 };
 
 enum retread_recorder_flag {
-    RETREAD_RECORDER_KERNEL = 1 << 0,       /* trace kernel code; the output is then a folder */
-    RETREAD_RECORDER_NO_USER = 1 << 1,      /* and no user code */
-    RETREAD_RECORDER_EXACT_FAULTS = 1 << 2, /* has no effect: every fault is exact */
+    RETREAD_RECORDER_KERNEL = 1 << 0,  /* trace kernel code; the output is then a folder */
+    RETREAD_RECORDER_NO_USER = 1 << 1, /* and no user code */
 };
 
 /* What it points to must outlive the recorder. */

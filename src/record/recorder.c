@@ -16,7 +16,7 @@ enum {
     SMALLEST_RING = 4 << 10,
     LARGEST_RING = 1 << 30,
     TRIGGER_RING = 1 << 20,
-    KNOWN_FLAGS = RETREAD_RECORDER_KERNEL | RETREAD_RECORDER_NO_USER | RETREAD_RECORDER_EXACT_FAULTS,
+    KNOWN_FLAGS = RETREAD_RECORDER_KERNEL | RETREAD_RECORDER_NO_USER,
 };
 
 static enum retread_status settle_options(struct retread_recorder_options *options,
