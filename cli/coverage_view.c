@@ -14,7 +14,7 @@ const struct cli_option cli_source_options[] = {
     { "all-sources", NULL, cli_flag, &all_sources,
       "also list source files with a relative path that is not found", .is_kept = true },
     { "fail-under", "PERCENT", cli_percent, &least_covered,
-      "exit with status 4 if a smaller share of the listed lines ran", .is_kept = true },
+      "exit with status 4 if a smaller share of the lines ran, not counting the system's", .is_kept = true },
     { 0 },
 };
 
@@ -56,7 +56,10 @@ enum retread_status cli_write_coverage(const struct retread_coverage *coverage,
                                        struct retread_error *error)
 {
     size_t absent = 0;
-    struct retread_coverage_view view = { sizeof view, format, keeps_source, &absent, &totals };
+    struct retread_coverage_view view = {
+        sizeof view, format,  keeps_source,
+        &absent,     &totals, .skips_system = least_covered && !sources.count && !all_sources
+    };
     enum retread_status status = retread_coverage_write(coverage, &view, stream, error);
 
     if (absent) {
@@ -73,8 +76,9 @@ int cli_check_coverage_limit(int status)
     if (!least_covered || (status != CLI_DONE && status != CLI_GAPS))
         return status;
     if (!totals.lines) {
-        cli_note("--fail-under counts source lines, but none is listed; build the program with -g, and check "
-                 "--source and --module");
+        cli_note(
+            "--fail-under counts source lines, but none is listed; build the program with -g, name it with "
+            "--module if it is installed under /usr, and check --source");
         return CLI_FAILED;
     }
     uint64_t covered = (unsigned __int128)totals.lines_covered * CLI_WHOLE / totals.lines;
@@ -83,8 +87,5 @@ int cli_check_coverage_limit(int status)
     cli_note("%lu of %lu lines are covered, which is %lu.%02lu%%; --fail-under asks for %g%%",
              totals.lines_covered, totals.lines, covered * 100 / CLI_WHOLE, covered * 10000 / CLI_WHOLE % 100,
              100.0 * (double)least_covered / CLI_WHOLE);
-    if (!sources.count)
-        cli_note(
-            "every listed file counts, also headers of the system; --module and --source choose among them");
     return CLI_LIMIT_PASSED;
 }

@@ -64,6 +64,11 @@ struct retread_coverage_view {
     bool (*keeps_source)(void *context, const char *path);
     void *context;
     struct retread_coverage_totals *totals; /* filled in by text, lcov and JSON; may be NULL */
+    /*
+     * Leave out the system's source files, and the lines of the system's programs and libraries unless the
+     * options name those. What is left does not depend on which debug files a machine has installed.
+     */
+    bool skips_system;
 };
 
 /*

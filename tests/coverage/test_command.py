@@ -4,6 +4,7 @@ import os
 import re
 
 import harness
+import perfdata
 from harness import retread, run
 
 SOURCE = """void outside(void);
@@ -64,6 +65,34 @@ class Command(harness.TestCase):
                       self.coverage("--fail-under=1", "--source=absent", "left.data", status=1).stderr)
         for wrong in ["--fail-under=101"], ["--fail-under=most"], ["--fail-under=5", "--format=edges"]:
             self.coverage(*wrong, "left.data", status=2)
+
+    def test_fail_under_counts_nothing_of_the_system(self):
+        self.write("main.c",
+                   "#include <stdlib.h>\nint main(int count, char **words) { return atoi(words[1]); }")
+        run("gcc", "-g", "-O2", "main.c", "-o", "program", cwd=self.folder)
+        retread("record", "--", "./program", "0", cwd=self.folder)
+
+        def files(*words, status=0):
+            report = retread("coverage", "--format=json", *words, cwd=self.folder, status=status).stdout
+            return {os.path.basename(file["path"]) for file in json.loads(report)["files"]}
+
+        self.assertIn("stdlib.h", files("--module=program"))
+        self.assertEqual(files("--fail-under=100"), {"main.c"})
+        self.assertIn("stdlib.h", files("--fail-under=1", "--all-sources", "--module=program"))
+
+    def test_fail_under_counts_an_installed_library_only_if_it_is_named(self):
+        installed = self.folder / "root/usr/lib/libinstalled.so"
+        installed.parent.mkdir(parents=True)
+        self.write("installed.c", "void unused(void) {}\nvoid used(void) { for (;;); }")
+        run("gcc", "-g", "-shared", "-nostdlib", "installed.c", "-o", installed, cwd=self.folder)
+        used = 0x10000 + int(re.search(r"(\w+) T used", run("nm", installed).stdout)[1], 16)
+        data = perfdata.PerfData()
+        data.mmap(7, 0x10000, 0x2000, "/usr/lib/libinstalled.so")
+        data.trace(perfdata.psb() + perfdata.pge(used) + perfdata.fup(used + 1) + perfdata.pgd(), tid=7)
+        words = "coverage", "--symfs", self.folder / "root", data.write(self.folder / "perf.data")
+        self.assertIn("installed.c", retread(*words).stdout)
+        self.assertIn("none is listed", retread(*words, "--fail-under=1", status=1).stderr)
+        retread(*words, "--fail-under=1", "--module=libinstalled.so")
 
     def test_a_limit_holds_when_nobody_reads_the_output(self):
         retread("record", "-o", "longer.data", "--", "sh", "-c", "./program", cwd=self.folder)

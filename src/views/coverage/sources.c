@@ -6,10 +6,32 @@
 
 struct maker {
     struct rt_sources *sources;
+    bool skips_system_modules;
     const struct rt_covered_module *module;
+    bool skips_module;              /* its functions are listed, but not its source files */
     RT_ARRAY(uint32_t) function_of; /* by part of that module */
     struct rt_map file_indexes;     /* by path; they follow the order of the paths */
 };
+
+static bool starts_with(const char *path, const char *start)
+{
+    return !strncmp(path, start, strlen(start));
+}
+
+/* Whether the distribution or the compiler has installed it. The vdso and the kernel have names in brackets.
+ */
+static bool is_system_path(const char *path)
+{
+    static const char *const starts[] = { "/usr/", "/lib/",  "/lib32/", "/lib64/",
+                                          "/bin/", "/sbin/", "/rustc/", "[" };
+
+    if (starts_with(path, "/usr/local/") || starts_with(path, "/usr/src/"))
+        return false;
+    for (size_t i = 0; i < RT_COUNT(starts); i++)
+        if (starts_with(path, starts[i]))
+            return true;
+    return false;
+}
 
 static uint64_t bytes_reached(const struct rt_covered_module *module, uint64_t start, uint64_t end)
 {
@@ -58,7 +80,7 @@ static uint32_t function_at(const struct maker *maker, uint64_t offset)
 static bool add_item(struct maker *maker, enum rt_source_item_kind kind, const struct rt_source_place *place,
                      struct rt_source_item item)
 {
-    if (!place->file)
+    if (!place->file || maker->skips_module)
         return true;
     item.kind = kind;
     item.file = *rt_map_find(&maker->file_indexes, (uintptr_t)place->file);
@@ -134,6 +156,7 @@ static bool add_conditional(struct maker *maker, const struct rt_source_place *p
 static bool add_module(struct maker *maker, const struct rt_covered_module *module)
 {
     maker->module = module;
+    maker->skips_module = maker->skips_system_modules && is_system_path(module->path);
     if (!add_functions(maker))
         return false;
     RT_EACH (place, &module->outline.conditionals)
@@ -251,7 +274,8 @@ static void sum_up_files(struct rt_sources *sources, const struct retread_covera
     }
     RT_EACH (file, &sources->files) {
         sources->has_lines |= file->lines.all != 0;
-        if (file->lines.all && (!view->keeps_source || view->keeps_source(view->context, file->path)))
+        if (file->lines.all && !(view->skips_system && is_system_path(file->path)) &&
+            (!view->keeps_source || view->keeps_source(view->context, file->path)))
             sources->files.items[kept++] = *file;
     }
     sources->files.count = kept;
@@ -260,7 +284,7 @@ static void sum_up_files(struct rt_sources *sources, const struct retread_covera
 bool rt_sources_make(struct rt_sources *sources, const struct retread_coverage *coverage,
                      const struct retread_coverage_view *view)
 {
-    struct maker maker = { sources };
+    struct maker maker = { sources, view->skips_system && !coverage->wanted.count };
     bool fits = list_files(&maker, coverage);
 
     RT_EACH (module, &coverage->modules)
