@@ -1,6 +1,7 @@
 /* New threads and processes, the end of a thread, and exec. */
 #include "hooks.h"
 #include "leave.h"
+#include "mutexes.h"
 #include "signals.h"
 #include "syscalls.h"
 #include "trace.h"
@@ -134,6 +135,7 @@ static void become_only_thread(struct thread *thread)
     thread->process->has_woken_all = 0;
     thread->process->is_dying = false;
     thread->held_signals = 0;
+    forget_threads();
     space.mutex = 0;
 }
 

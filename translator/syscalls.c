@@ -3,6 +3,7 @@
 #include "hooks.h"
 #include "leave.h"
 #include "mappings.h"
+#include "mutexes.h"
 #include "signals.h"
 #include "trace.h"
 
@@ -235,6 +236,8 @@ void handle_syscall(struct thread *thread)
     if (LOAD(thread->interrupted) || LOAD(thread->process->leaving))
         return;
     STORE(thread->uses_cache, 0);
+    if (number == SYS_futex)
+        wait_for_possible_owners(thread);
     trace_syscall(thread, number);
     if (number == SYS_rt_sigreturn) {
         sigreturn_syscall(thread);

@@ -81,6 +81,7 @@ struct thread {
 
     uint32_t is_free;        /* it has ended, and another thread may take this memory */
     int32_t tid;             /* as the program sees it */
+    int32_t recorded_tid;    /* as the recorder sees it */
     uint32_t alignment_flag; /* the program's: see dispatch.c */
     struct process *process;
     struct thread *next;
@@ -94,6 +95,7 @@ struct thread {
     uint32_t stamp_bytes; /* how much trace takes about the time between two stamps */
     uint64_t paused;      /* the sum of all pauses */
     bool is_running;
+    bool is_starting; /* it is one of `starting_threads` */
 
     /* signals.c and catch.c */
     uint64_t signal_mask;  /* the program's */
@@ -130,6 +132,7 @@ struct address_space {
     struct thread *threads; /* free ones too */
     struct process *free_processes;
     uint32_t thread_count;
+    int32_t starting_threads; /* of those that the process had at first, how many have no trace yet */
 
     struct rt_shared *area;
     struct rt_shared_setup setup;

@@ -2,6 +2,7 @@
 #include "cache.h"
 #include "hooks.h"
 #include "leave.h"
+#include "mutexes.h"
 #include "signals.h"
 #include "syscalls.h"
 #include "trace.h"
@@ -74,7 +75,7 @@ struct thread *thread_create(struct process *process)
             return NULL;
         thread = (struct thread *)(memory + CATCH_STACK + THREAD_STACK);
         thread->next = space.threads;
-        space.threads = thread;
+        STORE(space.threads, thread);
     }
     struct thread *next = thread->next;
     memset(thread, 0, sizeof *thread);
@@ -116,6 +117,7 @@ void thread_start(struct thread *thread, enum rt_ask how)
         SYSTEM(SYS_prctl, PR_GET_NAME, question->name);
         STORE(slot->state, RT_THREAD_LIVE);
         ask_recorder(thread, how);
+        remember_thread(thread);
     }
     probe_open(thread);
     install_mask(thread);
@@ -148,6 +150,7 @@ static bool map_area(const struct rt_boot *given)
 static struct process *set_up(const struct rt_boot *given)
 {
     space.boot = *given;
+    space.starting_threads = (int32_t)given->thread_count;
     space.own_start = (uint64_t)image_start;
     space.own_end = space.own_start + given->image_size;
     if (!map_area(given))
@@ -196,5 +199,6 @@ void boot(const struct rt_boot *given)
     if (given->start == RT_ASK_START_ATTACHED)
         SYSTEM(SYS_prctl, PR_GET_TID_ADDRESS, &thread->exit_futex);
     thread_start(thread, given->start);
+    thread->is_starting = true;
     continue_on_own_stack();
 }

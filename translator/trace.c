@@ -1,6 +1,7 @@
 #include "trace.h"
 
 #include "leave.h"
+#include "mutexes.h"
 
 #include <linux/futex.h>
 
@@ -221,6 +222,9 @@ void trace_resume(struct thread *thread)
     thread->stamp_time = event->time;
     thread->is_running = true;
     trace_publish(thread);
+    if (RT_UNLIKELY(thread->is_starting))
+        ADD(space.starting_threads, -1);
+    thread->is_starting = false;
 }
 
 void trace_pause(struct thread *thread, enum rt_pause_cause cause, uint64_t start)
@@ -248,6 +252,8 @@ void trace_syscall(struct thread *thread, int32_t number)
     call->futex_operation = is_futex ? general[RSI] : 0;
     call->futex_address = is_futex ? general[RDI] : number == SYS_exit ? thread->exit_futex : 0;
     call->second_futex = is_futex && has_second ? general[R8] : 0;
+    /* After the time stamp, so that the wake with which this owner lets go has a later time. */
+    call->mutex_owner = is_futex ? find_mutex_owner(thread) : 0;
     thread->is_running = false;
     trace_publish(thread);
 }

@@ -98,8 +98,9 @@ struct retread_event {
         /*
          * The other fields are 0 unless the call is futex(), with its flags in `futex_operation`, or a thread's
          * exit(), which wakes `futex`. `second_futex` is for the operations that requeue or wake two.
+         * `mutex_owner` is the thread that holds `futex`, if the call waits and that looks like a mutex of glibc.
          */
-        struct { uint32_t number, futex_operation; uint64_t futex, second_futex; } syscall;
+        struct { uint32_t number, futex_operation; uint64_t futex, second_futex; int32_t mutex_owner; } syscall;
         int64_t result; /* the number of threads woken, 0, or minus an errno */
         /* `code` is si_code. `fault_address` is si_addr if `is_fault`, which says that the thread caused it. */
         struct { uint64_t fault_address; int32_t number, code; bool is_fault, is_fatal; } signal;

@@ -57,6 +57,9 @@ enum retread_recording_flag {
     RETREAD_RECORDING_EMULATED = 1 << 3, /* recorded in software, which slows the program */
 };
 
+/* What views say of such a recording. Its times include the slowdown, or under QEMU were modelled. */
+#define RETREAD_EMULATED_NOTE "emulated recording: times differ from a native run"
+
 RETREAD_API uint32_t retread_recording_flags(const struct retread_recording *recording);
 
 /* Damage that did not stop the recording from opening, such as a cut. NULL past the last. */

@@ -36,10 +36,14 @@ struct retread_wait {
     int32_t system_call; /* see retread_syscall_name(); -1 if there is none, or it is not known */
     uint64_t futex;      /* its address, or 0 */
     bool never_ends;     /* `end` is when the thread was killed, or the recording ended */
+    bool ended_by_exit;  /* another thread made the process exit. Then `never_ends` is false */
+    bool is_deadlocked;  /* the mutex's holder has ended, or holders wait for each other in a cycle */
     struct retread_waker waker;
     /*
      * A lock may pass through several threads before the waiter gets it. This is the one whose wake ended the
      * longest part of the wait, so the one that held the lock longest. It is often `waker` itself.
+     * If the wait never ends or an exit ended it, this has no stack: `tid` is the thread that holds the mutex
+     * from `time` to the end, or -1 if that is not known.
      */
     struct retread_waker holder;
 };
@@ -61,6 +65,7 @@ struct retread_waits_summary {
     uint64_t count, total;
     uint64_t never_ending_count;
     size_t group_count;
+    uint64_t ended_by_exit_count;
 };
 
 struct retread_waits_options {
@@ -86,13 +91,14 @@ RETREAD_API void retread_waits_destroy(struct retread_waits *waits);
 RETREAD_API const struct retread_waits_summary *retread_waits_summary(const struct retread_waits *waits);
 
 /*
- * The waits that never end come first, and then the others, roughly in the order in which they ended.
- * RETREAD_END past the last. Many waits are kept in a temporary file, so it is fastest to read them in order.
+ * The waits that never end come first, deadlocks before the others. Then come those that ended, roughly in
+ * that order, and last those that an exit ended. RETREAD_END past the last. Many waits are kept in a
+ * temporary file, so it is fastest to read them in order.
  */
 RETREAD_API enum retread_status retread_waits_get(struct retread_waits *waits, uint64_t index,
                                                   struct retread_wait *wait, struct retread_error *error);
 
-/* The groups of the waits that ended, by falling total. NULL past the last. */
+/* The groups of the waits that ended, by falling total; those that an exit ended last. NULL past the last. */
 RETREAD_API const struct retread_wait_group *retread_waits_group(const struct retread_waits *waits,
                                                                  size_t index);
 

@@ -6,8 +6,7 @@
 #include "callstack/stack.h"
 #include "flow/chunk_records.h"
 #include "recording/recording.h"
-
-enum { SYSTEM_CALL_EXIT = 60, SYSTEM_CALL_EXIT_GROUP = 231 };
+#include "x86/system_calls.h"
 
 static struct rt_thread *add_thread(struct rt_join *join, const struct rt_mark *mark)
 {
@@ -191,8 +190,8 @@ static void take_event(struct rt_thread *thread, const struct retread_event *eve
     if (event->type == RETREAD_EVENT_SIGNAL)
         thread->has_stopped = event->signal.is_fatal;
     else if (event->type == RETREAD_EVENT_SYSCALL)
-        thread->has_stopped =
-            event->syscall.number == SYSTEM_CALL_EXIT || event->syscall.number == SYSTEM_CALL_EXIT_GROUP;
+        thread->has_stopped = event->syscall.number == RT_SYSTEM_CALL_EXIT ||
+                              event->syscall.number == RT_SYSTEM_CALL_EXIT_GROUP;
 }
 
 /* Whether the thread waits on, or is in a gap from here on, must follow from what has come so far. */

@@ -12,7 +12,7 @@ enum rt_note_kind {
     RT_NOTE_OPERAND = 1,  /* field: the next operand */
     RT_NOTE_TOP_BYTE,     /* field: the top byte of the operand before, if that is not its sign */
     RT_NOTE_PAUSE,        /* field: duration << 4 | cause */
-    RT_NOTE_SYSCALL,      /* field: futex operation << 32 | number. Operands: up to two futex addresses */
+    RT_NOTE_SYSCALL,      /* field: futex operation << 32 | number. Operands: two futexes, a mutex's owner */
     RT_NOTE_FUTEX_RESULT, /* field: the result */
     RT_NOTE_SIGNAL,       /* field: see below. Operands: the instruction, and a fault's address */
     RT_NOTE_REGISTER,     /* field: the register's number. Operand: its value */

@@ -1,10 +1,15 @@
 """Waits: of real programs with a planted cause, and of constructed traces with exact times."""
 import json
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
 
 import harness
 import perfdata
 import steered
-from analysis import build, record
+from analysis import build, calls, record
 from perfdata import pgd, psb, timestamp
 from steered import PID, back, call, fup, labels, note, pge, start, tip
 
@@ -39,17 +44,93 @@ class Programs(harness.TestCase):
             r"look_up_account\n(    .*\n)+  .* was for a wake from\n(      .*\n)*      write_audit_log\n")
         self.assertEqual(rows, waits("--jobs=1", recording))
 
-    def test_a_deadlock_comes_first(self):
-        recording = record(build("locks.c", "-O2"), "deadlock")
+    def check_deadlock(self, recording):
         rows = waits(recording)
-        self.assertEqual([row.get("never_ends", False) for row in rows], [True] * 2 + [False] *
-                         (len(rows) - 2))
+        self.assertEqual([row.get("deadlocked", False) for row in rows],
+                         [True] * 2 + [False] * (len(rows) - 2))
         self.assertEqual({row["stack"][row["stack"].index("lock_both") - 1]
                           for row in rows[:2]}, {"deposit", "report"})
         self.assertNotEqual(rows[0]["futex"], rows[1]["futex"])
+        self.assertEqual([(row["holder_tid"], row["never_ends"]) for row in rows[:2]],
+                         [(rows[1]["tid"], True), (rows[0]["tid"], True)])
         self.assertEqual([row for row in rows[:2] if "waker_stack" in row or not row["duration_ns"]], [])
-        self.assertRegex(
-            harness.retread("waits", recording).stdout, r"; 2 never end\..*\n\nNever ends: thread")
+        return rows
+
+    def test_a_deadlock_comes_first_with_its_holders_even_if_the_program_exits(self):
+        for kind in "plain", "recursive", "robust":
+            with self.subTest(kind):
+                recording = record(build("locks.c", "-O2"), "deadlock", kind)
+                rows = self.check_deadlock(recording)
+                self.assertRegex(
+                    harness.retread("waits", recording).stdout,
+                    r"; 2 never end; 4 lasted until the process exited\..*\n\nNever ends: thread.*\n"
+                    rf"(    .*\n)+  Deadlock: the mutex is held by thread {rows[1]['tid']} ")
+
+    def test_a_deadlock_comes_before_idle_threads_when_the_program_is_killed(self):
+        recording = self.folder / "perf.data"
+        harness.retread("record", "--backend=emu", "-o", recording, "--", build("locks.c", "-O2"),
+                        "deadlock", "killed", status=137)
+        rows = self.check_deadlock(recording)
+        self.assertEqual([row.get("never_ends") for row in rows if "wait_for_work" in row["stack"]][:4],
+                         [True] * 4)
+        self.assertEqual([row for row in rows if "ended_by_exit" in row], [])
+
+    def test_the_holders_in_a_process_that_hung_before_it_was_recorded(self):
+        def waiters(pid):
+            """The recorder makes their calls again, from its own code."""
+            states = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/syscall"))
+            return {(call[1], call[-1]) for call in states
+                    if call[0] == str(FUTEX) and call[3:5] == ["0x2", "0x0"]}
+
+        recording = self.folder / "perf.data"
+        for options, ending in ([], "interrupt"), (["--snapshot=64K"], "interrupt"), ([], "exit"):
+            with self.subTest(options=options, ending=ending), subprocess.Popen(
+                    [build("locks.c", "-O2"), "deadlock", "hung"], stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE) as hung:
+                hung.stdout.readline()
+                native = waiters(hung.pid)
+                with subprocess.Popen(
+                        [harness.RETREAD, "record", "-q", "--backend=emu", *options, "-o", recording,
+                         "-p", str(hung.pid)],
+                        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as recorder:
+                    while len(waiters(hung.pid) - native) < 2 and recorder.poll() is None:
+                        time.sleep(0.01)
+                    if ending == "exit":
+                        hung.stdin.close()
+                    else:
+                        recorder.send_signal(signal.SIGINT)
+                self.check_deadlock(recording)
+
+    def test_threads_that_were_idle_at_the_exit_come_last(self):
+        recording = record(build("locks.c", "-O2"), "idle")
+        rows = waits(recording)
+        self.assertEqual([row.get("ended_by_exit", False) for row in rows],
+                         [False] * (len(rows) - 6) + [True] * 6)
+        self.assertEqual([row for row in rows[-6:] if "never_ends" in row or "holder_tid" in row], [])
+        headings = re.findall(r"\n\n(.*)", harness.retread("waits", "--top=0", recording).stdout)
+        self.assertEqual([heading.startswith("Until the process exited: ") for heading in headings],
+                         [False] * (len(headings) - 3) + [True] * 3)
+        self.assertIn(" in 4 waits in futex", headings[-3])
+        events = harness.retread("insns", "--events", recording).stdout
+        self.assertNotIn(f"owner {0x3ffffff5}", events, "no value is recorded but the id of a thread")
+
+    def test_a_mutex_whose_holder_has_ended(self):
+        recording = record(build("locks.c", "-O2"), "abandoned")
+        rows = waits(recording)
+        holder, = {row["tid"] for row in calls(recording, "--function=take_and_end")}
+        self.assertEqual([(row["holder_tid"], row["deadlocked"]) for row in rows[:2]], [(holder, True)] * 2)
+
+    def test_a_mutex_that_was_passed_on_has_its_new_holder(self):
+        rows = [row for row in waits(record(build("locks.c", "-O2"), "passed on"))
+                if "take_and_keep" in row["stack"] and "ended_by_exit" in row]
+        waiter, holder = sorted(rows, key=lambda row: row["syscall"])
+        self.assertEqual((waiter["syscall"], holder["syscall"], waiter["holder_tid"]),
+                         ("futex", "pause", holder["tid"]))
+
+    def test_no_holder_is_named_whose_trace_is_left_out(self):
+        recording = record(build("locks.c", "-O2"), "deadlock", "plain")
+        first = waits(f"--tid={waits(recording)[0]['tid']}", recording)[0]
+        self.assertEqual((first["never_ends"], first.get("holder_tid")), (True, None))
 
 
 def system_call(function, since, until, number=FUTEX, operation=WAIT, futex=LOCK, result=0):

@@ -147,7 +147,7 @@ class Triggers(RecordingCase):
                 self.assertEqual(recorder.wait(60), 0)
             wait, = map(json.loads, self.view("waits", "--format", "json").splitlines())
             self.assertGreaterEqual(wait["duration_ns"], 200_000_000)
-            self.assertEqual("serve" in wait["stack"], bool(options))
+            self.assertIn("serve", wait["stack"])
             self.assert_perf_agrees()
             self.data.unlink()
 

@@ -65,6 +65,9 @@ static void describe_syscall(const struct retread_event *event, char *text, size
     else if (event->syscall.second_futex)
         snprintf(text, capacity, "%s %s 0x%lx 0x%lx", name, operation, event->syscall.futex,
                  event->syscall.second_futex);
+    else if (event->syscall.mutex_owner)
+        snprintf(text, capacity, "%s %s 0x%lx owner %d", name, operation, event->syscall.futex,
+                 event->syscall.mutex_owner);
     else if (event->syscall.number == SYS_futex)
         snprintf(text, capacity, "%s %s 0x%lx", name, operation, event->syscall.futex);
     else

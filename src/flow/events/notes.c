@@ -66,7 +66,7 @@ static void emit_note(struct rt_event_reader *events, enum rt_note_kind kind, ui
     case RT_NOTE_SYSCALL:
         event = (struct retread_event){ RETREAD_EVENT_SYSCALL,
                                         .syscall = { (uint32_t)field, (uint16_t)(field >> 32), operands[0],
-                                                     operands[1] } };
+                                                     operands[1], (int32_t)(operands[2] & INT32_MAX) } };
         break;
     case RT_NOTE_FUTEX_RESULT:
         event = (struct retread_event){ RETREAD_EVENT_FUTEX_RESULT, .result = (int64_t)field };

@@ -215,9 +215,10 @@ static void take_syscall(struct rt_converter *converter, const struct rt_raw_sys
     converter->ip += number == RT_RAW_NO_SYSCALL ? 1 : SYSCALL_SIZE;
     if (number == RT_RAW_NO_SYSCALL)
         return;
-    rt_encode_note(&converter->encoder, RT_NOTE_SYSCALL,
-                   (uint64_t)(uint16_t)syscall->futex_operation << 32 | (uint32_t)number,
-                   (uint64_t[]){ syscall->futex_address, syscall->second_futex }, 2);
+    rt_encode_note(
+        &converter->encoder, RT_NOTE_SYSCALL,
+        (uint64_t)(uint16_t)syscall->futex_operation << 32 | (uint32_t)number,
+        (uint64_t[]){ syscall->futex_address, syscall->second_futex, (uint32_t)syscall->mutex_owner }, 3);
     if (converter->options.is_for_snapshots &&
         (number == SYS_fork || number == SYS_vfork || number == SYS_clone || number == SYS_clone3))
         remember_fork(converter, time);

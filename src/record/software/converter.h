@@ -17,9 +17,9 @@ struct rt_converter_options {
     const struct rt_tsc_clock *clock;
     enum retread_timing timing;
     uint64_t psb_period;
-    uint64_t start_time; /* no packet is dated earlier */
-    bool is_for_snapshots;
-    bool is_portable; /* use no instructions that need a run-time check */
+    uint64_t start_time;   /* no packet is dated earlier */
+    bool is_for_snapshots; /* or for anything else that needs all open calls */
+    bool is_portable;      /* use no instructions that need a run-time check */
 };
 
 struct rt_converter {

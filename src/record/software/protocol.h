@@ -130,6 +130,7 @@ struct RT_RAW rt_raw_syscall {
     uint32_t futex_operation; /* these are 0 unless it is futex() */
     uint64_t futex_address;   /* or exit(): the futex that the kernel then wakes */
     uint64_t second_futex;
+    int32_t mutex_owner; /* the thread that holds it, if it waits for what looks like a mutex of glibc */
 };
 
 /* The general registers are in the processor's order: RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8 to R15. */

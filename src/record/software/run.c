@@ -255,6 +255,7 @@ static uint32_t finish_recording(struct rt_software *software)
         struct rt_recorded_thread *thread = software->threads[i];
         if (thread && !software->setup.snapshots) {
             rt_drain_ending(software, thread);
+            rt_write_attached_callers(software, thread);
             rt_write_blocked_until_now(software, thread);
         }
         software->saw_damage |= thread && thread->converter.is_damaged;

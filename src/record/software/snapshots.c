@@ -44,6 +44,12 @@ static void write_callers(struct rt_software *software, const struct rt_recorded
     rt_write_frames(&software->writer, rt_stamp_of(thread, converter->encoder.time), frames, count, is_hit);
 }
 
+void rt_write_attached_callers(struct rt_software *software, const struct rt_recorded_thread *thread)
+{
+    if (software->recorder->options.pid && !software->setup.snapshots && rt_thread_is_blocked(thread))
+        write_callers(software, thread, false);
+}
+
 static void write_thread(struct rt_software *software, struct rt_recorded_thread *thread,
                          enum rt_snapshot_callers callers, bool is_hit)
 {

@@ -129,6 +129,8 @@ enum rt_snapshot_callers { RT_WITH_CALLERS, RT_WITH_CALLERS_OF_CRASHES };
 /* Writes out every ring, as it was last drained. `hit` is the thread that caused that, or NULL. */
 void rt_write_snapshot(struct rt_software *software, enum rt_snapshot_callers callers,
                        const struct rt_recorded_thread *hit);
+/* At the end of a whole trace under -p: a thread that is blocked may never have returned to its callers. */
+void rt_write_attached_callers(struct rt_software *software, const struct rt_recorded_thread *thread);
 
 /* mappings.c: each of these two also announces the files that the process has mapped since it last did. */
 void rt_mappings_start(struct rt_software *software, struct rt_recorded_thread *thread);

@@ -153,7 +153,7 @@ static struct rt_recorded_thread *create_thread(struct rt_software *software, ui
         .psb_period =
             options->snapshot_size ? RT_MIN(options->snapshot_size / PSBS_IN_RING, PSB_PERIOD) : PSB_PERIOD,
         .start_time = stamp.time + 1,
-        .is_for_snapshots = options->snapshot_size,
+        .is_for_snapshots = options->snapshot_size || options->pid,
     };
 
     if (!rt_has_memory(software, thread))
@@ -220,7 +220,7 @@ struct rt_recorded_thread *rt_thread_begin(struct rt_software *software, uint32_
         start_address_space(software, process, stamp.time);
         rt_mappings_start(software, thread);
     }
-    if (question->type == RT_ASK_START_ATTACHED && software->setup.snapshots)
+    if (question->type == RT_ASK_START_ATTACHED)
         rt_unwind_attached(software, thread, &question->registers);
     return thread;
 }
@@ -276,6 +276,8 @@ void rt_thread_finish(struct rt_software *software, struct rt_recorded_thread *t
     if (converter->open_syscall != SYS_exit && (!converter->has_left || is_in_exec(converter)))
         time = end_time_of(software, thread->process);
     rt_drain_ending(software, thread);
+    if (converter->open_syscall != SYS_exit && !is_in_exec(converter))
+        rt_write_attached_callers(software, thread);
     software->saw_damage |= converter->is_damaged;
     if (!converter->has_left && (!is_in_exec(converter) || thread->tid != thread->pid))
         rt_write_exit(&software->writer, rt_stamp_of(thread, time));

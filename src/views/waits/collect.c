@@ -4,18 +4,10 @@
 #include "flow/flow.h"
 #include "recording/recording.h"
 #include "views/waits/futexes.h"
+#include "views/waits/owners.h"
+#include "x86/system_calls.h"
 
 #include <linux/futex.h>
-
-/* The numbers are those of x86-64, whatever machine decodes the trace. */
-enum {
-    SYSTEM_CALL_SIGRETURN = 15,
-    SYSTEM_CALL_EXECVE = 59,
-    SYSTEM_CALL_EXIT = 60,
-    SYSTEM_CALL_FUTEX = 202,
-    SYSTEM_CALL_EXIT_GROUP = 231,
-    SYSTEM_CALL_EXECVEAT = 322,
-};
 
 enum {
     LONG_SYSTEM_CALL = 50000, /* nanoseconds: few calls that do not block take so long */
@@ -24,8 +16,17 @@ enum {
     WOULD_BLOCK = -11, /* EAGAIN */
 };
 
+/* What outlasts a thread's stops. */
+struct thread_past {
+    int32_t tid;
+    bool has_just_lost_trace;
+    uint64_t whole_since;        /* from then on, none of its trace is missing */
+    struct rt_mutex_owner claim; /* the mutex from whose wait it has just come back, if `futex` is set */
+};
+
 struct thread_state {
-    bool is_stopped, is_in_system_call;
+    struct thread_past past;
+    bool is_stopped, is_in_system_call, waits_for_mutex;
     bool has_futex_result;
     int64_t futex_result;
     uint32_t futex_command;
@@ -41,6 +42,8 @@ struct rt_wait_collector {
     struct rt_replay *replay;
     RT_ARRAY(struct thread_state) threads;
     struct rt_futexes futexes;
+    struct rt_mutex_owners owners;
+    struct rt_map exits; /* by pid: when it last called exit_group() */
 };
 
 static bool has(struct rt_wait_collector *collector, bool allocated)
@@ -82,6 +85,18 @@ static int system_call_in(const struct retread_block *block)
     return number <= INT16_MAX ? (int)number : -1;
 }
 
+/* glibc's _exit() loads the number in another block than that of the call. */
+static bool is_exit_function(struct rt_wait_collector *collector, const struct rt_moment *now)
+{
+    struct rt_functions *functions = collector->replay->functions;
+    uint32_t id = now->top->function;
+
+    if (!id || (id >= functions->by_id.count && !has(collector, rt_functions_refresh(functions))))
+        return false;
+    const char *name = functions->by_id.items[id]->linker_name;
+    return name && (!strcmp(name, "_exit") || !strcmp(name, "_Exit"));
+}
+
 static bool futex_command_waits(uint32_t command)
 {
     return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET || command == FUTEX_LOCK_PI ||
@@ -90,9 +105,9 @@ static bool futex_command_waits(uint32_t command)
 
 static bool never_returns(int system_call)
 {
-    return system_call == SYSTEM_CALL_EXIT || system_call == SYSTEM_CALL_EXIT_GROUP ||
-           system_call == SYSTEM_CALL_SIGRETURN || system_call == SYSTEM_CALL_EXECVE ||
-           system_call == SYSTEM_CALL_EXECVEAT;
+    return system_call == RT_SYSTEM_CALL_EXIT || system_call == RT_SYSTEM_CALL_EXIT_GROUP ||
+           system_call == RT_SYSTEM_CALL_SIGRETURN || system_call == RT_SYSTEM_CALL_EXECVE ||
+           system_call == RT_SYSTEM_CALL_EXECVEAT;
 }
 
 /* Whether the switch records show that the thread left its CPU during the wait. It sets the kind of wait. */
@@ -167,6 +182,17 @@ static void end_wake(struct rt_wait_collector *collector, const struct rt_moment
     }
 }
 
+/* The mutex was unlocked. Unless this thread has a timeout, it goes on until it has got it. */
+static void end_wait_for_mutex(struct rt_wait_collector *collector, struct thread_state *state)
+{
+    const struct rt_wait *wait = &state->wait;
+
+    rt_owners_forget(&collector->owners, wait->pid, wait->futex);
+    if (state->futex_command == FUTEX_WAIT ||
+        (state->futex_command != FUTEX_WAIT_BITSET && !state->futex_result))
+        state->past.claim = (struct rt_mutex_owner){ NULL, wait->futex, wait->end, wait->pid, wait->tid };
+}
+
 static void end_stop(struct rt_wait_collector *collector, const struct rt_moment *now,
                      struct thread_state *state, bool never_ends)
 {
@@ -180,6 +206,14 @@ static void end_stop(struct rt_wait_collector *collector, const struct rt_moment
 
     wait->end = RT_MAX(now->time, wait->start);
     wait->never_ends = never_ends;
+    if (wait->system_call == RT_SYSTEM_CALL_EXIT_GROUP) {
+        uint64_t *exit = rt_map_insert(&collector->exits, (uint32_t)wait->pid);
+        if (has(collector, exit))
+            *exit = wait->start;
+    }
+    if (state->waits_for_mutex && state->has_futex_result &&
+        (!state->futex_result || state->futex_result == WOULD_BLOCK))
+        end_wait_for_mutex(collector, state);
     wait->capture = is_listed(collector, state) ? capture_stack(collector, now) : 0;
     if (state->futex_call)
         rt_futex_end_wait(&collector->futexes, RT_TAKE(state->futex_call), wait,
@@ -192,6 +226,7 @@ static void begin_stop(const struct rt_batch_part *part, struct thread_state *st
                        bool is_system_call, const struct retread_block *last_block)
 {
     *state = (struct thread_state){
+        .past = state->past,
         .is_known = true,
         .is_stopped = true,
         .is_in_system_call = is_system_call,
@@ -203,16 +238,50 @@ static void begin_stop(const struct rt_batch_part *part, struct thread_state *st
     };
 }
 
+static void follow_mutexes(struct rt_wait_collector *collector, struct thread_state *state,
+                           const struct retread_event *event)
+{
+    const struct rt_wait *wait = &state->wait;
+    struct rt_mutex_owner claim = state->past.claim;
+
+    /* Had it failed to get that mutex, or unlocked it since, this call would be about its futex. */
+    if (claim.futex && claim.futex != event->syscall.futex)
+        has(collector, rt_owners_set(&collector->owners, claim));
+    state->past.claim.futex = 0;
+    if (event->syscall.number != RT_SYSTEM_CALL_FUTEX)
+        return;
+    state->waits_for_mutex = event->syscall.mutex_owner;
+    if (state->waits_for_mutex)
+        has(collector, rt_owners_set(&collector->owners,
+                                     (struct rt_mutex_owner){ NULL, event->syscall.futex, wait->start,
+                                                              wait->pid, event->syscall.mutex_owner }));
+    else if (!futex_command_waits(event->syscall.futex_operation & FUTEX_COMMAND_MASK))
+        rt_owners_forget(&collector->owners, wait->pid, event->syscall.futex);
+}
+
+static void note_continuity(const struct rt_batch_part *part, struct thread_past *past, uint64_t time,
+                            const struct retread_record *record)
+{
+    past->tid = part->tid;
+    if (past->has_just_lost_trace)
+        past->whole_since = time;
+    past->has_just_lost_trace = record->kind != RETREAD_RECORD_EVENT;
+    if (past->has_just_lost_trace || record->event->type == RETREAD_EVENT_SIGNAL)
+        past->claim.futex = 0;
+}
+
 static void name_system_call(struct rt_wait_collector *collector, const struct rt_moment *now,
                              struct thread_state *state, const struct retread_event *event)
 {
     struct rt_wait *wait = &state->wait;
-    bool exits = event->syscall.number == SYSTEM_CALL_EXIT;
+    bool exits = event->syscall.number == RT_SYSTEM_CALL_EXIT;
 
     state->is_in_system_call = true;
     wait->kind = RETREAD_WAIT_SYSTEM_CALL;
     wait->system_call = (int16_t)(event->syscall.number <= INT16_MAX ? (int)event->syscall.number : -1);
-    if (!event->syscall.futex || state->futex_call || (!exits && event->syscall.number != SYSTEM_CALL_FUTEX))
+    follow_mutexes(collector, state, event);
+    if (!event->syscall.futex || state->futex_call ||
+        (!exits && event->syscall.number != RT_SYSTEM_CALL_FUTEX))
         return;
     wait->futex = event->syscall.futex;
     state->second_futex = event->syscall.second_futex;
@@ -231,6 +300,8 @@ static void take_record(void *view, struct rt_replay *replay, const struct rt_mo
     struct thread_state *state = state_of(collector);
     const struct retread_event *event = record->kind == RETREAD_RECORD_EVENT ? record->event : NULL;
 
+    if (state)
+        note_continuity(replay->part, &state->past, now->time, record);
     if (!state || !event || event->flags & RETREAD_EVENT_STATUS)
         return;
     state->is_known = true;
@@ -238,6 +309,8 @@ static void take_record(void *view, struct rt_replay *replay, const struct rt_mo
         bool is_system_call = !(event->flags & RETREAD_EVENT_ASYNCHRONOUS) && now->last_block &&
                               now->last_block->branch == RETREAD_BRANCH_FAR_CALL;
         begin_stop(replay->part, state, now->time, is_system_call, now->last_block);
+        if (is_system_call && state->wait.system_call < 0 && is_exit_function(collector, now))
+            state->wait.system_call = RT_SYSTEM_CALL_EXIT_GROUP;
     } else if (event->type == RETREAD_EVENT_SYSCALL && state->is_stopped) {
         name_system_call(collector, now, state, event);
     } else if (event->type == RETREAD_EVENT_FUTEX_RESULT) {
@@ -294,7 +367,43 @@ enum retread_status rt_wait_collector_take(struct rt_wait_collector *collector, 
     return rt_replay_batch(replay, batch, &hooks, collector) ? RETREAD_OK : rt_fail_memory(error);
 }
 
-void rt_wait_collector_flush(struct rt_wait_collector *collector)
+/* `states` has an index + 1 for each tid. */
+static void explain_open_wait(struct rt_wait_collector *collector, const struct rt_map *states,
+                              struct rt_wait *wait)
+{
+    const uint64_t *exit = rt_map_find(&collector->exits, (uint32_t)wait->pid);
+    const struct rt_mutex_owner *owner = rt_owners_find(&collector->owners, wait->pid, wait->futex);
+    const uint64_t *index = owner ? rt_map_find(states, (uint32_t)owner->tid) : NULL;
+    const struct thread_state *holder = index ? &collector->threads.items[*index - 1] : NULL;
+
+    wait->ended_by_exit = exit && *exit <= wait->end &&
+                          *exit >= rt_threads_life(collector->history, wait->pid, wait->start).start;
+    wait->waker = wait->holder = (struct rt_waker){ 0 };
+    /* The holder may have unlocked it where its trace is missing. */
+    if (!holder || holder->past.has_just_lost_trace || holder->past.whole_since > owner->since ||
+        owner->since > wait->end)
+        return;
+    wait->holder = (struct rt_waker){ .time = owner->since, .tid = owner->tid };
+    wait->is_deadlocked = holder->wait.system_call == RT_SYSTEM_CALL_EXIT;
+}
+
+static bool explain_open_waits(struct rt_wait_collector *collector)
+{
+    struct rt_map states = { 0 };
+    bool fits = true;
+
+    for (size_t i = 0; fits && i < collector->threads.count; i++) {
+        uint64_t *index = rt_map_insert(&states, (uint32_t)collector->threads.items[i].past.tid);
+        if ((fits = index))
+            *index = i + 1;
+    }
+    RT_EACH (wait, &collector->waits->never_ending)
+        explain_open_wait(collector, &states, wait);
+    rt_map_release(&states);
+    return fits;
+}
+
+bool rt_wait_collector_flush(struct rt_wait_collector *collector)
 {
     RT_EACH (state, &collector->threads) {
         if (state->futex_call && state->futex_call->wakes)
@@ -302,5 +411,9 @@ void rt_wait_collector_flush(struct rt_wait_collector *collector)
         else if (state->futex_call)
             rt_futex_end_wait(&collector->futexes, state->futex_call, &state->wait, false);
     }
+    bool fits = explain_open_waits(collector);
     RT_RELEASE(&collector->threads);
+    rt_owners_release(&collector->owners);
+    rt_map_release(&collector->exits);
+    return fits;
 }

@@ -23,9 +23,10 @@ void rt_waits_add(struct retread_waits *waits, const struct rt_wait *wait)
         rt_fail_memory(&waits->failure);
         return;
     }
-    waits->summary.count++;
-    waits->summary.total += wait->end - wait->start;
-    waits->summary.never_ending_count += wait->never_ends;
+    if (!wait->never_ends) {
+        waits->summary.count++;
+        waits->summary.total += wait->end - wait->start;
+    }
 }
 
 static enum retread_status find_wait(struct retread_waits *waits, uint64_t index, const struct rt_wait **wait,
@@ -56,7 +57,7 @@ static enum retread_status find_wait(struct retread_waits *waits, uint64_t index
 static struct retread_waker shown_waker(const struct retread_waits *waits, struct rt_waker waker)
 {
     return (struct retread_waker){ rt_captured_stack(&waits->stacks, waker.capture), waker.time,
-                                   waker.capture ? waker.tid : -1 };
+                                   waker.capture ? waker.tid : waker.tid ?: -1 };
 }
 
 enum retread_status retread_waits_get(struct retread_waits *waits, uint64_t index, struct retread_wait *wait,
@@ -78,6 +79,8 @@ enum retread_status retread_waits_get(struct retread_waits *waits, uint64_t inde
         .system_call = kept->system_call,
         .futex = kept->futex,
         .never_ends = kept->never_ends,
+        .ended_by_exit = kept->ended_by_exit,
+        .is_deadlocked = kept->is_deadlocked,
         .waker = shown_waker(waits, kept->waker),
         .holder = shown_waker(waits, kept->holder),
     };
@@ -99,7 +102,8 @@ static bool add_to_group(struct retread_waits *waits, struct grouping *grouping,
                          const struct retread_wait *wait)
 {
     uint64_t duration = wait->end - wait->start;
-    uint64_t key = (uint64_t)wait->stack->id << 32 | wait->kind << 16 | (uint16_t)wait->system_call;
+    uint64_t key = (uint64_t)wait->stack->id << 32 | wait->ended_by_exit << 24 | wait->kind << 16 |
+                   (uint16_t)wait->system_call;
     uint64_t *index = rt_map_insert(&grouping->group_indexes, key);
 
     if (!index || (!*index && !RT_PUSH(&waits->groups, (struct retread_wait_group){ *wait })))
@@ -133,7 +137,7 @@ static int compare_holders(const void *left, const void *right)
 static int compare_groups(const void *left, const void *right)
 {
     const struct retread_wait_group *a = left, *b = right;
-    return RT_ORDER(b->total, a->total) ?: RT_ORDER(a->longest.start, b->longest.start) ?: RT_ORDER(a->longest.tid, b->longest.tid);
+    return RT_ORDER(a->longest.ended_by_exit, b->longest.ended_by_exit) ?: RT_ORDER(b->total, a->total) ?: RT_ORDER(a->longest.start, b->longest.start) ?: RT_ORDER(a->longest.tid, b->longest.tid);
 }
 
 static enum retread_status make_groups(struct retread_waits *waits, struct grouping *grouping,
@@ -157,12 +161,6 @@ static enum retread_status make_groups(struct retread_waits *waits, struct group
     RT_SORT(&waits->groups, compare_groups);
     waits->summary.group_count = waits->groups.count;
     return RETREAD_OK;
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    const struct rt_wait *a = left, *b = right;
-    return RT_ORDER(a->start, b->start) ?: RT_ORDER(a->tid, b->tid);
 }
 
 static enum retread_status check_failure(const struct retread_waits *waits, struct retread_error *error)
@@ -212,11 +210,10 @@ enum retread_status rt_waits_end(struct retread_waits *waits, struct retread_err
     struct rt_functions *functions = rt_pass_functions(waits->flow);
     struct grouping grouping = { 0 };
 
-    rt_wait_collector_flush(waits->collector);
-    RT_TRY(check_failure(waits, error));
-    if (!functions || !rt_captured_stacks_finish(&waits->stacks, functions))
+    if (!rt_wait_collector_flush(waits->collector) || !functions ||
+        !rt_captured_stacks_finish(&waits->stacks, functions) || !rt_waits_sort_open(waits))
         return rt_fail_memory(error);
-    RT_SORT(&waits->never_ending, compare_starts);
+    RT_TRY(check_failure(waits, error));
 
     enum retread_status status = make_groups(waits, &grouping, error);
     rt_map_release(&grouping.group_indexes);

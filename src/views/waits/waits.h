@@ -11,7 +11,7 @@
 
 struct rt_waker {
     uint64_t time;
-    uint32_t capture; /* 0 if there is no waker */
+    uint32_t capture; /* 0 if there is no waker, and for a holder that never lets go */
     int32_t tid;
 };
 
@@ -23,7 +23,7 @@ struct rt_wait {
     uint32_t capture;
     int16_t system_call;
     uint8_t kind;
-    bool never_ends;
+    bool never_ends : 1, ended_by_exit : 1, is_deadlocked : 1;
 };
 
 struct retread_waits {
@@ -62,7 +62,13 @@ struct rt_wait_collector *rt_wait_collector_create(struct retread_waits *waits,
                                                    const struct retread_flow *flow);
 enum retread_status rt_wait_collector_take(struct rt_wait_collector *collector, struct rt_replay *replay,
                                            const struct rt_batch *batch, struct retread_error *error);
-/* Lists the waits that were held back, and makes the collector as good as new. */
-void rt_wait_collector_flush(struct rt_wait_collector *collector);
+/*
+ * Lists the waits that were held back, and makes the collector as good as new. Each of `never_ending` gets
+ * `ended_by_exit`, its likely holder, and `is_deadlocked` if that has ended. False when memory runs out.
+ */
+bool rt_wait_collector_flush(struct rt_wait_collector *collector);
+
+/* deadlocks.c, once the stacks have names. It counts `never_ending` in the summary. False without memory. */
+bool rt_waits_sort_open(struct retread_waits *waits);
 
 #endif

@@ -31,6 +31,10 @@ static void write_json(struct rt_writer *out, const struct retread_wait *wait)
         rt_json_hex(out, "futex", wait->futex);
     if (wait->never_ends)
         rt_json_bool(out, "never_ends", true);
+    if (wait->is_deadlocked)
+        rt_json_bool(out, "deadlocked", true);
+    if (wait->ended_by_exit)
+        rt_json_bool(out, "ended_by_exit", true);
     write_json_stack(out, "stack", wait->stack);
     if (wait->waker.stack) {
         rt_json_signed(out, "waker_tid", wait->waker.tid);
@@ -38,6 +42,8 @@ static void write_json(struct rt_writer *out, const struct retread_wait *wait)
         write_json_stack(out, "waker_stack", wait->waker.stack);
         rt_json_signed(out, "holder_tid", wait->holder.tid);
         write_json_stack(out, "holder_stack", wait->holder.stack);
+    } else if (wait->holder.tid >= 0) {
+        rt_json_signed(out, "holder_tid", wait->holder.tid);
     }
     rt_json_end_object(out);
     rt_json_end_line(out);
@@ -85,6 +91,19 @@ static void write_thread(struct rt_writer *out, const struct retread_recording *
     }
 }
 
+static void write_last_holder(struct rt_writer *out, const struct retread_recording *recording,
+                              const struct retread_wait *wait)
+{
+    if (wait->holder.stack || wait->holder.tid < 0)
+        return;
+    rt_write_string(out,
+                    wait->is_deadlocked ? "  Deadlock: the mutex is held by " : "  The mutex is held by ");
+    write_thread(out, recording, wait->holder.tid, wait->holder.time);
+    rt_write_string(out, !wait->is_deadlocked            ? "\n"
+                         : wait->holder.tid == wait->tid ? " itself\n"
+                                                         : ", which can never unlock it\n");
+}
+
 static void write_never_ending(struct rt_writer *out, const struct retread_recording *recording,
                                const struct retread_wait *wait)
 {
@@ -96,6 +115,7 @@ static void write_never_ending(struct rt_writer *out, const struct retread_recor
         rt_write_format(out, " on 0x%" PRIx64, wait->futex);
     rt_write_format(out, ", since %s\n", rt_moment_text(wait->start).text);
     write_stack(out, 4, wait->stack);
+    write_last_holder(out, recording, wait);
 }
 
 static const char *plural(uint64_t count)
@@ -108,8 +128,9 @@ static void write_group(struct rt_writer *out, const struct retread_recording *r
 {
     const struct retread_wait *longest = &group->longest;
 
-    rt_write_format(out, "\n%s in %" PRIu64 " wait%s ", rt_duration_text(group->total).text, group->count,
-                    plural(group->count));
+    rt_write_format(out, "\n%s%s in %" PRIu64 " wait%s ",
+                    longest->ended_by_exit ? "Until the process exited: " : "",
+                    rt_duration_text(group->total).text, group->count, plural(group->count));
     write_cause(out, longest);
     if (group->count > 1)
         rt_write_format(out, "; the longest took %s", rt_duration_text(longest->end - longest->start).text);
@@ -117,6 +138,7 @@ static void write_group(struct rt_writer *out, const struct retread_recording *r
     write_thread(out, recording, longest->tid, longest->start);
     rt_write_format(out, " at %s\n", rt_moment_text(longest->start).text);
     write_stack(out, 4, longest->stack);
+    write_last_holder(out, recording, longest);
 
     for (size_t i = 0; i < RT_MIN(group->holder_count, (size_t)MOST_HOLDERS_SHOWN); i++) {
         const struct retread_wait_holder *holder = &group->holders[i];
@@ -134,7 +156,7 @@ static void write_heading(struct rt_writer *out, const struct retread_waits *wai
     const struct retread_waits_summary *summary = &waits->summary;
 
     if (retread_recording_flags(waits->flow->recording) & RETREAD_RECORDING_EMULATED)
-        rt_write_string(out, "Time is emulated.\n");
+        rt_write_string(out, "[" RETREAD_EMULATED_NOTE "]\n");
     if (!summary->count) {
         rt_write_string(out, "No thread waited.\n");
         return;
@@ -144,6 +166,8 @@ static void write_heading(struct rt_writer *out, const struct retread_waits *wai
     if (summary->never_ending_count)
         rt_write_format(out, "; %" PRIu64 " never end%s", summary->never_ending_count,
                         summary->never_ending_count == 1 ? "s" : "");
+    if (summary->ended_by_exit_count)
+        rt_write_format(out, "; %" PRIu64 " lasted until the process exited", summary->ended_by_exit_count);
     rt_write_string(out, ". Stacks are innermost first.\n");
 }
 
