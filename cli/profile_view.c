@@ -32,6 +32,6 @@ enum retread_status cli_write_profile(struct retread_profile *profile, enum retr
 
     /* The other formats have a place to say so. */
     if (status == RETREAD_OK && has_emulated_time && format == RETREAD_PROFILE_FOLDED)
-        cli_note("time is emulated");
+        cli_note(RETREAD_EMULATED_NOTE);
     return status;
 }

@@ -14,7 +14,7 @@ static enum retread_status write_listing(const struct cli_decoding *decoding, st
 
     if (format != RETREAD_LISTING_ADDRESSES &&
         retread_recording_flags(decoding->recording) & RETREAD_RECORDING_EMULATED)
-        cli_note("this recording's time is emulated");
+        cli_note(RETREAD_EMULATED_NOTE);
     return retread_listing_write(decoding->recording, decoding->flow, &options, decoding->output, error);
 }
 

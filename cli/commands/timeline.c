@@ -24,7 +24,7 @@ static enum retread_status write_timeline(const struct cli_decoding *decoding, s
         retread_write_timeline(decoding->recording, decoding->flow, &view, decoding->output, error);
 
     if (!status && retread_recording_flags(decoding->recording) & RETREAD_RECORDING_EMULATED)
-        cli_note("time is emulated");
+        cli_note(RETREAD_EMULATED_NOTE);
     else if (!status && !retread_recording_processor(decoding->recording)->time_mult)
         cli_note("the clock's rate is not known, so a nanosecond of the timeline stands for a TSC tick");
     return status;

@@ -24,7 +24,7 @@ static enum retread_status write_waits(const struct cli_decoding *decoding, stru
     /* JSON Lines has no place to say so. */
     if (!status && format == RETREAD_CALLS_JSON &&
         retread_recording_flags(decoding->recording) & RETREAD_RECORDING_EMULATED)
-        cli_note("time is emulated");
+        cli_note(RETREAD_EMULATED_NOTE);
     return status;
 }
 

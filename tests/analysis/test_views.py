@@ -64,7 +64,7 @@ class Calls(analysis.TestCase):
 
     def test_the_last_calls_come_with_their_callers(self):
         lines = harness.retread("calls", "--function=main", "--last=1", service()).stdout.splitlines()
-        self.assertEqual(lines[0], "Time is emulated.")
+        self.assertEqual(lines[0], "[emulated recording: times differ from a native run]")
         self.assertEqual([line.split()[-1] for line in lines[4:]][:2], ["main", "fibonacci"])
         self.assertEqual([line.split()[-1] for line in lines[-2:]], ["...", "fibonacci"])
 
@@ -196,7 +196,8 @@ class Profiles(analysis.TestCase):
         self.assertEqual(lines[0], f"{sum(row['self'] for row in rows)} instructions")
         self.assertEqual(lines[3].split()[1::2], [str(rows[0]["self"]), str(rows[0]["total"]), "service"])
         self.assertEqual(lines[5:], [f"({len(rows) - 2} more; --top 0 shows all)"])
-        self.assertIn("emulated time", harness.retread("profile", "--weight=time", service()).stdout)
+        self.assertIn("emulated recording: times differ from a native run",
+                      harness.retread("profile", "--weight=time", service()).stdout)
 
     def pprof(self, recording, *options, report=()):
         harness.retread("profile", "--format=pprof", *options, "-o", self.folder / "profile.pb.gz", recording)

@@ -51,7 +51,7 @@ class Programs(harness.TestCase):
                     timeline(folder, form), SLICES,
                     "select thread.name, process.name, count(*) from thread join process using (upid) "
                     "where tid > 0 group by 1, 2",
-                    "select count(*) from args where string_value = 'time is emulated'")
+                    "select count(*) from args where string_value like 'emulated recording: %'")
                 self.assertEqual(names, [("program", "program", 101)])
                 if form == "perfetto":
                     self.assertEqual(sorted(slices), expected)
@@ -87,8 +87,8 @@ class Programs(harness.TestCase):
         result = harness.retread("timeline", "--format", "json", cwd=folder)
         self.assertEqual(json_slices(result.stdout), calls(folder))
         self.assertNotIn("<", result.stdout)
-        self.assertIn('"labels":"time is emulated"', result.stdout)
-        self.assertIn("time is emulated", result.stderr)
+        self.assertIn('"labels":"emulated recording: times differ from a native run"', result.stdout)
+        self.assertIn("emulated recording", result.stderr)
 
     def test_callers_that_a_child_inherits_enclose_its_calls(self):
         folder = recorded(CROWD.with_name("forks.c"), "-O0")

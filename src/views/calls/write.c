@@ -167,7 +167,8 @@ static void begin_text(struct writer *writer, const struct rt_call_thread *threa
     if (writer->has_written)
         rt_write_char(out, '\n');
     else if (!writer->timed || emulated)
-        rt_write_string(out, writer->timed ? "Time is emulated.\n\n" : "The trace has no time.\n\n");
+        rt_write_string(out,
+                        writer->timed ? "[" RETREAD_EMULATED_NOTE "]\n\n" : "The trace has no time.\n\n");
     writer->has_written = true;
 
     if (thread->tid >= 0) {

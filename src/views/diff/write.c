@@ -78,8 +78,10 @@ static void write_summary(const struct retread_diff *diff, struct rt_writer *wri
     const uint64_t *total = diff->result.total;
     uint64_t size = rt_size_of_change(total);
 
-    rt_write_format(writer, "%lu %s%s before, %lu after: ", total[RETREAD_BEFORE], unit_of(diff),
-                    diff->emulated ? " of emulated time" : "", total[RETREAD_AFTER]);
+    if (diff->emulated)
+        rt_write_string(writer, "[" RETREAD_EMULATED_NOTE "]\n");
+    rt_write_format(writer, "%lu %s before, %lu after: ", total[RETREAD_BEFORE], unit_of(diff),
+                    total[RETREAD_AFTER]);
     if (!size) {
         rt_write_string(writer, "no change\n");
         return;

@@ -30,7 +30,7 @@ static void write_heading(struct latency_writer *writer)
     if (!writer->style.by_time)
         rt_write_format(out, "; %sthey are compared by instructions",
                         result->timed ? "" : "the trace has no time, so ");
-    rt_write_string(out, writer->emulated ? "; time is emulated\n" : "\n");
+    rt_write_string(out, writer->emulated ? "; " RETREAD_EMULATED_NOTE "\n" : "\n");
     if (result->suspended)
         rt_write_format(out, "%" PRIu64 " of them ran in several parts, with a suspension in between.\n",
                         result->suspended);

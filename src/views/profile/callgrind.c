@@ -149,7 +149,7 @@ static void write_head(const struct retread_profile *profile, struct rt_writer *
 
     rt_write_format(out, "# callgrind format\nversion: 1\ncreator: retread %s\n", retread_version());
     if (profile->emulated)
-        rt_write_string(out, "desc: Time: emulated\n");
+        rt_write_string(out, "desc: Note: " RETREAD_EMULATED_NOTE "\n");
     rt_write_format(out, "positions: line\nevents: %s\nsummary: %" PRIu64 "\n", event, profile->total);
 }
 

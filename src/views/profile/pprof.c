@@ -107,7 +107,7 @@ static void write_head(struct writer *writer)
     head.default_sample_type = string_index(writer, type);
     write_part(writer, &head);
     if (writer->profile->emulated)
-        WRITE_ONE(writer, comment, string_index(writer, "Time is emulated."));
+        WRITE_ONE(writer, comment, string_index(writer, RETREAD_EMULATED_NOTE));
 }
 
 static uint64_t mapping_id(struct writer *writer, const struct retread_profile_row *row)

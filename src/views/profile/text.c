@@ -34,7 +34,7 @@ static void write_head(const struct table *table)
     struct rt_writer *out = table->out;
 
     rt_write_format(out, "%" PRIu64 " %s%s\n\n", profile->total, rt_profile_unit(profile),
-                    profile->emulated ? " of emulated time" : "");
+                    profile->emulated ? "; " RETREAD_EMULATED_NOTE : "");
     rt_write_format(out, "%*s  ", table->weight_width + 9, "self");
     if (table->has_totals)
         rt_write_format(out, "%*s  ", table->weight_width + 9, "total");

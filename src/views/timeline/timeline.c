@@ -34,7 +34,7 @@ struct timeline {
 static const char *time_label(const struct retread_recording *recording)
 {
     if (retread_recording_flags(recording) & RETREAD_RECORDING_EMULATED)
-        return "time is emulated";
+        return RETREAD_EMULATED_NOTE;
     return retread_recording_processor(recording)->time_mult ? NULL : "a nanosecond stands for a TSC tick";
 }
 

@@ -48,8 +48,8 @@ function showHeading(report, timeline) {
     timed &&
       summary.emulated &&
       badge(
-        'time is emulated',
-        'This was recorded in software, which slows the program. Latencies leave out the recorder’s pauses, which are striped.',
+        'emulated recording',
+        'This was recorded in software, so its times differ from a native run. Latencies leave out the recorder’s pauses, which are striped.',
       ),
   ];
   if (!$('#facts').contains(document.activeElement))
