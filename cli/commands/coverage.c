@@ -53,7 +53,7 @@ const struct cli_command cli_command_coverage = {
         "call went: FROM, TO, COUNT and KIND, with tabs between them.",
     .examples = "retread coverage --module server\n"
                 "retread coverage --format lcov -o run.info\n"
-                "genhtml --rc derive_function_end_line=0 --rc check_data_consistency=0 -o html run.info\n"
+                "genhtml -o html run.info\n"
                 "retread coverage --module server --fail-under 80% unit.data system.data\n"
                 "retread coverage --format drcov -o run.drcov\n"
                 "retread coverage --format edges | grep indirect-call\n",

@@ -12,6 +12,7 @@ from programs import ODD_NAME, recorded
 
 PATHS = Path(__file__).resolve().parent / "programs/paths.c"
 THROWS = PATHS.with_name("throws.cc")
+INLINED = PATHS.with_name("inlined.cc")
 CROWD = harness.SOURCE / "tests/timeline/programs/crowd.c"
 
 
@@ -54,6 +55,20 @@ def edges(text):
     return [line.split("\t") for line in text.splitlines()]
 
 
+def objections_of_lcov_2(entries, is_function=lambda name: True):
+    """The lines that fail its checks of consistency, which lcov 1 does not make."""
+    lines, calls, starts = lines_of(entries), calls_of(entries), collections.Counter()
+    for line, name in entries["FN"]:
+        starts[int(line)] += calls[name]
+    firsts = sorted({int(line) for line, name in entries["FN"] if is_function(name)})
+    outcomes = collections.Counter()
+    for line, _, _, count in entries["BRDA"]:
+        outcomes[int(line)] += int(count.replace("-", "0"))
+    return [first for first, end in zip(firsts, [*firsts[1:], max(lines) + 1])
+            if bool(starts[first]) != any(lines.get(line) for line in range(first, end))
+            ] + [line for line, count in outcomes.items() if bool(count) != bool(lines[line])]
+
+
 class AgainstGcov(harness.TestCase):
     def assert_agree(self, folder, source, counted, least):
         ours, (theirs, _) = lines_of(lcov(folder, source)), gcov(counted, source)
@@ -90,19 +105,42 @@ class AgainstGcov(harness.TestCase):
 
 
 class Formats(harness.TestCase):
-    def genhtml(self, folder):
+    def genhtml(self, folder, *options):
         harness.retread("coverage", "--format", "lcov", "-o", self.folder / "run.info", cwd=folder)
-        result = harness.run("genhtml", "--branch-coverage", "--rc", "derive_function_end_line=0",
-                             "--rc", "check_data_consistency=0", "-o", "html", "run.info", cwd=self.folder)
-        self.assertEqual(result.stderr, "")
+        result = harness.run("genhtml", "--branch-coverage", *options, "-o", "html", "run.info",
+                             cwd=self.folder)
+        self.assertEqual(re.sub(r".*derive function end lines.*\n.*\n", "", result.stderr), "")
         return result.stdout
 
     def test_genhtml_comes_to_the_same_sums(self):
-        summary = self.genhtml(recorded(PATHS, "-O2"))
+        for folder in recorded(PATHS, "-O2"), recorded(INLINED, "-O2", compiler="g++"):
+            self.assert_same_sums(self.genhtml(folder))
+
+    def assert_same_sums(self, summary):
         info = (self.folder / "run.info").read_text()
         for key, noun in ("L", "lines"), ("FN", "functions"), ("BR", "branches"):
             hit, found = (sum(map(int, re.findall(rf"^{key}{part}:(\d+)", info, re.M))) for part in "HF")
             self.assertIn(f"({hit} of {found} {noun})", summary)
+
+    def test_the_tracefile_passes_the_checks_of_lcov_2(self):
+        for source, compiler in (INLINED, "g++"), (THROWS, "g++"), (PATHS, "gcc"):
+            for level in "-O0", "-O2":
+                with self.subTest(source.name, build=level):
+                    entries = lcov(recorded(source, level, compiler=compiler), source)
+                    self.assertEqual(objections_of_lcov_2(entries), [])
+                    # With --demangle-cpp it passes over lambdas.
+                    self.assertEqual(objections_of_lcov_2(entries, lambda name: "UlvE" not in name), [])
+        self.genhtml(recorded(INLINED, "-O2", compiler="g++"), "--demangle-cpp")
+
+    def test_added_entries_hide_nothing_that_never_ran(self):
+        entries = lcov(recorded(INLINED, "-O0", compiler="g++"), INLINED)
+        calls = calls_of(entries)
+        self.assertEqual((calls["_Z12never_calledv"], calls["_Z17also_never_calledv"]), (0, 0))
+        for text in "sink = 2", "rand()":
+            self.assertEqual(calls[f"[code at line {line_with(INLINED, text)}]"], 1)
+        last = str(line_with(INLINED, "after the end"))
+        self.assertEqual([row[1:] for row in entries["BRDA"] if row[0] == last],
+                         [["0", "0", "-"], ["0", "1", "-"], ["1", "0", "1"]])
 
     def test_an_odd_name_stays_text(self):
         folder = recorded(CROWD, "-O0")

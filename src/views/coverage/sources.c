@@ -95,7 +95,11 @@ static bool add_function_items(struct maker *maker, const struct rt_function_cov
     const struct rt_outlined_part *entry = function->entry;
     struct rt_source_item item = { .linker_name = entry->linker_name, entry->qualifier, function->calls };
     RT_AUTO_WRITER struct rt_writer name = { 0 };
-    bool fits = add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item);
+    /* Its first line may start no statement, and a function needs that line listed. */
+    struct rt_source_item line = { .function = function - maker->sources->functions.items,
+                                   .runs = function->calls };
+    bool fits = add_item(maker, RT_SOURCE_FUNCTION, &entry->start, item) &&
+                add_item(maker, RT_SOURCE_LINE, &entry->start, line);
 
     for (const char *list = entry->folded_names; fits && rt_next_folded_name(&list, &name);)
         fits =
@@ -249,11 +253,15 @@ static void join_copies(struct rt_sources *sources)
     struct rt_source_item *items = sources->items.items;
     size_t kept = 0;
 
-    RT_EACH (item, &sources->items)
-        if (kept && are_copies(&items[kept - 1], item))
-            items[kept - 1].runs += item->runs;
-        else
+    RT_EACH (item, &sources->items) {
+        struct rt_source_item *last = kept ? &items[kept - 1] : NULL;
+        if (!last || !are_copies(last, item))
             items[kept++] = *item;
+        else if (!last->runs && item->runs) /* a function's copies may start on different lines */
+            *last = *item;
+        else
+            last->runs += item->runs;
+    }
     sources->items.count = kept;
 }
 
