@@ -36,6 +36,15 @@ endforeach()
 
 target_sources(fuzz_view PRIVATE ${PROJECT_SOURCE_DIR}/cli/view_guard.c)
 
+# The translator is no part of the library, so its targets take the sources that they test.
+set(translator ${PROJECT_SOURCE_DIR}/translator)
+target_sources(fuzz_translator PRIVATE translator/copies.c translator/model.c
+    ${translator}/arrive.c ${translator}/copy.c ${translator}/instruction.c ${translator}/translate.c)
+target_sources(fuzz_seccomp PRIVATE ${translator}/seccomp.c)
+target_include_directories(fuzz_translator PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(fuzz_seccomp PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz_seccomp PRIVATE pcap)
+
 # The stand-ins' shared libraries hold a copy of the library each, so their targets take the sources.
 set(compat ${PROJECT_SOURCE_DIR}/compat)
 file(GLOB sources CONFIGURE_DEPENDS ${compat}/libipt/*.c ${compat}/common/*.c)

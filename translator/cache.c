@@ -20,7 +20,7 @@ struct unit {
     } entries[];
 };
 
-enum { ENTRY_BUCKETS = 1 << 19, PAGE_BUCKETS = 1 << 14, ENTRIES_PER_UNIT = 5 * UNIT_INSTRUCTIONS };
+enum { ENTRY_BUCKETS = 1 << 19, PAGE_BUCKETS = 1 << 14 };
 enum { LARGEST_CACHE = 512 << 20, SMALLEST_CACHE = 8 << 20, HUGE_PAGE = 2 << 20 };
 enum { SMALL_PAGES = 512 << 10 };
 enum { TABLE_BYTES = LOOKUP_TABLES * LOOKUP_TABLE_SIZE * sizeof(uint64_t) };

@@ -82,6 +82,7 @@ struct RT_RAW exit {
 
 /* The least room that cache_make_room() leaves. */
 enum { UNIT_INSTRUCTIONS = 96, UNIT_BYTES = 512, UNIT_CODE = 32 << 10 };
+enum { ENTRIES_PER_UNIT = 5 * UNIT_INSTRUCTIONS };
 
 struct cache {
     uint8_t *start;

@@ -362,12 +362,25 @@ static bool only_reads_operand(const struct instruction *instruction)
     }
 }
 
-bool may_write_code(const struct instruction *instruction)
+/* Whether it may write memory that no ModRM byte names. */
+static bool writes_elsewhere(const struct instruction *instruction)
 {
     uint8_t opcode = instruction->opcode | 1;
 
-    if (!instruction->has_memory) /* MOV to an absolute address, MOVS, STOS and MASKMOV */
-        return instruction->map ? opcode == 0xf7 : opcode == 0xa3 || opcode == 0xa5 || opcode == 0xab;
-    return (instruction->is_rip_relative || base_operand(instruction) != RSP) &&
+    switch (instruction->map) {
+    case 0: /* INS, MOV to an absolute address, MOVS and STOS */
+        return opcode == 0x6d || opcode == 0xa3 || opcode == 0xa5 || opcode == 0xab;
+    case 1: /* CLZERO and its group, VIA's PadLock, and MASKMOV */
+        return opcode == 0x01 || opcode == 0xa7 || opcode == 0xf7;
+    case 2: /* MOVDIR64B and ENQCMD */ return instruction->opcode == 0xf8;
+    default: return false;
+    }
+}
+
+bool may_write_code(const struct instruction *instruction)
+{
+    if (writes_elsewhere(instruction))
+        return true;
+    return instruction->has_memory && (instruction->is_rip_relative || base_operand(instruction) != RSP) &&
            !only_reads_operand(instruction);
 }

@@ -1,13 +1,11 @@
-/* Runs a seccomp filter, before the program installs it, on the system calls that the translator makes. */
-#include "syscalls.h"
+#include "seccomp.h"
 
 #include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/audit.h>
-#include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/prctl.h>
-#include <linux/seccomp.h>
+#include <stddef.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -65,7 +63,7 @@ static uint32_t calculate(uint16_t operation, uint32_t left, uint32_t right)
     case BPF_ADD: return left + right;
     case BPF_SUB: return left - right;
     case BPF_MUL: return left * right;
-    case BPF_DIV: return right ? left / right : 0;
+    case BPF_DIV: return left / right;
     case BPF_OR: return left | right;
     case BPF_AND: return left & right;
     case BPF_XOR: return left ^ right;
@@ -96,7 +94,7 @@ static uint32_t load(const struct machine *machine, struct sock_filter step, con
     }
 }
 
-static bool allows(const struct sock_fprog *filter, const struct seccomp_data *call)
+bool filter_allows(const struct sock_fprog *filter, const struct seccomp_data *call)
 {
     struct machine machine = { 0 };
     struct sock_filter step;
@@ -114,7 +112,11 @@ static bool allows(const struct sock_fprog *filter, const struct seccomp_data *c
         case BPF_LDX: machine.index = load(&machine, step, call); break;
         case BPF_ST: machine.memory[step.k % BPF_MEMWORDS] = machine.accumulator; break;
         case BPF_STX: machine.memory[step.k % BPF_MEMWORDS] = machine.index; break;
-        case BPF_ALU: machine.accumulator = calculate(BPF_OP(step.code), machine.accumulator, operand); break;
+        case BPF_ALU:
+            if (BPF_OP(step.code) == BPF_DIV && !operand)
+                return false; /* the filter ends with 0, which kills the thread */
+            machine.accumulator = calculate(BPF_OP(step.code), machine.accumulator, operand);
+            break;
         case BPF_JMP: at += jump_distance(step, machine.accumulator, operand); break;
         case BPF_RET:
             verdict = (BPF_RVAL(step.code) == BPF_A ? machine.accumulator : step.k) & SECCOMP_RET_ACTION_FULL;
@@ -140,7 +142,7 @@ bool filter_allows_translator(uint64_t address)
         struct seccomp_data call = { .nr = needed_calls[i].number, .arch = AUDIT_ARCH_X86_64 };
         for (size_t j = 0; j < RT_COUNT(needed_calls[i].arguments); j++)
             call.args[j] = needed_calls[i].arguments[j];
-        if (!allows(&filter, &call))
+        if (!filter_allows(&filter, &call))
             return false;
     }
     return true;

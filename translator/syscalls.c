@@ -4,6 +4,7 @@
 #include "leave.h"
 #include "mappings.h"
 #include "mutexes.h"
+#include "seccomp.h"
 #include "signals.h"
 #include "trace.h"
 

@@ -20,9 +20,6 @@ long limit_syscall(struct thread *thread, long number, const uint64_t arguments[
 /* Undoes what limit_syscall() has added to RLIMIT_AS. */
 void restore_address_limit(struct process *process);
 
-/* Whether the translator can work under this seccomp filter, a struct sock_fprog in the program's memory. */
-bool filter_allows_translator(uint64_t filter);
-
 /* For entry.S */
 _Noreturn void start_child(struct thread *thread);
 _Noreturn void boot(const struct rt_boot *given);

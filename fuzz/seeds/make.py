@@ -186,6 +186,27 @@ def raw_trace() -> Seeds:
                + event(0xc6, 10**7))
 
 
+def translator() -> Seeds:
+    """Compiled code, and instructions of each encoding with an operand that is relative to RIP."""
+    run("gcc", "-O2", "-c", HERE / "frames.c", "-o", "code.o")
+    run("objcopy", "-O", "binary", "-j", ".text", "code.o", "code")
+    relative = ("8b05 4c8b15 4c011d 8a25 488d05 488b25 ff15 ff25 f0480fb10d 64678905 0fb625 660f38002d "
+                "c5f81005 c462adb81d 62f17c481005 8fe978c105")
+    others = "4d01d3 7402 4d85db 75f0 e302 f3a4 0f31 9c 9d 41ffd3 e800000000 e810000000 48891f 4c897f08 c20800"
+    for region in range(4):
+        header = struct.pack("<BBI", region | region << 2, 0, 0x401000)
+        yield header + (WORK / "code").read_bytes()[:512]
+        yield header + bytes.fromhex(others)
+        for start in relative.split():
+            yield header + bytes.fromhex(f"4d87d3 {start} 00100000 4d01da")
+
+
+def seccomp() -> Seeds:
+    call = struct.pack("<II7Q", 202, 0xc000003e, *range(7))
+    for first in range(0, 40, 4):
+        yield call + b"".join(struct.pack("<HBBI", code, 0, 1, 4 * code) for code in (0, *range(first, first + 4)))
+
+
 def perf_data() -> Seeds:
     return recordings.every_kind(model_runs())
 

@@ -120,7 +120,7 @@ class RunningNatively(TranslatorCase):
     def test_what_cannot_be_translated(self):
         for case, cause in (("gs", "GS"), ("seccomp", "seccomp"), ("trap_flag", "trap flag"),
                             ("far_return", "far branch"), ("debugged", "debugger"),
-                            ("alignment_check", "natively")):
+                            ("alignment_check", "natively"), ("dividing_seccomp", "seccomp")):
             with self.subTest(case):
                 self.assert_left(program("native.c"), case, cause=cause)
 

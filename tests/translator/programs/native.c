@@ -90,6 +90,22 @@ CASE(seccomp)
     after();
 }
 
+/* A division by zero kills the thread. */
+CASE(dividing_seccomp)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_STMT(BPF_ALU | BPF_SUB | BPF_K, SYS_sigaltstack),
+        BPF_STMT(BPF_MISC | BPF_TAX, 0),
+        BPF_STMT(BPF_ALU | BPF_DIV | BPF_X, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    before();
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 5, steps }));
+    after();
+}
+
 static void answer_call(int signal, siginfo_t *info, void *context)
 {
     SHOW(signal);
