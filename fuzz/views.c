@@ -50,7 +50,8 @@ static void view_listing(struct viewing *viewing)
 
 static void view_calls(struct viewing *viewing)
 {
-    struct retread_calls_view view = { sizeof view, choose(viewing, 2) };
+    struct retread_calls_options calls = { sizeof calls, .inlined = choose(viewing, 2) };
+    struct retread_calls_view view = { sizeof view, choose(viewing, 2), .calls = &calls };
 
     if (choose(viewing, 4))
         WORKS(retread_write_calls(viewing->recording, viewing->flow, &view, fuzz_sink(), &error));
@@ -79,6 +80,24 @@ static void view_waits(struct viewing *viewing)
     retread_waits_destroy(waits);
 }
 
+void fuzz_diff(struct retread_profile *profile)
+{
+    struct retread_diff *diff;
+
+    for (uint32_t by_path = 0; by_path <= RETREAD_DIFF_BY_PATH; by_path++) {
+        struct retread_diff_options options = { sizeof options, by_path | RETREAD_DIFF_UNRELATED };
+        if (!WORKS(retread_diff_create(profile, profile, &options, &diff, &error)))
+            continue;
+        for (enum retread_diff_format format = 0; format <= RETREAD_DIFF_FOLDED; format++)
+            WORKS(retread_diff_write(diff, format, 0, fuzz_sink(), &error));
+
+        const struct retread_diff_result *result = retread_diff_result(diff);
+        for (size_t i = 0; i < result->row_count; i++)
+            REQUIRE(result->rows[i]->self[0] == result->rows[i]->self[1]);
+        retread_diff_destroy(diff);
+    }
+}
+
 static void view_profile(struct viewing *viewing)
 {
     struct retread_profile_options options = { sizeof options };
@@ -91,14 +110,16 @@ static void view_profile(struct viewing *viewing)
     if (!WORKS(retread_profile_create(&options, &profile, &error)))
         return;
     enum retread_profile_format format = choose(viewing, RETREAD_PROFILE_CALLGRIND + 1);
-    if (WORKS(retread_profile_add_flow(profile, viewing->recording, viewing->flow, NULL, &error)))
+    if (WORKS(retread_profile_add_flow(profile, viewing->recording, viewing->flow, NULL, &error))) {
         WORKS(retread_profile_write(profile, format, 0, fuzz_sink(), &error));
+        fuzz_diff(profile);
+    }
     retread_profile_destroy(profile);
 }
 
 static void view_coverage(struct viewing *viewing)
 {
-    struct retread_coverage_view view = { sizeof view, choose(viewing, RETREAD_COVERAGE_EDGES + 1) };
+    struct retread_coverage_view view = { sizeof view, choose(viewing, RETREAD_COVERAGE_JSON + 1) };
     struct retread_coverage *coverage;
 
     MUST(retread_coverage_create(NULL, &coverage, &error));

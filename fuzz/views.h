@@ -3,6 +3,7 @@
 #define FUZZ_VIEWS_H
 
 #include <retread/flow.h>
+#include <retread/profile.h>
 
 /* Its code is among the fixtures. NULL if it is refused. */
 struct retread_recording *fuzz_open(const char *path);
@@ -18,6 +19,9 @@ void fuzz_view_and_close(struct retread_recording *recording, const uint8_t *inp
  * matches the pattern. It also asks for each symbol and line.
  */
 void fuzz_view_with_file(const char *path, const char *pattern, const uint8_t *input, size_t size);
+
+/* Compares a profile with itself, which must show no change, and writes that in each format. */
+void fuzz_diff(struct retread_profile *profile);
 
 /* Answers packets from gdb, as targets/gdb_packets.c describes them. False if the flow cannot be replayed. */
 bool fuzz_replay(struct retread_flow *flow, const void *packets, size_t size);

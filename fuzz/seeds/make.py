@@ -8,6 +8,7 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 import recordings
 from tools import BUILD, FIXTURES, HERE, SOURCE, WORK, retread, run
@@ -221,24 +222,33 @@ def bundle() -> Seeds:
     shutil.copy(WORK / "tiny", FIXTURES)
 
 
+def without_checksum(shard: Path) -> bytes:
+    content = shard.read_bytes()
+    return content[:20] + bytes(12) + content[32:]
+
+
 def shards_of(job: str, recording: str, count: int) -> bytes:
     made = b""
     for index in range(count):
         retread(*job.split(), "--symfs", FIXTURES, "--shard", f"{index}/{count}", "-o", "shard", recording)
-        content = (WORK / "shard").read_bytes()
-        made += content[:20] + bytes(12) + content[32:]
+        made += without_checksum(WORK / "shard")
     return made
 
 
 def shard() -> Seeds:
     at = recordings.tiny_symbols()
     for name, data in (("threads", recordings.threads(at, True)), ("samples", recordings.samples(at, False)),
-                       ("gaps", recordings.with_jit())):
+                       ("gaps", recordings.with_jit()), ("loop", recordings.long_loop(at))):
         data.write(WORK / name)
     for job in ("stats", "profile", "profile --flat", "profile --weight time --inline --format json",
                 "profile --by module --format text", "coverage", "coverage --format edges"):
         yield shards_of(job, "threads", 2)
         yield shards_of(job, "threads", 1) + shards_of(job, "gaps", 1)
+    for job in "profile", "profile --weight time --format callgrind":
+        yield shards_of(job, "loop", 3)
+    for command in "stats", "profile", "coverage":
+        stored = sorted((SOURCE / "tests/shard/version-1").glob(f"{command}.*.shard"))
+        yield b"".join(map(without_checksum, stored))
     yield shards_of("profile", "samples", 1)
     yield shards_of("profile --format llvm --module tiny", "threads", 2)
     yield shards_of("coverage --module tiny", "threads", 1)

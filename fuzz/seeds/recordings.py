@@ -110,14 +110,17 @@ def with_jit() -> Any:
     return data
 
 
+def note(kind: int, field: int, *operands: int) -> bytes:
+    """See src/packet/notes.h."""
+    payloads = *(1 << 56 | operand for operand in operands), kind << 56 | field
+    return b"".join(b"\x02\xc3\x88" + struct.pack("<Q", payload) for payload in payloads)
+
+
 def with_stored_code(at: dict[str, int]) -> Any:
     """As from the software recorder: a stored file, generated code that changes, a patch, and notes."""
     def store(time: int, address: int, code: bytes) -> None:
         body = pt.pad(struct.pack("<QHH", address, 0, len(code)) + code)
         data.sideband(pt.TEXT_POKE, body, PID, PID, time, -1, pt.USER)
-
-    def note(kind: int, field: int) -> bytes:
-        return b"\x02\xc3\x88" + struct.pack("<Q", kind << 56 | field)
 
     data, code = tiny_process(cpudesc="retread emulator"), b"\x90\x90\xc3\x90\x90\x90\x90\xc3"
     data.add(65, b"RTRD-FIL" + struct.pack("<QQHH20x", len(code), 0, len(code), 0) + code + pt.text("/gone"))
@@ -126,9 +129,49 @@ def with_stored_code(at: dict[str, int]) -> Any:
     store(500, jit.CODE, code)
     store(1500, jit.CODE + 1, b"\xc3")
     store(2500, at["leaf"], b"\xc3")
-    notes = b"".join(note(1, 5) + note(kind, at["leaf"]) for kind in range(2, 14))
+    notes = b"".join(note(kind, at["leaf"], 5) for kind in range(2, 14))
     visits = (jit.CODE, 1000), (jit.CODE, 2000), (0x500000, 2200), (at["leaf"], 3000)
     data.trace(b"".join(visit(*each) for each in visits) + notes, tid=PID)
+    return data
+
+
+def with_notes(at: dict[str, int]) -> Any:
+    """Two threads that take values, switch stacks, and wait for and wake each other."""
+    data, futex, wait, wake = tiny_process(cpudesc="retread emulator"), 202, 0, 1
+    data.fork(PID, PID, tid=PID + 1, time=3)
+    for tid, time, operations in (PID, 100, (wait, wake)), (PID + 1, 300, (wake, wait)):
+        trace = pt.psb(time)
+        for step, operation in enumerate(operations, 1):
+            other_stack = STACK + 0x10000 * (step % 2)
+            trace += (pt.pge(at["_start"]) + note(9, at["leaf"], *range(6)) + pt.tnt("t")
+                      + note(10, at["after_leaf"], at["leaf"], 7) + pt.tnt("t")
+                      + note(8, at["leaf"], other_stack, other_stack ^ 0x10000, 0) + pt.tip(at["after_leaf"])
+                      + pt.tnt("n") + pt.tip(at["after_framed"]) + pt.timestamp(time + 500 * step - 400)
+                      + pt.pgd() + note(4, operation << 32 | futex, STACK) + pt.timestamp(time + 500 * step)
+                      + note(5, operation))
+        data.trace(trace + pt.pge(at["leaf"]) + pt.pgd(), tid=tid)
+    return data
+
+
+def with_probed_values(at: dict[str, int]) -> Any:
+    """As from `record --values` with Intel PT: each sample belongs to an interrupt."""
+    data, trace = tiny_process(sampled=["raw"], mark=b"RTRD-VAL"), pt.psb(100) + pt.pge(at["framed"])
+    for is_result, name in enumerate(("leaf", "after_leaf")):
+        time = 200 + 100 * is_result
+        trace += (pt.tnt("t") if is_result else b"") + pt.fup(at[name]) + pt.pgd()
+        trace += pt.timestamp(time + 50) + pt.pge(at[name])
+        data.sample(PID, PID, time, ip=at[name], raw=struct.pack("<I6Q", is_result, at["leaf"], *range(5)))
+    data.trace(trace + pt.tnt("n") + pt.pgd(), tid=PID)
+    return data
+
+
+def long_loop(at: dict[str, int]) -> Any:
+    """Shards divide this trace within calls."""
+    data = tiny_process()
+    rounds = b"".join(pt.psb(200 + step, at["leaf"]) + pt.tip(at["after_leaf"]) + pt.tnt("t") + pt.tnt("tttttt") * 99
+                     
+                      for step in range(8))
+    data.trace(pt.psb(100) + pt.pge(at["_start"]) + pt.tnt("tt") + rounds, tid=PID)
     return data
 
 
@@ -145,7 +188,8 @@ def every_kind(models: list[ModelRun]) -> Iterator[bytes]:
     at = tiny_symbols()
     for data in (threads(at, True), threads(at, False), snapshots(at), samples(at, True), samples(at, False),
                  *(per_cpu(at, switches) for switches in ("task", "wide", "tracepoint")), in_kernel(),
-                 with_jit(), with_stored_code(at), *(modelled(*each) for each in enumerate(models))):
+                 with_jit(), with_stored_code(at), with_notes(at), with_probed_values(at),
+                 *(modelled(*each) for each in enumerate(models))):
         yield data.bytes()
         yield data.bytes(pipe=True)
     yield threads(at, True).bytes(zstd=pt.COMPRESSED)

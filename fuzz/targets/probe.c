@@ -3,6 +3,8 @@
 
 #include <retread/probe.h>
 
+#include "record/wanted_function.h"
+
 static void require_same(const struct retread_probe *probe, struct retread_probe *again)
 {
     REQUIRE(retread_probe_equal(probe, again));
@@ -46,6 +48,16 @@ static void check_text(const char *text)
     retread_probe_destroy(probe);
 }
 
+/* As --values and --trigger take it. */
+static void check_function(const char *text)
+{
+    struct rt_wanted_function function = { 0 };
+
+    if (WORKS(rt_wanted_function_parse(text, &function, &error)))
+        REQUIRE(function.probe);
+    rt_wanted_function_release(&function);
+}
+
 void fuzz_one(const uint8_t *bytes, size_t size)
 {
     RT_AUTO_FREE char *text = fuzz_text(bytes, size);
@@ -53,6 +65,7 @@ void fuzz_one(const uint8_t *bytes, size_t size)
     size_t used;
 
     check_text(text);
+    check_function(text);
     if (!WORKS(retread_probe_decode(bytes, size, &probe, &used, &error)))
         return;
     REQUIRE(used <= size);

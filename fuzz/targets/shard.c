@@ -7,6 +7,7 @@
 #include <retread/shard.h>
 
 #include "shard/file.h"
+#include "views.h"
 
 #define MAGIC "retread-shard"
 
@@ -44,13 +45,14 @@ static void write_merged(const struct retread_merged *merged)
     for (enum retread_stats_format format = 0; merged->stats && format <= RETREAD_STATS_JSON; format++)
         MUST(retread_stats_write(merged->stats, format, fuzz_sink(), &error));
     for (struct retread_coverage_view view = { sizeof view };
-         merged->coverage && view.format <= RETREAD_COVERAGE_EDGES; view.format++)
+         merged->coverage && view.format <= RETREAD_COVERAGE_JSON; view.format++)
         WORKS(retread_coverage_write(merged->coverage, &view, fuzz_sink(), &error));
     for (enum retread_pgo_format format = 0; merged->pgo && format <= RETREAD_PGO_BOLT; format++)
         WORKS(retread_pgo_write(merged->pgo, format, fuzz_sink(), &error));
     if (merged->profile) {
         write_plainer_profile(merged);
         write_profile(merged->profile);
+        fuzz_diff(merged->profile);
     }
 }
 

@@ -80,15 +80,16 @@ class PerfData:
     """
     switches: "task" (SWITCH), "wide" (SWITCH_CPU_WIDE) or "tracepoint", for per_cpu files.
     sampled: the fields of a third event's samples, from SAMPLE_FIELDS, beyond ip, tid, time and cpu.
+    mark: the eight bytes in that event's config1.
     """
 
     def __init__(self, per_cpu=False, snapshot=False, kernel=False, timed=True, switches="task", sampled=None,
                  cpuid=None, cpudesc=None, filters="", pt=True, mtc_period=3, time_shift=0, time_mult=1,
-                 time_zero=0, clock=None, cycles=False):
+                 time_zero=0, clock=None, cycles=False, mark=bytes(8)):
         self.per_cpu, self.snapshot, self.kernel, self.timed, self.pt = per_cpu, snapshot, kernel, timed, pt
         self.switches, self.filters, self.mtc_period = switches, filters, mtc_period
         self.sampled = ["raw"] if switches == "tracepoint" else sampled
-        self.clock_id, self.cycles = clock, cycles
+        self.clock_id, self.cycles, self.mark = clock, cycles, mark
         self.clock = time_shift, time_mult, time_zero
         self.records, self.build_ids, self.offsets, self.queues = [], [], {}, {}
         self.features = {6: self.string("x86_64"), 7: struct.pack("<II", CPUS, CPUS)}
@@ -201,7 +202,8 @@ class PerfData:
             events.append((TRACEPOINT if self.switches == "tracepoint" else SOFTWARE, 0, flags, self.sampled))
         for event, (kind, config, bits, extra) in enumerate(events):
             fields = sum(SAMPLE_FIELDS[name] for name in {"ip", "tid", "time", "cpu", "identifier", *extra})
-            attr = struct.pack("<IIQQQQQ24xQQIi16xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
+            attr = struct.pack("<IIQQQQQ8x8s8xQQIi16xI", kind, ATTR_SIZE, config, 1, fields, 4, bits,
+                               self.mark if event == SAMPLED_EVENT else b"",
                                USER_CALL_STACK * ("calls" in extra),
                                ALL_REGISTERS * ("registers" in extra), 8192 * ("stack" in extra),
                                self.clock_id or 0, 8192 * ("aux" in extra))
