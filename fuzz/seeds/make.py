@@ -193,7 +193,7 @@ def translator() -> Seeds:
     run("objcopy", "-O", "binary", "-j", ".text", "code.o", "code")
     relative = ("8b05 4c8b15 4c011d 8a25 488d05 488b25 ff15 ff25 f0480fb10d 64678905 0fb625 660f38002d "
                 "c5f81005 c462adb81d 62f17c481005 8fe978c105")
-    others = "4d01d3 7402 4d85db 75f0 e302 f3a4 0f31 9c 9d 41ffd3 e800000000 e810000000 48891f 4c897f08 c20800"
+    others = "4d01d3 7402 4d85db 75f0 e302 f3a4 0f31 9c 9d 41ffd3 e800000000 e810000000 48891f c20800"
     for region in range(4):
         header = struct.pack("<BBI", region | region << 2, 0, 0x401000)
         yield header + (WORK / "code").read_bytes()[:512]
@@ -205,7 +205,8 @@ def translator() -> Seeds:
 def seccomp() -> Seeds:
     call = struct.pack("<II7Q", 202, 0xc000003e, *range(7))
     for first in range(0, 40, 4):
-        yield call + b"".join(struct.pack("<HBBI", code, 0, 1, 4 * code) for code in (0, *range(first, first + 4)))
+        codes = 0, *range(first, first + 4)
+        yield call + b"".join(struct.pack("<HBBI", code, 0, 1, 4 * code) for code in codes)
 
 
 def perf_data() -> Seeds:

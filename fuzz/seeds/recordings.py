@@ -168,9 +168,8 @@ def with_probed_values(at: dict[str, int]) -> Any:
 def long_loop(at: dict[str, int]) -> Any:
     """Shards divide this trace within calls."""
     data = tiny_process()
-    rounds = b"".join(pt.psb(200 + step, at["leaf"]) + pt.tip(at["after_leaf"]) + pt.tnt("t") + pt.tnt("tttttt") * 99
-                     
-                      for step in range(8))
+    turns = pt.tip(at["after_leaf"]) + pt.tnt("t") + pt.tnt("tttttt") * 99
+    rounds = b"".join(pt.psb(200 + step, at["leaf"]) + turns for step in range(8))
     data.trace(pt.psb(100) + pt.pge(at["_start"]) + pt.tnt("tt") + rounds, tid=PID)
     return data
 

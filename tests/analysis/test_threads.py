@@ -1,4 +1,6 @@
 """The views of call stacks are the same for any number of jobs, and with the stepper and the rules alone."""
+import json
+
 import analysis
 import harness
 import steered
@@ -14,15 +16,27 @@ VIEWS = (
 )
 
 
+def events_by_thread(recording, *options):
+    """How a timeline interleaves its threads depends on the engine's batches. Viewers sort by time."""
+    timeline = json.loads(harness.retread("timeline", "--format=json", *options, recording).stdout)
+    return sorted(timeline["traceEvents"], key=lambda event: event.get("tid", 0))
+
+
 class Pipeline(harness.TestCase):
     def check(self, recording, views=VIEWS):
         for view in views:
             with self.subTest(view):
-                one, three, stepper = (harness.retread(*view, *options, recording, text=False).stdout
-                                       for options in (["--jobs=1"], ["--jobs=3"],
-                                                       ["--jobs=1", "--engine=stepper"]))
+                def output(*options):
+                    return harness.retread(*view, *options, recording, text=False).stdout
+
+                one, three = output("--jobs=1"), output("--jobs=3")
                 self.assertIn(b"main", one)
                 self.assertTrue(one == three, "the jobs change the output")
+                if view == ("timeline", ):
+                    one = events_by_thread(recording)
+                    stepper = events_by_thread(recording, "--jobs=1", "--engine=stepper")
+                else:
+                    stepper = output("--jobs=1", "--engine=stepper")
                 self.assertTrue(one == stepper, "the stepper gives another output")
 
     def test_a_program_with_two_threads(self):
