@@ -90,6 +90,7 @@ struct thread {
     struct rt_thread_slot *slot;
     uint8_t *ring, *chunk, *queue;
     uint64_t chunk_position;
+    uint64_t prefetched;   /* the position up to which the ring has been fetched for writing */
     uint8_t *stamp_cursor; /* at the last time stamp */
     uint64_t stamp_time;
     uint32_t stamp_bytes; /* how much trace takes about the time between two stamps */

@@ -7,6 +7,7 @@
 
 /* More than translated code writes between two checks of its limit, with the largest event. */
 enum { CHUNK_SLACK = 4096 };
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
 enum {
     FEWEST_STAMP_BYTES = 16,
     FIRST_STAMP_BYTES = 256,
@@ -85,7 +86,7 @@ void trace_open(struct thread *thread)
 {
     struct rt_thread_slot *slot = thread->slot = wait_for_slot();
 
-    thread->chunk_position = thread->paused = 0;
+    thread->chunk_position = thread->prefetched = thread->paused = 0;
     thread->stamp_bytes = FIRST_STAMP_BYTES;
     thread->is_running = false;
     thread->ring = discarded;
@@ -182,6 +183,21 @@ void *trace_begin(struct thread *thread, enum rt_raw_tag tag, size_t size)
     return event;
 }
 
+/*
+ * The recorder has read these cache lines on another core. A store that has to take one back holds up all
+ * stores after it, the program's too, so they are fetched some time stamps before they are needed.
+ */
+static void prefetch_ring(struct thread *thread)
+{
+    uint64_t position = thread->chunk_position + (thread->cursor - thread->chunk);
+    uint64_t end = position + PREFETCH_BYTES, mask = space.setup.ring_size - 1;
+    uint64_t next = RT_MAX(thread->prefetched, position);
+
+    for (; next < end; next += CACHE_LINE)
+        __asm__ volatile("prefetchw %0" : : "m"(thread->ring[next & mask]));
+    thread->prefetched = next;
+}
+
 void trace_time(struct thread *thread)
 {
     uint64_t bytes = thread->cursor - thread->stamp_cursor, period = space.setup.time_period;
@@ -194,6 +210,7 @@ void trace_time(struct thread *thread)
     set_limit(thread);
     *event = (struct rt_raw_event){ RT_RAW_TIME, thread->registers.ip, now() };
     trace_publish(thread);
+    prefetch_ring(thread);
 
     /* The largest step is bounded, since code can become much slower from one moment to the next. */
     uint64_t elapsed = event->time - thread->stamp_time;

@@ -6,6 +6,7 @@
 #include <retread/flow.h>
 
 #include "record/software/encoder.h"
+#include "record/software/shadow_stack.h"
 
 #include <err.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Random programs, as the translator would trace them, come out of the converter and the decoder unchanged.
  */
 #include "flow/program.h"
-#include "record/software/converter.h"
+#include "record/software/repeats.h"
 #include "recording/perf/writer.h"
 #include "support/testing.h"
 
@@ -208,6 +208,7 @@ static void record(struct model *model, uint64_t seed, const char *path)
     module_generate(&model->module, &model->random, 200);
     add_last_loop(model);
     assert_true(rt_converter_init(&model->converter, &options));
+    model->converter.repeats = rt_repeats_create();
     rt_perf_writer_start(&model->writer, fd, &setup);
     rt_write_name(&model->writer, stamp, "model", true);
     rt_write_code(&model->writer, stamp, BASE, model->module.code.items, model->module.code.count);
@@ -285,6 +286,7 @@ static void random_programs_keep_their_instructions_and_times(void **state)
         model->raw = model->chunk;
         record(model, seed, path);
         check(model, path);
+        free(model->converter.repeats);
         rt_converter_release(&model->converter);
         module_release(&model->module);
         RT_RELEASE(&model->addresses);

@@ -2,8 +2,8 @@
  * The converter's inner loop, which has to keep up with the program.
  *
  * It branches on each raw byte. Those branches are as predictable as the program's own, so the processor runs
- * far ahead, where code without branches would wait for the size of each record. Only long runs of
- * conditional branches are merged eight bytes at a time.
+ * far ahead, where code without branches would wait for the size of each record. Only runs of
+ * conditional branches are merged, up to eight bytes at a time.
  */
 #include "record/software/converter.h"
 
@@ -17,6 +17,8 @@
 enum {
     /* This many may be pending before a branch record adds its own. */
     ROOMY_OUTCOMES = RT_MOST_PENDING_OUTCOMES - RT_RAW_NOT_TAKEN_MASK - 1,
+    /* With so many more, they still fit in eight packets and a rest. */
+    MOST_MERGED_OUTCOMES = 8 * 6 + 5 - ROOMY_OUTCOMES,
     /* When a decoder's return stack is full, so many of its oldest calls are given up at once. */
     FORGOTTEN_CALLS = 8,
 };
@@ -57,8 +59,7 @@ static const struct {
 struct state {
     uint8_t *out;
     uint64_t outcomes, last_ip; /* as in the encoder */
-    /* The calls after `floor` are on a decoder's return stack. No more fit after `ceiling`. */
-    struct rt_shadow_frame *last_call, *floor, *ceiling;
+    struct rt_call_window calls;
     struct rt_converter *converter;
     __typeof__(tables) *tables;
     bool has_bmi2; /* a constant */
@@ -68,7 +69,7 @@ struct state {
 bool rt_has_fast_bit_instructions(void)
 {
     return __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("bmi") &&
-           !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam15h");
+           __builtin_cpu_supports("avx2") && !__builtin_cpu_is("amdfam17h") && !__builtin_cpu_is("amdfam15h");
 }
 
 /* BSR, which is what a compiler would use, is slow on AMD's processors. */
@@ -185,6 +186,25 @@ RT_INLINE const uint8_t *take_run(struct state *state, const uint8_t *raw, const
     return raw;
 }
 
+/* Takes at least one byte. Several are merged, which spares the mispredicted end of a loop over them. */
+RT_INLINE const uint8_t *take_conditionals(struct state *state, const uint8_t *raw, const uint8_t *end)
+{
+    uint64_t bytes = rt_load(raw, 8), tags = bytes & state->tables->tags;
+
+    if (state->has_bmi2 && !(bytes & RT_RAW_CALL << 8)) {
+        if (RT_UNLIKELY(!tags))
+            return take_run(state, raw, end);
+        uint64_t count, bits = merge_outcomes(state, bytes & (tags ^ (tags - 1)) >> 8, &count);
+        if (RT_LIKELY(count <= MOST_MERGED_OUTCOMES)) {
+            state->outcomes = state->outcomes << count | bits;
+            make_room(state);
+            return raw + __builtin_ctzll(tags) / 8;
+        }
+    }
+    take_byte(state, bytes & INT8_MAX);
+    return raw + 1;
+}
+
 RT_INLINE void put_tip(struct state *state, uint64_t target)
 {
     uint64_t bit = highest_bit(state, (target ^ state->last_ip) | 1);
@@ -200,21 +220,12 @@ RT_INLINE void put_tip(struct state *state, uint64_t target)
 
 RT_INLINE void load_callers(struct state *state)
 {
-    const struct rt_shadow_stack *callers = &state->converter->callers;
-    size_t last = callers->calls.count - 1, floor = last - callers->compressible;
-
-    state->last_call = callers->calls.items + last;
-    state->floor = callers->calls.items + floor;
-    state->ceiling =
-        callers->calls.items + RT_MIN(floor + RT_COMPRESSIBLE_RETURNS, callers->calls.capacity - 1);
+    state->calls = rt_shadow_stack_window(&state->converter->callers);
 }
 
 RT_INLINE void store_callers(const struct state *state)
 {
-    struct rt_shadow_stack *callers = &state->converter->callers;
-
-    callers->calls.count = state->last_call - callers->calls.items + 1;
-    callers->compressible = state->last_call - state->floor;
+    rt_shadow_stack_close_window(&state->converter->callers, &state->calls);
 }
 
 static __attribute__((noinline)) void make_room_for_call(struct rt_shadow_stack *callers)
@@ -225,76 +236,74 @@ static __attribute__((noinline)) void make_room_for_call(struct rt_shadow_stack 
 
 RT_INLINE void take_call(struct state *state, const uint8_t *raw)
 {
-    if (RT_UNLIKELY(state->last_call >= state->ceiling)) {
+    if (RT_UNLIKELY(state->calls.last >= state->calls.ceiling)) {
         store_callers(state);
         make_room_for_call(&state->converter->callers);
         load_callers(state);
     }
-    state->last_call++;
-    state->last_call->return_address = rt_raw_return_address(raw);
-    state->last_call->stack = ((const struct rt_raw_call *)raw)->stack;
+    state->calls.last++;
+    state->calls.last->return_address = rt_raw_return_address(raw);
+    state->calls.last->stack = ((const struct rt_raw_call *)raw)->stack;
+}
+
+static __attribute__((noinline)) void return_uncompressed(struct rt_shadow_stack *callers, uint64_t target)
+{
+    rt_shadow_frames *calls = &callers->calls;
+
+    /* Decoders differ on whether this return pops their stack, so no later one may rely on what is left. */
+    callers->compressible = 0;
+    if (calls->items[calls->count - 1].return_address == target && calls->count > 1)
+        calls->count--;
+    else
+        rt_shadow_stack_return_elsewhere(callers, target);
 }
 
 RT_INLINE void take_return(struct state *state, uint64_t target)
 {
-    if (RT_LIKELY(state->last_call->return_address == target && state->last_call > state->floor)) {
-        state->last_call--;
+    if (RT_LIKELY(state->calls.last->return_address == target) &&
+        RT_LIKELY(state->calls.last > state->calls.floor)) {
+        state->calls.last--;
         state->outcomes = 2 * state->outcomes + 1;
+        make_room(state);
         return;
     }
-    /* Decoders differ on whether this return pops their stack, so no later one may rely on what is left. */
-    struct rt_shadow_stack *callers = &state->converter->callers;
     put_tip(state, target);
     store_callers(state);
-    callers->compressible = 0;
-    if (state->last_call->return_address == target && callers->calls.count > 1)
-        callers->calls.count--;
-    else
-        rt_shadow_stack_return_elsewhere(callers, target);
+    return_uncompressed(&state->converter->callers, target);
     load_callers(state);
-}
-
-/* Returns the record's size, or 0 if it is no branch. */
-RT_INLINE size_t take_branch(struct state *state, const uint8_t *raw, uint64_t tag)
-{
-    uint64_t outcomes = state->outcomes << (tag & RT_RAW_NOT_TAKEN_MASK);
-
-    if (tag < RT_RAW_RETURN) {
-        state->outcomes = outcomes;
-        take_call(state, raw);
-        make_room(state);
-        return sizeof(struct rt_raw_call);
-    }
-    if (tag < RT_RAW_INDIRECT_JUMP) {
-        state->outcomes = outcomes;
-        take_return(state, ((const struct rt_raw_branch *)raw)->target);
-        make_room(state);
-        return sizeof(struct rt_raw_branch);
-    }
-    if (tag < RT_RAW_INDIRECT_CALL) {
-        state->outcomes = outcomes;
-        put_tip(state, ((const struct rt_raw_branch *)raw)->target);
-        return sizeof(struct rt_raw_branch);
-    }
-    if (RT_UNLIKELY(tag > (RT_RAW_INDIRECT_CALL | RT_RAW_NOT_TAKEN_MASK)))
-        return 0;
-    state->outcomes = outcomes;
-    take_call(state, raw);
-    put_tip(state, ((const struct rt_raw_indirect_call *)raw)->target);
-    return sizeof(struct rt_raw_indirect_call);
 }
 
 RT_INLINE const uint8_t *take_records(struct state *state, const uint8_t *raw, const uint8_t *end)
 {
-    for (size_t size = 1; size && raw < end; raw += size) {
+    while (raw < end) {
         uint64_t tag = *raw;
-        if (tag >= RT_RAW_CALL) {
-            size = take_branch(state, raw, tag);
-        } else if (state->has_bmi2 && !(rt_load(raw, 8) & state->tables->tags)) {
-            size = take_run(state, raw, end) - raw;
+        if (tag < RT_RAW_CALL) {
+            raw = take_conditionals(state, raw, end);
+            continue;
+        }
+        __builtin_prefetch(raw + RT_RAW_READ_AHEAD);
+        uint64_t outcomes = state->outcomes << (tag & RT_RAW_NOT_TAKEN_MASK);
+        if (tag < RT_RAW_INDIRECT_JUMP) {
+            state->outcomes = outcomes;
+            if (tag < RT_RAW_RETURN) {
+                take_call(state, raw);
+                make_room(state);
+                raw += sizeof(struct rt_raw_call);
+            } else {
+                take_return(state, ((const struct rt_raw_branch *)raw)->target);
+                raw += sizeof(struct rt_raw_branch);
+            }
+        } else if (tag < RT_RAW_INDIRECT_CALL) {
+            state->outcomes = outcomes;
+            put_tip(state, ((const struct rt_raw_branch *)raw)->target);
+            raw += sizeof(struct rt_raw_branch);
+        } else if (RT_LIKELY(tag <= (RT_RAW_INDIRECT_CALL | RT_RAW_NOT_TAKEN_MASK))) {
+            state->outcomes = outcomes;
+            take_call(state, raw);
+            put_tip(state, ((const struct rt_raw_indirect_call *)raw)->target);
+            raw += sizeof(struct rt_raw_indirect_call);
         } else {
-            take_byte(state, tag);
-            size = 1;
+            break;
         }
     }
     return raw;

@@ -1,6 +1,8 @@
 /* The events of the raw trace. The branches between them are in branches.c. */
 #include "record/software/converter.h"
 
+#include "record/software/repeats.h"
+
 #include <retread/sample.h>
 
 #include <sys/syscall.h>
@@ -426,7 +428,11 @@ static void count_calls_without_packet(struct rt_converter *converter, const uin
 
 static const uint8_t *take_branches(struct rt_converter *converter, const uint8_t *raw, const uint8_t *end)
 {
-    const uint8_t *next = rt_convert_branches(converter, raw, end), *tip = converter->last_tip;
+    bool may_repeat = converter->repeats && !converter->options.is_portable &&
+                      converter->options.timing != RETREAD_TIMING_FINE;
+    const uint8_t *next =
+        may_repeat ? rt_convert_repeats(converter, raw, end) : rt_convert_branches(converter, raw, end);
+    const uint8_t *tip = may_repeat ? NULL : converter->last_tip;
 
     if (tip && converter->encoder.out != tip + 1 + rt_ip_bytes(*tip >> 5))
         converter->last_tip = NULL;

@@ -11,6 +11,8 @@ enum {
     RT_MOST_CONVERTED = 16 * RT_RAW_CHUNK, /* more than any chunk gives */
     RT_MOST_ENDING = 128 << 10,            /* the same for rt_converter_stop() and rt_converter_restart() */
     RT_REMEMBERED_FORKS = 8,
+    RT_RAW_READ_AHEAD =
+        4096, /* the trace comes from another core's cache, too late for a processor's own prefetch */
 };
 
 struct rt_converter_options {
@@ -35,6 +37,7 @@ struct rt_converter {
 
     /* The owner sets these: when the process's code last changed, and when a mapping last did. */
     uint64_t code_time, mapping_time;
+    struct rt_repeats *repeats; /* the owner may set it too, to save time: see repeats.h */
 
     uint64_t resume_time; /* as the trace shows it */
     int32_t open_syscall; /* RT_RAW_NO_SYSCALL if there is none */

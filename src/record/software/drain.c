@@ -1,6 +1,7 @@
 /* Takes raw trace and sideband out of the threads' slots, and puts PT into the file or into their rings. */
 #include "base/lock.h"
 #include "base/threads.h"
+#include "record/software/repeats.h"
 #include "record/software/software.h"
 
 enum { PIECE_SIZE = 256 << 10, BUFFER_SIZE = PIECE_SIZE + RT_MOST_CONVERTED };
@@ -81,13 +82,19 @@ static void announce_room(struct rt_thread_slot *slot)
         rt_wake_all(&slot->drains);
 }
 
-static void drain_trace(struct rt_software *software, struct rt_recorded_thread *thread, uint8_t *buffer)
+static void drain_trace(struct rt_software *software, struct rt_recorded_thread *thread, size_t converter)
 {
+    uint8_t *buffer = software->buffers[converter];
+    struct rt_repeats **repeats = &software->repeats[converter];
     const uint8_t *ring = (uint8_t *)software->area + rt_shared_ring_offset(&software->setup, thread->slot);
     struct rt_thread_slot *slot = &software->area->slots[thread->slot];
     uint64_t ring_size = software->setup.ring_size, announced = thread->tail;
     uint8_t *out = buffer;
 
+    /* A short program is spared the table, and any can do without. */
+    if (!*repeats && thread->tail > ring_size)
+        *repeats = rt_repeats_create();
+    thread->converter.repeats = *repeats;
     thread->converter.code_time = thread->process->code_time;
     thread->converter.mapping_time = thread->process->mapping_time;
     while (thread->tail < thread->head) {
@@ -162,7 +169,7 @@ struct round {
 
 struct converter_thread {
     struct round *round;
-    uint8_t *buffer;
+    size_t number;
     pthread_t thread;
 };
 
@@ -175,7 +182,7 @@ static void *convert_round(void *context)
          (slot = __atomic_fetch_add(&round->next_slot, 1, __ATOMIC_RELAXED)) < round->slot_count;) {
         struct rt_recorded_thread *thread = round->software->threads[slot];
         if (thread && thread->head - thread->tail >= round->least)
-            drain_trace(round->software, thread, own->buffer);
+            drain_trace(round->software, thread, own->number);
     }
     return NULL;
 }
@@ -183,16 +190,17 @@ static void *convert_round(void *context)
 /* One converter is enough unless several threads are about to wait for it. */
 static void convert(struct round *round, size_t far_behind)
 {
-    struct converter_thread converters[RT_MOST_CONVERTERS] = { { round, buffer_of(round->software, 0) } };
+    struct converter_thread converters[RT_MOST_CONVERTERS] = { { round } };
     size_t wanted = far_behind > 1 ? RT_MIN(RT_MIN(far_behind, rt_usable_cpus()), RT_MOST_CONVERTERS) : 1;
     size_t started = 1;
 
-    if (!rt_has_memory(round->software, converters->buffer))
+    if (!rt_has_memory(round->software, buffer_of(round->software, 0)))
         return;
     for (; started < wanted; started++) {
         struct converter_thread *helper = &converters[started];
-        *helper = (struct converter_thread){ round, buffer_of(round->software, started) };
-        if (!helper->buffer || pthread_create(&helper->thread, NULL, convert_round, helper))
+        *helper = (struct converter_thread){ round, started };
+        if (!buffer_of(round->software, started) ||
+            pthread_create(&helper->thread, NULL, convert_round, helper))
             break;
     }
     convert_round(converters);

@@ -18,7 +18,6 @@ enum {
 enum {
     RT_NO_OUTCOMES = 1,
     RT_MOST_PENDING_OUTCOMES = 47,
-    RT_COMPRESSIBLE_RETURNS = 64,
 };
 
 struct rt_pt_encoder {

@@ -429,8 +429,10 @@ enum retread_status rt_record_with_software(struct retread_recorder *recorder, s
     rt_hooks_close(software);
     retread_unwinder_destroy(software->attached_unwinder);
     retread_image_destroy(software->attached_image);
-    for (size_t i = 0; i < RT_MOST_CONVERTERS; i++)
+    for (size_t i = 0; i < RT_MOST_CONVERTERS; i++) {
         free(software->buffers[i]);
+        free(software->repeats[i]);
+    }
     pthread_mutex_destroy(&software->writer_lock);
     return status;
 }

@@ -6,6 +6,7 @@
 #define RT_RECORD_SOFTWARE_SHADOW_STACK_H
 
 #include "base/array.h"
+#include "base/util.h"
 
 #include <stdint.h>
 
@@ -28,6 +29,32 @@ struct rt_shadow_stack {
     uint32_t loaded_stack; /* the low half of the stack pointer that was last loaded */
     size_t landed_count;   /* of the calls, after the last load that ended some */
 };
+
+enum { RT_COMPRESSIBLE_RETURNS = 64 };
+
+/* For loops that keep it in registers. The calls after `floor` are on a decoder's return stack, and no more
+ * fit after `ceiling`. */
+struct rt_call_window {
+    struct rt_shadow_frame *last, *floor, *ceiling;
+};
+
+RT_INLINE struct rt_call_window rt_shadow_stack_window(const struct rt_shadow_stack *callers)
+{
+    struct rt_shadow_frame *calls = callers->calls.items;
+    size_t last = callers->calls.count - 1, floor = last - callers->compressible;
+
+    return (struct rt_call_window){ calls + last, calls + floor,
+                                    calls + RT_MIN(floor + RT_COMPRESSIBLE_RETURNS,
+                                                   callers->calls.capacity - 1) };
+}
+
+/* Takes over the calls and returns that have moved `last`. */
+RT_INLINE void rt_shadow_stack_close_window(struct rt_shadow_stack *callers,
+                                            const struct rt_call_window *window)
+{
+    callers->calls.count = window->last - callers->calls.items + 1;
+    callers->compressible = window->last - window->floor;
+}
 
 /* False when memory runs out. Release them in any case. */
 bool rt_shadow_stack_init(struct rt_shadow_stack *callers, bool is_for_snapshots);

@@ -62,6 +62,7 @@ struct rt_software {
     pthread_mutex_t writer_lock; /* needed only while several threads convert */
     struct rt_perf_writer writer;
     uint8_t *buffers[RT_MOST_CONVERTERS];
+    struct rt_repeats *repeats[RT_MOST_CONVERTERS];
 
     struct rt_recorded_thread **threads; /* by slot */
     RT_ARRAY(struct rt_recorded_process *) processes;
