@@ -41,7 +41,8 @@ const struct cli_command cli_command_waits = {
     .operands = "[INPUT]",
     .description =
         "Lists the waits that never end, as in a deadlock, and then groups the others by system call and\n"
-        "stack. For a lock or another futex, it gives the stack of the thread that was waited for.",
+        "stack. For a lock or another futex, it gives the stack of the thread that was waited for, and in a\n"
+        "deadlock, the holder of each mutex. Waits that the program's own exit ended come last.",
     .examples = "retread waits\n"
                 "retread waits --min-duration 1ms --top 5\n"
                 "retread waits --format json | jq 'select(.waker_stack)'\n",

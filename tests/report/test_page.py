@@ -362,6 +362,28 @@ class FromAServer(BothUses, harness.TestCase):
         self.addCleanup(self.server.stop)
         return self.server.address
 
+    def test_a_zoom_asks_before_it_draws_and_does_not_measure_for_each_bar(self):
+        self.open(scenes.recorded("steps"))
+        page.wait_for(lambda: page.script("performance.getEntriesByName('counted').length"))
+        page.settle()
+        page.script("""(() => {
+            const {get} = Object.getOwnPropertyDescriptor(Element.prototype, 'clientWidth'), ask = fetch;
+            const fill = CanvasRenderingContext2D.prototype.fillRect;
+            window.steps = [];
+            Object.defineProperty(document.querySelector('#timeline .chart'), 'clientWidth',
+                                  {get() { return steps.push('measure'), get.call(this); }});
+            CanvasRenderingContext2D.prototype.fillRect = function (...area) {
+                if (this.canvas.matches('#timeline .chart canvas')) steps.push('draw');
+                fill.apply(this, area);
+            };
+            window.fetch = (...words) => (steps.push(words[0].split('?')[0]), ask(...words));
+            document.querySelector('#zoom-in').click();
+        })()""")
+        page.settle()
+        steps = page.script("steps")
+        self.assertLess(steps.index("calls"), steps.index("draw"))
+        self.assertLess(steps.count("measure"), steps.count("draw") / 2)
+
 
 if __name__ == "__main__":
     harness.main()

@@ -1,11 +1,14 @@
 #include "views/report/viewer.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/lock.h"
 #include "flow/flow.h"
 #include "views/report/ending.h"
 
 enum { MOST_MARKERS = 50000 /* of each kind */, MOST_WAITS = 200000, MOST_DECODERS = 4, PAUSE_NS = 2000000 };
+/* Time enough for a browser to draw an answer, and for a move that goes on to ask again. */
+enum { DRAWING_NS = 150000000 };
 
 enum retread_status retread_viewer_open(const struct retread_recording *recording, struct retread_flow *flow,
                                         const struct retread_viewer_options *options,
@@ -63,6 +66,17 @@ bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wa
     return false;
 }
 
+/* The second pass takes every core, which the browser may need. */
+static bool wait_for_drawing(const struct reading *reading)
+{
+    while (reading->viewer->is_read && reading->viewer->browsed_at + DRAWING_NS > rt_monotonic_time()) {
+        if (reading->is_wanted && !reading->is_wanted(reading->context))
+            return false;
+        nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
+    }
+    return true;
+}
+
 static void note_progress(void *context, uint64_t done, uint64_t total)
 {
     const struct reading *reading = context;
@@ -70,7 +84,7 @@ static void note_progress(void *context, uint64_t done, uint64_t total)
 
     if (viewer->options.progress && !viewer->is_read)
         viewer->options.progress(viewer->options.progress_context, done, total);
-    if (!rt_viewer_take_turn(viewer, reading->is_wanted, reading->context))
+    if (!wait_for_drawing(reading) || !rt_viewer_take_turn(viewer, reading->is_wanted, reading->context))
         retread_flow_cancel(viewer->flow);
     RT_LOCK(&viewer->report.lock);
     viewer->progress = total ? (double)done / (double)total : 0;
@@ -168,13 +182,21 @@ static enum retread_status answer_profile(struct rt_request *request)
     return status;
 }
 
+static enum retread_status answer_calls(struct rt_request *request)
+{
+    request->viewer->browsed_at = rt_monotonic_time();
+    enum retread_status status = rt_answer_calls(request);
+    request->viewer->browsed_at = rt_monotonic_time();
+    return status;
+}
+
 static enum retread_status answer_topic(struct rt_request *request)
 {
     struct retread_viewer *viewer = request->viewer;
 
     switch (request->question.topic) {
     case RT_TOPIC_SUMMARY: return answer_summary(request);
-    case RT_TOPIC_CALLS: return rt_answer_calls(request);
+    case RT_TOPIC_CALLS: return answer_calls(request);
     case RT_TOPIC_PROFILE: return answer_profile(request);
     case RT_TOPIC_INSTRUCTIONS: return rt_answer_instructions(request);
     default: break;

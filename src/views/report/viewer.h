@@ -20,7 +20,8 @@ struct retread_viewer {
     sem_t decoders; /* limits the spans that are decoded at once, each of which takes memory */
     atomic_uint
         urgent_count; /* of the decodings that the user is waiting to see; all others pause for them */
-    double progress;  /* of the pass that is under way */
+    _Atomic uint64_t browsed_at; /* when the page last asked for calls, or got them, by the monotonic clock */
+    double progress;             /* of the pass that is under way */
     struct retread_error failure;
 
     /* Once this is set, all of the report but its profile may be read without the lock. */

@@ -34,16 +34,23 @@ function goToAddress(report, timeline, address) {
   const [from, to] = numbers('span', 2);
   if (Number.isFinite(to - from) && from < to) report.show(from, to);
   else report.show(0, report.span);
-  report.weigh(report.weights.find(weight => weight === fields.get('weight')) ?? report.weights[0]);
-  report.search(fields.get('search') ?? '');
-  report.chooseThreads([...new Set(numbers('threads').map(threadOf))].filter(thread => thread >= 0));
+
+  // Each of these makes the tables anew, so only what differs is set.
+  const weight = report.weights.find(each => each === fields.get('weight')) ?? report.weights[0],
+    query = fields.get('search') ?? '',
+    threads = [...new Set(numbers('threads').map(threadOf))].filter(thread => thread >= 0);
+  if (weight !== report.weight) report.weigh(weight);
+  if (query !== report.query) report.search(query);
+  if (String(threads) !== String(report.chosenThreads ?? [])) report.chooseThreads(threads);
 
   const [tid, depth, start, end, instructions, flags, twin] = numbers('call', 7),
     thread = threadOf(tid),
     called = functionOf('of') ?? functionOf('function');
   const fits = called && flags >= 0 && depth >= 0 && depth < report.threads[thread]?.levels;
   const call = { thread, depth, function: called?.id, start, end, instructions, flags, twin };
-  report.select(functionOf('function') ?? null, fits && 0 <= start && start <= end ? call : null);
+  const selected = functionOf('function') ?? null,
+    selectedCall = fits && 0 <= start && start <= end ? call : null;
+  if (selected !== report.selected || selectedCall || report.call) report.select(selected, selectedCall);
   if (report.call) timeline.reveal(report.call);
 }
 

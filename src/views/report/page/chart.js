@@ -64,6 +64,7 @@ function showTip(event, lines) {
 class Chart {
   #pending = false;
   #overflow = 0;
+  #size = null; // while it is being painted, since asking the browser for each bar takes longer than drawing it
 
   constructor(report, scroller) {
     this.report = report;
@@ -83,10 +84,10 @@ class Chart {
   }
 
   get width() {
-    return this.scroller.clientWidth;
+    return this.#size?.width ?? this.scroller.clientWidth;
   }
   get height() {
-    return this.scroller.clientHeight;
+    return this.#size?.height ?? this.scroller.clientHeight;
   }
   get #stretch() {
     return Math.max(1, this.#overflow / TALLEST_ELEMENT);
@@ -117,11 +118,17 @@ class Chart {
   }
 
   #paint() {
-    if (!this.width) return;
-    this.canvas.style.width = `${this.width}px`;
-    this.canvas.style.height = `${this.height}px`;
-    this.pen = prepare(this.canvas, this.width, this.height);
-    this.draw();
+    const { width, height } = this;
+    if (!width) return;
+    this.canvas.style.width = `${width}px`;
+    this.canvas.style.height = `${height}px`;
+    this.pen = prepare(this.canvas, width, height);
+    this.#size = { width, height };
+    try {
+      this.draw();
+    } finally {
+      this.#size = null;
+    }
   }
 
   drawLabel(text, x, y, room) {

@@ -300,7 +300,7 @@ function showDetails(report, timeline) {
 
   const update = () => {
     const { selected, summary } = report,
-      scrolled = source.scrollTop;
+      scrolled = selected && source.scrollTop; // reading it makes the browser lay out the page
     $('#details h2').replaceChildren(selected?.name ?? 'Overview');
     if ($('#details h2').title !== (selected?.name ?? '')) about.scrollTop = 0;
     $('#details h2').title = selected?.name ?? '';
@@ -317,6 +317,10 @@ function showDetails(report, timeline) {
     );
     fill(source, selected ? listingOf(report, context) : []);
     source.hidden = !source.children.length;
+    if (!selected) {
+      centred = '';
+      return;
+    }
     const hottest = source.querySelector('.hottest');
     const place = `${selected?.id} ${hottest?.offsetTop} ${source.clientHeight}`;
     source.scrollTop =

@@ -22,6 +22,7 @@ class Table {
   #note = element('p', { className: 'note' });
   #descending = true;
   #cursor = -1;
+  #hasScrolled = false; // setting scrollTop makes the browser lay out the page, so it is done only if needed
 
   constructor(id, columns, sortedBy, actions) {
     Object.assign(this, { id, columns, actions, panel: $(`#${id}`) });
@@ -35,6 +36,7 @@ class Table {
     this.panel.tabIndex = 0;
     this.panel.append(this.#note, this.table, this.#empty);
     this.panel.addEventListener('scroll', () => {
+      this.#hasScrolled = true;
       if (this.panel.scrollTop + 2 * this.panel.clientHeight > this.panel.scrollHeight) this.#addRows();
     });
     this.#listenToKeys();
@@ -88,7 +90,8 @@ class Table {
       column.head.ariaSort = column !== this.sorted ? null : this.#descending ? 'descending' : 'ascending';
     this.#body.replaceChildren();
     this.#cursor = -1;
-    this.panel.scrollTop = 0;
+    if (this.#hasScrolled) this.panel.scrollTop = 0;
+    this.#hasScrolled = false;
     this.#addRows();
   }
 
@@ -112,6 +115,7 @@ class Table {
     this.#addRows(Math.max(0, this.#cursor + 1 - this.#body.children.length));
     const line = this.#body.children[this.#cursor];
     line.scrollIntoView({ block: 'nearest' });
+    this.#hasScrolled = true;
     this.panel.setAttribute('aria-activedescendant', line.id);
     this.actions.select(this.#rows[this.#cursor]);
   }

@@ -17,7 +17,7 @@ const faint = text => element('span', { className: 'faint' }, text);
 const heading = text => element('h3', {}, text);
 const emptyNote = text => element('p', { className: 'empty' }, text);
 const baseName = path => path.slice(path.lastIndexOf('/') + 1) || path;
-const exact = count => count.toLocaleString('en-US');
+const exact = new Intl.NumberFormat('en-US').format;
 const counted = (count, noun, format = exact) => `${format(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 const TIME_UNITS = [' ns', ' µs', ' ms', ' s'];

@@ -16,6 +16,8 @@ class Timeline extends TimelineChart {
     super(report, $('#timeline .chart'));
     this.overview = new Overview(report, this);
     report.on('view', () => this.#showRange());
+    // The server need not wait for the next frame, only for the rest of the action, which may also scroll.
+    report.on('view', () => this.pen && queueMicrotask(() => this.#fetch()));
     report.on('summary', () => this.#fetchBase());
     this.#listenToPointer();
     this.#listenToKeys();
