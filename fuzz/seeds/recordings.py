@@ -144,9 +144,9 @@ def with_notes(at: dict[str, int]) -> Any:
         for step, operation in enumerate(operations, 1):
             other_stack = STACK + 0x10000 * (step % 2)
             trace += (pt.pge(at["_start"]) + note(9, at["leaf"], *range(6)) + pt.tnt("t")
-                      + note(10, at["after_leaf"], at["leaf"], 7) + pt.tnt("t")
-                      + note(8, at["leaf"], other_stack, other_stack ^ 0x10000, 0) + pt.tip(at["after_leaf"])
-                      + pt.tnt("n") + pt.tip(at["after_framed"]) + pt.timestamp(time + 500 * step - 400)
+                      + note(10, at["after_leaf"], at["leaf"], 7) + pt.tnt("n") + pt.tip(at["switch_stacks"])
+                      + note(8, at["switched"], other_stack, other_stack ^ 0x10000, 0)
+                      + pt.tip(at["after_framed"]) + pt.timestamp(time + 500 * step - 400)
                       + pt.pgd() + note(4, operation << 32 | futex, STACK) + pt.timestamp(time + 500 * step)
                       + note(5, operation))
         data.trace(trace + pt.pge(at["leaf"]) + pt.pgd(), tid=tid)

@@ -53,6 +53,13 @@ function _ZN4tiny4wideEv, 30
     jmp leaf
 end _ZN4tiny4wideEv
 
+function switch_stacks, 35
+    mov %rsp, (%rdi)
+    mov (%rsi), %rsp
+switched:
+    ret
+end switch_stacks
+
 .ifndef PLAIN
 function realigned, 40
     .cfi_personality 0x1b, leaf
