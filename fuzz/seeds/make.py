@@ -185,6 +185,7 @@ def raw_trace() -> Seeds:
         yield (bytes([choice]) + event(0xcb, 10) + branches + running + event(0xc4, 5000, 24) + branches
                + event(0xc5, 6000, 24) + stopped + event(0xcb, 10**6) + (b"\x80" + call) * 20
                + event(0xc6, 10**7))
+    yield bytes([12]) + event(0xcb, 10) + branches * 40
 
 
 def translator() -> Seeds:
