@@ -13,12 +13,12 @@ static size_t convert(const uint8_t *raw, size_t size, unsigned choice, bool is_
     struct rt_converter converter;
 
     REQUIRE(rt_converter_init(&converter, &options));
-    RT_AUTO_FREE struct rt_repeats *repeats = converter.repeats =
-        choice / 12 % 2 ? rt_repeats_create() : NULL;
+    converter.repeats = choice / 12 % 2 ? rt_repeats_create() : NULL;
     uint8_t *end = rt_convert(&converter, raw, size, out);
     REQUIRE(end - out < RT_MOST_CONVERTED);
     uint8_t *last = rt_converter_stop(&converter, end);
     REQUIRE(last - end < RT_MOST_ENDING);
+    free(converter.repeats);
     rt_converter_release(&converter);
     return last - out;
 }
