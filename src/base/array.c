@@ -2,9 +2,13 @@
 
 #include "base/util.h"
 
+/* Doubling an array of more bytes would waste much memory, and the allocator moves it without copying. */
+enum { LARGE_ARRAY = 32 << 20 };
+
 bool rt_array_grow(void *items_variable, size_t *capacity, size_t needed, size_t item_size)
 {
-    size_t grown = RT_MAX(needed, RT_MAX(*capacity * 2, (size_t)8));
+    size_t added = *capacity * item_size < LARGE_ARRAY ? *capacity : *capacity / 8;
+    size_t grown = RT_MAX(needed, RT_MAX(*capacity + added, (size_t)8));
     void *items;
 
     memcpy(&items, items_variable, sizeof items);

@@ -100,10 +100,6 @@ static void append_frame(struct rt_thread *thread, const struct rt_frame *frame,
 /* Adds the outermost `depth` frames, and the outer frames around them. */
 static void append_stack(struct rt_thread *thread, size_t depth, uint64_t time, bool is_carried)
 {
-    __auto_type items = &writer_of(thread)->batch->parts.items[thread->output.part].items;
-
-    /* Doubling would waste much memory on a very deep stack. */
-    rt_join_has(thread->join, RT_RESERVE(items, depth + depth / 2));
     if (thread->stack_serial)
         append_outer_frames(thread, time, is_carried);
     for (size_t i = 1; i <= depth; i++)

@@ -12,6 +12,7 @@ enum {
     /* A batch that carries a huge stack is kept small, and no other is made while it is under way. */
     WORK_FOR_A_HUGE_STACK_FRAME = RT_ITEM_WORK + 3,
     FEWEST_HELD_CHUNKS = 4,
+    HUGE_REPLAY = 8 * RT_HUGE_STACK, /* in frames */
 };
 
 struct queued_batch {
@@ -97,6 +98,11 @@ static void replay_batch(struct rt_task *task, size_t worker)
         const struct rt_view *view = &pass->views[i];
         queued->out_of_memory =
             view->replay && !view->replay(view->context, replay, &queued->batch, &queued->results[i]);
+    }
+    /* Or each worker would come to keep room for a huge stack. */
+    if (replay->frames.count > HUGE_REPLAY) {
+        RT_RELEASE(&replay->frames);
+        queued->out_of_memory |= !RT_EXTEND(&replay->frames, 1);
     }
 }
 
