@@ -101,7 +101,7 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
     return false;
 }
 
-/* The entry is not in its home slots, or is not in the memo yet, or does not end at a known code id. */
+/* The entry is not in its home's cache line, or is not in the memo yet, or does not end at a known code id. */
 __attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo_user *memo = &lanes->memo;
@@ -133,11 +133,14 @@ RT_INLINE bool has_key(const struct rt_memo_entry *entry, uint64_t key)
 }
 
 /* False, with the lane as it was, if the step needs step_slowly(). */
-RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                            bool edges)
+RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, bool edges)
 {
-    struct step step = begin_step(head, entry);
+    const struct rt_memo_entry *entry = head->home;
 
+    if (RT_UNLIKELY(!has_key(entry, head->key)) && !has_key(entry = rt_memo_neighbour(entry), head->key))
+        return false;
+
+    struct step step = begin_step(head, entry);
     if (RT_UNLIKELY(!rt_is_code_id(step.code_id)))
         return false;
     finish_step(table, head, entry, step, edges);
@@ -146,30 +149,27 @@ RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, const
 
 RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, bool edges)
 {
-    struct rt_lane_head *end = lanes->heads + lanes->running;
     struct table table = table_of(lanes);
+    size_t running = lanes->running;
 
     while (lanes->rounds_left) {
         lanes->rounds_left--;
-        struct rt_lane_head *head = lanes->heads;
-        do {
-            uint64_t key = head->key;
-            const struct rt_memo_entry *entry = head->home;
-            entry += has_key(entry + 1, key);
-            if (RT_LIKELY(has_key(entry, key) && step_quickly(table, head, entry, edges)))
+        /* With code of its own for each lane, the processor learns which loads follow from which stores. */
+#pragma GCC unroll 8
+        for (size_t i = 0; i < RT_LANES; i++) {
+            if (RT_UNLIKELY(i == running))
+                break;
+            if (RT_LIKELY(step_quickly(table, &lanes->heads[i], edges)))
                 continue;
-            if (!step_slowly(lanes, head))
-                return head;
+            if (!step_slowly(lanes, &lanes->heads[i]))
+                return &lanes->heads[i];
             table = table_of(lanes);
-        } while (++head < end);
+        }
     }
     return NULL;
 }
 
-/*
- * With one lane, each step waits for the one before, so this keeps the chain between them short: the head
- * stays in registers, and the processor may guess which slot has the key.
- */
+/* With one lane, each step waits for the one before, so this keeps the head in registers. */
 RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 {
     struct rt_lane_head head = *lanes->heads;
@@ -177,9 +177,7 @@ RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 
     while (lanes->rounds_left) {
         lanes->rounds_left--;
-        if (RT_LIKELY(has_key(head.home, head.key))
-                ? step_quickly(table, &head, head.home, false)
-                : has_key(head.home + 1, head.key) && step_quickly(table, &head, head.home + 1, false))
+        if (RT_LIKELY(step_quickly(table, &head, false)))
             continue;
         *lanes->heads = head;
         if (!step_slowly(lanes, lanes->heads))

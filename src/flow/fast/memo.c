@@ -5,10 +5,12 @@
 #include "base/search.h"
 
 enum {
-    SMALL_SLOTS = 1 << 12,
+    SMALL_SLOTS = 1 << 13,
     LARGE_SLOTS = 1 << 17,
     MOST_SLOTS = 1 << 20,
     GROWTH = 4,
+    SLOTS_FOR_A_WALK = 8, /* in a more crowded table, too many keys are not in their home slots */
+    LONG_TRACE = 4 << 20,
     WALKS_AT_ONCE = 128,
     ROOM_AT_ONCE = 16 << 10,
     MOST_WALK_BYTES = 96 << 20,
@@ -36,7 +38,7 @@ static struct rt_memo_table *create_table(size_t slot_count)
 
     if (!slots)
         return NULL;
-    *table = (struct rt_memo_table){ slots, slot_count, 65 - __builtin_ctzll(slot_count), 1 };
+    *table = (struct rt_memo_table){ slots, slot_count, 64 - __builtin_ctzll(slot_count), 1 };
     return RT_TAKE(table);
 }
 
@@ -91,19 +93,13 @@ void rt_memos_release(struct rt_memos *memos)
     pthread_mutex_destroy(&memos->lock);
 }
 
-/* In a crowded table, many keys are not in their home slots, and each step with one of those is slow. */
-static size_t first_slot_count(uint64_t trace_size)
-{
-    return trace_size > 12 << 20 ? GROWTH * LARGE_SLOTS : trace_size > 4 << 20 ? LARGE_SLOTS : SMALL_SLOTS;
-}
-
 static struct rt_memo *current_memo(struct rt_memos *memos, enum rt_memo_kind kind)
 {
     RT_LOCK(&memos->lock);
     struct rt_memo **current = &memos->current[kind];
 
     if (!*current || (*current)->is_full) {
-        size_t slot_count = *current ? MOST_SLOTS : first_slot_count(memos->trace_size);
+        size_t slot_count = *current ? MOST_SLOTS : memos->trace_size > LONG_TRACE ? LARGE_SLOTS : SMALL_SLOTS;
         rt_memo_release(*current);
         *current = create_memo(kind, slot_count);
     }
@@ -197,15 +193,16 @@ uint32_t rt_memo_range_at(struct rt_memo_user *user, uint32_t code_id)
     return user->recent_range;
 }
 
-static struct rt_memo_entry *next_slot(const struct rt_memo_table *table, struct rt_memo_entry *slot)
+/* The slot to try for a key after so many others. */
+static struct rt_memo_entry *slot_to_try(const struct rt_memo_table *table, uint64_t key, size_t tried)
 {
-    return slot + 1 < table->slots + table->slot_count ? slot + 1 : table->slots;
+    return &table->slots[(rt_memo_home(table->slots, table->shift, key) - table->slots) ^ tried];
 }
 
 const struct rt_memo_entry *rt_memo_find(const struct rt_memo_table *table, uint64_t key)
 {
-    for (struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);;
-         slot = next_slot(table, slot)) {
+    for (size_t tried = 0;; tried++) {
+        const struct rt_memo_entry *slot = slot_to_try(table, key, tried);
         uint64_t found = atomic_load_explicit(&slot->key, memory_order_acquire);
         if (found == key || !found)
             return found ? slot : NULL;
@@ -222,12 +219,14 @@ static void fill_slot(struct rt_memo_entry *slot, uint64_t key, const struct rt_
 /* Two threads may add the same key. The entries are equal, and the later one is never found. */
 static void insert(const struct rt_memo_table *table, uint64_t key, const struct rt_memo_entry *entry)
 {
-    struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);
-
-    for (uint64_t none = 0;
-         slot->key || !atomic_compare_exchange_strong(&slot->key, &none, KEY_BEING_WRITTEN); none = 0)
-        slot = next_slot(table, slot);
-    fill_slot(slot, key, entry);
+    for (size_t tried = 0;; tried++) {
+        struct rt_memo_entry *slot = slot_to_try(table, key, tried);
+        uint64_t none = 0;
+        if (!slot->key && atomic_compare_exchange_strong(&slot->key, &none, KEY_BEING_WRITTEN)) {
+            fill_slot(slot, key, entry);
+            return;
+        }
+    }
 }
 
 /* What other threads add to the old table meanwhile is lost, and will be worked out again. */
@@ -242,10 +241,10 @@ static bool grow(struct rt_memo *memo)
         uint64_t key = atomic_load_explicit(&entry->key, memory_order_acquire);
         if (!key || key == KEY_BEING_WRITTEN)
             continue;
-        struct rt_memo_entry *slot = rt_memo_home(table->slots, table->shift, key);
-        while (atomic_load_explicit(&slot->key, memory_order_relaxed))
-            slot = next_slot(table, slot);
-        fill_slot(slot, key, entry);
+        size_t tried = 0;
+        while (atomic_load_explicit(&slot_to_try(table, key, tried)->key, memory_order_relaxed))
+            tried++;
+        fill_slot(slot_to_try(table, key, tried), key, entry);
     }
     memo->table = table;
     leave_table(old);
@@ -263,7 +262,7 @@ static bool reserve_walks(struct rt_memo_user *user)
         return false;
     }
     if ((memo->walks && !rt_pages_commit(&memo->index_pages, limit * sizeof *memo->walks)) ||
-        (limit > slot_count / 2 && slot_count < MOST_SLOTS && !grow(memo))) {
+        (limit > slot_count / SLOTS_FOR_A_WALK && slot_count < MOST_SLOTS && !grow(memo))) {
         user->writer->out_of_memory = true;
         return false;
     }

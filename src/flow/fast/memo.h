@@ -79,7 +79,10 @@ static inline uint64_t rt_memo_key(uint32_t code_id, uint32_t tnt_bits)
  */
 #define RT_MEMO_KEY_BEFORE_TIP (1ULL << 61)
 
-/* A key's home is a pair of slots in one cache line. Later slots take what does not fit. */
+/*
+ * Nearly every key lies in its home slot, since the table is kept sparse. One that found its home taken lies in
+ * the other slot of that cache line, or else in a later line.
+ */
 struct rt_memo_table {
     struct rt_memo_entry *slots;
     size_t slot_count;
@@ -89,8 +92,15 @@ struct rt_memo_table {
 
 static inline struct rt_memo_entry *rt_memo_home(struct rt_memo_entry *slots, unsigned shift, uint64_t key)
 {
-    return &slots[(rt_hash(key) >> shift) * 2];
+    return &slots[rt_hash(key) >> shift];
 }
+
+static inline struct rt_memo_entry *rt_memo_neighbour(const struct rt_memo_entry *slot)
+{
+    return (struct rt_memo_entry *)((uintptr_t)slot ^ sizeof *slot);
+}
+
+_Static_assert(sizeof(struct rt_memo_entry) == 32, "two entries are one cache line");
 
 struct rt_memo {
     /* These are read without the lock. */
