@@ -257,7 +257,7 @@ static void note_site(struct rt_thread *thread, const struct rt_item_code *code,
         bool is_first = op == code->first_op;
         uint32_t function = is_first ? code->function : op[-1].function;
         if (!depth && function == top->function && end_run > (is_first ? code->start.run : op[-1].run)) {
-            top->site = rt_run_last_offset(thread->join->flow->code, code->chunk->runs.items[end_run - 1]);
+            top->site = rt_run_last_offset(thread->join->flow->code, rt_chunk_run(code->chunk, rt_run_before(code->chunk, end_run)));
             return;
         }
         if (is_first)
@@ -285,9 +285,8 @@ static uint64_t return_address_at(struct rt_join *join, const struct rt_chunk *c
     const struct retread_block *call;
 
     do {
-        size_t count;
-        const uint32_t *exits = rt_run_exits(chunk->runs.items[--run], &count);
-        call = rt_block_of_exit(join->flow->code, exits[count - 1]);
+        run = rt_run_before(chunk, run);
+        call = rt_run_last_block(join->flow->code, rt_chunk_run(chunk, run));
     } while (run && rt_block_info_of(&join->block_infos, call).flags & RT_INFO_STUB);
     return rt_chunk_bias(chunk, run) + call->offset + call->size;
 }
@@ -311,7 +310,7 @@ static void run_code_slowly(struct rt_thread *thread, struct rt_chunk *chunk, st
             rt_stack_open_at(thread,
                              op->kind == RT_OP_CALL ? return_address_at(thread->join, chunk, op->run) : 0,
                              op->kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0, op->function,
-                             rt_run_offset(thread->join->flow->code, chunk->runs.items[op->run]));
+                             rt_run_offset(thread->join->flow->code, rt_chunk_run(chunk, op->run)));
         thread->transfer = (struct rt_transfer){ 0 };
         adopt_known_stack(thread, thread->time);
         code.start = (struct rt_chunk_place){ op->position, op->run };
@@ -346,13 +345,12 @@ static void depart(struct rt_thread *thread, const struct rt_chunk *chunk, const
     rt_transfer_begin(thread, fragment->last_info, fragment->end_address);
     thread->last_function = fragment->last_info.function;
     thread->last_block = fragment->last;
-    for (uint32_t run = fragment->stub_run; run < fragment->end_run; run++) {
-        size_t count;
+    for (uint32_t run = fragment->stub_run; run < fragment->end_run; run = rt_run_after(chunk, run)) {
         const struct retread_block *stub =
-            rt_block_of_exit(join->flow->code, *rt_run_exits(chunk->runs.items[run], &count));
+            rt_run_last_block(join->flow->code, rt_chunk_run(chunk, run));
         rt_transfer_begin(thread, rt_block_info_of(&join->block_infos, stub),
                           rt_chunk_bias(chunk, run) + stub->offset + stub->size);
-        thread->last_function = chunk->runs.items[run]->function;
+        thread->last_function = rt_chunk_run(chunk, run)->function;
         thread->last_block = stub;
     }
 }

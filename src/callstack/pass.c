@@ -77,7 +77,7 @@ struct rt_functions *rt_pass_functions(struct retread_flow *flow)
 
 static struct rt_run_cutter *cutter_of(void *context, size_t worker)
 {
-    return &((struct rt_pass *)context)->workers[worker].reducer.cutter;
+    return &((struct rt_pass *)context)->workers[worker].reducer.cutter.cutter;
 }
 
 static bool reduce_chunk(void *context, struct rt_chunk *chunk, struct rt_chunk_decoder *decoder,
@@ -485,7 +485,7 @@ static bool create_workers(struct rt_pass *pass)
         rt_reducer_init(&worker->reducer, context->block_infos, pass->flow->code,
                         pass->basis->selection->options.flags & RETREAD_FLOW_STEPPER_ONLY);
         worker->replay = (struct rt_replay){ pass->worker_count, pass->flow->code,
-                                             &worker->reducer.block_infos.functions };
+                                             &worker->reducer.cutter.block_infos.functions };
         if (!RT_EXTEND(&worker->replay.frames, 1))
             return false;
     }

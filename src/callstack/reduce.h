@@ -6,23 +6,7 @@
 #ifndef RT_CALLSTACK_REDUCE_H
 #define RT_CALLSTACK_REDUCE_H
 
-#include "callstack/block_info.h"
-#include "flow/fast/chunk.h"
-
-enum rt_stack_op_kind {
-    RT_OP_RUN_IN, /* code of another function runs, with no frame of its own; or the frame's own code again */
-    RT_OP_CALL,
-    RT_OP_LEAVE,
-    RT_OP_TAIL_CALL,
-    RT_OP_STRADDLE, /* one block runs that reaches into the next function */
-};
-
-/* It happens just before a run. */
-struct rt_stack_op {
-    uint32_t position;
-    uint32_t function; /* of that run */
-    uint32_t kind : 3, run : 29;
-};
+#include "callstack/runs.h"
 
 /* A block to which control has come. */
 struct rt_arrival {
@@ -62,8 +46,7 @@ static inline size_t rt_reduced_depth(const struct rt_chunk *chunk)
 
 /* One worker's. Zero it, and call rt_reducer_init(). */
 struct rt_reducer {
-    struct rt_run_cutter cutter;
-    struct rt_block_infos block_infos;
+    struct rt_stack_cutter cutter;
     const struct rt_code *code;
     bool settles_nothing; /* every transfer goes to the rules, against which the plain ones are tested */
     RT_ARRAY(struct rt_plain_frame) frames;
@@ -76,8 +59,5 @@ void rt_reducer_release(struct rt_reducer *reducer);
 /* False when memory runs out. */
 bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk);
 void rt_reduced_chunk_free(void *reduced);
-
-/* Whether a run only passes on a call, a jump or a return. */
-bool rt_run_is_stub(const struct rt_run *run);
 
 #endif

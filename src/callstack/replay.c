@@ -2,9 +2,7 @@
 
 uint64_t rt_run_last_offset(const struct rt_code *code, const struct rt_run *run)
 {
-    size_t count;
-    const uint32_t *exits = rt_run_exits(run, &count);
-    const struct retread_block *last = rt_block_of_exit(code, exits[count - 1]);
+    const struct retread_block *last = rt_run_last_block(code, run);
 
     return last->offset + last->size - last->lengths[last->instructions - 1];
 }
@@ -19,11 +17,12 @@ struct retread_location rt_replay_call_site(const struct rt_replay *replay, stru
             site ? replay->functions->by_id.items[caller->function]->shown.binary : NULL, site
         };
     }
-    const struct rt_run *const *run = &now.chunk->runs.items[now.run - 1];
-    while (run > now.chunk->runs.items && rt_run_is_stub(*run))
-        run--;
-    return (struct retread_location){ replay->functions->by_id.items[(*run)->function]->shown.binary,
-                                      rt_run_last_offset(replay->code, *run) };
+    uint32_t number = rt_run_before(now.chunk, now.run);
+    while (number && rt_run_is_stub(rt_chunk_run(now.chunk, number)))
+        number = rt_run_before(now.chunk, number);
+    const struct rt_run *run = rt_chunk_run(now.chunk, number);
+    return (struct retread_location){ replay->functions->by_id.items[run->function]->shown.binary,
+                                      rt_run_last_offset(replay->code, run) };
 }
 
 bool rt_replay_grow(struct rt_replay *replay, struct rt_moment *now, size_t more)

@@ -98,8 +98,7 @@ struct rt_replay_hooks {
 /* The offset of the first instruction of a run, and of the last. */
 static inline uint64_t rt_run_offset(const struct rt_code *code, const struct rt_run *run)
 {
-    size_t count;
-    return RT_LIKELY(!run->is_far) ? run->start : rt_block_of_exit(code, *rt_run_exits(run, &count))->offset;
+    return RT_LIKELY(!run->is_far) ? run->start : rt_run_first_block(code, run)->offset;
 }
 
 uint64_t rt_run_last_offset(const struct rt_code *code, const struct rt_run *run);
@@ -160,7 +159,7 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
             frame->start_instructions = now.instructions;
             frame->joined = NULL;
             if (hooks->needs_offsets)
-                frame->offset = rt_run_offset(replay->code, code->chunk->runs.items[op->run]);
+                frame->offset = rt_run_offset(replay->code, rt_chunk_run(code->chunk, op->run));
             now.run = op->run;
             if (hooks->enter)
                 hooks->enter(view, replay, &now);

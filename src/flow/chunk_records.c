@@ -37,7 +37,7 @@ static bool add_record(struct maker *maker, struct retread_record record, bool a
            RT_PUSH(&maker->chunk->order, rt_order_key(record.time, after_idle));
 }
 
-/* Copies blocks from the place on, up to `position`, the end of the run's placement, or another binary. */
+/* Copies blocks from the place on, up to `position`, `end_run`, or a walk of another range. */
 static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint32_t position,
                         uint32_t end_run)
 {
@@ -45,8 +45,9 @@ static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint3
     const struct rt_code *code = maker->flow->code;
     __auto_type blocks = &maker->made->blocks;
 
-    while (place->position < position && place->run < end_run) {
-        const struct rt_run *run = chunk->runs.items[place->run];
+    for (uint32_t range = chunk->walks.items[place->run / RT_RUNS_A_WALK]->range;
+         place->position < position && place->run < end_run && chunk->walks.items[place->run / RT_RUNS_A_WALK]->range == range;) {
+        const struct rt_run *run = rt_chunk_run(chunk, place->run);
         if (!RT_RESERVE(blocks, blocks->count + RT_WALK_MOST_BLOCKS))
             return false;
         if (place->block || place->position + run->instructions > position) {
@@ -60,7 +61,7 @@ static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint3
             copy[i] = rt_block_of_exit(code, exits[i]);
         blocks->count += count;
         place->position += run->instructions;
-        place->run++;
+        place->run = rt_run_after(chunk, place->run);
     }
     return true;
 }
@@ -81,14 +82,14 @@ static bool add_code(struct maker *maker, const struct rt_mark *mark)
     while (place.position < end) {
         for (; anchor < last_anchor && anchor->listed_from <= place.position; anchor++)
             record.time = anchor->time;
-        while (maker->placement < last_placement && maker->placement[1].run <= place.run)
+        while (maker->placement < last_placement && maker->placement[1].walk <= place.run / RT_RUNS_A_WALK)
             maker->placement++;
+        record.bias = rt_bias_from(maker->placement, chunk->walks.items[place.run / RT_RUNS_A_WALK]);
 
         size_t before = maker->made->blocks.count;
         if (!copy_blocks(maker, &place, anchor < last_anchor ? RT_MIN(anchor->listed_from, end) : end,
-                         maker->placement < last_placement ? maker->placement[1].run : UINT32_MAX))
+                         maker->placement < last_placement ? maker->placement[1].walk * RT_RUNS_A_WALK : UINT32_MAX))
             return false;
-        record.bias = maker->placement->bias;
         record.count = maker->made->blocks.count - before;
         if (!add_record(maker, record, false))
             return false;

@@ -3,29 +3,12 @@
 #include "base/search.h"
 #include "flow/step/cursor.h"
 
-bool rt_chunk_index_placements(struct rt_chunk *chunk)
-{
-    size_t count = chunk->runs.count / RT_RUNS_AN_INDEX + 2;
-
-    chunk->placement_index.count = 0;
-    if (!RT_EXTEND(&chunk->placement_index, count))
-        return false;
-
-    /* Each entry gets the last placement that starts since the entry before it, or else that entry's. */
-    uint32_t *index = chunk->placement_index.items;
-    for (size_t i = 0; i < chunk->placements.count; i++)
-        index[(chunk->placements.items[i].run + RT_RUNS_AN_INDEX - 1) / RT_RUNS_AN_INDEX] = i;
-    for (size_t i = 1; i < count; i++)
-        index[i] = RT_MAX(index[i], index[i - 1]);
-    return true;
-}
-
 uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run)
 {
-    const uint32_t *index = &chunk->placement_index.items[run / RT_RUNS_AN_INDEX];
-    const struct rt_placement *placements = &chunk->placements.items[index[0]];
+    uint32_t walk = run / RT_RUNS_A_WALK;
+    const struct rt_placement *placements = chunk->placements.items;
 
-    return placements[RT_LAST_AT_MOST(placements, index[1] - index[0] + 1, run, run)].bias;
+    return rt_bias_from(&placements[RT_LAST_AT_MOST(placements, chunk->placements.count, walk, walk)], chunk->walks.items[walk]);
 }
 
 /* The first position whose time is at least `time`, which lies within the anchors' times. */
@@ -55,8 +38,11 @@ struct rt_chunk_place rt_chunk_place_at(const struct rt_chunk *chunk, const stru
         return rt_place_of_mark(mark + 1);
 
     uint32_t position = position_at(anchors, count, time);
-    while (place.run < mark[1].run && place.position + chunk->runs.items[place.run]->instructions <= position)
-        place.position += chunk->runs.items[place.run++]->instructions;
+    for (const struct rt_walk *const *walk = &chunk->walks.items[place.run / RT_RUNS_A_WALK];
+         place.run < mark[1].run && place.position + (*walk)->instructions <= position; walk++) {
+        place.position += (*walk)->instructions;
+        place.run += RT_RUNS_A_WALK;
+    }
     while (place.position < position)
         rt_chunk_next_block(chunk, &place);
     return place;
@@ -67,7 +53,7 @@ void rt_chunk_clear(struct rt_chunk *chunk)
     RT_EACH (memo, &chunk->memos)
         rt_memo_release(*memo);
     rt_cursor_destroy(RT_TAKE(chunk->rest));
-    chunk->runs.count = chunk->placements.count = chunk->anchors.count = chunk->marks.count = 0;
+    chunk->walks.count = chunk->placements.count = chunk->anchors.count = chunk->marks.count = 0;
     chunk->edges.count = chunk->memos.count = chunk->order.count = 0;
     chunk->last_batch = 0;
     chunk->is_ready = chunk->is_later_part = chunk->is_only_counted = false;
@@ -76,9 +62,8 @@ void rt_chunk_clear(struct rt_chunk *chunk)
 void rt_chunk_destroy(struct rt_chunk *chunk)
 {
     rt_chunk_clear(chunk);
-    RT_RELEASE(&chunk->runs);
+    RT_RELEASE(&chunk->walks);
     RT_RELEASE(&chunk->placements);
-    RT_RELEASE(&chunk->placement_index);
     RT_RELEASE(&chunk->anchors);
     RT_RELEASE(&chunk->marks);
     RT_RELEASE(&chunk->edges);

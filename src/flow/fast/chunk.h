@@ -1,6 +1,7 @@
 /*
  * A chunk is a part of one stretch of trace that is decoded on its own. It runs from a PSB that states the
- * address, the mode and the time to another such PSB. A position in it is a number of instructions.
+ * address, the mode and the time to another such PSB. A position in it is a number of instructions. Its
+ * runs have rising numbers, with holes: RT_RUNS_A_WALK times the index of the walk, plus the index within that.
  */
 #ifndef RT_FLOW_FAST_CHUNK_H
 #define RT_FLOW_FAST_CHUNK_H
@@ -43,10 +44,13 @@ struct rt_mark {
     };
 };
 
-/* From this run to the next placement, blocks are of one unit, and an address is the bias plus an offset. */
+/*
+ * From this walk on, an address in the walks of this range is the bias plus an offset. A range is placed anew
+ * at least every RT_LANE_ROUND walks in which it occurs, so the placement of a walk is never far back.
+ */
 struct rt_placement {
-    uint32_t run;
-    uint32_t range; /* only while it is being decoded */
+    uint32_t walk; /* an index */
+    uint32_t range;
     uint64_t bias;
 };
 
@@ -65,13 +69,12 @@ struct rt_chunk {
     uint64_t from, until; /* within the stretch */
     bool is_only_counted; /* its blocks go straight to the worker's counts, and its arrays stay empty */
 
-    RT_ARRAY(const struct rt_run *) runs;
+    RT_ARRAY(const struct rt_walk *) walks;
     RT_ARRAY(struct rt_placement) placements;
-    RT_ARRAY(uint32_t) placement_index; /* for every RT_RUNS_AN_INDEX runs, the placement of the first */
     RT_ARRAY(struct rt_anchor) anchors; /* without time, only those at marks */
     RT_ARRAY(struct rt_mark) marks;
     RT_ARRAY(struct rt_edge) edges;   /* only if they are wanted; `position` is that of the block */
-    RT_ARRAY(struct rt_memo *) memos; /* that hold its runs */
+    RT_ARRAY(struct rt_memo *) memos; /* that hold its walks */
 
     /* A chunk without PSBs can be of any length. It is decoded in parts, and this cursor goes on. */
     struct rt_cursor *rest;
@@ -93,10 +96,33 @@ static inline uint64_t rt_order_key(uint64_t time, bool after_idle)
     return RT_MIN(time, UINT64_MAX / 2) * 2 + after_idle;
 }
 
-enum { RT_RUNS_AN_INDEX = 32 };
+enum { RT_RUNS_A_WALK = RT_WALK_MOST_BLOCKS };
 
-/* Due when all runs have been added. False when memory runs out. */
-bool rt_chunk_index_placements(struct rt_chunk *chunk);
+RT_INLINE const struct rt_run *rt_chunk_run(const struct rt_chunk *chunk, uint32_t run)
+{
+    return &chunk->walks.items[run / RT_RUNS_A_WALK]->runs[run % RT_RUNS_A_WALK];
+}
+
+RT_INLINE uint32_t rt_run_after(const struct rt_chunk *chunk, uint32_t run)
+{
+    return (rt_chunk_run(chunk, run)->is_last ? run | (RT_RUNS_A_WALK - 1) : run) + 1;
+}
+
+/* `run` may be the number after the chunk's last. */
+RT_INLINE uint32_t rt_run_before(const struct rt_chunk *chunk, uint32_t run)
+{
+    uint32_t walk = (run - 1) / RT_RUNS_A_WALK;
+    return RT_MIN(run, walk * RT_RUNS_A_WALK + chunk->walks.items[walk]->run_count) - 1;
+}
+
+/* The bias of a walk, given the last placement at or before it. */
+static inline uint64_t rt_bias_from(const struct rt_placement *placement, const struct rt_walk *walk)
+{
+    while (placement->range != walk->range)
+        placement--;
+    return placement->bias;
+}
+
 /* What makes addresses of the offsets in a run. */
 uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run);
 
@@ -149,13 +175,13 @@ static inline struct rt_chunk_place rt_place_of_mark(const struct rt_mark *mark)
 /* Gives the exit id of the block after the place, and moves past it. */
 RT_INLINE uint32_t rt_chunk_next_block(const struct rt_chunk *chunk, struct rt_chunk_place *place)
 {
-    const struct rt_run *run = chunk->runs.items[place->run];
+    const struct rt_run *run = rt_chunk_run(chunk, place->run);
     size_t count;
     uint32_t exit = rt_run_exits(run, &count)[place->block];
 
     place->position +=
         rt_walk_lengths(rt_walk_of_run(run))[run->first_block + place->block] & ~RT_NEEDS_TRACE;
-    place->run += ++place->block == count;
+    place->run = ++place->block == count ? rt_run_after(chunk, place->run) : place->run;
     place->block = place->block == count ? 0 : place->block;
     return exit;
 }

@@ -81,9 +81,26 @@ RT_INLINE void add_anchor(struct rt_chunk_builder *builder, uint32_t position, u
         check_memory(builder, RT_PUSH(&builder->chunk->anchors, anchor));
 }
 
-static uint32_t direct_from(const struct rt_chunk_builder *builder, uint32_t position)
+/*
+ * Where the blocks since the last branch that used the trace begin, but not before the last anchor. `position` is
+ * at the end of so many walks.
+ */
+static uint32_t direct_from(const struct rt_chunk_builder *builder, size_t walks, uint32_t position)
 {
-    return builder->direct_until == position ? builder->direct_from : position;
+    for (uint32_t earliest = last_anchor(builder)->position; position > earliest;) {
+        const struct rt_walk *walk = builder->chunk->walks.items[--walks];
+        const uint8_t *lengths = rt_walk_lengths(walk);
+        for (size_t i = walk->block_count; i--; position -= lengths[i])
+            if (lengths[i] & RT_NEEDS_TRACE)
+                return position;
+    }
+    return position;
+}
+
+/* All the code so far has run by `time`. */
+static void add_anchor_at_end(struct rt_chunk_builder *builder, uint64_t time)
+{
+    add_anchor(builder, builder->position, direct_from(builder, builder->chunk->walks.count, builder->position), time);
 }
 
 /* Without a measured rate, an instruction is taken to last one unit of time. */
@@ -129,7 +146,7 @@ static struct rt_mark *add_mark(struct rt_chunk_builder *builder, enum rt_mark_k
     time = RT_MAX(time, builder->now);
     if (has_code_since_anchor(builder)) {
         if (ending == CODE_GOES_ON || (ending == CODE_STOPS && time > builder->now))
-            add_anchor(builder, builder->position, direct_from(builder, builder->position), time);
+            add_anchor_at_end(builder, time);
         else
             end_code_without_time(builder);
     }
@@ -142,7 +159,7 @@ static struct rt_mark *add_mark(struct rt_chunk_builder *builder, enum rt_mark_k
     mark->pid = cursor->turn.pid;
     mark->tid = cursor->turn.tid;
     mark->position = builder->position;
-    mark->run = chunk->runs.count;
+    mark->run = chunk->walks.count * RT_RUNS_A_WALK;
     mark->anchor = chunk->anchors.count;
     mark->time = mark->packet_time = time;
     chunk->anchors.items[chunk->anchors.count++] = (struct rt_anchor){ time, mark->position, mark->position };
@@ -173,16 +190,16 @@ static bool state_context(struct rt_chunk_builder *builder)
     return !builder->out_of_memory;
 }
 
-/* The `branch`th of the walk's branches that need the trace has the time. The walk starts at `position`. */
-static void date_branch(struct rt_chunk_builder *builder, const struct rt_walk *walk, uint32_t position,
-                        uint32_t branch, uint64_t tsc)
+/* The `branch`th of a walk's branches that need the trace has the time. The walk starts at `position`. */
+RT_INLINE void date_branch(struct rt_chunk_builder *builder, size_t walk, uint32_t position,
+                           uint32_t branch, uint64_t tsc)
 {
     uint64_t time = time_of(builder, tsc);
-    uint32_t listed_from = direct_from(builder, position);
 
     if (time <= builder->now)
         return;
-    for (const uint8_t *length = rt_walk_lengths(walk);; length++) {
+    uint32_t listed_from = branch ? position : direct_from(builder, walk, position);
+    for (const uint8_t *length = rt_walk_lengths(builder->chunk->walks.items[walk]);; length++) {
         uint32_t is_traced = *length / RT_NEEDS_TRACE;
         position += *length % RT_NEEDS_TRACE;
         if (is_traced > branch)
@@ -193,34 +210,20 @@ static void date_branch(struct rt_chunk_builder *builder, const struct rt_walk *
     add_anchor(builder, position, listed_from, time);
 }
 
-/* The walk starts at `position`. */
-RT_INLINE void note_direct_blocks(struct rt_chunk_builder *builder, const struct rt_walk *walk,
-                                  uint32_t position)
-{
-    uint32_t end = position + walk->instructions;
-
-    builder->direct_from =
-        walk->traced_branches ? end - walk->direct_instructions : direct_from(builder, position);
-    builder->direct_until = end;
-}
-
 void rt_builder_add_block(struct rt_chunk_builder *builder, const struct rt_walk *walk)
 {
     struct rt_chunk *chunk = builder->chunk;
     struct rt_stepper *stepper = &builder->cursor->stepper;
-    struct rt_placement placement = { chunk->runs.count, .bias = builder->cursor->step.place.region->bias };
+    struct rt_place place = builder->cursor->step.place;
+    size_t index = chunk->walks.count;
 
-    if (!check_memory(builder, walk) || !state_context(builder))
+    if (!check_memory(builder, walk) || !state_context(builder) || !check_memory(builder, RT_PUSH(&chunk->walks, walk)))
         return;
-    if (builder->region != builder->cursor->step.place.region)
-        check_memory(builder, RT_PUSH(&chunk->placements, placement));
-    builder->region = builder->cursor->step.place.region;
-    for (size_t i = 0; i < walk->run_count; i++)
-        check_memory(builder, RT_PUSH(&chunk->runs, &walk->runs[i]));
-    if (!rt_block_needs_trace(builder->cursor->step.place.block))
-        note_direct_blocks(builder, walk, builder->position);
-    else if (builder->keeps_time)
-        date_branch(builder, walk, builder->position, 0,
+    if (builder->region != place.region)
+        check_memory(builder, RT_PUSH(&chunk->placements, (struct rt_placement){ index, RT_NO_RANGE, place.region->bias }));
+    builder->region = place.region;
+    if (builder->keeps_time && rt_block_needs_trace(place.block))
+        date_branch(builder, index, builder->position, 0,
                     stepper->bit_count ? stepper->tsc : rt_events_peek(&stepper->events)->tsc);
     builder->position += walk->instructions;
 }
@@ -258,7 +261,7 @@ static void pass_psb(struct rt_chunk_builder *builder)
     uint64_t time = time_of(builder, builder->cursor->stepper.tsc);
 
     if (has_code_since_anchor(builder))
-        add_anchor(builder, builder->position, direct_from(builder, builder->position), time);
+        add_anchor_at_end(builder, time);
     if (builder->estimated_mark)
         apply_estimate(builder, RT_MAX(time, builder->now));
     builder->timed_instructions = builder->timed_duration = 0;
@@ -284,7 +287,6 @@ static void end_chunk(struct rt_chunk_builder *builder)
         return;
     mark->flags |= cursor->ended_at_psb ? 0 : RT_MARK_ENDS_STRETCH;
     apply_estimate(builder, cursor->ended_at_psb ? mark->time : UINT64_MAX);
-    check_memory(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
@@ -307,7 +309,6 @@ void rt_builder_add_move(struct rt_chunk_builder *builder, enum rt_move move)
 void rt_builder_end_part(struct rt_chunk_builder *builder)
 {
     add_mark(builder, RT_MARK_END, CODE_GOES_ON, builder->now);
-    check_memory(builder, rt_chunk_index_placements(builder->chunk));
 }
 
 void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lane *lane)
@@ -319,11 +320,12 @@ void rt_builder_begin_lane(struct rt_chunk_builder *builder, const struct rt_lan
 
 /* A tick dates the first branch that comes after all the trace before it. */
 __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chunk_builder *builder,
-                                                                  const struct rt_tick *tick,
-                                                                  const struct rt_walk *walk,
+                                                                  const struct rt_tick *tick, size_t walk,
                                                                   uint32_t position, uint32_t trace_used)
 {
-    for (; walk->traced_branches && tick->trace_before < trace_used + walk->traced_branches; tick++) {
+    uint32_t branches = builder->chunk->walks.items[walk]->traced_branches;
+
+    for (; branches && tick->trace_before < trace_used + branches; tick++) {
         uint32_t before = RT_MAX(tick->trace_before, trace_used);
         /* Of several ticks before one branch, the last counts. */
         if (tick[1].trace_before > before)
@@ -332,56 +334,47 @@ __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chun
     return tick;
 }
 
+/* Goes through the chunk's walks from `first` on, which a lane has just run. */
+RT_INLINE void place_and_date_walks(struct rt_chunk_builder *builder, struct rt_translation *translation, size_t first, bool has_ticks)
+{
+    struct rt_chunk *chunk = builder->chunk;
+    const struct rt_walk *const *walks = chunk->walks.items;
+    struct rt_range_place *places = translation->places.items;
+    const struct rt_tick *tick = builder->tick;
+    uint64_t listing = ++translation->translator->last_listing;
+    uint32_t position = builder->position, trace_used = builder->trace_used;
+
+    for (size_t i = first, end = chunk->walks.count; i < end; i++) {
+        const struct rt_walk *walk = walks[i];
+        struct rt_range_place *place = &places[walk->range];
+        if (RT_UNLIKELY(place->listing != listing)) {
+            place->listing = listing;
+            chunk->placements.items[chunk->placements.count++] = (struct rt_placement){ i, walk->range, place->bias };
+        }
+        if (has_ticks && RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
+            tick = take_ticks(builder, tick, i, position, trace_used);
+        position += walk->instructions;
+        trace_used += has_ticks ? walk->trace_used : 0;
+    }
+    builder->position = position;
+    builder->trace_used = trace_used;
+    builder->tick = tick;
+}
+
 void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo,
                           const struct rt_lane *lane, size_t count)
 {
     struct rt_chunk *chunk = builder->chunk;
-    const struct rt_walk *walks[RT_LANE_ROUND];
+    size_t first = chunk->walks.count;
 
-    /* The walks lie far apart in memory, so all of them are asked for before the first is needed. */
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(walks[i] = rt_memo_walk(memo, lane->walks[i]));
     if (!state_context(builder) ||
-        !check_memory(builder, RT_RESERVE(&chunk->runs, chunk->runs.count + count * RT_WALK_USUAL_RUNS) &&
-                                   RT_RESERVE(&chunk->placements, chunk->placements.count + count + 1)))
+        !check_memory(builder, RT_RESERVE(&chunk->walks, first + count) &&
+                                   RT_RESERVE(&chunk->placements, chunk->placements.count + count)))
         return;
-
-    const struct rt_run **runs = chunk->runs.items;
-    struct rt_placement *placement = chunk->placements.items + chunk->placements.count;
-    const struct rt_tick *tick = builder->tick;
-    size_t run = chunk->runs.count;
-    uint32_t position = builder->position, trace_used = builder->trace_used, range = UINT32_MAX;
-
-    for (size_t i = 0; i < count; i++) {
-        const struct rt_walk *walk = walks[i];
-#pragma GCC unroll 4
-        for (size_t k = 0; k < RT_WALK_USUAL_RUNS; k++)
-            runs[run + k] = &walk->runs[k];
-        placement->run = run;
-        placement->range = walk->range;
-        placement += walk->range != range;
-        range = walk->range;
-        if (RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
-            tick = take_ticks(builder, tick, walk, position, trace_used);
-        if (RT_UNLIKELY(walk->is_unusual)) {
-            if (!check_memory(builder, RT_RESERVE(&chunk->runs,
-                                                  run + walk->run_count + (count - i) * RT_WALK_USUAL_RUNS)))
-                return;
-            runs = chunk->runs.items;
-            for (size_t k = RT_WALK_USUAL_RUNS; k < walk->run_count; k++)
-                runs[run + k] = &walk->runs[k];
-            note_direct_blocks(builder, walk, position);
-        }
-        run += walk->run_count;
-        position += walk->instructions;
-        trace_used += walk->trace_used;
-    }
-    for (; chunk->placements.items + chunk->placements.count < placement; chunk->placements.count++) {
-        struct rt_placement *added = &chunk->placements.items[chunk->placements.count];
-        added->bias = lane->translation->places.items[added->range].bias;
-    }
-    chunk->runs.count = run;
-    builder->position = position;
-    builder->trace_used = trace_used;
-    builder->tick = tick;
+    rt_memo_find_walks(memo, lane->walks, count, chunk->walks.items + first);
+    chunk->walks.count += count;
+    if (builder->keeps_time)
+        place_and_date_walks(builder, lane->translation, first, true);
+    else
+        place_and_date_walks(builder, lane->translation, first, false);
 }

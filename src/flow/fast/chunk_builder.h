@@ -21,9 +21,6 @@ struct rt_chunk_builder {
     bool is_tracing;
     const struct rt_region *region; /* of the last block, if the stepper gave it */
 
-    /* The blocks since the last branch that used the trace, if `direct_until` is the position. */
-    uint32_t direct_from, direct_until;
-
     /* Code that ends without a time of its own gets an estimated length, at this rate. */
     uint64_t timed_instructions, timed_duration;
     size_t estimated_mark; /* the index of the mark that ends such code, until a later time limits it; or 0 */

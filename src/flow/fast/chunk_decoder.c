@@ -7,7 +7,8 @@
 enum {
     BUFFER_SIZE = 96 << 10,
     LONGEST_PART = 1 << 24, /* in instructions; it bounds the memory of a chunk that has no PSB to end at */
-    MOST_MARKS = 1 << 10,   /* the same, but only once it has gone well past its cut */
+    MOST_WALKS = 1 << 22,   /* the same, so that the number of a run fits in an operation */
+    MOST_MARKS = 1 << 10,   /* this one holds only once it has gone well past its cut */
     USUAL_OVERRUN = 16 << 10,
 };
 
@@ -95,6 +96,11 @@ void rt_chunk_decoder_flush(struct rt_chunk_decoder *decoder)
     decoder->counted_walks = 0;
 }
 
+static bool is_too_long(const struct slot *slot)
+{
+    return slot->builder.position > LONGEST_PART || slot->chunk->walks.count > MOST_WALKS;
+}
+
 static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t count)
 {
     struct rt_chunk_decoder *decoder = (struct rt_chunk_decoder *)lanes;
@@ -104,7 +110,7 @@ static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t coun
         return;
     if (!slot->chunk->is_only_counted) {
         rt_builder_add_walks(&slot->builder, lanes->memo.memo, lane, count);
-        lane->must_stop = slot->builder.position > LONGEST_PART;
+        lane->must_stop = is_too_long(slot);
         return;
     }
     if (decoder->counted_walks > UINT32_MAX / 2)
@@ -299,8 +305,7 @@ static enum retread_status fail_as_cursor(const struct rt_cursor *cursor, struct
 
 static bool is_overlong(const struct slot *slot)
 {
-    return slot->builder.position > LONGEST_PART ||
-           (slot->has_overrun && slot->chunk->marks.count > MOST_MARKS);
+    return is_too_long(slot) || (slot->has_overrun && slot->chunk->marks.count > MOST_MARKS);
 }
 
 /* Moves the stepper until a lane takes over or the chunk ends, and gives the slot's new state. */

@@ -12,6 +12,7 @@ enum {
     SLOTS_FOR_A_WALK = 8, /* in a more crowded table, too many keys are not in their home slots */
     LONG_TRACE = 4 << 20,
     WALKS_AT_ONCE = 128,
+    CACHE_LINE = 64,
     ROOM_AT_ONCE = 16 << 10,
     MOST_WALK_BYTES = 96 << 20,
     WALK_CAPACITY = 2 * MOST_WALK_BYTES, /* threads add a little more before they see that it is full */
@@ -308,22 +309,21 @@ static uint8_t *describe_runs(struct rt_walk *walk, const struct rt_walk_draft *
         run->index = i;
         walk->instructions += instructions;
     }
-    for (unsigned i = block; i-- && !(lengths[i] & RT_NEEDS_TRACE);)
-        walk->direct_instructions += lengths[i];
-    walk->is_unusual = walk->run_count > RT_WALK_USUAL_RUNS || walk->direct_instructions;
     return lengths + block;
 }
 
 /* NULL when memory runs out. */
 static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct rt_walk_draft *draft)
 {
-    const size_t most = sizeof(struct rt_walk) + draft->block_count * (sizeof(struct rt_run) + 5);
+    const size_t summary = user->cutter ? RT_WALK_SUMMARY_SIZE : 0;
+    const size_t alignment = user->cutter ? CACHE_LINE : sizeof(struct rt_run);
+    const size_t most = summary + sizeof(struct rt_walk) + draft->block_count * (sizeof(struct rt_run) + 5);
     const struct rt_memo_entry *entry = &draft->entry;
 
-    if ((size_t)(user->room_end - user->room) < most + sizeof(struct rt_run) && !reserve_room(user))
+    if ((size_t)(user->room_end - user->room) < most + alignment && !reserve_room(user))
         return NULL;
 
-    struct rt_walk *walk = (struct rt_walk *)user->room;
+    struct rt_walk *walk = (struct rt_walk *)(user->room + summary);
     size_t run_count = user->cutter
                            ? user->cutter->cut(user->cutter, draft->blocks, draft->block_count, walk->runs)
                            : user->memo->has_runs;
@@ -342,8 +342,10 @@ static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct 
         mempcpy((uint32_t *)rt_walk_exits(walk), draft->exits, draft->block_count * sizeof(uint32_t));
     if (run_count) {
         end = describe_runs(walk, draft);
-        end += -(uintptr_t)end % sizeof(struct rt_run);
+        end += -(uintptr_t)end & (alignment - 1);
     }
+    if (user->cutter)
+        user->cutter->summarize(walk, user->writer);
     user->room = (char *)end;
     return walk;
 }
@@ -376,7 +378,8 @@ const struct rt_walk *rt_memo_single_block(struct rt_memo_user *user, const stru
 
     if (known->exit != exit || !known->walk) {
         struct rt_walk_draft draft;
-        draft.entry.takes_tip = draft.entry.tnt_count = draft.range = draft.defers_tip = 0;
+        draft.entry.takes_tip = draft.entry.tnt_count = draft.defers_tip = 0;
+        draft.range = RT_NO_RANGE;
         draft.block_count = 1;
         draft.exits[0] = known->exit = exit;
         draft.blocks[0] = block;

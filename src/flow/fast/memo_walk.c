@@ -15,6 +15,7 @@ struct walker {
 
     struct rt_block *block;
     unsigned block_count, used, depth, peak;
+    unsigned transfers_left; /* calls and returns that may still come before the last block */
     const struct rt_block *callers[RT_MEMO_MOST_PUSHES];
 };
 
@@ -67,11 +68,12 @@ RT_INLINE bool pass_direct_branches(struct walker *w)
         bool calls = w->block->shown.branch == RETREAD_BRANCH_CALL;
         enum rt_link link = w->block->shown.branch != RETREAD_BRANCH_NONE;
         struct rt_block *next = rt_code_follow(w->writer, w->block, link);
-        if ((!next && !may_leave_unit(w->block, link)) || (calls && w->depth == RT_MEMO_MOST_PUSHES) ||
+        if ((!next && !may_leave_unit(w->block, link)) || (calls && (w->depth == RT_MEMO_MOST_PUSHES || !w->transfers_left)) ||
             w->block_count + 2 > RT_WALK_MOST_BLOCKS)
             return false;
         if (calls)
             push(w);
+        w->transfers_left -= calls;
         add_block(w, false);
         if (!next) {
             leave_unit(w);
@@ -136,7 +138,7 @@ RT_INLINE bool take_branch(struct walker *w)
         return false;
     w->used++;
     if (w->depth)
-        return go_on(w, (struct rt_block *)w->callers[--w->depth], RT_LINK_FOLLOWING);
+        return go_on(w, (struct rt_block *)w->callers[--w->depth], RT_LINK_FOLLOWING) && w->transfers_left--;
     commit(w, RT_CODE_ID_NONE);
     w->draft->entry.stack_change = -1;
     return false;
@@ -167,6 +169,7 @@ bool rt_memo_work_out(struct rt_memo_user *user, uint64_t key, bool tip_follows,
         .tnt_bits = key >> 32,
         .tnt_count = 31 - __builtin_clz(key >> 32),
         .tip_follows = tip_follows,
+        .transfers_left = user->cutter ? RT_WALK_MOST_TRANSFERS : RT_WALK_MOST_BLOCKS,
     };
 
     w.block = within < w.unit->size ? rt_code_find(w.writer, range->unit, w.unit->first + within, range->mode)

@@ -9,7 +9,8 @@
 
 enum {
     RT_WALK_MOST_BLOCKS = 64,
-    RT_WALK_USUAL_RUNS = 4,
+    RT_WALK_MOST_TRANSFERS = 4, /* calls and returns before its last block, in a memo for stacks */
+    RT_WALK_SUMMARY_SIZE = 96,  /* see struct rt_run_cutter */
     /* An amount of trace is one number: the TIPs, shifted left by this, plus the TNT bits. */
     RT_TIP_SHIFT = 18,
     RT_NEEDS_TRACE = 0x80, /* see rt_walk_lengths() */
@@ -19,28 +20,30 @@ enum {
 struct rt_run {
     /* These four are filled in and read only by whoever cuts the runs. */
     uint32_t function;
-    uint32_t start, end; /* the low halves of its offsets */
+    uint32_t start;      /* the low half of its offset */
+    uint32_t last_block; /* an id */
     uint8_t kind;
 
     uint8_t first_block : 6;
     uint8_t is_last : 1;
-    uint8_t is_far : 1; /* the cutter's too: its offsets need more than 32 bits */
+    uint8_t is_far : 1; /* the cutter's too: its offset needs more than 32 bits */
     uint16_t instructions : 10;
     uint16_t index : 6; /* among the walk's runs */
 };
 
 _Static_assert(sizeof(struct rt_run) == 16, "four runs are one cache line");
 
+/* The range of a walk that the stepper has decoded. */
+#define RT_NO_RANGE UINT32_MAX
+
 /* After the runs come an exit id for each block and, if there are any runs, a length for each block. */
 struct rt_walk {
-    uint32_t range;      /* the index of the unit's code ids in the memo */
+    uint32_t range;      /* the index of the unit's code ids in the memo, or RT_NO_RANGE */
     uint32_t trace_used; /* see RT_TIP_SHIFT */
-    uint16_t instructions;
+    uint32_t instructions;
     uint8_t block_count, run_count;
     uint8_t traced_branches; /* those that used a TNT bit or a TIP */
-    bool is_unusual;         /* it has more than RT_WALK_USUAL_RUNS, or its last block needs no trace */
-    uint16_t direct_instructions : 15; /* after its last branch that used the trace */
-    uint16_t defers_tip : 1;           /* its TIP came after the TNT bits of later branches */
+    bool defers_tip;         /* its TIP came after the TNT bits of later branches */
     struct rt_run runs[];
 };
 
@@ -73,13 +76,27 @@ static inline const struct retread_block *rt_block_of_exit(const struct rt_code 
     return &rt_code_block(code, exit / 2)->shown;
 }
 
-/*
- * Cuts blocks into runs: fills in `first_block` and its own fields of each, and returns their number, or 0
- * when memory runs out. The result must depend on the blocks alone.
- */
+static inline const struct retread_block *rt_run_first_block(const struct rt_code *code, const struct rt_run *run)
+{
+    return rt_block_of_exit(code, rt_walk_exits(rt_walk_of_run(run))[run->first_block]);
+}
+
+/* Only for a run that a cutter has made. */
+static inline const struct retread_block *rt_run_last_block(const struct rt_code *code, const struct rt_run *run)
+{
+    return &rt_code_block(code, run->last_block)->shown;
+}
+
+/* What these give must depend on the blocks alone. */
 struct rt_run_cutter {
+    /*
+     * Cuts blocks into runs: fills in `first_block` and its own fields of each, and returns their number, or 0
+     * when memory runs out.
+     */
     size_t (*cut)(struct rt_run_cutter *cutter, const struct retread_block *const *blocks, size_t count,
                   struct rt_run *runs);
+    /* Fills in the RT_WALK_SUMMARY_SIZE bytes before a finished walk, which are the cutter's own. */
+    void (*summarize)(struct rt_walk *walk, struct rt_code_writer *writer);
 };
 
 #endif

@@ -70,7 +70,7 @@ static __attribute__((noinline)) size_t take_operation(struct finder *finder, co
         .part = replay->part,
         .start_time = rt_code_time(&finder->clock, op->position),
         .start_instructions = instructions,
-        .offset = rt_run_offset(replay->code, code->chunk->runs.items[op->run]),
+        .offset = rt_run_offset(replay->code, rt_chunk_run(code->chunk, op->run)),
         .function = op->function,
         .caller = top[-1].function,
     };

@@ -53,7 +53,7 @@ RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *repla
     if (RT_UNLIKELY(!call || frame->joined))
         return find_edge(part, replay, frame);
 
-    uint64_t from = (uint64_t)call->end << 32 | call->function, to = frame->offset << 32 | frame->function;
+    uint64_t from = (uint64_t)call->last_block << 32 | call->function, to = frame->offset << 32 | frame->function;
     struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
     if (RT_UNLIKELY(known->from != from || known->to != to))
         *known = (struct rt_known_edge){ from, to, find_edge(part, replay, frame) };
@@ -116,18 +116,19 @@ RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct r
 
     if (span->kind != RT_SPAN_CODE || span->end_position == span->start.position)
         return;
-    const struct rt_run *const *runs = span->chunk->runs.items, *call = place_of(now->top)->run;
+    const struct rt_chunk *chunk = span->chunk;
+    const struct rt_run *call = place_of(now->top)->run;
     if (RT_LIKELY(span->function == now->top->function && !span->straddles && span->end_run)) {
-        place_of(now->top)->run = runs[span->end_run - 1];
+        place_of(now->top)->run = rt_chunk_run(chunk, rt_run_before(chunk, span->end_run));
         return;
     }
-    if (!call || span->straddles || span->end_run != span->start.run + 1 || span->start.block) {
+    if (!call || span->straddles || span->end_run != rt_run_after(chunk, span->start.run) || span->start.block) {
         charge_pieces(part, replay, *now, *span);
         return;
     }
     /* A stub is almost as common as a call, so its edge is remembered like a call's. */
-    const struct rt_run *stub = runs[span->start.run];
-    uint64_t from = (uint64_t)call->end << 32 | call->function,
+    const struct rt_run *stub = rt_chunk_run(chunk, span->start.run);
+    uint64_t from = (uint64_t)call->last_block << 32 | call->function,
              to = (uint64_t)stub->start << 32 | stub->function;
     struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
     if (known->from != from || known->to != to)

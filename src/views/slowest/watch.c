@@ -216,16 +216,17 @@ RT_INLINE void count_edge(struct watcher *watcher, enum retread_compared_side si
 static void follow_blocks(struct watcher *watcher, struct watch *watch, const struct rt_span *span)
 {
     uint32_t node = top_node(watch), last_exit = watch->last_exit, last_node = watch->last_node;
-    const struct rt_run *const *run = &span->chunk->runs.items[span->start.run];
+    const struct rt_chunk *chunk = span->chunk;
 
     /* The sides can part only where both have been, so elsewhere the counts of all paths go together. */
     if (!watcher->is_due[RETREAD_SIDE_USUAL] &&
         !watcher->comparison->nodes.items[node].callee.reached_by[RETREAD_SIDE_USUAL])
         node = 0;
-    for (uint32_t position = span->start.position; position < span->end_position;
-         position += (*run++)->instructions) {
+    for (uint32_t position = span->start.position, run = span->start.run; position < span->end_position;
+         run = rt_run_after(chunk, run)) {
         size_t count;
-        const uint32_t *exits = rt_run_exits(*run, &count);
+        const uint32_t *exits = rt_run_exits(rt_chunk_run(chunk, run), &count);
+        position += rt_chunk_run(chunk, run)->instructions;
         for (size_t i = 0; i < count; last_exit = exits[i++], last_node = node)
             count_edge(watcher, watch->side, last_node, last_exit, exits[i]);
     }

@@ -1,0 +1,110 @@
+#include "callstack/block_weights.h"
+
+#include "callstack/replay.h"
+
+/* In a memo for stacks, no two walks begin in one cache line. */
+enum { WALKS_A_LINE = 64 / sizeof(struct rt_walk) };
+
+RT_INLINE bool add_to_block(struct rt_block_weights *weights, size_t id, struct rt_block_weight added)
+{
+    if (!RT_EXTEND(&weights->blocks, id + 1))
+        return false;
+    weights->blocks.items[id].runs += added.runs;
+    weights->blocks.items[id].pace += added.pace;
+    return true;
+}
+
+bool rt_block_weights_finish(struct rt_block_weights *weights)
+{
+    RT_EACH (weight, &weights->walks) {
+        if (!weight->runs && !weight->pace)
+            continue;
+        const struct rt_walk *walk = weights->memo->first_walk + (weight - weights->walks.items) * WALKS_A_LINE +
+                                     RT_WALK_SUMMARY_SIZE / sizeof *walk % WALKS_A_LINE;
+        for (size_t i = 0; i < walk->block_count; i++)
+            if (!add_to_block(weights, rt_walk_exits(walk)[i] / 2, *weight))
+                return false;
+    }
+    RT_RELEASE(&weights->walks);
+    rt_memo_release(RT_TAKE(weights->memo));
+    return true;
+}
+
+/* Time passes evenly from one anchor to the next. */
+struct pacer {
+    struct rt_code_clock clock;
+    uint64_t time, pace;
+    uint32_t until, end_position;
+};
+
+RT_INLINE void move_pacer(struct pacer *pacer, uint32_t position)
+{
+    uint64_t before = pacer->time;
+
+    rt_code_time(&pacer->clock, position + 1);
+    pacer->until = RT_MIN(pacer->clock.times.last_position, pacer->end_position);
+    pacer->time = rt_code_time(&pacer->clock, pacer->until);
+    pacer->pace = ((pacer->time - before) << RT_PACE_FRACTION_BITS) / (pacer->until - position);
+}
+
+/* Counts whole walks from the place on, as long as they end before `until`. */
+RT_INLINE bool add_walks(struct rt_block_weights *weights, const struct rt_chunk *chunk, struct rt_chunk_place *place,
+                         uint32_t until, struct rt_block_weight added)
+{
+    const struct rt_walk *const *walk = &chunk->walks.items[place->run / RT_RUNS_A_WALK];
+    const struct rt_walk *first_walk = weights->memo->first_walk;
+    uint32_t position = place->position;
+
+    for (; position + (*walk)->instructions < until; position += (*walk++)->instructions) {
+        size_t line = (size_t)(*walk - first_walk) / WALKS_A_LINE;
+        if (RT_UNLIKELY(line >= weights->walks.count) && !RT_EXTEND(&weights->walks, line + 1))
+            return false;
+        weights->walks.items[line].runs += added.runs;
+        weights->walks.items[line].pace += added.pace;
+    }
+    *place = (struct rt_chunk_place){ position, (walk - chunk->walks.items) * RT_RUNS_A_WALK };
+    return true;
+}
+
+bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time, uint32_t *last_exit)
+{
+    const struct rt_item_code *code = &item->code;
+    const struct rt_chunk *chunk = code->chunk;
+    struct rt_memo *memo = chunk->memos.count == 1 ? chunk->memos.items[0] : NULL;
+    struct pacer pacer = { { rt_interpolation_from(code->anchor), item->time, item->end_time },
+                           item->time,
+                           .until = keeps_time ? code->start.position : code->end_position,
+                           .end_position = code->end_position };
+    uint64_t runs = !code->is_uncounted;
+
+    if (memo && memo != weights->memo) {
+        if (!rt_block_weights_finish(weights))
+            return false;
+        weights->memo = rt_memo_retain(memo);
+    }
+    for (struct rt_chunk_place place = code->start; place.position < code->end_position;) {
+        if (place.position >= pacer.until)
+            move_pacer(&pacer, place.position);
+        struct rt_block_weight added = { runs, pacer.pace };
+        if (memo && !(place.run % RT_RUNS_A_WALK) && !place.block && !add_walks(weights, chunk, &place, pacer.until, added))
+            return false;
+        if (!add_to_block(weights, (*last_exit = rt_chunk_next_block(chunk, &place)) / 2, added))
+            return false;
+    }
+    return true;
+}
+
+bool rt_block_weights_absorb(struct rt_block_weights *sum, const struct rt_block_weights *other)
+{
+    for (size_t id = other->blocks.count; id--;)
+        if (!add_to_block(sum, id, other->blocks.items[id]))
+            return false;
+    return true;
+}
+
+void rt_block_weights_release(struct rt_block_weights *weights)
+{
+    RT_RELEASE(&weights->blocks);
+    RT_RELEASE(&weights->walks);
+    rt_memo_release(RT_TAKE(weights->memo));
+}
