@@ -1,10 +1,9 @@
 #include "callstack/reduce.h"
 
 #include "callstack/frame.h"
+#include "callstack/plain_walks.h"
 
-#include <emmintrin.h>
-
-enum { WALKS_AT_A_TIME = 512, WALKS_FETCHED_AHEAD = 12 };
+enum { WALKS_AT_A_TIME = 256 };
 
 void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared,
                      const struct rt_code *code, bool settles_nothing)
@@ -65,8 +64,7 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
                      rt_block_info_of(infos, first) },
     };
 
-    fragment.anchor = r->times.next - 1 - r->chunk->anchors.items;
-    fragment.anchor -= r->chunk->anchors.items[fragment.anchor].position > fragment.position;
+    fragment.anchor = r->times.first - r->chunk->anchors.items;
     fragment.end_time = rt_time_at(&r->times, position);
     uint32_t last = rt_run_before(r->chunk, fragment.stub_run = run);
     while (last > fragment.run && rt_run_is_stub(rt_chunk_run(r->chunk, last)))
@@ -222,85 +220,39 @@ static void take_run(struct reduction *r, const struct rt_run *run)
     r->run += run->is_last ? RT_RUNS_A_WALK - run->index : 1;
 }
 
-/* Adds the position and the run of `first`, which is an operation's first two words, to each of the summary's. */
-RT_INLINE void copy_ops(struct rt_stack_op *to, const struct rt_walk_summary *summary, uint64_t first)
+/* Takes plain walks and the usual runs of others, up to anything else or to the walk with the index `end`. */
+static void take_plain_code(struct reduction *r, size_t end)
 {
-    _Static_assert(sizeof summary->ops == 3 * sizeof(__m128i), "four operations of three words");
-    const __m128i *from = (const __m128i *)summary->ops;
-    __m128i added = _mm_cvtsi64_si128((int64_t)first);
+    struct rt_plain_state state = { r->reduced->ops.items, r->op, r->reducer->frames.items, r->top, r->position, r->run,
+                                    r->exit & RT_RUN_TRANSFER };
 
-    _mm_storeu_si128((__m128i *)to, _mm_add_epi32(from[0], _mm_shuffle_epi32(added, _MM_SHUFFLE(0, 2, 1, 0))));
-    _mm_storeu_si128((__m128i *)to + 1, _mm_add_epi32(from[1], _mm_shuffle_epi32(added, _MM_SHUFFLE(1, 0, 2, 1))));
-    _mm_storeu_si128((__m128i *)to + 2, _mm_add_epi32(from[2], _mm_shuffle_epi32(added, _MM_SHUFFLE(2, 1, 0, 2))));
-}
-
-RT_INLINE void copy_frames(struct rt_plain_frame *to, const struct rt_walk_summary *summary, size_t first_op)
-{
-    _Static_assert(sizeof summary->frames == 2 * sizeof(__m128i), "four frames of two words");
-    const __m128i *from = (const __m128i *)summary->frames;
-    __m128i added = _mm_shuffle_epi32(_mm_cvtsi64_si128((int64_t)first_op), _MM_SHUFFLE(0, 1, 0, 1));
-
-    _mm_storeu_si128((__m128i *)to, _mm_add_epi32(from[0], added));
-    _mm_storeu_si128((__m128i *)to + 1, _mm_add_epi32(from[1], added));
-}
-
-/*
- * Takes plain walks that are reached in a plain way, up to any other or to `end`. Calls and returns follow no
- * pattern that a processor could predict, so the loop does not branch on them. Within it, the transfer at the
- * end of a walk has changed the frames already: see struct rt_walk_summary.
- */
-__attribute__((noinline)) static void take_plain_walks(struct reduction *r, const struct rt_walk *const *end)
-{
-    const struct rt_walk *const *walks = r->chunk->walks.items, *const *first = walks + r->run / RT_RUNS_A_WALK, *const *next = first;
-    struct rt_stack_op *ops = r->reduced->ops.items;
-    struct rt_plain_frame *top = r->top;
-    size_t op = r->op - ops, transfer = r->exit & RT_RUN_TRANSFER;
-    uint64_t place = (uint64_t)r->run << (32 + RT_OP_KIND_BITS) | r->position; /* as an operation begins */
-
-    if (transfer == RT_RUN_CALLS)
-        *++top = (struct rt_plain_frame){ r->return_block, op };
-    if (transfer == RT_RUN_RETURNS)
-        top--;
+    if (state.transfer == RT_RUN_CALLS)
+        *++state.top = (struct rt_plain_frame){ r->return_block, r->op - state.ops };
+    if (state.transfer == RT_RUN_RETURNS)
+        state.top--;
     else
-        top[1].return_block = transfer ? 0 : r->function;
-    for (; next < end; next++) {
-        const struct rt_walk_summary *summary = rt_summary_of(*next);
-        __builtin_prefetch(rt_summary_of(next[WALKS_FETCHED_AHEAD]));
-        __builtin_prefetch(next[WALKS_FETCHED_AHEAD]);
-        if (RT_UNLIKELY(summary->arrivals[transfer] != top[1].return_block))
-            break;
-
-        uint64_t arrival = place | transfer << 32;
-        memcpy(&ops[op], &arrival, sizeof arrival);
-        ops[op].function = summary->arrivals[0];
-        op += transfer != 0;
-        copy_ops(&ops[op], summary, place);
-        copy_frames(top + 1, summary, op);
-        op += summary->op_count;
-        top += summary->depth_change;
-        transfer = summary->transfer;
-        place += ((const struct rt_walk *)(summary + 1))->instructions + ((uint64_t)RT_RUNS_A_WALK << (32 + RT_OP_KIND_BITS));
-    }
-    if (next == first)
+        state.top[1].return_block = state.transfer ? 0 : r->function;
+    rt_take_plain_walks(&state, r->reducer->code, r->chunk->walks.items, end);
+    if (state.run == r->run)
         return;
 
-    const struct rt_run *last = &next[-1]->runs[next[-1]->run_count - 1];
+    const struct rt_run *last = rt_chunk_run(r->chunk, rt_run_before(r->chunk, state.run));
     r->last_kind = last->kind;
-    r->exit = rt_run_is_stub(last) ? RT_RUN_CALLS : last->kind & RT_RUN_EXIT;
+    r->exit = state.transfer ?: last->kind & RT_RUN_JUMPS_INDIRECTLY;
     r->function = last->function;
-    r->return_block = transfer == RT_RUN_CALLS ? top->return_block : RT_NO_CALL;
-    r->top = top + (transfer == RT_RUN_RETURNS) - (transfer == RT_RUN_CALLS);
-    r->op = ops + op;
-    r->run = (next - walks) * RT_RUNS_A_WALK;
-    r->position = (uint32_t)place;
+    r->return_block = state.transfer == RT_RUN_CALLS ? state.top->return_block : RT_NO_CALL;
+    r->top = state.top + (state.transfer == RT_RUN_RETURNS) - (state.transfer == RT_RUN_CALLS);
+    r->op = state.op;
+    r->run = state.run;
+    r->position = state.position;
 }
 
-/* For one walk of any kind, and plain ones after it. A run can open a frame and straddle, and each frame closes once. */
+/* For one walk of any kind, and plain code after it. A run can open a frame and straddle, and each frame closes once. */
 static bool make_room(struct reduction *r)
 {
     enum {
-        FRAMES = RT_RUNS_A_WALK + (WALKS_AT_A_TIME + 1) * (RT_MEMO_MOST_PUSHES + 1),
-        OPS = 3 * RT_RUNS_A_WALK + (WALKS_AT_A_TIME + 1) * (RT_WALK_MOST_TRANSFERS + 1),
+        FRAMES = RT_RUNS_A_WALK + (WALKS_AT_A_TIME + 1) * RT_PLAIN_RUNS,
+        OPS = 3 * FRAMES,
     };
     size_t ops = r->op - r->reduced->ops.items, depth = r->top - r->reducer->frames.items;
 
@@ -323,10 +275,10 @@ static void reduce_code(struct reduction *r)
     for (size_t index; (index = r->run / RT_RUNS_A_WALK) < end;) {
         if (!make_room(r))
             return;
-        for (size_t i = 0; i < walks[index]->run_count; i++)
+        for (size_t i = r->run % RT_RUNS_A_WALK; i < walks[index]->run_count; i++)
             take_run(r, &walks[index]->runs[i]);
         if (!r->rules_may_wait && !(r->last_kind & RT_RUN_IS_UNUSUAL) && !r->reducer->settles_nothing)
-            take_plain_walks(r, walks + RT_MIN(end, index + WALKS_AT_A_TIME));
+            take_plain_code(r, RT_MIN(end, index + WALKS_AT_A_TIME));
     }
     leave_to_join(r);
 }
@@ -336,9 +288,9 @@ bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk)
     struct rt_reduced_chunk *reduced = chunk->reduced = chunk->reduced ?: calloc(1, sizeof *reduced);
 
     if (!reduced || !RT_RESERVE(&reduced->ops, 1) || !RT_RESERVE(&reducer->frames, 1) ||
-        !RT_RESERVE(&chunk->walks, chunk->walks.count + WALKS_FETCHED_AHEAD))
+        !RT_RESERVE(&chunk->walks, chunk->walks.count + RT_WALKS_FETCHED_AHEAD))
         return false;
-    for (size_t i = 0; chunk->walks.count && i < WALKS_FETCHED_AHEAD; i++)
+    for (size_t i = 0; chunk->walks.count && i < RT_WALKS_FETCHED_AHEAD; i++)
         chunk->walks.items[chunk->walks.count + i] = chunk->walks.items[0];
     reduced->fragments.count = reduced->depth = 0;
     reducer->frames.items[0] = (struct rt_plain_frame){ RT_NO_CALL };

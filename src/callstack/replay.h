@@ -46,8 +46,15 @@ struct rt_span {
     struct rt_chunk_place start;
     uint32_t end_position;
     uint32_t end_run;                  /* the one after its last; 0 if the span of time cuts it */
-    const struct rt_code_clock *clock; /* with `needs_time`: as it was at the start. Copy it to read it. */
+    const struct rt_item *item;     /* that holds it */
+    const struct rt_anchor *anchor; /* one at or before its start */
 };
+
+/* For a span of code, with `needs_time`. */
+static inline struct rt_code_clock rt_span_clock(const struct rt_span *span)
+{
+    return (struct rt_code_clock){ rt_interpolation_from(span->anchor), span->item->time, span->item->end_time };
+}
 
 /* One worker's. */
 struct rt_replay {
@@ -92,6 +99,7 @@ struct rt_replay_hooks {
     void (*record)(void *view, struct rt_replay *replay, const struct rt_moment *now,
                    const struct retread_record *record);
     bool needs_time, needs_offsets;
+    bool omits_starts; /* a frame that is not joined is not given its start */
     bool skips_code; /* it sees only joined frames, idle spans and records, which takes almost no time */
 };
 
@@ -114,18 +122,17 @@ RT_INLINE void rt_replay_span_until(struct rt_replay *replay, struct rt_moment *
                                     uint32_t position, struct rt_code_clock *clock, bool is_counted,
                                     const struct rt_replay_hooks *hooks, void *view)
 {
-    struct rt_code_clock before = *clock;
+    if (hooks->needs_time)
+        span->anchor = clock->times.first;
     uint64_t time = hooks->needs_time ? rt_code_time(clock, position) : now->time;
 
     span->instructions = is_counted ? position - span->start.position : 0;
     span->time = time - now->time;
     span->end_position = position;
-    span->clock = &before;
     now->instructions += span->instructions;
     now->time = time;
     if (hooks->span)
         hooks->span(view, replay, now, span);
-    span->clock = NULL; /* `before` ends here */
 }
 
 RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment, const struct rt_item *item,
@@ -134,7 +141,7 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
     const struct rt_item_code *code = &item->code;
     struct rt_code_clock clock = { rt_interpolation_from(code->anchor), item->time, item->end_time };
     struct rt_span span = { RT_SPAN_CODE, code->function, .straddles = code->straddles, code->chunk,
-                            code->start };
+                            code->start, .item = item, .anchor = code->anchor };
 
     if (!rt_replay_grow(replay, moment, rt_reduced_depth(code->chunk)))
         return;
@@ -155,8 +162,10 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
             struct rt_open_frame *frame = ++now.top;
             frame->function = op->function;
             frame->flags = kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0;
-            frame->start_time = now.time;
-            frame->start_instructions = now.instructions;
+            if (!hooks->omits_starts) {
+                frame->start_time = now.time;
+                frame->start_instructions = now.instructions;
+            }
             frame->joined = NULL;
             if (hooks->needs_offsets)
                 frame->offset = rt_run_offset(replay->code, rt_chunk_run(code->chunk, op->run));

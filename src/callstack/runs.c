@@ -66,7 +66,7 @@ static bool pass_stub(const struct summing *summing, const struct rt_run *run)
 {
     struct rt_walk_summary *summary = summing->summary;
 
-    if (summary->transfer != RT_RUN_CALLS || (run->kind & (RT_RUN_IS_UNUSUAL | RT_RUN_TRANSFER)) != RT_RUN_IS_STUB)
+    if (summary->transfer != RT_RUN_CALLS || !rt_run_is_plain_stub(run))
         return false;
     summary->frames[summary->depth_change - 1].op++;
     return add_op(summing, RT_OP_RUN_IN, run);

@@ -49,6 +49,12 @@ static inline bool rt_run_is_stub(const struct rt_run *run)
     return run->kind & RT_RUN_IS_STUB;
 }
 
+/* A stub that only jumps. */
+static inline bool rt_run_is_plain_stub(const struct rt_run *run)
+{
+    return (run->kind & (RT_RUN_IS_UNUSUAL | RT_RUN_TRANSFER)) == RT_RUN_IS_STUB;
+}
+
 /* A frame that opens within a chunk. */
 struct rt_plain_frame {
     uint32_t return_block; /* the id of the block after its call, or one of the values below */

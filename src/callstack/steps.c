@@ -224,7 +224,7 @@ static void follow_inlined(void *steps, struct rt_replay *replay, const struct r
 {
     if (span->kind != RT_SPAN_CODE || span->function != end->top->function)
         return;
-    struct rt_code_clock clock = *span->clock;
+    struct rt_code_clock clock = rt_span_clock(span);
     struct rt_moment now = *end;
 
     for (struct rt_chunk_place place = span->start;

@@ -128,7 +128,7 @@ uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run);
 
 /* Reads times off a mark's anchors, for rising positions. */
 struct rt_interpolation {
-    const struct rt_anchor *next;
+    const struct rt_anchor *first; /* the one at `first_position` */
     uint64_t from, until;
     uint32_t first_position, last_position;
     double step;
@@ -136,29 +136,31 @@ struct rt_interpolation {
 
 static inline struct rt_interpolation rt_interpolation_from(const struct rt_anchor *anchor)
 {
-    return (struct rt_interpolation){ anchor + 1, anchor->time, anchor->time, anchor->position,
+    return (struct rt_interpolation){ anchor, anchor->time, anchor->time, anchor->position,
                                       anchor->position };
 }
 
 RT_INLINE void rt_interpolation_advance(struct rt_interpolation *times, uint32_t position)
 {
-    const struct rt_anchor *next = times->next;
+    const struct rt_anchor *next = times->first + 1;
 
     while (next->position < position)
         next++;
     *times =
-        (struct rt_interpolation){ next + 1, next[-1].time, next->time, next[-1].position, next->position };
-    times->step = (double)(times->until - times->from) / (times->last_position - times->first_position);
+        (struct rt_interpolation){ next - 1, next[-1].time, next->time, next[-1].position, next->position };
+    times->step = RT_MIN((double)(times->until - times->from), 0x1p62) / (times->last_position - times->first_position);
 }
 
 /* The time at which the instruction at `position` starts. It must not lie past the next mark. */
 RT_INLINE uint64_t rt_time_at(struct rt_interpolation *times, uint32_t position)
 {
-    if (RT_UNLIKELY(position > times->last_position))
-        rt_interpolation_advance(times, position);
-    double passed = RT_MIN((position - times->first_position) * times->step, 0x1p62);
-    uint64_t time = RT_MIN(times->from + (int64_t)passed, times->until);
-    return position == times->last_position ? times->until : time;
+    if (RT_UNLIKELY(position >= times->last_position)) {
+        if (position > times->last_position)
+            rt_interpolation_advance(times, position);
+        if (position == times->last_position)
+            return times->until;
+    }
+    return times->from + (int64_t)((int32_t)(position - times->first_position) * times->step);
 }
 
 /* A place between two blocks. */

@@ -6,6 +6,7 @@ struct place {
     uint32_t base; /* the node that the frame's sites hang from */
     uint32_t site; /* where it last ran */
     uint32_t node; /* that site's */
+    uint32_t hash; /* of the functions on the stack up to here */
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct place) <= sizeof((struct rt_open_frame *)0)->notes, "a place fits in a frame");
@@ -37,13 +38,21 @@ static struct rt_known_child find_child(struct rt_profile_part *part, struct rt_
                                     site };
 }
 
-/* The node below this one for a function's site with no line. */
-RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay,
-                                                uint32_t node, uint32_t function)
+RT_INLINE uint32_t hash_below(const struct place *place, uint32_t function)
 {
+    return ((place->hash >> 15 | place->hash << 17) + function) * 0x9e3779b1;
+}
+
+/*
+ * The node below a frame's for a function's site with no line. Its place in the cache follows from the functions
+ * alone, so one lookup need not wait for the one before.
+ */
+RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay,
+                                                const struct place *place, uint32_t function)
+{
+    uint32_t node = place->node;
     uint64_t key = (uint64_t)node << 32 | function;
-    struct rt_known_child *known =
-        &part->known_children[key * 0x9e3779b97f4a7c15 >> (64 - RT_KNOWN_CHILD_BITS)];
+    struct rt_known_child *known = &part->known_children[hash_below(place, function) >> (32 - RT_KNOWN_CHILD_BITS)];
 
     if (RT_UNLIKELY(known->parent_and_function != key))
         *known = find_child(part, replay, node, function);
@@ -61,11 +70,11 @@ RT_INLINE void open_frame(struct rt_profile_part *part, struct rt_replay *replay
         site = rt_site_at(sites, frame->function, frame->joined ? frame->joined->site : frame->offset);
         node = descend(part, replay, base, site);
     } else {
-        const struct rt_known_child *child = child_of(part, replay, base, frame->function);
+        const struct rt_known_child *child = child_of(part, replay, place_of(frame - 1), frame->function);
         site = child->site;
         node = child->node;
     }
-    *place_of(frame) = (struct place){ base, site, node };
+    *place_of(frame) = (struct place){ base, site, node, hash_below(place_of(frame - 1), frame->function) };
     /* The call is the function's, not that of one that was inlined at its start. */
     for (; is_fine && node && sites->by_id.items[site].outer; site = sites->by_id.items[site].outer)
         node = paths_of(part)->nodes.items[node].parent;
@@ -105,7 +114,7 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
         charge_pieces(part, replay, *now, *span, by_time);
     } else if (span->kind == RT_SPAN_CODE || weight) {
         if (RT_UNLIKELY(span->function != now->top->function))
-            node = child_of(part, replay, node, span->function)->node;
+            node = child_of(part, replay, place_of(now->top), span->function)->node;
         paths_of(part)->nodes.items[node].self += weight;
     }
 }
@@ -127,7 +136,7 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
         static const struct rt_replay_hooks hooks = { name##_carry_in, name##_enter, .span = name##_span,    \
-                                                      .needs_time = (by_time), .needs_offsets = (is_fine) }; \
+                                                      .needs_time = (by_time), .needs_offsets = (is_fine), .omits_starts = true }; \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
 
@@ -145,7 +154,7 @@ bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *rep
         part->known_children ?: calloc(1 << RT_KNOWN_CHILD_BITS, sizeof *part->known_children);
     if (!part->known_children)
         return false;
-    place_of(replay->frames.items)->node = 0;
+    *place_of(replay->frames.items) = (struct place){ 0 };
     if (rt_profile_is_fine(part->sites.profile))
         return (by_time ? replay_fine_time : replay_fine_instructions)(part, replay, batch);
     return (by_time ? replay_time : replay_instructions)(part, replay, batch);

@@ -95,7 +95,7 @@ RT_INLINE void rt_profile_each_piece(struct rt_profile_part *part, struct rt_rep
                                                     struct rt_open_frame *top, struct rt_piece piece,
                                                     uint64_t weight))
 {
-    struct rt_code_clock clock = *span->clock;
+    struct rt_code_clock clock = rt_span_clock(span);
     uint64_t time = now->time - span->time;
 
     for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {

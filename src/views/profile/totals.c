@@ -91,7 +91,7 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
         static const struct rt_replay_hooks hooks = {                                                        \
-            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time)  \
+            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time), .omits_starts = true \
         };                                                                                                   \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }

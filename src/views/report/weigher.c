@@ -53,7 +53,7 @@ RT_INLINE void charge(struct rt_worker_weights *own, struct rt_replay *replay,
 static void charge_each_instruction(struct rt_worker_weights *own, struct rt_replay *replay,
                                     struct rt_moment now, struct rt_span span)
 {
-    struct rt_code_clock clock = *span.clock;
+    struct rt_code_clock clock = rt_span_clock(&span);
     uint64_t time = now.time - span.time;
 
     for (struct rt_chunk_place place = span.start; place.position < span.end_position;) {
@@ -114,7 +114,7 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
 
 static bool weigh_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true };
+    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true, .omits_starts = true };
     struct rt_worker_weights *own = &((struct rt_weigher *)context)->workers[replay->worker];
 
     (void)result;
