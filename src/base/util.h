@@ -15,6 +15,7 @@
 #define RT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define RT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define RT_INLINE static inline __attribute__((always_inline))
+#define RT_NOINLINE static __attribute__((noinline))
 
 /* A pointer that is freed, and a descriptor that is closed, when its scope ends. */
 #define RT_AUTO_FREE __attribute__((cleanup(rt_free_at)))

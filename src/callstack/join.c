@@ -272,6 +272,7 @@ static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt
 {
     end_time = RT_MAX(end_time, thread->time);
     code.end_run = end_run;
+    code.is_plain &= code.first_op < code.end_op && !code.straddles;
     if (code.end_position > code.start.position)
         rt_batch_code(thread, chunk, code, end_time);
     note_site(thread, &code, end_run);
@@ -385,6 +386,7 @@ static void take_code(struct rt_join *join, struct rt_chunk *chunk, const struct
         fragment->end_position,
         fragment->arrival.info.function,
         fragment->arrival.info.flags & RT_INFO_STRADDLES,
+        !fragment->has_straddle_op && thread->time == fragment->time,
         .pending_call = thread->transfer.exit == RT_EXIT_CALL ? thread->transfer.return_address : 0,
     };
     if (RT_UNLIKELY(rt_batch_cuts_code(thread, fragment->end_time) ||

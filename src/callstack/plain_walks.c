@@ -4,27 +4,41 @@
 
 enum { LONGEST_PLAIN_TAIL_CHAIN = 8, RUN_SHIFT = 32 + RT_OP_KIND_BITS };
 
-/* The state in the form that keeps the loop short. */
+/*
+ * The state in the form that keeps the loop short. The last operation is that of the transfer under way, if there
+ * is one, and lacks its function. Otherwise it has the function that runs, so writing that again does no harm.
+ */
 struct taker {
     struct rt_stack_op *ops;
-    size_t op;
+    size_t op; /* the next one, in bytes from the first */
     struct rt_plain_frame *top;
     uint64_t place; /* the position and the run, as in the first two words of an operation */
     size_t transfer;
 };
 
-RT_INLINE void write_op(const struct taker *taker, size_t kind, uint32_t function)
+RT_INLINE struct rt_stack_op *last_op(const struct taker *taker)
 {
-    uint64_t start = taker->place | kind << 32;
-
-    memcpy(&taker->ops[taker->op], &start, sizeof start);
-    taker->ops[taker->op].function = function;
+    return rt_op_at(taker->ops, taker->op) - 1;
 }
 
 RT_INLINE void add_op(struct taker *taker, size_t kind, uint32_t function)
 {
-    write_op(taker, kind, function);
-    taker->op++;
+    uint64_t start = taker->place | kind << 32;
+
+    taker->op += sizeof *taker->ops;
+    memcpy(last_op(taker), &start, sizeof start);
+    last_op(taker)->function = function;
+}
+
+RT_INLINE void add_transfer(struct taker *taker)
+{
+    if (taker->transfer)
+        add_op(taker, taker->transfer, 0);
+}
+
+RT_INLINE void take_back_transfer(struct taker *taker)
+{
+    taker->op -= taker->transfer ? sizeof *taker->ops : 0;
 }
 
 /* Adds the position and the run of `first`, which is an operation's first two words, to each of the summary's. */
@@ -54,11 +68,10 @@ RT_INLINE void take_plain_walk(struct taker *taker, const struct rt_walk *walk)
 {
     const struct rt_walk_summary *summary = rt_summary_of(walk);
 
-    write_op(taker, taker->transfer, summary->arrivals[0]);
-    taker->op += taker->transfer != 0;
-    copy_ops(&taker->ops[taker->op], summary, taker->place);
+    last_op(taker)->function = summary->arrivals[0];
+    copy_ops(last_op(taker) + 1, summary, taker->place);
     copy_frames(taker->top + 1, summary, taker->op);
-    taker->op += summary->op_count;
+    taker->op += summary->ops_size;
     taker->top += summary->depth_change;
     taker->transfer = summary->transfer;
     taker->place += walk->instructions + ((uint64_t)RT_RUNS_A_WALK << RUN_SHIFT);
@@ -87,7 +100,7 @@ RT_INLINE bool take_tail_call(struct taker *taker, const struct rt_plain_frame *
     const struct rt_plain_frame *frame = taker->top;
 
     for (;; frame--) {
-        if (frame == base || frame + LONGEST_PLAIN_TAIL_CHAIN == taker->top || taker->ops[frame->op].function == run->function)
+        if (frame == base || frame + LONGEST_PLAIN_TAIL_CHAIN == taker->top || rt_op_at(taker->ops, frame->op)->function == run->function)
             return false;
         if (frame->return_block != RT_NO_CALL)
             break;
@@ -103,7 +116,7 @@ RT_INLINE bool take_tail_call(struct taker *taker, const struct rt_plain_frame *
 RT_INLINE bool take_stub(struct taker *taker, const struct rt_run *run)
 {
     if (taker->transfer == RT_RUN_CALLS)
-        taker->top->op++;
+        taker->top->op += sizeof *taker->ops;
     else if (!taker->transfer && run->kind & RT_RUN_JUMPS_INDIRECTLY)
         taker->top[1].return_block = run->function;
     else
@@ -152,19 +165,27 @@ RT_INLINE bool take_runs(struct taker *taker, const struct rt_plain_frame *base,
 
 void rt_take_plain_walks(struct rt_plain_state *state, const struct rt_code *code, const struct rt_walk *const *walks, size_t end)
 {
-    struct taker taker = { state->ops, state->op - state->ops, state->top, (uint64_t)state->run << RUN_SHIFT | state->position,
+    struct taker taker = { state->ops, (char *)state->op - (char *)state->ops, state->top, (uint64_t)state->run << RUN_SHIFT | state->position,
                            state->transfer };
 
+    add_transfer(&taker);
     for (const struct rt_walk *const *next = walks + state->run / RT_RUNS_A_WALK; next < walks + end; next++) {
         const struct rt_walk *walk = *next;
         __builtin_prefetch(rt_summary_of(next[RT_WALKS_FETCHED_AHEAD]));
         __builtin_prefetch(next[RT_WALKS_FETCHED_AHEAD]);
         if (RT_LIKELY(rt_summary_of(walk)->arrivals[taker.transfer] == taker.top[1].return_block))
+{
             take_plain_walk(&taker, walk);
-        else if (!take_runs(&taker, state->base, code, walk))
+            continue;
+        }
+        take_back_transfer(&taker);
+        bool is_taken = take_runs(&taker, state->base, code, walk);
+        add_transfer(&taker);
+        if (!is_taken)
             break;
     }
-    state->op = taker.ops + taker.op;
+    take_back_transfer(&taker);
+    state->op = last_op(&taker) + 1;
     state->top = taker.top;
     state->position = (uint32_t)taker.place;
     state->run = taker.place >> RUN_SHIFT;

@@ -11,7 +11,7 @@ enum {
 
 /*
  * The transfer at the end of the last run has changed the frames already, and the frame above the top one holds
- * what the next run is compared with: see struct rt_walk_summary.
+ * what the next run is compared with: see struct rt_walk_summary. The transfer has no operation yet.
  */
 struct rt_plain_state {
     struct rt_stack_op *ops, *op;      /* the chunk's first, and the next one */
@@ -20,7 +20,7 @@ struct rt_plain_state {
     size_t transfer; /* RT_RUN_CALLS, RT_RUN_RETURNS, or 0 for a jump */
 };
 
-/* Starts at the first run of a walk, and goes on up to a run that it cannot take, or to the walk with the index `end`. */
+/* The last operation must have the function that ran last. It starts at the first run of a walk, and goes on up to a run that it cannot take, or to the walk with the index `end`. */
 void rt_take_plain_walks(struct rt_plain_state *state, const struct rt_code *code, const struct rt_walk *const *walks, size_t end);
 
 #endif

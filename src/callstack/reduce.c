@@ -34,6 +34,7 @@ struct reduction {
     uint32_t function;          /* of the last run */
     uint8_t last_kind, exit;    /* the transfer that is under way, perhaps through stubs */
     uint32_t return_block;      /* if that is a call */
+    uint32_t straddles_until; /* the operation after the last RT_OP_STRADDLE */
     bool rules_may_wait;        /* for the next call, return or indirect jump */
 
     /* Where the fragment that is being made began. */
@@ -59,6 +60,7 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
         .end_run = run,
         .op = r->first_op,
         .end_op = op,
+        .has_straddle_op = r->first_op < r->straddles_until,
         .time = rt_time_at(&r->times, r->first_position),
         .arrival = { first, rt_chunk_bias(r->chunk, r->first_run) + first->offset,
                      rt_block_info_of(infos, first) },
@@ -84,13 +86,21 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
 static void leave_to_join(struct reduction *r)
 {
     struct rt_plain_frame *base = r->reducer->frames.items;
-    const struct rt_stack_op *ops = r->reduced->ops.items;
+    struct rt_stack_op *ops = r->reduced->ops.items;
 
-    for (const struct rt_plain_frame *frame = base + 1; frame <= r->top; frame++)
-        end_fragment(r, ops[frame->op].run, ops[frame->op].position, frame->op, 1);
+    for (const struct rt_plain_frame *frame = base + 1; frame <= r->top; frame++) {
+        const struct rt_stack_op *call = rt_op_at(ops, frame->op);
+        end_fragment(r, call->run, call->position, call - ops, 1);
+    }
     if (r->run > r->first_run)
         end_fragment(r, r->run, r->position, r->op - ops, 0);
     r->top = base;
+}
+
+/* For a frame that the next operation opens. */
+static uint32_t next_op_in_bytes(const struct reduction *r)
+{
+    return (char *)r->op - (char *)r->reduced->ops.items;
 }
 
 static void add_op(struct reduction *r, enum rt_stack_op_kind kind, const struct rt_run *run)
@@ -100,8 +110,7 @@ static void add_op(struct reduction *r, enum rt_stack_op_kind kind, const struct
 
 static void open_frame(struct reduction *r, enum rt_stack_op_kind kind, const struct rt_run *run)
 {
-    *++r->top = (struct rt_plain_frame){ kind == RT_OP_CALL ? r->return_block : RT_NO_CALL,
-                                         r->op - r->reduced->ops.items };
+    *++r->top = (struct rt_plain_frame){ kind == RT_OP_CALL ? r->return_block : RT_NO_CALL, next_op_in_bytes(r) };
     add_op(r, kind, run);
 }
 
@@ -125,7 +134,7 @@ static struct rt_plain_frame *callee_of(const struct reduction *r)
 /* 0 for the frame that stands for all that the join has. */
 static uint32_t function_of(const struct reduction *r, const struct rt_plain_frame *frame)
 {
-    return frame > r->reducer->frames.items ? r->reduced->ops.items[frame->op].function : 0;
+    return frame > r->reducer->frames.items ? rt_op_at(r->reduced->ops.items, frame->op)->function : 0;
 }
 
 /* Whether an indirect jump to the run may be the frame's return. */
@@ -202,8 +211,12 @@ static void take_run(struct reduction *r, const struct rt_run *run)
         leave_to_join(r);
         r->rules_may_wait = !is_known || run->kind & RT_RUN_IS_STUB || (r->rules_may_wait && !r->exit);
         r->exit = is_known ? r->exit : RT_RUN_RETURNS;
+        /* It belongs to no fragment. It gives the fast path a last operation with the function that runs. */
+        add_op(r, RT_OP_RUN_IN, run);
+        r->first_op++;
     } else if (run->kind & RT_RUN_STRADDLES) {
         add_op(r, RT_OP_STRADDLE, run);
+        r->straddles_until = r->op - r->reduced->ops.items;
     } else if (r->op == first_op && (run->function != r->function || r->last_kind & RT_RUN_STRADDLES)) {
         add_op(r, RT_OP_RUN_IN, run);
     }
@@ -227,7 +240,7 @@ static void take_plain_code(struct reduction *r, size_t end)
                                     r->exit & RT_RUN_TRANSFER };
 
     if (state.transfer == RT_RUN_CALLS)
-        *++state.top = (struct rt_plain_frame){ r->return_block, r->op - state.ops };
+        *++state.top = (struct rt_plain_frame){ r->return_block, next_op_in_bytes(r) };
     if (state.transfer == RT_RUN_RETURNS)
         state.top--;
     else

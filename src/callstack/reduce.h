@@ -22,6 +22,7 @@ struct rt_arrival {
 struct rt_fragment {
     uint32_t mark; /* itself, or the one that its code follows */
     bool is_mark;
+    bool has_straddle_op;
     uint32_t anchor;
     uint32_t position, end_position, run, end_run, op, end_op;
     uint64_t time, end_time;

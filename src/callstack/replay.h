@@ -98,8 +98,12 @@ struct rt_replay_hooks {
      */
     void (*record)(void *view, struct rt_replay *replay, const struct rt_moment *now,
                    const struct retread_record *record);
+    /*
+     * Takes the place of `enter`, `leave` and `span` for an item of code that `is_plain`, as nearly all code is. It
+     * usually calls rt_replay_plain_code().
+     */
+    void (*plain_code)(void *view, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item);
     bool needs_time, needs_offsets;
-    bool omits_starts; /* a frame that is not joined is not given its start */
     bool skips_code; /* it sees only joined frames, idle spans and records, which takes almost no time */
 };
 
@@ -162,10 +166,8 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
             struct rt_open_frame *frame = ++now.top;
             frame->function = op->function;
             frame->flags = kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0;
-            if (!hooks->omits_starts) {
-                frame->start_time = now.time;
-                frame->start_instructions = now.instructions;
-            }
+            frame->start_time = now.time;
+            frame->start_instructions = now.instructions;
             frame->joined = NULL;
             if (hooks->needs_offsets)
                 frame->offset = rt_run_offset(replay->code, rt_chunk_run(code->chunk, op->run));
@@ -178,6 +180,15 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
     rt_replay_span_until(replay, &now, &span, code->end_position, &clock, !code->is_uncounted, hooks, view);
     moment->time = item->end_time;
     moment->instructions = now.instructions;
+}
+
+RT_INLINE void rt_replay_plain_item(struct rt_replay *replay, struct rt_moment *now, const struct rt_item *item,
+                               const struct rt_replay_hooks *hooks, void *view)
+{
+    if (rt_replay_grow(replay, now, rt_reduced_depth(item->code.chunk)))
+        hooks->plain_code(view, replay, now->top, item);
+    now->time = item->end_time;
+    now->instructions += item->code.end_position - item->code.start.position;
 }
 
 RT_INLINE void rt_replay_push(struct rt_replay *replay, struct rt_moment *now, const struct rt_item *item,
@@ -216,7 +227,9 @@ RT_INLINE void rt_replay_item(struct rt_replay *replay, struct rt_moment *now, c
     now->time = item->time;
     now->instructions = item->instructions;
     if (item->kind == RT_ITEM_CODE) {
-        if (!hooks->skips_code)
+        if (hooks->plain_code && item->code.is_plain)
+            rt_replay_plain_item(replay, now, item, hooks, view);
+        else if (!hooks->skips_code)
             rt_replay_code(replay, now, item, hooks, view);
     } else if (item->kind == RT_ITEM_OUTER_FRAMES || item->kind == RT_ITEM_ENTER) {
         rt_replay_frames(replay, now, item, hooks, view);

@@ -51,13 +51,14 @@ struct summing {
     uint32_t position, function;
 };
 
-static bool add_op(const struct summing *summing, enum rt_stack_op_kind kind, const struct rt_run *run)
+static bool add_op(const struct summing *summing, enum rt_stack_op_kind kind, uint32_t run, uint32_t function)
 {
     struct rt_walk_summary *summary = summing->summary;
 
-    if (summary->op_count == RT_COUNT(summary->ops))
+    if (summary->ops_size == sizeof summary->ops)
         return false;
-    summary->ops[summary->op_count++] = (struct rt_stack_op){ summing->position, kind, run->index, run->function };
+    *rt_op_at(summary->ops, summary->ops_size) = (struct rt_stack_op){ summing->position, kind, run, function };
+    summary->ops_size += sizeof *summary->ops;
     return true;
 }
 
@@ -68,8 +69,8 @@ static bool pass_stub(const struct summing *summing, const struct rt_run *run)
 
     if (summary->transfer != RT_RUN_CALLS || !rt_run_is_plain_stub(run))
         return false;
-    summary->frames[summary->depth_change - 1].op++;
-    return add_op(summing, RT_OP_RUN_IN, run);
+    summary->frames[summary->depth_change - 1].op += sizeof *summary->ops;
+    return add_op(summing, RT_OP_RUN_IN, run->index, run->function);
 }
 
 static bool arrive(const struct summing *summing, const struct rt_run *run)
@@ -82,7 +83,7 @@ static bool arrive(const struct summing *summing, const struct rt_run *run)
         (summary->depth_change < 0 ||
          summary->frames[summary->depth_change].return_block != rt_run_first_block(summing->code, run)->id))
         return false;
-    return add_op(summing, summary->transfer, run);
+    return add_op(summing, summary->transfer, run->index, run->function);
 }
 
 static bool depart(struct summing *summing, const struct rt_run *run)
@@ -97,7 +98,7 @@ static bool depart(struct summing *summing, const struct rt_run *run)
     if (summary->depth_change == RT_MEMO_MOST_PUSHES)
         return false;
     summary->frames[summary->depth_change++] =
-        (struct rt_plain_frame){ rt_run_return_block(summing->code, run), summary->op_count };
+        (struct rt_plain_frame){ rt_run_return_block(summing->code, run), summary->ops_size };
     return true;
 }
 
@@ -116,7 +117,7 @@ static void summarize(struct rt_walk *walk, struct rt_code_writer *writer)
                                                               : arrive(&summing, run) && depart(&summing, run));
         summing.position += run->instructions;
     }
-    if (!is_plain)
+    if (!is_plain || (summary->transfer && !add_op(&summing, summary->transfer, RT_RUNS_A_WALK, 0)))
         return;
     summary->arrivals[0] = walk->runs->function;
     summary->arrivals[RT_RUN_CALLS] = 0;

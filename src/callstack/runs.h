@@ -58,8 +58,13 @@ static inline bool rt_run_is_plain_stub(const struct rt_run *run)
 /* A frame that opens within a chunk. */
 struct rt_plain_frame {
     uint32_t return_block; /* the id of the block after its call, or one of the values below */
-    uint32_t op;           /* the index of the one that opens it */
+    uint32_t op;           /* the one that opens it, in bytes from the chunk's first */
 };
+
+RT_INLINE struct rt_stack_op *rt_op_at(struct rt_stack_op *ops, size_t bytes)
+{
+    return (struct rt_stack_op *)((char *)ops + bytes);
+}
 
 /* No block and no function has one of these ids. */
 enum {
@@ -85,7 +90,7 @@ struct rt_walk_summary {
      * first function; for a call, 0; for a return, its first block. All are RT_NOT_PLAIN if it is not plain.
      */
     uint32_t arrivals[3];
-    uint8_t op_count;
+    uint8_t ops_size; /* in bytes */
     uint8_t transfer;    /* with which it ends: RT_RUN_CALLS, RT_RUN_RETURNS, or 0 for a jump */
     int8_t depth_change; /* which counts that transfer too */
     /*
@@ -93,8 +98,11 @@ struct rt_walk_summary {
      * that is the frame which has just closed.
      */
     struct rt_plain_frame frames[RT_MEMO_MOST_PUSHES + 1];
-    /* Between its runs. Positions, runs and the indexes of operations count from the walk's first. */
-    struct rt_stack_op ops[RT_WALK_MOST_TRANSFERS];
+    /*
+     * Those between its runs, and that of the transfer at its end, whose function the next walk fills in.
+     * Positions, runs and a frame's `op` count from the walk's start.
+     */
+    struct rt_stack_op ops[RT_WALK_MOST_TRANSFERS + 1];
 };
 
 _Static_assert(sizeof(struct rt_walk_summary) == RT_WALK_SUMMARY_SIZE, "the memo leaves room for it");

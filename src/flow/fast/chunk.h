@@ -45,8 +45,8 @@ struct rt_mark {
 };
 
 /*
- * From this walk on, an address in the walks of this range is the bias plus an offset. A range is placed anew
- * at least every RT_LANE_ROUND walks in which it occurs, so the placement of a walk is never far back.
+ * From this walk on, an address in the walks of this range is the bias plus an offset. Each time that a lane hands
+ * over walks, all their ranges are placed anew, so the placement of a walk is never far back.
  */
 struct rt_placement {
     uint32_t walk; /* an index */

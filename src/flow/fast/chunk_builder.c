@@ -334,31 +334,52 @@ __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chun
     return tick;
 }
 
-/* Goes through the chunk's walks from `first` on, which a lane has just run. */
-RT_INLINE void place_and_date_walks(struct rt_chunk_builder *builder, struct rt_translation *translation, size_t first, bool has_ticks)
+/* Gives a bit for each range that they lie in, modulo 64. The chunk has room for them. */
+RT_INLINE uint64_t list_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo, const uint32_t *ids, size_t count,
+                              bool has_ticks, bool has_dense_ids)
 {
-    struct rt_chunk *chunk = builder->chunk;
-    const struct rt_walk *const *walks = chunk->walks.items;
-    struct rt_range_place *places = translation->places.items;
+    size_t first = builder->chunk->walks.count;
+    const struct rt_walk **walks = builder->chunk->walks.items + first;
+    const struct rt_walk *const *by_id = memo->walks, *first_walk = memo->first_walk;
     const struct rt_tick *tick = builder->tick;
-    uint64_t listing = ++translation->translator->last_listing;
     uint32_t position = builder->position, trace_used = builder->trace_used;
+    uint64_t ranges = 0;
 
-    for (size_t i = first, end = chunk->walks.count; i < end; i++) {
-        const struct rt_walk *walk = walks[i];
-        struct rt_range_place *place = &places[walk->range];
-        if (RT_UNLIKELY(place->listing != listing)) {
-            place->listing = listing;
-            chunk->placements.items[chunk->placements.count++] = (struct rt_placement){ i, walk->range, place->bias };
-        }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const struct rt_walk *walk = walks[i] = has_dense_ids ? by_id[ids[i]] : first_walk + ids[i];
         if (has_ticks && RT_UNLIKELY(tick->trace_before < trace_used + walk->traced_branches))
-            tick = take_ticks(builder, tick, i, position, trace_used);
+            tick = take_ticks(builder, tick, first + i, position, trace_used);
+        ranges |= 1ULL << walk->range % 64;
         position += walk->instructions;
         trace_used += has_ticks ? walk->trace_used : 0;
     }
+    builder->chunk->walks.count += count;
     builder->position = position;
     builder->trace_used = trace_used;
     builder->tick = tick;
+    return ranges;
+}
+
+/* For the walks from `first` on, with what list_walks() has given for them. The chunk has room for the placements. */
+static void place_walks(struct rt_chunk *chunk, struct rt_translation *translation, size_t first, uint64_t ranges)
+{
+    struct rt_range_place *places = translation->places.items;
+    struct rt_placement *next = chunk->placements.items + chunk->placements.count;
+    uint64_t listing = ++translation->translator->last_listing;
+
+    if (translation->places.count <= 64) {
+        for (; ranges; ranges &= ranges - 1)
+            *next++ = (struct rt_placement){ first, __builtin_ctzll(ranges), places[__builtin_ctzll(ranges)].bias };
+    } else {
+        for (size_t i = first; i < chunk->walks.count; i++) {
+            uint32_t range = chunk->walks.items[i]->range;
+            *next = (struct rt_placement){ first, range, places[range].bias };
+            next += places[range].listing != listing;
+            places[range].listing = listing;
+        }
+    }
+    chunk->placements.count = next - chunk->placements.items;
 }
 
 void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo,
@@ -371,10 +392,8 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
         !check_memory(builder, RT_RESERVE(&chunk->walks, first + count) &&
                                    RT_RESERVE(&chunk->placements, chunk->placements.count + count)))
         return;
-    rt_memo_find_walks(memo, lane->walks, count, chunk->walks.items + first);
-    chunk->walks.count += count;
-    if (builder->keeps_time)
-        place_and_date_walks(builder, lane->translation, first, true);
-    else
-        place_and_date_walks(builder, lane->translation, first, false);
+    uint64_t ranges = memo->walks           ? list_walks(builder, memo, lane->walks, count, true, true)
+                      : builder->keeps_time ? list_walks(builder, memo, lane->walks, count, true, false)
+                                            : list_walks(builder, memo, lane->walks, count, false, false);
+    place_walks(chunk, lane->translation, first, ranges);
 }

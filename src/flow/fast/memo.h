@@ -126,21 +126,6 @@ static inline const struct rt_walk *rt_memo_walk(const struct rt_memo *memo, uin
     return memo->walks ? memo->walks[id] : memo->first_walk + id;
 }
 
-/* The walks lie far apart in memory, so this starts to fetch all of them before the first is needed. */
-RT_INLINE void rt_memo_find_walks(const struct rt_memo *memo, const uint32_t *ids, size_t count, const struct rt_walk **walks)
-{
-    const struct rt_walk *const *by_id = memo->walks, *first = memo->first_walk;
-
-    if (by_id) {
-        for (size_t i = 0; i < count; i++)
-            __builtin_prefetch(walks[i] = by_id[ids[i]]);
-        return;
-    }
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(walks[i] = first + ids[i]);
-}
-
 _Static_assert(sizeof(struct rt_walk) == sizeof(struct rt_run),
                "a walk with runs lies at a multiple of its size");
 

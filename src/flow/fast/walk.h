@@ -9,7 +9,7 @@
 
 enum {
     RT_WALK_MOST_BLOCKS = 64,
-    RT_WALK_MOST_TRANSFERS = 4, /* calls and returns before its last block, in a memo for stacks */
+    RT_WALK_MOST_TRANSFERS = 3, /* calls and returns before its last block, in a memo for stacks */
     RT_WALK_SUMMARY_SIZE = 96,  /* see struct rt_run_cutter */
     /* An amount of trace is one number: the TIPs, shifted left by this, plus the TNT bits. */
     RT_TIP_SHIFT = 18,

@@ -143,7 +143,7 @@ bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay
                                   const struct rt_batch *batch)
 {
     static const struct rt_replay_hooks hooks = { carry_in, enter,     leave,
-                                                  leave,    take_span, .needs_offsets = true, .omits_starts = true };
+                                                  leave,    take_span, .needs_offsets = true };
 
     part->known_edges = part->known_edges ?: calloc(1 << RT_KNOWN_EDGE_BITS, sizeof *part->known_edges);
     place_of(replay->frames.items)->run = NULL;

@@ -1,4 +1,5 @@
 /* Call paths, down to lines and inlined functions. */
+#include "callstack/plain_code.h"
 #include "views/profile/collector.h"
 
 /* What a frame's notes hold. */
@@ -43,16 +44,19 @@ RT_INLINE uint32_t hash_below(const struct place *place, uint32_t function)
     return ((place->hash >> 15 | place->hash << 17) + function) * 0x9e3779b1;
 }
 
-/*
- * The node below a frame's for a function's site with no line. Its place in the cache follows from the functions
- * alone, so one lookup need not wait for the one before.
- */
+/* A path's place in the cache follows from its functions alone, so one lookup need not wait for the one before. */
+RT_INLINE struct rt_known_child *known_child(const struct rt_profile_part *part, const struct place *place, uint32_t function)
+{
+    return &part->known_children[hash_below(place, function) >> (32 - RT_KNOWN_CHILD_BITS)];
+}
+
+/* The node below a frame's for a function's site with no line. */
 RT_INLINE const struct rt_known_child *child_of(struct rt_profile_part *part, struct rt_replay *replay,
                                                 const struct place *place, uint32_t function)
 {
     uint32_t node = place->node;
     uint64_t key = (uint64_t)node << 32 | function;
-    struct rt_known_child *known = &part->known_children[hash_below(place, function) >> (32 - RT_KNOWN_CHILD_BITS)];
+    struct rt_known_child *known = known_child(part, place, function);
 
     if (RT_UNLIKELY(known->parent_and_function != key))
         *known = find_child(part, replay, node, function);
@@ -112,11 +116,71 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
         rt_profile_each_piece(part, replay, now, span, by_time, charge);
     } else if (RT_UNLIKELY(span->straddles)) {
         charge_pieces(part, replay, *now, *span, by_time);
-    } else if (span->kind == RT_SPAN_CODE || weight) {
+    } else if (span->end_position > span->start.position || weight) {
         if (RT_UNLIKELY(span->function != now->top->function))
             node = child_of(part, replay, place_of(now->top), span->function)->node;
         paths_of(part)->nodes.items[node].self += weight;
     }
+}
+
+/* A call's weight is the clock's reading at its end minus that at its start, and is taken from its caller's own. */
+struct plain_state {
+    struct rt_profile_part *part;
+    struct rt_replay *replay;
+    struct rt_path *nodes;
+    bool by_time;
+};
+
+RT_INLINE uint32_t plain_child_of(struct plain_state *state, const struct place *place, uint32_t function)
+{
+    const struct rt_known_child *known = known_child(state->part, place, function);
+
+    if (RT_UNLIKELY(known->parent_and_function != ((uint64_t)place->node << 32 | function))) {
+        child_of(state->part, state->replay, place, function);
+        state->nodes = paths_of(state->part)->nodes.items;
+    }
+    return known->node;
+}
+
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+{
+    struct plain_state *state = context;
+    uint32_t hash = hash_below(place_of(frame - 1), op->function);
+
+    place_of(frame)->node = plain_child_of(state, place_of(frame - 1), op->function);
+    place_of(frame)->hash = hash;
+    frame->start_time = rt_plain_weight(now, state->by_time);
+}
+
+RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
+{
+    struct plain_state *state = context;
+    struct rt_path *node = &state->nodes[place_of(frame)->node];
+    uint64_t weight = rt_plain_weight(now, state->by_time) - frame->start_time;
+
+    node->calls++;
+    node->self += weight;
+    state->nodes[place_of(frame - 1)->node].self -= weight;
+}
+
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, uint32_t function, struct rt_plain_moment start,
+                        struct rt_plain_moment end)
+{
+    struct plain_state *state = context;
+    uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
+
+    uint32_t node = plain_child_of(state, place_of(top), function);
+    state->nodes[node].self += weight;
+    state->nodes[place_of(top)->node].self -= weight;
+}
+
+RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item, bool by_time)
+{
+    static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
+    struct plain_state state = { part, replay, paths_of(part)->nodes.items, by_time };
+
+    state.nodes[place_of(top)->node].self += rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
+    rt_replay_plain_code(top, item, &hooks, &state, by_time);
 }
 
 #define DEFINE_REPLAY(name, by_time, is_fine)                                                                \
@@ -133,10 +197,14 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     {                                                                                                        \
         add_span(part, replay, now, span, by_time, is_fine);                                                 \
     }                                                                                                        \
+    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item) \
+    { \
+        add_plain_code(part, replay, top, item, by_time); \
+    } \
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
         static const struct rt_replay_hooks hooks = { name##_carry_in, name##_enter, .span = name##_span,    \
-                                                      .needs_time = (by_time), .needs_offsets = (is_fine), .omits_starts = true }; \
+                                                      .needs_time = (by_time), .needs_offsets = (is_fine), .plain_code = (is_fine) ? NULL : name##_plain_code }; \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
 

@@ -1,4 +1,5 @@
 /* Self, total and calls by function, without call paths. */
+#include "callstack/plain_code.h"
 #include "views/profile/collector.h"
 
 /*
@@ -67,6 +68,61 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
         add_weight(&part->tallies.items[span->function], weight);
 }
 
+/* In plain code, a function's own weight is a sum of such readings too. */
+struct plain_state {
+    struct rt_function_tally *tallies, *top;
+    bool by_time;
+};
+
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+{
+    struct plain_state *state = context;
+    struct rt_function_tally *tally = &state->tallies[op->function];
+    uint64_t weight = rt_plain_weight(now, state->by_time);
+
+    frame->notes[0] = (uintptr_t)state->top;
+    state->top->self += weight;
+    state->top = tally;
+    tally->self -= weight;
+    tally->calls++;
+    if (RT_LIKELY(!tally->open++))
+        tally->total -= weight;
+}
+
+RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
+{
+    struct plain_state *state = context;
+    uint64_t weight = rt_plain_weight(now, state->by_time);
+
+    state->top->self += weight;
+    if (RT_LIKELY(!--state->top->open))
+        state->top->total += weight;
+    state->top = (struct rt_function_tally *)frame->notes[0];
+    state->top->self -= weight;
+}
+
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, uint32_t function, struct rt_plain_moment start,
+                        struct rt_plain_moment end)
+{
+    struct plain_state *state = context;
+    uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
+
+    (void)top;
+    state->top->self -= weight;
+    add_weight(&state->tallies[function], weight);
+}
+
+RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_open_frame *top, const struct rt_item *item, bool by_time)
+{
+    static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
+    struct plain_state state = { part->tallies.items, &part->tallies.items[top->function], by_time };
+    uint64_t weight = rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
+
+    state.top->self += weight;
+    part->counted_time += by_time ? weight : 0;
+    rt_replay_plain_code(top, item, &hooks, &state, by_time);
+}
+
 #define DEFINE_REPLAY(name, by_time)                                                                         \
     RT_INLINE void name##_carry_in(void *part, struct rt_replay *replay, const struct rt_moment *now)        \
     {                                                                                                        \
@@ -88,10 +144,15 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     {                                                                                                        \
         add_span(part, replay, now, span, by_time);                                                          \
     }                                                                                                        \
+    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item) \
+    { \
+        (void)replay; \
+        add_plain_code(part, top, item, by_time); \
+    } \
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
         static const struct rt_replay_hooks hooks = {                                                        \
-            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time), .omits_starts = true \
+            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time), .plain_code = name##_plain_code \
         };                                                                                                   \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
@@ -113,7 +174,7 @@ bool rt_profile_add_tallies(struct rt_profile_part *part)
     struct rt_sites *sites = &part->sites;
 
     RT_EACH (tally, &part->tallies) {
-        if (!tally->is_seen)
+        if (!tally->is_seen && !tally->calls)
             continue;
         uint32_t site = rt_site_of_function(sites, tally - part->tallies.items);
         if (!site)

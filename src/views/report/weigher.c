@@ -77,7 +77,7 @@ RT_INLINE void add_span(void *own, struct rt_replay *replay, const struct rt_mom
 {
     if (RT_UNLIKELY(span->straddles))
         charge_each_instruction(own, replay, *now, *span);
-    else if (span->kind == RT_SPAN_CODE || span->time)
+    else if (span->end_position > span->start.position || span->time)
         charge(own, replay, now->top, span->function, span->instructions, span->time);
 }
 
@@ -114,7 +114,7 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
 
 static bool weigh_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true, .omits_starts = true };
+    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true };
     struct rt_worker_weights *own = &((struct rt_weigher *)context)->workers[replay->worker];
 
     (void)result;
