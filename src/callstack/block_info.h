@@ -72,6 +72,14 @@ static inline void rt_block_infos_release(struct rt_block_infos *infos)
 
 struct rt_block_info rt_block_info_compute(struct rt_block_infos *infos, const struct retread_block *block);
 
+RT_INLINE void rt_block_info_prefetch(const struct rt_block_infos *infos, const struct retread_block *block)
+{
+    _Atomic struct rt_block_info *slab = infos->shared->slabs[block->id / RT_SLAB_BLOCKS];
+
+    if (slab)
+        __builtin_prefetch(&slab[block->id % RT_SLAB_BLOCKS]);
+}
+
 /* Its function is 0 when memory runs out. */
 static inline struct rt_block_info rt_block_info_of(struct rt_block_infos *infos,
                                                     const struct retread_block *block)

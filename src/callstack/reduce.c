@@ -3,7 +3,7 @@
 #include "callstack/frame.h"
 #include "callstack/plain_walks.h"
 
-enum { WALKS_AT_A_TIME = 256 };
+enum { WALKS_AT_A_TIME = 256, USUAL_OPS_A_WALK = 2 };
 
 void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared,
                      const struct rt_code *code, bool settles_nothing)
@@ -300,7 +300,7 @@ bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk)
 {
     struct rt_reduced_chunk *reduced = chunk->reduced = chunk->reduced ?: calloc(1, sizeof *reduced);
 
-    if (!reduced || !RT_RESERVE(&reduced->ops, 1) || !RT_RESERVE(&reducer->frames, 1) ||
+    if (!reduced || !RT_RESERVE(&reduced->ops, USUAL_OPS_A_WALK * chunk->walks.count + 1) || !RT_RESERVE(&reducer->frames, 1) ||
         !RT_RESERVE(&chunk->walks, chunk->walks.count + RT_WALKS_FETCHED_AHEAD))
         return false;
     for (size_t i = 0; chunk->walks.count && i < RT_WALKS_FETCHED_AHEAD; i++)

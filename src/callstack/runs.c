@@ -23,9 +23,11 @@ static size_t cut_runs(struct rt_run_cutter *cutter, const struct retread_block 
                        struct rt_run *runs)
 {
     struct rt_block_infos *infos = &((struct rt_stack_cutter *)cutter)->block_infos;
-    struct rt_block_info info = rt_block_info_of(infos, blocks[0]), next = { 0 };
     size_t run_count = 0;
 
+    for (size_t i = 0; i < count; i++)
+        rt_block_info_prefetch(infos, blocks[i]);
+    struct rt_block_info info = rt_block_info_of(infos, blocks[0]), next = { 0 };
     for (size_t i = 0; i < count; info = next) {
         const struct retread_block *first = blocks[i];
         struct rt_run run = { info.function, (uint32_t)first->offset, .kind = kind_at_start(info),

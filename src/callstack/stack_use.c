@@ -1,6 +1,7 @@
 #include "callstack/stack_use.h"
 
 #include "callstack/excerpt.h"
+#include "flow/code/code.h"
 
 enum {
     MOST_INSTRUCTIONS_BEFORE_LOAD = 128, /* in a function that does nothing but switch */
@@ -243,6 +244,27 @@ static enum rt_stack_use use_by_musl(const struct retread_block *block)
     return is_setjmp || is_sigsetjmp ? RT_STACK_SAVED : RT_STACK_UNUSED;
 }
 
+/* Rules out nearly all blocks without a branch for each instruction. */
+static bool may_load_stack_pointer(const struct retread_block *block)
+{
+    const struct rt_unit *unit = rt_block_of(block)->unit;
+    const uint8_t *code = retread_block_code(block);
+    bool may = false;
+
+    if (block->offset + block->size + sizeof(uint32_t) > unit->first + unit->size)
+        return true;
+    for (unsigned i = 0; i < block->instructions; code += block->lengths[i++]) {
+        uint32_t bytes = rt_load(code, sizeof bytes);
+        may |= (bytes & 0xfe) == 0x64;         /* %fs or %gs */
+        may |= (bytes & 0xff) == 0x5c;         /* pop %rsp */
+        may |= (bytes & 0xfff1) == 0x5c40;     /* the same with a REX prefix */
+        may |= (bytes & 0xfff8) == 0x8748;     /* xchg */
+        may |= (bytes & 0x38fffc) == 0x208b48; /* mov to %rsp, in its two forms */
+        may |= (bytes & 0xc7fff9) == 0xc48948;
+    }
+    return may;
+}
+
 enum rt_stack_use rt_stack_use_of(const struct retread_block *block, const struct rt_extent *extent,
                                   const char *name)
 {
@@ -258,6 +280,8 @@ enum rt_stack_use rt_stack_use_of(const struct retread_block *block, const struc
         return RT_STACK_UNUSED;
 
     enum rt_stack_use use = use_by_musl(block);
+    if (!may_load_stack_pointer(block))
+        return use;
     for (unsigned i = 0, position = 0; i < block->instructions; position += block->lengths[i++]) {
         uint8_t instruction[8] = { 0 };
         memcpy(instruction, code + position, RT_MIN((size_t)block->lengths[i], sizeof instruction));

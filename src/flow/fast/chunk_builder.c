@@ -1,5 +1,6 @@
 #include "flow/fast/chunk_builder.h"
 
+enum { USUAL_BYTES_A_WALK = 2 };
 enum { CONTEXT_FLAGS = RETREAD_RECORD_TIMED | RETREAD_RECORD_SPECULATIVE | RT_MARK_FOREIGN };
 
 /* Passes on whether an allocation has worked, and notes it if not. */
@@ -174,6 +175,9 @@ void rt_builder_begin(struct rt_chunk_builder *builder, struct rt_chunk *chunk, 
     *builder = (struct rt_chunk_builder){ chunk, cursor, keeps_time,
                                           .now = chunk->is_later_part ? chunk->start_time : 0,
                                           .is_tracing = cursor->stepper.tracing };
+    /* An array that grows is copied, and the copy touches new pages. */
+    if (!chunk->is_only_counted && !chunk->is_later_part)
+        check_memory(builder, RT_RESERVE(&chunk->walks, (chunk->until - chunk->from) / USUAL_BYTES_A_WALK));
 }
 
 /* Code is about to be added. False when memory has run out. */

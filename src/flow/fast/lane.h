@@ -18,7 +18,7 @@ enum {
 
 /* The part of a running lane that each step touches: one cache line. */
 struct rt_lane_head {
-    _Alignas(64) const struct rt_memo_entry *home; /* of the key */
+    _Alignas(64) size_t home; /* of the key: see rt_memo_home() */
     uint64_t key;                                  /* of the next step */
     uint32_t *stack; /* above the top entry; all below the lowest is RT_CODE_ID_NONE */
     uint32_t *tip;   /* the next one */

@@ -3,27 +3,37 @@
 
 #define BIT_INSTRUCTIONS __attribute__((target("bmi,bmi2")))
 
-/* A copy of the table's fields, which stores through other pointers would make the compiler load again. */
+/* What each step needs. This copy stays in registers, where the compiler would load or make the values again. */
 struct table {
-    struct rt_memo_entry *slots;
-    uint32_t shift;
+    const char *slots;
+    size_t mask;
+    uint32_t width; /* RT_MEMO_WIDTH */
+    uint32_t __attribute__((vector_size(16))) zeroes;
 };
 
 RT_INLINE struct table table_of(const struct rt_lanes *lanes)
 {
-    return (struct table){ lanes->memo.table->slots, lanes->memo.table->shift };
+    struct table table = { (const char *)lanes->memo.table->slots, rt_memo_mask(lanes->memo.table), RT_MEMO_WIDTH };
+
+    __asm__("" : "+r"(table.width), "+x"(table.zeroes));
+    return table;
+}
+
+RT_INLINE const struct rt_memo_entry *entry_at(struct table table, size_t offset)
+{
+    return (const struct rt_memo_entry *)(table.slots + offset);
 }
 
 /* Makes the key of the next step, and starts to fetch its entry. */
-RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint32_t code_id, uint32_t position,
+RT_INLINE void aim(struct table table, struct rt_lane_head *head, uint64_t code_id, uint32_t position,
                    const uint32_t *tip)
 {
-    uint32_t count = RT_MIN(tip[RT_TIP_POSITION] - position, (uint32_t)RT_MEMO_WIDTH);
+    uint32_t count = RT_MIN(tip[RT_TIP_POSITION] - position, table.width);
     uint32_t tnt_bits = (uint32_t)rt_load(head->tnt_bits + position / 8, 4) >> position % 8;
 
     head->key = rt_memo_key(code_id, (tnt_bits & ((1U << count) - 1)) | 1U << count);
-    head->home = rt_memo_home(table.slots, table.shift, head->key);
-    __builtin_prefetch(head->home);
+    head->home = rt_memo_home(head->key, table.mask);
+    __builtin_prefetch(entry_at(table, head->home));
 }
 
 void rt_lane_aim(const struct rt_lanes *lanes, struct rt_lane_head *head, uint32_t code_id)
@@ -36,39 +46,39 @@ struct step {
     uint32_t *stack, *tip;
     ptrdiff_t stack_change;
     size_t takes_tip;
-    uint32_t code_id; /* at which the walk ends, if that is known */
+    uint64_t code_id; /* at which the walk ends, if that is known */
 };
 
 /* Changes nothing but what lies above the stack. */
 RT_INLINE struct step begin_step(const struct rt_lane_head *head, const struct rt_memo_entry *entry)
 {
     struct step step = { head->stack, head->tip, (ptrdiff_t)entry->stack_change, entry->takes_tip };
-    uint32_t tip_target = step.tip[RT_TIP_CODE_ID];
+    uint64_t tip_target = step.tip[RT_TIP_CODE_ID];
 
     memcpy(step.stack, entry->words, sizeof entry->words);
-    uint32_t top = step.stack[step.stack_change];
+    uint64_t top = step.stack[step.stack_change];
     __asm__("" : "+r"(top), "+r"(tip_target)); /* both are loaded, so that the choice is no branch */
     step.code_id = step.takes_tip ? tip_target : top;
     return step;
 }
 
 /* The processor's return stack forgets its oldest entries when a walk pushes new ones. */
-RT_INLINE void forget_oldest_callers(uint32_t *stack, const struct rt_memo_entry *entry)
+RT_INLINE void forget_oldest_callers(struct table table, uint32_t *stack, const struct rt_memo_entry *entry)
 {
-    memset(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), 0,
-           sizeof entry->words);
+    memcpy(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), &table.zeroes, sizeof entry->words);
 }
 
+/* The caller moves `next_walk` on, past `round` and this walk. */
 RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                           struct step step, bool edges)
+                           struct step step, size_t round, bool edges)
 {
     uint32_t *tip = step.tip + step.takes_tip, position = head->position + entry->tnt_count;
 
     /* A walk that takes no TIP writes this too, but the one that takes it writes last. */
     if (edges)
         step.tip[RT_TIP_SOURCE] = step.stack[RT_MAX(step.stack_change, 0)];
-    forget_oldest_callers(step.stack, entry);
-    *head->next_walk++ = entry->walk;
+    forget_oldest_callers(table, step.stack, entry);
+    head->next_walk[round] = entry->walk;
     head->stack = step.stack + step.stack_change;
     __asm__("" : "+r"(tip)); /* or the two pointers take a slow way through a vector register */
     head->tip = tip;
@@ -86,14 +96,16 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
     if (step.code_id >= RT_CODE_ID_AFTER_EXIT)
         step.code_id = rt_code_id_after_exit(lane->translation, step.code_id - RT_CODE_ID_AFTER_EXIT);
     if (rt_is_code_id(step.code_id)) {
-        finish_step(table_of(lanes), head, entry, step, lanes->take_edge);
+        finish_step(table_of(lanes), head, entry, step, 0, lanes->take_edge);
+        head->next_walk++;
         return true;
     }
     if (step.takes_tip && step.code_id == RT_CODE_ID_UNKNOWN) {
-        finish_step(table_of(lanes), head, entry, step, lanes->take_edge);
+        finish_step(table_of(lanes), head, entry, step, 0, lanes->take_edge);
+        head->next_walk++;
         lane->stop = RT_STOP_AT_UNKNOWN_TARGET;
     } else if (!entry->takes_tip && entry->stack_change < 0) {
-        forget_oldest_callers(head->stack, entry);
+        forget_oldest_callers(table_of(lanes), head->stack, entry);
         *head->next_walk++ = lane->last_walk = entry->walk;
         head->position += entry->tnt_count - 1;
         lane->stop = RT_STOP_IN_RETURN;
@@ -102,7 +114,7 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
 }
 
 /* The entry is not in its home's cache line, or is not in the memo yet, or does not end at a known code id. */
-__attribute__((noinline)) static bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
+RT_NOINLINE bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo_user *memo = &lanes->memo;
     uint32_t tnt_count = head->tip[RT_TIP_POSITION] - head->position;
@@ -133,39 +145,62 @@ RT_INLINE bool has_key(const struct rt_memo_entry *entry, uint64_t key)
 }
 
 /* False, with the lane as it was, if the step needs step_slowly(). */
-RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, bool edges)
+RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, size_t round, bool edges)
 {
-    const struct rt_memo_entry *entry = head->home;
+    size_t slot = head->home;
 
-    if (RT_UNLIKELY(!has_key(entry, head->key)) && !has_key(entry = rt_memo_neighbour(entry), head->key))
+    if (RT_UNLIKELY(!has_key(entry_at(table, slot), head->key)) &&
+        !has_key(entry_at(table, slot ^= sizeof(struct rt_memo_entry)), head->key))
         return false;
 
-    struct step step = begin_step(head, entry);
+    struct step step = begin_step(head, entry_at(table, slot));
     if (RT_UNLIKELY(!rt_is_code_id(step.code_id)))
         return false;
-    finish_step(table, head, entry, step, edges);
+    finish_step(table, head, entry_at(table, slot), step, round, edges);
     return true;
 }
 
-RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, bool edges)
+/* Moves each lane's `next_walk` past so many whole rounds, and the first `stepped` lanes' past one more walk. */
+static void end_rounds(struct rt_lanes *lanes, size_t rounds, size_t stepped)
+{
+    for (size_t i = 0; i < lanes->running; i++)
+        lanes->heads[i].next_walk += rounds + (i < stepped);
+}
+
+/* False if the lane must stop, and the rounds have then been ended. */
+RT_NOINLINE bool step_slowly_in_round(struct rt_lanes *lanes, size_t lane, size_t round)
+{
+    struct rt_lane_head *head = &lanes->heads[lane];
+
+    head->next_walk += round;
+    bool goes_on = step_slowly(lanes, head);
+    head->next_walk -= round + goes_on;
+    if (!goes_on) {
+        end_rounds(lanes, round, lane);
+        lanes->rounds_left -= round + 1;
+    }
+    return goes_on;
+}
+
+RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, size_t running, bool edges)
 {
     struct table table = table_of(lanes);
-    size_t running = lanes->running;
 
-    while (lanes->rounds_left) {
-        lanes->rounds_left--;
+    for (size_t round = 0; round < lanes->rounds_left; round++) {
         /* With code of its own for each lane, the processor learns which loads follow from which stores. */
 #pragma GCC unroll 8
         for (size_t i = 0; i < RT_LANES; i++) {
             if (RT_UNLIKELY(i == running))
                 break;
-            if (RT_LIKELY(step_quickly(table, &lanes->heads[i], edges)))
+            if (RT_LIKELY(step_quickly(table, &lanes->heads[i], round, edges)))
                 continue;
-            if (!step_slowly(lanes, &lanes->heads[i]))
+            if (!step_slowly_in_round(lanes, i, round))
                 return &lanes->heads[i];
             table = table_of(lanes);
         }
     }
+    end_rounds(lanes, lanes->rounds_left, 0);
+    lanes->rounds_left = 0;
     return NULL;
 }
 
@@ -177,8 +212,10 @@ RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 
     while (lanes->rounds_left) {
         lanes->rounds_left--;
-        if (RT_LIKELY(step_quickly(table, &head, false)))
+        if (RT_LIKELY(step_quickly(table, &head, 0, false))) {
+            head.next_walk++;
             continue;
+        }
         *lanes->heads = head;
         if (!step_slowly(lanes, lanes->heads))
             return lanes->heads;
@@ -191,14 +228,16 @@ RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 
 static struct rt_lane_head *walk_portably(struct rt_lanes *lanes)
 {
-    return walk_in_turns(lanes, lanes->take_edge);
+    return walk_in_turns(lanes, lanes->running, lanes->take_edge);
 }
 
 BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes)
 {
     if (lanes->take_edge)
-        return walk_in_turns(lanes, true);
-    return lanes->running == 1 ? walk_alone(lanes) : walk_in_turns(lanes, false);
+        return walk_in_turns(lanes, lanes->running, true);
+    if (lanes->running == RT_LANES)
+        return walk_in_turns(lanes, RT_LANES, false);
+    return lanes->running == 1 ? walk_alone(lanes) : walk_in_turns(lanes, lanes->running, false);
 }
 
 /* Moves the entries that still count back to the middle, if another round might leave the array. */

@@ -20,6 +20,8 @@ enum {
     LARGEST_UNIT = 1 << 30,
 };
 
+_Static_assert(MOST_SLOTS * sizeof(struct rt_memo_entry) <= 1 << (64 - 38), "rt_memo_home() has enough bits");
+
 /* The key of a slot that a thread is filling in. */
 #define KEY_BEING_WRITTEN UINT64_MAX
 
@@ -39,7 +41,7 @@ static struct rt_memo_table *create_table(size_t slot_count)
 
     if (!slots)
         return NULL;
-    *table = (struct rt_memo_table){ slots, slot_count, 64 - __builtin_ctzll(slot_count), 1 };
+    *table = (struct rt_memo_table){ slots, slot_count, 1 };
     return RT_TAKE(table);
 }
 
@@ -197,7 +199,7 @@ uint32_t rt_memo_range_at(struct rt_memo_user *user, uint32_t code_id)
 /* The slot to try for a key after so many others. */
 static struct rt_memo_entry *slot_to_try(const struct rt_memo_table *table, uint64_t key, size_t tried)
 {
-    return &table->slots[(rt_memo_home(table->slots, table->shift, key) - table->slots) ^ tried];
+    return &table->slots[rt_memo_home(key, rt_memo_mask(table)) / sizeof *table->slots ^ tried];
 }
 
 const struct rt_memo_entry *rt_memo_find(const struct rt_memo_table *table, uint64_t key)

@@ -65,7 +65,7 @@ struct rt_memo_entry {
  * The key is a code id and up to 12 TNT bits, with a 1 above the last. Fewer than 12 means that a TIP comes
  * next.
  */
-static inline uint64_t rt_memo_key(uint32_t code_id, uint32_t tnt_bits)
+static inline uint64_t rt_memo_key(uint64_t code_id, uint32_t tnt_bits)
 {
     return (uint64_t)tnt_bits << 32 | code_id;
 }
@@ -86,18 +86,18 @@ static inline uint64_t rt_memo_key(uint32_t code_id, uint32_t tnt_bits)
 struct rt_memo_table {
     struct rt_memo_entry *slots;
     size_t slot_count;
-    unsigned shift;
     unsigned users;
 };
 
-static inline struct rt_memo_entry *rt_memo_home(struct rt_memo_entry *slots, unsigned shift, uint64_t key)
+/* In bytes. `mask` is the offset of the table's last slot. */
+static inline size_t rt_memo_home(uint64_t key, size_t mask)
 {
-    return &slots[rt_hash(key) >> shift];
+    return rt_hash(key) >> 38 & mask;
 }
 
-static inline struct rt_memo_entry *rt_memo_neighbour(const struct rt_memo_entry *slot)
+static inline size_t rt_memo_mask(const struct rt_memo_table *table)
 {
-    return (struct rt_memo_entry *)((uintptr_t)slot ^ sizeof *slot);
+    return (table->slot_count - 1) * sizeof *table->slots;
 }
 
 _Static_assert(sizeof(struct rt_memo_entry) == 32, "two entries are one cache line");

@@ -46,6 +46,9 @@ RT_INLINE void push(struct walker *w)
 
 RT_INLINE void add_block(struct walker *w, bool taken)
 {
+    /* Blocks lie in the order in which they first ran, so the next ones in memory are likely to follow. */
+    __builtin_prefetch((const char *)w->block + 2 * sizeof *w->block);
+    __builtin_prefetch((const char *)w->block + 3 * sizeof *w->block);
     w->draft->blocks[w->block_count] = &w->block->shown;
     w->draft->exits[w->block_count++] = rt_exit_id(&w->block->shown, taken);
 }
