@@ -47,23 +47,20 @@ RT_INLINE void move_pacer(struct pacer *pacer, uint32_t position)
     pacer->pace = ((pacer->time - before) << RT_PACE_FRACTION_BITS) / (pacer->until - position);
 }
 
-/* Counts whole walks from the place on, as long as they end before `until`. */
-RT_INLINE bool add_walks(struct rt_block_weights *weights, const struct rt_chunk *chunk, struct rt_chunk_place *place,
+/* Counts whole walks as long as they end before `until`, and gives the next one. NULL when memory runs out. */
+RT_INLINE const struct rt_walk *const *add_walks(struct rt_block_weights *weights, const struct rt_walk *const *walk, uint32_t *position,
                          uint32_t until, struct rt_block_weight added)
 {
-    const struct rt_walk *const *walk = &chunk->walks.items[place->run / RT_RUNS_A_WALK];
     const struct rt_walk *first_walk = weights->memo->first_walk;
-    uint32_t position = place->position;
 
-    for (; position + (*walk)->instructions < until; position += (*walk++)->instructions) {
+    for (uint32_t end; (end = *position + (*walk)->instructions) < until; *position = end, walk++) {
         size_t line = (size_t)(*walk - first_walk) / WALKS_A_LINE;
         if (RT_UNLIKELY(line >= weights->walks.count) && !RT_EXTEND(&weights->walks, line + 1))
-            return false;
+            return NULL;
         weights->walks.items[line].runs += added.runs;
         weights->walks.items[line].pace += added.pace;
     }
-    *place = (struct rt_chunk_place){ position, (walk - chunk->walks.items) * RT_RUNS_A_WALK };
-    return true;
+    return walk;
 }
 
 bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time, uint32_t *last_exit)
@@ -82,14 +79,21 @@ bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item
             return false;
         weights->memo = rt_memo_retain(memo);
     }
-    for (struct rt_chunk_place place = code->start; place.position < code->end_position;) {
-        if (place.position >= pacer.until)
-            move_pacer(&pacer, place.position);
-        struct rt_block_weight added = { runs, pacer.pace };
-        if (memo && !(place.run % RT_RUNS_A_WALK) && !place.block && !add_walks(weights, chunk, &place, pacer.until, added))
+    const struct rt_walk *const *walk = &chunk->walks.items[code->start.run / RT_RUNS_A_WALK];
+    size_t block = rt_chunk_run(chunk, code->start.run)->first_block + code->start.block;
+
+    for (uint32_t position = code->start.position; position < code->end_position; walk++, block = 0) {
+        if (memo && !block && !(walk = add_walks(weights, walk, &position, pacer.until, (struct rt_block_weight){ runs, pacer.pace })))
             return false;
-        if (!add_to_block(weights, (*last_exit = rt_chunk_next_block(chunk, &place)) / 2, added))
-            return false;
+
+        const uint32_t *exits = rt_walk_exits(*walk);
+        const uint8_t *lengths = rt_walk_lengths(*walk);
+        for (; block < (*walk)->block_count && position < code->end_position; position += lengths[block++] % RT_NEEDS_TRACE) {
+            if (position >= pacer.until)
+                move_pacer(&pacer, position);
+            if (!add_to_block(weights, (*last_exit = exits[block]) / 2, (struct rt_block_weight){ runs, pacer.pace }))
+                return false;
+        }
     }
     return true;
 }

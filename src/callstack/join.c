@@ -272,7 +272,7 @@ static void run_code(struct rt_thread *thread, struct rt_chunk *chunk, struct rt
 {
     end_time = RT_MAX(end_time, thread->time);
     code.end_run = end_run;
-    code.is_plain &= code.first_op < code.end_op && !code.straddles;
+    code.is_plain &= code.first_op < code.end_op && !code.straddles && rt_depth(thread);
     if (code.end_position > code.start.position)
         rt_batch_code(thread, chunk, code, end_time);
     note_site(thread, &code, end_run);

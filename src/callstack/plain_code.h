@@ -22,8 +22,11 @@ RT_INLINE uint64_t rt_plain_weight(struct rt_plain_moment moment, bool by_time)
 struct rt_plain_hooks {
     void (*enter)(void *state, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now);
     void (*leave)(void *state, struct rt_open_frame *frame, struct rt_plain_moment now);
-    /* May be NULL. Code of another function than the top frame's has run, such as a stub. */
-    void (*run_in)(void *state, struct rt_open_frame *top, uint32_t function, struct rt_plain_moment from, struct rt_plain_moment until);
+    /*
+     * May be NULL. Code of another function than the top frame's has run, such as a stub. It ends at the operation
+     * `next`, which may be the item's `end_op`.
+     */
+    void (*run_in)(void *state, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function, struct rt_plain_moment from, struct rt_plain_moment until);
 };
 
 RT_INLINE struct rt_plain_moment rt_plain_moment_at(struct rt_interpolation *times, uint32_t position, bool needs_time)
@@ -51,7 +54,7 @@ RT_INLINE void rt_replay_plain_code(struct rt_open_frame *top, const struct rt_i
     const struct rt_stack_op *op = item->code.first_op, *end = item->code.end_op;
 
     if (hooks->run_in && item->code.function != top->function)
-        hooks->run_in(state, top, item->code.function, rt_plain_start(item), rt_plain_moment_at(&times, op->position, needs_time));
+        hooks->run_in(state, top, op, item->code.function, rt_plain_start(item), rt_plain_moment_at(&times, op->position, needs_time));
     for (; op < end; op++) {
         struct rt_plain_moment now = rt_plain_moment_at(&times, op->position, needs_time);
         if (op->kind & RT_OP_CALL) {
@@ -64,7 +67,7 @@ RT_INLINE void rt_replay_plain_code(struct rt_open_frame *top, const struct rt_i
         if (hooks->run_in && RT_UNLIKELY(op->function != top->function)) {
             uint32_t until = op + 1 < end ? op[1].position : item->code.end_position;
             if (until > op->position)
-                hooks->run_in(state, top, op->function, now, rt_plain_moment_at(&times, until, needs_time));
+                hooks->run_in(state, top, op + 1, op->function, now, rt_plain_moment_at(&times, until, needs_time));
         }
     }
 }

@@ -2,9 +2,9 @@
 
 #include "base/reader.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <stdio.h>
-#include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
@@ -31,9 +31,10 @@ static bool decompress(struct rt_reader stored, uint32_t method, uint64_t size, 
     if (!(*buffer = malloc(size)))
         return false;
     if (method == ELFCOMPRESS_ZLIB) {
-        int status = uncompress(*buffer, &made, from, stored_size);
-        is_sound = status == Z_OK;
-        lacks_memory = status == Z_MEM_ERROR;
+        struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+        lacks_memory = !inflater;
+        is_sound = inflater && libdeflate_zlib_decompress(inflater, from, stored_size, *buffer, size, &made) == LIBDEFLATE_SUCCESS;
+        libdeflate_free_decompressor(inflater);
     } else if (method == COMPRESS_ZSTD) {
         made = ZSTD_decompress(*buffer, size, from, stored_size);
         is_sound = !ZSTD_isError(made);

@@ -48,7 +48,7 @@ struct rt_unpacker {
     uint8_t tnt_bits[RT_UNPACK_TNT_BYTES]; /* the oldest is bit 0 of byte 0 */
     uint32_t tips[4 * RT_UNPACK_TIPS];
     uint64_t unknown_targets[RT_UNPACK_TIPS]; /* the address of each TIP whose code id is unknown */
-    struct rt_tick ticks[RT_UNPACK_MOST_BYTES + 2];
+    struct rt_tick ticks[RT_UNPACK_MOST_BYTES + 8]; /* with room for stray stores */
 };
 
 typedef void rt_unpack_function(struct rt_unpacker *unpacker);

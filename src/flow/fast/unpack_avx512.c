@@ -10,7 +10,7 @@
     __attribute__((target("avx512f,avx512bw,avx512vl,avx512dq,avx512vbmi,avx512vbmi2,avx512vpopcntdq,gfni,"  \
                           "bmi,bmi2,popcnt")))
 
-enum { VECTOR_SIZE = 64, BATCH = 32, DOUBLINGS = 6, TIPS_AT_ONCE = 16, MOST_TIPS = 22 };
+enum { VECTOR_SIZE = 64, BATCH = 32, DOUBLINGS = 6, TIPS_AT_ONCE = 16, MOST_TIPS = 22, TICKS_AT_ONCE = 4 };
 
 typedef uint8_t bytes64 __attribute__((vector_size(64)));
 typedef uint32_t words16 __attribute__((vector_size(64)));
@@ -155,20 +155,24 @@ VECTOR RT_INLINE __m512i position_at(__m512i numbers, struct tnt_sums sums)
         _mm512_permutexvar_epi32(_mm512_srli_epi32(numbers, 2) & WORDS(14), sums.before_group));
 }
 
-VECTOR RT_INLINE void list_ticks(struct rt_unpacker *unpacker, const struct vector *vector,
-                                 struct tnt_sums sums, uint64_t times, uint64_t tips, uint32_t tip_count,
-                                 uint32_t offset)
+/* Writes four ticks at a time, each as four words of which the last two are left to the lane. */
+VECTOR RT_INLINE struct rt_tick *list_ticks(struct rt_tick *tick, const struct vector *vector, struct tnt_sums sums, uint64_t times,
+                                            uint64_t tips, uint32_t tip_count, uint32_t offset)
 {
-    bytes64 within_group = (bytes64)sums.within_group;
-    struct rt_tick *tick = unpacker->ticks + unpacker->tick_count;
+    _Static_assert(sizeof *tick == 16 && offsetof(struct rt_tick, offset) == 4, "the words of a tick");
+    struct rt_tick *end = tick + _mm_popcnt_u64(times);
+    __m512i packets = _mm512_maskz_compress_epi8(times, (__m512i)INDEXES);
+    /* A tick's place among the ticks and TIPs, less its place among the ticks. */
+    __m512i earlier_tips = _mm512_sub_epi8(_mm512_maskz_compress_epi8(_pext_u64(times, times | tips), (__m512i)INDEXES), (__m512i)INDEXES);
+    words16 which = WORD_INDEXES / 4;
 
-    for (; times; times &= times - 1, tick++) {
-        unsigned i = __builtin_ctzll(times);
-        tick->trace_before = rt_trace_amount(tip_count + _mm_popcnt_u64(_bzhi_u64(tips, i)),
-                                             sums.before_group[i / 8] + within_group[i]);
-        tick->offset = offset + vector->starts[i];
-    }
-    unpacker->tick_count = tick - unpacker->ticks;
+    do {
+        __m512i numbers = byte_at((__m512i)which, packets);
+        words16 before = (((words16)byte_at((__m512i)which, earlier_tips) + tip_count) << RT_TIP_SHIFT) + (words16)position_at(numbers, sums);
+        _mm512_storeu_si512(tick, _mm512_mask_add_epi32((__m512i)before, 0x2222, byte_at(numbers, (__m512i)vector->starts), WORDS(offset)));
+        which += TICKS_AT_ONCE;
+    } while (RT_UNLIKELY((tick += TICKS_AT_ONCE) < end));
+    return end;
 }
 
 /* Lists the packets by type, and returns the number of TIPs. */
@@ -178,6 +182,7 @@ VECTOR RT_INLINE size_t sort_packets(struct rt_unpacker *unpacker, struct batch 
     __m512i total = _mm512_set1_epi64(unpacker->tnt_count);
     uint32_t *first_tip = unpacker->tips + unpacker->tip_count, offset = at - unpacker->start;
     uint64_t wanted_cycs = unpacker->lists_cyc ? UINT64_MAX : 0;
+    struct rt_tick *tick = unpacker->ticks + unpacker->tick_count;
     size_t tnt_count = 0, tip_count = 0;
 
     for (const struct vector *vector = batch->vectors; vector < batch->vectors + count;
@@ -190,7 +195,7 @@ VECTOR RT_INLINE size_t sort_packets(struct rt_unpacker *unpacker, struct batch 
         _mm512_storeu_si512(batch->tnt_packets + tnt_count, _mm512_maskz_compress_epi8(tnts, opcodes));
         tnt_count += _mm_popcnt_u64(tnts);
         if (lists_ticks)
-            list_ticks(unpacker, vector, sums,
+            tick = list_ticks(tick, vector, sums,
                        matches(opcodes, 0xff, RT_OP_MTC) | (matches(opcodes, 3, 3) & wanted_cycs), tips,
                        unpacker->tip_count + tip_count, offset);
 
@@ -214,6 +219,7 @@ VECTOR RT_INLINE size_t sort_packets(struct rt_unpacker *unpacker, struct batch 
     }
     _mm512_storeu_si512(batch->tnt_packets + tnt_count, _mm512_setzero_si512());
     batch->tnt_packet_count = tnt_count;
+    unpacker->tick_count = tick - unpacker->ticks;
     return tip_count;
 }
 

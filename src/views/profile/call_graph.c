@@ -1,5 +1,6 @@
 /* The calls from each source line to each function, with the instructions that they ran. It keeps no paths.
  */
+#include "callstack/plain_code.h"
 #include "views/profile/collector.h"
 
 /* What a frame's notes hold. */
@@ -139,14 +140,105 @@ RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct r
     part->sites.profile->edges.items[known->edge].total += span->instructions;
 }
 
+struct plain_state {
+    struct rt_profile_part *part;
+    struct rt_replay *replay;
+    const struct rt_item_code *code;
+};
+
+/* The code before an operation, which may be the item's `end_op`. */
+RT_INLINE struct rt_span span_before(const struct rt_item_code *code, const struct rt_stack_op *op)
+{
+    bool is_first = op == code->first_op, is_last = op == code->end_op;
+    struct rt_span span = { RT_SPAN_CODE,
+                            is_first ? code->function : op[-1].function,
+                            .chunk = code->chunk,
+                            .start = is_first ? code->start : (struct rt_chunk_place){ op[-1].position, op[-1].run },
+                            .end_position = is_last ? code->end_position : op->position,
+                            .end_run = is_last ? code->end_run : op->run };
+
+    span.instructions = span.end_position - span.start.position;
+    return span;
+}
+
+RT_INLINE void note_own_code(const struct rt_item_code *code, struct rt_open_frame *top, const struct rt_stack_op *next)
+{
+    struct rt_span span = span_before(code, next);
+
+    if (RT_LIKELY(span.function == top->function && span.instructions))
+        place_of(top)->run = rt_chunk_run(span.chunk, rt_run_before(span.chunk, span.end_run));
+}
+
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+{
+    const struct plain_state *state = context;
+
+    note_own_code(state->code, frame - 1, op);
+    frame->offset = rt_run_offset(state->replay->code, rt_chunk_run(state->code->chunk, op->run));
+    frame->joined = NULL;
+    frame->start_instructions = now.position;
+    *place_of(frame) = (struct place){ 0 };
+    place_of(frame)->edge = edge_of(state->part, state->replay, frame);
+}
+
+RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
+{
+    struct rt_call_edge *edge = &((struct plain_state *)context)->part->sites.profile->edges.items[place_of(frame)->edge];
+
+    edge->calls++;
+    edge->total += now.position - frame->start_instructions;
+}
+
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function,
+                              struct rt_plain_moment from, struct rt_plain_moment until)
+{
+    const struct plain_state *state = context;
+    struct rt_span span = span_before(state->code, next);
+
+    (void)function, (void)from, (void)until;
+    if (next > state->code->first_op && next[-1].kind != RT_OP_LEAVE)
+        note_own_code(state->code, top, next - 1);
+    take_span(state->part, state->replay, &(struct rt_moment){ top }, &span);
+}
+
+RT_NOINLINE void take_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+{
+    static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
+
+    rt_replay_plain_code(top, item, &hooks, &(struct plain_state){ part, replay, &item->code }, false);
+    note_own_code(&item->code, top, item->code.end_op);
+}
+
+static bool count_blocks(struct rt_profile_part *part, const struct rt_batch *batch)
+{
+    uint32_t last_exit;
+
+    for (size_t i = 0; i < batch->part_count; i++)
+        RT_EACH (item, &batch->parts.items[i].items)
+            if (item->kind == RT_ITEM_CODE && item->code.start.position < item->code.end_position &&
+                !rt_block_weights_add(&part->blocks, item, false, &last_exit))
+                return false;
+    return true;
+}
+
+bool rt_profile_add_blocks(struct rt_profile_part *part, const struct rt_code *code)
+{
+    if (!rt_block_weights_finish(&part->blocks))
+        return false;
+    RT_EACH (weight, &part->blocks.blocks)
+        if (weight->runs && !rt_sites_add_block(&part->sites, &rt_code_block(code, weight - part->blocks.blocks.items)->shown, weight->runs))
+            return false;
+    return true;
+}
+
 bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
                                   const struct rt_batch *batch)
 {
     static const struct rt_replay_hooks hooks = { carry_in, enter,     leave,
-                                                  leave,    take_span, .needs_offsets = true };
+                                                  leave,    take_span, .plain_code = take_plain_code, .needs_offsets = true };
 
     part->known_edges = part->known_edges ?: calloc(1 << RT_KNOWN_EDGE_BITS, sizeof *part->known_edges);
     place_of(replay->frames.items)->run = NULL;
     return part->known_edges && RT_EXTEND(&part->sites.profile->edges, 1) &&
-           rt_replay_batch(replay, batch, &hooks, part);
+           count_blocks(part, batch) && rt_replay_batch(replay, batch, &hooks, part);
 }

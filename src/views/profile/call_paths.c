@@ -163,13 +163,15 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
     state->nodes[place_of(frame - 1)->node].self -= weight;
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, uint32_t function, struct rt_plain_moment start,
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function, struct rt_plain_moment start,
                         struct rt_plain_moment end)
 {
     struct plain_state *state = context;
     uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
 
     uint32_t node = plain_child_of(state, place_of(top), function);
+
+    (void)next;
     state->nodes[node].self += weight;
     state->nodes[place_of(top)->node].self -= weight;
 }

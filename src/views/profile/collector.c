@@ -37,6 +37,7 @@ static void release_parts(void *context)
         retread_profile_destroy(part->sites.profile);
         rt_sites_release(&part->sites);
         RT_RELEASE(&part->tallies);
+        rt_block_weights_release(&part->blocks);
         free(part->known_edges);
         free(part->known_children);
         RT_RELEASE(&part->pieces);
@@ -84,7 +85,7 @@ enum retread_status rt_profile_collector_finish(struct rt_profile_collector *col
         if (!part->sites.profile)
             continue;
         part->sites.functions = functions;
-        if (!functions || !rt_profile_add_tallies(part))
+        if (!functions || !rt_profile_add_tallies(part) || !rt_profile_add_blocks(part, flow->code))
             return rt_fail_memory(error);
         if (!take_over(profile, part->sites.profile))
             RT_TRY(retread_profile_merge(profile, part->sites.profile, error));

@@ -3,6 +3,7 @@
 #ifndef RT_VIEWS_PROFILE_COLLECTOR_H
 #define RT_VIEWS_PROFILE_COLLECTOR_H
 
+#include "callstack/block_weights.h"
 #include "callstack/pass.h"
 #include "views/profile/sites.h"
 
@@ -38,6 +39,7 @@ struct rt_profile_part {
     uint64_t counted_time;                      /* of all spans that the tallies have been given */
     RT_ARRAY(struct rt_piece) pieces;
     RT_ARRAY(struct rt_piece_range) pieces_of_block;
+    struct rt_block_weights blocks; /* for a call graph */
     struct rt_known_edge *known_edges;
     struct rt_known_child *known_children;
 };
@@ -74,6 +76,8 @@ bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *rep
 bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
                                   const struct rt_batch *batch);
 
+bool rt_profile_add_blocks(struct rt_profile_part *part, const struct rt_code *code);
+
 struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const struct retread_block *block);
 
 /* Empty when memory runs out. */
@@ -95,7 +99,7 @@ RT_INLINE void rt_profile_each_piece(struct rt_profile_part *part, struct rt_rep
                                                     struct rt_open_frame *top, struct rt_piece piece,
                                                     uint64_t weight))
 {
-    struct rt_code_clock clock = rt_span_clock(span);
+    struct rt_code_clock clock = by_time ? rt_span_clock(span) : (struct rt_code_clock){ 0 };
     uint64_t time = now->time - span->time;
 
     for (struct rt_chunk_place place = span->start; place.position < span->end_position;) {

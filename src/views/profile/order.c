@@ -5,25 +5,6 @@
 #include "base/writer.h"
 #include "image/demangle.h"
 
-/* A row that is on a path more than once, by recursion, gets the total of its outermost place. */
-static bool add_path_counts(const struct rt_paths *paths, struct retread_profile_row *rows, size_t row_count)
-{
-    rt_profile_nodes list = { 0 };
-    RT_AUTO_FREE uint32_t *on_path = calloc(row_count + 1, sizeof *on_path);
-    bool listed = on_path && rt_paths_list(paths, &list);
-
-    for (uint32_t i = 0; listed && i < list.count; i++) {
-        const struct retread_profile_node *node = &list.items[i];
-        for (uint32_t left = i - 1; left != node->parent; left = list.items[left].parent)
-            on_path[list.items[left].row]--;
-        rows[node->row].self += node->self;
-        rows[node->row].calls += node->calls;
-        rows[node->row].total += on_path[node->row]++ ? 0 : node->total;
-    }
-    RT_RELEASE(&list);
-    return listed;
-}
-
 /* Inlined rows, grouped by module, name and the start of the qualifier. */
 struct inlined_groups {
     struct rt_interner keys;
@@ -113,7 +94,7 @@ static bool sort_rows(struct retread_profile *profile)
         whole[i] = profile->rows.items[i];
     RT_EACH (edge, &profile->edges)
         whole[edge->callee].calls += edge->calls;
-    if (!add_path_counts(&profile->paths, whole, count) || !qualify_names(profile, whole))
+    if (!rt_paths_add_to_rows(&profile->paths, whole, count) || !qualify_names(profile, whole))
         return false;
     for (size_t i = 0; i < count; i++)
         if (whole[i].self || !flat)
@@ -163,15 +144,26 @@ enum retread_status retread_profile_rows(struct retread_profile *profile,
     return RETREAD_OK;
 }
 
+static bool is_deeper(const struct rt_paths *paths, uint32_t levels)
+{
+    RT_EACH (node, &paths->nodes)
+        if (node->depth > levels)
+            return true;
+    return false;
+}
+
 static bool list_paths(struct retread_profile *profile, uint32_t levels)
 {
+    if (!levels || !is_deeper(&profile->paths, levels))
+        return rt_paths_list(&profile->paths, profile->ranks.items, &profile->nodes);
+
     RT_AUTO_FREE uint32_t *places = calloc(profile->paths.nodes.count, sizeof *places);
-    struct rt_paths ranked = { 0 };
+    struct rt_paths shallow = { 0 };
     uint32_t root;
-    bool listed = places && rt_paths_add_root(&ranked, &root) &&
-                  rt_paths_add(&ranked, &profile->paths, places, profile->ranks.items, levels) &&
-                  rt_paths_list(&ranked, &profile->nodes);
-    rt_paths_release(&ranked);
+    bool listed = places && rt_paths_add_root(&shallow, &root) &&
+                  rt_paths_add(&shallow, &profile->paths, places, NULL, levels) &&
+                  rt_paths_list(&shallow, profile->ranks.items, &profile->nodes);
+    rt_paths_release(&shallow);
     return listed;
 }
 

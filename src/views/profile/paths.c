@@ -83,28 +83,33 @@ bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t
     return true;
 }
 
+static uint32_t row_of(const struct rt_path *node, const uint32_t *rows)
+{
+    return rows ? rows[node->row] : node->row;
+}
+
 /* A counting sort of the nodes below the root. NULL when memory runs out. */
-static uint32_t *sort_by_row(const struct rt_paths *paths)
+static uint32_t *sort_by_row(const struct rt_paths *paths, const uint32_t *rows)
 {
     const struct rt_path *nodes = paths->nodes.items;
     size_t count = paths->nodes.count, row_count = 0;
 
     for (size_t i = 1; i < count; i++)
-        row_count = RT_MAX(row_count, (size_t)nodes[i].row + 1);
+        row_count = RT_MAX(row_count, (size_t)row_of(&nodes[i], rows) + 1);
     RT_AUTO_FREE uint32_t *next = calloc(row_count + 1, sizeof *next);
     uint32_t *sorted = next ? calloc(count, sizeof *sorted) : NULL;
     if (!sorted)
         return NULL;
     for (size_t i = 1; i < count; i++)
-        next[nodes[i].row + 1]++;
+        next[row_of(&nodes[i], rows) + 1]++;
     for (size_t row = 1; row < row_count; row++)
         next[row] += next[row - 1];
     for (size_t i = 1; i < count; i++)
-        sorted[next[nodes[i].row]++] = i;
+        sorted[next[row_of(&nodes[i], rows)]++] = i;
     return sorted;
 }
 
-bool rt_paths_list(const struct rt_paths *paths, rt_profile_nodes *list)
+bool rt_paths_list(const struct rt_paths *paths, const uint32_t *rows, rt_profile_nodes *list)
 {
     const struct rt_path *nodes = paths->nodes.items;
     size_t count = paths->nodes.count;
@@ -112,12 +117,13 @@ bool rt_paths_list(const struct rt_paths *paths, rt_profile_nodes *list)
     list->count = 0;
     if (count < 2)
         return true;
-    RT_AUTO_FREE uint32_t *sorted = sort_by_row(paths);
+    RT_AUTO_FREE uint32_t *sorted = sort_by_row(paths, rows);
     RT_AUTO_FREE struct subtree {
         uint32_t descendants, taken, place;
     } *subtrees = calloc(count, sizeof *subtrees);
-    if (!sorted || !subtrees || !RT_EXTEND(list, count - 1))
+    if (!sorted || !subtrees || !RT_RESERVE(list, count - 1))
         return false;
+    list->count = count - 1;
 
     for (size_t i = count - 1; i > 0; i--)
         subtrees[nodes[i].parent].descendants += subtrees[i].descendants + 1;
@@ -132,12 +138,45 @@ bool rt_paths_list(const struct rt_paths *paths, rt_profile_nodes *list)
         uint32_t parent = subtrees[nodes[i].parent].place;
         subtrees[i].place += parent;
         list->items[subtrees[i].place] = (struct retread_profile_node){
-            parent, nodes[i].row, nodes[i].depth - 1, nodes[i].self, nodes[i].self, nodes[i].calls,
+            parent, row_of(&nodes[i], rows), nodes[i].depth - 1, nodes[i].self, nodes[i].self, nodes[i].calls,
         };
     }
     for (size_t i = list->count; i--;)
         if (list->items[i].parent != RETREAD_NO_PARENT)
             list->items[list->items[i].parent].total += list->items[i].total;
+    return true;
+}
+
+bool rt_paths_add_to_rows(const struct rt_paths *paths, struct retread_profile_row *rows, size_t row_count)
+{
+    const struct rt_path *nodes = paths->nodes.items;
+    RT_AUTO_FREE uint32_t *on_path = calloc(row_count + 1, sizeof *on_path);
+    RT_AUTO_FREE struct links {
+        uint64_t total;
+        uint32_t first_child, next_sibling;
+    } *links = calloc(paths->nodes.count, sizeof *links);
+
+    if (!on_path || !links)
+        return false;
+    for (uint32_t i = paths->nodes.count - 1; i; i--) {
+        struct links *parent = &links[nodes[i].parent];
+        parent->total += links[i].total += nodes[i].self;
+        links[i].next_sibling = parent->first_child;
+        parent->first_child = i;
+    }
+    for (uint32_t i = links[0].first_child; i;) {
+        struct retread_profile_row *row = &rows[nodes[i].row];
+        row->self += nodes[i].self;
+        row->calls += nodes[i].calls;
+        row->total += on_path[nodes[i].row]++ ? 0 : links[i].total;
+
+        uint32_t next = links[i].first_child;
+        for (; !next && i; i = nodes[i].parent) {
+            on_path[nodes[i].row]--;
+            next = links[i].next_sibling;
+        }
+        i = next;
+    }
     return true;
 }
 

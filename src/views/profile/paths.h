@@ -41,8 +41,14 @@ static inline uint32_t rt_paths_child(struct rt_paths *paths, uint32_t parent, u
 bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t *places,
                   const uint32_t *rows, uint32_t levels);
 
-/* Lists the nodes below the root, depth first, with siblings by rising row. False when memory runs out. */
-bool rt_paths_list(const struct rt_paths *paths, rt_profile_nodes *list);
+/*
+ * Lists the nodes below the root, depth first, with siblings by rising row. The rows are renamed by `rows` unless
+ * that is NULL. False when memory runs out, here and below.
+ */
+bool rt_paths_list(const struct rt_paths *paths, const uint32_t *rows, rt_profile_nodes *list);
+
+/* A row that is on a path more than once, by recursion, gets the total of its outermost place. */
+bool rt_paths_add_to_rows(const struct rt_paths *paths, struct retread_profile_row *rows, size_t row_count);
 
 void rt_paths_release(struct rt_paths *paths);
 

@@ -3,48 +3,59 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "base/varint.h"
 #include "pprof.pb-c.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
-enum { GZIP_WINDOW = 15 + 16, ZLIB_MEMORY_LEVEL = 8, BATCH_SIZE = 1 << 16 };
+enum {
+    FASTEST_LEVEL = 1,
+    MEMBER_SIZE = 64 << 20, /* a longer profile takes several members of the gzip file, which readers join */
+    /* The tags of the fields that a sample takes, each with a length before its bytes. */
+    SAMPLE_TAG = 2 << 3 | 2,
+    LOCATIONS_TAG = 1 << 3 | 2,
+    VALUES_TAG = 2 << 3 | 2,
+    LONGEST_ID = 5, /* as a varint */
+    LONGEST_VARINT = 10,
+};
 
 struct writer {
     const struct retread_profile *profile;
     struct rt_writer *out;
     struct rt_writer escaped;
-    z_stream gzip;
     RT_ARRAY(uint8_t) batch;
     struct rt_interner strings, mappings;
     bool failed;
 };
 
-static void compress_batch(struct writer *writer, int flush)
+static void compress_batch(struct writer *writer)
 {
-    uint8_t compressed[1 << 14];
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(FASTEST_LEVEL);
+    size_t room = libdeflate_gzip_compress_bound(deflater, writer->batch.count);
+    RT_AUTO_FREE uint8_t *member = malloc(room);
 
-    writer->gzip.next_in = writer->batch.items;
-    writer->gzip.avail_in = writer->batch.count;
-    do {
-        writer->gzip.next_out = compressed;
-        writer->gzip.avail_out = sizeof compressed;
-        deflate(&writer->gzip, flush);
-        rt_write(writer->out, compressed, sizeof compressed - writer->gzip.avail_out);
-    } while (!writer->gzip.avail_out);
+    writer->failed |= !deflater || !member;
+    if (!writer->failed)
+        rt_write(writer->out, member, libdeflate_gzip_compress(deflater, writer->batch.items, writer->batch.count, member, room));
+    libdeflate_free_compressor(deflater);
     writer->batch.count = 0;
+}
+
+/* Where up to so many bytes can be added to the batch. NULL when memory runs out. */
+static uint8_t *room_for(struct writer *writer, size_t size)
+{
+    if (writer->batch.count >= MEMBER_SIZE)
+        compress_batch(writer);
+    writer->failed |= !RT_RESERVE(&writer->batch, writer->batch.count + size);
+    return writer->failed ? NULL : writer->batch.items + writer->batch.count;
 }
 
 static void write_part(struct writer *writer, const Rt__Pprof__Profile *part)
 {
-    size_t size = rt__pprof__profile__get_packed_size(part);
+    uint8_t *room = room_for(writer, rt__pprof__profile__get_packed_size(part));
 
-    if (!RT_RESERVE(&writer->batch, writer->batch.count + size)) {
-        writer->failed = true;
-        return;
-    }
-    writer->batch.count += rt__pprof__profile__pack(part, writer->batch.items + writer->batch.count);
-    if (writer->batch.count >= BATCH_SIZE)
-        compress_batch(writer, Z_NO_FLUSH);
+    if (room)
+        writer->batch.count += rt__pprof__profile__pack(part, room);
 }
 
 /* Writes a part that holds one item of a repeated field. */
@@ -151,21 +162,32 @@ static void write_row(struct writer *writer, const struct retread_profile_row *r
     WRITE_ONE(writer, location, &location);
 }
 
+static char *put_field(char *at, char tag, const char *bytes, const char *end)
+{
+    *at++ = tag;
+    return mempcpy(rt_put_varint(at, end - bytes), bytes, end - bytes);
+}
+
+/* The library would encode each sample's whole path anew. Here the callers' ids are kept as bytes. */
 static void write_samples(struct writer *writer, const struct retread_profile_node *nodes, size_t count)
 {
-    uint64_t path[RT_LONGEST_WRITTEN_PATH]; /* filled from its end */
+    char path[RT_LONGEST_WRITTEN_PATH * LONGEST_ID], *end = path + sizeof path; /* filled from its end */
+    char *starts[RT_LONGEST_WRITTEN_PATH + 1] = { end };                        /* by depth */
 
-    for (size_t i = 0; i < count; i++) {
-        Rt__Pprof__Sample sample = RT__PPROF__SAMPLE__INIT;
-        int64_t values[] = { nodes[i].self, nodes[i].calls };
+    for (const struct retread_profile_node *node = nodes; count--; node++) {
+        char id[LONGEST_ID], values[2 * LONGEST_VARINT], sample[sizeof path + sizeof values + 2 * LONGEST_VARINT];
+        size_t id_size = rt_put_varint(id, node->row + 1) - id;
+        char *start = starts[node->depth + 1] = memcpy(starts[node->depth] - id_size, id, id_size);
+        if (!node->self && !node->calls)
+            continue;
 
-        sample.n_location_id = nodes[i].depth + 1;
-        sample.location_id = path + RT_COUNT(path) - sample.n_location_id;
-        sample.location_id[0] = nodes[i].row + 1;
-        sample.n_value = has_calls(writer->profile) ? 2 : 1;
-        sample.value = values;
-        if (nodes[i].self || nodes[i].calls)
-            WRITE_ONE(writer, sample, &sample);
+        char *values_end = rt_put_varint(values, node->self);
+        if (has_calls(writer->profile))
+            values_end = rt_put_varint(values_end, node->calls);
+        char *sample_end = put_field(put_field(sample, LOCATIONS_TAG, start, end), VALUES_TAG, values, values_end);
+        char *room = (char *)room_for(writer, sample_end - sample + LONGEST_VARINT);
+        if (room)
+            writer->batch.count += put_field(room, SAMPLE_TAG, sample, sample_end) - room;
     }
 }
 
@@ -177,16 +199,12 @@ enum retread_status rt_write_pprof(struct retread_profile *profile, struct rt_wr
     size_t count;
 
     RT_TRY(retread_profile_tree(profile, RT_LONGEST_WRITTEN_PATH, &nodes, &count, error));
-    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, ZLIB_MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY))
-        return rt_fail_memory(error);
     write_head(&writer);
     for (size_t i = 0; i < profile->sorted.count; i++)
         write_row(&writer, &profile->sorted.items[i], i + 1);
     write_samples(&writer, nodes, count);
-    compress_batch(&writer, Z_FINISH);
+    compress_batch(&writer);
 
-    deflateEnd(&writer.gzip);
     rt_writer_release(&writer.escaped);
     RT_RELEASE(&writer.batch);
     rt_interner_release(&writer.strings);

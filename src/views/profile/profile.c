@@ -123,15 +123,10 @@ static enum retread_status count_blocks(struct rt_sites *sites, const struct ret
                                         struct retread_error *error)
 {
     for (size_t i = 0; i < counts->block_count; i++) {
-        struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS];
         /* The blocks lie in the order in which they were first run, not in this one. */
         __builtin_prefetch(counts->blocks[RT_MIN(i + 16, counts->block_count - 1)].block);
-        size_t count = rt_block_pieces(sites, counts->blocks[i].block, pieces);
-        if (!count)
+        if (!rt_sites_add_block(sites, counts->blocks[i].block, counts->blocks[i].runs))
             return rt_fail_memory(error);
-        for (const struct rt_piece *piece = pieces; piece < pieces + count; piece++)
-            sites->profile->rows.items[sites->by_id.items[piece->site].row].self +=
-                counts->blocks[i].runs * piece->instructions;
     }
     return RETREAD_OK;
 }
@@ -192,8 +187,6 @@ enum retread_status retread_profile_add_flow(struct retread_profile *profile,
                                      ? add_counts(profile, flow, error)
                                      : add_stacks(profile, flow, calls, error);
 
-    if (!status && profile->keeps_edges)
-        status = add_counts(profile, flow, error);
     profile->is_sorted = false;
     if (!status && by_time && retread_flow_kept_something(flow) && !retread_flow_is_timed(flow))
         return rt_fail(error, RETREAD_ERR_UNSUPPORTED,

@@ -82,20 +82,24 @@ uint32_t rt_site_of_function(struct rt_sites *sites, uint32_t function)
     return *site ?: (*site = site_of_spot(sites, &(struct spot){ .function = function }));
 }
 
-uint32_t rt_site_at(struct rt_sites *sites, uint32_t function, uint64_t offset)
+/* Also lowers `end` to where the site may change. */
+static uint32_t site_from(struct rt_sites *sites, uint32_t function, uint64_t offset, uint64_t *end)
 {
     const struct retread_profile_options *options = &sites->profile->options;
     struct retread_binary *binary = sites->functions->by_id.items[function]->shown.binary;
     struct spot spot = { .function = function };
-    struct retread_line line;
+    struct retread_line line = { .end = UINT64_MAX };
     uint32_t index;
 
-    if (binary && options->inlined && options->by != RETREAD_BY_MODULE)
+    if (binary && options->inlined && options->by != RETREAD_BY_MODULE) {
         spot.inlined = retread_binary_inline(binary, offset);
+        *end = offset + 1;
+    }
     if (binary && options->by == RETREAD_BY_LINE && retread_binary_line(binary, offset, &line)) {
         spot.file = line.file;
         spot.line = line.number;
     }
+    *end = RT_MIN(*end, line.end);
     if (!spot.inlined && !spot.file)
         return rt_site_of_function(sites, function);
     if (!rt_intern(&sites->spots, &spot, sizeof spot, &index) ||
@@ -105,29 +109,40 @@ uint32_t rt_site_at(struct rt_sites *sites, uint32_t function, uint64_t offset)
     return *site ?: (*site = site_of_spot(sites, &spot));
 }
 
+uint32_t rt_site_at(struct rt_sites *sites, uint32_t function, uint64_t offset)
+{
+    return site_from(sites, function, offset, &(uint64_t){ UINT64_MAX });
+}
+
 size_t rt_block_pieces(struct rt_sites *sites, const struct retread_block *block,
                        struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS])
 {
     struct retread_binary *binary = retread_block_binary(block);
-    bool fine = rt_profile_is_fine(sites->profile);
-    uint64_t offset = block->offset, end = offset + block->size;
+    uint64_t offset = block->offset, end = offset; /* of the last piece's site */
     size_t count = 0;
 
     for (unsigned i = 0; i < block->instructions; offset += block->lengths[i++]) {
-        const struct rt_extent *extent = rt_functions_find(sites->functions, binary, offset);
-        uint32_t site = !extent ? 0
-                        : fine  ? rt_site_at(sites, extent->function, offset)
-                                : rt_site_of_function(sites, extent->function);
-        if (!site)
-            return 0;
-        if (!count || pieces[count - 1].site != site || pieces[count - 1].function != extent->function)
-            pieces[count++] = (struct rt_piece){ site, extent->function };
-        if (!fine && end <= extent->end) {
-            pieces[count - 1].instructions += block->instructions - i;
-            break;
+        if (offset >= end || !count) {
+            const struct rt_extent *extent = rt_functions_find(sites->functions, binary, offset);
+            end = extent ? extent->end : 0;
+            uint32_t site = extent ? site_from(sites, extent->function, offset, &end) : 0;
+            if (!site)
+                return 0;
+            if (!count || pieces[count - 1].site != site || pieces[count - 1].function != extent->function)
+                pieces[count++] = (struct rt_piece){ site, extent->function };
         }
         pieces[count - 1].instructions++;
     }
+    return count;
+}
+
+bool rt_sites_add_block(struct rt_sites *sites, const struct retread_block *block, uint64_t runs)
+{
+    struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS];
+    size_t count = rt_block_pieces(sites, block, pieces);
+
+    for (const struct rt_piece *piece = pieces; piece < pieces + count; piece++)
+        sites->profile->rows.items[sites->by_id.items[piece->site].row].self += runs * piece->instructions;
     return count;
 }
 

@@ -40,6 +40,9 @@ uint32_t rt_site_at(struct rt_sites *sites, uint32_t function, uint64_t offset);
 size_t rt_block_pieces(struct rt_sites *sites, const struct retread_block *block,
                        struct rt_piece pieces[RETREAD_BLOCK_MAX_INSTRUCTIONS]);
 
+/* Adds the instructions of so many runs of a block to their rows. False when memory runs out. */
+bool rt_sites_add_block(struct rt_sites *sites, const struct retread_block *block, uint64_t runs);
+
 /* The path that a site's rows lead to from `node`. By module, a path never repeats a row. */
 uint32_t rt_site_path(const struct rt_sites *sites, uint32_t site, struct rt_paths *paths, uint32_t node);
 

@@ -101,13 +101,13 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
     state->top->self -= weight;
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, uint32_t function, struct rt_plain_moment start,
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function, struct rt_plain_moment start,
                         struct rt_plain_moment end)
 {
     struct plain_state *state = context;
     uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
 
-    (void)top;
+    (void)top, (void)next;
     state->top->self -= weight;
     add_weight(&state->tallies[function], weight);
 }

@@ -4,12 +4,10 @@
 #include "base/threads.h"
 #include "report_page.h"
 
+#include <libdeflate.h>
 #include <stdatomic.h>
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-enum { MOST_PACKERS = 4 };
+enum { MOST_PACKERS = 4, FASTEST_LEVEL = 1 };
 
 void rt_report_output_release(struct rt_report_output *output)
 {
@@ -76,20 +74,15 @@ static void write_base64(struct rt_writer *text, const uint8_t *bytes, size_t si
 }
 
 /* Deflated and in base64, data is small and never markup. */
-static void pack(const struct rt_writer *part, int strategy, struct rt_writer *text)
+static void pack(const struct rt_writer *part, struct rt_writer *text)
 {
-    enum { MEMORY_LEVEL = 8 };
-    z_stream deflater = { .next_in = (const Bytef *)part->start, .avail_in = rt_writer_size(part) };
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(FASTEST_LEVEL);
+    size_t room = libdeflate_zlib_compress_bound(deflater, rt_writer_size(part));
+    RT_AUTO_FREE uint8_t *deflated = malloc(room);
 
-    if (deflateInit2(&deflater, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS, MEMORY_LEVEL, strategy) != Z_OK) {
-        rt_writer_require(text, false);
-        return;
-    }
-    deflater.avail_out = deflateBound(&deflater, deflater.avail_in);
-    RT_AUTO_FREE uint8_t *deflated = deflater.next_out = malloc(deflater.avail_out);
-    if (rt_writer_require(text, deflated && deflate(&deflater, Z_FINISH) == Z_STREAM_END))
-        write_base64(text, deflated, deflater.total_out);
-    deflateEnd(&deflater);
+    if (rt_writer_require(text, deflater && deflated))
+        write_base64(text, deflated, libdeflate_zlib_compress(deflater, part->start ?: "", rt_writer_size(part), deflated, room));
+    libdeflate_free_compressor(deflater);
 }
 
 struct packing {
@@ -111,10 +104,10 @@ static void pack_section(struct packing *packing, size_t index)
     rt_json_end_object(&output.json);
     if (!rt_writer_require(text, !output.json.failure))
         return;
-    pack(&output.json, Z_DEFAULT_STRATEGY, text);
+    pack(&output.json, text);
     RT_EACH (part, &output.parts) {
         rt_write_string(text, ",\n");
-        pack(part, Z_RLE, text);
+        pack(part, text);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "views/report/picker.h"
 
 #include "base/error.h"
+#include "callstack/plain_code.h"
 
 enum { FEW_LATE_CALLS = 1024 };
 
@@ -93,6 +94,34 @@ RT_INLINE void leave(void *view, struct rt_replay *replay, const struct rt_momen
         pick(picked, replay, *now);
 }
 
+struct plain_state {
+    struct picked *picked;
+    struct rt_replay *replay;
+    uint64_t instructions; /* the thread's count, less the position */
+};
+
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+{
+    frame->flags = op->kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0;
+    frame->start_time = now.time;
+    frame->start_instructions = ((struct plain_state *)context)->instructions + now.position;
+    frame->joined = NULL;
+}
+
+RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
+{
+    const struct plain_state *state = context;
+
+    leave(state->picked, state->replay, &(struct rt_moment){ frame, now.time, state->instructions + now.position });
+}
+
+RT_NOINLINE void pick_in_plain_code(void *picked, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+{
+    static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly };
+
+    rt_replay_plain_code(top, item, &hooks, &(struct plain_state){ picked, replay, item->instructions - item->code.start.position }, true);
+}
+
 static void carry_out(void *view, struct rt_replay *replay, const struct rt_moment *now)
 {
     struct picked *picked = view;
@@ -132,7 +161,7 @@ static struct rt_picked_part outline(const struct rt_batch_part *source, bool ti
 static bool pick_calls(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
     static const struct rt_replay_hooks hooks = {
-        .leave = leave, .carry_out = carry_out, .record = note_record, .needs_time = true
+        .leave = leave, .carry_out = carry_out, .record = note_record, .plain_code = pick_in_plain_code, .needs_time = true
     };
     struct rt_picker *picker = context;
     struct picked *picked = *result = *result ?: calloc(1, sizeof *picked);

@@ -1,6 +1,7 @@
 #include "views/report/weigher.h"
 
 #include "callstack/block_weights.h"
+#include "callstack/plain_code.h"
 #include "flow/flow.h"
 
 struct rt_worker_weights {
@@ -81,6 +82,57 @@ RT_INLINE void add_span(void *own, struct rt_replay *replay, const struct rt_mom
         charge(own, replay, now->top, span->function, span->instructions, span->time);
 }
 
+/* In plain code, a call's weights are taken from its caller's own when it ends. */
+struct plain_state {
+    struct rt_worker_weights *own;
+    struct rt_replay *replay;
+};
+
+RT_INLINE void move_weights(struct rt_weighed_path *from, struct rt_weighed_path *to, struct rt_plain_moment start, struct rt_plain_moment end)
+{
+    for (size_t weight = 0; weight < RT_WEIGHTS; weight++) {
+        uint64_t moved = rt_plain_weight(end, weight == RT_BY_TIME) - rt_plain_weight(start, weight == RT_BY_TIME);
+        from->self[weight] -= moved;
+        to->self[weight] += moved;
+    }
+}
+
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+{
+    const struct plain_state *state = context;
+
+    frame->notes[0] = descend(state->own, state->replay, frame[-1].notes[0], op->function);
+    frame->start_instructions = now.position;
+    frame->start_time = now.time;
+}
+
+RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
+{
+    struct rt_weighed_path *nodes = ((struct plain_state *)context)->own->paths.nodes.items;
+
+    nodes[frame->notes[0]].calls++;
+    move_weights(&nodes[frame[-1].notes[0]], &nodes[frame->notes[0]], (struct rt_plain_moment){ frame->start_instructions, frame->start_time }, now);
+}
+
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function,
+                              struct rt_plain_moment from, struct rt_plain_moment until)
+{
+    const struct plain_state *state = context;
+    uint32_t node = descend(state->own, state->replay, top->notes[0], function);
+    struct rt_weighed_path *nodes = state->own->paths.nodes.items;
+
+    (void)next;
+    move_weights(&nodes[top->notes[0]], &nodes[node], from, until);
+}
+
+RT_NOINLINE void weigh_plain_code(void *own, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+{
+    static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
+
+    charge(own, replay, top, top->function, item->code.end_position - item->code.start.position, item->end_time - item->time);
+    rt_replay_plain_code(top, item, &hooks, &(struct plain_state){ own, replay }, true);
+}
+
 static bool add_wait(struct rt_worker_weights *own, const struct rt_item *item, uint64_t offset)
 {
     uint64_t *time =
@@ -114,7 +166,7 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
 
 static bool weigh_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .needs_time = true };
+    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .plain_code = weigh_plain_code, .needs_time = true };
     struct rt_worker_weights *own = &((struct rt_weigher *)context)->workers[replay->worker];
 
     (void)result;
