@@ -1,5 +1,6 @@
 #include "decode.h"
 #include "gap_text.h"
+#include "heap.h"
 #include "selection.h"
 #include "shard.h"
 #include "stack_text.h"
@@ -72,6 +73,7 @@ static int decode(struct job *job, uint32_t flow_flags)
 
     if (cli_require_trace(job->decoding.recording))
         return CLI_FAILED;
+    cli_prepare_heap(job->decoding.recording);
     options.flags = flow_flags | engine_flags[engine] | (strict ? RETREAD_FLOW_CHECK_TIME : 0);
     if (retread_flow_open(job->decoding.recording, &options, &job->decoding.flow, &error))
         return cli_fail(&error);
