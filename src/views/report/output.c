@@ -85,29 +85,46 @@ static void pack(const struct rt_writer *part, struct rt_writer *text)
     libdeflate_free_compressor(deflater);
 }
 
+/* A section's JSON is packed at once. Its columns wait for a thread that has no section left to write. */
+struct section {
+    struct rt_report_output output;
+    struct rt_writer text;
+    struct rt_writer *column_texts; /* one for each of the output's parts */
+    atomic_size_t next_column;
+    atomic_bool is_written;
+};
+
 struct packing {
-    rt_section_writer *const *sections;
+    rt_section_writer *const *writers;
+    struct section *sections;
     size_t count;
     void *context;
-    struct rt_writer *texts; /* by section */
     atomic_size_t next;
 };
 
-/* Its JSON and then its columns, with commas between them. */
-static void pack_section(struct packing *packing, size_t index)
+static void write_section(struct packing *packing, size_t index)
 {
-    RT_AUTO_REPORT_OUTPUT struct rt_report_output output = { .is_for_page = true };
-    struct rt_writer *text = &packing->texts[index];
+    struct section *section = &packing->sections[index];
+    struct rt_report_output *output = &section->output;
 
-    rt_json_begin_object(&output.json, NULL);
-    packing->sections[index](packing->context, &output);
-    rt_json_end_object(&output.json);
-    if (!rt_writer_require(text, !output.json.failure))
+    output->is_for_page = true;
+    rt_json_begin_object(&output->json, NULL);
+    packing->writers[index](packing->context, output);
+    rt_json_end_object(&output->json);
+    section->column_texts = calloc(output->parts.count + 1, sizeof *section->column_texts);
+    if (!rt_writer_require(&section->text, section->column_texts && !output->json.failure))
         return;
-    pack(&output.json, text);
-    RT_EACH (part, &output.parts) {
-        rt_write_string(text, ",\n");
-        pack(part, text);
+    section->is_written = true;
+    pack(&output->json, &section->text);
+}
+
+static void pack_columns(const struct packing *packing)
+{
+    for (struct section *section = packing->sections; section < packing->sections + packing->count; section++) {
+        for (size_t i; section->is_written && (i = section->next_column++) < section->output.parts.count;) {
+            pack(&section->output.parts.items[i], &section->column_texts[i]);
+            rt_writer_release(&section->output.parts.items[i]);
+        }
     }
 }
 
@@ -116,20 +133,43 @@ static void *pack_sections(void *context)
     struct packing *packing = context;
 
     for (size_t index; (index = packing->next++) + 1 < packing->count;)
-        pack_section(packing, index);
+        write_section(packing, index);
+    pack_columns(packing);
     return NULL;
 }
 
-enum retread_status rt_report_write_page(rt_section_writer *const *sections, size_t count, void *context,
+static bool has_failed(const struct section *section)
+{
+    for (size_t i = 0; section->is_written && i < section->output.parts.count; i++)
+        if (section->column_texts[i].failure)
+            return true;
+    return section->text.failure;
+}
+
+/* Its JSON and then its columns, with commas between them. It also releases the section. */
+static void move_to_page(struct section *section, struct rt_writer *page)
+{
+    rt_write(page, section->text.start, rt_writer_size(&section->text));
+    for (size_t i = 0; section->is_written && i < section->output.parts.count; i++) {
+        rt_write_string(page, ",\n");
+        rt_write(page, section->column_texts[i].start, rt_writer_size(&section->column_texts[i]));
+        rt_writer_release(&section->column_texts[i]);
+    }
+    free(section->column_texts);
+    rt_writer_release(&section->text);
+    rt_report_output_release(&section->output);
+}
+
+enum retread_status rt_report_write_page(rt_section_writer *const *writers, size_t count, void *context,
                                          size_t jobs, FILE *stream, struct retread_error *error)
 {
-    RT_AUTO_FREE struct rt_writer *texts = calloc(count + 1, sizeof *texts);
-    struct packing packing = { sections, count, context, texts };
+    RT_AUTO_FREE struct section *sections = calloc(count + 1, sizeof *sections);
+    struct packing packing = { writers, sections, count, context };
     struct rt_writer page = { stream };
     pthread_t helpers[MOST_PACKERS];
     size_t started = 0;
 
-    if (!texts)
+    if (!sections)
         return rt_fail_memory(error);
     while (started + 1 < RT_MIN(jobs, MOST_PACKERS) &&
            rt_start_helper(&helpers[started], started + 1, pack_sections, &packing))
@@ -138,15 +178,15 @@ enum retread_status rt_report_write_page(rt_section_writer *const *sections, siz
     while (started)
         pthread_join(helpers[--started], NULL);
     if (count)
-        pack_section(&packing, count - 1);
+        write_section(&packing, count - 1);
+    pack_columns(&packing);
 
     for (size_t i = 0; i < count; i++)
-        rt_writer_require(&page, !texts[i].failure);
+        rt_writer_require(&page, !has_failed(&sections[i]));
     rt_write(&page, page_before_data, sizeof page_before_data);
     for (size_t i = 0; i < count; i++) {
         rt_write_string(&page, i ? ";\n" : "");
-        rt_write(&page, texts[i].start, rt_writer_size(&texts[i]));
-        rt_writer_release(&texts[i]);
+        move_to_page(&sections[i], &page);
     }
     rt_write(&page, page_after_data, sizeof page_after_data);
     return rt_writer_finish(&page, "the report", error);

@@ -60,7 +60,7 @@ typedef void rt_section_writer(void *context, struct rt_report_output *output);
  * Writes the page. The sections of its data are written and packed on up to `jobs` threads, but the last one
  * is begun only when the others have been written. With no sections, the page asks a server.
  */
-enum retread_status rt_report_write_page(rt_section_writer *const *sections, size_t count, void *context,
+enum retread_status rt_report_write_page(rt_section_writer *const *writers, size_t count, void *context,
                                          size_t jobs, FILE *stream, struct retread_error *error);
 
 #endif

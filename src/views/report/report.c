@@ -91,6 +91,7 @@ struct page {
     struct retread_flow *flow; /* or else */
     struct retread_stacks *stacks;
     struct rt_writer ending;
+    struct retread_error ending_error;
 };
 
 static void write_timeline(void *page, struct rt_report_output *output)
@@ -105,10 +106,15 @@ static void write_timeline(void *page, struct rt_report_output *output)
     rt_json_end_object(&output->json);
 }
 
-static void write_lines(void *page, struct rt_report_output *output)
+/* How the program ended is found here too, since both wait for the same debug information. */
+static void write_lines(void *context, struct rt_report_output *output)
 {
-    struct rt_report *report = ((struct page *)page)->report;
+    struct page *page = context;
+    struct rt_report *report = page->report;
 
+    if (page->flow)
+        rt_writer_require(&output->json, rt_report_write_ending(&report->timeline, page->flow, report->quoting, &page->ending,
+                                                                &page->ending_error) == RETREAD_OK);
     if (rt_writer_require(&output->json, rt_report_profile_find_lines(&report->profile, &report->names)))
         rt_report_write_lines(&report->profile, &report->names, report->quoting, &output->json);
 }
@@ -146,18 +152,15 @@ static void write_summary(void *context, struct rt_report_output *output)
 
 static enum retread_status write_page(struct page page, FILE *stream, struct retread_error *error)
 {
-    rt_section_writer *const sections[] = { write_lines, write_paths, write_timeline, write_latencies,
+    rt_section_writer *const sections[] = { write_lines, write_timeline, write_paths, write_latencies,
                                             write_summary };
 
     RT_TRY(page.flow ? rt_report_read_flow(page.report, page.flow, true, &page.report->profile, error)
                      : rt_report_read_stacks(page.report, page.stacks, error));
-    enum retread_status status = !page.flow
-                                     ? RETREAD_OK
-                                     : rt_report_write_ending(&page.report->timeline, page.flow,
-                                                              page.report->quoting, &page.ending, error);
-    status = status
-                 ?: rt_report_write_page(sections, RT_COUNT(sections), &page,
-                                         page.flow ? page.flow->options.jobs : 1, stream, error);
+    enum retread_status status = rt_report_write_page(sections, RT_COUNT(sections), &page,
+                                                      page.flow ? page.flow->options.jobs : 1, stream, error);
+    if (status && page.ending_error.code)
+        status = rt_fail_at(error, page.ending_error.code, page.ending_error.position, "%s", page.ending_error.message);
     rt_writer_release(&page.ending);
     return status;
 }
