@@ -5,6 +5,7 @@
 #include "flow/fast/chunk_builder.h"
 
 enum {
+    COUNTS_SIZE = 2 * RT_MEMO_MOST_WALKS * sizeof(uint32_t),
     BUFFER_SIZE = 96 << 10,
     LONGEST_PART = 1 << 24, /* in instructions; it bounds the memory of a chunk that has no PSB to end at */
     MOST_WALKS = 1 << 22,   /* the same, so that the number of a run fits in an operation */
@@ -37,7 +38,7 @@ struct rt_chunk_decoder {
 
     struct rt_block_counts counts;
     int32_t last_tid;
-    RT_ARRAY(uint32_t) walk_counts; /* by walk id */
+    uint32_t *walk_counts; /* by walk id; after those, as many for the threads that are left out */
     uint64_t counted_walks;
     struct edge_slot {
         uint64_t key, runs;
@@ -81,15 +82,15 @@ void rt_chunk_decoder_flush(struct rt_chunk_decoder *decoder)
     if (!decoder->counted_walks ||
         !rt_block_counts_grow(&decoder->counts, 2 * (size_t)rt_code_id_limit(decoder->flow->code)))
         return;
-    for (uint32_t index = 0; index < decoder->walk_counts.count; index++) {
-        uint32_t runs = decoder->walk_counts.items[index];
+    for (uint32_t index = 0, walk_limit = memo->walk_limit; index < walk_limit; index++) {
+        uint32_t runs = decoder->walk_counts[index];
         if (!runs)
             continue;
         const struct rt_walk *walk = memo->walks[index];
         const uint32_t *exits = rt_walk_exits(walk);
         for (size_t i = 0; i < walk->block_count; i++)
             decoder->counts.exits[exits[i]] += runs;
-        decoder->walk_counts.items[index] = 0;
+        decoder->walk_counts[index] = 0;
     }
     for (size_t i = 0; decoder->decoding.wants_edges && i < RT_COUNT(decoder->edges); i++)
         flush_edge(decoder, &decoder->edges[i]);
@@ -113,19 +114,11 @@ static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t coun
         lane->must_stop = is_too_long(slot);
         return;
     }
+    for (size_t i = 0; !lanes->counts_walks && i < count; i++)
+        decoder->walk_counts[lane->walks[i]]++;
+    decoder->counted_walks += count;
     if (decoder->counted_walks > UINT32_MAX / 2)
         rt_chunk_decoder_flush(decoder); /* so that no count wraps */
-    size_t walk_limit = lanes->memo.memo->walk_limit;
-    if (!RT_EXTEND(&decoder->walk_counts, walk_limit)) {
-        decoder->counts.out_of_memory = true;
-        return;
-    }
-    decoder->counted_walks += count;
-
-    uint32_t *counts = decoder->walk_counts.items;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
-        counts[lane->walks[i]]++;
 }
 
 struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, struct rt_decoding decoding,
@@ -141,11 +134,13 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
     decoder->flow = flow;
     decoder->decoding = decoding;
     decoder->fetcher = rt_image_fetcher_create(flow->regions);
-    if (decoder->fetcher) {
+    decoder->walk_counts = rt_pages_alloc(COUNTS_SIZE, false);
+    if (decoder->fetcher && decoder->walk_counts) {
         rt_lanes_init(lanes, flow->memos, decoding.kind, &decoder->fetcher->fetcher,
                       flow->options.flags & RETREAD_FLOW_PORTABLE);
         lanes->take_walks = take_walks;
         lanes->take_edge = decoding.wants_edges ? take_edge : NULL;
+        lanes->counts_walks = decoding.kind == RT_MEMO_FOR_COUNTS;
         lanes->memo.cutter = cutter;
         if (rt_lanes_attach_memo(lanes))
             return decoder;
@@ -162,7 +157,7 @@ void rt_chunk_decoder_destroy(struct rt_chunk_decoder *decoder)
         rt_cursor_destroy(decoder->slots[i].cursor);
     rt_lanes_release(&decoder->lanes);
     rt_block_counts_release(&decoder->counts);
-    RT_RELEASE(&decoder->walk_counts);
+    rt_pages_free(decoder->walk_counts, COUNTS_SIZE);
     free(decoder->fetcher);
     rt_pages_free(decoder, DECODER_SIZE);
 }
@@ -289,6 +284,7 @@ static bool enter_lane(struct rt_chunk_decoder *decoder, struct slot *slot)
     bool is_listed = !slot->chunk->is_only_counted;
     struct rt_lane_options options = rt_cursor_lane_options(cursor);
 
+    options.walk_counts = decoder->walk_counts + (cursor->kept ? 0 : RT_MEMO_MOST_WALKS);
     options.needs_ticks = is_listed && decoder->decoding.keeps_time;
     /* A lane does not say at which position each edge lies. Only the ends of a span of time need that. */
     if ((is_listed && decoder->decoding.wants_edges) ||

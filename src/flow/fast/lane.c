@@ -176,6 +176,7 @@ bool rt_lanes_enter(struct rt_lanes *lanes, struct rt_lane *lane, struct rt_step
                                    .tnt_bits = lane->unpacker.tnt_bits,
                                    .next_walk = lane->walks,
                                    .position = lane->position,
+                                   .walk_counts = options.walk_counts,
                                    .lane = lane };
     lane->drift = 0;
     lane->stop = RT_STOP_AT_KEY;

@@ -25,7 +25,8 @@ struct rt_lane_head {
     const uint8_t *tnt_bits;
     uint32_t *next_walk; /* in the lane's `walks` */
     uint32_t position;   /* of the next TNT bit */
-    struct rt_lane *lane;
+    uint32_t *walk_counts;
+    struct rt_lane *lane; /* in the next line */
 };
 
 /* How far a lane may go, and what it does with timing packets. */
@@ -33,6 +34,7 @@ struct rt_lane_options {
     uint64_t end_offset; /* it leaves the packets that start here or later */
     uint64_t deadline;   /* and those from the MTC on that brings the coarse TSC value to this */
     bool needs_clock;    /* else it passes over timing packets */
+    uint32_t *walk_counts; /* by walk id, for lanes that count walks; room for RT_MEMO_MOST_WALKS */
     bool needs_ticks;    /* the time of each MTC and CYC packet is wanted */
 };
 
@@ -73,6 +75,11 @@ struct rt_lanes {
     void (*take_walks)(struct rt_lanes *lanes, struct rt_lane *lane, size_t count);
     /* May be NULL. Takes each indirect jump and call, as a block id and the code id of its target. */
     void (*take_edge)(struct rt_lanes *lanes, struct rt_lane *lane, uint32_t from, uint32_t to);
+    /*
+     * If set, a step adds one to its walk's count in the lane's `walk_counts`, and `take_walks` is given only
+     * the number of steps. That is quicker than listing the walks.
+     */
+    bool counts_walks;
     rt_unpack_function *unpack;
     bool portable;
     struct rt_memo_user memo;

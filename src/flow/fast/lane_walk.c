@@ -68,17 +68,35 @@ RT_INLINE void forget_oldest_callers(struct table table, uint32_t *stack, const 
     memcpy(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), &table.zeroes, sizeof entry->words);
 }
 
+/* What a step notes besides the lane's state. */
+struct notes {
+    bool counts, edges;
+};
+
+RT_INLINE struct notes notes_of(const struct rt_lanes *lanes)
+{
+    return (struct notes){ lanes->counts_walks, lanes->take_edge };
+}
+
+RT_INLINE void note_walk(struct rt_lane_head *head, uint32_t walk, size_t round, struct notes notes)
+{
+    if (notes.counts)
+        head->walk_counts[walk]++;
+    else
+        head->next_walk[round] = walk;
+}
+
 /* The caller moves `next_walk` on, past `round` and this walk. */
 RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const struct rt_memo_entry *entry,
-                           struct step step, size_t round, bool edges)
+                           struct step step, size_t round, struct notes notes)
 {
     uint32_t *tip = step.tip + step.takes_tip, position = head->position + entry->tnt_count;
 
     /* A walk that takes no TIP writes this too, but the one that takes it writes last. */
-    if (edges)
+    if (notes.edges)
         step.tip[RT_TIP_SOURCE] = step.stack[RT_MAX(step.stack_change, 0)];
     forget_oldest_callers(table, step.stack, entry);
-    head->next_walk[round] = entry->walk;
+    note_walk(head, entry->walk, round, notes);
     head->stack = step.stack + step.stack_change;
     __asm__("" : "+r"(tip)); /* or the two pointers take a slow way through a vector register */
     head->tip = tip;
@@ -96,17 +114,18 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
     if (step.code_id >= RT_CODE_ID_AFTER_EXIT)
         step.code_id = rt_code_id_after_exit(lane->translation, step.code_id - RT_CODE_ID_AFTER_EXIT);
     if (rt_is_code_id(step.code_id)) {
-        finish_step(table_of(lanes), head, entry, step, 0, lanes->take_edge);
+        finish_step(table_of(lanes), head, entry, step, 0, notes_of(lanes));
         head->next_walk++;
         return true;
     }
     if (step.takes_tip && step.code_id == RT_CODE_ID_UNKNOWN) {
-        finish_step(table_of(lanes), head, entry, step, 0, lanes->take_edge);
+        finish_step(table_of(lanes), head, entry, step, 0, notes_of(lanes));
         head->next_walk++;
         lane->stop = RT_STOP_AT_UNKNOWN_TARGET;
     } else if (!entry->takes_tip && entry->stack_change < 0) {
         forget_oldest_callers(table_of(lanes), head->stack, entry);
-        *head->next_walk++ = lane->last_walk = entry->walk;
+        note_walk(head, lane->last_walk = entry->walk, 0, notes_of(lanes));
+        head->next_walk++;
         head->position += entry->tnt_count - 1;
         lane->stop = RT_STOP_IN_RETURN;
     }
@@ -145,7 +164,7 @@ RT_INLINE bool has_key(const struct rt_memo_entry *entry, uint64_t key)
 }
 
 /* False, with the lane as it was, if the step needs step_slowly(). */
-RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, size_t round, bool edges)
+RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, size_t round, struct notes notes)
 {
     size_t slot = head->home;
 
@@ -156,7 +175,7 @@ RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, size_
     struct step step = begin_step(head, entry_at(table, slot));
     if (RT_UNLIKELY(!rt_is_code_id(step.code_id)))
         return false;
-    finish_step(table, head, entry_at(table, slot), step, round, edges);
+    finish_step(table, head, entry_at(table, slot), step, round, notes);
     return true;
 }
 
@@ -182,7 +201,7 @@ RT_NOINLINE bool step_slowly_in_round(struct rt_lanes *lanes, size_t lane, size_
     return goes_on;
 }
 
-RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, size_t running, bool edges)
+RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, size_t running, struct notes notes)
 {
     struct table table = table_of(lanes);
 
@@ -192,7 +211,7 @@ RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, size_t runn
         for (size_t i = 0; i < RT_LANES; i++) {
             if (RT_UNLIKELY(i == running))
                 break;
-            if (RT_LIKELY(step_quickly(table, &lanes->heads[i], round, edges)))
+            if (RT_LIKELY(step_quickly(table, &lanes->heads[i], round, notes)))
                 continue;
             if (!step_slowly_in_round(lanes, i, round))
                 return &lanes->heads[i];
@@ -205,14 +224,14 @@ RT_INLINE struct rt_lane_head *walk_in_turns(struct rt_lanes *lanes, size_t runn
 }
 
 /* With one lane, each step waits for the one before, so this keeps the head in registers. */
-RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
+RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes, struct notes notes)
 {
     struct rt_lane_head head = *lanes->heads;
     struct table table = table_of(lanes);
 
     while (lanes->rounds_left) {
         lanes->rounds_left--;
-        if (RT_LIKELY(step_quickly(table, &head, 0, false))) {
+        if (RT_LIKELY(step_quickly(table, &head, 0, notes))) {
             head.next_walk++;
             continue;
         }
@@ -228,16 +247,18 @@ RT_INLINE struct rt_lane_head *walk_alone(struct rt_lanes *lanes)
 
 static struct rt_lane_head *walk_portably(struct rt_lanes *lanes)
 {
-    return walk_in_turns(lanes, lanes->running, lanes->take_edge);
+    return walk_in_turns(lanes, lanes->running, notes_of(lanes));
 }
 
 BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lanes)
 {
-    if (lanes->take_edge)
-        return walk_in_turns(lanes, lanes->running, true);
-    if (lanes->running == RT_LANES)
-        return walk_in_turns(lanes, RT_LANES, false);
-    return lanes->running == 1 ? walk_alone(lanes) : walk_in_turns(lanes, lanes->running, false);
+    struct notes notes = notes_of(lanes);
+
+    if (lanes->running == 1 && !notes.edges)
+        return notes.counts ? walk_alone(lanes, (struct notes){ true }) : walk_alone(lanes, (struct notes){ false });
+    if (lanes->running == RT_LANES && !notes.edges)
+        return notes.counts ? walk_in_turns(lanes, RT_LANES, (struct notes){ true }) : walk_in_turns(lanes, RT_LANES, (struct notes){ false });
+    return walk_in_turns(lanes, lanes->running, notes);
 }
 
 /* Moves the entries that still count back to the middle, if another round might leave the array. */
