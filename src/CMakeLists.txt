@@ -2,6 +2,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(retread_objects OBJECT ${sources})
 target_include_directories(retread_objects PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_compile_definitions(retread_objects PRIVATE RETREAD_VERSION="${PROJECT_VERSION}")
+# GCC would pair the stores of the innermost loops in vector registers, which makes them slower.
+target_compile_options(retread_objects PRIVATE -fno-tree-slp-vectorize)
 target_link_libraries(retread_objects PUBLIC retread_dependencies)
 set_source_files_properties(image/demangle.c PROPERTIES COMPILE_OPTIONS -idirafter${IBERTY_HEADERS})
 

@@ -60,7 +60,7 @@ struct rt_item_code {
     struct rt_chunk_place start;
     uint32_t end_position, function;
     bool straddles;
-    bool is_plain; /* see plain_code.h */
+    bool is_plain;         /* see plain_code.h */
     uint32_t end_run;      /* as in struct rt_span */
     bool is_uncounted;     /* it starts before the window of time, so only its time counts */
     uint64_t pending_call; /* if it starts in a stub on the way to a callee: that call's return address */

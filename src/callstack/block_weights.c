@@ -19,7 +19,8 @@ bool rt_block_weights_finish(struct rt_block_weights *weights)
     RT_EACH (weight, &weights->walks) {
         if (!weight->runs && !weight->pace)
             continue;
-        const struct rt_walk *walk = weights->memo->first_walk + (weight - weights->walks.items) * WALKS_A_LINE +
+        const struct rt_walk *walk = weights->memo->first_walk +
+                                     (weight - weights->walks.items) * WALKS_A_LINE +
                                      RT_WALK_SUMMARY_SIZE / sizeof *walk % WALKS_A_LINE;
         for (size_t i = 0; i < walk->block_count; i++)
             if (!add_to_block(weights, rt_walk_exits(walk)[i] / 2, *weight))
@@ -47,9 +48,11 @@ RT_INLINE void move_pacer(struct pacer *pacer, uint32_t position)
     pacer->pace = ((pacer->time - before) << RT_PACE_FRACTION_BITS) / (pacer->until - position);
 }
 
-/* Counts whole walks as long as they end before `until`, and gives the next one. NULL when memory runs out. */
-RT_INLINE const struct rt_walk *const *add_walks(struct rt_block_weights *weights, const struct rt_walk *const *walk, uint32_t *position,
-                         uint32_t until, struct rt_block_weight added)
+/* Counts whole walks as long as they end before `until`, and gives the next one. NULL when memory runs out.
+ */
+RT_INLINE const struct rt_walk *const *add_walks(struct rt_block_weights *weights,
+                                                 const struct rt_walk *const *walk, uint32_t *position,
+                                                 uint32_t until, struct rt_block_weight added)
 {
     const struct rt_walk *first_walk = weights->memo->first_walk;
 
@@ -63,7 +66,8 @@ RT_INLINE const struct rt_walk *const *add_walks(struct rt_block_weights *weight
     return walk;
 }
 
-bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time, uint32_t *last_exit)
+bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time,
+                          uint32_t *last_exit)
 {
     const struct rt_item_code *code = &item->code;
     const struct rt_chunk *chunk = code->chunk;
@@ -83,15 +87,19 @@ bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item
     size_t block = rt_chunk_run(chunk, code->start.run)->first_block + code->start.block;
 
     for (uint32_t position = code->start.position; position < code->end_position; walk++, block = 0) {
-        if (memo && !block && !(walk = add_walks(weights, walk, &position, pacer.until, (struct rt_block_weight){ runs, pacer.pace })))
+        if (memo && !block &&
+            !(walk = add_walks(weights, walk, &position, pacer.until,
+                               (struct rt_block_weight){ runs, pacer.pace })))
             return false;
 
         const uint32_t *exits = rt_walk_exits(*walk);
         const uint8_t *lengths = rt_walk_lengths(*walk);
-        for (; block < (*walk)->block_count && position < code->end_position; position += lengths[block++] % RT_NEEDS_TRACE) {
+        for (; block < (*walk)->block_count && position < code->end_position;
+             position += lengths[block++] % RT_NEEDS_TRACE) {
             if (position >= pacer.until)
                 move_pacer(&pacer, position);
-            if (!add_to_block(weights, (*last_exit = exits[block]) / 2, (struct rt_block_weight){ runs, pacer.pace }))
+            if (!add_to_block(weights, (*last_exit = exits[block]) / 2,
+                              (struct rt_block_weight){ runs, pacer.pace }))
                 return false;
         }
     }

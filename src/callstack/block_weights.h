@@ -20,8 +20,10 @@ struct rt_block_weights {
     RT_ARRAY(struct rt_block_weight) walks;
 };
 
-/* These give false when memory runs out. The item must hold some code. `last_exit` is that of its last block. */
-bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time, uint32_t *last_exit);
+/* These give false when memory runs out. The item must hold some code. `last_exit` is that of its last block.
+ */
+bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item *item, bool keeps_time,
+                          uint32_t *last_exit);
 bool rt_block_weights_finish(struct rt_block_weights *weights);
 /* Both must be finished. */
 bool rt_block_weights_absorb(struct rt_block_weights *sum, const struct rt_block_weights *other);

@@ -257,7 +257,8 @@ static void note_site(struct rt_thread *thread, const struct rt_item_code *code,
         bool is_first = op == code->first_op;
         uint32_t function = is_first ? code->function : op[-1].function;
         if (!depth && function == top->function && end_run > (is_first ? code->start.run : op[-1].run)) {
-            top->site = rt_run_last_offset(thread->join->flow->code, rt_chunk_run(code->chunk, rt_run_before(code->chunk, end_run)));
+            top->site = rt_run_last_offset(thread->join->flow->code,
+                                           rt_chunk_run(code->chunk, rt_run_before(code->chunk, end_run)));
             return;
         }
         if (is_first)
@@ -347,8 +348,7 @@ static void depart(struct rt_thread *thread, const struct rt_chunk *chunk, const
     thread->last_function = fragment->last_info.function;
     thread->last_block = fragment->last;
     for (uint32_t run = fragment->stub_run; run < fragment->end_run; run = rt_run_after(chunk, run)) {
-        const struct retread_block *stub =
-            rt_run_last_block(join->flow->code, rt_chunk_run(chunk, run));
+        const struct retread_block *stub = rt_run_last_block(join->flow->code, rt_chunk_run(chunk, run));
         rt_transfer_begin(thread, rt_block_info_of(&join->block_infos, stub),
                           rt_chunk_bias(chunk, run) + stub->offset + stub->size);
         thread->last_function = rt_chunk_run(chunk, run)->function;

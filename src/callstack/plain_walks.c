@@ -5,8 +5,9 @@
 enum { LONGEST_PLAIN_TAIL_CHAIN = 8, RUN_SHIFT = 32 + RT_OP_KIND_BITS };
 
 /*
- * The state in the form that keeps the loop short. The last operation is that of the transfer under way, if there
- * is one, and lacks its function. Otherwise it has the function that runs, so writing that again does no harm.
+ * The state in the form that keeps the loop short. The last operation is that of the transfer under way, if
+ * there is one, and lacks its function. Otherwise it has the function that runs, so writing that again does
+ * no harm.
  */
 struct taker {
     struct rt_stack_op *ops;
@@ -41,16 +42,20 @@ RT_INLINE void take_back_transfer(struct taker *taker)
     taker->op -= taker->transfer ? sizeof *taker->ops : 0;
 }
 
-/* Adds the position and the run of `first`, which is an operation's first two words, to each of the summary's. */
+/* Adds the position and the run of `first`, which is an operation's first two words, to each of the
+ * summary's. */
 RT_INLINE void copy_ops(struct rt_stack_op *to, const struct rt_walk_summary *summary, uint64_t first)
 {
     _Static_assert(sizeof summary->ops == 3 * sizeof(__m128i), "four operations of three words");
     const __m128i *from = (const __m128i *)summary->ops;
     __m128i added = _mm_cvtsi64_si128((int64_t)first);
 
-    _mm_storeu_si128((__m128i *)to, _mm_add_epi32(from[0], _mm_shuffle_epi32(added, _MM_SHUFFLE(0, 2, 1, 0))));
-    _mm_storeu_si128((__m128i *)to + 1, _mm_add_epi32(from[1], _mm_shuffle_epi32(added, _MM_SHUFFLE(1, 0, 2, 1))));
-    _mm_storeu_si128((__m128i *)to + 2, _mm_add_epi32(from[2], _mm_shuffle_epi32(added, _MM_SHUFFLE(2, 1, 0, 2))));
+    _mm_storeu_si128((__m128i *)to,
+                     _mm_add_epi32(from[0], _mm_shuffle_epi32(added, _MM_SHUFFLE(0, 2, 1, 0))));
+    _mm_storeu_si128((__m128i *)to + 1,
+                     _mm_add_epi32(from[1], _mm_shuffle_epi32(added, _MM_SHUFFLE(1, 0, 2, 1))));
+    _mm_storeu_si128((__m128i *)to + 2,
+                     _mm_add_epi32(from[2], _mm_shuffle_epi32(added, _MM_SHUFFLE(2, 1, 0, 2))));
 }
 
 RT_INLINE void copy_frames(struct rt_plain_frame *to, const struct rt_walk_summary *summary, size_t first_op)
@@ -80,7 +85,8 @@ RT_INLINE void take_plain_walk(struct taker *taker, const struct rt_walk *walk)
 /* The functions from here on give false, and change nothing, if the run is for the reducer. */
 
 /* A return also ends the tail calls of its frame. */
-RT_INLINE bool take_return(struct taker *taker, const struct rt_plain_frame *base, const struct rt_run *run, uint32_t block)
+RT_INLINE bool take_return(struct taker *taker, const struct rt_plain_frame *base, const struct rt_run *run,
+                           uint32_t block)
 {
     struct rt_plain_frame *callee = taker->top + 1;
 
@@ -94,13 +100,16 @@ RT_INLINE bool take_return(struct taker *taker, const struct rt_plain_frame *bas
     return true;
 }
 
-/* Only to the start of a function that the chain of tail calls does not have yet, and that is no return address. */
-RT_INLINE bool take_tail_call(struct taker *taker, const struct rt_plain_frame *base, const struct rt_run *run, uint32_t block)
+/* Only to the start of a function that the chain of tail calls does not have yet, and that is no return
+ * address. */
+RT_INLINE bool take_tail_call(struct taker *taker, const struct rt_plain_frame *base,
+                              const struct rt_run *run, uint32_t block)
 {
     const struct rt_plain_frame *frame = taker->top;
 
     for (;; frame--) {
-        if (frame == base || frame + LONGEST_PLAIN_TAIL_CHAIN == taker->top || rt_op_at(taker->ops, frame->op)->function == run->function)
+        if (frame == base || frame + LONGEST_PLAIN_TAIL_CHAIN == taker->top ||
+            rt_op_at(taker->ops, frame->op)->function == run->function)
             return false;
         if (frame->return_block != RT_NO_CALL)
             break;
@@ -125,15 +134,16 @@ RT_INLINE bool take_stub(struct taker *taker, const struct rt_run *run)
     return true;
 }
 
-RT_INLINE bool take_run(struct taker *taker, const struct rt_plain_frame *base, const struct rt_code *code, const struct rt_run *run,
-                        uint32_t block)
+RT_INLINE bool take_run(struct taker *taker, const struct rt_plain_frame *base, const struct rt_code *code,
+                        const struct rt_run *run, uint32_t block)
 {
     if (run->kind & RT_RUN_IS_UNUSUAL)
         return rt_run_is_plain_stub(run) && take_stub(taker, run);
     if (taker->transfer == RT_RUN_CALLS)
         add_op(taker, RT_OP_CALL, run->function);
-    else if (taker->transfer ? !take_return(taker, base, run, block)
-                             : run->function != taker->top[1].return_block && !take_tail_call(taker, base, run, block))
+    else if (taker->transfer
+                 ? !take_return(taker, base, run, block)
+                 : run->function != taker->top[1].return_block && !take_tail_call(taker, base, run, block))
         return false;
 
     taker->transfer = run->kind & RT_RUN_TRANSFER;
@@ -147,11 +157,13 @@ RT_INLINE bool take_run(struct taker *taker, const struct rt_plain_frame *base, 
 }
 
 /* It may take some of the runs before it gives false. */
-RT_INLINE bool take_runs(struct taker *taker, const struct rt_plain_frame *base, const struct rt_code *code, const struct rt_walk *walk)
+RT_INLINE bool take_runs(struct taker *taker, const struct rt_plain_frame *base, const struct rt_code *code,
+                         const struct rt_walk *walk)
 {
     const uint32_t *exits = rt_walk_exits(walk);
 
-    /* The stepper may have cut its block short, and its id then differs from that of the same place in a frame. */
+    /* The stepper may have cut its block short, and its id then differs from that of the same place in a
+     * frame. */
     if (walk->range == RT_NO_RANGE || walk->run_count > RT_PLAIN_RUNS)
         return false;
     for (const struct rt_run *run = walk->runs; run < walk->runs + walk->run_count; run++) {
@@ -163,18 +175,19 @@ RT_INLINE bool take_runs(struct taker *taker, const struct rt_plain_frame *base,
     return true;
 }
 
-void rt_take_plain_walks(struct rt_plain_state *state, const struct rt_code *code, const struct rt_walk *const *walks, size_t end)
+void rt_take_plain_walks(struct rt_plain_state *state, const struct rt_code *code,
+                         const struct rt_walk *const *walks, size_t end)
 {
-    struct taker taker = { state->ops, (char *)state->op - (char *)state->ops, state->top, (uint64_t)state->run << RUN_SHIFT | state->position,
-                           state->transfer };
+    struct taker taker = { state->ops, (char *)state->op - (char *)state->ops, state->top,
+                           (uint64_t)state->run << RUN_SHIFT | state->position, state->transfer };
 
     add_transfer(&taker);
-    for (const struct rt_walk *const *next = walks + state->run / RT_RUNS_A_WALK; next < walks + end; next++) {
+    for (const struct rt_walk *const *next = walks + state->run / RT_RUNS_A_WALK; next < walks + end;
+         next++) {
         const struct rt_walk *walk = *next;
         __builtin_prefetch(rt_summary_of(next[RT_WALKS_FETCHED_AHEAD]));
         __builtin_prefetch(next[RT_WALKS_FETCHED_AHEAD]);
-        if (RT_LIKELY(rt_summary_of(walk)->arrivals[taker.transfer] == taker.top[1].return_block))
-{
+        if (RT_LIKELY(rt_summary_of(walk)->arrivals[taker.transfer] == taker.top[1].return_block)) {
             take_plain_walk(&taker, walk);
             continue;
         }

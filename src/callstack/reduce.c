@@ -34,7 +34,7 @@ struct reduction {
     uint32_t function;          /* of the last run */
     uint8_t last_kind, exit;    /* the transfer that is under way, perhaps through stubs */
     uint32_t return_block;      /* if that is a call */
-    uint32_t straddles_until; /* the operation after the last RT_OP_STRADDLE */
+    uint32_t straddles_until;   /* the operation after the last RT_OP_STRADDLE */
     bool rules_may_wait;        /* for the next call, return or indirect jump */
 
     /* Where the fragment that is being made began. */
@@ -51,7 +51,8 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
                          uint32_t skipped_ops)
 {
     struct rt_block_infos *infos = &r->reducer->cutter.block_infos;
-    const struct retread_block *first = rt_run_first_block(r->reducer->code, rt_chunk_run(r->chunk, r->first_run));
+    const struct retread_block *first =
+        rt_run_first_block(r->reducer->code, rt_chunk_run(r->chunk, r->first_run));
     struct rt_fragment fragment = {
         .mark = r->mark - r->chunk->marks.items,
         .position = r->first_position,
@@ -73,8 +74,7 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
         last = rt_run_before(r->chunk, fragment.stub_run = last);
     fragment.last = rt_run_last_block(r->reducer->code, rt_chunk_run(r->chunk, last));
     fragment.last_info = rt_block_info_of(infos, fragment.last);
-    fragment.end_address =
-        rt_chunk_bias(r->chunk, last) + fragment.last->offset + fragment.last->size;
+    fragment.end_address = rt_chunk_bias(r->chunk, last) + fragment.last->offset + fragment.last->size;
     /* An estimated time must not put the code after what another CPU did later. */
     add_item(r, fragment, rt_order_key(RT_MIN(fragment.time, r->mark[1].packet_time), false));
     r->first_run = run;
@@ -110,7 +110,8 @@ static void add_op(struct reduction *r, enum rt_stack_op_kind kind, const struct
 
 static void open_frame(struct reduction *r, enum rt_stack_op_kind kind, const struct rt_run *run)
 {
-    *++r->top = (struct rt_plain_frame){ kind == RT_OP_CALL ? r->return_block : RT_NO_CALL, next_op_in_bytes(r) };
+    *++r->top =
+        (struct rt_plain_frame){ kind == RT_OP_CALL ? r->return_block : RT_NO_CALL, next_op_in_bytes(r) };
     add_op(r, kind, run);
 }
 
@@ -138,7 +139,8 @@ static uint32_t function_of(const struct reduction *r, const struct rt_plain_fra
 }
 
 /* Whether an indirect jump to the run may be the frame's return. */
-static bool may_return_to(const struct reduction *r, const struct rt_plain_frame *frame, const struct rt_run *run)
+static bool may_return_to(const struct reduction *r, const struct rt_plain_frame *frame,
+                          const struct rt_run *run)
 {
     return frame->return_block == RT_NO_RETURN_BLOCK ||
            (uint32_t)rt_code_block(r->reducer->code, frame->return_block)->shown.offset == run->start;
@@ -236,8 +238,8 @@ static void take_run(struct reduction *r, const struct rt_run *run)
 /* Takes plain walks and the usual runs of others, up to anything else or to the walk with the index `end`. */
 static void take_plain_code(struct reduction *r, size_t end)
 {
-    struct rt_plain_state state = { r->reduced->ops.items, r->op, r->reducer->frames.items, r->top, r->position, r->run,
-                                    r->exit & RT_RUN_TRANSFER };
+    struct rt_plain_state state = { r->reduced->ops.items, r->op,  r->reducer->frames.items, r->top,
+                                    r->position,           r->run, r->exit & RT_RUN_TRANSFER };
 
     if (state.transfer == RT_RUN_CALLS)
         *++state.top = (struct rt_plain_frame){ r->return_block, next_op_in_bytes(r) };
@@ -260,7 +262,8 @@ static void take_plain_code(struct reduction *r, size_t end)
     r->position = state.position;
 }
 
-/* For one walk of any kind, and plain code after it. A run can open a frame and straddle, and each frame closes once. */
+/* For one walk of any kind, and plain code after it. A run can open a frame and straddle, and each frame
+ * closes once. */
 static bool make_room(struct reduction *r)
 {
     enum {
@@ -269,7 +272,8 @@ static bool make_room(struct reduction *r)
     };
     size_t ops = r->op - r->reduced->ops.items, depth = r->top - r->reducer->frames.items;
 
-    r->out_of_memory |= !RT_RESERVE(&r->reduced->ops, ops + depth + OPS) || !RT_RESERVE(&r->reducer->frames, depth + FRAMES);
+    r->out_of_memory |=
+        !RT_RESERVE(&r->reduced->ops, ops + depth + OPS) || !RT_RESERVE(&r->reducer->frames, depth + FRAMES);
     r->op = r->reduced->ops.items + ops;
     r->top = r->reducer->frames.items + depth;
     r->reduced->depth = RT_MAX(r->reduced->depth, depth + FRAMES);
@@ -300,7 +304,8 @@ bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk)
 {
     struct rt_reduced_chunk *reduced = chunk->reduced = chunk->reduced ?: calloc(1, sizeof *reduced);
 
-    if (!reduced || !RT_RESERVE(&reduced->ops, USUAL_OPS_A_WALK * chunk->walks.count + 1) || !RT_RESERVE(&reducer->frames, 1) ||
+    if (!reduced || !RT_RESERVE(&reduced->ops, USUAL_OPS_A_WALK * chunk->walks.count + 1) ||
+        !RT_RESERVE(&reducer->frames, 1) ||
         !RT_RESERVE(&chunk->walks, chunk->walks.count + RT_WALKS_FETCHED_AHEAD))
         return false;
     for (size_t i = 0; chunk->walks.count && i < RT_WALKS_FETCHED_AHEAD; i++)

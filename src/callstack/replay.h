@@ -45,7 +45,7 @@ struct rt_span {
     const struct rt_chunk *chunk;
     struct rt_chunk_place start;
     uint32_t end_position;
-    uint32_t end_run;                  /* the one after its last; 0 if the span of time cuts it */
+    uint32_t end_run;               /* the one after its last; 0 if the span of time cuts it */
     const struct rt_item *item;     /* that holds it */
     const struct rt_anchor *anchor; /* one at or before its start */
 };
@@ -53,7 +53,8 @@ struct rt_span {
 /* For a span of code, with `needs_time`. */
 static inline struct rt_code_clock rt_span_clock(const struct rt_span *span)
 {
-    return (struct rt_code_clock){ rt_interpolation_from(span->anchor), span->item->time, span->item->end_time };
+    return (struct rt_code_clock){ rt_interpolation_from(span->anchor), span->item->time,
+                                   span->item->end_time };
 }
 
 /* One worker's. */
@@ -99,10 +100,11 @@ struct rt_replay_hooks {
     void (*record)(void *view, struct rt_replay *replay, const struct rt_moment *now,
                    const struct retread_record *record);
     /*
-     * Takes the place of `enter`, `leave` and `span` for an item of code that `is_plain`, as nearly all code is. It
-     * usually calls rt_replay_plain_code().
+     * Takes the place of `enter`, `leave` and `span` for an item of code that `is_plain`, as nearly all code
+     * is. It usually calls rt_replay_plain_code().
      */
-    void (*plain_code)(void *view, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item);
+    void (*plain_code)(void *view, struct rt_replay *replay, struct rt_open_frame *top,
+                       const struct rt_item *item);
     bool needs_time, needs_offsets;
     bool skips_code; /* it sees only joined frames, idle spans and records, which takes almost no time */
 };
@@ -145,7 +147,7 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
     const struct rt_item_code *code = &item->code;
     struct rt_code_clock clock = { rt_interpolation_from(code->anchor), item->time, item->end_time };
     struct rt_span span = { RT_SPAN_CODE, code->function, .straddles = code->straddles, code->chunk,
-                            code->start, .item = item, .anchor = code->anchor };
+                            code->start,  .item = item,   .anchor = code->anchor };
 
     if (!rt_replay_grow(replay, moment, rt_reduced_depth(code->chunk)))
         return;
@@ -182,8 +184,9 @@ RT_INLINE void rt_replay_code(struct rt_replay *replay, struct rt_moment *moment
     moment->instructions = now.instructions;
 }
 
-RT_INLINE void rt_replay_plain_item(struct rt_replay *replay, struct rt_moment *now, const struct rt_item *item,
-                               const struct rt_replay_hooks *hooks, void *view)
+RT_INLINE void rt_replay_plain_item(struct rt_replay *replay, struct rt_moment *now,
+                                    const struct rt_item *item, const struct rt_replay_hooks *hooks,
+                                    void *view)
 {
     if (rt_replay_grow(replay, now, rt_reduced_depth(item->code.chunk)))
         hooks->plain_code(view, replay, now->top, item);

@@ -2,16 +2,17 @@
 
 static uint8_t kind_at_start(struct rt_block_info info)
 {
-    return (info.flags & RT_INFO_STUB ? RT_RUN_IS_STUB : 0) | (info.flags & RT_INFO_STRADDLES ? RT_RUN_STRADDLES : 0) |
+    return (info.flags & RT_INFO_STUB ? RT_RUN_IS_STUB : 0) |
+           (info.flags & RT_INFO_STRADDLES ? RT_RUN_STRADDLES : 0) |
            (info.flags & RT_INFO_ENTRY ? RT_RUN_IS_ENTRY : 0) |
            (info.flags & RT_INFO_UNNAMED_COLD ? RT_RUN_IN_UNNAMED_COLD_PART : 0);
 }
 
 static uint8_t kind_at_end(const struct retread_block *block, struct rt_block_info info)
 {
-    static const uint8_t exits[RT_EXIT_SIGRETURN + 1] = {
-        [RT_EXIT_INDIRECT] = RT_RUN_JUMPS_INDIRECTLY, [RT_EXIT_CALL] = RT_RUN_CALLS, [RT_EXIT_RETURN] = RT_RUN_RETURNS
-    };
+    static const uint8_t exits[RT_EXIT_SIGRETURN + 1] = { [RT_EXIT_INDIRECT] = RT_RUN_JUMPS_INDIRECTLY,
+                                                          [RT_EXIT_CALL] = RT_RUN_CALLS,
+                                                          [RT_EXIT_RETURN] = RT_RUN_RETURNS };
     /* A return from an interrupt brings back whatever the rules were waiting for. */
     bool is_special = rt_block_is_special(info) || info.flags & (RT_INFO_BINDS | RT_INFO_STARTS_PROGRAM) ||
                       block->branch == RETREAD_BRANCH_FAR_RETURN;
@@ -59,7 +60,8 @@ static bool add_op(const struct summing *summing, enum rt_stack_op_kind kind, ui
 
     if (summary->ops_size == sizeof summary->ops)
         return false;
-    *rt_op_at(summary->ops, summary->ops_size) = (struct rt_stack_op){ summing->position, kind, run, function };
+    *rt_op_at(summary->ops, summary->ops_size) =
+        (struct rt_stack_op){ summing->position, kind, run, function };
     summary->ops_size += sizeof *summary->ops;
     return true;
 }
@@ -115,8 +117,9 @@ static void summarize(struct rt_walk *walk, struct rt_code_writer *writer)
         /* This makes the link that rt_run_return_block() reads, also for a walk that is not plain. */
         if (run->kind & RT_RUN_CALLS)
             rt_code_follow(writer, rt_code_block(writer->code, run->last_block), RT_LINK_FOLLOWING);
-        is_plain = is_plain && (run->kind & RT_RUN_IS_UNUSUAL ? pass_stub(&summing, run)
-                                                              : arrive(&summing, run) && depart(&summing, run));
+        is_plain =
+            is_plain && (run->kind & RT_RUN_IS_UNUSUAL ? pass_stub(&summing, run)
+                                                       : arrive(&summing, run) && depart(&summing, run));
         summing.position += run->instructions;
     }
     if (!is_plain || (summary->transfer && !add_op(&summing, summary->transfer, RT_RUNS_A_WALK, 0)))

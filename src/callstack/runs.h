@@ -1,6 +1,6 @@
 /*
- * What call stacks keep in the memo: how a walk is cut into runs, and a summary of what it does to a stack. Both
- * are worked out once for each walk.
+ * What call stacks keep in the memo: how a walk is cut into runs, and a summary of what it does to a stack.
+ * Both are worked out once for each walk.
  */
 #ifndef RT_CALLSTACK_RUNS_H
 #define RT_CALLSTACK_RUNS_H
@@ -68,8 +68,8 @@ RT_INLINE struct rt_stack_op *rt_op_at(struct rt_stack_op *ops, size_t bytes)
 
 /* No block and no function has one of these ids. */
 enum {
-    RT_NO_CALL,                      /* the frame of a tail call */
-    RT_NO_RETURN_BLOCK = INT32_MAX,  /* no code follows the call in its unit */
+    RT_NO_CALL,                     /* the frame of a tail call */
+    RT_NO_RETURN_BLOCK = INT32_MAX, /* no code follows the call in its unit */
     RT_NOT_PLAIN = INT32_MAX - 1,
 };
 
@@ -81,21 +81,22 @@ static inline uint32_t rt_run_return_block(const struct rt_code *code, const str
 }
 
 /*
- * A walk is plain if it has only calls, perhaps through stubs, returns to where those calls were made, and jumps
- * within a function. The reducer then takes it as a whole, by copying from its summary.
+ * A walk is plain if it has only calls, perhaps through stubs, returns to where those calls were made, and
+ * jumps within a function. The reducer then takes it as a whole, by copying from its summary.
  */
 struct rt_walk_summary {
     /*
-     * By the transfer that leads to it, what the walk before must have left above the top frame: for a jump, its
-     * first function; for a call, 0; for a return, its first block. All are RT_NOT_PLAIN if it is not plain.
+     * By the transfer that leads to it, what the walk before must have left above the top frame: for a jump,
+     * its first function; for a call, 0; for a return, its first block. All are RT_NOT_PLAIN if it is not
+     * plain.
      */
     uint32_t arrivals[3];
-    uint8_t ops_size; /* in bytes */
+    uint8_t ops_size;    /* in bytes */
     uint8_t transfer;    /* with which it ends: RT_RUN_CALLS, RT_RUN_RETURNS, or 0 for a jump */
     int8_t depth_change; /* which counts that transfer too */
     /*
-     * The frames that it leaves open, and then what the next walk's `arrivals` is compared with. After a return,
-     * that is the frame which has just closed.
+     * The frames that it leaves open, and then what the next walk's `arrivals` is compared with. After a
+     * return, that is the frame which has just closed.
      */
     struct rt_plain_frame frames[RT_MEMO_MOST_PUSHES + 1];
     /*

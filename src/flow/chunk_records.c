@@ -46,7 +46,8 @@ static bool copy_blocks(struct maker *maker, struct rt_chunk_place *place, uint3
     __auto_type blocks = &maker->made->blocks;
 
     for (uint32_t range = chunk->walks.items[place->run / RT_RUNS_A_WALK]->range;
-         place->position < position && place->run < end_run && chunk->walks.items[place->run / RT_RUNS_A_WALK]->range == range;) {
+         place->position < position && place->run < end_run &&
+         chunk->walks.items[place->run / RT_RUNS_A_WALK]->range == range;) {
         const struct rt_run *run = rt_chunk_run(chunk, place->run);
         if (!RT_RESERVE(blocks, blocks->count + RT_WALK_MOST_BLOCKS))
             return false;
@@ -88,7 +89,8 @@ static bool add_code(struct maker *maker, const struct rt_mark *mark)
 
         size_t before = maker->made->blocks.count;
         if (!copy_blocks(maker, &place, anchor < last_anchor ? RT_MIN(anchor->listed_from, end) : end,
-                         maker->placement < last_placement ? maker->placement[1].walk * RT_RUNS_A_WALK : UINT32_MAX))
+                         maker->placement < last_placement ? maker->placement[1].walk * RT_RUNS_A_WALK
+                                                           : UINT32_MAX))
             return false;
         record.count = maker->made->blocks.count - before;
         if (!add_record(maker, record, false))

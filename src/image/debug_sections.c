@@ -33,7 +33,8 @@ static bool decompress(struct rt_reader stored, uint32_t method, uint64_t size, 
     if (method == ELFCOMPRESS_ZLIB) {
         struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
         lacks_memory = !inflater;
-        is_sound = inflater && libdeflate_zlib_decompress(inflater, from, stored_size, *buffer, size, &made) == LIBDEFLATE_SUCCESS;
+        is_sound = inflater && libdeflate_zlib_decompress(inflater, from, stored_size, *buffer, size,
+                                                          &made) == LIBDEFLATE_SUCCESS;
         libdeflate_free_decompressor(inflater);
     } else if (method == COMPRESS_ZSTD) {
         made = ZSTD_decompress(*buffer, size, from, stored_size);

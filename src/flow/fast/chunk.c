@@ -8,7 +8,8 @@ uint64_t rt_chunk_bias(const struct rt_chunk *chunk, uint32_t run)
     uint32_t walk = run / RT_RUNS_A_WALK;
     const struct rt_placement *placements = chunk->placements.items;
 
-    return rt_bias_from(&placements[RT_LAST_AT_MOST(placements, chunk->placements.count, walk, walk)], chunk->walks.items[walk]);
+    return rt_bias_from(&placements[RT_LAST_AT_MOST(placements, chunk->placements.count, walk, walk)],
+                        chunk->walks.items[walk]);
 }
 
 /* The first position whose time is at least `time`, which lies within the anchors' times. */

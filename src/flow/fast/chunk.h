@@ -1,7 +1,8 @@
 /*
  * A chunk is a part of one stretch of trace that is decoded on its own. It runs from a PSB that states the
  * address, the mode and the time to another such PSB. A position in it is a number of instructions. Its
- * runs have rising numbers, with holes: RT_RUNS_A_WALK times the index of the walk, plus the index within that.
+ * runs have rising numbers, with holes: RT_RUNS_A_WALK times the index of the walk, plus the index within
+ * that.
  */
 #ifndef RT_FLOW_FAST_CHUNK_H
 #define RT_FLOW_FAST_CHUNK_H
@@ -45,8 +46,8 @@ struct rt_mark {
 };
 
 /*
- * From this walk on, an address in the walks of this range is the bias plus an offset. Each time that a lane hands
- * over walks, all their ranges are placed anew, so the placement of a walk is never far back.
+ * From this walk on, an address in the walks of this range is the bias plus an offset. Each time that a lane
+ * hands over walks, all their ranges are placed anew, so the placement of a walk is never far back.
  */
 struct rt_placement {
     uint32_t walk; /* an index */
@@ -148,7 +149,8 @@ RT_INLINE void rt_interpolation_advance(struct rt_interpolation *times, uint32_t
         next++;
     *times =
         (struct rt_interpolation){ next - 1, next[-1].time, next->time, next[-1].position, next->position };
-    times->step = RT_MIN((double)(times->until - times->from), 0x1p62) / (times->last_position - times->first_position);
+    times->step =
+        RT_MIN((double)(times->until - times->from), 0x1p62) / (times->last_position - times->first_position);
 }
 
 /* The time at which the instruction at `position` starts. It must not lie past the next mark. */

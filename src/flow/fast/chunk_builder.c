@@ -83,8 +83,8 @@ RT_INLINE void add_anchor(struct rt_chunk_builder *builder, uint32_t position, u
 }
 
 /*
- * Where the blocks since the last branch that used the trace begin, but not before the last anchor. `position` is
- * at the end of so many walks.
+ * Where the blocks since the last branch that used the trace begin, but not before the last anchor.
+ * `position` is at the end of so many walks.
  */
 static uint32_t direct_from(const struct rt_chunk_builder *builder, size_t walks, uint32_t position)
 {
@@ -101,7 +101,8 @@ static uint32_t direct_from(const struct rt_chunk_builder *builder, size_t walks
 /* All the code so far has run by `time`. */
 static void add_anchor_at_end(struct rt_chunk_builder *builder, uint64_t time)
 {
-    add_anchor(builder, builder->position, direct_from(builder, builder->chunk->walks.count, builder->position), time);
+    add_anchor(builder, builder->position,
+               direct_from(builder, builder->chunk->walks.count, builder->position), time);
 }
 
 /* Without a measured rate, an instruction is taken to last one unit of time. */
@@ -195,8 +196,8 @@ static bool state_context(struct rt_chunk_builder *builder)
 }
 
 /* The `branch`th of a walk's branches that need the trace has the time. The walk starts at `position`. */
-RT_INLINE void date_branch(struct rt_chunk_builder *builder, size_t walk, uint32_t position,
-                           uint32_t branch, uint64_t tsc)
+RT_INLINE void date_branch(struct rt_chunk_builder *builder, size_t walk, uint32_t position, uint32_t branch,
+                           uint64_t tsc)
 {
     uint64_t time = time_of(builder, tsc);
 
@@ -221,10 +222,12 @@ void rt_builder_add_block(struct rt_chunk_builder *builder, const struct rt_walk
     struct rt_place place = builder->cursor->step.place;
     size_t index = chunk->walks.count;
 
-    if (!check_memory(builder, walk) || !state_context(builder) || !check_memory(builder, RT_PUSH(&chunk->walks, walk)))
+    if (!check_memory(builder, walk) || !state_context(builder) ||
+        !check_memory(builder, RT_PUSH(&chunk->walks, walk)))
         return;
     if (builder->region != place.region)
-        check_memory(builder, RT_PUSH(&chunk->placements, (struct rt_placement){ index, RT_NO_RANGE, place.region->bias }));
+        check_memory(builder, RT_PUSH(&chunk->placements,
+                                      (struct rt_placement){ index, RT_NO_RANGE, place.region->bias }));
     builder->region = place.region;
     if (builder->keeps_time && rt_block_needs_trace(place.block))
         date_branch(builder, index, builder->position, 0,
@@ -339,8 +342,8 @@ __attribute__((noinline)) static const struct rt_tick *take_ticks(struct rt_chun
 }
 
 /* Gives a bit for each range that they lie in, modulo 64. The chunk has room for them. */
-RT_INLINE uint64_t list_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo, const uint32_t *ids, size_t count,
-                              bool has_ticks, bool has_dense_ids)
+RT_INLINE uint64_t list_walks(struct rt_chunk_builder *builder, const struct rt_memo *memo,
+                              const uint32_t *ids, size_t count, bool has_ticks, bool has_dense_ids)
 {
     size_t first = builder->chunk->walks.count;
     const struct rt_walk **walks = builder->chunk->walks.items + first;
@@ -365,8 +368,10 @@ RT_INLINE uint64_t list_walks(struct rt_chunk_builder *builder, const struct rt_
     return ranges;
 }
 
-/* For the walks from `first` on, with what list_walks() has given for them. The chunk has room for the placements. */
-static void place_walks(struct rt_chunk *chunk, struct rt_translation *translation, size_t first, uint64_t ranges)
+/* For the walks from `first` on, with what list_walks() has given for them. The chunk has room for the
+ * placements. */
+static void place_walks(struct rt_chunk *chunk, struct rt_translation *translation, size_t first,
+                        uint64_t ranges)
 {
     struct rt_range_place *places = translation->places.items;
     struct rt_placement *next = chunk->placements.items + chunk->placements.count;
@@ -374,7 +379,8 @@ static void place_walks(struct rt_chunk *chunk, struct rt_translation *translati
 
     if (translation->places.count <= 64) {
         for (; ranges; ranges &= ranges - 1)
-            *next++ = (struct rt_placement){ first, __builtin_ctzll(ranges), places[__builtin_ctzll(ranges)].bias };
+            *next++ =
+                (struct rt_placement){ first, __builtin_ctzll(ranges), places[__builtin_ctzll(ranges)].bias };
     } else {
         for (size_t i = first; i < chunk->walks.count; i++) {
             uint32_t range = chunk->walks.items[i]->range;

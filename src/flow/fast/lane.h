@@ -16,26 +16,26 @@ enum {
     RT_LANE_STACK = RT_LANE_STACK_BASE + (2 * RT_LANE_ROUND + 1) * (RT_MEMO_MOST_PUSHES + 1),
 };
 
-/* The part of a running lane that each step touches: one cache line. */
+/* The part of a running lane that each step touches. All but `lane` is one cache line. */
 struct rt_lane_head {
     _Alignas(64) size_t home; /* of the key: see rt_memo_home() */
-    uint64_t key;                                  /* of the next step */
-    uint32_t *stack; /* above the top entry; all below the lowest is RT_CODE_ID_NONE */
-    uint32_t *tip;   /* the next one */
+    uint64_t key;             /* of the next step */
+    uint32_t *stack;          /* above the top entry; all below the lowest is RT_CODE_ID_NONE */
+    uint32_t *tip;            /* the next one */
     const uint8_t *tnt_bits;
     uint32_t *next_walk; /* in the lane's `walks` */
     uint32_t position;   /* of the next TNT bit */
     uint32_t *walk_counts;
-    struct rt_lane *lane; /* in the next line */
+    struct rt_lane *lane;
 };
 
 /* How far a lane may go, and what it does with timing packets. */
 struct rt_lane_options {
-    uint64_t end_offset; /* it leaves the packets that start here or later */
-    uint64_t deadline;   /* and those from the MTC on that brings the coarse TSC value to this */
-    bool needs_clock;    /* else it passes over timing packets */
+    uint64_t end_offset;   /* it leaves the packets that start here or later */
+    uint64_t deadline;     /* and those from the MTC on that brings the coarse TSC value to this */
+    bool needs_clock;      /* else it passes over timing packets */
     uint32_t *walk_counts; /* by walk id, for lanes that count walks; room for RT_MEMO_MOST_WALKS */
-    bool needs_ticks;    /* the time of each MTC and CYC packet is wanted */
+    bool needs_ticks;      /* the time of each MTC and CYC packet is wanted */
 };
 
 /* Where a lane has stopped. */

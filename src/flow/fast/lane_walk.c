@@ -3,7 +3,8 @@
 
 #define BIT_INSTRUCTIONS __attribute__((target("bmi,bmi2")))
 
-/* What each step needs. This copy stays in registers, where the compiler would load or make the values again. */
+/* What each step needs. This copy stays in registers, where the compiler would load or make the values again.
+ */
 struct table {
     const char *slots;
     size_t mask;
@@ -13,7 +14,8 @@ struct table {
 
 RT_INLINE struct table table_of(const struct rt_lanes *lanes)
 {
-    struct table table = { (const char *)lanes->memo.table->slots, rt_memo_mask(lanes->memo.table), RT_MEMO_WIDTH };
+    struct table table = { (const char *)lanes->memo.table->slots, rt_memo_mask(lanes->memo.table),
+                           RT_MEMO_WIDTH };
 
     __asm__("" : "+r"(table.width), "+x"(table.zeroes));
     return table;
@@ -65,7 +67,8 @@ RT_INLINE struct step begin_step(const struct rt_lane_head *head, const struct r
 /* The processor's return stack forgets its oldest entries when a walk pushes new ones. */
 RT_INLINE void forget_oldest_callers(struct table table, uint32_t *stack, const struct rt_memo_entry *entry)
 {
-    memcpy(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), &table.zeroes, sizeof entry->words);
+    memcpy(stack + entry->stack_peak - RT_RETURN_STACK_DEPTH - RT_COUNT(entry->words), &table.zeroes,
+           sizeof entry->words);
 }
 
 /* What a step notes besides the lane's state. */
@@ -98,7 +101,6 @@ RT_INLINE void finish_step(struct table table, struct rt_lane_head *head, const 
     forget_oldest_callers(table, step.stack, entry);
     note_walk(head, entry->walk, round, notes);
     head->stack = step.stack + step.stack_change;
-    __asm__("" : "+r"(tip)); /* or the two pointers take a slow way through a vector register */
     head->tip = tip;
     head->position = position;
     aim(table, head, step.code_id, position, tip);
@@ -132,7 +134,8 @@ RT_INLINE bool step_anywhere(struct rt_lanes *lanes, struct rt_lane_head *head,
     return false;
 }
 
-/* The entry is not in its home's cache line, or is not in the memo yet, or does not end at a known code id. */
+/* The entry is not in its home's cache line, or is not in the memo yet, or does not end at a known code id.
+ */
 RT_NOINLINE bool step_slowly(struct rt_lanes *lanes, struct rt_lane_head *head)
 {
     struct rt_memo_user *memo = &lanes->memo;
@@ -179,7 +182,8 @@ RT_INLINE bool step_quickly(struct table table, struct rt_lane_head *head, size_
     return true;
 }
 
-/* Moves each lane's `next_walk` past so many whole rounds, and the first `stepped` lanes' past one more walk. */
+/* Moves each lane's `next_walk` past so many whole rounds, and the first `stepped` lanes' past one more walk.
+ */
 static void end_rounds(struct rt_lanes *lanes, size_t rounds, size_t stepped)
 {
     for (size_t i = 0; i < lanes->running; i++)
@@ -255,9 +259,11 @@ BIT_INSTRUCTIONS static struct rt_lane_head *walk_with_bmi(struct rt_lanes *lane
     struct notes notes = notes_of(lanes);
 
     if (lanes->running == 1 && !notes.edges)
-        return notes.counts ? walk_alone(lanes, (struct notes){ true }) : walk_alone(lanes, (struct notes){ false });
+        return notes.counts ? walk_alone(lanes, (struct notes){ true })
+                            : walk_alone(lanes, (struct notes){ false });
     if (lanes->running == RT_LANES && !notes.edges)
-        return notes.counts ? walk_in_turns(lanes, RT_LANES, (struct notes){ true }) : walk_in_turns(lanes, RT_LANES, (struct notes){ false });
+        return notes.counts ? walk_in_turns(lanes, RT_LANES, (struct notes){ true })
+                            : walk_in_turns(lanes, RT_LANES, (struct notes){ false });
     return walk_in_turns(lanes, lanes->running, notes);
 }
 

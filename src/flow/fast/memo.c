@@ -102,7 +102,9 @@ static struct rt_memo *current_memo(struct rt_memos *memos, enum rt_memo_kind ki
     struct rt_memo **current = &memos->current[kind];
 
     if (!*current || (*current)->is_full) {
-        size_t slot_count = *current ? MOST_SLOTS : memos->trace_size > LONG_TRACE ? LARGE_SLOTS : SMALL_SLOTS;
+        size_t slot_count = *current                         ? MOST_SLOTS
+                            : memos->trace_size > LONG_TRACE ? LARGE_SLOTS
+                                                             : SMALL_SLOTS;
         rt_memo_release(*current);
         *current = create_memo(kind, slot_count);
     }

@@ -80,8 +80,8 @@ static inline uint64_t rt_memo_key(uint64_t code_id, uint32_t tnt_bits)
 #define RT_MEMO_KEY_BEFORE_TIP (1ULL << 61)
 
 /*
- * Nearly every key lies in its home slot, since the table is kept sparse. One that found its home taken lies in
- * the other slot of that cache line, or else in a later line.
+ * Nearly every key lies in its home slot, since the table is kept sparse. One that found its home taken lies
+ * in the other slot of that cache line, or else in a later line.
  */
 struct rt_memo_table {
     struct rt_memo_entry *slots;

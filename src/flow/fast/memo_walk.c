@@ -71,7 +71,8 @@ RT_INLINE bool pass_direct_branches(struct walker *w)
         bool calls = w->block->shown.branch == RETREAD_BRANCH_CALL;
         enum rt_link link = w->block->shown.branch != RETREAD_BRANCH_NONE;
         struct rt_block *next = rt_code_follow(w->writer, w->block, link);
-        if ((!next && !may_leave_unit(w->block, link)) || (calls && (w->depth == RT_MEMO_MOST_PUSHES || !w->transfers_left)) ||
+        if ((!next && !may_leave_unit(w->block, link)) ||
+            (calls && (w->depth == RT_MEMO_MOST_PUSHES || !w->transfers_left)) ||
             w->block_count + 2 > RT_WALK_MOST_BLOCKS)
             return false;
         if (calls)

@@ -47,7 +47,7 @@ struct rt_unpacker {
     uint32_t tnt_count, tip_count, tick_count;
     uint8_t tnt_bits[RT_UNPACK_TNT_BYTES]; /* the oldest is bit 0 of byte 0 */
     uint32_t tips[4 * RT_UNPACK_TIPS];
-    uint64_t unknown_targets[RT_UNPACK_TIPS]; /* the address of each TIP whose code id is unknown */
+    uint64_t unknown_targets[RT_UNPACK_TIPS];       /* the address of each TIP whose code id is unknown */
     struct rt_tick ticks[RT_UNPACK_MOST_BYTES + 8]; /* with room for stray stores */
 };
 

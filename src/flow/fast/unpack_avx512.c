@@ -156,20 +156,25 @@ VECTOR RT_INLINE __m512i position_at(__m512i numbers, struct tnt_sums sums)
 }
 
 /* Writes four ticks at a time, each as four words of which the last two are left to the lane. */
-VECTOR RT_INLINE struct rt_tick *list_ticks(struct rt_tick *tick, const struct vector *vector, struct tnt_sums sums, uint64_t times,
-                                            uint64_t tips, uint32_t tip_count, uint32_t offset)
+VECTOR RT_INLINE struct rt_tick *list_ticks(struct rt_tick *tick, const struct vector *vector,
+                                            struct tnt_sums sums, uint64_t times, uint64_t tips,
+                                            uint32_t tip_count, uint32_t offset)
 {
     _Static_assert(sizeof *tick == 16 && offsetof(struct rt_tick, offset) == 4, "the words of a tick");
     struct rt_tick *end = tick + _mm_popcnt_u64(times);
     __m512i packets = _mm512_maskz_compress_epi8(times, (__m512i)INDEXES);
     /* A tick's place among the ticks and TIPs, less its place among the ticks. */
-    __m512i earlier_tips = _mm512_sub_epi8(_mm512_maskz_compress_epi8(_pext_u64(times, times | tips), (__m512i)INDEXES), (__m512i)INDEXES);
+    __m512i earlier_tips = _mm512_sub_epi8(
+        _mm512_maskz_compress_epi8(_pext_u64(times, times | tips), (__m512i)INDEXES), (__m512i)INDEXES);
     words16 which = WORD_INDEXES / 4;
 
     do {
         __m512i numbers = byte_at((__m512i)which, packets);
-        words16 before = (((words16)byte_at((__m512i)which, earlier_tips) + tip_count) << RT_TIP_SHIFT) + (words16)position_at(numbers, sums);
-        _mm512_storeu_si512(tick, _mm512_mask_add_epi32((__m512i)before, 0x2222, byte_at(numbers, (__m512i)vector->starts), WORDS(offset)));
+        words16 before = (((words16)byte_at((__m512i)which, earlier_tips) + tip_count) << RT_TIP_SHIFT) +
+                         (words16)position_at(numbers, sums);
+        _mm512_storeu_si512(tick,
+                            _mm512_mask_add_epi32((__m512i)before, 0x2222,
+                                                  byte_at(numbers, (__m512i)vector->starts), WORDS(offset)));
         which += TICKS_AT_ONCE;
     } while (RT_UNLIKELY((tick += TICKS_AT_ONCE) < end));
     return end;
@@ -196,8 +201,8 @@ VECTOR RT_INLINE size_t sort_packets(struct rt_unpacker *unpacker, struct batch 
         tnt_count += _mm_popcnt_u64(tnts);
         if (lists_ticks)
             tick = list_ticks(tick, vector, sums,
-                       matches(opcodes, 0xff, RT_OP_MTC) | (matches(opcodes, 3, 3) & wanted_cycs), tips,
-                       unpacker->tip_count + tip_count, offset);
+                              matches(opcodes, 0xff, RT_OP_MTC) | (matches(opcodes, 3, 3) & wanted_cycs),
+                              tips, unpacker->tip_count + tip_count, offset);
 
         __m512i which = _mm512_maskz_compress_epi8(tips, (__m512i)INDEXES);
         __m512i bytes = _mm512_loadu_si512(at);

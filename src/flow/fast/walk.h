@@ -76,13 +76,15 @@ static inline const struct retread_block *rt_block_of_exit(const struct rt_code 
     return &rt_code_block(code, exit / 2)->shown;
 }
 
-static inline const struct retread_block *rt_run_first_block(const struct rt_code *code, const struct rt_run *run)
+static inline const struct retread_block *rt_run_first_block(const struct rt_code *code,
+                                                             const struct rt_run *run)
 {
     return rt_block_of_exit(code, rt_walk_exits(rt_walk_of_run(run))[run->first_block]);
 }
 
 /* Only for a run that a cutter has made. */
-static inline const struct retread_block *rt_run_last_block(const struct rt_code *code, const struct rt_run *run)
+static inline const struct retread_block *rt_run_last_block(const struct rt_code *code,
+                                                            const struct rt_run *run)
 {
     return &rt_code_block(code, run->last_block)->shown;
 }
@@ -90,8 +92,8 @@ static inline const struct retread_block *rt_run_last_block(const struct rt_code
 /* What these give must depend on the blocks alone. */
 struct rt_run_cutter {
     /*
-     * Cuts blocks into runs: fills in `first_block` and its own fields of each, and returns their number, or 0
-     * when memory runs out.
+     * Cuts blocks into runs: fills in `first_block` and its own fields of each, and returns their number, or
+     * 0 when memory runs out.
      */
     size_t (*cut)(struct rt_run_cutter *cutter, const struct retread_block *const *blocks, size_t count,
                   struct rt_run *runs);

@@ -50,9 +50,9 @@ struct finder {
     struct rt_code_clock clock;
 };
 
-/* `top` is the frame that the operation opens or closes. Gives the depth of the innermost chosen frame. */
-static __attribute__((noinline)) size_t take_operation(struct finder *finder, const struct rt_stack_op *op,
-                                                       struct rt_open_frame *top, size_t innermost)
+/* `top` is the frame that the operation opens or closes. Gives the innermost chosen frame, or the floor. */
+RT_NOINLINE struct rt_open_frame *take_operation(struct finder *finder, const struct rt_stack_op *op,
+                                                 struct rt_open_frame *top, struct rt_open_frame *innermost)
 {
     struct rt_replay *replay = finder->replay;
     const struct rt_item_code *code = &finder->item->code;
@@ -62,7 +62,7 @@ static __attribute__((noinline)) size_t take_operation(struct finder *finder, co
         struct rt_plain_call *call = &finder->calls->items[top->notes[NOTE_INDEX]];
         call->end_time = rt_code_time(&finder->clock, op->position);
         call->instructions = instructions - call->start_instructions;
-        return top->notes[NOTE_OUTER];
+        return replay->frames.items + top->notes[NOTE_OUTER];
     }
     if (!rt_function_is_chosen(finder->chooser, replay, op->function))
         return innermost;
@@ -79,8 +79,8 @@ static __attribute__((noinline)) size_t take_operation(struct finder *finder, co
         return innermost;
     }
     top->notes[NOTE_INDEX] = finder->calls->count - 1;
-    top->notes[NOTE_OUTER] = innermost;
-    return rt_replay_depth(replay, top);
+    top->notes[NOTE_OUTER] = rt_replay_depth(replay, innermost);
+    return top;
 }
 
 /* The kinds of operations follow no pattern that a processor could predict, so the loop does not branch on
@@ -91,22 +91,24 @@ static void search_code(struct finder *finder, struct rt_moment *now, const stru
 
     if (!rt_replay_grow(replay, now, rt_reduced_depth(item->code.chunk) + 1))
         return;
+    static const int8_t depth_changes[1 << RT_OP_KIND_BITS] = {
+        [RT_OP_CALL] = 1, [RT_OP_TAIL_CALL] = 1, [RT_OP_LEAVE] = -1
+    };
     const uint8_t *verdicts = finder->chooser->verdicts.items;
-    struct rt_open_frame *frames = replay->frames.items;
-    size_t depth = rt_replay_depth(replay, now->top), innermost = 0;
+    struct rt_open_frame *top = now->top, *innermost = replay->frames.items;
 
     finder->item = item;
     finder->clock =
         (struct rt_code_clock){ rt_interpolation_from(item->code.anchor), item->time, item->end_time };
     for (const struct rt_stack_op *op = item->code.first_op, *end = item->code.end_op; op < end; op++) {
-        size_t opens = (1U << RT_OP_CALL | 1U << RT_OP_TAIL_CALL) >> op->kind & 1,
-               closes = op->kind == RT_OP_LEAVE;
+        ptrdiff_t change = depth_changes[op->kind];
 
-        frames[depth + 1].function = op->function;
-        if (RT_UNLIKELY((opens & (verdicts[op->function] != RT_PASSED_OVER)) |
-                        (closes & (depth == innermost))))
-            innermost = take_operation(finder, op, &frames[depth + opens], innermost);
-        depth += opens - closes;
+        top[1].function = op->function;
+        top += change;
+        if (RT_UNLIKELY(top < innermost))
+            innermost = take_operation(finder, op, top + 1, innermost);
+        else if (RT_UNLIKELY((verdicts[op->function] != RT_PASSED_OVER) * change > 0))
+            innermost = take_operation(finder, op, top, innermost);
     }
 }
 

@@ -54,7 +54,8 @@ RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *repla
     if (RT_UNLIKELY(!call || frame->joined))
         return find_edge(part, replay, frame);
 
-    uint64_t from = (uint64_t)call->last_block << 32 | call->function, to = frame->offset << 32 | frame->function;
+    uint64_t from = (uint64_t)call->last_block << 32 | call->function,
+             to = frame->offset << 32 | frame->function;
     struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
     if (RT_UNLIKELY(known->from != from || known->to != to))
         *known = (struct rt_known_edge){ from, to, find_edge(part, replay, frame) };
@@ -123,7 +124,8 @@ RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct r
         place_of(now->top)->run = rt_chunk_run(chunk, rt_run_before(chunk, span->end_run));
         return;
     }
-    if (!call || span->straddles || span->end_run != rt_run_after(chunk, span->start.run) || span->start.block) {
+    if (!call || span->straddles || span->end_run != rt_run_after(chunk, span->start.run) ||
+        span->start.block) {
         charge_pieces(part, replay, *now, *span);
         return;
     }
@@ -153,7 +155,8 @@ RT_INLINE struct rt_span span_before(const struct rt_item_code *code, const stru
     struct rt_span span = { RT_SPAN_CODE,
                             is_first ? code->function : op[-1].function,
                             .chunk = code->chunk,
-                            .start = is_first ? code->start : (struct rt_chunk_place){ op[-1].position, op[-1].run },
+                            .start = is_first ? code->start
+                                              : (struct rt_chunk_place){ op[-1].position, op[-1].run },
                             .end_position = is_last ? code->end_position : op->position,
                             .end_run = is_last ? code->end_run : op->run };
 
@@ -161,7 +164,8 @@ RT_INLINE struct rt_span span_before(const struct rt_item_code *code, const stru
     return span;
 }
 
-RT_INLINE void note_own_code(const struct rt_item_code *code, struct rt_open_frame *top, const struct rt_stack_op *next)
+RT_INLINE void note_own_code(const struct rt_item_code *code, struct rt_open_frame *top,
+                             const struct rt_stack_op *next)
 {
     struct rt_span span = span_before(code, next);
 
@@ -169,7 +173,8 @@ RT_INLINE void note_own_code(const struct rt_item_code *code, struct rt_open_fra
         place_of(top)->run = rt_chunk_run(span.chunk, rt_run_before(span.chunk, span.end_run));
 }
 
-RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op,
+                             struct rt_plain_moment now)
 {
     const struct plain_state *state = context;
 
@@ -183,14 +188,15 @@ RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const s
 
 RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct rt_plain_moment now)
 {
-    struct rt_call_edge *edge = &((struct plain_state *)context)->part->sites.profile->edges.items[place_of(frame)->edge];
+    struct rt_call_edge *edge =
+        &((struct plain_state *)context)->part->sites.profile->edges.items[place_of(frame)->edge];
 
     edge->calls++;
     edge->total += now.position - frame->start_instructions;
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function,
-                              struct rt_plain_moment from, struct rt_plain_moment until)
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next,
+                              uint32_t function, struct rt_plain_moment from, struct rt_plain_moment until)
 {
     const struct plain_state *state = context;
     struct rt_span span = span_before(state->code, next);
@@ -201,7 +207,8 @@ RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const st
     take_span(state->part, state->replay, &(struct rt_moment){ top }, &span);
 }
 
-RT_NOINLINE void take_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+RT_NOINLINE void take_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top,
+                                 const struct rt_item *item)
 {
     static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
 
@@ -226,7 +233,9 @@ bool rt_profile_add_blocks(struct rt_profile_part *part, const struct rt_code *c
     if (!rt_block_weights_finish(&part->blocks))
         return false;
     RT_EACH (weight, &part->blocks.blocks)
-        if (weight->runs && !rt_sites_add_block(&part->sites, &rt_code_block(code, weight - part->blocks.blocks.items)->shown, weight->runs))
+        if (weight->runs &&
+            !rt_sites_add_block(&part->sites, &rt_code_block(code, weight - part->blocks.blocks.items)->shown,
+                                weight->runs))
             return false;
     return true;
 }
@@ -234,11 +243,12 @@ bool rt_profile_add_blocks(struct rt_profile_part *part, const struct rt_code *c
 bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
                                   const struct rt_batch *batch)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter,     leave,
-                                                  leave,    take_span, .plain_code = take_plain_code, .needs_offsets = true };
+    static const struct rt_replay_hooks hooks = {
+        carry_in, enter, leave, leave, take_span, .plain_code = take_plain_code, .needs_offsets = true
+    };
 
     part->known_edges = part->known_edges ?: calloc(1 << RT_KNOWN_EDGE_BITS, sizeof *part->known_edges);
     place_of(replay->frames.items)->run = NULL;
-    return part->known_edges && RT_EXTEND(&part->sites.profile->edges, 1) &&
-           count_blocks(part, batch) && rt_replay_batch(replay, batch, &hooks, part);
+    return part->known_edges && RT_EXTEND(&part->sites.profile->edges, 1) && count_blocks(part, batch) &&
+           rt_replay_batch(replay, batch, &hooks, part);
 }

@@ -44,8 +44,10 @@ RT_INLINE uint32_t hash_below(const struct place *place, uint32_t function)
     return ((place->hash >> 15 | place->hash << 17) + function) * 0x9e3779b1;
 }
 
-/* A path's place in the cache follows from its functions alone, so one lookup need not wait for the one before. */
-RT_INLINE struct rt_known_child *known_child(const struct rt_profile_part *part, const struct place *place, uint32_t function)
+/* A path's place in the cache follows from its functions alone, so one lookup need not wait for the one
+ * before. */
+RT_INLINE struct rt_known_child *known_child(const struct rt_profile_part *part, const struct place *place,
+                                             uint32_t function)
 {
     return &part->known_children[hash_below(place, function) >> (32 - RT_KNOWN_CHILD_BITS)];
 }
@@ -123,7 +125,8 @@ RT_INLINE void add_span(struct rt_profile_part *part, struct rt_replay *replay, 
     }
 }
 
-/* A call's weight is the clock's reading at its end minus that at its start, and is taken from its caller's own. */
+/* A call's weight is the clock's reading at its end minus that at its start, and is taken from its caller's
+ * own. */
 struct plain_state {
     struct rt_profile_part *part;
     struct rt_replay *replay;
@@ -142,7 +145,8 @@ RT_INLINE uint32_t plain_child_of(struct plain_state *state, const struct place 
     return known->node;
 }
 
-RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op,
+                             struct rt_plain_moment now)
 {
     struct plain_state *state = context;
     uint32_t hash = hash_below(place_of(frame - 1), op->function);
@@ -163,8 +167,8 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
     state->nodes[place_of(frame - 1)->node].self -= weight;
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function, struct rt_plain_moment start,
-                        struct rt_plain_moment end)
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next,
+                              uint32_t function, struct rt_plain_moment start, struct rt_plain_moment end)
 {
     struct plain_state *state = context;
     uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
@@ -176,12 +180,14 @@ RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const st
     state->nodes[place_of(top)->node].self -= weight;
 }
 
-RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item, bool by_time)
+RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_replay *replay,
+                              struct rt_open_frame *top, const struct rt_item *item, bool by_time)
 {
     static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
     struct plain_state state = { part, replay, paths_of(part)->nodes.items, by_time };
 
-    state.nodes[place_of(top)->node].self += rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
+    state.nodes[place_of(top)->node].self +=
+        rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
     rt_replay_plain_code(top, item, &hooks, &state, by_time);
 }
 
@@ -199,14 +205,19 @@ RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_replay *re
     {                                                                                                        \
         add_span(part, replay, now, span, by_time, is_fine);                                                 \
     }                                                                                                        \
-    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item) \
-    { \
-        add_plain_code(part, replay, top, item, by_time); \
-    } \
+    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top,      \
+                                       const struct rt_item *item)                                           \
+    {                                                                                                        \
+        add_plain_code(part, replay, top, item, by_time);                                                    \
+    }                                                                                                        \
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
-        static const struct rt_replay_hooks hooks = { name##_carry_in, name##_enter, .span = name##_span,    \
-                                                      .needs_time = (by_time), .needs_offsets = (is_fine), .plain_code = (is_fine) ? NULL : name##_plain_code }; \
+        static const struct rt_replay_hooks hooks = { name##_carry_in,                                       \
+                                                      name##_enter,                                          \
+                                                      .span = name##_span,                                   \
+                                                      .needs_time = (by_time),                               \
+                                                      .needs_offsets = (is_fine),                            \
+                                                      .plain_code = (is_fine) ? NULL : name##_plain_code };  \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
 

@@ -42,8 +42,8 @@ bool rt_paths_add(struct rt_paths *paths, const struct rt_paths *other, uint32_t
                   const uint32_t *rows, uint32_t levels);
 
 /*
- * Lists the nodes below the root, depth first, with siblings by rising row. The rows are renamed by `rows` unless
- * that is NULL. False when memory runs out, here and below.
+ * Lists the nodes below the root, depth first, with siblings by rising row. The rows are renamed by `rows`
+ * unless that is NULL. False when memory runs out, here and below.
  */
 bool rt_paths_list(const struct rt_paths *paths, const uint32_t *rows, rt_profile_nodes *list);
 

@@ -36,7 +36,8 @@ static void compress_batch(struct writer *writer)
 
     writer->failed |= !deflater || !member;
     if (!writer->failed)
-        rt_write(writer->out, member, libdeflate_gzip_compress(deflater, writer->batch.items, writer->batch.count, member, room));
+        rt_write(writer->out, member,
+                 libdeflate_gzip_compress(deflater, writer->batch.items, writer->batch.count, member, room));
     libdeflate_free_compressor(deflater);
     writer->batch.count = 0;
 }
@@ -175,7 +176,8 @@ static void write_samples(struct writer *writer, const struct retread_profile_no
     char *starts[RT_LONGEST_WRITTEN_PATH + 1] = { end };                        /* by depth */
 
     for (const struct retread_profile_node *node = nodes; count--; node++) {
-        char id[LONGEST_ID], values[2 * LONGEST_VARINT], sample[sizeof path + sizeof values + 2 * LONGEST_VARINT];
+        char id[LONGEST_ID], values[2 * LONGEST_VARINT],
+            sample[sizeof path + sizeof values + 2 * LONGEST_VARINT];
         size_t id_size = rt_put_varint(id, node->row + 1) - id;
         char *start = starts[node->depth + 1] = memcpy(starts[node->depth] - id_size, id, id_size);
         if (!node->self && !node->calls)
@@ -184,7 +186,8 @@ static void write_samples(struct writer *writer, const struct retread_profile_no
         char *values_end = rt_put_varint(values, node->self);
         if (has_calls(writer->profile))
             values_end = rt_put_varint(values_end, node->calls);
-        char *sample_end = put_field(put_field(sample, LOCATIONS_TAG, start, end), VALUES_TAG, values, values_end);
+        char *sample_end =
+            put_field(put_field(sample, LOCATIONS_TAG, start, end), VALUES_TAG, values, values_end);
         char *room = (char *)room_for(writer, sample_end - sample + LONGEST_VARINT);
         if (room)
             writer->batch.count += put_field(room, SAMPLE_TAG, sample, sample_end) - room;

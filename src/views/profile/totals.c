@@ -74,7 +74,8 @@ struct plain_state {
     bool by_time;
 };
 
-RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op,
+                             struct rt_plain_moment now)
 {
     struct plain_state *state = context;
     struct rt_function_tally *tally = &state->tallies[op->function];
@@ -101,8 +102,8 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
     state->top->self -= weight;
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function, struct rt_plain_moment start,
-                        struct rt_plain_moment end)
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next,
+                              uint32_t function, struct rt_plain_moment start, struct rt_plain_moment end)
 {
     struct plain_state *state = context;
     uint64_t weight = rt_plain_weight(end, state->by_time) - rt_plain_weight(start, state->by_time);
@@ -112,11 +113,13 @@ RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const st
     add_weight(&state->tallies[function], weight);
 }
 
-RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_open_frame *top, const struct rt_item *item, bool by_time)
+RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_open_frame *top,
+                              const struct rt_item *item, bool by_time)
 {
     static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
     struct plain_state state = { part->tallies.items, &part->tallies.items[top->function], by_time };
-    uint64_t weight = rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
+    uint64_t weight =
+        rt_plain_weight(rt_plain_end(item), by_time) - rt_plain_weight(rt_plain_start(item), by_time);
 
     state.top->self += weight;
     part->counted_time += by_time ? weight : 0;
@@ -144,16 +147,21 @@ RT_INLINE void add_plain_code(struct rt_profile_part *part, struct rt_open_frame
     {                                                                                                        \
         add_span(part, replay, now, span, by_time);                                                          \
     }                                                                                                        \
-    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item) \
-    { \
-        (void)replay; \
-        add_plain_code(part, top, item, by_time); \
-    } \
+    RT_NOINLINE void name##_plain_code(void *part, struct rt_replay *replay, struct rt_open_frame *top,      \
+                                       const struct rt_item *item)                                           \
+    {                                                                                                        \
+        (void)replay;                                                                                        \
+        add_plain_code(part, top, item, by_time);                                                            \
+    }                                                                                                        \
     static bool name(struct rt_profile_part *part, struct rt_replay *replay, const struct rt_batch *batch)   \
     {                                                                                                        \
-        static const struct rt_replay_hooks hooks = {                                                        \
-            name##_carry_in, name##_enter, name##_leave, name##_leave, name##_span, .needs_time = (by_time), .plain_code = name##_plain_code \
-        };                                                                                                   \
+        static const struct rt_replay_hooks hooks = { name##_carry_in,                                       \
+                                                      name##_enter,                                          \
+                                                      name##_leave,                                          \
+                                                      name##_leave,                                          \
+                                                      name##_span,                                           \
+                                                      .needs_time = (by_time),                               \
+                                                      .plain_code = name##_plain_code };                     \
         return rt_replay_batch(replay, batch, &hooks, part);                                                 \
     }
 

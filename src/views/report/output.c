@@ -81,7 +81,9 @@ static void pack(const struct rt_writer *part, struct rt_writer *text)
     RT_AUTO_FREE uint8_t *deflated = malloc(room);
 
     if (rt_writer_require(text, deflater && deflated))
-        write_base64(text, deflated, libdeflate_zlib_compress(deflater, part->start ?: "", rt_writer_size(part), deflated, room));
+        write_base64(
+            text, deflated,
+            libdeflate_zlib_compress(deflater, part->start ?: "", rt_writer_size(part), deflated, room));
     libdeflate_free_compressor(deflater);
 }
 
@@ -120,7 +122,8 @@ static void write_section(struct packing *packing, size_t index)
 
 static void pack_columns(const struct packing *packing)
 {
-    for (struct section *section = packing->sections; section < packing->sections + packing->count; section++) {
+    for (struct section *section = packing->sections; section < packing->sections + packing->count;
+         section++) {
         for (size_t i; section->is_written && (i = section->next_column++) < section->output.parts.count;) {
             pack(&section->output.parts.items[i], &section->column_texts[i]);
             rt_writer_release(&section->output.parts.items[i]);

@@ -100,7 +100,8 @@ struct plain_state {
     uint64_t instructions; /* the thread's count, less the position */
 };
 
-RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op,
+                             struct rt_plain_moment now)
 {
     frame->flags = op->kind == RT_OP_TAIL_CALL ? RETREAD_FRAME_TAIL : 0;
     frame->start_time = now.time;
@@ -112,14 +113,18 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
 {
     const struct plain_state *state = context;
 
-    leave(state->picked, state->replay, &(struct rt_moment){ frame, now.time, state->instructions + now.position });
+    leave(state->picked, state->replay,
+          &(struct rt_moment){ frame, now.time, state->instructions + now.position });
 }
 
-RT_NOINLINE void pick_in_plain_code(void *picked, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+RT_NOINLINE void pick_in_plain_code(void *picked, struct rt_replay *replay, struct rt_open_frame *top,
+                                    const struct rt_item *item)
 {
     static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly };
 
-    rt_replay_plain_code(top, item, &hooks, &(struct plain_state){ picked, replay, item->instructions - item->code.start.position }, true);
+    rt_replay_plain_code(
+        top, item, &hooks,
+        &(struct plain_state){ picked, replay, item->instructions - item->code.start.position }, true);
 }
 
 static void carry_out(void *view, struct rt_replay *replay, const struct rt_moment *now)
@@ -160,9 +165,11 @@ static struct rt_picked_part outline(const struct rt_batch_part *source, bool ti
 
 static bool pick_calls(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
-    static const struct rt_replay_hooks hooks = {
-        .leave = leave, .carry_out = carry_out, .record = note_record, .plain_code = pick_in_plain_code, .needs_time = true
-    };
+    static const struct rt_replay_hooks hooks = { .leave = leave,
+                                                  .carry_out = carry_out,
+                                                  .record = note_record,
+                                                  .plain_code = pick_in_plain_code,
+                                                  .needs_time = true };
     struct rt_picker *picker = context;
     struct picked *picked = *result = *result ?: calloc(1, sizeof *picked);
     unsigned least = picker->least_rank;

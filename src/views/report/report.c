@@ -113,8 +113,9 @@ static void write_lines(void *context, struct rt_report_output *output)
     struct rt_report *report = page->report;
 
     if (page->flow)
-        rt_writer_require(&output->json, rt_report_write_ending(&report->timeline, page->flow, report->quoting, &page->ending,
-                                                                &page->ending_error) == RETREAD_OK);
+        rt_writer_require(&output->json,
+                          rt_report_write_ending(&report->timeline, page->flow, report->quoting,
+                                                 &page->ending, &page->ending_error) == RETREAD_OK);
     if (rt_writer_require(&output->json, rt_report_profile_find_lines(&report->profile, &report->names)))
         rt_report_write_lines(&report->profile, &report->names, report->quoting, &output->json);
 }
@@ -160,7 +161,8 @@ static enum retread_status write_page(struct page page, FILE *stream, struct ret
     enum retread_status status = rt_report_write_page(sections, RT_COUNT(sections), &page,
                                                       page.flow ? page.flow->options.jobs : 1, stream, error);
     if (status && page.ending_error.code)
-        status = rt_fail_at(error, page.ending_error.code, page.ending_error.position, "%s", page.ending_error.message);
+        status = rt_fail_at(error, page.ending_error.code, page.ending_error.position, "%s",
+                            page.ending_error.message);
     rt_writer_release(&page.ending);
     return status;
 }

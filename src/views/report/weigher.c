@@ -88,16 +88,19 @@ struct plain_state {
     struct rt_replay *replay;
 };
 
-RT_INLINE void move_weights(struct rt_weighed_path *from, struct rt_weighed_path *to, struct rt_plain_moment start, struct rt_plain_moment end)
+RT_INLINE void move_weights(struct rt_weighed_path *from, struct rt_weighed_path *to,
+                            struct rt_plain_moment start, struct rt_plain_moment end)
 {
     for (size_t weight = 0; weight < RT_WEIGHTS; weight++) {
-        uint64_t moved = rt_plain_weight(end, weight == RT_BY_TIME) - rt_plain_weight(start, weight == RT_BY_TIME);
+        uint64_t moved =
+            rt_plain_weight(end, weight == RT_BY_TIME) - rt_plain_weight(start, weight == RT_BY_TIME);
         from->self[weight] -= moved;
         to->self[weight] += moved;
     }
 }
 
-RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op, struct rt_plain_moment now)
+RT_INLINE void enter_plainly(void *context, struct rt_open_frame *frame, const struct rt_stack_op *op,
+                             struct rt_plain_moment now)
 {
     const struct plain_state *state = context;
 
@@ -111,11 +114,12 @@ RT_INLINE void leave_plainly(void *context, struct rt_open_frame *frame, struct 
     struct rt_weighed_path *nodes = ((struct plain_state *)context)->own->paths.nodes.items;
 
     nodes[frame->notes[0]].calls++;
-    move_weights(&nodes[frame[-1].notes[0]], &nodes[frame->notes[0]], (struct rt_plain_moment){ frame->start_instructions, frame->start_time }, now);
+    move_weights(&nodes[frame[-1].notes[0]], &nodes[frame->notes[0]],
+                 (struct rt_plain_moment){ frame->start_instructions, frame->start_time }, now);
 }
 
-RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next, uint32_t function,
-                              struct rt_plain_moment from, struct rt_plain_moment until)
+RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const struct rt_stack_op *next,
+                              uint32_t function, struct rt_plain_moment from, struct rt_plain_moment until)
 {
     const struct plain_state *state = context;
     uint32_t node = descend(state->own, state->replay, top->notes[0], function);
@@ -125,11 +129,13 @@ RT_INLINE void run_in_plainly(void *context, struct rt_open_frame *top, const st
     move_weights(&nodes[top->notes[0]], &nodes[node], from, until);
 }
 
-RT_NOINLINE void weigh_plain_code(void *own, struct rt_replay *replay, struct rt_open_frame *top, const struct rt_item *item)
+RT_NOINLINE void weigh_plain_code(void *own, struct rt_replay *replay, struct rt_open_frame *top,
+                                  const struct rt_item *item)
 {
     static const struct rt_plain_hooks hooks = { enter_plainly, leave_plainly, run_in_plainly };
 
-    charge(own, replay, top, top->function, item->code.end_position - item->code.start.position, item->end_time - item->time);
+    charge(own, replay, top, top->function, item->code.end_position - item->code.start.position,
+           item->end_time - item->time);
     rt_replay_plain_code(top, item, &hooks, &(struct plain_state){ own, replay }, true);
 }
 
@@ -166,7 +172,8 @@ static bool add_code(struct rt_worker_weights *own, const struct rt_replay *repl
 
 static bool weigh_batch(void *context, struct rt_replay *replay, const struct rt_batch *batch, void **result)
 {
-    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span, .plain_code = weigh_plain_code, .needs_time = true };
+    static const struct rt_replay_hooks hooks = { carry_in, enter, .span = add_span,
+                                                  .plain_code = weigh_plain_code, .needs_time = true };
     struct rt_worker_weights *own = &((struct rt_weigher *)context)->workers[replay->worker];
 
     (void)result;
@@ -203,7 +210,8 @@ bool rt_weigher_open(struct rt_weigher *weigher, const struct retread_flow *flow
 
 static bool merge(struct rt_worker_weights *sum, const struct rt_worker_weights *other)
 {
-    return rt_block_weights_absorb(&sum->code, &other->code) && rt_weighed_paths_add(&sum->paths, &other->paths, UINT32_MAX);
+    return rt_block_weights_absorb(&sum->code, &other->code) &&
+           rt_weighed_paths_add(&sum->paths, &other->paths, UINT32_MAX);
 }
 
 static bool list_waits(const struct rt_map *waits, const struct rt_functions *functions,
@@ -235,12 +243,14 @@ bool rt_weigher_finish(struct rt_weigher *weigher, struct retread_flow *flow,
     RT_EACH (weights, &sum->code.blocks) {
         if (!weights->runs && !weights->pace)
             continue;
-        const struct retread_block *block = rt_block_of_exit(flow->code, 2 * (weights - sum->code.blocks.items));
+        const struct retread_block *block =
+            rt_block_of_exit(flow->code, 2 * (weights - sum->code.blocks.items));
         struct rt_weighed_code code = { retread_block_binary(block),
                                         block->offset,
                                         block,
                                         { weights->runs * block->instructions,
-                                          (weights->pace * block->instructions + (1 << RT_PACE_FRACTION_BITS) / 2) >>
+                                          (weights->pace * block->instructions +
+                                           (1 << RT_PACE_FRACTION_BITS) / 2) >>
                                               RT_PACE_FRACTION_BITS } };
         if (!RT_PUSH(&profile->code, code))
             return false;
