@@ -9,6 +9,7 @@
 enum { MOST_MARKERS = 50000 /* of each kind */, MOST_WAITS = 200000, MOST_DECODERS = 4, PAUSE_NS = 2000000 };
 /* Time enough for a browser to draw an answer, and for a move that goes on to ask again. */
 enum { DRAWING_NS = 150000000 };
+enum { LONGEST_WAIT_SECONDS = 5 };
 
 enum retread_status retread_viewer_open(const struct retread_recording *recording, struct retread_flow *flow,
                                         const struct retread_viewer_options *options,
@@ -54,6 +55,7 @@ struct reading {
     struct retread_viewer *viewer;
     retread_is_wanted *is_wanted;
     void *context;
+    uint64_t waits_since; /* for the browser; 0 if it does not wait */
 };
 
 bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wanted, void *context)
@@ -66,20 +68,24 @@ bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wa
     return false;
 }
 
-/* The second pass takes every core, which the browser may need. */
-static bool wait_for_drawing(const struct reading *reading)
+/* The second pass takes every core, which the browser may need. Requests that never cease must not stop it. */
+static bool wait_for_drawing(struct reading *reading)
 {
     while (reading->viewer->is_read && reading->viewer->browsed_at + DRAWING_NS > rt_monotonic_time()) {
+        reading->waits_since = reading->waits_since ?: rt_monotonic_time();
+        if (rt_monotonic_time() - reading->waits_since > LONGEST_WAIT_SECONDS * 1000000000ULL)
+            return true;
         if (reading->is_wanted && !reading->is_wanted(reading->context))
             return false;
         nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
     }
+    reading->waits_since = 0;
     return true;
 }
 
 static void note_progress(void *context, uint64_t done, uint64_t total)
 {
-    const struct reading *reading = context;
+    struct reading *reading = context;
     struct retread_viewer *viewer = reading->viewer;
 
     if (viewer->options.progress && !viewer->is_read)
