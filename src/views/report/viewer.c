@@ -68,7 +68,8 @@ bool rt_viewer_take_turn(struct retread_viewer *viewer, retread_is_wanted *is_wa
     return false;
 }
 
-/* The second pass takes every core, which the browser may need. Requests that never cease must not stop it. */
+/* The second pass takes every core, which the browser may need. Requests that never cease must not stop it.
+ */
 static bool wait_for_drawing(struct reading *reading)
 {
     while (reading->viewer->is_read && reading->viewer->browsed_at + DRAWING_NS > rt_monotonic_time()) {
