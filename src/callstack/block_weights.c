@@ -2,9 +2,6 @@
 
 #include "callstack/replay.h"
 
-/* In a memo for stacks, no two walks begin in one cache line. */
-enum { WALKS_A_LINE = 64 / sizeof(struct rt_walk) };
-
 RT_INLINE bool add_to_block(struct rt_block_weights *weights, size_t id, struct rt_block_weight added)
 {
     if (!RT_EXTEND(&weights->blocks, id + 1))
@@ -19,9 +16,7 @@ bool rt_block_weights_finish(struct rt_block_weights *weights)
     RT_EACH (weight, &weights->walks) {
         if (!weight->runs && !weight->pace)
             continue;
-        const struct rt_walk *walk = weights->memo->first_walk +
-                                     (weight - weights->walks.items) * WALKS_A_LINE +
-                                     RT_WALK_SUMMARY_SIZE / sizeof *walk % WALKS_A_LINE;
+        const struct rt_walk *walk = rt_memo_walk_at_line(weights->memo, weight - weights->walks.items);
         for (size_t i = 0; i < walk->block_count; i++)
             if (!add_to_block(weights, rt_walk_exits(walk)[i] / 2, *weight))
                 return false;
@@ -57,7 +52,7 @@ RT_INLINE const struct rt_walk *const *add_walks(struct rt_block_weights *weight
     const struct rt_walk *first_walk = weights->memo->first_walk;
 
     for (uint32_t end; (end = *position + (*walk)->instructions) < until; *position = end, walk++) {
-        size_t line = (size_t)(*walk - first_walk) / WALKS_A_LINE;
+        size_t line = rt_memo_line_of(first_walk, *walk);
         if (RT_UNLIKELY(line >= weights->walks.count) && !RT_EXTEND(&weights->walks, line + 1))
             return NULL;
         weights->walks.items[line].runs += added.runs;
@@ -78,6 +73,9 @@ bool rt_block_weights_add(struct rt_block_weights *weights, const struct rt_item
                            .end_position = code->end_position };
     uint64_t runs = !code->is_uncounted;
 
+    /* Changing memos is slow, so the few chunks that still come from an earlier one go block by block. */
+    if (memo && weights->memo && memo->serial < weights->memo->serial)
+        memo = NULL;
     if (memo && memo != weights->memo) {
         if (!rt_block_weights_finish(weights))
             return false;

@@ -3,7 +3,7 @@
 #include "callstack/frame.h"
 #include "callstack/plain_walks.h"
 
-enum { WALKS_AT_A_TIME = 256, USUAL_OPS_A_WALK = 2 };
+enum { WALKS_AT_A_TIME = 128, USUAL_OPS_A_WALK = 2 };
 
 void rt_reducer_init(struct rt_reducer *reducer, struct rt_shared_block_infos *shared,
                      const struct rt_code *code, bool settles_nothing)
@@ -236,7 +236,7 @@ static void take_run(struct reduction *r, const struct rt_run *run)
 }
 
 /* Takes plain walks and the usual runs of others, up to anything else or to the walk with the index `end`. */
-static void take_plain_code(struct reduction *r, size_t end)
+static void take_plain_walks(struct reduction *r, size_t end)
 {
     struct rt_plain_state state = { r->reduced->ops.items, r->op,  r->reducer->frames.items, r->top,
                                     r->position,           r->run, r->exit & RT_RUN_TRANSFER };
@@ -262,21 +262,17 @@ static void take_plain_code(struct reduction *r, size_t end)
     r->position = state.position;
 }
 
-/* For one walk of any kind, and plain code after it. A run can open a frame and straddle, and each frame
- * closes once. */
-static bool make_room(struct reduction *r)
+/* A run can open a frame and straddle, and each frame closes once. A summary is copied whole, even if less of it counts. */
+static bool make_room_for(struct reduction *r, size_t runs)
 {
-    enum {
-        FRAMES = RT_RUNS_A_WALK + (WALKS_AT_A_TIME + 1) * RT_PLAIN_RUNS,
-        OPS = 3 * FRAMES,
-    };
+    size_t frames = runs + RT_COUNT(((struct rt_walk_summary *)0)->frames) + 1;
     size_t ops = r->op - r->reduced->ops.items, depth = r->top - r->reducer->frames.items;
 
     r->out_of_memory |=
-        !RT_RESERVE(&r->reduced->ops, ops + depth + OPS) || !RT_RESERVE(&r->reducer->frames, depth + FRAMES);
+        !RT_RESERVE(&r->reduced->ops, ops + depth + 3 * frames) || !RT_RESERVE(&r->reducer->frames, depth + frames);
     r->op = r->reduced->ops.items + ops;
     r->top = r->reducer->frames.items + depth;
-    r->reduced->depth = RT_MAX(r->reduced->depth, depth + FRAMES);
+    r->reduced->depth = RT_MAX(r->reduced->depth, depth + frames);
     return !r->out_of_memory;
 }
 
@@ -290,12 +286,13 @@ static void reduce_code(struct reduction *r)
     r->position = r->first_position = r->mark->position;
     r->first_op = r->op - r->reduced->ops.items;
     for (size_t index; (index = r->run / RT_RUNS_A_WALK) < end;) {
-        if (!make_room(r))
+        size_t plain_end = RT_MIN(end, index + WALKS_AT_A_TIME);
+        if (!make_room_for(r, walks[index]->run_count + (plain_end - index - 1) * RT_PLAIN_RUNS))
             return;
         for (size_t i = r->run % RT_RUNS_A_WALK; i < walks[index]->run_count; i++)
             take_run(r, &walks[index]->runs[i]);
         if (!r->rules_may_wait && !(r->last_kind & RT_RUN_IS_UNUSUAL) && !r->reducer->settles_nothing)
-            take_plain_code(r, RT_MIN(end, index + WALKS_AT_A_TIME));
+            take_plain_walks(r, plain_end);
     }
     leave_to_join(r);
 }

@@ -313,6 +313,7 @@ enum retread_status rt_pipeline_open(const struct rt_pipeline_setup *setup, stru
         return rt_fail_memory(error);
 
     opened->setup = *setup;
+    opened->setup.decoding.counts = setup->only_counts;
     opened->setup.selection = setup->selection ?: setup->flow;
     pthread_mutex_init(&opened->lock, NULL);
     pthread_cond_init(&opened->changed, NULL);

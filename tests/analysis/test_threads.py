@@ -43,6 +43,11 @@ class Pipeline(harness.TestCase):
         self.check(analysis.record(analysis.build("churn.c", "-O0", "-static")),
                    [("timeline", ), ("profile", "--weight=time")])
 
+    def test_a_function_that_runs_on_into_the_next(self):
+        """Its last block lies in both, and the line of its call must not depend on where a batch begins."""
+        self.check(analysis.record(analysis.build("runs_on.S", "-nostdlib", "-static", "-Wl,-e,main")),
+                   [("profile", "--format=callgrind")])
+
     def test_threads_that_go_anywhere(self):
         for seed, per_cpu in (1, False), (2, True):
             steered.random_recording(seed, 5000, threads=3, per_cpu=per_cpu, detours=0.02,

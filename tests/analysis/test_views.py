@@ -1,6 +1,7 @@
 """The options and formats of `calls` and `profile`, against the tools that make and read them."""
 import json
 import re
+import zlib
 from collections import Counter
 
 import analysis
@@ -226,6 +227,14 @@ class Profiles(analysis.TestCase):
         self.assertEqual(self.pprof(service(), report=["-sample_index=calls"])["fibonacci"][0], 177)
         self.assertIn(f"rebuild {SOURCE}:{line_of('the hot line')}",
                       self.pprof(service(), "--by=line", report=["-lines"]))
+
+    def test_pprof_reads_a_file_of_several_members(self):
+        recording = analysis.record(analysis.build("many_paths.c", "-O0", "-static"))
+        calls = self.pprof(recording, report=["-sample_index=calls"])
+        first_member = zlib.decompressobj(wbits=31)
+        first_member.decompress((self.folder / "profile.pb.gz").read_bytes())
+        self.assertTrue(first_member.unused_data)
+        self.assertEqual((calls["left"][0], calls["right"][0]), (2**17 - 1, 2**17 - 1))
 
     def test_callgrind_annotate_reads_it(self):
         rows = analysis.profile(service())

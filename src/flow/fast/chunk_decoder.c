@@ -5,11 +5,10 @@
 #include "flow/fast/chunk_builder.h"
 
 enum {
-    COUNTS_SIZE = 2 * RT_MEMO_MOST_WALKS * sizeof(uint32_t),
     BUFFER_SIZE = 96 << 10,
-    LONGEST_PART = 1 << 24, /* in instructions; it bounds the memory of a chunk that has no PSB to end at */
-    MOST_WALKS = 1 << 22,   /* the same, so that the number of a run fits in an operation */
-    MOST_MARKS = 1 << 10,   /* this one holds only once it has gone well past its cut */
+    /* A chunk that has no PSB to end at is decoded in parts. A part ends when it passes one of these limits. */
+    LONGEST_PART = 1 << 24, /* in instructions */
+    MOST_MARKS = 1 << 10,   /* which counts only once it is USUAL_OVERRUN bytes past the place where it should end */
     USUAL_OVERRUN = 16 << 10,
 };
 
@@ -38,7 +37,7 @@ struct rt_chunk_decoder {
 
     struct rt_block_counts counts;
     int32_t last_tid;
-    uint32_t *walk_counts; /* by walk id; after those, as many for the threads that are left out */
+    uint32_t *walk_counts; /* by walk id; if some code is not kept, as many follow for that */
     uint64_t counted_walks;
     struct edge_slot {
         uint64_t key, runs;
@@ -99,7 +98,7 @@ void rt_chunk_decoder_flush(struct rt_chunk_decoder *decoder)
 
 static bool is_too_long(const struct slot *slot)
 {
-    return slot->builder.position > LONGEST_PART || slot->chunk->walks.count > MOST_WALKS;
+    return slot->builder.position > LONGEST_PART || slot->chunk->walks.count > RT_CHUNK_MOST_WALKS;
 }
 
 static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t count)
@@ -121,6 +120,11 @@ static void take_walks(struct rt_lanes *lanes, struct rt_lane *lane, size_t coun
         rt_chunk_decoder_flush(decoder); /* so that no count wraps */
 }
 
+static size_t counts_size(const struct rt_chunk_decoder *decoder)
+{
+    return (rt_cursor_keeps_all(decoder->flow) ? 1 : 2) * sizeof *decoder->walk_counts * RT_MEMO_MOST_WALKS;
+}
+
 struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, struct rt_decoding decoding,
                                                  struct rt_run_cutter *cutter)
 {
@@ -134,8 +138,8 @@ struct rt_chunk_decoder *rt_chunk_decoder_create(struct retread_flow *flow, stru
     decoder->flow = flow;
     decoder->decoding = decoding;
     decoder->fetcher = rt_image_fetcher_create(flow->regions);
-    decoder->walk_counts = rt_pages_alloc(COUNTS_SIZE, false);
-    if (decoder->fetcher && decoder->walk_counts) {
+    decoder->walk_counts = decoding.counts ? rt_pages_alloc(counts_size(decoder), false) : NULL;
+    if (decoder->fetcher && (decoder->walk_counts || !decoding.counts)) {
         rt_lanes_init(lanes, flow->memos, decoding.kind, &decoder->fetcher->fetcher,
                       flow->options.flags & RETREAD_FLOW_PORTABLE);
         lanes->take_walks = take_walks;
@@ -157,7 +161,7 @@ void rt_chunk_decoder_destroy(struct rt_chunk_decoder *decoder)
         rt_cursor_destroy(decoder->slots[i].cursor);
     rt_lanes_release(&decoder->lanes);
     rt_block_counts_release(&decoder->counts);
-    rt_pages_free(decoder->walk_counts, COUNTS_SIZE);
+    rt_pages_free(decoder->walk_counts, counts_size(decoder));
     free(decoder->fetcher);
     rt_pages_free(decoder, DECODER_SIZE);
 }
@@ -284,7 +288,8 @@ static bool enter_lane(struct rt_chunk_decoder *decoder, struct slot *slot)
     bool is_listed = !slot->chunk->is_only_counted;
     struct rt_lane_options options = rt_cursor_lane_options(cursor);
 
-    options.walk_counts = decoder->walk_counts + (cursor->kept ? 0 : RT_MEMO_MOST_WALKS);
+    if (decoder->lanes.counts_walks)
+        options.walk_counts = decoder->walk_counts + (cursor->kept ? 0 : RT_MEMO_MOST_WALKS);
     options.needs_ticks = is_listed && decoder->decoding.keeps_time;
     /* A lane does not say at which position each edge lies. Only the ends of a span of time need that. */
     if ((is_listed && decoder->decoding.wants_edges) ||

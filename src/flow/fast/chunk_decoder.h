@@ -9,6 +9,7 @@ struct rt_decoding {
     enum rt_memo_kind kind; /* with RT_MEMO_FOR_COUNTS, every chunk must be only counted */
     bool keeps_time;        /* else every time in a chunk is 0 */
     bool wants_edges;
+    bool counts; /* some chunks may be only counted */
 };
 
 struct rt_chunk_decoder;

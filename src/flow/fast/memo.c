@@ -12,7 +12,6 @@ enum {
     SLOTS_FOR_A_WALK = 8, /* in a more crowded table, too many keys are not in their home slots */
     LONG_TRACE = 4 << 20,
     WALKS_AT_ONCE = 128,
-    CACHE_LINE = 64,
     ROOM_AT_ONCE = 16 << 10,
     MOST_WALK_BYTES = 96 << 20,
     WALK_CAPACITY = 2 * MOST_WALK_BYTES, /* threads add a little more before they see that it is full */
@@ -20,7 +19,7 @@ enum {
     LARGEST_UNIT = 1 << 30,
 };
 
-_Static_assert(MOST_SLOTS * sizeof(struct rt_memo_entry) <= 1 << (64 - 38), "rt_memo_home() has enough bits");
+_Static_assert(MOST_SLOTS * sizeof(struct rt_memo_entry) <= 1 << RT_MEMO_HOME_BITS, "rt_memo_home() has enough bits");
 
 /* The key of a slot that a thread is filling in. */
 #define KEY_BEING_WRITTEN UINT64_MAX
@@ -106,7 +105,8 @@ static struct rt_memo *current_memo(struct rt_memos *memos, enum rt_memo_kind ki
                             : memos->trace_size > LONG_TRACE ? LARGE_SLOTS
                                                              : SMALL_SLOTS;
         rt_memo_release(*current);
-        *current = create_memo(kind, slot_count);
+        if ((*current = create_memo(kind, slot_count)))
+            (*current)->serial = ++memos->created;
     }
     return *current ? rt_memo_retain(*current) : NULL;
 }
@@ -320,7 +320,7 @@ static uint8_t *describe_runs(struct rt_walk *walk, const struct rt_walk_draft *
 static const struct rt_walk *store_walk(struct rt_memo_user *user, const struct rt_walk_draft *draft)
 {
     const size_t summary = user->cutter ? RT_WALK_SUMMARY_SIZE : 0;
-    const size_t alignment = user->cutter ? CACHE_LINE : sizeof(struct rt_run);
+    const size_t alignment = user->cutter ? RT_MEMO_LINE : sizeof(struct rt_run);
     const size_t most = summary + sizeof(struct rt_walk) + draft->block_count * (sizeof(struct rt_run) + 5);
     const struct rt_memo_entry *entry = &draft->entry;
 

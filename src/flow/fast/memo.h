@@ -16,6 +16,8 @@
 enum {
     RT_MEMO_WIDTH = 12, /* TNT bits in a key: more give fewer steps, but more entries to work out */
     RT_MEMO_MOST_PUSHES = 3,
+    RT_MEMO_HOME_BITS = 26, /* of a key's hash; enough for an offset in the largest table */
+    RT_MEMO_LINE = 64, /* in a memo for stacks, each walk's summary starts at a multiple of this */
     RT_MEMO_MOST_WALKS = 3 << 18,
 };
 
@@ -92,7 +94,7 @@ struct rt_memo_table {
 /* In bytes. `mask` is the offset of the table's last slot. */
 static inline size_t rt_memo_home(uint64_t key, size_t mask)
 {
-    return rt_hash(key) >> 38 & mask;
+    return rt_hash(key) >> (64 - RT_MEMO_HOME_BITS) & mask;
 }
 
 static inline size_t rt_memo_mask(const struct rt_memo_table *table)
@@ -112,6 +114,7 @@ struct rt_memo {
     struct rt_memo_table *_Atomic table;
     _Atomic bool is_full;
     bool has_runs;
+    uint64_t serial; /* a memo that replaces another has a higher one */
 
     _Alignas(64) pthread_mutex_t lock;
     _Atomic size_t references;
@@ -126,6 +129,17 @@ static inline const struct rt_walk *rt_memo_walk(const struct rt_memo *memo, uin
     return memo->walks ? memo->walks[id] : memo->first_walk + id;
 }
 
+/* In a memo for stacks, these two turn a walk into a small number and back: that of its summary's first line. */
+static inline size_t rt_memo_line_of(const struct rt_walk *first_walk, const struct rt_walk *walk)
+{
+    return ((const char *)walk - RT_WALK_SUMMARY_SIZE - (const char *)first_walk) / (size_t)RT_MEMO_LINE;
+}
+
+static inline const struct rt_walk *rt_memo_walk_at_line(const struct rt_memo *memo, size_t line)
+{
+    return (const struct rt_walk *)((const char *)memo->first_walk + line * RT_MEMO_LINE + RT_WALK_SUMMARY_SIZE);
+}
+
 _Static_assert(sizeof(struct rt_walk) == sizeof(struct rt_run),
                "a walk with runs lies at a multiple of its size");
 
@@ -136,6 +150,7 @@ enum rt_memo_kind { RT_MEMO_FOR_COUNTS, RT_MEMO_FOR_BLOCKS, RT_MEMO_FOR_STACKS, 
 struct rt_memos {
     pthread_mutex_t lock;
     struct rt_memo *current[RT_MEMO_KINDS];
+    uint64_t created;
     uint64_t trace_size; /* how much is to be decoded, or 0 if that is not known */
 };
 

@@ -48,6 +48,11 @@ static void set_kept(struct rt_cursor *cursor, uint64_t time)
         rt_flow_keeps_thread(cursor->flow, cursor->turn.tid) && time >= cursor->flow->recording->shown_from;
 }
 
+bool rt_cursor_keeps_all(const struct retread_flow *flow)
+{
+    return !flow->options.tid_count && !flow->recording->shown_from;
+}
+
 static void set_turn(struct rt_cursor *cursor, uint64_t time)
 {
     cursor->turn = retread_recording_turn(cursor->flow->recording, cursor->stretch_index, time);

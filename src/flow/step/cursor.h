@@ -75,6 +75,9 @@ struct rt_cursor {
     struct rt_stepper stepper;
 };
 
+/* Whether `kept` is always true for a cursor of this flow. */
+bool rt_cursor_keeps_all(const struct retread_flow *flow);
+
 /* NULL when memory runs out. The buffer has room for at least twice RT_WINDOW_LEAST. */
 struct rt_cursor *rt_cursor_create(struct retread_flow *flow, struct rt_fetcher *fetcher, size_t buffer_size);
 void rt_cursor_destroy(struct rt_cursor *cursor);

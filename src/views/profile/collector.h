@@ -76,6 +76,7 @@ bool rt_profile_replay_paths(struct rt_profile_part *part, struct rt_replay *rep
 bool rt_profile_replay_call_graph(struct rt_profile_part *part, struct rt_replay *replay,
                                   const struct rt_batch *batch);
 
+/* Gives the call graph's rows their own instructions. It does nothing for the other two ways. */
 bool rt_profile_add_blocks(struct rt_profile_part *part, const struct rt_code *code);
 
 struct rt_piece_range rt_profile_cut_block(struct rt_profile_part *part, const struct retread_block *block);

@@ -10,7 +10,7 @@
 
 enum {
     FASTEST_LEVEL = 1,
-    MEMBER_SIZE = 64 << 20, /* a longer profile takes several members of the gzip file, which readers join */
+    MEMBER_SIZE = 4 << 20, /* a longer profile takes several members of the gzip file, which readers join */
     /* The tags of the fields that a sample takes, each with a length before its bytes. */
     SAMPLE_TAG = 2 << 3 | 2,
     LOCATIONS_TAG = 1 << 3 | 2,
