@@ -246,11 +246,13 @@ static void take_mark(struct rt_join *join, struct rt_chunk *chunk, const struct
         idle_until(thread, mark->time + mark->event.pause.duration, RT_SPAN_PAUSE);
 }
 
-/* For a run of one block that reaches into the next function: the offset of its last instruction before that. */
+/* For a run of one block that reaches into the next function: the offset of its last instruction before that.
+ */
 static uint64_t last_offset_in_function(struct rt_thread *thread, const struct rt_run *run)
 {
     const struct retread_block *block = rt_run_last_block(thread->join->flow->code, run);
-    const struct rt_extent *extent = rt_functions_find(&thread->join->block_infos.functions, retread_block_binary(block), block->offset);
+    const struct rt_extent *extent =
+        rt_functions_find(&thread->join->block_infos.functions, retread_block_binary(block), block->offset);
     uint64_t offset = block->offset;
 
     if (!rt_join_has(thread->join, extent))
@@ -272,7 +274,8 @@ static void note_site(struct rt_thread *thread, const struct rt_item_code *code,
         uint32_t function = is_first ? code->function : op[-1].function;
         if (!depth && function == top->function && end_run > (is_first ? code->start.run : op[-1].run)) {
             const struct rt_run *run = rt_chunk_run(code->chunk, rt_run_before(code->chunk, end_run));
-            top->site = run->kind & RT_RUN_STRADDLES ? last_offset_in_function(thread, run) : rt_run_last_offset(thread->join->flow->code, run);
+            top->site = run->kind & RT_RUN_STRADDLES ? last_offset_in_function(thread, run)
+                                                     : rt_run_last_offset(thread->join->flow->code, run);
             return;
         }
         if (is_first)

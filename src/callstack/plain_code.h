@@ -1,7 +1,7 @@
 /*
- * A quicker replay for views that add up calls. It takes an item of code that is plain: it has operations, it runs in
- * a frame, none of its blocks reaches into another function, and its times are just those of its chunk. The view
- * keeps its state in a local variable, and is told only of calls.
+ * A quicker replay for views that add up calls. It takes an item of code that is plain: it has operations, it
+ * runs in a frame, none of its blocks reaches into another function, and its times are just those of its
+ * chunk. The view keeps its state in a local variable, and is told only of calls.
  */
 #ifndef RT_CALLSTACK_PLAIN_CODE_H
 #define RT_CALLSTACK_PLAIN_CODE_H

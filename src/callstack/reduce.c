@@ -262,14 +262,15 @@ static void take_plain_walks(struct reduction *r, size_t end)
     r->position = state.position;
 }
 
-/* A run can open a frame and straddle, and each frame closes once. A summary is copied whole, even if less of it counts. */
+/* A run can open a frame and straddle, and each frame closes once. A summary is copied whole, even if less of
+ * it counts. */
 static bool make_room_for(struct reduction *r, size_t runs)
 {
     size_t frames = runs + RT_COUNT(((struct rt_walk_summary *)0)->frames) + 1;
     size_t ops = r->op - r->reduced->ops.items, depth = r->top - r->reducer->frames.items;
 
-    r->out_of_memory |=
-        !RT_RESERVE(&r->reduced->ops, ops + depth + 3 * frames) || !RT_RESERVE(&r->reducer->frames, depth + frames);
+    r->out_of_memory |= !RT_RESERVE(&r->reduced->ops, ops + depth + 3 * frames) ||
+                        !RT_RESERVE(&r->reducer->frames, depth + frames);
     r->op = r->reduced->ops.items + ops;
     r->top = r->reducer->frames.items + depth;
     r->reduced->depth = RT_MAX(r->reduced->depth, depth + frames);

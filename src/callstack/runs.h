@@ -25,7 +25,8 @@ struct rt_stack_op {
     uint32_t function; /* of that run */
 };
 
-_Static_assert(2ULL * RT_CHUNK_MOST_WALKS * RT_RUNS_A_WALK <= 1 << (32 - RT_OP_KIND_BITS), "a run's number fits");
+_Static_assert(2ULL * RT_CHUNK_MOST_WALKS * RT_RUNS_A_WALK <= 1 << (32 - RT_OP_KIND_BITS),
+               "a run's number fits");
 
 /* The bits of a run's `kind`. The first two are also the operations that a plain transfer gives. */
 enum {

@@ -99,7 +99,8 @@ static inline uint64_t rt_order_key(uint64_t time, bool after_idle)
 
 enum {
     RT_RUNS_A_WALK = RT_WALK_MOST_BLOCKS,
-    RT_CHUNK_MOST_WALKS = 1 << 22, /* a part ends soon after so many, so that the numbers of its runs stay small */
+    RT_CHUNK_MOST_WALKS =
+        1 << 22, /* a part ends soon after so many, so that the numbers of its runs stay small */
 };
 
 RT_INLINE const struct rt_run *rt_chunk_run(const struct rt_chunk *chunk, uint32_t run)

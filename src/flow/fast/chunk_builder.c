@@ -373,9 +373,10 @@ RT_INLINE uint64_t list_walks(struct rt_chunk_builder *builder, const struct rt_
 static void place_walks(struct rt_chunk *chunk, struct rt_translation *translation, size_t first,
                         uint64_t ranges)
 {
-    struct rt_range_place *places = translation->places.items;
+    const struct rt_range_place *places = translation->places.items;
     struct rt_placement *next = chunk->placements.items + chunk->placements.count;
-    uint64_t listing = ++translation->translator->last_listing;
+    uint64_t *last_hand_over = translation->translator->last_hand_over.items,
+             hand_over = ++translation->translator->hand_overs;
 
     if (translation->places.count <= 64) {
         for (; ranges; ranges &= ranges - 1)
@@ -385,8 +386,8 @@ static void place_walks(struct rt_chunk *chunk, struct rt_translation *translati
         for (size_t i = first; i < chunk->walks.count; i++) {
             uint32_t range = chunk->walks.items[i]->range;
             *next = (struct rt_placement){ first, range, places[range].bias };
-            next += places[range].listing != listing;
-            places[range].listing = listing;
+            next += last_hand_over[range] != hand_over;
+            last_hand_over[range] = hand_over;
         }
     }
     chunk->placements.count = next - chunk->placements.items;
@@ -400,7 +401,9 @@ void rt_builder_add_walks(struct rt_chunk_builder *builder, const struct rt_memo
 
     if (!state_context(builder) ||
         !check_memory(builder, RT_RESERVE(&chunk->walks, first + count) &&
-                                   RT_RESERVE(&chunk->placements, chunk->placements.count + count)))
+                                   RT_RESERVE(&chunk->placements, chunk->placements.count + count) &&
+                                   RT_EXTEND(&lane->translation->translator->last_hand_over,
+                                             lane->translation->places.count)))
         return;
     uint64_t ranges = memo->walks           ? list_walks(builder, memo, lane->walks, count, true, true)
                       : builder->keeps_time ? list_walks(builder, memo, lane->walks, count, true, false)

@@ -6,9 +6,11 @@
 
 enum {
     BUFFER_SIZE = 96 << 10,
-    /* A chunk that has no PSB to end at is decoded in parts. A part ends when it passes one of these limits. */
+    /* A chunk that has no PSB to end at is decoded in parts. A part ends when it passes one of these limits.
+     */
     LONGEST_PART = 1 << 24, /* in instructions */
-    MOST_MARKS = 1 << 10,   /* which counts only once it is USUAL_OVERRUN bytes past the place where it should end */
+    MOST_MARKS =
+        1 << 10, /* which counts only once it is USUAL_OVERRUN bytes past the place where it should end */
     USUAL_OVERRUN = 16 << 10,
 };
 

@@ -53,6 +53,7 @@ void rt_translator_release(struct rt_translator *translator)
 {
     for (size_t i = 0; i < RT_LANES; i++)
         RT_RELEASE(&translator->translations[i].places);
+    RT_RELEASE(&translator->last_hand_over);
 }
 
 void rt_translation_keep_recent(struct rt_translation *translation, uint64_t address)

@@ -21,7 +21,6 @@ struct rt_address_window {
 
 struct rt_range_place {
     uint64_t bias, epoch;
-    uint64_t listing; /* the last in which a chunk was given the bias */
 };
 
 /* An entry of a cache, which holds if its epoch is the translation's. */
@@ -52,7 +51,8 @@ struct rt_translator {
     struct rt_memo_user *memo;
     struct rt_fetcher *fetcher;
     uint64_t last_epoch;
-    uint64_t last_listing; /* counts the times that a lane's walks have been added to a chunk */
+    uint64_t hand_overs;               /* how often a lane's walks have been added to a chunk */
+    RT_ARRAY(uint64_t) last_hand_over; /* by range: the last of those that had a walk in it */
     struct rt_translation translations[RT_LANES];
     uint8_t hints[RT_ADDRESS_HINTS]; /* by address: the index of the window that held it last */
     /* For code in many small mappings: by address, and by the exit id of a direct branch to another unit. */

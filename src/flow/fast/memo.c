@@ -9,7 +9,6 @@ enum {
     LARGE_SLOTS = 1 << 17,
     MOST_SLOTS = 1 << 20,
     GROWTH = 4,
-    SLOTS_FOR_A_WALK = 8, /* in a more crowded table, too many keys are not in their home slots */
     LONG_TRACE = 4 << 20,
     WALKS_AT_ONCE = 128,
     ROOM_AT_ONCE = 16 << 10,
@@ -19,7 +18,8 @@ enum {
     LARGEST_UNIT = 1 << 30,
 };
 
-_Static_assert(MOST_SLOTS * sizeof(struct rt_memo_entry) <= 1 << RT_MEMO_HOME_BITS, "rt_memo_home() has enough bits");
+_Static_assert(MOST_SLOTS * sizeof(struct rt_memo_entry) <= 1 << RT_MEMO_HOME_BITS,
+               "rt_memo_home() has enough bits");
 
 /* The key of a slot that a thread is filling in. */
 #define KEY_BEING_WRITTEN UINT64_MAX
@@ -256,6 +256,16 @@ static bool grow(struct rt_memo *memo)
     return true;
 }
 
+/*
+ * In a crowded table many keys are not in their home slots, and each step with one of those is slow. But a
+ * sparse table pays only for a long trace, and while it is small.
+ */
+static size_t room_in(const struct rt_memos *memos, size_t slot_count)
+{
+    bool is_short = memos->trace_size && memos->trace_size <= LONG_TRACE;
+    return is_short || slot_count > LARGE_SLOTS ? slot_count / 2 : slot_count / 8;
+}
+
 static bool reserve_walks(struct rt_memo_user *user)
 {
     struct rt_memo *memo = user->memo;
@@ -267,7 +277,7 @@ static bool reserve_walks(struct rt_memo_user *user)
         return false;
     }
     if ((memo->walks && !rt_pages_commit(&memo->index_pages, limit * sizeof *memo->walks)) ||
-        (limit > slot_count / SLOTS_FOR_A_WALK && slot_count < MOST_SLOTS && !grow(memo))) {
+        (limit > room_in(user->memos, slot_count) && slot_count < MOST_SLOTS && !grow(memo))) {
         user->writer->out_of_memory = true;
         return false;
     }

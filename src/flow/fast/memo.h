@@ -17,7 +17,7 @@ enum {
     RT_MEMO_WIDTH = 12, /* TNT bits in a key: more give fewer steps, but more entries to work out */
     RT_MEMO_MOST_PUSHES = 3,
     RT_MEMO_HOME_BITS = 26, /* of a key's hash; enough for an offset in the largest table */
-    RT_MEMO_LINE = 64, /* in a memo for stacks, each walk's summary starts at a multiple of this */
+    RT_MEMO_LINE = 64,      /* in a memo for stacks, each walk's summary starts at a multiple of this */
     RT_MEMO_MOST_WALKS = 3 << 18,
 };
 
@@ -129,7 +129,8 @@ static inline const struct rt_walk *rt_memo_walk(const struct rt_memo *memo, uin
     return memo->walks ? memo->walks[id] : memo->first_walk + id;
 }
 
-/* In a memo for stacks, these two turn a walk into a small number and back: that of its summary's first line. */
+/* In a memo for stacks, these two turn a walk into a small number and back: that of its summary's first line.
+ */
 static inline size_t rt_memo_line_of(const struct rt_walk *first_walk, const struct rt_walk *walk)
 {
     return ((const char *)walk - RT_WALK_SUMMARY_SIZE - (const char *)first_walk) / (size_t)RT_MEMO_LINE;
@@ -137,7 +138,8 @@ static inline size_t rt_memo_line_of(const struct rt_walk *first_walk, const str
 
 static inline const struct rt_walk *rt_memo_walk_at_line(const struct rt_memo *memo, size_t line)
 {
-    return (const struct rt_walk *)((const char *)memo->first_walk + line * RT_MEMO_LINE + RT_WALK_SUMMARY_SIZE);
+    return (const struct rt_walk *)((const char *)memo->first_walk + line * RT_MEMO_LINE +
+                                    RT_WALK_SUMMARY_SIZE);
 }
 
 _Static_assert(sizeof(struct rt_walk) == sizeof(struct rt_run),
