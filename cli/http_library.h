@@ -21,6 +21,7 @@
 
 /* cli_http.NAME is the library's MHD_NAME, once cli_http_load() has succeeded. */
 extern struct cli_http_functions {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration */
 #define CLI_HTTP_MEMBER(name) __typeof__(MHD_##name) *(name)
     CLI_HTTP_FUNCTIONS(CLI_HTTP_MEMBER);
 #undef CLI_HTTP_MEMBER

@@ -91,7 +91,7 @@ static void search_code(struct finder *finder, struct rt_moment *now, const stru
 
     if (!rt_replay_grow(replay, now, rt_reduced_depth(item->code.chunk) + 1))
         return;
-    static const int8_t depth_changes[1 << RT_OP_KIND_BITS] = {
+    static const int depth_changes[1 << RT_OP_KIND_BITS] = {
         [RT_OP_CALL] = 1, [RT_OP_TAIL_CALL] = 1, [RT_OP_LEAVE] = -1
     };
     const uint8_t *verdicts = finder->chooser->verdicts.items;

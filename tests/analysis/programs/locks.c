@@ -135,9 +135,10 @@ static int count_sleepers(void)
 
     glob("/proc/self/task/*/syscall", 0, NULL, &threads);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
+        /* The recorder's own waits have a timeout, and do not count. */
         FILE *file = fopen(threads.gl_pathv[i], "r");
         unsigned long number = 0, address = 0, operation = 0, value = 0, timeout = 0;
-        /* The recorder's own waits have a timeout. */
+        /* NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers */
         if (file && fscanf(file, "%lu %lx %lx %lx %lx", &number, &address, &operation, &value, &timeout) == 5)
             count += number == SYS_pause || (number == SYS_futex && !timeout);
         if (file)
