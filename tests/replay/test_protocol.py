@@ -18,6 +18,10 @@ def packet(text):
     return b"$%s#%02x" % (data, sum(data) % 256)
 
 
+# A packet that never ends. Without it, the stub may find during a move that the client has gone, and give up.
+UNFINISHED = b"$"
+
+
 def rounds(count):
     return b"".join(tnt("t" * min(6, count - done)) for done in range(0, count, 6))
 
@@ -40,7 +44,8 @@ class Protocol(harness.TestCase):
                        text=False).stdout
 
     def ask(self, data, *packets):
-        replies = re.findall(rb"\$([^#]*)#(..)", self.exchange(data, b"".join(map(packet, packets))), re.S)
+        raw = b"".join(map(packet, packets)) + UNFINISHED
+        replies = re.findall(rb"\$([^#]*)#(..)", self.exchange(data, raw), re.S)
         for text, checksum in replies:
             self.assertEqual(sum(text) % 256, int(checksum, 16))
         return [text.decode("latin-1") for text, _ in replies]
@@ -117,7 +122,7 @@ class Protocol(harness.TestCase):
 
     def test_an_interrupt_leaves_the_position_alone(self):
         data = self.recording(b"".join(psb(100 * part, at=CODE) + rounds(6000) for part in range(1, 400)))
-        replies = self.exchange(data, packet("Z0,1003,1") + packet("bc") + b"\3" + packet("s"))
+        replies = self.exchange(data, packet("Z0,1003,1") + packet("bc") + b"\3" + packet("s") + UNFINISHED)
         self.assertRegex(replies, rb"\$T02thread:7;.*replaylog:end")
 
     def test_a_recording_without_instructions(self):

@@ -36,7 +36,7 @@ class Stepping(harness.TestCase):
 
     def test_a_static_program(self):
         self.check("-static", "-Wl,--gc-sections", BUILD / "lib/libretread.a", "-ldw", "-lelf", "-lz",
-                   "-lzstd", "-llzma", "-lbz2")
+                   "-ldeflate", "-lzstd", "-llzma", "-lbz2")
 
 
 if __name__ == "__main__":
