@@ -227,6 +227,23 @@ void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival,
     enter_stack(thread, arrival, &note);
 }
 
+/*
+ * A longjmp goes to where this stack called setjmp. A fiber that the trace has not seen may wait there too,
+ * if this stack is itself a fiber, or if one function calls both setjmp and longjmp, as only a switch does.
+ */
+static bool may_jump_to_unseen_fiber(const struct rt_thread *thread, const struct rt_arrival *arrival)
+{
+    size_t depth = thread->process->is_complete ? 0 : depth_of_innermost_setjmp(thread);
+    const struct rt_frame *frame = &thread->frames.items[depth];
+
+    if (!depth || depth == rt_depth(thread) || frame->last_setjmp_site != arrival->address)
+        return false;
+    const char *callee = thread->join->block_infos.functions.by_id.items[frame[1].function]->linker_name;
+    return (callee && strstr(callee, "longjmp")) ||
+           (thread->process->switching_thread &&
+            thread->frames.items[1].flags & (RT_FRAME_ROOT | RETREAD_FRAME_RESUMED));
+}
+
 bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival, enum rt_stack_use use)
 {
     struct rt_stack_note note = note_of_transfer(thread);
@@ -235,9 +252,12 @@ bool rt_stack_resume(struct rt_thread *thread, const struct rt_arrival *arrival,
     /* A plain jump to a cold part is a case of a switch statement, whatever other frames there are. */
     if (use || !(arrival->info.flags & RT_INFO_UNNAMED_COLD) || thread->transfer.exit != RT_EXIT_INDIRECT)
         rt_shard_needs_past(thread);
-    if (!process || !process->frame_count)
+    if (!process)
         return false;
-    if (!find_by_note(thread, arrival, &note, false) && !rt_suspended_waits_at(process, arrival->address))
+    bool is_awaited = process->frame_count && (find_by_note(thread, arrival, &note, false) ||
+                                               rt_suspended_waits_at(process, arrival->address));
+    if (!is_awaited &&
+        (use != RT_STACK_LOADED || rt_stack_note_is_set(&note) || !may_jump_to_unseen_fiber(thread, arrival)))
         return false;
     leave_stack(thread, use, &note);
     enter_stack(thread, arrival, &note);
