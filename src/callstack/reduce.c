@@ -25,6 +25,7 @@ struct reduction {
     struct rt_chunk *chunk;
     struct rt_reduced_chunk *reduced;
     const struct rt_mark *mark;
+    size_t first_fragment; /* of the code after the mark */
     struct rt_interpolation times;
     bool out_of_memory;
 
@@ -44,6 +45,19 @@ struct reduction {
 static void add_item(struct reduction *r, struct rt_fragment fragment, uint64_t key)
 {
     r->out_of_memory |= !RT_PUSH(&r->reduced->fragments, fragment) || !RT_PUSH(&r->chunk->order, key);
+}
+
+/*
+ * An estimated time must not put code after what another CPU did later. That matters most for a stack
+ * switch, since another thread may soon resume the stack. The join makes the switch at the second fragment
+ * after its note.
+ */
+static uint64_t time_for_merging(const struct reduction *r, const struct rt_fragment *fragment)
+{
+    bool is_switching = r->mark->kind == RT_MARK_EVENT && r->mark->event.type == RETREAD_EVENT_STACK &&
+                        r->reduced->fragments.count - r->first_fragment < 2;
+
+    return RT_MIN(fragment->time, is_switching ? r->mark->packet_time : r->mark[1].packet_time);
 }
 
 /* Ends the fragment before a run. The next one begins there, with the operation after `skipped_ops` more. */
@@ -75,8 +89,7 @@ static void end_fragment(struct reduction *r, uint32_t run, uint32_t position, u
     fragment.last = rt_run_last_block(r->reducer->code, rt_chunk_run(r->chunk, last));
     fragment.last_info = rt_block_info_of(infos, fragment.last);
     fragment.end_address = rt_chunk_bias(r->chunk, last) + fragment.last->offset + fragment.last->size;
-    /* An estimated time must not put the code after what another CPU did later. */
-    add_item(r, fragment, rt_order_key(RT_MIN(fragment.time, r->mark[1].packet_time), false));
+    add_item(r, fragment, rt_order_key(time_for_merging(r, &fragment), false));
     r->first_run = run;
     r->first_position = position;
     r->first_op = op + skipped_ops;
@@ -317,6 +330,7 @@ bool rt_reduce(struct rt_reducer *reducer, struct rt_chunk *chunk)
         if (mark->kind != RT_MARK_CONTEXT)
             add_item(&r, (struct rt_fragment){ mark - chunk->marks.items, true },
                      rt_order_key(mark->packet_time, mark->flags & RT_MARK_AFTER_IDLE));
+        r.first_fragment = reduced->fragments.count;
         if (mark->kind != RT_MARK_END && mark[1].run > mark->run)
             reduce_code(&r);
     }

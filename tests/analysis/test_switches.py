@@ -1,5 +1,6 @@
 """No stack shows a caller that did not make the call, however a program changes stacks."""
 import functools
+import itertools
 import re
 from collections import Counter
 
@@ -91,9 +92,11 @@ class Fibers(Checked):
                 self.assertEqual(sum(row["name"] == "request" and "suspended" not in row for row in rows), 30)
 
     def test_a_snapshot_claims_no_callers_for_fibers_that_are_older(self):
-        for scenario in "pushing", "jumps":
-            with self.subTest(scenario):
-                rows = self.calls(fibers(), scenario, options=("--snapshot", "4K"), at_least=5)
+        """Each timing makes the snapshot begin at another place."""
+        for scenario, timing in itertools.product(("pushing", "jumps"), ("normal", "fine")):
+            with self.subTest(scenario, timing=timing):
+                options = "--snapshot", "4K", "--timing", timing
+                rows = self.calls(fibers(), scenario, options=options, at_least=5)
                 self.assertGreater(self.marks(rows, **self.STACKS)[0], 0)
 
 
@@ -128,6 +131,9 @@ class Goroutines(Checked):
 
     def test_blocking_on_several_threads(self):
         self.check("block", 4, 10, 4, 2)
+
+    def test_goroutines_that_go_on_at_once_on_another_thread(self):
+        self.check("yield", 2, 1000, 2, 1)
 
     def test_stack_growth_is_part_of_the_call_that_needs_it(self):
         rows = self.check("grow", 2, 2, 2, 2)

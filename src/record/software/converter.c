@@ -272,8 +272,9 @@ static void take_note_at_address(struct rt_converter *converter, enum rt_note_ki
                                  const uint64_t *operands, size_t count)
 {
     prepare_for_address(converter);
+    /* Another thread can resume a stack within one MTC period, and must be seen to do so afterwards. */
     if (kind == RT_NOTE_STACK)
-        rt_encode_event_time(&converter->encoder, time);
+        rt_encode_exact_time(&converter->encoder, time);
     else
         rt_encode_time(&converter->encoder, time);
     rt_encode_note(&converter->encoder, kind, converter->ip, operands, count);

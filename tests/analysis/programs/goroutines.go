@@ -62,6 +62,8 @@ func request(scenario string, round int, tokens chan int, mark func()) {
 		grow(20, mark)
 	case "recover":
 		survive()
+	case "yield":
+		runtime.Gosched()
 	case "collect":
 		if round == 1 {
 			runtime.GC()
@@ -105,4 +107,7 @@ func main() {
 	time.Sleep(time.Millisecond)
 	atomic.StoreInt32(&flag, 1)
 	group.Wait()
+	// A thread that is still running at the exit loses the end of its trace. Reading these
+	// statistics stops every other thread first, so that each goroutine's last switch is recorded.
+	runtime.ReadMemStats(new(runtime.MemStats))
 }
