@@ -227,6 +227,11 @@ void rt_stack_switch(struct rt_thread *thread, const struct rt_arrival *arrival,
     enter_stack(thread, arrival, &note);
 }
 
+static const char *linker_name_of(const struct rt_thread *thread, uint32_t function)
+{
+    return thread->join->block_infos.functions.by_id.items[function]->linker_name;
+}
+
 /*
  * A longjmp goes to where this stack called setjmp. A fiber that the trace has not seen may wait there too,
  * if this stack is itself a fiber, or if one function calls both setjmp and longjmp, as only a switch does.
@@ -238,7 +243,7 @@ static bool may_jump_to_unseen_fiber(const struct rt_thread *thread, const struc
 
     if (!depth || depth == rt_depth(thread) || frame->last_setjmp_site != arrival->address)
         return false;
-    const char *callee = thread->join->block_infos.functions.by_id.items[frame[1].function]->linker_name;
+    const char *callee = linker_name_of(thread, frame[1].function);
     return (callee && strstr(callee, "longjmp")) ||
            (thread->process->switching_thread &&
             thread->frames.items[1].flags & (RT_FRAME_ROOT | RETREAD_FRAME_RESUMED));
@@ -378,8 +383,7 @@ static void leave_goroutine(struct rt_thread *thread, size_t depth, bool has_end
 
 static bool is_go_function(const struct rt_thread *thread, uint32_t function, const char *name)
 {
-    return rt_is_go_runtime_function(thread->join->block_infos.functions.by_id.items[function]->linker_name,
-                                     name);
+    return rt_is_go_runtime_function(linker_name_of(thread, function), name);
 }
 
 void rt_go_call_scheduler(struct rt_thread *thread, const struct rt_arrival *arrival)

@@ -1,6 +1,7 @@
 #include "views/coverage/sources.h"
 
 #include "base/search.h"
+#include "base/text.h"
 #include "image/demangle.h"
 #include "symbolize/identity.h"
 
@@ -13,11 +14,6 @@ struct maker {
     struct rt_map file_indexes;     /* by path; they follow the order of the paths */
 };
 
-static bool starts_with(const char *path, const char *start)
-{
-    return !strncmp(path, start, strlen(start));
-}
-
 /* Whether the distribution or the compiler has installed it. The vdso and the kernel have names in brackets.
  */
 static bool is_system_path(const char *path)
@@ -25,10 +21,10 @@ static bool is_system_path(const char *path)
     static const char *const starts[] = { "/usr/", "/lib/",  "/lib32/", "/lib64/",
                                           "/bin/", "/sbin/", "/rustc/", "[" };
 
-    if (starts_with(path, "/usr/local/") || starts_with(path, "/usr/src/"))
+    if (rt_starts_with(path, "/usr/local/") || rt_starts_with(path, "/usr/src/"))
         return false;
     for (size_t i = 0; i < RT_COUNT(starts); i++)
-        if (starts_with(path, starts[i]))
+        if (rt_starts_with(path, starts[i]))
             return true;
     return false;
 }

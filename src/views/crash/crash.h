@@ -42,7 +42,7 @@ enum { RT_GIVEN_VALUE_BITS = 18 };
 
 static inline struct rt_given_value *rt_given_slot(struct rt_given_value *given, uint64_t value)
 {
-    return &given[value * 0x9e3779b97f4a7c15 >> (64 - RT_GIVEN_VALUE_BITS)];
+    return &given[rt_hash(value) >> (64 - RT_GIVEN_VALUE_BITS)];
 }
 
 /* A zeroed one is empty. */

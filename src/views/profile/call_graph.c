@@ -46,6 +46,18 @@ static uint32_t find_edge(struct rt_profile_part *part, struct rt_replay *replay
     return edge_to(part, replay, frame - 1, site_of(part, replay, frame));
 }
 
+/* The cache's entry for an edge from a run to code at this offset. Its `edge` is 0 if that is not known. */
+RT_INLINE struct rt_known_edge *known_edge(struct rt_profile_part *part, const struct rt_run *call,
+                                           uint64_t offset, uint32_t function)
+{
+    uint64_t from = (uint64_t)call->last_block << 32 | call->function, to = offset << 32 | function;
+    struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
+
+    if (RT_UNLIKELY(known->from != from || known->to != to))
+        *known = (struct rt_known_edge){ from, to };
+    return known;
+}
+
 RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *replay,
                            struct rt_open_frame *frame)
 {
@@ -54,11 +66,9 @@ RT_INLINE uint32_t edge_of(struct rt_profile_part *part, struct rt_replay *repla
     if (RT_UNLIKELY(!call || frame->joined))
         return find_edge(part, replay, frame);
 
-    uint64_t from = (uint64_t)call->last_block << 32 | call->function,
-             to = frame->offset << 32 | frame->function;
-    struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
-    if (RT_UNLIKELY(known->from != from || known->to != to))
-        *known = (struct rt_known_edge){ from, to, find_edge(part, replay, frame) };
+    struct rt_known_edge *known = known_edge(part, call, frame->offset, frame->function);
+    if (RT_UNLIKELY(!known->edge))
+        known->edge = find_edge(part, replay, frame);
     return known->edge;
 }
 
@@ -131,14 +141,10 @@ RT_INLINE void take_span(void *context, struct rt_replay *replay, const struct r
     }
     /* A stub is almost as common as a call, so its edge is remembered like a call's. */
     const struct rt_run *stub = rt_chunk_run(chunk, span->start.run);
-    uint64_t from = (uint64_t)call->last_block << 32 | call->function,
-             to = (uint64_t)stub->start << 32 | stub->function;
-    struct rt_known_edge *known = &part->known_edges[rt_hash(from + to * 31) >> (64 - RT_KNOWN_EDGE_BITS)];
-    if (known->from != from || known->to != to)
-        *known = (struct rt_known_edge){ from, to,
-                                         edge_to(part, replay, now->top,
-                                                 rt_site_at(&part->sites, stub->function,
-                                                            rt_run_offset(replay->code, stub))) };
+    struct rt_known_edge *known = known_edge(part, call, stub->start, stub->function);
+    if (!known->edge)
+        known->edge = edge_to(part, replay, now->top,
+                              rt_site_at(&part->sites, stub->function, rt_run_offset(replay->code, stub)));
     part->sites.profile->edges.items[known->edge].total += span->instructions;
 }
 
